@@ -1,0 +1,60 @@
+// Installs dependencies and builds, each only when its inputs have changed. Needs nothing but Node and npm.
+import { spawnSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+
+const GENERATED = 'src/rpc/generated';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+function run(command, args) {
+  // Our stdout belongs to whatever runs next.
+  const { status, error } = spawnSync(command, args, { stdio: ['ignore', 2, 2] });
+  if (status === 0) return;
+  console.error(`Set-up failed at: ${command} ${args.join(' ')}${error ? ` (${error.message})` : ''}`);
+  process.exit(1);
+}
+
+function filesIn(folder, ending) {
+  return readdirSync(folder, { recursive: true })
+    .map((name) => join(folder, name))
+    .filter((path) => path.endsWith(ending) && !path.startsWith(GENERATED))
+    .sort();
+}
+
+function whenChanged(inputs, stamp, step) {
+  const hash = createHash('sha256');
+  for (const path of inputs) hash.update(path).update(readFileSync(path));
+  const digest = hash.digest('hex');
+  if (existsSync(stamp) && readFileSync(stamp, 'utf8') === digest) return;
+  step();
+  writeFileSync(stamp, digest);
+}
+
+whenChanged(['package-lock.json'], 'node_modules/.installed', () => {
+  console.error('Installing dependencies...');
+  run('npm', ['ci', '--include=dev', '--no-audit', '--no-fund', '--loglevel=error']);
+});
+
+const protos = filesIn('proto', '.proto');
+
+whenChanged([...protos, 'package-lock.json'], `${GENERATED}/.generated`, () => {
+  rmSync(GENERATED, { recursive: true, force: true });
+  // These must match the loader's options in src/rpc/services.ts.
+  const shapes = ['--longs=Number', '--enums=String', '--defaults'];
+  const output = ['--importFileExtension=.js', `--outDir=${GENERATED}`, '--grpcLib=@grpc/grpc-js'];
+  run('node_modules/.bin/proto-loader-gen-types', [...protos, ...shapes, ...output]);
+});
+
+whenChanged(
+  [...protos, ...filesIn('src', '.ts'), 'tsconfig.json', 'package-lock.json'],
+  'dist/.built',
+  () => {
+    console.error('Building...');
+    rmSync('dist', { recursive: true, force: true });
+    run('node_modules/.bin/tsc', []);
+    chmodSync('dist/cli/main.js', 0o755);
+  },
+);

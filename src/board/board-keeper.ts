@@ -1,0 +1,60 @@
+import { CAUGHT_UP } from '../broker/follow.js';
+import { keepReading } from '../broker/keep-reading.js';
+import type { Session, TeamLink } from '../broker/team-link.js';
+import type { Logger } from '../core/logger.js';
+import { Condition, Scope, within } from '../platform/waiting.js';
+import { Board, boardIsAway } from './board.js';
+import { Claims } from './claims.js';
+
+export interface BoardView {
+  board: Board;
+  claims: Claims;
+}
+
+/** Keeps a view of the board, built afresh after every outage. So a lease runs only while we could see a renewal. */
+export class BoardKeeper {
+  readonly #log: Logger;
+  readonly #changes = new Condition();
+  readonly #closing = new AbortController();
+  readonly #running: Promise<void>;
+  #view: BoardView | undefined;
+
+  constructor(link: TeamLink, log: Logger) {
+    this.#log = log;
+    this.#running = keepReading({
+      link,
+      log,
+      until: this.#closing.signal,
+      read: (s, run) => this.#read(s, run),
+    });
+  }
+
+  async view(signal: AbortSignal): Promise<BoardView> {
+    const live = (): BoardView | false => this.#view?.board.signal.aborted === false && this.#view;
+    const view = live() || (await within(new Scope([signal], 3000), (s) => this.#changes.until(live, s)));
+    if (!view) throw boardIsAway();
+    return view;
+  }
+
+  close(): Promise<void> {
+    this.#closing.abort();
+    return this.#running;
+  }
+
+  async #read(session: Session, run: Scope): Promise<void> {
+    const board = new Board(session.board, run, this.#log);
+    const view = { board, claims: new Claims(board) };
+    try {
+      for await (const entry of session.board.follow(run.signal)) {
+        if (entry !== CAUGHT_UP) board.onFollowed(entry);
+        else if (this.#view !== view) {
+          this.#view = view;
+          this.#changes.notify();
+        }
+      }
+    } finally {
+      board.index.close();
+      this.#view = undefined;
+    }
+  }
+}

@@ -1,0 +1,121 @@
+// NATS in operator mode: an account for each team, and a user for each host.
+import {
+  createAccount,
+  createOperator,
+  createUser,
+  encodeAccount,
+  encodeOperator,
+  encodeUser,
+  fromPublic,
+  fromSeed,
+  type KeyPair,
+} from '@nats-io/jwt';
+import { nanos } from '@nats-io/transport-node';
+import { PostriderError } from '../core/errors.js';
+import type { HostKeys, PublicHostKeys } from '../identity/host-home.js';
+import type { Account, Operator } from '../identity/nats-keys.js';
+import { hashOf, newSecret } from '../identity/secrets.js';
+import { newSigningKeys } from '../identity/signatures.js';
+import { dial } from './connection.js';
+import { translated } from './nats-errors.js';
+import {
+  BLOB_BUCKET,
+  handoverSubject,
+  inboxPrefixOf,
+  mailSubject,
+  receiptSubject,
+  ROSTER_SUBJECT,
+  STREAMS,
+} from './subjects.js';
+
+// A limit that is left out means zero.
+const UNLIMITED = { conn: -1, subs: -1, data: -1, payload: -1, imports: -1, exports: -1, wildcards: true };
+const JETSTREAM = { disk_storage: -1, mem_storage: -1, streams: -1, consumer: -1 };
+
+const seedOf = (keys: KeyPair): string => Buffer.from(keys.getSeed()).toString();
+const keysOf = (seed: string): KeyPair => fromSeed(Buffer.from(seed));
+
+async function newAccount(name: string, signer: KeyPair, limits: object): Promise<Account> {
+  const keys = createAccount();
+  const owner = createUser();
+  return {
+    seed: seedOf(keys),
+    publicKey: keys.getPublicKey(),
+    jwt: await encodeAccount(name, keys, { limits }, { signer }),
+    owner: { seed: seedOf(owner), jwt: await encodeUser('hub', owner, keys) },
+  };
+}
+
+export async function newOperator(): Promise<Operator> {
+  const keys = createOperator();
+  const system = await newAccount('SYS', keys, UNLIMITED);
+  const jwt = await encodeOperator('postrider', keys, { system_account: system.publicKey });
+  return { seed: seedOf(keys), jwt, system };
+}
+
+export function newTeamAccount(operator: Operator, team: string): Promise<Account> {
+  return newAccount(team, keysOf(operator.seed), { ...UNLIMITED, ...JETSTREAM });
+}
+
+export function newHostKeys(): HostKeys {
+  return { signingKeys: newSigningKeys(), natsSeed: seedOf(createUser()), secret: newSecret() };
+}
+
+export function publicHalvesOf({ signingKeys, natsSeed, secret }: HostKeys): PublicHostKeys {
+  return {
+    signingKey: signingKeys.public,
+    natsKey: keysOf(natsSeed).getPublicKey(),
+    secretHash: hashOf(secret),
+  };
+}
+
+export function isUserKey(text: string): boolean {
+  try {
+    return fromPublic(text).getPublicKey().startsWith('U');
+  } catch {
+    return false;
+  }
+}
+
+/** A host publishes only under its own name, reads mail and receipts, and cannot touch the board or the roster. */
+export function hostJwt(account: Account, host: string, userKey: string): Promise<string> {
+  const { mail, receipts, roster, blobs } = STREAMS;
+  const publish = [
+    mailSubject({ origin: host }),
+    receiptSubject({}, host),
+    'handover.*',
+    `$O.${BLOB_BUCKET}.>`,
+    `$JS.FC.${blobs}.>`,
+    // An upload that fails purges its own chunks.
+    `$JS.API.STREAM.PURGE.${blobs}`,
+    ...[mail, receipts, roster, blobs].map((stream) => `$JS.API.STREAM.MSG.GET.${stream}`),
+    ...[mail, blobs].flatMap((stream) =>
+      ['CREATE', 'INFO', 'DELETE', 'MSG.NEXT'].map((verb) => `$JS.API.CONSUMER.${verb}.${stream}.>`),
+    ),
+  ];
+  const subscribe = [
+    `${inboxPrefixOf(host)}.>`,
+    ROSTER_SUBJECT,
+    receiptSubject({ origin: host }),
+    handoverSubject(host),
+  ];
+  return encodeUser(host, fromPublic(userKey), keysOf(account.seed), {
+    pub: { allow: publish },
+    sub: { allow: subscribe },
+    resp: { max: 1, ttl: nanos(60_000) },
+  });
+}
+
+/** Makes the server know an account. Safe to repeat. */
+export async function pushAccount(address: string, operator: Operator, account: Account): Promise<void> {
+  const nats = await dial({ address, ...operator.system.owner }, 'hub');
+  try {
+    const reply = await translated(() =>
+      nats.request('$SYS.REQ.CLAIMS.UPDATE', account.jwt, { timeout: 5000 }),
+    );
+    const { error } = reply.json<{ error?: { description?: string } }>();
+    if (error) throw new PostriderError('internal', `NATS refused the account: ${error.description ?? ''}`);
+  } finally {
+    await nats.close();
+  }
+}

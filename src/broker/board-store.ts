@@ -1,0 +1,64 @@
+import { type KV, Kvm } from '@nats-io/kv';
+import { messageOf } from '../core/errors.js';
+import { type Task, taskSchema } from '../core/task.js';
+import { validateStored } from '../core/validate.js';
+import { jsonIn, type StoredRecord } from './connection.js';
+import { CAUGHT_UP, follow } from './follow.js';
+import { translated, unlessBeaten } from './nats-errors.js';
+import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
+import type { TeamContext } from './team-context.js';
+
+export interface BoardEntry {
+  id: number;
+  revision: number;
+  /** Undefined if the entry cannot be read. It is then left as it is, and its id is not used again. */
+  task: Task | undefined;
+}
+
+/** One entry for each task, changed only by compare-and-set. */
+export class BoardStore {
+  readonly #context: TeamContext;
+  #bucket: Promise<KV> | undefined;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+  }
+
+  async get(id: number): Promise<BoardEntry | undefined> {
+    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: taskSubject(id) });
+    return record && this.#entryIn(record);
+  }
+
+  /** Writes a task over the revision given, or 0 for a new one. Undefined if that is no longer its revision. */
+  put(task: Task, overRevision: number): Promise<BoardEntry | undefined> {
+    return translated(async () => {
+      const bucket = await (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
+      const write = bucket.put(taskKey(task.id), JSON.stringify(task), { previousSeq: overRevision });
+      const revision = await unlessBeaten(write);
+      return revision === undefined ? undefined : { id: task.id, revision, task };
+    });
+  }
+
+  async latestRevision(): Promise<number> {
+    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: taskSubject('*') });
+    return record?.sequence ?? 0;
+  }
+
+  /** Every entry, then each change. See `follow`. */
+  async *follow(signal: AbortSignal): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
+    const source = { stream: STREAMS.board, filters: [taskSubject('*')] };
+    for await (const record of follow(this.#context.connection, source, signal)) {
+      yield record === CAUGHT_UP ? record : this.#entryIn(record);
+    }
+  }
+
+  #entryIn({ subject, sequence: revision, data }: StoredRecord): BoardEntry {
+    const id = Number(subject.slice(subject.lastIndexOf('.') + 1));
+    try {
+      return { id, revision, task: validateStored(taskSchema, jsonIn(data), `Task ${id}`) };
+    } catch (error) {
+      this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Passed over an entry of the board');
+      return { id, revision, task: undefined };
+    }
+  }
+}

@@ -1,0 +1,154 @@
+import { setMaxListeners } from 'node:events';
+import {
+  jetstream,
+  type JetStreamClient,
+  type JetStreamManager,
+  jetstreamManager,
+  type MsgRequest,
+  type NextMsgRequest,
+} from '@nats-io/jetstream';
+import {
+  connect,
+  headers,
+  jwtAuthenticator,
+  type MsgHdrs,
+  type NatsConnection,
+} from '@nats-io/transport-node';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { isSignedBy, type Sign } from '../identity/signatures.js';
+import { onAbort } from '../platform/waiting.js';
+import { translated } from './nats-errors.js';
+import { inboxPrefixOf } from './subjects.js';
+
+const SIGNATURE_HEADER = 'Postrider-Signature';
+const REQUEST_TIMEOUT_MS = 15_000;
+
+export interface NatsLogin {
+  address: string;
+  jwt: string;
+  seed: string;
+}
+
+export interface SignedRecord {
+  subject: string;
+  data: Uint8Array;
+  signature: string;
+}
+
+export interface StoredRecord extends SignedRecord {
+  sequence: number;
+  /** By the hub's clock. */
+  storedAtMs: number;
+}
+
+export function signatureIn(header: MsgHdrs | undefined): string {
+  return header?.get(SIGNATURE_HEADER) ?? '';
+}
+
+export function jsonIn(data: Uint8Array): unknown {
+  return JSON.parse(Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString());
+}
+
+/** Never reconnects: whatever was built on a connection dies with it, so nothing stale outlives an outage. */
+export async function dial({ address, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
+  try {
+    return await connect({
+      servers: address,
+      name,
+      authenticator: jwtAuthenticator(jwt, Buffer.from(seed)),
+      inboxPrefix: inboxPrefixOf(name),
+      reconnect: false,
+      timeout: 5000,
+      pingInterval: 5000,
+      maxPingOut: 2,
+      noAsyncTraces: true,
+    });
+  } catch (cause) {
+    throw new PostriderError('unreachable', `No way in to NATS at ${address}: ${messageOf(cause)}`, {
+      cause,
+    });
+  }
+}
+
+/** One connection to one team's account, and the signing of what crosses it. */
+export class Connection {
+  readonly nats: NatsConnection;
+  readonly jetstream: JetStreamClient;
+  readonly manager: JetStreamManager;
+  /** Aborted once the connection is closed or lost. */
+  readonly signal: AbortSignal;
+  readonly #team: string;
+
+  static async open(login: NatsLogin, team: string, name: string): Promise<Connection> {
+    const nats = await dial(login, name);
+    const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+    return new Connection(nats, manager, team);
+  }
+
+  private constructor(nats: NatsConnection, manager: JetStreamManager, team: string) {
+    this.nats = nats;
+    this.manager = manager;
+    this.jetstream = jetstream(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+    this.#team = team;
+    const lost = new AbortController();
+    this.signal = lost.signal;
+    setMaxListeners(0, lost.signal);
+    void nats.closed().then((cause) => {
+      const why = cause ? `: ${cause.message}` : '';
+      lost.abort(new PostriderError('unreachable', `The connection to the hub's store ended${why}`));
+    });
+  }
+
+  close(): Promise<void> {
+    return this.nats.close();
+  }
+
+  /** Resolves once the record is on the hub's disk. With `first`, it fails if the subject has a record. */
+  async store(subject: string, value: unknown, sign: Sign, { first = false } = {}): Promise<void> {
+    const data = Buffer.from(JSON.stringify(value));
+    const header = headers();
+    header.set(SIGNATURE_HEADER, sign(this.#signedBytes(subject, data)));
+    const expect = first ? { lastSubjectSequence: 0 } : {};
+    await this.jetstream.publish(subject, data, { headers: header, expect });
+  }
+
+  isSignedBy(publicKey: string | undefined, { subject, data, signature }: SignedRecord): boolean {
+    return publicKey !== undefined && isSignedBy(publicKey, this.#signedBytes(subject, data), signature);
+  }
+
+  /** Asks the stream's leader, so the answer is never stale. */
+  async read(stream: string, request: MsgRequest | NextMsgRequest): Promise<StoredRecord | undefined> {
+    const found = await translated(() => this.manager.streams.getMessage(stream, request as MsgRequest));
+    if (!found) return undefined;
+    const { subject, data, seq, time, header } = found;
+    return { subject, data, sequence: seq, storedAtMs: time.getTime(), signature: signatureIn(header) };
+  }
+
+  /** The records that match a subject filter, oldest first. */
+  async *scan(stream: string, filter: string, afterSequence = 0): AsyncGenerator<StoredRecord> {
+    let record = await this.read(stream, { seq: afterSequence + 1, next_by_subj: filter });
+    while (record) {
+      yield record;
+      record = await this.read(stream, { seq: record.sequence + 1, next_by_subj: filter });
+    }
+  }
+
+  /** Hears records as they are published. They may not be stored yet, and none comes twice or late. */
+  overhear(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    if (this.nats.isClosed()) return;
+    const subscription = this.nats.subscribe(filter, {
+      callback: (error, message) => {
+        if (error) return;
+        listener({ subject: message.subject, data: message.data, signature: signatureIn(message.headers) });
+      },
+    });
+    onAbort(until, () => {
+      subscription.unsubscribe();
+    });
+  }
+
+  /** The team and the subject are signed too, so that a record is good nowhere else. */
+  #signedBytes(subject: string, data: Uint8Array): Buffer {
+    return Buffer.concat([Buffer.from(`postrider\n${this.#team}\n${subject}\n`), data]);
+  }
+}

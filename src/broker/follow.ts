@@ -1,0 +1,81 @@
+import { randomUUID } from 'node:crypto';
+import { AckPolicy, type Consumer, DeliverPolicy, type JsMsg } from '@nats-io/jetstream';
+import { nanos } from '@nats-io/transport-node';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { KIB } from '../core/limits.js';
+import { onAbort } from '../platform/waiting.js';
+import { type Connection, signatureIn, type StoredRecord } from './connection.js';
+import { translated } from './nats-errors.js';
+import { MAX_PAYLOAD } from './server-config.js';
+
+/** Stands between records whenever everything stored so far has been given. */
+export const CAUGHT_UP = Symbol('caught up');
+
+async function* fetchOnce(consumer: Consumer, expiresMs: number, signal: AbortSignal): AsyncGenerator<JsMsg> {
+  const options = { max_bytes: MAX_PAYLOAD + 64 * KIB, expires: expiresMs, idle_heartbeat: expiresMs / 5 };
+  const batch = await translated(() => consumer.fetch(options));
+  const detach = onAbort(signal, () => {
+    batch.stop();
+  });
+  try {
+    yield* batch;
+  } catch (cause) {
+    // That is how a fetch says that it is full.
+    if (/exceeds maxbytes|batch completed/i.test(messageOf(cause))) return;
+    throw new PostriderError('unreachable', `The reader was lost: ${messageOf(cause)}`, { cause });
+  } finally {
+    detach();
+    batch.stop();
+  }
+}
+
+/**
+ * Every matching record from the stream's start, then new ones as they come, fetched no faster than they are taken.
+ * It ends when the signal is aborted, and throws on any doubt: a lost consumer, missed heartbeats or a gap.
+ * Redelivery would reorder, so nothing is acknowledged or resumed. Start another instead.
+ */
+export async function* follow(
+  { manager, jetstream }: Connection,
+  { stream, filters }: { stream: string; filters: string[] },
+  signal: AbortSignal,
+): AsyncGenerator<StoredRecord | typeof CAUGHT_UP> {
+  const info = await translated(() =>
+    manager.consumers.add(stream, {
+      name: randomUUID(),
+      ...(filters.length === 1 ? { filter_subject: filters[0] } : { filter_subjects: filters }),
+      deliver_policy: DeliverPolicy.All,
+      ack_policy: AckPolicy.None,
+      mem_storage: true,
+      num_replicas: 1,
+      inactive_threshold: nanos(30_000),
+    }),
+  );
+  const consumer = jetstream.consumers.getConsumerFromInfo(info);
+  let given = 0;
+  let behind = info.num_pending > 0;
+  try {
+    if (!behind) yield CAUGHT_UP;
+    while (!signal.aborted) {
+      const givenBefore = given;
+      for await (const message of fetchOnce(consumer, behind ? 2500 : 5000, signal)) {
+        if (signal.aborted as boolean) return;
+        const { deliverySequence, streamSequence, pending, timestampNanos } = message.info;
+        if (deliverySequence !== ++given)
+          throw new PostriderError('unreachable', 'The reader missed a record');
+        const { subject, data, headers } = message;
+        const storedAtMs = Math.floor(timestampNanos / 1e6);
+        yield { subject, data, signature: signatureIn(headers), sequence: streamSequence, storedAtMs };
+        behind = pending > 0;
+        if (!behind) yield CAUGHT_UP;
+      }
+      // The records that were pending have been removed meanwhile.
+      if (behind && given === givenBefore && !(signal.aborted as boolean)) {
+        behind = false;
+        yield CAUGHT_UP;
+      }
+    }
+  } finally {
+    // If this fails, the server drops the idle consumer by itself.
+    consumer.delete().catch(() => undefined);
+  }
+}

@@ -1,0 +1,34 @@
+import { backoffMs } from '../core/duration.js';
+import { messageOf } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import { pause, Scope } from '../platform/waiting.js';
+import type { Session, TeamLink } from './team-link.js';
+
+export interface Reading {
+  link: TeamLink;
+  log: Logger;
+  until: AbortSignal;
+  /** One run of a disposable reader. It ends, or may end itself, through its scope. */
+  read: (session: Session, run: Scope) => Promise<void>;
+}
+
+/** Starts a reader afresh whenever it ends, fails or loses its connection. */
+export async function keepReading({ link, log, until, read }: Reading): Promise<void> {
+  let failures = 0;
+  while (!until.aborted) {
+    const session = await link.whenConnected(until);
+    if (!session) return;
+    const run = new Scope([until, session.signal]);
+    const startedAt = performance.now();
+    try {
+      await read(session, run);
+    } catch (error) {
+      if (!run.signal.aborted && failures === 0)
+        log.info({ cause: messageOf(error) }, 'Starting a reader afresh');
+    } finally {
+      run.end();
+    }
+    failures = performance.now() - startedAt > 5000 ? 0 : failures + 1;
+    await pause(backoffMs(failures, 10, 500), until);
+  }
+}

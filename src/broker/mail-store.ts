@@ -1,0 +1,136 @@
+import { z } from 'zod';
+import { KIB } from '../core/limits.js';
+import { groupOf, messageIdSchema } from '../core/message-id.js';
+import { type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { blobRefSchema, BlobStore } from './blob-store.js';
+import { jsonIn, type StoredRecord } from './connection.js';
+import { CAUGHT_UP, follow } from './follow.js';
+import { hasApiCode, translated } from './nats-errors.js';
+import { mailSubject, parseMailSubject, type Route, STREAMS } from './subjects.js';
+import { openSigned, type TeamContext } from './team-context.js';
+
+const LARGEST_INLINE_CONTENT = 512 * KIB;
+const ALREADY_REMOVED = [10037, 10043, 10057];
+
+const storedEnvelopeSchema = headSchema.extend({
+  previous: messageIdSchema.optional(),
+  content: z.union([contentSchema, z.object({ blob: blobRefSchema })]),
+});
+export type StoredEnvelope = z.infer<typeof storedEnvelopeSchema>;
+
+const parcelSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  envelopes: z.array(storedEnvelopeSchema),
+});
+
+/** One record of the mail stream: envelopes of one group for one agent, under one signature. */
+export interface Parcel extends Route {
+  sequence: number;
+  storedAtMs: number;
+  /** Empty if the record is forged or unreadable. */
+  envelopes: StoredEnvelope[];
+}
+
+export class MailStore {
+  readonly #context: TeamContext;
+  readonly #blobs: BlobStore;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+    this.#blobs = new BlobStore(context.connection);
+  }
+
+  /** Stores envelopes of one group as one parcel. Storing them twice is harmless: readers drop repeats. */
+  async store(to: string, envelopes: [Envelope, ...Envelope[]]): Promise<void> {
+    const { connection, signer, sign } = this.#context;
+    const subject = mailSubject({ to, origin: signer, group: groupOf(envelopes[0].id) });
+    const stored: StoredEnvelope[] = [];
+    for (const envelope of envelopes) {
+      const bytes = oversized(envelope.content);
+      stored.push(bytes ? { ...envelope, content: { blob: await this.#blobs.put(bytes) } } : envelope);
+    }
+    try {
+      await translated(() => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign));
+    } catch (error) {
+      // Only a refusal proves that nothing refers to the blobs.
+      if (error instanceof Error && 'code' in error && error.code === 'exhausted')
+        await this.removeBlobs(stored);
+      throw error;
+    }
+  }
+
+  /** Fetches the content if it travels as a blob. Undefined if that is gone. */
+  async open(envelope: StoredEnvelope): Promise<Envelope | undefined> {
+    const { content } = envelope;
+    if (!('blob' in content)) return { ...envelope, content };
+    const bytes = await this.#blobs.get(content.blob);
+    const fetched = bytes && contentIn(bytes);
+    return fetched && { ...envelope, content: fetched };
+  }
+
+  /** All mail that the hub holds for these agents, then new mail as it comes. See `follow`. */
+  async *follow(agents: string[], signal: AbortSignal): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
+    const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };
+    for await (const record of follow(this.#context.connection, source, signal)) {
+      yield record === CAUGHT_UP ? record : await this.#parcelIn(record);
+    }
+  }
+
+  async *find(route: Partial<Route>, afterSequence = 0): AsyncGenerator<Parcel> {
+    for await (const record of this.#context.connection.scan(
+      STREAMS.mail,
+      mailSubject(route),
+      afterSequence,
+    )) {
+      yield await this.#parcelIn(record);
+    }
+  }
+
+  async at(sequence: number): Promise<Parcel | undefined> {
+    const record = await this.#context.connection.read(STREAMS.mail, { seq: sequence });
+    return record && this.#parcelIn(record);
+  }
+
+  async removeBlobs(envelopes: StoredEnvelope[]): Promise<void> {
+    for (const { content } of envelopes) if ('blob' in content) await this.#blobs.remove(content.blob);
+  }
+
+  remove(sequence: number): Promise<void> {
+    const { streams } = this.#context.connection.manager;
+    return translated(async () => {
+      await streams.deleteMessage(STREAMS.mail, sequence, false).catch((error: unknown) => {
+        if (!hasApiCode(error, ...ALREADY_REMOVED)) throw error;
+      });
+    });
+  }
+
+  async removeUpTo(sequence: number): Promise<void> {
+    await translated(() =>
+      this.#context.connection.manager.streams.purge(STREAMS.mail, { seq: sequence + 1 }),
+    );
+  }
+
+  async #parcelIn(record: StoredRecord): Promise<Parcel> {
+    const route = parseMailSubject(record.subject);
+    const parcel = await openSigned(this.#context, record, { signer: route.origin, schema: parcelSchema });
+    const envelopes = parcel?.envelopes.filter(({ id }) => groupOf(id) === route.group) ?? [];
+    return { ...route, sequence: record.sequence, storedAtMs: record.storedAtMs, envelopes };
+  }
+}
+
+function oversized(content: Content): Buffer | undefined {
+  const characters = content.body.length + (content.data?.length ?? 0) + (content.native?.text.length ?? 0);
+  // No character takes more than six bytes as JSON.
+  if (6 * characters < LARGEST_INLINE_CONTENT) return undefined;
+  const bytes = Buffer.from(JSON.stringify(content));
+  return bytes.length > LARGEST_INLINE_CONTENT ? bytes : undefined;
+}
+
+function contentIn(bytes: Uint8Array): Content | undefined {
+  try {
+    return contentSchema.parse(jsonIn(bytes));
+  } catch {
+    return undefined;
+  }
+}

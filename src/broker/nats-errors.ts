@@ -1,0 +1,33 @@
+import { JetStreamApiError } from '@nats-io/jetstream';
+import { messageOf, PostriderError } from '../core/errors.js';
+
+const WRONG_LAST_SEQUENCE = [10071, 10164];
+const STORE_FAILED = 10077;
+const OUT_OF_RESOURCES = [10002, 10023, 10047];
+
+export function hasApiCode(error: unknown, ...codes: number[]): boolean {
+  return error instanceof JetStreamApiError && codes.includes(error.code);
+}
+
+/** Runs a compare-and-set. Undefined means that somebody else wrote first. */
+export async function unlessBeaten<T>(write: Promise<T>): Promise<T | undefined> {
+  try {
+    return await write;
+  } catch (error) {
+    if (hasApiCode(error, ...WRONG_LAST_SEQUENCE)) return undefined;
+    throw error;
+  }
+}
+
+/** The one place where the NATS client's errors become ours. */
+export async function translated<T>(call: () => Promise<T>): Promise<T> {
+  try {
+    return await call();
+  } catch (cause) {
+    if (cause instanceof PostriderError) throw cause;
+    if (hasApiCode(cause, STORE_FAILED, ...OUT_OF_RESOURCES)) {
+      throw new PostriderError('exhausted', `The hub cannot store more: ${messageOf(cause)}`, { cause });
+    }
+    throw new PostriderError('unreachable', `The hub's store did not answer: ${messageOf(cause)}`, { cause });
+  }
+}

@@ -1,0 +1,49 @@
+import { groupOf } from '../core/message-id.js';
+import { type CopyRef, type Receipt, receiptFor } from '../core/receipt.js';
+import type { Parcel, StoredEnvelope } from './mail-store.js';
+import type { Session } from './team-link.js';
+
+export function copyIn({ to, origin }: Parcel, { id, from }: StoredEnvelope): CopyRef {
+  return { id, from, to, origin };
+}
+
+/** The receipt that refuses an envelope, if its origin may not speak for its sender. */
+export async function refusalOf(
+  session: Session,
+  parcel: Parcel,
+  envelope: StoredEnvelope,
+): Promise<Receipt | undefined> {
+  const { origin, storedAtMs } = parcel;
+  if (await session.rosterAllows((roster) => roster.maySend(origin, envelope.from, storedAtMs)))
+    return undefined;
+  const reason = `Host ${origin} may not send as "${envelope.from}": that agent lives elsewhere`;
+  return receiptFor(copyIn(parcel, envelope), 'failed', reason);
+}
+
+/** Whether the hub knows an earlier message on the same way to be settled, so that nothing should wait for it. */
+export async function isSettledOnHub(session: Session, { to, origin }: Parcel, id: string): Promise<boolean> {
+  return (await session.receipts.settledOn({ to, origin, group: groupOf(id) })).has(id);
+}
+
+export const BODY_IS_GONE = 'Its body, which was stored apart for its size, is no longer on the hub';
+
+/** Fetches parcels again for mail that had to wait and was not kept in memory. */
+export class ParcelFetcher {
+  readonly #session: Session;
+  #last: Parcel | undefined;
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  /** Undefined if the hub no longer holds it. */
+  async envelopeAt(sequence: number, id: string): Promise<StoredEnvelope | undefined> {
+    const parcel = this.#last?.sequence === sequence ? this.#last : await this.#session.mail.at(sequence);
+    if (parcel !== this.#last) {
+      this.#last = parcel;
+      // Kept only for the envelopes that follow at once: a later retry must see whether it has expired.
+      setImmediate(() => (this.#last = undefined));
+    }
+    return parcel?.envelopes.find((envelope) => envelope.id === id);
+  }
+}

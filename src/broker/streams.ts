@@ -1,0 +1,65 @@
+import { DiscardPolicy, JetStreamApiCodes, StorageType, type StreamConfig } from '@nats-io/jetstream';
+import { Kvm } from '@nats-io/kv';
+import { Objm } from '@nats-io/obj';
+import { nanos } from '@nats-io/transport-node';
+import type { Connection } from './connection.js';
+import { hasApiCode, translated } from './nats-errors.js';
+import {
+  BLOB_BUCKET,
+  BOARD_BUCKET,
+  mailSubject,
+  receiptSubject,
+  ROSTER_SUBJECT,
+  sendKeySubject,
+  STREAMS,
+} from './subjects.js';
+
+export interface StorageLimits {
+  mailBytes: number;
+  receiptBytes: number;
+  boardBytes: number;
+  blobBytes: number;
+  mailKeepMs: number;
+}
+
+/** Creates whatever streams a team lacks, and brings the limits of the others up to date. */
+export function provisionStreams({ manager, jetstream }: Connection, limits: StorageLimits): Promise<void> {
+  async function ensure(name: string, config: Partial<StreamConfig>, create?: () => Promise<unknown>) {
+    try {
+      const current = (await manager.streams.info(name)).config;
+      const changed = Object.entries(config).some(
+        ([key, value]) => JSON.stringify(current[key as keyof StreamConfig]) !== JSON.stringify(value),
+      );
+      if (changed) await manager.streams.update(name, config);
+    } catch (error) {
+      if (!hasApiCode(error, JetStreamApiCodes.StreamNotFound)) throw error;
+      await (create?.() ?? manager.streams.add({ name, storage: StorageType.File, ...config }));
+    }
+  }
+
+  // Receipts and blobs must outlast the mail that they belong to. The server refuses an age below its dedupe window.
+  const maxAge = nanos(Math.max(2 * limits.mailKeepMs, 120_000));
+  const board = { max_bytes: limits.boardBytes, allow_direct: false };
+  const blobs = { max_bytes: limits.blobBytes };
+  return translated(async () => {
+    // A full stream refuses new mail rather than evict any, and no age limit drops it unannounced.
+    const mail = { subjects: [mailSubject({})], max_bytes: limits.mailBytes, discard: DiscardPolicy.New };
+    await ensure(STREAMS.mail, mail);
+    const subjects = [receiptSubject({}), sendKeySubject()];
+    await ensure(STREAMS.receipts, { subjects, max_bytes: limits.receiptBytes, max_age: maxAge });
+    await ensure(STREAMS.board, board, () =>
+      new Kvm(jetstream).create(BOARD_BUCKET, { ...board, history: 1 }),
+    );
+    await ensure(STREAMS.blobs, { ...blobs, max_age: maxAge }, () =>
+      new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, ttl: maxAge }),
+    );
+    await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });
+  });
+}
+
+/** Whether every stream is there, and the roster is in its own. */
+export async function isProvisioned({ manager }: Connection): Promise<boolean> {
+  const streams = await translated(() => manager.streams.list().next());
+  const messagesIn = new Map(streams.map(({ config, state }) => [config.name, state.messages]));
+  return Object.values(STREAMS).every((name) => messagesIn.has(name)) && messagesIn.get(STREAMS.roster) !== 0;
+}

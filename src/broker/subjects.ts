@@ -1,0 +1,47 @@
+// The subject hierarchy, as docs/architecture.md documents it. Each team has all of it to itself.
+
+export const STREAMS = {
+  mail: 'MAIL',
+  receipts: 'RECEIPTS',
+  roster: 'ROSTER',
+  board: 'KV_board',
+  blobs: 'OBJ_blobs',
+} as const;
+export const BOARD_BUCKET = 'board';
+export const BLOB_BUCKET = 'blobs';
+export const ROSTER_SUBJECT = 'roster';
+
+/** A name may hold dots, which separate tokens, but never a tilde. A name left out matches every name. */
+const token = (name: string | undefined): string => name?.replaceAll('.', '~') ?? '*';
+const namesIn = (subject: string): string[] => subject.split('.').map((part) => part.replaceAll('~', '.'));
+
+/** The copies of one group of messages that one origin sent to one agent. */
+export interface Route {
+  to: string;
+  origin: string;
+  group: string;
+}
+
+export function mailSubject({ to, origin, group }: Partial<Route>): string {
+  return `mail.${token(to)}.${token(origin)}.${token(group)}`;
+}
+
+export function parseMailSubject(subject: string): Route {
+  const [, to = '', origin = '', group = ''] = namesIn(subject);
+  return { to, origin, group };
+}
+
+export function receiptSubject({ origin, group, to }: Partial<Route>, reporter?: string): string {
+  return `receipt.${token(origin)}.${token(group)}.${token(to)}.${token(reporter)}`;
+}
+
+export function parseReceiptSubject(subject: string): Route & { reporter: string } {
+  const [, origin = '', group = '', to = '', reporter = ''] = namesIn(subject);
+  return { origin, group, to, reporter };
+}
+
+export const sendKeySubject = (group?: string): string => `sendkey.${token(group)}`;
+export const handoverSubject = (host: string): string => `handover.${token(host)}`;
+export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)}`;
+export const taskKey = (id: number | '*'): string => `task.${id}`;
+export const taskSubject = (id: number | '*'): string => `$KV.${BOARD_BUCKET}.${taskKey(id)}`;

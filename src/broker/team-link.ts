@@ -1,0 +1,149 @@
+import { EventEmitter } from 'node:events';
+import { backoffMs } from '../core/duration.js';
+import { messageOf, PostriderError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import type { Roster } from '../core/roster.js';
+import { signerFor, type SigningKeys } from '../identity/signatures.js';
+import { aborted, Condition, onAbort, pause, Scope, within } from '../platform/waiting.js';
+import { BoardStore } from './board-store.js';
+import { Connection, type NatsLogin } from './connection.js';
+import { Handover } from './handover.js';
+import { MailStore } from './mail-store.js';
+import { ReceiptStore } from './receipt-store.js';
+import { fetchRoster, overhearRosters } from './roster-store.js';
+import { SendKeyStore } from './send-key-store.js';
+import type { TeamContext } from './team-context.js';
+
+export interface TeamAccess {
+  team: string;
+  login: NatsLogin;
+  /** The host's name, or the gateway's. */
+  signer: string;
+  signingKeys: SigningKeys;
+  hubKey: string;
+}
+
+/** A team's stores, for as long as one connection lasts. */
+export interface Session extends Pick<TeamContext, 'connection' | 'rosterAllows'> {
+  /** Aborted when the connection ends. */
+  signal: AbortSignal;
+  /** The newest roster seen. */
+  roster(): Roster;
+  /** Asks the hub. */
+  refreshRoster(): Promise<Roster>;
+  mail: MailStore;
+  receipts: ReceiptStore;
+  sendKeys: SendKeyStore;
+  board: BoardStore;
+  handover: Handover;
+}
+
+interface LinkEvents {
+  connect: [Session];
+  /** A connection ended, or an attempt at one failed. */
+  away: [];
+  roster: [Roster];
+}
+
+/** Stays connected to a team for ever, with a new session after each outage, and keeps the newest roster. */
+export class TeamLink extends EventEmitter<LinkEvents> {
+  session: Session | undefined;
+  roster: Roster | undefined;
+  readonly #access: TeamAccess;
+  readonly #log: Logger;
+  readonly #closing = new AbortController();
+  readonly #changes = new Condition();
+  #running: Promise<void> | undefined;
+
+  constructor(access: TeamAccess, log: Logger) {
+    super();
+    this.setMaxListeners(0);
+    this.#access = access;
+    this.#log = log;
+  }
+
+  /** The hub passes `open`, to set up the account and the streams that everybody else waits for. */
+  start(open = (connect: () => Promise<Connection>) => connect()): void {
+    this.#running = this.#stayConnected(open);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#running;
+  }
+
+  /** Undefined once the signal is aborted. */
+  whenConnected(signal: AbortSignal): Promise<Session | undefined> {
+    return this.#changes.until(() => this.session?.signal.aborted === false && this.session, signal);
+  }
+
+  /** The session, allowing a moment for a reconnection. */
+  async sessionSoon(signal?: AbortSignal): Promise<Session> {
+    const session = this.session ?? (await within(new Scope([signal], 3000), (s) => this.whenConnected(s)));
+    if (!session) throw new PostriderError('unreachable', "The hub's store is away: try again");
+    return session;
+  }
+
+  /** Takes a roster unless it knows one as new. */
+  offerRoster(roster: Roster): Roster {
+    if (this.roster && this.roster.record.revision >= roster.record.revision) return this.roster;
+    this.roster = roster;
+    this.emit('roster', roster);
+    return roster;
+  }
+
+  async #stayConnected(open: (connect: () => Promise<Connection>) => Promise<Connection>): Promise<void> {
+    const closing = this.#closing.signal;
+    let failures = 0;
+    let lastCause = '';
+    while (!closing.aborted) {
+      const cause = await within(new Scope([closing]), async (attempt) => {
+        const session = await this.#sessionOn(await open(() => this.#connect(attempt)));
+        if (lastCause) this.#log.info({}, 'Connected to the hub');
+        [failures, lastCause, this.session] = [0, '', session];
+        this.emit('connect', session);
+        this.#changes.notify();
+        await aborted(session.signal);
+        return messageOf(session.signal.reason);
+      }).catch(messageOf);
+      this.session = undefined;
+      this.emit('away');
+      if (cause !== lastCause && !(closing.aborted as boolean)) {
+        this.#log.warn({ cause }, 'The hub is away; will keep trying');
+      }
+      lastCause = cause;
+      await pause(backoffMs(++failures, 50, 400) * (0.5 + Math.random() / 2), closing);
+    }
+  }
+
+  async #connect(attempt: AbortSignal): Promise<Connection> {
+    const { login, team, signer } = this.#access;
+    const connection = await Connection.open(login, team, signer);
+    onAbort(attempt, () => void connection.close());
+    return connection;
+  }
+
+  async #sessionOn(connection: Connection): Promise<Session> {
+    const { signer, signingKeys, hubKey } = this.#access;
+    const refreshRoster = async (): Promise<Roster> =>
+      this.offerRoster(await fetchRoster(connection, hubKey));
+    overhearRosters(connection, hubKey, (roster) => this.offerRoster(roster));
+    const first = await refreshRoster();
+    const roster = (): Roster => this.roster ?? first;
+    const rosterAllows: TeamContext['rosterAllows'] = async (test) =>
+      test(roster()) || test(await refreshRoster());
+    const context = { connection, signer, sign: signerFor(signingKeys), log: this.#log, rosterAllows };
+    return {
+      connection,
+      signal: connection.signal,
+      roster,
+      refreshRoster,
+      rosterAllows,
+      mail: new MailStore(context),
+      receipts: new ReceiptStore(context),
+      sendKeys: new SendKeyStore(context),
+      board: new BoardStore(context),
+      handover: new Handover(connection),
+    };
+  }
+}

@@ -1,0 +1,87 @@
+// Which team a command is about, and with which credential it calls the gateway.
+import type { Command } from 'commander';
+import { AdminClient } from '../client/admin-client.js';
+import { Postrider } from '../client/postrider.js';
+import { PostriderError } from '../core/errors.js';
+import { HubHome } from '../hub/hub-home.js';
+import { HostHome, type Membership, tokenOf } from '../identity/host-home.js';
+import { decodePass } from '../identity/passes.js';
+import { environment, homeFolder } from '../platform/environment.js';
+import { readSettings } from '../platform/settings.js';
+import { globalsOf, remark } from './output.js';
+
+const timeoutMs = (): number => readSettings(homeFolder()).client.timeout;
+
+export async function using<Client extends { close(): void }, T>(
+  client: Client,
+  use: (client: Client) => Promise<T>,
+): Promise<T> {
+  try {
+    return await use(client);
+  } finally {
+    client.close();
+  }
+}
+
+/** Always at the hub's own address: a further gateway, which POSTRIDER_ADDRESS may name, does not administer. */
+export function adminClient(token: string): AdminClient {
+  return new AdminClient({ token, address: decodePass('token', token).address, timeoutMs: timeoutMs() });
+}
+
+export function anonymousClient(address: string): AdminClient {
+  return new AdminClient({ anonymous: true, address, timeoutMs: timeoutMs() });
+}
+
+export function hubAdmin(): AdminClient {
+  return adminClient(new HubHome(homeFolder()).requireIdentity().adminToken());
+}
+
+function teamAmong(teams: string[], team: string | undefined): string {
+  const [only, another] = teams;
+  if (team !== undefined) return team;
+  if (only !== undefined && another === undefined) return only;
+  const choice =
+    only === undefined ? 'there is none yet, and naming one creates it' : `one of ${teams.join(', ')}`;
+  throw new PostriderError('invalid', `Name the team with --team: ${choice}`);
+}
+
+export function hubTeamFor(command: Command): string {
+  const teams = new HubHome(homeFolder()).teams().map(({ name }) => name);
+  return teamAmong(teams, globalsOf(command).team);
+}
+
+/** This home's place in the team. In the hub's home, naming a new team creates it. */
+export async function membershipFor(named: string | undefined, home: HostHome): Promise<Membership> {
+  const teams = home.memberships().map(({ team }) => team);
+  const isHub = (): boolean => new HubHome(home.folder).identity() !== undefined;
+  if (teams.length === 0 && !isHub()) {
+    const advice = 'Run "postrider join INVITATION", or set POSTRIDER_TOKEN for send, recv, queue and task';
+    throw new PostriderError(
+      'unauthenticated',
+      `No token, and the home ${home.folder} is in no team. ${advice}`,
+    );
+  }
+  const team = teamAmong(teams, named);
+  if (!teams.includes(team) && isHub()) {
+    await using(hubAdmin(), (admin) => admin.createTeam(team));
+    remark(`Created team ${team}.`);
+  }
+  const membership = home.memberships().find((candidate) => candidate.team === team);
+  if (membership) return membership;
+  throw new PostriderError('denied', `This home is not in team ${team}. Its teams: ${teams.join(', ')}`);
+}
+
+async function tokenFor(command: Command): Promise<string> {
+  const token = environment('POSTRIDER_TOKEN');
+  if (token === undefined)
+    return tokenOf(await membershipFor(globalsOf(command).team, new HostHome(homeFolder())));
+  const { team } = decodePass('token', token);
+  const { team: wanted = team } = globalsOf(command);
+  if (wanted !== team)
+    throw new PostriderError('denied', `POSTRIDER_TOKEN is for team ${team}, not ${wanted}`);
+  return token;
+}
+
+export async function withClient<T>(command: Command, use: (client: Postrider) => Promise<T>): Promise<T> {
+  return using(new Postrider({ token: await tokenFor(command), timeoutMs: timeoutMs() }), use);
+}

@@ -1,0 +1,39 @@
+import type { Command } from 'commander';
+import { startGateway } from '../../gateway/gateway.js';
+import { HubHome } from '../../hub/hub-home.js';
+import { assertLoopback, freePort, joinAddress } from '../../platform/address.js';
+import { homeFolder } from '../../platform/environment.js';
+import { createLog } from '../../platform/log.js';
+import { readSettings } from '../../platform/settings.js';
+import { aborted } from '../../platform/waiting.js';
+import { port } from '../input.js';
+import { untilStopped } from '../lifetime.js';
+import { example, printResult } from '../output.js';
+
+export function register(program: Command): void {
+  program
+    .command('gateway')
+    .description("Run a further gateway, in the hub's home. Clients choose it with POSTRIDER_ADDRESS.")
+    .option('--listen <address>', "a loopback address (default: the hub's)")
+    .option('--grpc-port <port>', 'default: a free one', port)
+    .addHelpText('after', example('postrider gateway --grpc-port 4733'))
+    .action(async (flags: { listen?: string; grpcPort?: number }, command: Command) => {
+      const stopped = untilStopped();
+      const home = new HubHome(homeFolder());
+      const identity = home.requireIdentity();
+      const { listen = identity.listen, grpcPort = 0 } = flags;
+      assertLoopback(listen);
+      const address = joinAddress(listen, grpcPort === 0 ? await freePort(listen, []) : grpcPort);
+      const gateway = await startGateway({
+        address,
+        directory: () => home.teams().map((team) => identity.accessTo(team)),
+        messageBytes: readSettings(home.home).limits.messageBytes,
+        log: createLog(),
+      });
+      printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(
+        () => undefined,
+      );
+      await aborted(stopped);
+      await gateway.close();
+    });
+}

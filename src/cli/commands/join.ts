@@ -1,0 +1,24 @@
+import type { Command } from 'commander';
+import { HostHome } from '../../identity/host-home.js';
+import { decodePass } from '../../identity/passes.js';
+import { homeFolder } from '../../platform/environment.js';
+import { joinTeam } from '../../relay/joining.js';
+import { anonymousClient, using } from '../access.js';
+import { textOrStdin } from '../input.js';
+import { example, printResult } from '../output.js';
+
+export function register(program: Command): void {
+  program
+    .command('join')
+    .description('Make this home a host of a team. A further invitation adds a further team.')
+    .argument('[invitation]', 'from "postrider invite" (default: stdin)')
+    .addHelpText('after', example('postrider join pri_...'))
+    .action(async (given: string | undefined, _flags: object, command: Command) => {
+      const invitation = await textOrStdin(given);
+      const { team, host } = await using(
+        anonymousClient(decodePass('invitation', invitation).address),
+        (hub) => joinTeam(new HostHome(homeFolder()), invitation, hub),
+      );
+      await printResult(command, { team, host }, `This home is now host ${host} in team ${team}.`);
+    });
+}

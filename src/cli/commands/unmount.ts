@@ -1,0 +1,33 @@
+import type { Command } from 'commander';
+import { PostriderError } from '../../core/errors.js';
+import { HostHome, tokenOf } from '../../identity/host-home.js';
+import { homeFolder } from '../../platform/environment.js';
+import { rootOf, unmountFolder } from '../../relay/mounting.js';
+import { adminClient, membershipFor, using } from '../access.js';
+import { notEmpty } from '../input.js';
+import { example, printResult } from '../output.js';
+
+export function register(program: Command): void {
+  program
+    .command('unmount')
+    .description(
+      "Remove a folder's agents from the team. Its files stay; mail waiting for them returns to its senders.",
+    )
+    .argument('<dir>', 'the mounted folder', notEmpty)
+    .addHelpText('after', example('postrider unmount ./mail'))
+    .action(async (folder: string, _flags: object, command: Command) => {
+      const home = new HostHome(homeFolder());
+      const mounts = home.mounts();
+      const mount = mounts.find(({ root }) => root === rootOf(folder));
+      if (!mount) {
+        const mounted = mounts.map(({ root }) => root).join(', ') || 'nothing';
+        throw new PostriderError('not_found', `${rootOf(folder)} is not mounted. Mounted: ${mounted}`);
+      }
+      const { root, team, agents } = mount;
+      const membership = await membershipFor(team, home);
+      await using(adminClient(tokenOf(membership)), (admin) =>
+        unmountFolder({ home, membership, admin }, mount),
+      );
+      await printResult(command, { dir: root, team, agents }, `Unmounted ${root} from team ${team}.`);
+    });
+}

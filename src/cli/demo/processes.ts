@@ -1,0 +1,66 @@
+import { type ChildProcess, execFile, fork } from 'node:child_process';
+import { once } from 'node:events';
+import { createInterface } from 'node:readline';
+import type { Readable } from 'node:stream';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+
+export const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
+
+/** The demo's own `postrider` processes, each with a home of its own. */
+export class Processes {
+  readonly #signal: AbortSignal;
+  readonly #running: { child: ChildProcess; exited: Promise<unknown> }[] = [];
+
+  constructor(signal: AbortSignal) {
+    this.#signal = signal;
+  }
+
+  /** Runs a command to its end, and returns what it printed. */
+  async run(home: string, ...args: string[]): Promise<string> {
+    try {
+      const options = { env: environmentFor(home), signal: this.#signal };
+      return (await promisify(execFile)(process.execPath, [MAIN, ...args], options)).stdout.trim();
+    } catch (cause) {
+      // The error's own message would show the arguments, and those may hold a secret.
+      const { stderr = '' } = cause as { stderr?: string };
+      throw new Error(`"postrider ${args[0] ?? ''}" failed. ${stderr.trim()}`, { cause });
+    }
+  }
+
+  /** Starts a server, and returns its ready line. Its IPC channel ends it if the demo is killed. */
+  async start(
+    home: string,
+    ...args: string[]
+  ): Promise<{ pid: number | undefined; ready: Record<string, string> }> {
+    this.#signal.throwIfAborted();
+    const child = fork(MAIN, [...args, '--json'], {
+      env: environmentFor(home),
+      stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
+      detached: true,
+    });
+    this.#running.push({ child, exited: once(child, 'exit') });
+    for await (const line of createInterface({ input: child.stdout as Readable, signal: this.#signal })) {
+      return { pid: child.pid, ready: JSON.parse(line) as Record<string, string> };
+    }
+    throw new Error(`"postrider ${args[0] ?? ''}" stopped before it was ready`);
+  }
+
+  /** Last started, first stopped. */
+  async stopAll(): Promise<void> {
+    for (const { child, exited } of this.#running.reverse()) {
+      child.kill();
+      await exited;
+    }
+  }
+}
+
+function environmentFor(home: string): NodeJS.ProcessEnv {
+  return {
+    POSTRIDER_LOG: 'warn',
+    ...process.env,
+    POSTRIDER_HOME: home,
+    POSTRIDER_TOKEN: '',
+    POSTRIDER_ADDRESS: '',
+  };
+}

@@ -1,0 +1,53 @@
+#!/usr/bin/env node
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { EXIT, exitCodeOf } from './exit-codes.js';
+import { complain } from './output.js';
+
+/** Agents call the command line all day, so only the command that runs is loaded. */
+const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
+  demo: () => import('./commands/demo.js'),
+  hub: () => import('./commands/hub.js'),
+  gateway: () => import('./commands/gateway.js'),
+  invite: () => import('./commands/invite.js'),
+  join: () => import('./commands/join.js'),
+  token: () => import('./commands/token.js'),
+  mount: () => import('./commands/mount.js'),
+  unmount: () => import('./commands/unmount.js'),
+  relay: () => import('./commands/relay.js'),
+  send: () => import('./commands/send.js'),
+  recv: () => import('./commands/recv.js'),
+  queue: () => import('./commands/queue.js'),
+  task: () => import('./commands/task.js'),
+};
+
+const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
+
+const program = new Command('postrider')
+  .description('Lets a team of agents that coordinates through files span machines.')
+  .version((JSON.parse(manifest) as { version: string }).version)
+  .option('--team <name>', 'the team; may be left out when the home or token has only one')
+  .option(
+    '--from <agent>',
+    "the agent to act as (default: the token's, else the home's only one, else <host>-cli)",
+  )
+  .option('--json', 'print results as JSON, and streams as JSON Lines')
+  .configureHelp({ showGlobalOptions: true })
+  .showHelpAfterError('Run it with --help to see how it is used.')
+  .exitOverride();
+
+try {
+  const [name = ''] = program.parseOptions(process.argv.slice(2)).operands;
+  const needed = Object.entries(COMMANDS).filter(
+    ([other]) => other === name || !Object.hasOwn(COMMANDS, name),
+  );
+  for (const [, load] of needed) (await load()).register(program);
+  await program.parseAsync();
+} catch (error) {
+  // Commander has printed its own.
+  if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+  else {
+    complain(error);
+    process.exitCode = exitCodeOf(error);
+  }
+}

@@ -1,0 +1,65 @@
+// Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
+import type { Command } from 'commander';
+import { messageOf } from '../core/errors.js';
+import { printable } from '../core/text.js';
+
+export interface GlobalOptions {
+  team?: string;
+  from?: string;
+  json?: boolean;
+}
+
+export const globalsOf = (command: Command): GlobalOptions => command.optsWithGlobals<GlobalOptions>();
+
+// A failed write reaches its caller through `print`.
+process.stdout.on('error', () => undefined);
+
+/** Resolves once the text has left this process. */
+export function print(text: string): Promise<void> {
+  return new Promise((resolve, reject) => {
+    process.stdout.write(`${printable(text)}\n`, (error) => {
+      if (error) reject(error);
+      else resolve();
+    });
+  });
+}
+
+/** Writes `data` from its text, so that no number is rounded. */
+function jsonOf(value: object): string {
+  if (Array.isArray(value)) return `[${(value as object[]).map(jsonOf).join(',')}]`;
+  const { dataJson, ...fields } = value as { dataJson?: string };
+  if (dataJson === undefined) return JSON.stringify(fields);
+  return `${JSON.stringify({ ...fields, data: undefined }).slice(0, -1)},"data":${dataJson.replace(/[\r\n]/g, ' ')}}`;
+}
+
+export function printResult(command: Command, result: object, text: string): Promise<void> {
+  if (globalsOf(command).json) return print(jsonOf(result));
+  return text === '' ? Promise.resolve() : print(text);
+}
+
+export function remark(text: string): void {
+  process.stderr.write(`${printable(text)}\n`);
+}
+
+export function complain(error: unknown): void {
+  remark(`postrider: ${messageOf(error)}`);
+}
+
+/** Pads each column but the last. */
+export function table(rows: string[][]): string {
+  const widthOf = (column: number): number =>
+    rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0);
+  const widths = rows[0]?.map((_, column) => widthOf(column)) ?? [];
+  return rows
+    .map((row) =>
+      row
+        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
+        .join('  ')
+        .trimEnd(),
+    )
+    .join('\n');
+}
+
+export function example(...lines: string[]): string {
+  return `\nExample:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}

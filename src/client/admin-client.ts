@@ -1,0 +1,62 @@
+import { type OnHeld, Roster, rosterSchema } from '../core/roster.js';
+import { validateStored } from '../core/validate.js';
+import type { JoinRequest } from '../rpc/generated/postrider/v1/JoinRequest.js';
+import type { JoinResponse__Output as JoinResponse } from '../rpc/generated/postrider/v1/JoinResponse.js';
+import { adminService } from '../rpc/services.js';
+import { Channel, type ChannelOptions } from './channel.js';
+import type { CallOptions } from './types.js';
+
+const ON_HELD = {
+  refuse: 'ON_HELD_UNSPECIFIED',
+  skip: 'ON_HELD_SKIP',
+  'take over': 'ON_HELD_TAKE_OVER',
+} as const;
+
+/** The calls that set a team up. For the command line and the relay; the package does not export it. */
+export class AdminClient {
+  readonly #channel: Channel;
+  readonly #options: CallOptions;
+
+  constructor({ signal, ...options }: ChannelOptions & CallOptions) {
+    this.#channel = new Channel(options);
+    this.#options = { signal };
+  }
+
+  async createTeam(team: string): Promise<void> {
+    await this.#channel.call(adminService.CreateTeam, () => ({ team }), this.#options);
+  }
+
+  async invite(team: string, host: string): Promise<string> {
+    return (await this.#channel.call(adminService.CreateInvitation, () => ({ team, host }), this.#options))
+      .invitation;
+  }
+
+  join(request: JoinRequest): Promise<JoinResponse> {
+    return this.#channel.call(adminService.Join, () => request, this.#options);
+  }
+
+  async createToken(request: { team: string; agent: string; takeover: boolean }): Promise<string> {
+    return (await this.#channel.call(adminService.CreateToken, () => request, this.#options)).token;
+  }
+
+  async claimAgents({
+    onHeld,
+    ...claim
+  }: {
+    agents: string[];
+    layout: string;
+    onHeld: OnHeld;
+  }): Promise<Roster> {
+    const request = { ...claim, onHeld: ON_HELD[onHeld] };
+    const { rosterJson } = await this.#channel.call(adminService.ClaimAgents, () => request, this.#options);
+    return new Roster(validateStored(rosterSchema, JSON.parse(rosterJson), 'The roster'));
+  }
+
+  async releaseAgents(agents: string[]): Promise<void> {
+    await this.#channel.call(adminService.ReleaseAgents, () => ({ agents }), this.#options);
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+}

@@ -1,0 +1,112 @@
+import { randomUUID } from 'node:crypto';
+import { hasReached } from '../core/vocabulary.js';
+import type { Delivery__Output as WireDelivery } from '../rpc/generated/postrider/v1/Delivery.js';
+import { adminService, mailService, taskService } from '../rpc/services.js';
+import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
+import { Channel } from './channel.js';
+import { dataToWire, duration, text, wholeNumber } from './fields.js';
+import { receive } from './receive.js';
+import { tasksOn } from './tasks.js';
+import type {
+  ActingOptions,
+  ClientOptions,
+  Delivery,
+  MessageStatus,
+  OutgoingMessage,
+  Queues,
+  ReceivedMessage,
+  ReceiveOptions,
+  SendResult,
+  StatusOptions,
+  Tasks,
+} from './types.js';
+
+function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
+  return {
+    to,
+    state: deliveryStateCodec.decode(state) ?? 'queued',
+    at: isoOf(at),
+    ...(reason && { reason }),
+  };
+}
+
+/**
+ * A client of one team's gateway. It connects when first used, and repeats calls through short outages
+ * without doing anything twice. Every failure is a `PostriderError`.
+ */
+export class Postrider {
+  readonly tasks: Tasks;
+  readonly queues: Queues;
+  readonly #channel: Channel;
+
+  constructor({ token, address, timeoutMs, keepaliveMs }: ClientOptions = {}) {
+    const channel = (this.#channel = new Channel({ token, address, timeoutMs, keepaliveMs }));
+    this.tasks = tasksOn(channel);
+    this.queues = {
+      async add(name, options) {
+        await channel.call(adminService.CreateQueue, () => ({ name }), options);
+      },
+      list: async (options) => (await channel.call(taskService.ListQueues, () => ({}), options)).queues,
+      async remove(name, options) {
+        await channel.call(adminService.DeleteQueue, () => ({ name }), options);
+      },
+    };
+  }
+
+  /** Resolves once every recipient's copy is on the hub's disk. */
+  async send(message: OutgoingMessage, { agent, signal }: ActingOptions = {}): Promise<SendResult> {
+    const ownKey = text('idempotencyKey', message.idempotencyKey);
+    const request = {
+      to: [message.to].flat().flatMap((name) => text('to', name as string | undefined) ?? []),
+      body: text('body', message.body),
+      kind: message.kind && kindCodec.encode(message.kind),
+      priority: wholeNumber('priority', message.priority),
+      replyTo: text('replyTo', message.replyTo),
+      dataJson: dataToWire(message),
+      idempotencyKey: ownKey || randomUUID(),
+      from: agent,
+    };
+    const { id, recipients, duplicate } = await this.#channel.call(mailService.Send, () => request, {
+      signal,
+    });
+    return { id, recipients, duplicate: duplicate && Boolean(ownKey) };
+  }
+
+  /**
+   * The agent's unacknowledged mail, in order for each sender. It notices a dead connection, resumes by itself
+   * and yields no message twice. Leaving the loop closes the stream.
+   */
+  receive(options: ReceiveOptions = {}): AsyncGenerator<ReceivedMessage, void, undefined> {
+    return receive(this.#channel, options);
+  }
+
+  /** Acknowledges by id, for when the messages themselves are no longer at hand. */
+  async acknowledge(ids: string[], { agent, signal }: ActingOptions = {}): Promise<void> {
+    await this.#channel.call(mailService.Acknowledge, () => ({ ids, agent }), { signal });
+  }
+
+  /** How far a message has come, for each recipient. */
+  async status(
+    id: string,
+    { waitFor, waitMs = Infinity, signal }: StatusOptions = {},
+  ): Promise<MessageStatus> {
+    const goal = waitFor && deliveryStateCodec.encode(waitFor);
+    const isThere = ({ state }: Delivery): boolean =>
+      !waitFor || state === 'failed' || hasReached(state, waitFor);
+    const { from, deliveries } = await this.#channel.callUntil(
+      mailService.GetMessageStatus,
+      (leftMs) => ({ id, waitFor: goal, wait: duration('waitMs', leftMs) }),
+      {
+        signal,
+        waitMs: waitFor ? waitMs : 0,
+        isDone: (status) => status.deliveries.map(deliveryFromWire).every(isThere),
+      },
+    );
+    return { id, from, deliveries: deliveries.map(deliveryFromWire) };
+  }
+
+  /** Ends open calls and streams with a `cancelled` error. */
+  close(): void {
+    this.#channel.close();
+  }
+}

@@ -1,0 +1,38 @@
+import { PostriderError } from './errors.js';
+import { quoted } from './text.js';
+
+export const SECOND = 1000;
+export const MINUTE = 60 * SECOND;
+export const HOUR = 60 * MINUTE;
+export const DAY = 24 * HOUR;
+
+const UNITS = new Map([
+  ['d', DAY],
+  ['h', HOUR],
+  ['m', MINUTE],
+  ['s', SECOND],
+  ['ms', 1],
+]);
+const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+
+/** Reads `500ms`, `30s` or `1h30m` as milliseconds. A bare number other than 0 is ambiguous, so it is refused. */
+export function parseDuration(text: string): number {
+  if (text === '0') return 0;
+  if (text === '' || text.replace(PART, '') !== '') {
+    throw new PostriderError('invalid', `${quoted(text)} is not a duration: write 500ms, 30s, 5m, 2h or 14d`);
+  }
+  const parts = [...text.matchAll(PART)].map(
+    ([, count, unit = '']) => Number(count) * (UNITS.get(unit) ?? 0),
+  );
+  return Math.round(parts.reduce((sum, part) => sum + part));
+}
+
+export function formatDuration(ms: number): string {
+  const [unit, size] = [...UNITS].find(([, size]) => ms >= size && ms % size === 0) ?? ['ms', 1];
+  return `${ms / size}${unit}`;
+}
+
+/** The pause after a number of failures in a row: `firstMs`, doubling up to `mostMs`. */
+export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
+  return Math.min(firstMs * 2 ** (failures - 1), mostMs);
+}

@@ -1,0 +1,44 @@
+/** Why a call failed. Each code is one gRPC status. */
+export type ErrorCode =
+  /** The input is wrong or over a limit. */
+  | 'invalid'
+  /** No such agent, queue, task or message. */
+  | 'not_found'
+  /** Somebody holds the name, or the idempotency key was used for something else. */
+  | 'already_exists'
+  /** The thing is not in a state that allows this. */
+  | 'wrong_state'
+  /** The lease is no longer current: stop working on the task. */
+  | 'lease_lost'
+  /** No token, or one that the hub did not issue. */
+  | 'unauthenticated'
+  /** The token may not do this. */
+  | 'denied'
+  /** A store is full. */
+  | 'exhausted'
+  /** The hub did not answer in time. The call may still have taken effect. */
+  | 'unreachable'
+  /** The caller's signal was aborted, or the client closed. */
+  | 'cancelled'
+  /** This gateway or this version cannot do that. */
+  | 'unsupported'
+  | 'internal';
+
+/** Every error that Postrider throws on purpose. Branch on `code`; the message is for people. */
+export class PostriderError extends Error {
+  override readonly name = 'PostriderError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function hasCode(error: unknown, ...codes: string[]): boolean {
+  return error instanceof Error && 'code' in error && codes.includes(String(error.code));
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

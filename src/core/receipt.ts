@@ -1,0 +1,40 @@
+import { z } from 'zod';
+import { messageIdSchema } from './message-id.js';
+import { nameSchema } from './names.js';
+import { isPast } from './vocabulary.js';
+
+export const receiptFieldsSchema = z.object({
+  id: messageIdSchema,
+  from: nameSchema,
+  state: z.enum(['delivered', 'taken', 'done', 'failed']),
+  at: z.iso.datetime(),
+  reason: z.string().optional(),
+});
+
+/** Word of one recipient's copy. Any receipt settles that copy: nobody needs to keep it any longer. */
+export interface Receipt extends z.infer<typeof receiptFieldsSchema> {
+  to: string;
+  /** The host that sent the message, or the gateway. */
+  origin: string;
+}
+
+/** Says which copy a receipt is for. */
+export type CopyRef = Pick<Receipt, 'id' | 'from' | 'to' | 'origin'>;
+
+export function receiptFor(
+  { id, from, to, origin }: CopyRef,
+  state: Receipt['state'],
+  reason?: string,
+): Receipt {
+  return { id, from, to, origin, state, at: new Date().toISOString(), reason };
+}
+
+/** The furthest receipt of each message, by id, among receipts for one recipient. */
+export function furthestById(receipts: Iterable<Receipt>): Map<string, Receipt> {
+  const furthest = new Map<string, Receipt>();
+  for (const receipt of receipts) {
+    const known = furthest.get(receipt.id);
+    if (!known || isPast(receipt.state, known.state)) furthest.set(receipt.id, receipt);
+  }
+  return furthest;
+}

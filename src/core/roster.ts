@@ -1,0 +1,98 @@
+import { z } from 'zod';
+import { limitsSchema } from './limits.js';
+import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
+import { FORMAT_VERSION } from './validate.js';
+
+const agentSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('folder'), name: nameSchema, host: nameSchema, layout: z.string() }),
+  z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
+  z.object({ type: z.literal('token'), name: nameSchema, secretHashes: z.array(z.string()) }),
+]);
+export type Agent = z.infer<typeof agentSchema>;
+
+export const rosterSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  team: nameSchema,
+  /** Only ever rises, and never lags the hub's clock in milliseconds, so a restored hub still outranks copies. */
+  revision: z.int(),
+  limits: limitsSchema,
+  gatewayKey: z.string(),
+  hosts: z.array(z.object({ name: nameSchema, signingKey: z.string(), secretHash: z.string() })),
+  agents: z.array(agentSchema),
+  queues: z.array(nameSchema),
+  /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
+  formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
+});
+export type RosterRecord = z.infer<typeof rosterSchema>;
+
+export function holderOf(agent: Agent): string {
+  return agent.type === 'token' ? GATEWAY : agent.host;
+}
+
+/** Who is in a team, as the hub last signed it. */
+export class Roster {
+  readonly record: RosterRecord;
+  readonly #agents: Map<string, Agent>;
+
+  constructor(record: RosterRecord) {
+    this.record = record;
+    this.#agents = new Map(record.agents.map((agent) => [agent.name, agent]));
+  }
+
+  agent(name: string): Agent | undefined {
+    return this.#agents.get(name);
+  }
+
+  hasFolderOn(host: string, name: string): boolean {
+    const agent = this.agent(name);
+    return agent?.type === 'folder' && agent.host === host;
+  }
+
+  signingKeyOf(signer: string): string | undefined {
+    if (signer === GATEWAY) return this.record.gatewayKey;
+    return this.record.hosts.find(({ name }) => name === signer)?.signingKey;
+  }
+
+  formerHoldersOf(name: string): RosterRecord['formerHolders'] {
+    return this.record.formerHolders.filter(({ agent }) => agent === name);
+  }
+
+  /** Whether mail that `origin` stored at that time may be from that agent. */
+  maySend(origin: string, from: string, storedAtMs: number): boolean {
+    const agent = this.agent(from);
+    if (origin === GATEWAY || (agent && holderOf(agent) === origin)) return true;
+    // Until somebody else takes an unmounted name, its host may finish sending what it had accepted.
+    return this.formerHoldersOf(from).some(
+      ({ holder, until }) => holder === origin && (!agent || storedAtMs <= until),
+    );
+  }
+
+  /** Whether `reporter` may say what became of a copy for that agent. */
+  mayReport(reporter: string, to: string): boolean {
+    const agent = this.agent(to);
+    if (reporter === GATEWAY || (agent && holderOf(agent) === reporter)) return true;
+    return this.formerHoldersOf(to).some(({ holder }) => holder === reporter);
+  }
+
+  /** Spells out `*`, and names each recipient once. Command lines get no broadcasts: nobody reads them. */
+  recipientsOf(from: string, addresses: readonly string[]): string[] {
+    const others = (): string[] =>
+      this.record.agents.filter(({ name, type }) => name !== from && type !== 'cli').map(({ name }) => name);
+    return [...new Set(addresses.flatMap((to) => (to === EVERYONE ? others() : to)))];
+  }
+
+  whyNoRecipient(name: string): string {
+    const { team, queues } = this.record;
+    if (queues.includes(name)) return `"${name}" is a queue, not an agent: use "postrider task add"`;
+    if (this.formerHoldersOf(name).length > 0) return `The agent "${name}" was removed from team ${team}`;
+    const nearest = nearestNames(name, [...this.#agents.keys()]);
+    return `Unknown recipient "${name}" in team ${team}. Nearest names: ${nearest.join(', ')}`;
+  }
+
+  whyNobody(): string {
+    return `"${EVERYONE}" names nobody: team ${this.record.team} has no other agent`;
+  }
+}
+
+/** What to do about a name that somebody else holds. */
+export type OnHeld = 'refuse' | 'skip' | 'take over';

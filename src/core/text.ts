@@ -1,0 +1,16 @@
+const escapeOf = (character: string): string => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+/** Spells out control characters other than tab and newline, so that a terminal shows them and obeys none. */
+export function printable(text: string): string {
+  return text.replace(/[^\P{Cc}\t\n]/gu, escapeOf);
+}
+
+/** Somebody's value, fit for one line of an error message. */
+export function quoted(value: string): string {
+  return printable(JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}...` : value));
+}
+
+/** Orders by code unit, which is the same on every machine. */
+export function compareText(a: string, b: string): number {
+  return Number(a > b) - Number(a < b);
+}

@@ -1,0 +1,31 @@
+import type { z } from 'zod';
+import { PostriderError } from './errors.js';
+
+const sayMissing: z.core.$ZodErrorMap = (issue) => (issue.input === undefined ? 'is missing' : undefined);
+
+/** Checks input at the edge. The error names each wrong field, after `what` if that is given. */
+export function validate<T>(schema: z.ZodType<T>, input: unknown, what?: string): T {
+  const result = schema.safeParse(input, { error: sayMissing });
+  if (result.success) return result.data;
+  const faults = result.error.issues.slice(0, 5).map(({ path, message }) => {
+    const field = path.length > 0 ? `"${path.join('.')}"` : '';
+    if (message === 'is missing') return `${field} is missing`.trim();
+    return field ? `${field}: ${message}` : message;
+  });
+  throw new PostriderError('invalid', `${what ? `${what}: ` : ''}${faults.join('; ')}`);
+}
+
+/** The version of every stored format. A format that changes gets a number of its own. */
+export const FORMAT_VERSION = 1;
+
+/** Like `validate`, for something stored: one that a newer release wrote is refused as such. */
+export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+  const version = typeof input === 'object' && input !== null && 'version' in input ? input.version : 0;
+  if (typeof version === 'number' && version > FORMAT_VERSION) {
+    throw new PostriderError(
+      'unsupported',
+      `${what} has format version ${version}, and this Postrider reads ${FORMAT_VERSION}. Upgrade Postrider.`,
+    );
+  }
+  return validate(schema, input, what);
+}

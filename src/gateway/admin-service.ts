@@ -1,0 +1,121 @@
+import { z } from 'zod';
+import { isUserKey } from '../broker/accounts.js';
+import { PostriderError } from '../core/errors.js';
+import { nameSchema } from '../core/names.js';
+import type { OnHeld, RosterRecord } from '../core/roster.js';
+import { validate } from '../core/validate.js';
+import type { PublicHostKeys } from '../identity/host-home.js';
+import { decodePass, type Pass } from '../identity/passes.js';
+import { keyTextSchema } from '../identity/signatures.js';
+import type { AdminServiceHandlers } from '../rpc/generated/postrider/v1/AdminService.js';
+import type { Call, Calls } from './calls.js';
+import type { Teams } from './teams.js';
+
+/** What the hub does for its gateway. Callers have been authorized. */
+export interface Administration {
+  isAdminSecret(secret: string): boolean;
+  createTeam(team: string): Promise<void>;
+  invite(team: string, host: string): Promise<string>;
+  join(
+    invitation: Pass,
+    keys: PublicHostKeys,
+  ): Promise<{ host: string; natsAddress: string; natsJwt: string; hubKey: string }>;
+  createToken(team: string, agent: string, onHeld: OnHeld): Promise<string>;
+  claimAgents(
+    team: string,
+    claim: { host: string; agents: string[]; layout: string; onHeld: OnHeld },
+  ): Promise<RosterRecord>;
+  releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
+  createQueue(team: string, name: string): Promise<void>;
+  deleteQueue(team: string, name: string): Promise<void>;
+}
+
+const ON_HELD = {
+  ON_HELD_UNSPECIFIED: 'refuse',
+  ON_HELD_SKIP: 'skip',
+  ON_HELD_TAKE_OVER: 'take over',
+} as const;
+
+const teamSchema = z.object({ team: nameSchema });
+const agentsSchema = z.object({ agents: z.array(nameSchema).max(10_000) });
+const claimSchema = agentsSchema.extend({
+  layout: nameSchema,
+  onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
+});
+const queueSchema = z.object({ name: nameSchema });
+const keysSchema = z.object({
+  signingKey: keyTextSchema,
+  natsKey: z.string().refine(isUserKey, 'is not a public NATS user key'),
+  secretHash: keyTextSchema,
+});
+
+export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): AdminServiceHandlers {
+  async function assertAdmin(call: Call): Promise<void> {
+    if (hub.isAdminSecret(call.token().secret)) return;
+    await teams.authenticate(call);
+    throw new PostriderError('denied', "Only the admin may do that: run the command in the hub's home");
+  }
+
+  async function hostOf(call: Call): Promise<{ team: string; host: string }> {
+    const { team, principal } = await teams.authenticate(call);
+    if (principal.type === 'host') return { team, host: principal.name };
+    throw new PostriderError('denied', "Only a host may do that, and this is an agent's token");
+  }
+
+  return {
+    CreateTeam: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      await hub.createTeam(validate(teamSchema, request).team);
+      return {};
+    }),
+
+    CreateInvitation: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { team, host } = validate(teamSchema.extend({ host: nameSchema }), request);
+      return { invitation: await hub.invite(team, host) };
+    }),
+
+    Join: calls.unary(async (request) =>
+      hub.join(decodePass('invitation', request.invitation), validate(keysSchema, request)),
+    ),
+
+    CreateToken: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { team, agent } = validate(teamSchema.extend({ agent: nameSchema }), request);
+      return { token: await hub.createToken(team, agent, request.takeover ? 'take over' : 'refuse') };
+    }),
+
+    ClaimAgents: calls.unary(async (request, call) => {
+      const { team, host } = await hostOf(call);
+      return {
+        rosterJson: JSON.stringify(await hub.claimAgents(team, { host, ...validate(claimSchema, request) })),
+      };
+    }),
+
+    ReleaseAgents: calls.unary(async (request, call) => {
+      const { team, host } = await hostOf(call);
+      await hub.releaseAgents(team, host, validate(agentsSchema, request).agents);
+      return {};
+    }),
+
+    CreateQueue: calls.unary(async (request, call) => {
+      const { team } = await teams.authenticate(call);
+      await hub.createQueue(team, validate(queueSchema, request).name);
+      return {};
+    }),
+
+    DeleteQueue: calls.unary(async (request, call) => {
+      const { team, boards } = await teams.authenticate(call);
+      const { name } = validate(queueSchema, request);
+      const { pending, inProgress } = await (await boards.view(call.signal)).board.countUnfinished(name);
+      if (pending + inProgress > 0) {
+        throw new PostriderError(
+          'wrong_state',
+          `The queue "${name}" still has ${pending + inProgress} unfinished task(s)`,
+        );
+      }
+      await hub.deleteQueue(team, name);
+      return {};
+    }),
+  };
+}

@@ -1,0 +1,93 @@
+// Turns plain async functions into gRPC handlers.
+import {
+  type handleServerStreamingCall,
+  type handleUnaryCall,
+  Metadata,
+  type ServerUnaryCall,
+  type StatusObject,
+} from '@grpc/grpc-js';
+import { messageOf, PostriderError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import { decodePass, type Pass } from '../identity/passes.js';
+import { onAbort, Scope, within } from '../platform/waiting.js';
+import { STATUS_OF } from '../rpc/status-codes.js';
+
+export interface Call {
+  /** Aborted on cancellation, at the deadline and at shutdown. */
+  signal: AbortSignal;
+  /** Throws if the call carries no token. The token is not checked yet. */
+  token(): Pass;
+}
+
+type ServerCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'once' | 'cancelled' | 'getPath'>;
+
+export class Calls {
+  readonly #log: Logger;
+  readonly #closing: AbortSignal;
+
+  constructor(log: Logger, closing: AbortSignal) {
+    this.#log = log;
+    this.#closing = closing;
+  }
+
+  unary<Request, Response>(
+    handle: (request: Request, call: Call) => Promise<Response>,
+  ): handleUnaryCall<Request, Response> {
+    return (serverCall, respond) => {
+      this.#run(serverCall, (call) => handle(serverCall.request, call)).then(
+        (response) => {
+          respond(null, response);
+        },
+        (error: unknown) => {
+          respond(this.#statusOf(error, serverCall));
+        },
+      );
+    };
+  }
+
+  /** `write` resolves once the transport has taken the response, which is the backpressure. */
+  stream<Request, Response>(
+    handle: (request: Request, call: Call, write: (response: Response) => Promise<void>) => Promise<void>,
+  ): handleServerStreamingCall<Request, Response> {
+    return (serverCall) => {
+      const run = (call: Call): Promise<void> =>
+        handle(serverCall.request, call, (response) => {
+          return new Promise((resolve) => {
+            const detach = onAbort(call.signal, resolve);
+            serverCall.write(response, () => {
+              detach();
+              resolve();
+            });
+          });
+        });
+      // Tells the client that the stream is alive, though it may have nothing to say for days.
+      serverCall.sendMetadata(new Metadata());
+      this.#run(serverCall, run).then(
+        () => serverCall.end(),
+        (error: unknown) => serverCall.emit('error', this.#statusOf(error, serverCall)),
+      );
+    };
+  }
+
+  #run<T>(serverCall: ServerCall, work: (call: Call) => Promise<T>): Promise<T> {
+    const scope = new Scope([this.#closing]);
+    const cancel = (): void => {
+      if (!scope.signal.aborted) scope.end(new PostriderError('cancelled', 'The call was cancelled'));
+    };
+    if (serverCall.cancelled) cancel();
+    serverCall.once('cancelled', cancel);
+    return within(scope, async (signal) => work({ signal, token: () => tokenIn(serverCall.metadata) }));
+  }
+
+  #statusOf(error: unknown, serverCall: ServerCall): Pick<StatusObject, 'code' | 'details'> {
+    if (error instanceof PostriderError) return { code: STATUS_OF[error.code], details: error.message };
+    this.#log.error({ method: serverCall.getPath(), cause: messageOf(error) }, 'A call failed');
+    return { code: STATUS_OF.internal, details: "The gateway failed: see the hub's log" };
+  }
+}
+
+function tokenIn(metadata: Metadata): Pass {
+  const token = /^bearer +(.+)$/i.exec(String(metadata.get('authorization')[0] ?? ''))?.[1];
+  if (token) return decodePass('token', token);
+  throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
+}

@@ -1,0 +1,88 @@
+import { setMaxListeners } from 'node:events';
+import { promisify } from 'node:util';
+import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from '@grpc/grpc-js';
+import { loadSync } from '@grpc/proto-loader';
+import { ReflectionService } from '@grpc/reflection';
+import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import type { TeamAccess } from '../broker/team-link.js';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { MIB } from '../core/limits.js';
+import type { Logger } from '../core/logger.js';
+import { environment } from '../platform/environment.js';
+import { aborted, Scope, within } from '../platform/waiting.js';
+import { adminService, mailService, packageDefinition, taskService } from '../rpc/services.js';
+import { adminHandlers, type Administration } from './admin-service.js';
+import { Calls } from './calls.js';
+import { mailHandlers } from './mail-service.js';
+import { taskHandlers } from './task-service.js';
+import { Teams } from './teams.js';
+
+export interface GatewayOptions {
+  address: string;
+  /** The teams that it may serve. Asked again when a token names a team that it does not know. */
+  directory: () => TeamAccess[];
+  messageBytes: number;
+  /** Only the hub's own gateway has this. */
+  administration?: Administration;
+  log: Logger;
+}
+
+export interface Gateway {
+  /** Whether it is in touch with the store. */
+  isReady: () => boolean;
+  close: () => Promise<void>;
+}
+
+export async function startGateway(options: GatewayOptions): Promise<Gateway> {
+  const { address, directory, messageBytes, administration, log } = options;
+  // grpc-js would print, in a format of its own, the errors that it also hands to us.
+  if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
+  const server = new Server({
+    // Past the limit, so that a message just over it is refused by the limit's name.
+    'grpc.max_receive_message_length': 2 * messageBytes + 2 * MIB,
+    // Ends the streams and waiting claims of clients that have silently gone.
+    'grpc.keepalive_time_ms': 10_000,
+    'grpc.keepalive_timeout_ms': 20_000,
+  });
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const calls = new Calls(log, closing.signal);
+  const teams = new Teams(directory, log);
+  server.addService(mailService, mailHandlers(calls, teams));
+  server.addService(taskService, taskHandlers(calls, teams));
+  if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
+
+  const services = ['MailService', 'TaskService', ...(administration ? ['AdminService'] : [])];
+  const served = services.map((name) => `postrider.v1.${name}`);
+  const isReady = (): boolean => teams.areAllConnected && !closing.signal.aborted;
+  const health = new HealthImplementation();
+  const showHealth = (): void => {
+    for (const name of ['', ...served]) health.setStatus(name, isReady() ? 'SERVING' : 'NOT_SERVING');
+  };
+  teams.on('change', showHealth);
+  showHealth();
+  health.addToServer(server);
+  const described = { ...packageDefinition, ...loadSync(healthProto) };
+  new ReflectionService(described, { services: [...served, 'grpc.health.v1.Health'] }).addToServer(server);
+
+  async function close(): Promise<void> {
+    closing.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
+    showHealth();
+    const drained = promisify(server.tryShutdown.bind(server))();
+    await within(new Scope([], 1000), (patience) => Promise.race([drained, aborted(patience)]));
+    server.forceShutdown();
+    await teams.close();
+  }
+
+  try {
+    await promisify(server.bindAsync.bind(server))(address, ServerCredentials.createInsecure());
+  } catch (cause) {
+    await close();
+    const why = messageOf(cause).includes('EADDRINUSE') ? 'the port is in use' : messageOf(cause);
+    throw new PostriderError(
+      'wrong_state',
+      `The gateway cannot listen on ${address}: ${why}. Try --grpc-port`,
+    );
+  }
+  return { isReady, close };
+}

@@ -1,0 +1,96 @@
+import { CAUGHT_UP } from '../broker/follow.js';
+import { keepReading } from '../broker/keep-reading.js';
+import type { Parcel, StoredEnvelope } from '../broker/mail-store.js';
+import { BODY_IS_GONE, copyIn, isSettledOnHub, ParcelFetcher, refusalOf } from '../broker/reading-mail.js';
+import type { Session } from '../broker/team-link.js';
+import { ArrivalOrder, type Ordered } from '../core/arrival-order.js';
+import { PostriderError } from '../core/errors.js';
+import type { Message } from '../core/message.js';
+import { type CopyRef, receiptFor } from '../core/receipt.js';
+import { RecentIds } from '../core/recent-ids.js';
+import type { Roster } from '../core/roster.js';
+import { Scope, within } from '../platform/waiting.js';
+import { principalOf } from './principal.js';
+import type { Caller } from './teams.js';
+
+interface Waiting extends CopyRef, Ordered {
+  sequence: number;
+}
+
+export interface FeedOptions {
+  agent: string;
+  stopWhenEmpty: boolean;
+  write: (message: Message) => Promise<void>;
+}
+
+/** One stream of an agent's unacknowledged mail, in order, with no message twice. The receipts are its only memory. */
+export class MailFeed {
+  readonly #caller: Caller;
+  readonly #options: FeedOptions;
+  readonly #passed = new RecentIds();
+
+  constructor(caller: Caller, options: FeedOptions) {
+    this.#caller = caller;
+    this.#options = options;
+  }
+
+  /** Outlasts outages of the store. It ends when the call does, or when the agent moves away. */
+  async run(): Promise<void> {
+    const { link, log, signal, secretHash } = this.#caller;
+    const stream = new Scope([signal]);
+    const checkToken = (roster: Roster): void => {
+      if (principalOf(roster, secretHash)) return;
+      stream.end(
+        new PostriderError('unauthenticated', `The token for "${this.#options.agent}" is no longer valid`),
+      );
+    };
+    link.on('roster', checkToken);
+    await within(stream, (until) =>
+      keepReading({ link, log, until, read: (session, run) => this.#read(session, run, stream) }),
+    ).finally(() => link.off('roster', checkToken));
+    if (stream.signal.reason instanceof PostriderError) throw stream.signal.reason;
+  }
+
+  async #read(session: Session, run: Scope, stream: Scope): Promise<void> {
+    const order = new ArrivalOrder<Waiting>((id) => this.#passed.has(id));
+    const fetcher = new ParcelFetcher(session);
+    for await (const parcel of session.mail.follow([this.#options.agent], run.signal)) {
+      if (parcel === CAUGHT_UP) {
+        if (this.#options.stopWhenEmpty) stream.end();
+        continue;
+      }
+      const settled = await session.receipts.settledOn(parcel);
+      for (const envelope of parcel.envelopes) {
+        if (settled.has(envelope.id)) this.#passed.add(envelope.id);
+        for (const ready of order.admit(await this.#screen(session, parcel, envelope))) {
+          const stored =
+            ready.id === envelope.id ? envelope : await fetcher.envelopeAt(ready.sequence, ready.id);
+          // What waits behind a message that has left the hub must be put in order again.
+          if (!stored || run.signal.aborted) return;
+          await this.#send(session, ready, stored);
+        }
+      }
+    }
+  }
+
+  async #screen(session: Session, parcel: Parcel, envelope: StoredEnvelope): Promise<Waiting> {
+    const { id, previous } = envelope;
+    const waiting = { ...copyIn(parcel, envelope), sequence: parcel.sequence };
+    if (this.#passed.has(id)) return waiting;
+    const refusal = await refusalOf(session, parcel, envelope);
+    if (refusal) {
+      await session.receipts.store([refusal]);
+      this.#passed.add(id);
+    }
+    const isFree =
+      !previous || this.#passed.has(previous) || (await isSettledOnHub(session, parcel, previous));
+    return isFree ? waiting : { ...waiting, previous };
+  }
+
+  async #send(session: Session, copy: CopyRef, stored: StoredEnvelope): Promise<void> {
+    const message = await session.mail.open(stored);
+    if (message) await this.#options.write(message);
+    else await session.receipts.store([receiptFor(copy, 'failed', BODY_IS_GONE)]);
+    this.#passed.add(copy.id);
+  }
+}

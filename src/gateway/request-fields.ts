@@ -1,0 +1,33 @@
+// Fields that several requests share. Protobuf gives "" for a string that was left out.
+import { z } from 'zod';
+import { compactJson, parseJson } from '../core/json-text.js';
+import type { Limits } from '../core/limits.js';
+import { DEFAULT_PRIORITY, prioritySchema } from '../core/message.js';
+import { LONGEST_WAIT_MS, msOf } from '../rpc/wire-values.js';
+
+export const orUnset = (text: string): string | undefined => (text === '' ? undefined : text);
+
+export const priorityField = prioritySchema.default(DEFAULT_PRIORITY);
+export const keyField = z.string().max(256).transform(orUnset);
+
+export function durationField(leastMs: number): z.ZodType<number | undefined> {
+  const rule = `must be from ${leastMs}ms to 24h`;
+  return z
+    .object({ seconds: z.number(), nanos: z.number() })
+    .nullable()
+    .transform((time) => (time ? msOf(time) : undefined))
+    .pipe(z.number().min(leastMs, rule).max(LONGEST_WAIT_MS, rule).optional());
+}
+
+/** An enum's "unspecified" gives undefined. A number is a value that this release does not know. */
+export function enumField<Word>(codec: {
+  decode: (name: string) => Word | undefined;
+}): z.ZodType<Word | undefined> {
+  return z.string('is not a value that this gateway knows').transform(codec.decode);
+}
+
+export function dataIn(json: string, { jsonDepth }: Limits): string | undefined {
+  if (json === '') return undefined;
+  parseJson(json, 'The data');
+  return compactJson(json, jsonDepth);
+}

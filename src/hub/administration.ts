@@ -1,0 +1,117 @@
+import { hostJwt } from '../broker/accounts.js';
+import { DAY } from '../core/duration.js';
+import { PostriderError } from '../core/errors.js';
+import type { Limits } from '../core/limits.js';
+import type { Administration } from '../gateway/admin-service.js';
+import { encodePass } from '../identity/passes.js';
+import { hashOf, newSecret } from '../identity/secrets.js';
+import type { TeamRecord } from './hub-home.js';
+import * as rules from './team-rules.js';
+import type { StewardOptions, TeamSteward } from './team-steward.js';
+
+const INVITATION_LIFE_MS = DAY;
+
+export interface AdministrationOptions extends Omit<StewardOptions, 'storage'> {
+  limits: Limits;
+  stewardOf: (team: string) => TeamSteward;
+}
+
+export function administration({
+  identity,
+  registry,
+  limits,
+  stewardOf,
+  log,
+}: AdministrationOptions): Administration {
+  const { addresses, keys } = identity;
+
+  /** Resolves once relays and gateways can see the change. */
+  async function change<T>(team: string, rule: (draft: TeamRecord) => T): Promise<T> {
+    // A call that is turned away for want of the store should have changed nothing.
+    await stewardOf(team).link.sessionSoon();
+    const result = await registry.change(team, rule);
+    await stewardOf(team).publishRoster();
+    return result;
+  }
+
+  async function createTeam(team: string): Promise<void> {
+    if (await registry.ensureTeam(team)) log.info({ team }, 'Created a team');
+    await stewardOf(team).link.sessionSoon();
+  }
+
+  return {
+    createTeam,
+    isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
+
+    async invite(team, host) {
+      rules.assertNameFits(host, limits);
+      await createTeam(team);
+      const secret = newSecret();
+      await change(team, (draft) => {
+        rules.assertNewHost(draft, host);
+        draft.invitations.push({
+          host,
+          secretHash: hashOf(secret),
+          expiresAtMs: Date.now() + INVITATION_LIFE_MS,
+        });
+      });
+      return encodePass('invitation', { address: addresses.grpc, team, secret });
+    },
+
+    async join({ team, secret }, hostKeys) {
+      const refusal = new PostriderError(
+        'unauthenticated',
+        'The invitation is used, expired or unknown: ask for a new one',
+      );
+      if (!registry.has(team)) throw refusal;
+      const host = await change(team, (draft) => {
+        const invitation = draft.invitations.find(({ secretHash }) => secretHash === hashOf(secret));
+        const joined = draft.hosts.find(({ name }) => name === invitation?.host);
+        // The host that used it may ask again, after a lost reply.
+        const isRepeat =
+          joined?.secretHash === hostKeys.secretHash && invitation?.usedBy === hostKeys.natsKey;
+        if (!invitation || (joined && !isRepeat)) throw refusal;
+        if (!joined) rules.addHost(draft, invitation.host, hostKeys);
+        invitation.usedBy = hostKeys.natsKey;
+        return invitation.host;
+      });
+      log.info({ team, host }, 'A host joined');
+      const natsJwt = await hostJwt(registry.get(team).account, host, hostKeys.natsKey);
+      return { host, natsJwt, natsAddress: addresses.nats, hubKey: keys.hub.public };
+    },
+
+    async createToken(team, name, onHeld) {
+      rules.assertNameFits(name, limits);
+      await createTeam(team);
+      const secret = newSecret();
+      await change(team, (draft) => {
+        rules.placeAgent(draft, { type: 'token', name, secretHashes: [hashOf(secret)] }, onHeld);
+      });
+      return encodePass('token', { address: addresses.grpc, team, secret });
+    },
+
+    async claimAgents(team, { host, agents, layout, onHeld }) {
+      for (const name of agents) rules.assertNameFits(name, limits);
+      await change(team, (draft) => {
+        for (const name of agents) rules.placeAgent(draft, { type: 'folder', name, host, layout }, onHeld);
+      });
+      return registry.rosterOf(team);
+    },
+
+    releaseAgents: (team, host, agents) =>
+      change(team, (draft) => {
+        rules.releaseAgents(draft, host, agents);
+      }),
+
+    createQueue: (team, name) =>
+      change(team, (draft) => {
+        rules.assertNameFits(name, limits);
+        rules.addQueue(draft, name);
+      }),
+
+    deleteQueue: (team, name) =>
+      change(team, (draft) => {
+        rules.removeQueue(draft, name);
+      }),
+  };
+}

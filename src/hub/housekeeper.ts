@@ -1,0 +1,112 @@
+import type { Parcel } from '../broker/mail-store.js';
+import { copyIn } from '../broker/reading-mail.js';
+import type { Route } from '../broker/subjects.js';
+import type { Session } from '../broker/team-link.js';
+import { formatDuration } from '../core/duration.js';
+import type { Logger } from '../core/logger.js';
+import { receiptFor } from '../core/receipt.js';
+import { Returns } from './returns.js';
+
+/** Long enough for a receipt that was overheard to have been stored. */
+const SETTLING_MS = 1000;
+const PARCELS_PER_SWEEP = 500;
+
+type Held = Route & { storedAtMs: number };
+
+const keyOf = ({ to, origin, group }: Route): string => `${to}/${origin}/${group}`;
+
+/**
+ * Removes settled mail, and fails mail that has waited too long or whose recipient is gone.
+ * It reads each parcel once, and again only when there is news of it. Its memory lasts one session.
+ */
+export class Housekeeper {
+  readonly #session: Session;
+  readonly #returns: Returns;
+  /** Every parcel up to here is either held or removable. */
+  #scanned = 0;
+  /** In the order of their sequence numbers. */
+  readonly #held = new Map<number, Held>();
+  readonly #removable = new Set<number>();
+  readonly #heardAt = new Map<string, number>();
+
+  constructor(session: Session, log: Logger) {
+    this.#session = session;
+    this.#returns = new Returns(session, log);
+    session.receipts.overhearRoutes((route) => this.#heardAt.set(keyOf(route), performance.now()));
+  }
+
+  /** Returns whether there is more to do at once. */
+  async sweep(): Promise<boolean> {
+    const { mail } = this.#session;
+    const startedAt = performance.now();
+    for (const [sequence, held] of this.#held) {
+      if (!this.#heardAt.has(keyOf(held)) && !this.#whyUndeliverable(held)) continue;
+      const parcel = await mail.at(sequence);
+      if (parcel) await this.#examine(parcel);
+      else this.#held.delete(sequence);
+    }
+    for (const [key, at] of this.#heardAt) if (at < startedAt - SETTLING_MS) this.#heardAt.delete(key);
+    let examined = 0;
+    for await (const parcel of mail.find({}, this.#scanned)) {
+      // Most of the newest mail is about to be settled.
+      if (Math.abs(Date.now() - parcel.storedAtMs) < SETTLING_MS) break;
+      await this.#examine(parcel);
+      this.#scanned = parcel.sequence;
+      if (++examined === PARCELS_PER_SWEEP) break;
+    }
+    await this.#remove();
+    await this.#returns.retry();
+    return examined === PARCELS_PER_SWEEP;
+  }
+
+  async #examine(parcel: Parcel): Promise<void> {
+    const { mail, receipts } = this.#session;
+    const { sequence, envelopes, to, origin, group, storedAtMs } = parcel;
+    const settled = await receipts.settledOn(parcel);
+    const unsettled = envelopes.filter(({ id }) => !settled.has(id));
+    // A record that we cannot read may be from a newer release, so it too gets its full time.
+    if (unsettled.length > 0 || envelopes.length === 0) {
+      const reason = this.#whyUndeliverable(parcel);
+      if (!reason) {
+        this.#held.set(sequence, { to, origin, group, storedAtMs });
+        return;
+      }
+      const failures = unsettled.map((envelope) => receiptFor(copyIn(parcel, envelope), 'failed', reason));
+      await receipts.store(failures);
+      for (const failure of failures) settled.set(failure.id, failure);
+    }
+    // The receipt, then the notice, then the removal: a crash between them only repeats a step.
+    for (const envelope of envelopes) {
+      const receipt = settled.get(envelope.id);
+      if (receipt?.state === 'failed') await this.#returns.giveBack(envelope, receipt);
+    }
+    await mail.removeBlobs(envelopes);
+    this.#held.delete(sequence);
+    this.#removable.add(sequence);
+  }
+
+  #whyUndeliverable({ to, storedAtMs }: Held): string | undefined {
+    const roster = this.#session.roster();
+    const { mailKeepMs, unknownNameGraceMs } = roster.record.limits;
+    const now = Date.now();
+    if (now - storedAtMs > mailKeepMs) {
+      return `It waited ${formatDuration(mailKeepMs)} for "${to}" and expired (limits.mailKeep)`;
+    }
+    if (roster.agent(to)) return undefined;
+    const goneAt = Math.max(storedAtMs, ...roster.formerHoldersOf(to).map(({ until }) => until));
+    return now - goneAt > unknownNameGraceMs ? roster.whyNoRecipient(to) : undefined;
+  }
+
+  /** One purge takes all that is older than the oldest held parcel. The rest goes one by one. */
+  async #remove(): Promise<void> {
+    const { mail } = this.#session;
+    const [oldestHeld = Infinity] = this.#held.keys();
+    const removable = [...this.#removable].sort((a, b) => a - b);
+    const lastOfRun = removable.findLast((sequence) => sequence < oldestHeld);
+    if (lastOfRun !== undefined) await mail.removeUpTo(lastOfRun);
+    for (const sequence of removable) {
+      if (sequence > oldestHeld) await mail.remove(sequence);
+      this.#removable.delete(sequence);
+    }
+  }
+}

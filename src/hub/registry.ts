@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { hostJwt, newHostKeys, newTeamAccount, publicHalvesOf } from '../broker/accounts.js';
+import { PostriderError } from '../core/errors.js';
+import type { Limits } from '../core/limits.js';
+import { DEFAULT_QUEUE } from '../core/names.js';
+import type { RosterRecord } from '../core/roster.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { HostHome, type Membership } from '../identity/host-home.js';
+import { Turns } from '../platform/waiting.js';
+import type { HubHome, HubIdentity, TeamRecord } from './hub-home.js';
+import { addHost, assertNameFits, forgetThePast } from './team-rules.js';
+
+const OWN_HOST = 'hub';
+
+/** The hub's teams. Changes take turns, and each is on disk before anybody hears of it. */
+export class Registry {
+  readonly #home: HubHome;
+  readonly #identity: HubIdentity;
+  readonly #limits: Limits;
+  readonly #turns = new Turns();
+  #teams: Map<string, TeamRecord>;
+
+  constructor(home: HubHome, identity: HubIdentity, limits: Limits) {
+    this.#home = home;
+    this.#identity = identity;
+    this.#limits = limits;
+    this.#teams = new Map(home.teams().map((team) => [team.name, team]));
+  }
+
+  names(): string[] {
+    return [...this.#teams.keys()];
+  }
+
+  has(name: string): boolean {
+    return this.#teams.has(name);
+  }
+
+  get(name: string): TeamRecord {
+    const team = this.#teams.get(name);
+    if (!team) throw new PostriderError('not_found', `There is no team "${name}"`);
+    return team;
+  }
+
+  rosterOf(name: string): RosterRecord {
+    const { revision, hosts, agents, queues, formerHolders } = this.get(name);
+    const [limits, gatewayKey] = [this.#limits, this.#identity.keys.gateway.public];
+    return {
+      version: FORMAT_VERSION,
+      team: name,
+      revision,
+      limits,
+      gatewayKey,
+      hosts,
+      agents,
+      queues,
+      formerHolders,
+    };
+  }
+
+  /** Returns whether the team is new. */
+  ensureTeam(name: string): Promise<boolean> {
+    return this.#turns.take(async () => {
+      if (this.#teams.has(name)) return false;
+      assertNameFits(name, this.#limits);
+      const account = await newTeamAccount(this.#identity.keys.operator, name);
+      const keys = newHostKeys();
+      const publicKeys = publicHalvesOf(keys);
+      const ownHost = { ...keys, natsJwt: await hostJwt(account, OWN_HOST, publicKeys.natsKey) };
+      const members = { hosts: [], agents: [], queues: [DEFAULT_QUEUE], formerHolders: [], invitations: [] };
+      const team: TeamRecord = { name, revision: Date.now(), account, ownHost, ...members };
+      addHost(team, OWN_HOST, publicKeys);
+      await this.#save(team);
+      await this.enrolOwnHome();
+      return true;
+    });
+  }
+
+  /** If the rule throws, nothing is changed. */
+  change<T>(name: string, rule: (draft: TeamRecord) => T): Promise<T> {
+    return this.#turns.take(async () => {
+      const draft = structuredClone(this.get(name));
+      const now = Date.now();
+      draft.revision = Math.max(draft.revision + 1, now);
+      forgetThePast(draft, this.#limits, now);
+      const result = rule(draft);
+      await this.#save(draft);
+      return result;
+    });
+  }
+
+  /** Makes the hub's home a host of each of its teams, at the hub's present addresses. Safe to repeat. */
+  async enrolOwnHome(): Promise<void> {
+    const { addresses, keys } = this.#identity;
+    const reach = { gatewayAddress: addresses.grpc, natsAddress: addresses.nats, hubKey: keys.hub.public };
+    const own = [...this.#teams.values()].map(({ name, ownHost }): Membership => {
+      return { ...ownHost, team: name, host: OWN_HOST, ...reach };
+    });
+    const home = new HostHome(this.#home.home);
+    const foreign = (all: Membership[]): Membership[] =>
+      all.filter(({ hubKey }) => hubKey !== keys.hub.public);
+    // A team that this home joined on another hub keeps its name here.
+    const merged = (all: Membership[]): Membership[] => [
+      ...foreign(all),
+      ...own.filter(({ team }) => !foreign(all).some((other) => other.team === team)),
+    ];
+    // Taking no lock when nothing changes keeps a killed command's stale lock from slowing a restart.
+    if (isDeepStrictEqual(home.memberships(), merged(home.memberships()))) return;
+    await home.updateHost((host) => ({ ...host, memberships: merged(host.memberships) }));
+  }
+
+  async #save(team: TeamRecord): Promise<void> {
+    const teams = new Map(this.#teams).set(team.name, team);
+    await this.#home.saveTeams([...teams.values()]);
+    this.#teams = teams;
+  }
+}

@@ -1,0 +1,108 @@
+import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import type { Readable, Writable } from 'node:stream';
+import { promisify } from 'node:util';
+import { PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { pause } from '../../platform/waiting.js';
+
+// The shell becomes the server, and leaves a watcher on a pipe from us. If we die, the pipe closes and the watcher
+// stops the server. If the server dies, we write a line, so that the watcher signals no stranger with its pid.
+const TETHER = '(read line <&3 || kill $$) 2>/dev/null & exec "$@" 3<&-';
+const GRACE_MS = 5000;
+
+export interface ServerFiles {
+  binary: string;
+  configFile: string;
+  pidFile: string;
+}
+
+/** One run of nats-server, which cannot outlive this process by more than a moment. */
+export class ServerProcess {
+  /** Rejects with the server's own reason if it exits first. */
+  readonly ready: Promise<void>;
+  readonly exited: Promise<void>;
+  readonly #child: ChildProcess;
+
+  constructor({ binary, configFile, pidFile }: ServerFiles, log: Logger) {
+    const child = (this.#child = spawn('/bin/sh', ['-c', TETHER, 'sh', binary, '--config', configFile], {
+      stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
+      // A Ctrl-C at the terminal reaches only the hub, which stops the server last.
+      detached: true,
+    }));
+    const tether = (child.stdio[3] as Writable).on('error', () => undefined);
+    child.once('exit', () => tether.end('\n'));
+    this.exited = new Promise((resolve) => {
+      child
+        .on('error', () => undefined)
+        .once('close', () => {
+          resolve();
+        });
+    });
+    this.ready = new Promise((resolve, reject) => {
+      let lastWords = 'it gave no reason';
+      createInterface({ input: child.stdio[2] as Readable }).on('line', (line) => {
+        const [, level, text = line] = /\[([A-Z]{3})\] (.*)/.exec(line) ?? [];
+        if (text === 'Server is ready') resolve();
+        if (level === 'INF') log.debug({ from: 'nats-server' }, text);
+        else log.warn({ from: 'nats-server' }, (lastWords = text));
+      });
+      void this.exited.then(() => {
+        const advice = lastWords.includes('address already in use') ? '. Try --nats-port' : '';
+        reject(new PostriderError('wrong_state', `nats-server did not start: ${lastWords}${advice}`));
+      });
+    });
+    try {
+      writeFileSync(pidFile, String(child.pid));
+    } catch {
+      // On a full disk, the tether alone must do.
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#child.kill('SIGTERM');
+    const timer = setTimeout(() => this.#child.kill('SIGKILL'), GRACE_MS);
+    await this.exited;
+    clearTimeout(timer);
+  }
+}
+
+/** Ends a server that a killed hub left, if the tether has not yet. Only a process with our config file counts. */
+export async function endOrphan({ configFile, pidFile }: ServerFiles, log: Logger): Promise<void> {
+  const pid = Number(readIfThere(pidFile));
+  if (!(pid > 1)) return;
+  for (let waitedMs = 0; (await commandOf(pid)).includes(`--config ${configFile}`); waitedMs += 20) {
+    if (waitedMs === 0) log.info({ pid }, 'Stopping the nats-server that the last hub left');
+    // Every write is synced, so a hard stop loses nothing.
+    if (waitedMs === 0 || waitedMs >= 500) signalIfThere(pid, waitedMs === 0 ? 'SIGTERM' : 'SIGKILL');
+    if (waitedMs > GRACE_MS)
+      throw new PostriderError('wrong_state', `An old nats-server (pid ${pid}) will not stop`);
+    await pause(20);
+  }
+  rmSync(pidFile, { force: true });
+}
+
+async function commandOf(pid: number): Promise<string> {
+  if (process.platform === 'linux') return readIfThere(`/proc/${pid}/cmdline`).replaceAll('\0', ' ');
+  const listing = await promisify(execFile)('ps', ['-ww', '-o', 'args=', '-p', String(pid)]).catch(
+    () => undefined,
+  );
+  return listing?.stdout ?? '';
+}
+
+function readIfThere(path: string): string {
+  try {
+    return readFileSync(path, 'utf8');
+  } catch {
+    return '';
+  }
+}
+
+function signalIfThere(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch {
+    // It has just gone.
+  }
+}

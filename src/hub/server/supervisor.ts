@@ -1,0 +1,53 @@
+import { join } from 'node:path';
+import { serverConfigText } from '../../broker/server-config.js';
+import { backoffMs } from '../../core/duration.js';
+import type { Logger } from '../../core/logger.js';
+import { replaceDurably } from '../../platform/durable-files.js';
+import { aborted, pause, Scope, within } from '../../platform/waiting.js';
+import type { HubIdentity } from '../hub-home.js';
+import { endOrphan, ServerProcess } from './server-process.js';
+
+export interface SupervisorOptions {
+  binary: string;
+  folder: string;
+  identity: HubIdentity;
+  log: Logger;
+}
+
+/** Starts nats-server, and starts it again whenever it exits. Resolves, once it serves, with the way to stop it. */
+export async function superviseServer({ binary, folder, identity, log }: SupervisorOptions) {
+  const files = {
+    binary,
+    configFile: join(folder, 'nats-server.conf'),
+    pidFile: join(folder, 'nats-server.pid'),
+  };
+  const { operator } = identity.keys;
+  await endOrphan(files, log);
+  const config = { address: identity.addresses.nats, dataFolder: folder };
+  const text = serverConfigText({ ...config, operatorJwt: operator.jwt, systemAccount: operator.system });
+  await replaceDurably(files.configFile, text, 0o600);
+  let server = new ServerProcess(files, log);
+  await server.ready;
+
+  const stopping = new AbortController();
+  async function restartOnExit(): Promise<void> {
+    for (let failures = 1; ; failures++) {
+      await within(new Scope([stopping.signal]), (signal) => Promise.race([server.exited, aborted(signal)]));
+      if (!stopping.signal.aborted) log.warn({}, 'nats-server has exited; starting it again');
+      await pause(backoffMs(failures, 50, 5000), stopping.signal);
+      if (stopping.signal.aborted) return;
+      server = new ServerProcess(files, log);
+      server.ready.then(
+        () => (failures = 0),
+        () => undefined,
+      );
+    }
+  }
+
+  const supervising = restartOnExit();
+  return async (): Promise<void> => {
+    stopping.abort();
+    await supervising;
+    await server.stop();
+  };
+}

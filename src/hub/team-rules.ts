@@ -1,0 +1,101 @@
+// Who may hold which name. Each rule changes a draft of the team's record, whose revision is already the new one.
+import { PostriderError } from '../core/errors.js';
+import type { Limits } from '../core/limits.js';
+import { cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../core/names.js';
+import { type Agent, holderOf, type OnHeld } from '../core/roster.js';
+import type { PublicHostKeys } from '../identity/host-home.js';
+import type { TeamRecord } from './hub-home.js';
+
+export function assertNameFits(name: string, { nameLength }: Limits): void {
+  if (name.length <= nameLength) return;
+  throw new PostriderError(
+    'invalid',
+    `The name "${name}" is over ${nameLength} characters (limits.nameLength)`,
+  );
+}
+
+function holderInWords(team: TeamRecord, name: string): string | undefined {
+  if (name === POSTMASTER) return 'reserved for notices from Postrider';
+  if (team.queues.includes(name)) return 'a queue';
+  const agent = team.agents.find((other) => other.name === name);
+  if (agent?.type === 'cli') return `the command line of host ${agent.host}`;
+  if (agent) return agent.type === 'token' ? 'held by a gateway token' : `held by host ${agent.host}`;
+  return undefined;
+}
+
+function assertFree(team: TeamRecord, name: string, advice = ''): void {
+  const holder = holderInWords(team, name);
+  if (holder)
+    throw new PostriderError(
+      'already_exists',
+      `The name "${name}" in team ${team.name} is ${holder}${advice}`,
+    );
+}
+
+export function assertNewHost(team: TeamRecord, host: string): void {
+  if (team.hosts.some(({ name }) => name === host)) {
+    throw new PostriderError(
+      'already_exists',
+      `Team ${team.name} has a host "${host}" already: choose another name`,
+    );
+  }
+  assertFree(team, cliAgentOf(host), ', and the new host would need it');
+}
+
+export function addHost(team: TeamRecord, host: string, { signingKey, secretHash }: PublicHostKeys): void {
+  assertNewHost(team, host);
+  team.hosts.push({ name: host, signingKey, secretHash });
+  team.agents.push({ type: 'cli', name: cliAgentOf(host), host });
+}
+
+/** Gives a name to a host's folder or to tokens. A name that tokens hold already keeps its earlier ones. */
+export function placeAgent(team: TeamRecord, agent: Agent, onHeld: OnHeld): void {
+  const current = team.agents.find(({ name }) => name === agent.name);
+  if (current?.type === 'token' && agent.type === 'token') {
+    current.secretHashes.push(...agent.secretHashes);
+    return;
+  }
+  const isMovable = current !== undefined && current.type !== 'cli';
+  if (isMovable && holderOf(current) === holderOf(agent)) {
+    Object.assign(current, agent);
+    return;
+  }
+  if (isMovable && onHeld === 'take over') removeAgent(team, current);
+  if (onHeld === 'skip' && holderInWords(team, agent.name)) return;
+  assertFree(team, agent.name, isMovable ? '. To move it here with its waiting mail, add --takeover' : '');
+  team.agents.push(agent);
+}
+
+export function releaseAgents(team: TeamRecord, host: string, names: string[]): void {
+  for (const agent of [...team.agents]) {
+    if (agent.type === 'folder' && agent.host === host && names.includes(agent.name))
+      removeAgent(team, agent);
+  }
+}
+
+function removeAgent(team: TeamRecord, agent: Agent): void {
+  const holder = holderOf(agent);
+  team.agents = team.agents.filter((other) => other !== agent);
+  team.formerHolders = team.formerHolders.filter(
+    (former) => former.agent !== agent.name || former.holder !== holder,
+  );
+  team.formerHolders.push({ agent: agent.name, holder, until: team.revision });
+}
+
+export function addQueue(team: TeamRecord, name: string): void {
+  if (team.queues.includes(name)) return;
+  assertFree(team, name);
+  team.queues.push(name);
+}
+
+export function removeQueue(team: TeamRecord, name: string): void {
+  if (name === DEFAULT_QUEUE) throw new PostriderError('wrong_state', `Every team has the queue "${name}"`);
+  if (!team.queues.includes(name)) throw new PostriderError('not_found', `There is no queue "${name}"`);
+  team.queues = team.queues.filter((other) => other !== name);
+}
+
+/** Drops invitations that have run out, and former holders whose mail and receipts have. */
+export function forgetThePast(team: TeamRecord, { mailKeepMs }: Limits, nowMs: number): void {
+  team.invitations = team.invitations.filter(({ expiresAtMs }) => expiresAtMs > nowMs);
+  team.formerHolders = team.formerHolders.filter(({ until }) => until + 2 * mailKeepMs > nowMs);
+}

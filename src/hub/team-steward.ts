@@ -1,0 +1,93 @@
+import { pushAccount } from '../broker/accounts.js';
+import type { Connection } from '../broker/connection.js';
+import { storeRoster } from '../broker/roster-store.js';
+import { isProvisioned, provisionStreams, type StorageLimits } from '../broker/streams.js';
+import { TeamLink } from '../broker/team-link.js';
+import type { Logger } from '../core/logger.js';
+import { signerFor } from '../identity/signatures.js';
+import { Loop } from '../platform/loop.js';
+import { Turns } from '../platform/waiting.js';
+import { Housekeeper } from './housekeeper.js';
+import type { HubIdentity } from './hub-home.js';
+import type { Registry } from './registry.js';
+
+const SWEEP_EVERY_MS = 1000;
+
+export interface StewardOptions {
+  identity: HubIdentity;
+  registry: Registry;
+  storage: StorageLimits;
+  log: Logger;
+}
+
+/** Keeps one team's account, streams and roster in the store, putting back whatever goes missing, and tidies its mail. */
+export class TeamSteward {
+  readonly link: TeamLink;
+  readonly #team: string;
+  readonly #options: StewardOptions;
+  readonly #loop: Loop;
+  readonly #publications = new Turns();
+  #housekeeper: Housekeeper | undefined;
+
+  constructor(team: string, options: StewardOptions) {
+    const { identity, registry, storage } = options;
+    const log = options.log.child({ team });
+    this.#team = team;
+    this.#options = { ...options, log };
+    this.#loop = new Loop({
+      job: 'tidy the mail store',
+      log,
+      run: () => this.#tidy(),
+      everyMs: SWEEP_EVERY_MS,
+    });
+    this.link = new TeamLink(identity.accessTo(registry.get(team)), log).on('connect', (session) => {
+      this.#housekeeper = new Housekeeper(session, log);
+      this.#loop.wake();
+    });
+    this.link.start(async (connect) => {
+      await pushAccount(identity.addresses.nats, identity.keys.operator, registry.get(team).account);
+      const connection = await connect();
+      await provisionStreams(connection, storage);
+      // A new revision tells every relay to check that the hub still has its mail.
+      await registry.change(team, () => undefined);
+      await this.#storeRoster(connection);
+      return connection;
+    });
+  }
+
+  async publishRoster(): Promise<void> {
+    await this.#storeRoster((await this.link.sessionSoon()).connection);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#loop.stop(), this.link.close()]);
+  }
+
+  /** In turns, so that the newest is stored last. */
+  #storeRoster(connection: Connection): Promise<void> {
+    const { registry, identity } = this.#options;
+    const sign = signerFor(identity.keys.hub);
+    return this.#publications.take(() => storeRoster(connection, registry.rosterOf(this.#team), sign));
+  }
+
+  async #tidy(): Promise<number | undefined> {
+    const { session } = this.link;
+    const housekeeper = this.#housekeeper;
+    if (!session || !housekeeper) return undefined;
+    try {
+      if (!(await isProvisioned(session.connection))) {
+        // Streams are only ever made by a new session, so no housekeeper acts on another stream's sequence numbers.
+        this.#options.log.warn({}, 'A stream is missing; setting the team up again');
+        await session.connection.close();
+        return undefined;
+      }
+      if (session.roster().record.revision < this.#options.registry.get(this.#team).revision) {
+        await this.publishRoster();
+      }
+      return (await housekeeper.sweep()) ? 0 : undefined;
+    } catch (error) {
+      if (session.signal.aborted) return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,109 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { nameSchema } from '../core/names.js';
+import { Roster, type RosterRecord, rosterSchema } from '../core/roster.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { JsonFile } from '../platform/json-file.js';
+import { encodePass } from './passes.js';
+import { signingKeysSchema } from './signatures.js';
+
+const version = z.literal(FORMAT_VERSION);
+
+/** Made on the host. Only their public halves and a hash ever leave it, apart from the secret in its calls. */
+export const hostKeysSchema = z.object({
+  signingKeys: signingKeysSchema,
+  natsSeed: z.string(),
+  secret: z.string(),
+});
+export type HostKeys = z.infer<typeof hostKeysSchema>;
+
+export interface PublicHostKeys {
+  signingKey: string;
+  natsKey: string;
+  secretHash: string;
+}
+
+const membershipSchema = hostKeysSchema.extend({
+  team: nameSchema,
+  host: nameSchema,
+  gatewayAddress: z.string(),
+  natsAddress: z.string(),
+  natsJwt: z.string(),
+  hubKey: z.string(),
+});
+export type Membership = z.infer<typeof membershipSchema>;
+
+const hostSchema = z.object({
+  version,
+  memberships: z.array(membershipSchema),
+  /** Keys sent with an invitation whose answer has not been recorded, by the invitation's hash. */
+  joining: z.array(hostKeysSchema.extend({ invitation: z.string() })),
+});
+type HostRecord = z.infer<typeof hostSchema>;
+
+const mountSchema = z.object({
+  /** A real path, with no link in it. */
+  root: z.string(),
+  layout: z.string(),
+  team: nameSchema,
+  agents: z.array(nameSchema),
+  /** Folders that were there and not taken at mounting, so they never count as new. */
+  passedOver: z.array(z.string()),
+});
+export type MountRecord = z.infer<typeof mountSchema>;
+
+const mountsSchema = z.object({ version, mounts: z.array(mountSchema) });
+
+export function tokenOf({ gatewayAddress, team, secret }: Membership): string {
+  return encodePass('token', { address: gatewayAddress, team, secret });
+}
+
+/** One machine's identity and mounts, as files that the command line and the relay share. */
+export class HostHome {
+  readonly folder: string;
+  readonly journalFolder: string;
+  readonly relayLockFolder: string;
+  readonly #host: JsonFile<HostRecord>;
+  readonly #mounts: JsonFile<z.infer<typeof mountsSchema>>;
+
+  constructor(folder: string) {
+    this.folder = folder;
+    this.journalFolder = join(folder, 'journal');
+    this.relayLockFolder = join(folder, 'locks', 'relay');
+    this.#host = new JsonFile(join(folder, 'host.json'), hostSchema);
+    this.#mounts = new JsonFile(join(folder, 'mounts.json'), mountsSchema);
+  }
+
+  memberships(): Membership[] {
+    return this.#host.read()?.memberships ?? [];
+  }
+
+  updateHost(change: (record: HostRecord) => HostRecord): Promise<HostRecord> {
+    return this.#host.update((record) =>
+      change(record ?? { version: FORMAT_VERSION, memberships: [], joining: [] }),
+    );
+  }
+
+  mounts(): MountRecord[] {
+    return this.#mounts.read()?.mounts ?? [];
+  }
+
+  async updateMounts(change: (mounts: MountRecord[]) => MountRecord[]): Promise<void> {
+    await this.#mounts.update((file) => ({ version: FORMAT_VERSION, mounts: change(file?.mounts ?? []) }));
+  }
+
+  /** The last roster that this host saw, which lets it work while the hub is away. */
+  savedRoster(team: string): Roster | undefined {
+    const record = this.#rosterFile(team).read();
+    return record && new Roster(record);
+  }
+
+  async saveRoster({ record }: Roster): Promise<void> {
+    const file = this.#rosterFile(record.team);
+    await file.update((saved) => (saved && saved.revision > record.revision ? saved : record));
+  }
+
+  #rosterFile(team: string): JsonFile<RosterRecord> {
+    return new JsonFile(join(this.folder, 'rosters', `${team}.json`), rosterSchema);
+  }
+}

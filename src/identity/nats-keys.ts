@@ -1,0 +1,14 @@
+// How NATS credentials are stored. src/broker/accounts.ts makes and uses them.
+import { z } from 'zod';
+
+export const accountSchema = z.object({
+  seed: z.string(),
+  publicKey: z.string(),
+  jwt: z.string(),
+  /** May do anything in the account. For the hub and its gateways. */
+  owner: z.object({ seed: z.string(), jwt: z.string() }),
+});
+export type Account = z.infer<typeof accountSchema>;
+
+export const operatorSchema = z.object({ seed: z.string(), jwt: z.string(), system: accountSchema });
+export type Operator = z.infer<typeof operatorSchema>;

@@ -1,0 +1,169 @@
+import { readdirSync, renameSync, type Stats } from 'node:fs';
+import { basename, join } from 'node:path';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { assertMessageSize, MIB } from '../../core/limits.js';
+import { GROUP_SIZE, MESSAGE_ID, newGroup } from '../../core/message-id.js';
+import type { Draft } from '../../core/message.js';
+import { assertRegular, folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { syncPath } from '../../platform/durable-files.js';
+import type { Accepted, Collected, Intake, MountContext } from '../layout.js';
+import { fitted, FOLDERS } from './folders.js';
+import { listOutbox } from './outbox-listing.js';
+import { acceptedName, moveToFailed, returnToOutbox } from './outcome.js';
+import { draftIn, parseFile } from './plain-format.js';
+import { UnfinishedFiles } from './unfinished-files.js';
+
+const BATCH_BYTES = 4 * MIB;
+
+type Reading =
+  | { is: 'message'; bytes: Buffer; draft: Draft }
+  | { is: 'unfinished' | 'wrong'; reason: string }
+  | { is: 'gone' };
+
+/** Accepts one agent's outgoing files. A file is accepted by its rename into the private folder, under its id. */
+export class Outbox {
+  readonly #root: string;
+  readonly #agent: string;
+  readonly #context: MountContext;
+  readonly #unfinished = new UnfinishedFiles();
+  /** The rest of the last listing, next file last. */
+  #listed: string[] = [];
+  /** Files that were accepted before a crash or an error, next file last. Undefined until looked for. */
+  #leftovers: string[] | undefined;
+
+  constructor(root: string, agent: string, context: MountContext) {
+    this.#root = root;
+    this.#agent = agent;
+    this.#context = context;
+  }
+
+  async collect(intake: Intake): Promise<Collected> {
+    try {
+      if (this.#leftovers?.length !== 0) return { accepted: await this.#recover(intake), againInMs: 0 };
+      return await this.#acceptSome(intake);
+    } catch (error) {
+      this.#leftovers = undefined;
+      this.#listed = [];
+      throw error;
+    }
+  }
+
+  async #acceptSome(intake: Intake): Promise<Collected> {
+    const outbox = await folderIn(this.#root, this.#agent, ...FOLDERS.outbox);
+    const resumed = this.#listed.length > 0;
+    if (!resumed) this.#listed = listOutbox(outbox).reverse();
+    const accepted = this.#listed.length > 0 ? await this.#acceptListed(outbox, intake) : [];
+    for (const { path, reason } of this.#unfinished.broken(statOf)) await this.#refuse(path, reason);
+    // Hints that came while we worked through an old listing have been spent, so one more listing is due.
+    const more = resumed || this.#listed.length > 0;
+    return { accepted, againInMs: more ? 0 : this.#unfinished.nextDueInMs() };
+  }
+
+  async #acceptListed(outbox: string, intake: Intake): Promise<Accepted[]> {
+    const privateFolder = await folderIn(this.#root, this.#agent, ...FOLDERS.accepted);
+    const accepted = await takeBatch(this.#listed, async (name) => {
+      const path = join(outbox, name);
+      const stats = statOf(path);
+      if (this.#unfinished.isUnchanged(path, stats) || !stats) return undefined;
+      const reading = this.#read(path, stats);
+      if (reading.is === 'unfinished') this.#unfinished.note(path, stats, reading.reason);
+      if (reading.is === 'wrong') await this.#refuse(path, reading.reason);
+      if (reading.is !== 'message') return undefined;
+      const id = intake.newId();
+      const acceptedPath = join(privateFolder, acceptedName(id, fitted(name)));
+      try {
+        renameSync(path, acceptedPath);
+      } catch (error) {
+        if (hasCode(error, 'ENOENT') && !statOf(path)) return undefined;
+        throw error;
+      }
+      return this.#readAccepted(acceptedPath, { id, name: fitted(name) }, reading);
+    });
+    // Were the rename lost in a power cut after the message had left, the file would be sent again under a new id.
+    if (accepted.length > 0) await syncPath(privateFolder);
+    return accepted;
+  }
+
+  async #recover(intake: Intake): Promise<Accepted[]> {
+    const folder = await folderIn(this.#root, this.#agent, ...FOLDERS.accepted);
+    this.#leftovers ??= readdirSync(folder).sort().reverse();
+    const accepted = await takeBatch(this.#leftovers, async (file) => {
+      const [id = ''] = file.split('.', 1);
+      if (!MESSAGE_ID.test(id) || intake.has(id)) return undefined;
+      return this.#readAccepted(join(folder, file), { id, name: file.slice(id.length + 1) });
+    });
+    if (accepted.length > 0) await syncPath(folder);
+    return accepted;
+  }
+
+  /** The writer may have replaced the file between our reading and our rename, so only this reading counts. */
+  async #readAccepted(
+    path: string,
+    { id, name }: { id: string; name: string },
+    earlier?: Reading,
+  ): Promise<Accepted | undefined> {
+    const stats = statOf(path);
+    if (!stats) return undefined;
+    const reading = this.#read(path, stats, earlier);
+    if (reading.is === 'message') {
+      const ticket = { agent: this.#agent, id, name, original: reading.bytes.toString('base64') };
+      return { id, draft: reading.draft, ticket };
+    }
+    if (reading.is !== 'gone') await returnToOutbox(this.#root, path, { agent: this.#agent, id, name });
+    return undefined;
+  }
+
+  #read(path: string, stats: Stats, earlier?: Reading): Reading {
+    const limits = this.#context.limits();
+    let fault: 'wrong' | 'unfinished' = 'wrong';
+    try {
+      assertRegular(stats);
+      const bytes = readRegularFile(path, ({ size }) => {
+        assertMessageSize(size, limits);
+      });
+      if (earlier?.is === 'message' && earlier.bytes.equals(bytes)) return earlier;
+      fault = 'unfinished';
+      const parsed = parseFile(bytes);
+      fault = 'wrong';
+      return { is: 'message', bytes, draft: draftIn(parsed, this.#agent, limits) };
+    } catch (error) {
+      if (hasCode(error, 'ENOENT', 'ELOOP')) return { is: 'gone' };
+      // The writer may be about to open its permissions up.
+      if (hasCode(error, 'EACCES', 'EPERM'))
+        return { is: 'unfinished', reason: 'The relay may not read the file' };
+      if (error instanceof PostriderError) return { is: fault, reason: messageOf(error) };
+      throw error;
+    }
+  }
+
+  /** A file that cannot be moved to failed/ stays where it is, and holds nothing up. */
+  async #refuse(path: string, reason: string): Promise<void> {
+    const { log } = this.#context;
+    const file = { agent: this.#agent, id: newGroup(), name: fitted(basename(path)) };
+    try {
+      await moveToFailed(this.#root, path, { ...file, reason });
+      log.warn({ file: path, cause: reason }, 'Moved a file to failed/');
+    } catch (error) {
+      log.warn({ file: path, cause: `${reason}; ${messageOf(error)}` }, 'Cannot move a file to failed/');
+      const stats = statOf(path);
+      if (stats) this.#unfinished.note(path, stats, reason);
+    }
+  }
+}
+
+/** Takes names off the end of a list until it has one group's worth of messages. */
+async function takeBatch(
+  names: string[],
+  accept: (name: string) => Promise<Accepted | undefined>,
+): Promise<Accepted[]> {
+  const batch: Accepted[] = [];
+  let bytes = 0;
+  while (batch.length < GROUP_SIZE && bytes < BATCH_BYTES) {
+    const name = names.pop();
+    if (name === undefined) break;
+    const accepted = await accept(name);
+    if (accepted) batch.push(accepted);
+    bytes += accepted?.ticket.original?.length ?? 0;
+  }
+  return batch;
+}

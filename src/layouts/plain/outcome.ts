@@ -1,0 +1,92 @@
+// Where an outgoing file ends up: sent/ or failed/. Nothing here overwrites another message's file.
+import { renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { newGroup } from '../../core/message-id.js';
+import { folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { replaceDurably, syncPath } from '../../platform/durable-files.js';
+import type { Outcome, Ticket } from '../layout.js';
+import { FOLDERS, withId } from './folders.js';
+
+const ticketSchema = z.object({ agent: z.string(), id: z.string(), name: z.string(), original: z.string() });
+
+interface OutgoingFile {
+  agent: string;
+  id: string;
+  name: string;
+}
+
+export const acceptedName = (id: string, name: string): string => `${id}.${name}`;
+
+function freePath(folder: string, { name, id }: OutgoingFile): string {
+  return join(folder, statOf(join(folder, name)) ? withId(name, id) : name);
+}
+
+export async function returnToOutbox(root: string, path: string, file: OutgoingFile): Promise<void> {
+  const outbox = await folderIn(root, file.agent, ...FOLDERS.outbox);
+  // Never under its old name, which the agent may be writing to right now.
+  renameSync(path, join(outbox, withId(file.name, newGroup())));
+}
+
+/** The reason is written first, so that whoever sees the file can read why. */
+export async function moveToFailed(root: string, path: string, file: OutgoingFile & { reason: string }) {
+  const failed = await folderIn(root, file.agent, ...FOLDERS.failed);
+  const target = freePath(failed, file);
+  await replaceDurably(`${target}.err`, `${file.reason}\n`);
+  try {
+    renameSync(path, target);
+  } catch (error) {
+    rmSync(`${target}.err`, { force: true });
+    throw error;
+  }
+  await syncPath(failed);
+}
+
+export async function conclude(root: string, ticket: Ticket, outcome: Outcome): Promise<void> {
+  const file = ticketSchema.parse(ticket);
+  const original = Buffer.from(file.original, 'base64');
+  const path = join(await folderIn(root, file.agent, ...FOLDERS.accepted), acceptedName(file.id, file.name));
+  const state = stateOf(path, original);
+  if (outcome.failures.length > 0) {
+    await writeFailure(root, file, { original, outcome });
+    if (state === 'as accepted') rmSync(path);
+  } else if (state !== 'gone') {
+    const target = freePath(await folderIn(root, file.agent, ...FOLDERS.sent), file);
+    // No sync: if a power cut undoes this, the message is offered again under its id, and is dropped as a repeat.
+    if (state === 'as accepted') renameSync(path, target);
+    else await replaceDurably(target, original);
+  }
+  // A writer that had the file open as we took it has put something else in it, which has not been sent.
+  if (state === 'rewritten') await returnToOutbox(root, path, file);
+}
+
+function stateOf(path: string, original: Buffer): 'gone' | 'as accepted' | 'rewritten' {
+  const stats = statOf(path);
+  if (!stats) return 'gone';
+  if (!stats.isFile() || stats.size > original.length + 1024) return 'rewritten';
+  const bytes = readRegularFile(path);
+  // The last newline may well come after the JSON is whole.
+  const lateBytesAreBlank = /^[\s\0]*$/.test(bytes.toString('latin1', original.length));
+  return bytes.subarray(0, original.length).equals(original) && lateBytesAreBlank
+    ? 'as accepted'
+    : 'rewritten';
+}
+
+/** Written from the journal's copy, because the file may be in sent/ by now, or deleted from there. */
+async function writeFailure(
+  root: string,
+  file: OutgoingFile,
+  { original, outcome }: { original: Buffer; outcome: Outcome },
+): Promise<void> {
+  const failed = await folderIn(root, file.agent, ...FOLDERS.failed);
+  const idLine = `Message id: ${file.id}`;
+  const ownName = join(failed, file.name);
+  const earlier = statOf(`${ownName}.err`);
+  const isOurs =
+    earlier?.isFile() && earlier.size < 2 ** 20 && readRegularFile(`${ownName}.err`).includes(idLine);
+  const target = isOurs ? ownName : freePath(failed, file);
+  const lines = outcome.failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+  if (outcome.others.length > 0) lines.push(`Do not send it again to: ${outcome.others.join(', ')}`);
+  await replaceDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
+  await replaceDurably(target, original);
+}

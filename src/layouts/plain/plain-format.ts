@@ -1,0 +1,81 @@
+// What is inside the plain layout's files.
+import { z } from 'zod';
+import { compactJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import type { Limits } from '../../core/limits.js';
+import {
+  addressesSchema,
+  DEFAULT_PRIORITY,
+  type Draft,
+  type Message,
+  prioritySchema,
+  replyToSchema,
+} from '../../core/message.js';
+import { validate } from '../../core/validate.js';
+import { SENDABLE_KINDS } from '../../core/vocabulary.js';
+import { decodeText } from '../../platform/decode-text.js';
+
+export const LAYOUT_NAME = 'plain';
+
+const outboxFileSchema = z.object(
+  {
+    to: z.preprocess((to) => (typeof to === 'string' ? [to] : to), addressesSchema),
+    body: z.string(),
+    kind: z.enum(SENDABLE_KINDS).nullish(),
+    priority: prioritySchema.nullish(),
+    replyTo: replyToSchema.nullish(),
+    attachments: z.array(z.unknown()).max(0, 'this version of Postrider cannot send attachments').nullish(),
+  },
+  'The file must hold one JSON object, such as {"to":"bob","body":"hi"}',
+);
+
+const SIMPLE_KEYS = new Set(Object.keys(outboxFileSchema.shape));
+/** The relay sets these, so a sender's own never arrive. An inbox file can thus be edited and sent on. */
+const OWN_KEYS = new Set([...SIMPLE_KEYS, 'data', 'id', 'team', 'from', 'recipients', 'createdAt']);
+
+export interface ParsedFile {
+  text: string;
+  value: unknown;
+}
+
+/** Throws for bytes that could be a file still being written. */
+export function parseFile(bytes: Uint8Array): ParsedFile {
+  const text = decodeText(bytes, 'The file');
+  return { text, value: parseJson(text, 'The file') };
+}
+
+/** Throws for a whole file that is no message. */
+export function draftIn({ text, value }: ParsedFile, from: string, limits: Limits): Draft {
+  const { to, body, kind, priority, replyTo } = validate(outboxFileSchema, value);
+  const content: Draft['content'] = { body };
+  if (Object.keys(value as object).some((key) => !SIMPLE_KEYS.has(key))) {
+    const members = new Map(membersOf(text));
+    for (const json of members.values()) compactJson(json, limits.jsonDepth);
+    content.data = members.get('data');
+    const unknown = [...members].filter(([key]) => !OWN_KEYS.has(key));
+    if (unknown.length > 0) content.native = { layout: LAYOUT_NAME, text: objectText(unknown) };
+  }
+  const optional = { kind: kind ?? 'message', priority: priority ?? DEFAULT_PRIORITY };
+  return { from, to, ...optional, replyTo: replyTo ?? undefined, content };
+}
+
+/** Throws if the sender's JSON is not JSON, since it goes into the file as it is. */
+export function inboxFileText(message: Message, { team, to }: { team: string; to: string }): string {
+  const { id, from, recipients, kind, priority, createdAt, replyTo, content } = message;
+  const { body, data, native } = content;
+  const own = JSON.stringify({ id, team, from, to, recipients, body, kind, priority, createdAt, replyTo });
+  const carried: [string, string][] = [];
+  if (data !== undefined) {
+    parseJson(data, 'Its data');
+    carried.push(['data', data]);
+  }
+  if (native?.layout === LAYOUT_NAME) {
+    validate(z.object({}), parseJson(native.text, 'Its further keys'), 'Its further keys');
+    carried.push(...membersOf(native.text).filter(([key]) => !OWN_KEYS.has(key)));
+  }
+  return carried.length > 0 ? `${own.slice(0, -1)},${objectText(carried).slice(1)}\n` : `${own}\n`;
+}
+
+/** Name order is priority, then arrival. */
+export function inboxFileName({ priority, id }: Message, arrival: number): string {
+  return `${String(priority).padStart(2, '0')}_${String(arrival).padStart(16, '0')}_${id}.json`;
+}

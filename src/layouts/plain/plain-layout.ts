@@ -1,0 +1,60 @@
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { folderIn, isRealPath } from '../../platform/confined-files.js';
+import type { Layout, Mount, MountContext, Place } from '../layout.js';
+import { FOLDERS } from './folders.js';
+import { Inbox } from './inbox.js';
+import { Outbox } from './outbox.js';
+import { conclude } from './outcome.js';
+import { LAYOUT_NAME } from './plain-format.js';
+
+function open(root: string, context: MountContext): Mount {
+  const agents = new Map<string, { inbox: Inbox; outbox: Outbox }>();
+  const boxesOf = (agent: string): { inbox: Inbox; outbox: Outbox } => {
+    const boxes = agents.get(agent) ?? {
+      inbox: new Inbox(root, agent, context.team),
+      outbox: new Outbox(root, agent, context),
+    };
+    agents.set(agent, boxes);
+    return boxes;
+  };
+  const placesOf = (member: string): Place[] => [
+    { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
+    // Every move that matters takes a file out of one of these two.
+    { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.new) },
+    { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
+  ];
+  return {
+    places: ({ local }) => [{ holds: 'agents', folder: root }, ...local.flatMap(placesOf)],
+    collect: (agent, intake) => boxesOf(agent).outbox.collect(intake),
+    conclude: (ticket, outcome) => conclude(root, ticket, outcome),
+    stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
+    commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),
+    fateOf: (agent, ticket) => boxesOf(agent).inbox.fateOf(ticket),
+    discardStaged: (agent) => boxesOf(agent).inbox.discardStaged(),
+    observe: (agent, delivered) => boxesOf(agent).inbox.observe(delivered),
+  };
+}
+
+/** A folder for each agent, and a JSON file for each message. See docs/plain-layout.md. */
+export const plainLayout: Layout = {
+  name: LAYOUT_NAME,
+  findAgents: (root) =>
+    readdirSync(root, { withFileTypes: true })
+      .filter((entry) => entry.isDirectory() && !entry.name.startsWith('.'))
+      .map(({ name }) => name)
+      .filter((name) => hasOutbox(join(root, name))),
+  async prepare(root, agent) {
+    for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
+  },
+  open,
+};
+
+function hasOutbox(folder: string): boolean {
+  try {
+    return isRealPath(join(folder, ...FOLDERS.outbox));
+  } catch {
+    // Such as lost+found, which only root may enter.
+    return false;
+  }
+}

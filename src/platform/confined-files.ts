@@ -1,0 +1,76 @@
+// Agents can put anything in their folders. Nothing here follows a link or blocks on a special file.
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  realpathSync,
+  type Stats,
+} from 'node:fs';
+import { dirname, join } from 'node:path';
+import { hasCode, PostriderError } from '../core/errors.js';
+import { syncPath } from './durable-files.js';
+
+export function statOf(path: string): Stats | undefined {
+  return lstatSync(path, { throwIfNoEntry: false });
+}
+
+/** Whether a path exists and is reached through no link. Its folder must be given as a real path. */
+export function isRealPath(path: string): boolean {
+  try {
+    return realpathSync.native(path) === path;
+  } catch (error) {
+    if (hasCode(error, 'ENOENT', 'ENOTDIR', 'ELOOP')) return false;
+    throw error;
+  }
+}
+
+export function assertMounted(root: string): void {
+  // The root is never made afresh: it may be a disk that is not attached yet.
+  if (!isRealPath(root)) throw new PostriderError('wrong_state', `The mounted folder ${root} is missing`);
+}
+
+/** A folder inside a mount, created if it is missing and refused if the way to it leads through a link. */
+export async function folderIn(root: string, ...names: string[]): Promise<string> {
+  const folder = join(root, ...names);
+  if (isRealPath(folder)) return folder;
+  assertMounted(root);
+  let path = root;
+  for (const name of names) {
+    path = join(path, name);
+    const stats = statOf(path);
+    if (stats?.isDirectory()) continue;
+    if (stats) throw new PostriderError('wrong_state', `${path} must be a folder, but is ${typeOf(stats)}`);
+    mkdirSync(path);
+    await syncPath(dirname(path));
+  }
+  return folder;
+}
+
+export function typeOf(stats: Stats): string {
+  if (stats.isFile()) return 'a regular file';
+  if (stats.isSymbolicLink()) return 'a symbolic link';
+  if (stats.isDirectory()) return 'a folder';
+  return stats.isFIFO() ? 'a named pipe (FIFO)' : 'a socket or a device';
+}
+
+/** Reads a regular file once `approve` has seen its size without throwing. */
+export function readRegularFile(path: string, approve?: (stats: Stats) => void): Buffer {
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  try {
+    const stats = fstatSync(descriptor);
+    assertRegular(stats);
+    approve?.(stats);
+    return readFileSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+export function assertRegular(stats: Stats): void {
+  if (stats.isFile()) return;
+  throw new PostriderError('invalid', `It is ${typeOf(stats)}, and only regular files are sent`);
+}

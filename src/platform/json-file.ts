@@ -1,0 +1,51 @@
+import { readFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { z } from 'zod';
+import { hasCode } from '../core/errors.js';
+import { parseJson } from '../core/json-text.js';
+import { validateStored } from '../core/validate.js';
+import { decodeText } from './decode-text.js';
+import { createFolders, replaceDurably } from './durable-files.js';
+
+/** A file in a home: checked when read, replaced whole when written, and closed to other users. */
+export class JsonFile<T> {
+  readonly path: string;
+  readonly #schema: z.ZodType<T>;
+
+  constructor(path: string, schema: z.ZodType<T>) {
+    this.path = path;
+    this.#schema = schema;
+  }
+
+  read(): T | undefined {
+    let bytes: Buffer;
+    try {
+      bytes = readFileSync(this.path);
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return undefined;
+      throw error;
+    }
+    return validateStored(this.#schema, parseJson(decodeText(bytes, this.path), this.path), this.path);
+  }
+
+  async write(value: T): Promise<void> {
+    await createFolders(dirname(this.path), 0o700);
+    await replaceDurably(this.path, `${JSON.stringify(value, null, 2)}\n`, 0o600);
+  }
+
+  /** Reads, changes and writes while other processes that do the same wait. */
+  async update(change: (current: T | undefined) => T): Promise<T> {
+    await createFolders(dirname(this.path), 0o700);
+    const { lock } = await import('proper-lockfile');
+    // The retries outlast the staleness of a lock that a killed process left.
+    const retries = { retries: 150, minTimeout: 20, maxTimeout: 100 };
+    const unlock = await lock(this.path, { realpath: false, stale: 5000, retries });
+    try {
+      const next = change(this.read());
+      await this.write(next);
+      return next;
+    } finally {
+      await unlock();
+    }
+  }
+}

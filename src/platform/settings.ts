@@ -1,0 +1,82 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { DAY, parseDuration, SECOND } from '../core/duration.js';
+import { messageOf } from '../core/errors.js';
+import { type Limits, MIB } from '../core/limits.js';
+import { LONGEST_NAME } from '../core/names.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { JsonFile } from './json-file.js';
+
+/** No configured message limit can exceed this. */
+const LARGEST_MESSAGE = 64 * MIB;
+
+function duration(fallback: string, leastMs: number, mostMs: number) {
+  const toMs = (text: string, context: z.RefinementCtx): number => {
+    try {
+      return parseDuration(text);
+    } catch (error) {
+      context.addIssue(messageOf(error));
+      return z.NEVER;
+    }
+  };
+  const inRange = z.number().min(leastMs, `must be ${leastMs}ms or more`).max(mostMs, 'is too long');
+  return z.string('must be a duration such as "30s"').prefault(fallback).transform(toMs).pipe(inRange);
+}
+
+export const portSchema = z.int().min(0).max(65_535);
+const storeBytes = (fallback: number) => z.int().min(MIB).default(fallback);
+
+const settingsSchema = z.strictObject({
+  version: z.literal(FORMAT_VERSION).optional(),
+  hub: z
+    .strictObject({
+      listen: z.string().optional(),
+      natsPort: portSchema.optional(),
+      grpcPort: portSchema.optional(),
+      httpPort: portSchema.optional(),
+      natsServer: z.string().optional(),
+      natsReleaseUrl: z.url().optional(),
+      download: z.boolean().default(true),
+    })
+    .prefault({}),
+  limits: z
+    .strictObject({
+      messageBytes: z
+        .int()
+        .positive()
+        .max(LARGEST_MESSAGE)
+        .default(8 * MIB),
+      jsonDepth: z.int().positive().max(1000).default(64),
+      nameLength: z
+        .int()
+        .positive()
+        .max(LONGEST_NAME - '-cli'.length)
+        .default(64),
+      mailKeep: duration('14d', SECOND, 3650 * DAY),
+      unknownNameGrace: duration('10s', 0, DAY),
+    })
+    .transform(({ mailKeep, unknownNameGrace, ...rest }): Limits => {
+      return { ...rest, mailKeepMs: mailKeep, unknownNameGraceMs: unknownNameGrace };
+    })
+    .prefault({}),
+  storage: z
+    .strictObject({
+      mailBytes: storeBytes(1024 * MIB),
+      receiptBytes: storeBytes(128 * MIB),
+      boardBytes: storeBytes(1024 * MIB),
+      blobBytes: storeBytes(4096 * MIB),
+    })
+    .prefault({}),
+  relay: z
+    .strictObject({
+      watch: z.enum(['native', 'polling']).default('native'),
+      rescan: duration('2s', 50, DAY),
+    })
+    .prefault({}),
+  client: z.strictObject({ timeout: duration('10s', 100, DAY) }).prefault({}),
+});
+export type Settings = z.infer<typeof settingsSchema>;
+
+export function readSettings(home: string): Settings {
+  return new JsonFile(join(home, 'config.json'), settingsSchema).read() ?? settingsSchema.parse({});
+}

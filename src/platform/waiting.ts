@@ -1,0 +1,95 @@
+/** Calls `listener` once the signal is aborted, which may be now. Returns the way to stop listening. */
+export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
+  if (signal?.aborted) listener();
+  else signal?.addEventListener('abort', listener, { once: true });
+  return () => signal?.removeEventListener('abort', listener);
+}
+
+/**
+ * A signal that follows others and, if given, a time limit. Call `end` when done with it:
+ * unlike `AbortSignal.any` on Node 20, it then leaves nothing attached to long-lived parents.
+ */
+export class Scope {
+  readonly #controller = new AbortController();
+  readonly #detach: (() => void)[];
+  readonly #timer: NodeJS.Timeout | undefined;
+  readonly signal: AbortSignal = this.#controller.signal;
+
+  constructor(parents: (AbortSignal | undefined)[], limitMs = Infinity) {
+    this.#detach = parents.map((parent) =>
+      onAbort(parent, () => {
+        this.#controller.abort(parent?.reason);
+      }),
+    );
+    // Timers overflow past 24 days, which is as good as no limit.
+    if (limitMs < 2 ** 31) this.#timer = setTimeout(this.end, limitMs);
+  }
+
+  readonly end = (reason?: unknown): void => {
+    clearTimeout(this.#timer);
+    for (const detach of this.#detach) detach();
+    this.#controller.abort(reason);
+  };
+}
+
+export async function within<T>(scope: Scope, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  try {
+    return await work(scope.signal);
+  } finally {
+    scope.end();
+  }
+}
+
+export function aborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => onAbort(signal, resolve));
+}
+
+/** Ends early, and without an error, if the signal is aborted. */
+export function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  return within(new Scope([signal], ms), aborted);
+}
+
+/** Lets callers wait for something that others change. */
+export class Condition {
+  readonly #waiters = new Set<() => void>();
+
+  readonly notify = (): void => {
+    for (const check of [...this.#waiters]) check();
+  };
+
+  /** Resolves with the first value that `find` gives, or with undefined once the signal is aborted. */
+  async until<T>(find: () => T | undefined | false, signal?: AbortSignal): Promise<T | undefined> {
+    const found = find();
+    if (found) return found;
+    let detach: (() => void) | undefined;
+    return new Promise<T | undefined>((resolve) => {
+      const finish = (value?: T): void => {
+        this.#waiters.delete(check);
+        resolve(value);
+      };
+      const check = (): void => {
+        const value = find();
+        if (value) finish(value);
+      };
+      this.#waiters.add(check);
+      detach = onAbort(signal, finish);
+    }).finally(() => detach?.());
+  }
+}
+
+/** Runs jobs one after another, in the order in which they were given. */
+export class Turns {
+  #last: Promise<unknown> = Promise.resolve();
+
+  take<T>(job: () => Promise<T>): Promise<T> {
+    const result = this.#last.then(job);
+    this.#last = result.catch(() => undefined);
+    return result;
+  }
+}
+
+/** Like `Promise.all`, but it leaves nothing running behind a failure. */
+export async function allFinished<T>(jobs: Promise<T>[]): Promise<T[]> {
+  await Promise.allSettled(jobs);
+  return Promise.all(jobs);
+}

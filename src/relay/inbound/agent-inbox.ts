@@ -1,0 +1,162 @@
+import type { Message } from '../../core/message.js';
+import { type Receipt, receiptFor } from '../../core/receipt.js';
+import type { Mount } from '../../layouts/layout.js';
+import { Loop } from '../../platform/loop.js';
+import { Condition, Turns } from '../../platform/waiting.js';
+import type { HostContext, MountRef } from '../host-context.js';
+import type { Ledger, Placed } from './ledger.js';
+import { ProgressTracker } from './progress-tracker.js';
+import { type Incoming, WaitingMail } from './waiting-mail.js';
+
+export interface InboxOptions {
+  agent: string;
+  mount: MountRef;
+  ledger: Ledger;
+  nextArrival: () => number;
+}
+
+/** Delivers one agent's mail, once and in order, a group at a time: stage, journal, commit, journal, receipt. */
+export class AgentInbox {
+  readonly mount: MountRef;
+  readonly progress: ProgressTracker;
+  readonly #context: HostContext;
+  readonly #options: InboxOptions;
+  readonly #files: Mount;
+  readonly #waiting: WaitingMail;
+  readonly #loop: Loop;
+  readonly #rounds = new Turns();
+  readonly #roundEnded = new Condition();
+  /** True whenever staged files may lie about whose fate the ledger does not know. */
+  #mustRecover = true;
+
+  constructor(context: HostContext, options: InboxOptions) {
+    const { agent, mount, ledger } = options;
+    this.#context = context;
+    this.#options = options;
+    this.mount = mount;
+    this.#files = context.mountAt(mount);
+    this.progress = new ProgressTracker(context, ledger, options);
+    this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
+    const run = (): Promise<number | undefined> => this.#rounds.take(() => this.#round());
+    this.#loop = new Loop({ job: `deliver to ${agent}`, log: context.log, run });
+    this.#loop.wake();
+  }
+
+  /** Whether a message is waiting here or settled. */
+  knows(id: string): boolean {
+    return this.#waiting.has(id) || this.#options.ledger.has(this.#options.agent, id);
+  }
+
+  offer(copy: Incoming): void {
+    if (this.#options.ledger.answerRepeat(copy)) return;
+    this.#waiting.add(copy);
+    this.#loop.wake();
+  }
+
+  /** Lets through what waited for a copy that will not be delivered here. */
+  skip(id: string): void {
+    this.#waiting.release(id);
+    this.#loop.wake();
+  }
+
+  refuse(receipt: Receipt): void {
+    const { ledger } = this.#options;
+    if (!ledger.answerRepeat(receipt)) ledger.settle(receipt);
+    this.#context.log.warn({ id: receipt.id, to: receipt.to, cause: receipt.reason }, 'Refused a message');
+    this.skip(receipt.id);
+  }
+
+  /** Holds up a reader while mail comes faster than the disk takes it. Mail that must wait does not count. */
+  async room(signal: AbortSignal): Promise<void> {
+    await this.#roundEnded.until(() => this.#waiting.hasRoom, signal);
+  }
+
+  /** Forgets mail from the hub, between rounds, because a new reader will offer all of it again. */
+  withdrawHubMail(): Promise<void> {
+    return this.#rounds.take(() => {
+      this.#waiting.withdraw('hub');
+      return Promise.resolve();
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.#loop.stop();
+    await this.progress.stop();
+  }
+
+  async #round(): Promise<number | undefined> {
+    try {
+      if (this.#mustRecover) await this.#recover();
+      const loaded = await this.#load(this.#waiting.nextBatch());
+      if (loaded.length > 0) await this.#deliver(loaded);
+      return this.#waiting.nextDueInMs();
+    } catch (error) {
+      this.#waiting.holdBackAll();
+      throw error;
+    } finally {
+      this.#roundEnded.notify();
+    }
+  }
+
+  async #recover(): Promise<void> {
+    const { agent, ledger } = this.#options;
+    for (const copy of await ledger.resolveStaged(agent)) this.progress.add(copy);
+    await this.#files.discardStaged(agent);
+    this.#mustRecover = false;
+  }
+
+  async #load(batch: Incoming[]): Promise<{ copy: Incoming; message: Message }[]> {
+    const loaded = [];
+    for (const copy of batch) {
+      // Recovery may have found it delivered since it was offered.
+      if (this.#options.ledger.has(copy.to, copy.id)) {
+        this.#waiting.remove(copy);
+        continue;
+      }
+      const message = await copy.load();
+      if ('refusal' in message) this.#refuseWaiting(copy, message.refusal);
+      else loaded.push({ copy, message });
+    }
+    return loaded;
+  }
+
+  async #deliver(loaded: { copy: Incoming; message: Message }[]): Promise<void> {
+    const { agent, mount, ledger, nextArrival } = this.#options;
+    this.#mustRecover = true;
+    const deliveries = loaded.map(({ message }) => ({ message, arrival: nextArrival() }));
+    const results = await this.#files.stage(agent, deliveries);
+    const staged = new Map<Incoming, Placed>();
+    const heldSenders = new Set<string>();
+    for (const [index, { copy }] of loaded.entries()) {
+      const { id, from, to, origin } = copy;
+      const result = results[index];
+      if (!result || heldSenders.has(from)) continue;
+      if (result.result === 'staged')
+        staged.set(copy, { id, from, to, origin, mount, ticket: result.ticket });
+      else if (result.result === 'refused') this.#refuseWaiting(copy, result.reason);
+      else {
+        heldSenders.add(from);
+        if (this.#waiting.holdBack(from))
+          this.#context.log.warn({ id, to, cause: result.reason }, 'Mail must wait');
+      }
+    }
+    const placed = [...staged.values()];
+    await ledger.stage(placed);
+    await this.#files.commit(
+      agent,
+      placed.map(({ ticket }) => ticket),
+    );
+    for (const [copy, place] of staged) {
+      ledger.markDelivered(place);
+      this.#waiting.remove(copy);
+      this.progress.add(place);
+      this.#context.log.debug({ id: copy.id, from: copy.from, to: agent }, 'Delivered');
+    }
+    this.#mustRecover = heldSenders.size > 0;
+  }
+
+  #refuseWaiting(copy: Incoming, reason: string): void {
+    this.refuse(receiptFor(copy, 'failed', reason));
+    this.#waiting.remove(copy);
+  }
+}

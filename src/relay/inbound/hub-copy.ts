@@ -1,0 +1,52 @@
+import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
+import { BODY_IS_GONE, type ParcelFetcher } from '../../broker/reading-mail.js';
+import type { Session } from '../../broker/team-link.js';
+import { PostriderError } from '../../core/errors.js';
+import { type Message, weightOf } from '../../core/message.js';
+import type { Incoming } from './waiting-mail.js';
+
+export interface HubSource {
+  session: Session;
+  fetcher: ParcelFetcher;
+  /** Starts the reader afresh. */
+  restart: () => void;
+}
+
+/** A copy that the hub holds. While it waits it takes next to no memory: the hub is where it is parked. */
+export class HubCopy implements Incoming {
+  readonly source = 'hub';
+  readonly id: string;
+  readonly from: string;
+  readonly to: string;
+  readonly origin: string;
+  readonly previous: string | undefined;
+  readonly bytes: number;
+  memory: number;
+  readonly #hub: HubSource;
+  readonly #sequence: number;
+  #envelope: StoredEnvelope | undefined;
+
+  constructor(hub: HubSource, parcel: Parcel, envelope: StoredEnvelope) {
+    const { content } = envelope;
+    ({ id: this.id, from: this.from, previous: this.previous } = envelope);
+    ({ to: this.to, origin: this.origin, sequence: this.#sequence } = parcel);
+    this.bytes = 'blob' in content ? content.blob.bytes : weightOf({ ...envelope, content });
+    this.memory = 'blob' in content ? 0 : this.bytes;
+    this.#hub = hub;
+    this.#envelope = envelope;
+  }
+
+  unload(): void {
+    this.#envelope = undefined;
+    this.memory = 0;
+  }
+
+  async load(): Promise<Message | { refusal: string }> {
+    const { session, fetcher, restart } = this.#hub;
+    const envelope = this.#envelope ?? (await fetcher.envelopeAt(this.#sequence, this.id));
+    if (envelope) return (await session.mail.open(envelope)) ?? { refusal: BODY_IS_GONE };
+    // It has expired or been wiped. What waits behind it must be put in order again.
+    restart();
+    throw new PostriderError('not_found', `The hub no longer holds message ${this.id}`);
+  }
+}

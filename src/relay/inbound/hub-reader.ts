@@ -1,0 +1,101 @@
+import { CAUGHT_UP } from '../../broker/follow.js';
+import { keepReading } from '../../broker/keep-reading.js';
+import type { Parcel } from '../../broker/mail-store.js';
+import { isSettledOnHub, ParcelFetcher, refusalOf } from '../../broker/reading-mail.js';
+import type { Session } from '../../broker/team-link.js';
+import { GATEWAY } from '../../core/names.js';
+import type { Scope } from '../../platform/waiting.js';
+import type { HostContext } from '../host-context.js';
+import type { AgentInbox } from './agent-inbox.js';
+import { HubCopy, type HubSource } from './hub-copy.js';
+
+/**
+ * Offers the hub's mail to a fixed set of inboxes. It keeps no cursor: the hub removes settled mail within seconds,
+ * so each run reads from the start and the ledger drops repeats. No wipe, restore or takeover can make it skip.
+ */
+export class HubReader {
+  readonly #context: HostContext;
+  readonly #inboxes: ReadonlyMap<string, AgentInbox>;
+  /** Shared by this relay's readers, so that each takeover is looked into once. */
+  readonly #handovers: Set<string>;
+  readonly #stopping = new AbortController();
+  readonly #running: Promise<void>;
+
+  constructor(context: HostContext, inboxes: ReadonlyMap<string, AgentInbox>, handovers: Set<string>) {
+    this.#context = context;
+    this.#inboxes = inboxes;
+    this.#handovers = handovers;
+    const { link, log } = context;
+    this.#running = keepReading({
+      link,
+      log,
+      until: this.#stopping.signal,
+      read: (s, run) => this.#read(s, run),
+    });
+  }
+
+  stop(): Promise<void> {
+    this.#stopping.abort();
+    return this.#running;
+  }
+
+  async #read(session: Session, run: Scope): Promise<void> {
+    await this.#awaitHandovers(session);
+    const hub = { session, fetcher: new ParcelFetcher(session), restart: run.end };
+    try {
+      for await (const parcel of session.mail.follow([...this.#inboxes.keys()], run.signal)) {
+        if (parcel === CAUGHT_UP) continue;
+        const inbox = this.#inboxes.get(parcel.to);
+        if (!inbox) continue;
+        await this.#offer(hub, parcel, inbox);
+        await inbox.room(run.signal);
+      }
+    } finally {
+      await Promise.all([...this.#inboxes.values()].map((inbox) => inbox.withdrawHubMail()));
+    }
+  }
+
+  async #offer(hub: HubSource, parcel: Parcel, inbox: AgentInbox): Promise<void> {
+    const { session } = hub;
+    // What a former holder delivered is in the hub's receipts, not in our ledger.
+    const moved = this.#otherHoldersOf(session, parcel.to).length > 0;
+    const settledElsewhere = moved ? await session.receipts.settledOn(parcel) : undefined;
+    for (const envelope of parcel.envelopes) {
+      if (settledElsewhere?.has(envelope.id)) {
+        inbox.skip(envelope.id);
+        continue;
+      }
+      const refusal = await refusalOf(session, parcel, envelope);
+      if (refusal) {
+        inbox.refuse(refusal);
+        continue;
+      }
+      const { previous } = envelope;
+      const isFree = previous && !inbox.knows(previous) && (await isSettledOnHub(session, parcel, previous));
+      inbox.offer(new HubCopy(hub, parcel, isFree ? { ...envelope, previous: undefined } : envelope));
+    }
+  }
+
+  async #awaitHandovers(session: Session): Promise<void> {
+    const answers = new Map<string, Promise<boolean>>();
+    const handOver = async (agent: string): Promise<void> => {
+      const { holder, until } = this.#otherHoldersOf(session, agent).at(-1) ?? { holder: GATEWAY, until: 0 };
+      const tenure = `${agent}@${until}`;
+      if (holder === GATEWAY || this.#handovers.has(tenure)) return;
+      const answer = answers.get(holder) ?? session.handover.request(holder);
+      answers.set(holder, answer);
+      if (!(await answer)) {
+        const warning =
+          "The agent's former host does not answer: mail that it delivered unreported will come again";
+        this.#context.log.warn({ agent, formerHost: holder }, warning);
+      }
+      this.#handovers.add(tenure);
+    };
+    await Promise.all([...this.#inboxes.keys()].map(handOver));
+  }
+
+  #otherHoldersOf(session: Session, agent: string): { holder: string; until: number }[] {
+    const holders = session.roster().formerHoldersOf(agent);
+    return holders.filter(({ holder }) => holder !== this.#context.host);
+  }
+}

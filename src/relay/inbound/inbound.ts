@@ -1,0 +1,90 @@
+import { HOUR } from '../../core/duration.js';
+import { messageOf } from '../../core/errors.js';
+import type { Receipt } from '../../core/receipt.js';
+import { Loop } from '../../platform/loop.js';
+import type { HostContext, MountRef } from '../host-context.js';
+import { AgentInbox } from './agent-inbox.js';
+import { HubReader } from './hub-reader.js';
+import { Ledger } from './ledger.js';
+
+export interface InboundOptions {
+  nextArrival: () => number;
+  report: (receipt: Receipt) => void;
+  /** An agent's inbox has been closed, and has forgotten what it was offered. */
+  onClosed: (agent: string) => void;
+}
+
+/** An inbox for each agent that this host serves in one team, and the reader that feeds them. */
+export class Inbound {
+  readonly #context: HostContext;
+  readonly #options: InboundOptions;
+  readonly #ledger: Ledger;
+  readonly #inboxes = new Map<string, AgentInbox>();
+  readonly #handovers = new Set<string>();
+  readonly #stopping = new AbortController();
+  readonly #pruner: Loop;
+  #reader: HubReader | undefined;
+  #served: string | undefined;
+
+  constructor(context: HostContext, options: InboundOptions) {
+    this.#context = context;
+    this.#options = options;
+    this.#ledger = new Ledger(context, options.report);
+    const run = (): Promise<void> => this.#ledger.prune(this.#stopping.signal);
+    this.#pruner = new Loop({ job: 'prune the ledger', log: context.log, run, everyMs: 6 * HOUR });
+    this.#pruner.wake();
+  }
+
+  inboxOf(agent: string): AgentInbox | undefined {
+    return this.#inboxes.get(agent);
+  }
+
+  /** Calls must not overlap. On return, nothing more is delivered to an agent that has left. */
+  async serve(agents: ReadonlyMap<string, MountRef>): Promise<void> {
+    const served = JSON.stringify([...agents]);
+    if (served === this.#served) return;
+    await this.#closeInboxes(
+      (agent, { mount }) => JSON.stringify(agents.get(agent)) !== JSON.stringify(mount),
+    );
+    await this.#resolveAbandoned(agents);
+    for (const [agent, mount] of agents) {
+      if (this.#inboxes.has(agent)) continue;
+      const { nextArrival } = this.#options;
+      this.#inboxes.set(
+        agent,
+        new AgentInbox(this.#context, { agent, mount, ledger: this.#ledger, nextArrival }),
+      );
+    }
+    if (agents.size > 0) this.#reader = new HubReader(this.#context, new Map(this.#inboxes), this.#handovers);
+    this.#served = served;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#closeInboxes(() => true);
+    await this.#pruner.stop();
+  }
+
+  async #closeInboxes(isLeaving: (agent: string, inbox: AgentInbox) => boolean): Promise<void> {
+    await this.#reader?.stop();
+    for (const [agent, inbox] of this.#inboxes) {
+      if (!isLeaving(agent, inbox)) continue;
+      this.#inboxes.delete(agent);
+      await inbox.stop();
+      this.#options.onClosed(agent);
+    }
+  }
+
+  /** An agent that left in mid-delivery still owes receipts for what it got. */
+  async #resolveAbandoned(served: ReadonlyMap<string, MountRef>): Promise<void> {
+    for (const agent of await this.#ledger.agentsWithStagedCopies()) {
+      if (served.has(agent)) continue;
+      await this.#ledger.resolveStaged(agent).catch((error: unknown) => {
+        this.#context.log.warn(
+          { agent, cause: messageOf(error) },
+          'Cannot tell what a departed agent received',
+        );
+      });
+    }
+  }
+}

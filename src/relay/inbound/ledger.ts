@@ -1,0 +1,116 @@
+import { type CopyRef, type Receipt, receiptFor } from '../../core/receipt.js';
+import type { Progress, Ticket } from '../../layouts/layout.js';
+import type { HostContext, MountRef } from '../host-context.js';
+import type { Table } from '../journal.js';
+
+export interface Placed extends CopyRef {
+  mount: MountRef;
+  ticket: Ticket;
+}
+
+type Settled = Pick<Receipt, 'state' | 'at' | 'reason'>;
+
+const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
+
+/**
+ * What makes delivery happen once. A copy is staged (synced before its file can appear), then delivered.
+ * It is remembered long after the agent has consumed it, for as long as anybody could send it again.
+ */
+export class Ledger {
+  readonly #context: HostContext;
+  readonly #report: (receipt: Receipt) => void;
+  readonly #staged: Table<Placed>;
+  /** Delivered, and the agent may yet take or finish it. */
+  readonly #open: Table<Placed>;
+  readonly #settled: Table<Settled>;
+
+  constructor(context: HostContext, report: (receipt: Receipt) => void) {
+    const { journal, team } = context;
+    this.#context = context;
+    this.#report = report;
+    this.#staged = journal.table(team, 'staged');
+    this.#open = journal.table(team, 'open');
+    this.#settled = journal.table(team, 'ledger');
+  }
+
+  has(to: string, id: string): boolean {
+    return this.#settled.get(keyOf({ to, id })) !== undefined;
+  }
+
+  /** If the copy is a repeat, says again what became of it, since the first receipt may have been lost. */
+  answerRepeat({ id, from, to, origin }: CopyRef): boolean {
+    const settled = this.#settled.get(keyOf({ to, id }));
+    if (settled) this.#report({ id, from, to, origin, ...settled });
+    return settled !== undefined;
+  }
+
+  stage(copies: Placed[]): Promise<void> {
+    for (const copy of copies) this.#staged.put(keyOf(copy), copy);
+    return this.#context.journal.sync();
+  }
+
+  /** Needs no sync: if it is lost, the staged entry and the layout still tell. */
+  markDelivered(copy: Placed): void {
+    this.#staged.delete(keyOf(copy));
+    this.#open.put(keyOf(copy), copy);
+    this.settle(receiptFor(copy, 'delivered'));
+  }
+
+  markProgress(copy: Placed, { state, final }: Progress): void {
+    if (final) this.close(copy);
+    if (this.#settled.get(keyOf(copy))?.state !== state) this.settle(receiptFor(copy, state));
+  }
+
+  close(copy: Placed): void {
+    this.#open.delete(keyOf(copy));
+  }
+
+  settle(receipt: Receipt): void {
+    const { state, at, reason } = receipt;
+    this.#settled.put(keyOf(receipt), { state, at, reason });
+    this.#report(receipt);
+  }
+
+  async *openCopiesOf(agent: string): AsyncGenerator<Placed> {
+    for await (const [, copy] of this.#open.entries(`${agent}/`)) yield copy;
+  }
+
+  async agentsWithStagedCopies(): Promise<Set<string>> {
+    const agents = new Set<string>();
+    for await (const [, { to }] of this.#staged.entries()) agents.add(to);
+    return agents;
+  }
+
+  /** Finds out what became of an agent's staged copies after a crash or an error. Returns those that it got. */
+  async resolveStaged(agent: string): Promise<Placed[]> {
+    const { journal, log, mountAt } = this.#context;
+    const delivered: Placed[] = [];
+    for await (const [key, copy] of this.#staged.entries(`${agent}/`)) {
+      const fate = await mountAt(copy.mount).fateOf(agent, copy.ticket);
+      if (fate === 'committed') {
+        this.markDelivered(copy);
+        delivered.push(copy);
+      } else {
+        this.#staged.delete(key);
+      }
+      if (fate === 'unknown') {
+        log.warn(
+          { id: copy.id, to: agent },
+          'A folder was deleted mid-delivery, so a message may arrive twice',
+        );
+      }
+    }
+    // Only after this may staged files be thrown away: one that is gone counts as delivered.
+    await journal.sync();
+    return delivered;
+  }
+
+  /** No sender resends a copy after the mail limit, and this keeps twice that. */
+  async prune(signal: AbortSignal): Promise<void> {
+    const oldest = new Date(Date.now() - 2 * this.#context.limits().mailKeepMs).toISOString();
+    for await (const [key, { at }] of this.#settled.entries()) {
+      if (signal.aborted) return;
+      if (at < oldest) this.#settled.delete(key);
+    }
+  }
+}

@@ -1,0 +1,125 @@
+import { ClassicLevel } from 'classic-level';
+import { z } from 'zod';
+import { FORMAT_VERSION, validateStored } from '../core/validate.js';
+
+const FORMAT_KEY = 'format';
+const FORMAT = JSON.stringify({ version: FORMAT_VERSION });
+
+interface Batch {
+  /** Undefined deletes the key. */
+  changes: Map<string, string | undefined>;
+  sync: boolean;
+  written: Promise<void>;
+}
+
+/** Records of one kind. Changes are visible at once, and reach the disk in order, with the journal's next batch. */
+export interface Table<T> {
+  get(key: string): T | undefined;
+  put(key: string, value: T): void;
+  delete(key: string): void;
+  /** In key order, from the disk, after everything put so far has been written. */
+  entries(keyPrefix?: string): AsyncGenerator<[string, T]>;
+}
+
+/**
+ * The relay's durable memory. Changes made in one synchronous stretch of code are written atomically, and those
+ * made during a write share the next one. After a failed write nothing more is written: the relay must start again.
+ */
+export class Journal {
+  readonly #database: ClassicLevel;
+  readonly #broken = new AbortController();
+  readonly broken: AbortSignal = this.#broken.signal;
+  #filling: Batch | undefined;
+  #writing: Batch | undefined;
+  #lastWritten = Promise.resolve();
+
+  static async open(folder: string): Promise<Journal> {
+    const database = new ClassicLevel(folder);
+    try {
+      await database.open();
+      const format: unknown = JSON.parse((await database.get(FORMAT_KEY)) ?? FORMAT);
+      validateStored(z.object({ version: z.literal(FORMAT_VERSION) }), format, `The journal in ${folder}`);
+      const journal = new Journal(database);
+      await journal.sync();
+      return journal;
+    } catch (error) {
+      await database.close();
+      throw error instanceof Error && error.cause instanceof Error ? error.cause : error;
+    }
+  }
+
+  private constructor(database: ClassicLevel) {
+    this.#database = database;
+  }
+
+  table<T>(...path: string[]): Table<T> {
+    const prefix = `${path.join('/')}/`;
+    return {
+      get: (key) => {
+        const text = this.#read(prefix + key);
+        return text === undefined ? undefined : (JSON.parse(text) as T);
+      },
+      put: (key, value) => this.#batch().changes.set(prefix + key, JSON.stringify(value)),
+      delete: (key) => this.#batch().changes.set(prefix + key, undefined),
+      entries: (keyPrefix = '') => this.#entries<T>(prefix, keyPrefix),
+    };
+  }
+
+  /** Resolves once every change so far would outlast a power cut. */
+  sync(): Promise<void> {
+    const batch = this.#batch();
+    batch.sync = true;
+    // An empty batch would sync nothing.
+    if (batch.changes.size === 0) batch.changes.set(FORMAT_KEY, FORMAT);
+    return batch.written;
+  }
+
+  /** Resolves once every change so far would outlast this process, and every sync so far is done. */
+  written(): Promise<void> {
+    return this.#lastWritten;
+  }
+
+  async close(): Promise<void> {
+    await this.sync().catch(() => undefined);
+    await this.#database.close();
+  }
+
+  #read(key: string): string | undefined {
+    const batch = [this.#filling, this.#writing].find((candidate) => candidate?.changes.has(key));
+    return batch ? batch.changes.get(key) : this.#database.getSync(key);
+  }
+
+  async *#entries<T>(prefix: string, keyPrefix: string): AsyncGenerator<[string, T]> {
+    await this.written();
+    const start = prefix + keyPrefix;
+    for await (const [key, text] of this.#database.iterator({ gte: start, lt: `${start}\uFFFF` })) {
+      yield [key.slice(prefix.length), JSON.parse(text) as T];
+    }
+  }
+
+  #batch(): Batch {
+    if (this.#filling) return this.#filling;
+    const batch: Batch = {
+      changes: new Map(),
+      sync: false,
+      written: this.#lastWritten.then(() => this.#write(batch)),
+    };
+    batch.written.catch((error: unknown) => {
+      this.#broken.abort(error);
+    });
+    this.#lastWritten = batch.written;
+    return (this.#filling = batch);
+  }
+
+  async #write(batch: Batch): Promise<void> {
+    this.#filling = undefined;
+    this.#writing = batch;
+    const chain = this.#database.batch();
+    for (const [key, value] of batch.changes) {
+      if (value === undefined) chain.del(key);
+      else chain.put(key, value);
+    }
+    await chain.write({ sync: batch.sync });
+    this.#writing = undefined;
+  }
+}

@@ -1,0 +1,104 @@
+import { messageFrom } from '../../core/message.js';
+import { EVERYONE } from '../../core/names.js';
+import { type Receipt, receiptFor } from '../../core/receipt.js';
+import type { Roster } from '../../core/roster.js';
+import type { Accepted } from '../../layouts/layout.js';
+import type { HostContext, MountRef } from '../host-context.js';
+import { Auditor, type GiveUp } from './auditor.js';
+import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
+import { Lanes } from './lanes.js';
+import { type Copy, Spool } from './spool.js';
+import { UnknownRecipients } from './unknown-recipients.js';
+
+export interface OutboundOptions extends Pick<DispatcherOptions, 'localInboxOf'> {
+  report: (receipt: Receipt) => void;
+}
+
+/** Everything between a layout's acceptance of a message and its last receipt, for one team. */
+export class Outbound {
+  readonly #context: HostContext;
+  readonly #options: OutboundOptions;
+  readonly #spool: Spool;
+  readonly #lanes: Lanes;
+  readonly #dispatcher: Dispatcher;
+  readonly #auditor: Auditor;
+  readonly #unknown: UnknownRecipients;
+
+  constructor(context: HostContext, options: OutboundOptions) {
+    const { host, link, log } = context;
+    this.#context = context;
+    this.#options = options;
+    const spool = (this.#spool = new Spool(context));
+    const lanes = (this.#lanes = new Lanes(spool, log, () => {
+      this.#dispatcher.wake();
+    }));
+    const giveUp: GiveUp = ({ from, to }, { letter }, reason) => {
+      options.report(receiptFor({ id: letter.id, from, to, origin: host }, 'failed', reason));
+    };
+    this.#auditor = new Auditor(context, lanes, giveUp);
+    this.#unknown = new UnknownRecipients(context, lanes, giveUp);
+    const { localInboxOf } = options;
+    this.#dispatcher = new Dispatcher(context, {
+      spool,
+      lanes,
+      localInboxOf,
+      onUnknownRecipient: this.#unknown.watch,
+    });
+    link.on('connect', (session) => {
+      session.receipts.overhear({ origin: host }, (receipts) => {
+        for (const receipt of receipts) this.settle(receipt);
+      });
+    });
+  }
+
+  /** Call once the local inboxes are open, and before anything is accepted. */
+  async load(): Promise<void> {
+    for (const letter of await this.#spool.load()) this.#lanes.add(letter);
+  }
+
+  readonly has = (id: string): boolean => this.#spool.has(id);
+
+  /** Sending starts at once: until the journal is synced, the layout's own copy stands in for ours. */
+  accept(batch: Accepted[], mount: MountRef, roster: Roster): Promise<void> {
+    const createdAt = new Date().toISOString();
+    for (const { id, draft, ticket } of batch) {
+      const recipients = roster.recipientsOf(draft.from, draft.to);
+      const copies = recipients.map((to): Copy => ({
+        to,
+        local: this.#isLocal(draft.from, to),
+        state: 'queued',
+      }));
+      if (copies.length === 0)
+        copies.push({ to: EVERYONE, local: false, state: 'failed', reason: roster.whyNobody() });
+      const message = messageFrom(draft, { id, recipients, createdAt });
+      this.#lanes.add(this.#spool.add({ message, ticket }, mount, copies));
+      this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
+    }
+    return this.#context.journal.sync();
+  }
+
+  settle(receipt: Receipt): void {
+    this.#lanes.settle(receipt);
+  }
+
+  /** Offers again what a closed inbox had been given. */
+  reoffer(agent: string): void {
+    for (const lane of this.#lanes.all()) {
+      if (lane.local && lane.to === agent) this.#lanes.sendAgain(lane, lane.slots());
+    }
+  }
+
+  stopSending(patience: AbortSignal): Promise<void> {
+    return this.#dispatcher.stop(patience);
+  }
+
+  /** Call once the link is closed, so that nothing waits for the hub. */
+  async stop(): Promise<void> {
+    await Promise.all([this.#dispatcher.stop(), this.#auditor.stop(), this.#unknown.stop()]);
+    await this.#spool.stop();
+  }
+
+  #isLocal(from: string, to: string): boolean {
+    return this.#lanes.between(from, to)?.local ?? this.#options.localInboxOf(to) !== undefined;
+  }
+}

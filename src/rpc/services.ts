@@ -1,0 +1,22 @@
+import { fileURLToPath } from 'node:url';
+import { loadSync } from '@grpc/proto-loader';
+import type { AdminServiceDefinition } from './generated/postrider/v1/AdminService.js';
+import type { MailServiceDefinition } from './generated/postrider/v1/MailService.js';
+import type { TaskServiceDefinition } from './generated/postrider/v1/TaskService.js';
+
+// The options must match those of the type generator in scripts/setup.js.
+export const packageDefinition = loadSync(
+  ['mail', 'task', 'admin'].map((name) => `postrider/v1/${name}.proto`),
+  {
+    includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],
+    longs: Number,
+    enums: String,
+    defaults: true,
+  },
+);
+
+const serviceNamed = (name: string): unknown => packageDefinition[`postrider.v1.${name}`];
+
+export const mailService = serviceNamed('MailService') as MailServiceDefinition;
+export const taskService = serviceNamed('TaskService') as TaskServiceDefinition;
+export const adminService = serviceNamed('AdminService') as AdminServiceDefinition;

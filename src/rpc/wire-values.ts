@@ -1,0 +1,40 @@
+// Protobuf's spelling of times and enums, and ours.
+import { DAY } from '../core/duration.js';
+import { PostriderError } from '../core/errors.js';
+import { quoted } from '../core/text.js';
+import { DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
+
+/** The most that one call may wait, and the longest lease. */
+export const LONGEST_WAIT_MS = DAY;
+
+/** Durations and timestamps have the same shape. */
+export interface WireTime {
+  seconds: number;
+  nanos: number;
+}
+
+export const wireTime = (ms: number): WireTime => ({
+  seconds: Math.floor(ms / 1000),
+  nanos: Math.floor((ms % 1000) * 1e6),
+});
+export const msOf = ({ seconds, nanos }: WireTime): number => seconds * 1000 + Math.round(nanos / 1e6);
+export const wireTimestamp = (iso: string): WireTime => wireTime(Date.parse(iso));
+export const isoOf = (time: WireTime | null): string => new Date(time ? msOf(time) : 0).toISOString();
+
+function enumCodec<Prefix extends string, Word extends string>(prefix: Prefix, words: readonly Word[]) {
+  const spelled = (word: Word) => `${prefix}_${word.toUpperCase()}` as `${Prefix}_${Uppercase<Word>}`;
+  return {
+    /** Protobuf would silently drop a name that it does not know. */
+    encode(word: Word) {
+      if (words.includes(word)) return spelled(word);
+      const what = prefix.toLowerCase().replace('_', ' ');
+      throw new PostriderError('invalid', `${quoted(word)} is not a ${what}: use one of ${words.join(', ')}`);
+    },
+    /** Undefined for "unspecified", and for a value from a newer release. */
+    decode: (name: string | number): Word | undefined => words.find((word) => spelled(word) === name),
+  };
+}
+
+export const kindCodec = enumCodec('KIND', KINDS);
+export const deliveryStateCodec = enumCodec('DELIVERY_STATE', DELIVERY_STATES);
+export const taskStatusCodec = enumCodec('TASK_STATUS', TASK_STATUSES);
