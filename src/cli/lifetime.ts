@@ -1,16 +1,20 @@
 import { setMaxListeners } from 'node:events';
+import { constants } from 'node:os';
 
-/** Aborted by the first SIGINT, SIGTERM or SIGHUP, or when a parent that started us with IPC is gone. A second kills. */
+/** Aborted by SIGINT, SIGTERM or SIGHUP, or when a parent that started us with IPC is gone. A second signal exits. */
 export function untilStopped(): AbortSignal {
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
-  const events = ['SIGINT', 'SIGTERM', 'SIGHUP', 'disconnect'];
-  const stop = (): void => {
-    for (const event of events) process.off(event, stop);
-    stopping.abort();
-  };
-  for (const event of events) process.on(event, stop);
-  if (process.send && !process.connected) stop();
+  let signals = 0;
+  // The listeners stay: a library that finds itself the last listener would end the process on the spot.
+  for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
+    process.on(name, () => {
+      if (++signals > 1) process.exit(128 + constants.signals[name]);
+      stopping.abort();
+    });
+  }
+  process.on('disconnect', () => stopping.abort());
+  if (process.send && !process.connected) stopping.abort();
   process.channel?.unref();
   return stopping.signal;
 }

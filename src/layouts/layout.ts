@@ -35,7 +35,7 @@ export interface Mount {
   /** Shows the sender how it went: once every copy is stored or failed, and again on a later failure. Safe to repeat. */
   conclude(ticket: Ticket, outcome: Outcome): Promise<void>;
 
-  /** Prepares deliveries durably and out of the agent's sight. One result for each, in order. */
+  /** Prepares deliveries out of the agent's sight, durably enough for `fateOf`. One result for each, in order. */
   stage(agent: string, deliveries: Delivery[]): Promise<Staged[]>;
   /** Makes staged deliveries visible, in order, and durable. If it throws, the relay asks for each one's fate. */
   commit(agent: string, tickets: Ticket[]): Promise<void>;

@@ -6,8 +6,7 @@ import { promisify } from 'node:util';
 
 const syncDescriptor = promisify(fsync);
 
-export async function syncPath(path: string): Promise<void> {
-  const descriptor = openSync(path, 'r');
+export async function syncAndClose(descriptor: number): Promise<void> {
   try {
     await syncDescriptor(descriptor);
   } finally {
@@ -15,29 +14,23 @@ export async function syncPath(path: string): Promise<void> {
   }
 }
 
-/** Creates a file that must not exist. It is there on return, and its bytes are on disk on resolution. */
-export async function createSynced(path: string, data: string | Uint8Array, mode = 0o666): Promise<void> {
-  const descriptor = openSync(path, 'wx', mode);
-  try {
-    writeFileSync(descriptor, data);
-    await syncDescriptor(descriptor);
-  } catch (error) {
-    rmSync(path, { force: true });
-    throw error;
-  } finally {
-    closeSync(descriptor);
-  }
+export async function syncPath(path: string): Promise<void> {
+  await syncAndClose(openSync(path, 'r'));
 }
 
 /** Replaces a file whole or not at all, even across a power cut. A link at `path` is replaced, not followed. */
 export async function replaceDurably(path: string, data: string | Uint8Array, mode?: number): Promise<void> {
   const temporary = join(dirname(path), `.${randomBytes(8).toString('hex')}.tmp`);
-  await createSynced(temporary, data, mode);
+  const descriptor = openSync(temporary, 'wx', mode);
   try {
+    writeFileSync(descriptor, data);
+    await syncDescriptor(descriptor);
     renameSync(temporary, path);
   } catch (error) {
     rmSync(temporary, { force: true });
     throw error;
+  } finally {
+    closeSync(descriptor);
   }
   await syncPath(dirname(path));
 }

@@ -1,27 +1,23 @@
-import { readdirSync, renameSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { readdirSync, rmSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { z } from 'zod';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { newGroup } from '../../core/message-id.js';
 import { assertMounted, folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
-import { createSynced, syncPath } from '../../platform/durable-files.js';
-import { allFinished } from '../../platform/waiting.js';
+import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
+import { StagingFolder } from './staging-folder.js';
 
-const ticketSchema = z.object({ staging: z.string(), name: z.string() });
+const ticketSchema = z.object({ staging: z.string(), staged: z.string(), name: z.string() });
 
-/**
- * Delivers to one agent. A file is written in a staging folder and renamed into inbox/new/, so after a crash
- * it was delivered exactly if it is gone from there. Each staging folder has a name that is never used again,
- * so that a deleted one is never mistaken for an emptied one.
- */
+/** Delivers to one agent, by a rename from a staging folder into inbox/new/. */
 export class Inbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #team: string;
-  #staging: string | undefined;
+  #staging: StagingFolder | undefined;
 
   constructor(root: string, agent: string, team: string) {
     this.#root = root;
@@ -30,35 +26,32 @@ export class Inbox {
   }
 
   async stage(deliveries: Delivery[]): Promise<Staged[]> {
-    await this.#folder(FOLDERS.new);
-    if (this.#staging === undefined || !isRealPath(this.#stagingPath(this.#staging))) {
-      const name = newGroup();
-      await this.#folder([...FOLDERS.staging, name]);
-      this.#staging = name;
+    if (!this.#staging || !isRealPath(this.#staging.path)) {
+      // A name that is never used again, so that a deleted folder is never mistaken for an emptied one.
+      this.#staging = new StagingFolder(await this.#folder([...FOLDERS.staging, newGroup()]));
     }
     const staging = this.#staging;
-    const staged = Promise.all(deliveries.map((delivery) => this.#stageOne(staging, delivery)));
-    // The files exist by now. If a power cut took their names, they would count as delivered.
-    await allFinished<unknown>([staged, syncPath(this.#stagingPath(staging))]);
-    return staged;
+    const results = deliveries.map((delivery) => this.#stageOne(staging, delivery));
+    await staging.syncNames();
+    return results;
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
-    const folder = await this.#folder(FOLDERS.new);
-    for (const ticket of tickets) {
-      const { staging, name } = ticketSchema.parse(ticket);
-      renameSync(join(this.#stagingPath(staging), name), join(folder, name));
-    }
-    await syncPath(folder);
+    const staging = this.#staging;
+    if (!staging) throw new PostriderError('internal', 'Nothing is staged');
+    const moves = tickets.map((ticket) => ticketSchema.parse(ticket));
+    await staging.moveOut(moves, await this.#folder(FOLDERS.new));
+    if (tickets.length === 1) await staging.prepareSpare();
   }
 
   async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
-    const { staging, name } = ticketSchema.parse(ticket);
+    const { staging, staged, name } = ticketSchema.parse(ticket);
+    const stagingPath = this.#path([...FOLDERS.staging, staging]);
     assertMounted(this.#root);
-    if (statOf(join(this.#stagingPath(staging), name))) return 'not committed';
+    if (statOf(join(stagingPath, staged))) return 'not committed';
     const places = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];
     const isInInbox = (): boolean => places.some((place) => isRealPath(join(this.#path(place), name)));
-    if (!isRealPath(this.#stagingPath(staging)) && !isInInbox()) return 'unknown';
+    if (!isRealPath(stagingPath) && !isInInbox()) return 'unknown';
     // The crash may have come between the rename and its sync.
     await syncPath(await this.#folder(FOLDERS.new));
     return 'committed';
@@ -88,12 +81,11 @@ export class Inbox {
     return progress;
   }
 
-  async #stageOne(staging: string, { message, arrival }: Delivery): Promise<Staged> {
-    const name = inboxFileName(message, arrival);
+  #stageOne(staging: StagingFolder, { message, arrival }: Delivery): Staged {
     try {
-      const text = inboxFileText(message, { team: this.#team, to: this.#agent });
-      await createSynced(join(this.#stagingPath(staging), name), text);
-      return { result: 'staged', ticket: { staging, name } };
+      const staged = staging.write(inboxFileText(message, { team: this.#team, to: this.#agent }));
+      const name = inboxFileName(message, arrival);
+      return { result: 'staged', ticket: { staging: basename(staging.path), staged, name } };
     } catch (error) {
       return { result: error instanceof PostriderError ? 'refused' : 'wait', reason: messageOf(error) };
     }
@@ -105,9 +97,5 @@ export class Inbox {
 
   #path(names: readonly string[]): string {
     return join(this.#root, this.#agent, ...names);
-  }
-
-  #stagingPath(name: string): string {
-    return this.#path([...FOLDERS.staging, name]);
   }
 }

@@ -1,0 +1,61 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { fileURLToPath } from 'node:url';
+import { until } from './wait.js';
+
+export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
+
+/** Nothing of the developer's own Postrider reaches a test, but for the choice of server. */
+function environmentWith(env) {
+  const inherited = Object.entries(process.env).filter(
+    ([name]) => !name.startsWith('POSTRIDER_') || name === 'POSTRIDER_NATS_SERVER',
+  );
+  return { ...Object.fromEntries(inherited), ...env };
+}
+
+/** A Node process whose output is kept. */
+export class Child {
+  stdout = '';
+  stderr = '';
+
+  constructor(args, { env, input = '', ipc = false, cwd } = {}) {
+    const stdio = ['pipe', 'pipe', 'pipe', ...(ipc ? ['ipc'] : [])];
+    this.process = spawn(process.execPath, args, { env: environmentWith(env), stdio, cwd });
+    this.process.stdout.setEncoding('utf8').on('data', (text) => (this.stdout += text));
+    this.process.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text));
+    this.process.stdin.on('error', () => undefined).end(input);
+    this.ended = once(this.process, 'close').then(([code, signal]) => {
+      this.hasEnded = true;
+      return { code, signal, stdout: this.stdout, stderr: this.stderr };
+    });
+  }
+
+  /** The first line of stdout, as JSON. */
+  async ready() {
+    await until('a ready line', () => this.stdout.includes('\n') || this.hasEnded, { everyMs: 5 });
+    if (!this.stdout.includes('\n')) throw new Error(`It ended before it was ready:\n${this.stderr}`);
+    return JSON.parse(this.stdout.split('\n')[0]);
+  }
+
+  logged(pattern) {
+    return until(`${pattern} in the log`, () => pattern.test(this.stderr)).catch((error) => {
+      throw new Error(`${error.message}:\n${this.stderr}`);
+    });
+  }
+
+  stop(signal = 'SIGTERM') {
+    this.process.kill(signal);
+    this.process.kill('SIGCONT');
+    return this.ended;
+  }
+}
+
+/** Runs a command to its end. */
+export function postrider(args, options) {
+  return new Child([MAIN, ...args], options).ended;
+}
+
+/** Starts a command that keeps running. Through its IPC channel, it ends if this process is killed. */
+export function startPostrider(args, { node = [], ...options }) {
+  return new Child([...node, MAIN, ...args], { ...options, ipc: true });
+}
