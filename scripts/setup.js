@@ -1,7 +1,7 @@
 // Installs dependencies and builds, each only when its inputs have changed. Needs nothing but Node and npm.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -56,5 +56,18 @@ whenChanged(
     rmSync('dist', { recursive: true, force: true });
     run('node_modules/.bin/tsc', []);
     chmodSync('dist/cli/main.js', 0o755);
+    mkdirSync('dist/descriptors');
+    for (const [name, folder] of Object.entries({
+      postrider: '.',
+      health: 'node_modules/grpc-health-check/proto',
+    })) {
+      run('node_modules/.bin/buf', [
+        'build',
+        folder,
+        '--as-file-descriptor-set',
+        '-o',
+        `dist/descriptors/${name}.binpb`,
+      ]);
+    }
   },
 );

@@ -27,9 +27,15 @@ export class Claims {
   async claim(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
     const { key } = request;
     // A repeat can arrive before we notice that the first call's connection is dead.
-    if (key) await this.#stopRunning(key);
+    const earlierStopped = key === undefined ? undefined : this.#stopRunning(key);
     const scope = new Scope([caller]);
-    const done = within(scope, (signal) => this.#claim(request, signal));
+    const done = within(scope, async (signal) => {
+      await earlierStopped;
+      const task = await this.#claim(request, signal);
+      if (!task || !signal.aborted) return task;
+      await this.#giveBack(task);
+      return undefined;
+    });
     if (!key) return done;
     this.#running.set(key, { scope, done });
     return done.finally(() => {
@@ -67,9 +73,8 @@ export class Claims {
       }
       return undefined;
     });
-    if (task && caller.aborted) await this.#giveBack(task);
     if (!task && board.signal.aborted) throw boardIsAway();
-    return caller.aborted ? undefined : task;
+    return task;
   }
 
   async #take({ id, revision }: { id: number; revision: number }, { owner, ttlMs, key }: ClaimRequest) {

@@ -15,6 +15,7 @@ export interface Reading {
 /** Starts a reader afresh whenever it ends, fails or loses its connection. */
 export async function keepReading({ link, log, until, read }: Reading): Promise<void> {
   let failures = 0;
+  let lastCause = '';
   while (!until.aborted) {
     const session = await link.whenConnected(until);
     if (!session) return;
@@ -23,8 +24,10 @@ export async function keepReading({ link, log, until, read }: Reading): Promise<
     try {
       await read(session, run);
     } catch (error) {
-      if (!run.signal.aborted && failures === 0)
-        log.info({ cause: messageOf(error) }, 'Starting a reader afresh');
+      const cause = messageOf(error);
+      if (!run.signal.aborted && (failures === 0 || cause !== lastCause))
+        log.warn({ cause }, 'Starting a reader afresh');
+      lastCause = cause;
     } finally {
       run.end();
     }

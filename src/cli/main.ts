@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { EXIT, exitCodeOf } from './exit-codes.js';
+import { notEmpty } from './input.js';
 import { complain } from './output.js';
 
 /** Agents call the command line all day, so only the command that runs is loaded. */
@@ -23,25 +24,35 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
 
 const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
 
+/** Every level takes these, and only in its own part of the line, so no text or value is mistaken for one. */
+function addCommonOptions(command: Command): void {
+  command
+    .option('--team <name>', 'the team; may be left out when the home or token has only one', notEmpty)
+    .option(
+      '--from <agent>',
+      "who to act as (default: the token's agent, else the home's only one, else <host>-cli)",
+      notEmpty,
+    )
+    .option('--json', 'print results as JSON, and streams as JSON Lines');
+  command.commands.forEach(addCommonOptions);
+}
+
 const program = new Command('postrider')
   .description('Lets a team of agents that coordinates through files span machines.')
   .version((JSON.parse(manifest) as { version: string }).version)
-  .option('--team <name>', 'the team; may be left out when the home or token has only one')
-  .option(
-    '--from <agent>',
-    "the agent to act as (default: the token's, else the home's only one, else <host>-cli)",
-  )
-  .option('--json', 'print results as JSON, and streams as JSON Lines')
-  .configureHelp({ showGlobalOptions: true })
+  .enablePositionalOptions()
   .showHelpAfterError('Run it with --help to see how it is used.')
   .exitOverride();
 
 try {
-  const [name = ''] = program.parseOptions(process.argv.slice(2)).operands;
+  const args = process.argv.slice(2);
+  const name =
+    args.find((arg, at) => !arg.startsWith('-') && !/^--(team|from)$/.test(args[at - 1] ?? '')) ?? '';
   const needed = Object.entries(COMMANDS).filter(
     ([other]) => other === name || !Object.hasOwn(COMMANDS, name),
   );
   for (const [, load] of needed) (await load()).register(program);
+  addCommonOptions(program);
   await program.parseAsync();
 } catch (error) {
   // Commander has printed its own.

@@ -8,9 +8,13 @@ export function wholeNumber<T extends number | undefined>(name: string, value: T
   throw new PostriderError('invalid', `"${name}" must be a whole number, 0 or more, not ${String(value)}`);
 }
 
-export function text<T extends string | undefined>(name: string, value: T): T {
-  if (value === undefined || typeof (value as unknown) === 'string') return value;
+export function requiredText(name: string, value: unknown): string {
+  if (typeof value === 'string') return value;
   throw new PostriderError('invalid', `"${name}" must be a string`);
+}
+
+export function text(name: string, value: unknown): string | undefined {
+  return value === undefined ? undefined : requiredText(name, value);
 }
 
 export function duration(name: string, ms: number | undefined): WireTime | undefined {

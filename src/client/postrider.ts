@@ -4,7 +4,7 @@ import type { Delivery__Output as WireDelivery } from '../rpc/generated/postride
 import { adminService, mailService, taskService } from '../rpc/services.js';
 import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
 import { Channel } from './channel.js';
-import { dataToWire, duration, text, wholeNumber } from './fields.js';
+import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { receive } from './receive.js';
 import { tasksOn } from './tasks.js';
 import type {
@@ -57,8 +57,8 @@ export class Postrider {
   async send(message: OutgoingMessage, { agent, signal }: ActingOptions = {}): Promise<SendResult> {
     const ownKey = text('idempotencyKey', message.idempotencyKey);
     const request = {
-      to: [message.to].flat().flatMap((name) => text('to', name as string | undefined) ?? []),
-      body: text('body', message.body),
+      to: [message.to].flat().map((name) => requiredText('to', name)),
+      body: requiredText('body', message.body),
       kind: message.kind && kindCodec.encode(message.kind),
       priority: wholeNumber('priority', message.priority),
       replyTo: text('replyTo', message.replyTo),

@@ -99,7 +99,11 @@ export function expire(task: Task): Task {
 }
 
 function spendAttempt(task: Task, reason: string): Task {
-  const error = { attempt: task.attempts, owner: task.owner ?? '', reason: reason.slice(0, LONGEST_REASON) };
+  const error = {
+    attempt: task.attempts,
+    owner: task.owner ?? '',
+    reason: reason.slice(0, LONGEST_REASON).toWellFormed(),
+  };
   const errors = [...task.errors, error];
   if (task.attempts >= task.maxAttempts) return { ...task, errors, status: 'failed' };
   const rest = backoffMs(task.attempts, SECOND, 5 * MINUTE);

@@ -1,19 +1,18 @@
 import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
 import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from '@grpc/grpc-js';
-import { loadSync } from '@grpc/proto-loader';
-import { ReflectionService } from '@grpc/reflection';
-import { HealthImplementation, protoPath as healthProto } from 'grpc-health-check';
+import { HealthImplementation } from 'grpc-health-check';
 import type { TeamAccess } from '../broker/team-link.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { MIB } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { environment } from '../platform/environment.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
-import { adminService, mailService, packageDefinition, taskService } from '../rpc/services.js';
+import { adminService, mailService, taskService } from '../rpc/services.js';
 import { adminHandlers, type Administration } from './admin-service.js';
 import { Calls } from './calls.js';
 import { mailHandlers } from './mail-service.js';
+import { addReflection } from './reflection.js';
 import { taskHandlers } from './task-service.js';
 import { Teams } from './teams.js';
 
@@ -62,8 +61,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   teams.on('change', showHealth);
   showHealth();
   health.addToServer(server);
-  const described = { ...packageDefinition, ...loadSync(healthProto) };
-  new ReflectionService(described, { services: [...served, 'grpc.health.v1.Health'] }).addToServer(server);
+  addReflection(server, [...served, 'grpc.health.v1.Health']);
 
   async function close(): Promise<void> {
     closing.abort(new PostriderError('unreachable', 'The gateway is shutting down'));

@@ -8,9 +8,7 @@ import { PostriderError } from '../core/errors.js';
 import type { Message } from '../core/message.js';
 import { type CopyRef, receiptFor } from '../core/receipt.js';
 import { RecentIds } from '../core/recent-ids.js';
-import type { Roster } from '../core/roster.js';
 import { Scope, within } from '../platform/waiting.js';
-import { principalOf } from './principal.js';
 import type { Caller } from './teams.js';
 
 interface Waiting extends CopyRef, Ordered {
@@ -34,20 +32,13 @@ export class MailFeed {
     this.#options = options;
   }
 
-  /** Outlasts outages of the store. It ends when the call does, or when the agent moves away. */
+  /** A stream that follows outlasts outages of the store. One that is to end must say that it cannot. */
   async run(): Promise<void> {
-    const { link, log, signal, secretHash } = this.#caller;
-    const stream = new Scope([signal]);
-    const checkToken = (roster: Roster): void => {
-      if (principalOf(roster, secretHash)) return;
-      stream.end(
-        new PostriderError('unauthenticated', `The token for "${this.#options.agent}" is no longer valid`),
-      );
-    };
-    link.on('roster', checkToken);
+    const { link, log, signal, session } = this.#caller;
+    const stream = new Scope([signal, this.#options.stopWhenEmpty ? session.signal : undefined]);
     await within(stream, (until) =>
-      keepReading({ link, log, until, read: (session, run) => this.#read(session, run, stream) }),
-    ).finally(() => link.off('roster', checkToken));
+      keepReading({ link, log, until, read: (current, run) => this.#read(current, run, stream) }),
+    );
     if (stream.signal.reason instanceof PostriderError) throw stream.signal.reason;
   }
 

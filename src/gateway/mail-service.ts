@@ -40,10 +40,16 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
+/** A file can hold half a surrogate pair, at which a strict protobuf client would refuse the whole stream. */
 function toWire(message: Message, team: string, to: string): WireMessage {
   const { id, from, recipients = [to], kind, priority, createdAt, replyTo, content } = message;
-  const head = { id, team, from, to, recipients, priority, replyTo, createdAt: wireTimestamp(createdAt) };
-  return { ...head, kind: kindCodec.encode(kind), body: content.body, dataJson: content.data };
+  const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
+  const texts = {
+    body: content.body.toWellFormed(),
+    dataJson: content.data?.toWellFormed(),
+    replyTo: replyTo?.toWellFormed(),
+  };
+  return { ...head, ...texts, kind: kindCodec.encode(kind) };
 }
 
 export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
@@ -80,7 +86,12 @@ export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
       const { id, waitFor, wait = 0 } = validate(statusSchema, request);
       const sightings = await messageStatus(caller, { id, waitFor, waitMs: wait });
       const deliveries = sightings.map(({ to, state, at, reason }) => {
-        return { to, state: deliveryStateCodec.encode(state), at: wireTimestamp(at), reason };
+        return {
+          to,
+          state: deliveryStateCodec.encode(state),
+          at: wireTimestamp(at),
+          reason: reason?.toWellFormed(),
+        };
       });
       return { id, from: sightings[0]?.from, deliveries };
     }),

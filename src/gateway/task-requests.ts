@@ -17,7 +17,12 @@ const ttlField = durationField(100);
 
 export const createSchema = z
   .object({
-    subject: z.string().trim().min(1, 'is missing').max(1000),
+    subject: z
+      .string()
+      .trim()
+      .min(1, 'is missing')
+      .max(1000)
+      .regex(/^[^\r\n]*$/, 'must be one line: put the rest in the description'),
     queue: queueField,
     description: z.string(),
     dataJson: z.string(),

@@ -1,4 +1,5 @@
 import { PostriderError } from '../core/errors.js';
+import { MIB } from '../core/limits.js';
 import * as rules from '../core/task.js';
 import type { Task } from '../core/task.js';
 import { quoted } from '../core/text.js';
@@ -11,6 +12,9 @@ import type { Call, Calls } from './calls.js';
 import { dataIn } from './request-fields.js';
 import * as schemas from './task-requests.js';
 import { agentOf, type Caller, type Teams } from './teams.js';
+
+/** Under the 4 MiB that gRPC clients take by default. */
+const PAGE_BYTES = 3 * MIB;
 
 /** Names each field, so that the lease's secret cannot slip out. */
 function toWire(task: Task): WireTask {
@@ -61,9 +65,9 @@ export function taskHandlers(calls: Calls, teams: Teams): TaskServiceHandlers {
       if (!taskId) await assertQueue(caller, queue);
       const wanted = taskId ? { id: taskId } : { queue };
       const key = idempotencyKey && digestOf(owner, idempotencyKey);
-      const task = await claims.claim({ wanted, owner, ttlMs: ttl, waitMs: wait, key }, call.signal);
+      const task = await claims.claim({ wanted, owner, ttlMs: ttl, waitMs: wait, key }, caller.signal);
       if (task) return { task: toWire(task), lease: task.lease?.secret };
-      call.signal.throwIfAborted();
+      caller.signal.throwIfAborted();
       return {};
     }),
 
@@ -104,10 +108,17 @@ export function taskHandlers(calls: Calls, teams: Teams): TaskServiceHandlers {
     }),
 
     ListTasks: calls.unary(async (request, call) => {
-      const { board } = await open(call);
+      const { caller, board } = await open(call);
       const { pageSize, pageToken, ...filter } = validate(schemas.listSchema, request);
       const { tasks, lastId } = await board.list(filter, { afterId: pageToken, size: pageSize });
-      return { tasks: tasks.map(toWire), nextPageToken: lastId?.toString() };
+      // A removed queue's finished tasks can still be listed.
+      if (filter.queue && !pageToken && tasks.length === 0) await assertQueue(caller, filter.queue);
+      let bytes = 0;
+      const page = tasks.filter(
+        (task, index) => (bytes += Buffer.byteLength(JSON.stringify(task))) < PAGE_BYTES || index === 0,
+      );
+      const nextAfter = page.length < tasks.length ? page.at(-1)?.id : lastId;
+      return { tasks: page.map(toWire), nextPageToken: nextAfter?.toString() };
     }),
 
     ListQueues: calls.unary(async (_request, call) => {

@@ -2,7 +2,9 @@ import { EventEmitter } from 'node:events';
 import { BoardKeeper } from '../board/board-keeper.js';
 import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
+import type { Roster } from '../core/roster.js';
 import { hashOf } from '../identity/secrets.js';
+import { onAbort, Scope } from '../platform/waiting.js';
 import type { Call } from './calls.js';
 import {
   defaultSender,
@@ -24,7 +26,7 @@ export interface Caller extends Team {
   team: string;
   session: Session;
   principal: Principal;
-  secretHash: string;
+  /** Ends with the call, or as soon as the token is no longer good. */
   signal: AbortSignal;
 }
 
@@ -64,7 +66,13 @@ export class Teams extends EventEmitter<{ change: [] }> {
     const principal =
       principalOf(session.roster(), secretHash) ?? principalOf(await session.refreshRoster(), secretHash);
     if (!principal) throw unknownToken();
-    return { ...team, team: name, session, principal, secretHash, signal: call.signal };
+    const allowed = new Scope([call.signal]);
+    const checkToken = (roster: Roster): void => {
+      if (!principalOf(roster, secretHash)) allowed.end(unknownToken());
+    };
+    team.link.on('roster', checkToken);
+    onAbort(allowed.signal, () => team.link.off('roster', checkToken));
+    return { ...team, team: name, session, principal, signal: allowed.signal };
   }
 
   async close(): Promise<void> {

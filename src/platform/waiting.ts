@@ -1,8 +1,12 @@
+import { setMaxListeners } from 'node:events';
+
 /** Calls `listener` once the signal is aborted, which may be now. Returns the way to stop listening. */
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
-  if (signal?.aborted) listener();
-  else signal?.addEventListener('abort', listener, { once: true });
-  return () => signal?.removeEventListener('abort', listener);
+  // The listener must not get the event: it may be a promise's `resolve`.
+  const call = (): void => listener();
+  if (signal?.aborted) call();
+  else signal?.addEventListener('abort', call, { once: true });
+  return () => signal?.removeEventListener('abort', call);
 }
 
 /**
@@ -16,6 +20,7 @@ export class Scope {
   readonly signal: AbortSignal = this.#controller.signal;
 
   constructor(parents: (AbortSignal | undefined)[], limitMs = Infinity) {
+    setMaxListeners(0, this.signal);
     this.#detach = parents.map((parent) =>
       onAbort(parent, () => {
         this.#controller.abort(parent?.reason);

@@ -5,7 +5,7 @@ import type { MailServiceDefinition } from './generated/postrider/v1/MailService
 import type { TaskServiceDefinition } from './generated/postrider/v1/TaskService.js';
 
 // The options must match those of the type generator in scripts/setup.js.
-export const packageDefinition = loadSync(
+const packageDefinition = loadSync(
   ['mail', 'task', 'admin'].map((name) => `postrider/v1/${name}.proto`),
   {
     includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],

@@ -59,3 +59,5 @@ export function postrider(args, options) {
 export function startPostrider(args, { node = [], ...options }) {
   return new Child([...node, MAIN, ...args], { ...options, ipc: true });
 }
+
+export const preload = (name) => ['--import', new URL(name, import.meta.url).href];

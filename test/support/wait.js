@@ -10,3 +10,12 @@ export async function until(what, check, { timeoutMs = 30_000, everyMs = 10 } = 
     await sleep(everyMs);
   }
 }
+
+export async function collect(iterable) {
+  const items = [];
+  for await (const item of iterable) items.push(item);
+  return items;
+}
+
+export const numbered = (count, prefix = 'm') =>
+  Array.from({ length: count }, (_, index) => `${prefix}${index}`);

@@ -1,4 +1,5 @@
 // A real hub, real relays and real folders, in one temporary folder.
+import { once } from 'node:events';
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
@@ -81,6 +82,17 @@ class Hub extends Home {
     this.child.process.kill('SIGSTOP');
     process.kill(serverPid, 'SIGKILL');
     await this.child.stop('SIGKILL');
+  }
+
+  /** While the hub is stopped, counts and drops the connections that are made to its NATS port. */
+  async countKnocks() {
+    let attempts = 0;
+    const server = createServer((socket) => {
+      attempts++;
+      socket.destroy();
+    });
+    await once(server.listen(this.ports.nats, '127.0.0.1'), 'listening');
+    return { attempts: () => attempts, close: () => once(server.close(), 'close') };
   }
 
   wipeStore() {

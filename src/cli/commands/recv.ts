@@ -73,6 +73,8 @@ export function register(program: Command): void {
         if (printed < goal && leftMs > 0) {
           await within(new Scope([stopped], leftMs), (signal) => printUpTo(goal, { follow: true, signal }));
         }
+        // A wait rides out an outage in silence, so the hub has the last word here too.
+        if (printed === 0 && leftMs > 0) await printUpTo(goal, { follow: false, signal: stopped });
         if (printed > 0 || (follow && stopped.aborted)) return;
         remark('No mail.');
         process.exitCode = EXIT.nothing;

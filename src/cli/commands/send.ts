@@ -51,6 +51,7 @@ export function register(program: Command): void {
     .addHelpText('after', example('postrider send bob "Tests pass" --wait delivered --timeout 30s'))
     .action((to: string, text: string | undefined, flags: Flags, command: Command) =>
       withClient(command, async (client) => {
+        if (flags.timeout !== undefined && !flags.wait) command.error('error: --timeout goes with --wait');
         const { kind, replyTo, data: dataJson, id: idempotencyKey } = flags;
         const fields = { kind, replyTo, dataJson, idempotencyKey, priority: flags.priority };
         const message = {

@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type { NewTask, Task, TaskFilter, TaskLease, Tasks } from '../../client/types.js';
+import { PostriderError } from '../../core/errors.js';
 import { TASK_STATUSES } from '../../core/vocabulary.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
@@ -74,12 +75,17 @@ function registerClaim(task: Command): void {
             agent: globalsOf(command).from,
             signal: untilStopped(),
           });
-          if (claimed) return printResult(command, claimed, taskText(claimed));
-          remark(
-            id === undefined
-              ? 'No task to claim.'
-              : `Task ${id} cannot be claimed: it is ${(await tasks.get(id)).status}.`,
-          );
+          if (claimed) {
+            // A lease that nobody has read would only hold the task up.
+            return printResult(command, claimed, taskText(claimed)).catch(async (error: unknown) => {
+              await tasks.release(claimed);
+              throw error;
+            });
+          }
+          const { status = 'pending' } = id === undefined ? {} : await tasks.get(id);
+          if (status !== 'pending')
+            throw new PostriderError('wrong_state', `Task ${String(id)} cannot be claimed: it is ${status}`);
+          remark('No task to claim.');
           process.exitCode = EXIT.nothing;
         }),
     );

@@ -1,5 +1,6 @@
 // What is inside the plain layout's files.
 import { z } from 'zod';
+import { PostriderError } from '../../core/errors.js';
 import { compactJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import type { Limits } from '../../core/limits.js';
 import {
@@ -10,6 +11,7 @@ import {
   prioritySchema,
   replyToSchema,
 } from '../../core/message.js';
+import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import { decodeText } from '../../platform/decode-text.js';
@@ -28,9 +30,16 @@ const outboxFileSchema = z.object(
   'The file must hold one JSON object, such as {"to":"bob","body":"hi"}',
 );
 
-const SIMPLE_KEYS = new Set(Object.keys(outboxFileSchema.shape));
 /** The relay sets these, so a sender's own never arrive. An inbox file can thus be edited and sent on. */
-const OWN_KEYS = new Set([...SIMPLE_KEYS, 'data', 'id', 'team', 'from', 'recipients', 'createdAt']);
+const OWN_KEYS = new Set([
+  ...Object.keys(outboxFileSchema.shape),
+  'data',
+  'id',
+  'team',
+  'from',
+  'recipients',
+  'createdAt',
+]);
 
 export interface ParsedFile {
   text: string;
@@ -46,14 +55,14 @@ export function parseFile(bytes: Uint8Array): ParsedFile {
 /** Throws for a whole file that is no message. */
 export function draftIn({ text, value }: ParsedFile, from: string, limits: Limits): Draft {
   const { to, body, kind, priority, replyTo } = validate(outboxFileSchema, value);
-  const content: Draft['content'] = { body };
-  if (Object.keys(value as object).some((key) => !SIMPLE_KEYS.has(key))) {
-    const members = new Map(membersOf(text));
-    for (const json of members.values()) compactJson(json, limits.jsonDepth);
-    content.data = members.get('data');
-    const unknown = [...members].filter(([key]) => !OWN_KEYS.has(key));
-    if (unknown.length > 0) content.native = { layout: LAYOUT_NAME, text: objectText(unknown) };
+  const members = new Map<string, string>();
+  for (const [key, json] of membersOf(text)) {
+    if (members.has(key)) throw new PostriderError('invalid', `The file has the key ${quoted(key)} twice`);
+    members.set(key, key === 'body' ? json : compactJson(json, limits.jsonDepth));
   }
+  const unknown = [...members].filter(([key]) => !OWN_KEYS.has(key));
+  const native = unknown.length > 0 ? { layout: LAYOUT_NAME, text: objectText(unknown) } : undefined;
+  const content = { body, data: members.get('data'), native };
   const optional = { kind: kind ?? 'message', priority: priority ?? DEFAULT_PRIORITY };
   return { from, to, ...optional, replyTo: replyTo ?? undefined, content };
 }

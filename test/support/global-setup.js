@@ -1,0 +1,7 @@
+import { findBinary } from '../../dist/hub/server/find-binary.js';
+import { createLog } from '../../dist/platform/log.js';
+
+/** Finds or fetches the server once, so that no test downloads anything. */
+export async function setup() {
+  process.env.POSTRIDER_NATS_SERVER = await findBinary({ download: true }, createLog());
+}

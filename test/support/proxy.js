@@ -1,0 +1,33 @@
+import { once } from 'node:events';
+import { connect, createServer } from 'node:net';
+
+/** A TCP proxy on loopback, whose connections can be made to fall silent without closing. */
+export async function startProxy(world, address) {
+  const [host, port] = address.split(':');
+  const links = [];
+  const server = createServer((near) => {
+    const link = { near, far: connect(Number(port), host), up: true, down: true };
+    links.push(link);
+    near.on('data', (bytes) => link.up && link.far.write(bytes));
+    link.far.on('data', (bytes) => link.down && near.write(bytes));
+    for (const socket of [near, link.far]) {
+      socket.on('error', () => undefined);
+      socket.on('close', () => link.up && link.down && [near, link.far].forEach((end) => end.destroy()));
+    }
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  const cut = () => links.splice(0).forEach(({ near, far }) => [near, far].forEach((end) => end.destroy()));
+  const proxy = {
+    address: `127.0.0.1:${server.address().port}`,
+    cut,
+    /** Open connections carry nothing more. New ones work. */
+    stall: () => links.forEach((link) => Object.assign(link, { up: false, down: false })),
+    /** Requests on open connections arrive, and their answers are lost. */
+    loseReplies: () => links.forEach((link) => (link.down = false)),
+    close() {
+      cut();
+      server.close();
+    },
+  };
+  return world.closeLater(proxy);
+}

@@ -1,0 +1,152 @@
+import { execFileSync, spawnSync } from 'node:child_process';
+import { expect, test } from 'vitest';
+import { ownWorld } from '../support/hooks.js';
+import { storeOf } from '../support/outside-nats.js';
+import { preload } from '../support/processes.js';
+import { numbered, until } from '../support/wait.js';
+
+const dropAll = (box, to, bodies) => bodies.forEach((body) => box.drop({ to, body }));
+
+test('with the hub away, local mail flows and the rest waits; when it is back, all arrives with no restart', async () => {
+  const world = await ownWorld();
+  const { a, alice, bob } = await world.team().pair();
+  await world.hub.child.stop();
+  await a.relay.logged(/The hub is away/);
+  const bodies = numbered(50);
+  dropAll(alice, 'bob', bodies);
+  alice.drop({ to: 'alice', body: 'local' }, 'local.json');
+  expect(await alice.bodies(1)).toEqual(['local']);
+  // The outage lasts for more attempts than a NATS client makes by default.
+  const { attempts, close } = await world.hub.countKnocks();
+  await until('30 attempts to reconnect', () => attempts() >= 30);
+  await close();
+  expect(alice.list('sent')).toEqual(['local.json']);
+
+  await world.hub.start();
+  expect(await bob.bodies(50)).toEqual(bodies);
+  await until('all in sent/', () => alice.list('sent').length === 51);
+  expect(alice.list('failed')).toEqual([]);
+});
+
+test('a relay that has never reached the hub delivers within its mount, a broadcast included', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const b = await team.host('b', ['bob']);
+  const a = await team.host('a', ['alice', 'carol']);
+  await world.hub.child.stop();
+  await a.startRelay();
+  a.mailbox('alice').drop({ to: '*', body: 'all' });
+  expect(await a.mailbox('carol').bodies(1)).toEqual(['all']);
+  await Promise.all([world.hub.start(), b.startRelay()]);
+  expect(await b.mailbox('bob').bodies(1)).toEqual(['all']);
+});
+
+test('a deleted consumer is replaced', async () => {
+  const world = await ownWorld();
+  const { team, alice, bob } = await world.team().pair();
+  const { manager } = await storeOf(world, team);
+  for (const count of [1, 2, 3]) {
+    const consumers = await until('both readers', async () => {
+      const found = await manager.consumers.list('MAIL').next();
+      return found.length === 2 && found;
+    });
+    for (const { name } of consumers) await manager.consumers.delete('MAIL', name);
+    alice.drop({ to: 'bob', body: `m${count - 1}` });
+    expect(await bob.bodies(count)).toEqual(numbered(count));
+  }
+});
+
+test('a wiped store loses no relayed mail and doubles none, and old tokens still work', async () => {
+  const world = await ownWorld();
+  const { team, b, alice, bob } = await world.team().pair();
+  const ci = await team.client('ci');
+  const bodies = numbered(60);
+  dropAll(alice, 'bob', bodies.slice(0, 20));
+  await bob.receives(20);
+  b.relay.process.kill('SIGSTOP');
+  dropAll(alice, ['bob', 'ci'], bodies.slice(20, 40));
+  await until('the hub to have them', () => alice.list('sent').length === 40);
+  await world.hub.crash();
+  world.hub.wipeStore();
+  dropAll(alice, 'bob', bodies.slice(40));
+  await world.hub.start();
+  b.relay.process.kill('SIGCONT');
+
+  expect(await bob.bodies(60)).toEqual(bodies);
+  const streamed = [];
+  for await (const { body } of ci.receive()) if (streamed.push(body) === 20) break;
+  expect(streamed).toEqual(bodies.slice(20, 40));
+});
+
+test('streams that are deleted under a running hub come back, and so does the mail', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const [a, b] = [await team.host('a', ['alice']), await team.host('b', ['bob'])];
+  const [alice, bob] = [a.mailbox('alice'), b.mailbox('bob')];
+  await a.startRelay();
+  dropAll(alice, 'bob', ['m0', 'm1']);
+  await until('the hub to have them', () => alice.list('sent').length === 2);
+  const { manager } = await storeOf(world, team);
+  for (const name of await manager.streams.names().next()) await manager.streams.delete(name);
+  alice.drop({ to: 'bob', body: 'm2' });
+  await b.startRelay();
+  expect(await bob.bodies(3)).toEqual(numbered(3));
+});
+
+test('a watcher that reports nothing only slows mail down', async () => {
+  const world = await ownWorld();
+  const { a, alice, bob } = await world.team().pair({ node: preload('silent-watcher.js') });
+  await a.relay.logged(/silenced the watch on .*outbox/);
+  for (const count of [1, 2]) {
+    alice.drop({ to: 'bob', body: `m${count - 1}` });
+    expect(await bob.bodies(count)).toEqual(numbered(count));
+  }
+});
+
+test('polling serves a mount that gives no events, without waiting for a rescan', async () => {
+  const world = await ownWorld();
+  const a = await world.team().host('a', ['alice']);
+  a.configure({ relay: { watch: 'polling', rescan: '1h' } });
+  await a.startRelay({ node: preload('silent-watcher.js') });
+  for (const count of [1, 2, 3]) {
+    a.mailbox('alice').drop({ to: 'alice', body: `m${count - 1}` });
+    expect(await a.mailbox('alice').bodies(count)).toEqual(numbered(count));
+  }
+});
+
+test('a full hub makes the sender wait, and evicts nothing', async () => {
+  const world = await ownWorld({ storage: { mailBytes: 2 ** 20 } });
+  const team = world.team();
+  const [a, b] = [await team.host('a', ['alice']), await team.host('b', ['bob'])];
+  await a.startRelay();
+  const bodies = numbered(25).map((body, index) => body.padEnd(index % 3 ? 100_000 : 200_000));
+  dropAll(a.mailbox('alice'), 'bob', bodies);
+  await a.relay.logged(/The hub cannot store more/);
+  await expect(
+    world.client({ token: a.token }).send({ to: 'bob', body: 'x'.repeat(400_000) }),
+  ).rejects.toMatchObject({ code: 'exhausted' });
+  await b.startRelay();
+  expect((await b.mailbox('bob').bodies(25)).map((body) => body.trim())).toEqual(numbered(25));
+});
+
+test.skipIf(spawnSync('prlimit', ['--version']).error)(
+  'while neither relay can write to its disk mail waits, and then it arrives once (needs prlimit)',
+  async () => {
+    const world = await ownWorld();
+    const { a, b, alice, bob } = await world.team().pair();
+    const limitFiles = ({ relay }, bytes) =>
+      execFileSync('prlimit', [`--pid=${relay.process.pid}`, `--fsize=${bytes}:`]);
+    const bodies = numbered(30);
+    dropAll(alice, 'bob', bodies.slice(0, 10));
+    await bob.receives(10);
+    for (const host of [a, b]) limitFiles(host, 10);
+    dropAll(alice, 'bob', bodies.slice(10));
+    await a.relay.logged(/Cannot write the journal/);
+    limitFiles(a, 'unlimited');
+    await b.relay.logged(/Cannot write the journal/);
+    expect(bob.inbox()).toHaveLength(10);
+    limitFiles(b, 'unlimited');
+    expect(await bob.bodies(30)).toEqual(bodies);
+    await until('all in sent/', () => alice.list('sent').length === 30);
+  },
+);

@@ -1,0 +1,127 @@
+// What the relay relies on in every layout. A new layout adds a driver here, which acts as its tool would.
+import { readdirSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { pino } from 'pino';
+import { describe, expect, test } from 'vitest';
+import { idSequence } from '../../src/core/message-id.js';
+import { LAYOUTS } from '../../src/layouts/registry.js';
+import { readSettings } from '../../src/platform/settings.js';
+import { scratchFolder } from '../support/hooks.js';
+import { Mailbox } from '../support/mailbox.js';
+import { numbered } from '../support/wait.js';
+
+const DRIVERS = {
+  plain(root) {
+    const box = new Mailbox(root, 'alice');
+    const moveFirst = (from, to) =>
+      renameSync(box.path(from, box.list(from)[0]), box.path(to, box.list(from)[0]));
+    return {
+      outgoingPlace: 'alice',
+      send: (to, body) => box.drop({ to, body }),
+      unread: () => box.inbox().map(({ body }) => body),
+      consumeAll: () => box.list('inbox/new').forEach((name) => box.consume(name)),
+      takeFirst: () => moveFirst('inbox/new', 'inbox/in_process'),
+      finishFirst: () => moveFirst('inbox/in_process', 'inbox/completed'),
+      failures: () =>
+        box.list('failed').flatMap((name) => (name.endsWith('.err') ? box.read('failed', name) : [])),
+    };
+  },
+};
+
+describe.each(LAYOUTS)('the $name layout', (layout) => {
+  async function setUp() {
+    const root = scratchFolder();
+    await layout.prepare(root, 'alice');
+    const context = { team: 't', log: pino({ level: 'silent' }), limits: () => readSettings(root).limits };
+    const tool = DRIVERS[layout.name](root);
+    async function collectAll(mount, has = () => false) {
+      const { accepted, againInMs } = await mount.collect(tool.outgoingPlace, { newId: idSequence(), has });
+      return againInMs === 0 ? [...accepted, ...(await collectAll(mount, has))] : accepted;
+    }
+    // Opening it again stands for a restart.
+    return { root, tool, collectAll, open: () => layout.open(root, context) };
+  }
+
+  async function stage(mount, bodies) {
+    const newId = idSequence();
+    const head = { from: 'bob', kind: 'message', priority: 50, createdAt: new Date().toISOString() };
+    const deliveries = bodies.map((body, arrival) => ({
+      message: { ...head, id: newId(), content: { body } },
+      arrival,
+    }));
+    return (await mount.stage('alice', deliveries)).map(({ ticket }) => JSON.parse(JSON.stringify(ticket)));
+  }
+
+  test('finds the agent that it prepared', async () => {
+    expect(layout.findAgents((await setUp()).root)).toEqual(['alice']);
+  });
+
+  test('accepts mail oldest first, and offers it again under the same ids until it is concluded', async () => {
+    const { tool, open, collectAll } = await setUp();
+    const bodies = numbered(150);
+    for (const body of bodies) tool.send('bob', body);
+    const mount = open();
+    const accepted = await collectAll(mount);
+    expect(accepted.map(({ draft }) => draft.content.body)).toEqual(bodies);
+    expect(await collectAll(mount)).toEqual([]);
+    expect(await collectAll(open())).toEqual(accepted);
+    expect(await collectAll(open(), (id) => id !== accepted[7].id)).toEqual([accepted[7]]);
+    for (const { ticket } of accepted) await open().conclude(ticket, { failures: [], others: ['bob'] });
+    expect(await collectAll(open())).toEqual([]);
+  });
+
+  test('shows a late failure once, however often it is concluded', async () => {
+    const { tool, open, collectAll } = await setUp();
+    tool.send('bob', 'hi');
+    const [{ ticket }] = await collectAll(open());
+    await open().conclude(ticket, { failures: [], others: ['bob'] });
+    const outcome = { failures: [{ to: 'bob', reason: 'gone away' }], others: [] };
+    await open().conclude(ticket, outcome);
+    await open().conclude(ticket, outcome);
+    expect(tool.failures()).toEqual([expect.stringContaining('gone away')]);
+  });
+
+  test('shows nothing until the commit, and knows its fate even after the agent has consumed it', async () => {
+    const { tool, open } = await setUp();
+    const mount = open();
+    const [first, second] = await stage(mount, ['one', 'two']);
+    expect(tool.unread()).toEqual([]);
+    await mount.commit('alice', [first]);
+    expect(tool.unread()).toEqual(['one']);
+    tool.consumeAll();
+    expect([await open().fateOf('alice', first), await open().fateOf('alice', second)]).toEqual([
+      'committed',
+      'not committed',
+    ]);
+  });
+
+  test('never calls a delivery committed because its folder was deleted, even if that is made again', async () => {
+    const { root, open } = await setUp();
+    const [ticket] = await stage(open(), ['one']);
+    for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
+    await layout.prepare(root, 'alice');
+    await stage(open(), ['two']);
+    expect(await open().fateOf('alice', ticket)).toBe('unknown');
+  });
+
+  test('waits for a missing root instead of guessing or making it again', async () => {
+    const { root, open } = await setUp();
+    const [ticket] = await stage(open(), ['one']);
+    rmSync(root, { recursive: true });
+    await expect(open().fateOf('alice', ticket)).rejects.toThrow('is missing');
+    await expect(stage(open(), ['two'])).rejects.toThrow('is missing');
+  });
+
+  test('reports what the agent takes and finishes, and nothing else', async () => {
+    const { tool, open } = await setUp();
+    const mount = open();
+    const tickets = await stage(mount, ['one', 'two']);
+    await mount.commit('alice', tickets);
+    const delivered = new Map(tickets.map((ticket, index) => [`id${index}`, { ticket }]));
+    expect(await mount.observe('alice', delivered)).toEqual([]);
+    tool.takeFirst();
+    expect(await mount.observe('alice', delivered)).toEqual([{ id: 'id0', state: 'taken', final: false }]);
+    tool.finishFirst();
+    expect(await mount.observe('alice', delivered)).toEqual([{ id: 'id0', state: 'done', final: true }]);
+  });
+});
