@@ -85,15 +85,12 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     receiptSubject({}, host),
     'handover.*',
     `$O.${BLOB_BUCKET}.>`,
-    `$JS.FC.${blobs}.>`,
     // An upload that fails purges its own chunks.
     `$JS.API.STREAM.PURGE.${blobs}`,
     ...[mail, receipts, roster, blobs].map((stream) => `$JS.API.STREAM.MSG.GET.${stream}`),
     // A consumer with several filters is made without its name in the subject.
     `$JS.API.CONSUMER.CREATE.${mail}`,
-    ...[mail, blobs].flatMap((stream) =>
-      ['CREATE', 'INFO', 'DELETE', 'MSG.NEXT'].map((verb) => `$JS.API.CONSUMER.${verb}.${stream}.>`),
-    ),
+    ...['CREATE', 'DELETE', 'MSG.NEXT'].map((verb) => `$JS.API.CONSUMER.${verb}.${mail}.>`),
   ];
   const subscribe = [
     `${inboxPrefixOf(host)}.>`,

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { AckPolicy, type Consumer, DeliverPolicy, type JsMsg } from '@nats-io/jetstream';
 import { nanos } from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../core/errors.js';
-import { KIB } from '../core/limits.js';
+import { MIB } from '../core/limits.js';
 import { onAbort } from '../platform/waiting.js';
 import { type Connection, signatureIn, type StoredRecord } from './connection.js';
 import { translated } from './nats-errors.js';
@@ -11,18 +11,26 @@ import { MAX_PAYLOAD } from './server-config.js';
 /** Stands between records whenever everything stored so far has been given. */
 export const CAUGHT_UP = Symbol('caught up');
 
-async function* fetchOnce(consumer: Consumer, expiresMs: number, signal: AbortSignal): AsyncGenerator<JsMsg> {
-  const options = { max_bytes: MAX_PAYLOAD + 64 * KIB, expires: expiresMs, idle_heartbeat: expiresMs / 5 };
-  const batch = await translated(() => consumer.fetch(options));
-  const detach = onAbort(signal, () => {
-    batch.stop();
-  });
+// Pings and heartbeats queue behind records, so a fetch must cross a slow link well within their time.
+const FETCH_BYTES = MIB;
+const FETCH_TIMES = { expires: 10_000, idle_heartbeat: 5000 };
+
+async function* fetchOnce(
+  consumer: Consumer,
+  signal: AbortSignal,
+  bytes = FETCH_BYTES,
+): AsyncGenerator<JsMsg> {
+  const batch = await translated(() => consumer.fetch({ ...FETCH_TIMES, max_bytes: bytes }));
+  const detach = onAbort(signal, () => batch.stop());
   try {
     yield* batch;
   } catch (cause) {
     // That is how a fetch says that it is full.
-    if (/exceeds maxbytes|batch completed/i.test(messageOf(cause))) return;
-    throw new PostriderError('unreachable', `The reader was lost: ${messageOf(cause)}`, { cause });
+    if (!/exceeds maxbytes|batch completed/i.test(messageOf(cause))) {
+      throw new PostriderError('unreachable', `The reader was lost: ${messageOf(cause)}`, { cause });
+    }
+    if (batch.getReceived() === 0 && bytes <= MAX_PAYLOAD)
+      yield* fetchOnce(consumer, signal, MAX_PAYLOAD + MIB);
   } finally {
     detach();
     batch.stop();
@@ -57,7 +65,7 @@ export async function* follow(
     if (!behind) yield CAUGHT_UP;
     while (!signal.aborted) {
       const givenBefore = given;
-      for await (const message of fetchOnce(consumer, behind ? 2500 : 5000, signal)) {
+      for await (const message of fetchOnce(consumer, signal)) {
         if (signal.aborted as boolean) return;
         const { deliverySequence, streamSequence, pending, timestampNanos } = message.info;
         if (deliverySequence !== ++given)

@@ -45,3 +45,4 @@ export const handoverSubject = (host: string): string => `handover.${token(host)
 export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)}`;
 export const taskKey = (id: number | '*'): string => `task.${id}`;
 export const taskSubject = (id: number | '*'): string => `$KV.${BOARD_BUCKET}.${taskKey(id)}`;
+export const chunkSubject = (upload: string): string => `$O.${BLOB_BUCKET}.C.${upload}`;

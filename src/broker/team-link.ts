@@ -24,7 +24,7 @@ export interface TeamAccess {
 }
 
 /** A team's stores, for as long as one connection lasts. */
-export interface Session extends Pick<TeamContext, 'connection' | 'rosterAllows'> {
+export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'rosterAllows'> {
   /** Aborted when the connection ends. */
   signal: AbortSignal;
   /** The newest roster seen. */
@@ -135,6 +135,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     const context = { connection, signer, sign: signerFor(signingKeys), log: this.#log, rosterAllows };
     return {
       connection,
+      signer,
       signal: connection.signal,
       roster,
       refreshRoster,

@@ -6,7 +6,6 @@ export function untilStopped(): AbortSignal {
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   let signals = 0;
-  // The listeners stay: a library that finds itself the last listener would end the process on the spot.
   for (const name of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) {
     process.on(name, () => {
       if (++signals > 1) process.exit(128 + constants.signals[name]);

@@ -7,12 +7,18 @@ export const GROUP_SIZE = 64;
 export const MESSAGE_ID = /^[0-9a-z]{16,32}-\d\d$/;
 export const messageIdSchema = z.string().regex(MESSAGE_ID, 'is not a message id');
 
+const TIME_DIGITS = 9;
 let lastTime = 0;
 
 /** Groups made by one process sort in the order in which they were made. */
 export function newGroup(): string {
   lastTime = Math.max(lastTime + 1, Date.now());
-  return lastTime.toString(36).padStart(9, '0') + randomBytes(7).toString('hex');
+  return lastTime.toString(36).padStart(TIME_DIGITS, '0') + randomBytes(7).toString('hex');
+}
+
+/** When an id from `idSequence` was given, by its host's clock. */
+export function timeOf(id: string): number {
+  return parseInt(id.slice(0, TIME_DIGITS), 36);
 }
 
 export function idInGroup(group: string, index: number): string {

@@ -11,7 +11,7 @@ import type { StewardOptions, TeamSteward } from './team-steward.js';
 
 const INVITATION_LIFE_MS = DAY;
 
-export interface AdministrationOptions extends Omit<StewardOptions, 'storage'> {
+export interface AdministrationOptions extends Pick<StewardOptions, 'identity' | 'registry' | 'log'> {
   limits: Limits;
   stewardOf: (team: string) => TeamSteward;
 }

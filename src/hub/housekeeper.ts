@@ -3,9 +3,8 @@ import { copyIn } from '../broker/reading-mail.js';
 import type { Route } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
-import type { Logger } from '../core/logger.js';
 import { receiptFor } from '../core/receipt.js';
-import { Returns } from './returns.js';
+import type { Returns } from './returns.js';
 
 /** Long enough for a receipt that was overheard to have been stored. */
 const SETTLING_MS = 1000;
@@ -29,9 +28,9 @@ export class Housekeeper {
   readonly #removable = new Set<number>();
   readonly #heardAt = new Map<string, number>();
 
-  constructor(session: Session, log: Logger) {
+  constructor(session: Session, returns: Returns) {
     this.#session = session;
-    this.#returns = new Returns(session, log);
+    this.#returns = returns;
     session.receipts.overhearRoutes((route) => this.#heardAt.set(keyOf(route), performance.now()));
   }
 

@@ -42,7 +42,9 @@ export async function runHub({ home, settings, log, signal, onReady }: HubOption
     const stewards = new Map<string, TeamSteward>();
     const storage = { ...settings.storage, mailKeepMs: limits.mailKeepMs };
     const stewardOf = (team: string): TeamSteward => {
-      const steward = stewards.get(team) ?? new TeamSteward(team, { identity, registry, storage, log });
+      const steward =
+        stewards.get(team) ??
+        new TeamSteward(team, { folder: home.folder, identity, registry, storage, log });
       stewards.set(team, steward);
       return steward;
     };

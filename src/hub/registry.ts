@@ -103,7 +103,6 @@ export class Registry {
       ...foreign(all),
       ...own.filter(({ team }) => !foreign(all).some((other) => other.team === team)),
     ];
-    // Taking no lock when nothing changes keeps a killed command's stale lock from slowing a restart.
     if (isDeepStrictEqual(home.memberships(), merged(home.memberships()))) return;
     await home.updateHost((host) => ({ ...host, memberships: merged(host.memberships) }));
   }

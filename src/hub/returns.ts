@@ -1,34 +1,64 @@
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
 import type { StoredEnvelope } from '../broker/mail-store.js';
 import type { Session } from '../broker/team-link.js';
 import { hasCode } from '../core/errors.js';
 import { objectText } from '../core/json-text.js';
 import type { Logger } from '../core/logger.js';
 import { idInGroup } from '../core/message-id.js';
-import type { Message } from '../core/message.js';
-import { GATEWAY, POSTMASTER } from '../core/names.js';
+import { contentSchema, headSchema, type Message } from '../core/message.js';
+import { GATEWAY, nameSchema, POSTMASTER } from '../core/names.js';
 import type { Receipt } from '../core/receipt.js';
+import { FORMAT_VERSION } from '../core/validate.js';
 import { groupFrom } from '../identity/secrets.js';
+import { JsonFile } from '../platform/json-file.js';
+
+const waitingSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  to: nameSchema,
+  notice: headSchema.extend({ content: contentSchema }),
+});
 
 /** Mails failed messages back to those who sent them through a gateway. A relay returns its own, from its copy. */
 export class Returns {
   readonly #session: Session;
+  /** Holds notices for which there is no room until the mail that they return has been removed. */
+  readonly #folder: string;
   readonly #log: Logger;
-  /** Notices for which there is no room until the mail that they return has been removed. */
-  readonly #waiting = new Map<Message, string>();
 
-  constructor(session: Session, log: Logger) {
+  constructor(session: Session, folder: string, log: Logger) {
     this.#session = session;
+    this.#folder = folder;
     this.#log = log;
   }
 
-  async giveBack(envelope: StoredEnvelope, { id, from, to, origin, reason = '' }: Receipt): Promise<void> {
+  /** Once this resolves, the original may be removed. */
+  async giveBack(envelope: StoredEnvelope, receipt: Receipt): Promise<void> {
+    const { id, from, to, origin, reason } = receipt;
     if (origin !== GATEWAY || envelope.kind === 'notice' || !this.#session.roster().agent(from)) return;
+    this.#log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
+    const notice = await this.#noticeFor(envelope, receipt);
+    if (await this.#tryToStore(from, notice)) return;
+    await this.#fileNamed(`${notice.id}.json`).write({ version: FORMAT_VERSION, to: from, notice });
+  }
+
+  async retry(): Promise<void> {
+    const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
+    for (const file of names.filter((name) => name.endsWith('.json')).map((name) => this.#fileNamed(name))) {
+      const waiting = file.read();
+      if (waiting && !(await this.#tryToStore(waiting.to, waiting.notice))) return;
+      rmSync(file.path, { force: true });
+    }
+  }
+
+  async #noticeFor(envelope: StoredEnvelope, { id, to, reason = '' }: Receipt): Promise<Message> {
     const { body, data } = (await this.#session.mail.open(envelope))?.content ?? { body: '' };
     const facts = Object.entries({ id, to, reason }).map(
       ([key, value]) => [key, JSON.stringify(value)] as const,
     );
     const returned = objectText(data === undefined ? facts : [...facts, ['data', data]]);
-    const notice: Message = {
+    return {
       // The same id each time, so that a notice stored twice arrives once.
       id: idInGroup(groupFrom('returned', id, to), 0),
       from: POSTMASTER,
@@ -41,20 +71,19 @@ export class Returns {
         data: objectText([['returned', returned]]),
       },
     };
-    this.#log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
-    this.#waiting.set(notice, from);
-    await this.retry();
   }
 
-  async retry(): Promise<void> {
-    for (const [notice, to] of this.#waiting) {
-      try {
-        await this.#session.mail.store(to, [notice]);
-      } catch (error) {
-        if (hasCode(error, 'exhausted')) return;
-        throw error;
-      }
-      this.#waiting.delete(notice);
+  async #tryToStore(to: string, notice: Message): Promise<boolean> {
+    try {
+      await this.#session.mail.store(to, [notice]);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'exhausted')) return false;
+      throw error;
     }
+  }
+
+  #fileNamed(name: string): JsonFile<z.infer<typeof waitingSchema>> {
+    return new JsonFile(join(this.#folder, name), waitingSchema);
   }
 }

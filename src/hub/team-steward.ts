@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { pushAccount } from '../broker/accounts.js';
 import type { Connection } from '../broker/connection.js';
 import { storeRoster } from '../broker/roster-store.js';
@@ -10,10 +11,12 @@ import { Turns } from '../platform/waiting.js';
 import { Housekeeper } from './housekeeper.js';
 import type { HubIdentity } from './hub-home.js';
 import type { Registry } from './registry.js';
+import { Returns } from './returns.js';
 
 const SWEEP_EVERY_MS = 1000;
 
 export interface StewardOptions {
+  folder: string;
   identity: HubIdentity;
   registry: Registry;
   storage: StorageLimits;
@@ -41,7 +44,10 @@ export class TeamSteward {
       everyMs: SWEEP_EVERY_MS,
     });
     this.link = new TeamLink(identity.accessTo(registry.get(team)), log).on('connect', (session) => {
-      this.#housekeeper = new Housekeeper(session, log);
+      this.#housekeeper = new Housekeeper(
+        session,
+        new Returns(session, join(options.folder, 'returns', team), log),
+      );
       this.#loop.wake();
     });
     this.link.start(async (connect) => {

@@ -18,6 +18,10 @@ export function statOf(path: string): Stats | undefined {
   return lstatSync(path, { throwIfNoEntry: false });
 }
 
+export function isSameVersion(a: Stats | undefined, b: Stats | undefined): boolean {
+  return a !== undefined && a.ino === b?.ino && a.size === b.size && a.ctimeMs === b.ctimeMs;
+}
+
 /** Whether a path exists and is reached through no link. Its folder must be given as a real path. */
 export function isRealPath(path: string): boolean {
   try {

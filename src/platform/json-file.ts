@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { dirname } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import type { z } from 'zod';
 import { hasCode } from '../core/errors.js';
 import { parseJson } from '../core/json-text.js';
@@ -35,17 +35,12 @@ export class JsonFile<T> {
 
   /** Reads, changes and writes while other processes that do the same wait. */
   async update(change: (current: T | undefined) => T): Promise<T> {
-    await createFolders(dirname(this.path), 0o700);
-    const { lock } = await import('proper-lockfile');
-    // The retries outlast the staleness of a lock that a killed process left.
-    const retries = { retries: 150, minTimeout: 20, maxTimeout: 100 };
-    const unlock = await lock(this.path, { realpath: false, stale: 5000, retries });
-    try {
+    // Most commands only read, and need not load the native module.
+    const { whileLocked } = await import('./process-lock.js');
+    return whileLocked(join(dirname(this.path), 'locks', basename(this.path)), async () => {
       const next = change(this.read());
       await this.write(next);
       return next;
-    } finally {
-      await unlock();
-    }
+    });
   }
 }

@@ -3,7 +3,7 @@ import { existsSync } from 'node:fs';
 import { ClassicLevel } from 'classic-level';
 import { hasCode, PostriderError } from '../core/errors.js';
 import { createFolders } from './durable-files.js';
-import { pause } from './waiting.js';
+import { pause, Turns } from './waiting.js';
 
 type Unlock = () => Promise<void>;
 
@@ -19,15 +19,29 @@ async function tryLock(folder: string): Promise<Unlock | undefined> {
   }
 }
 
-export async function holdLock(folder: string, refusal: string): Promise<Unlock> {
+/** Waits a little even for a lock that is held for good, because `isLocked` holds it for a moment. */
+export async function holdLock(folder: string, refusal: string, patienceMs = 500): Promise<Unlock> {
   await createFolders(folder, 0o700);
-  // A few tries, because `isLocked` holds the lock for a moment.
-  for (let tries = 0; tries < 10; tries++) {
+  for (let waitedMs = 0; waitedMs <= patienceMs; waitedMs += 20) {
     const unlock = await tryLock(folder);
     if (unlock) return unlock;
-    await pause(50);
+    await pause(20);
   }
   throw new PostriderError('wrong_state', refusal);
+}
+
+// Locks belong to a process, and a second try from within it would undo the first.
+const turns = new Turns();
+
+export function whileLocked<T>(folder: string, work: () => Promise<T>): Promise<T> {
+  return turns.take(async () => {
+    const unlock = await holdLock(
+      folder,
+      `Another Postrider process has held ${folder} for too long`,
+      10_000,
+    );
+    return work().finally(unlock);
+  });
 }
 
 export async function isLocked(folder: string): Promise<boolean> {

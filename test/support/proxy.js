@@ -1,15 +1,21 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
-/** A TCP proxy on loopback, whose connections can be made to fall silent without closing. */
-export async function startProxy(world, address) {
+/** A TCP proxy on loopback, whose connections can be slow, or fall silent without closing. */
+export async function startProxy(world, address, { bytesPerSecond = Infinity } = {}) {
   const [host, port] = address.split(':');
   const links = [];
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
     near.on('data', (bytes) => link.up && link.far.write(bytes));
-    link.far.on('data', (bytes) => link.down && near.write(bytes));
+    link.far.on('data', (bytes) => {
+      if (link.down) near.write(bytes);
+      proxy.bytesDown += bytes.length;
+      if (bytesPerSecond === Infinity) return;
+      link.far.pause();
+      setTimeout(() => link.far.resume(), (1000 * bytes.length) / bytesPerSecond);
+    });
     for (const socket of [near, link.far]) {
       socket.on('error', () => undefined);
       socket.on('close', () => link.up && link.down && [near, link.far].forEach((end) => end.destroy()));
@@ -19,6 +25,7 @@ export async function startProxy(world, address) {
   const cut = () => links.splice(0).forEach(({ near, far }) => [near, far].forEach((end) => end.destroy()));
   const proxy = {
     address: `127.0.0.1:${server.address().port}`,
+    bytesDown: 0,
     cut,
     /** Open connections carry nothing more. New ones work. */
     stall: () => links.forEach((link) => Object.assign(link, { up: false, down: false })),

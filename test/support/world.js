@@ -120,6 +120,12 @@ class Host extends Home {
     return tokenOf(this.membership);
   }
 
+  /** From its relay's next start. */
+  reachNatsAt(natsAddress) {
+    const moved = (host) => ({ ...host, memberships: [{ ...host.memberships[0], natsAddress }] });
+    return new HostHome(this.home).updateHost(moved);
+  }
+
   async mount(agents, { takeover = false, folder = this.root } = {}) {
     const admin = this.world.closeLater(new AdminClient({ token: this.token }));
     const mounter = { home: new HostHome(this.home), membership: this.membership, admin };

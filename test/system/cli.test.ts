@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
+import { storeOf } from '../support/outside-nats.js';
 import { collect, until } from '../support/wait.js';
 import { freePort } from '../support/world.js';
 
@@ -150,4 +151,38 @@ test('each kind of mistake has its exit code and a message with no stack trace',
     expect(result).toMatchObject({ code, stdout: '', stderr: expect.stringContaining(text) });
     expect(result.stderr).not.toMatch(/\n\s+at /);
   }
+});
+
+test('text that looks like an option is never taken for one in silence', async () => {
+  const { json, run } = await runner(world.team());
+  expect(await json('task', 'add', 'odd', '--description', '-V is broken')).toMatchObject({
+    description: '-V is broken',
+  });
+  expect(await run(['send', 'ci', '-Verbose'])).toMatchObject({ code: 2, stdout: '' });
+  await run(['send', 'ci', '--', '--json']);
+  expect(await json('recv')).toMatchObject({ body: '--json' });
+});
+
+test('a claim that cannot be printed is handed back', async () => {
+  const team = world.team();
+  const [{ home }, { tasks }] = [await runner(team), await team.client('lead')];
+  const claiming = home.spawn(['task', 'claim', '--wait', '1m', '--ttl', '1h']);
+  claiming.process.stdout.destroy();
+  await tasks.create({ subject: 'unseen' });
+  expect((await claiming.ended).code).toBe(1);
+  expect(await tasks.get(1)).toMatchObject({ status: 'pending', fence: 1, attempts: 0 });
+});
+
+test('a wait during which the gateway dies ends as unreachable, not as an empty mailbox', async () => {
+  const team = world.team();
+  const [{ home }, gateway, { state }] = [
+    await runner(team),
+    await world.hub.startGateway(),
+    await storeOf(world, team),
+  ];
+  home.configure({ client: { timeout: '1s' } });
+  const waiting = home.spawn(['recv', '--wait', '3s'], { env: { POSTRIDER_ADDRESS: gateway.address } });
+  await until('a reader', async () => (await state('MAIL')).consumer_count > 0);
+  await gateway.child.stop('SIGKILL');
+  expect((await waiting.ended).code).toBe(6);
 });

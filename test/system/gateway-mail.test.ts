@@ -156,7 +156,7 @@ test('wrong requests get standard status codes that name the cause, and send not
   expect(await waitingFor(ci)).toEqual([]);
 });
 
-test('a tool with no proto file can check health and send, through reflection', async () => {
+test('a tool with no proto file can check health, send and receive, through reflection', async () => {
   const { team, ci } = await twoAgents();
   const curl = async (path, ...flags) => {
     const url = `http://${world.hub.addresses.grpc}${path}`;
@@ -178,4 +178,17 @@ test('a tool with no proto file can check health and send, through reflection', 
     await curl('/postrider.v1.MailService/Send', '-H', header, '-d', '{"to":["ci"],"body":"hi"}'),
   );
   expect(await waitingFor(ci)).toMatchObject([{ id, body: 'hi', priority: 50, kind: 'message' }]);
+
+  // This client is strict about UTF-8, and a file may hold half an emoji.
+  const a = await team.host('a', ['alice']);
+  await a.startRelay();
+  await a.mailbox('alice').has('sent', a.mailbox('alice').drop({ to: 'lead', body: 'cut \ud83d' }));
+  const streamed = await curl(
+    '/postrider.v1.MailService/Receive',
+    '-H',
+    header,
+    '-d',
+    '{"stop_when_empty":true}',
+  );
+  expect(JSON.parse(streamed).message.body).toBe('cut \uFFFD');
 });

@@ -208,3 +208,47 @@ test('leases and waiting claims outlast a crash of the hub, and a wipe voids old
   expect(await tasks.claim()).toMatchObject({ id: held.id, fence: held.fence });
   await expect(tasks.complete(held)).rejects.toMatchObject({ code: 'lease_lost' });
 });
+
+test('a wait that runs out is an empty answer, and does not keep other leases from expiring', async () => {
+  const team = world.team();
+  const { tasks } = await team.client('lead');
+  const raw = rawClient(world, 'TaskService', await team.token('ci'));
+  await tasks.create({ subject: 'abandoned' });
+  await tasks.claim({ ttlMs: 500 });
+  const poll = () => raw.call('ClaimTask', { wait: { nanos: 100e6 } });
+  expect(await poll()).toEqual({});
+  expect(await until('the task', async () => (await poll()).task)).toMatchObject({ id: 1, fence: 2 });
+});
+
+test('claims that share a key take one task between them, and a waiting claim ends with its token', async () => {
+  const team = world.team();
+  const { tasks } = await team.client('lead');
+  const raw = rawClient(world, 'TaskService', await team.token('ci'));
+  for (const subject of numbered(3)) await tasks.create({ subject });
+  await Promise.all([1, 2, 3].map(() => raw.call('ClaimTask', { idempotencyKey: 'same' })));
+  expect(await collect(tasks.list({ status: 'in_progress' }))).toHaveLength(1);
+
+  const { id } = await tasks.claim();
+  const waiting = raw.call('ClaimTask', { taskId: id, wait: { seconds: 60 } }).catch((error) => error.code);
+  await (await team.host('a')).mount(['ci'], { takeover: true });
+  expect(await waiting).toBe(status.UNAUTHENTICATED);
+});
+
+test('large tasks are claimed whole, and listed in pages that any client can take', async () => {
+  const team = world.team();
+  const { tasks } = await team.client('ci');
+  const text = 'x'.repeat(512 * 1024);
+  await expect(tasks.create({ subject: 's', description: `${text}and more` })).rejects.toThrow('512 KiB');
+  for (const subject of numbered(5)) {
+    await tasks.create({ subject, description: text });
+    await tasks.complete(await tasks.claim(), { result: text });
+  }
+  const raw = rawClient(
+    world,
+    'TaskService',
+    await team.token('ci'),
+    (await world.hub.startGateway()).address,
+  );
+  expect(await raw.call('ListTasks')).toMatchObject({ nextPageToken: '2' });
+  expect((await collect(tasks.list())).map(({ result }) => result === text)).toEqual(Array(5).fill(true));
+});

@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
+import { preload } from '../support/processes.js';
 import { collect, numbered, until } from '../support/wait.js';
 
 const world = sharedWorld({ limits: { unknownNameGrace: '300ms' } });
@@ -155,4 +156,21 @@ test('unmount frees the names and keeps the files, and waiting mail returns to e
   });
   expect(b.mailbox('bob').list('.')).toContain('outbox');
   await a.mount(['bob']);
+});
+
+test('mail that is pending when its folder is mounted for another team goes to the first team alone', async () => {
+  const [red, blue] = [world.team(), world.team()];
+  const [redBob, blueBob] = [await red.client('bob'), await blue.client('bob')];
+  const a = await red.host('a', ['alice']);
+  const alice = a.mailbox('alice');
+  alice.drop({ to: 'bob', body: 'for red' });
+  await a.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH: 'after:accepted' } }).ended;
+  const other = await blue.host('a');
+  await other.mount(['alice'], { folder: a.root });
+  await other.startRelay();
+  alice.drop({ to: 'bob', body: 'for blue' });
+  expect((await blueBob.receive().next()).value.body).toBe('for blue');
+  await other.relay.stop();
+  await a.startRelay();
+  expect((await redBob.receive().next()).value.body).toBe('for red');
 });

@@ -3,7 +3,8 @@ import { expect, test } from 'vitest';
 import { ownWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { preload } from '../support/processes.js';
-import { numbered, until } from '../support/wait.js';
+import { startProxy } from '../support/proxy.js';
+import { collect, numbered, until } from '../support/wait.js';
 
 const dropAll = (box, to, bodies) => bodies.forEach((body) => box.drop({ to, body }));
 
@@ -127,6 +128,31 @@ test('a full hub makes the sender wait, and evicts nothing', async () => {
   ).rejects.toMatchObject({ code: 'exhausted' });
   await b.startRelay();
   expect((await b.mailbox('bob').bodies(25)).map((body) => body.trim())).toEqual(numbered(25));
+});
+
+test('on a slow link large messages arrive, and local mail does not wait for them', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const [lead, b] = [await team.client('lead'), await team.host('b', ['bob', 'carol'])];
+  const proxy = await startProxy(world, world.hub.addresses.nats, { bytesPerSecond: 200_000 });
+  await b.reachNatsAt(proxy.address);
+  for (const size of [480_000, 900_000]) await lead.send({ to: 'bob', body: 'x'.repeat(size) });
+  await b.startRelay();
+  await until('the download of the second', () => proxy.bytesDown > 600_000);
+  b.mailbox('carol').drop({ to: 'bob', body: 'local' });
+  expect((await b.mailbox('bob').bodies(3)).map(({ length }) => length)).toEqual([480_000, 5, 900_000]);
+});
+
+test('a stream that is to end says so when the store goes away under it', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const lead = await team.client('lead');
+  for (const body of numbered(40)) await lead.send({ to: 'lead', body: body.padEnd(200_000) });
+  const { address } = await world.hub.startGateway();
+  const stream = (await team.client('lead', { address, timeoutMs: 1000 })).receive({ follow: false });
+  await stream.next();
+  await world.hub.child.stop();
+  await expect(collect(stream)).rejects.toMatchObject({ code: 'unreachable' });
 });
 
 test.skipIf(spawnSync('prlimit', ['--version']).error)(

@@ -104,6 +104,17 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     expect(await open().fateOf('alice', ticket)).toBe('unknown');
   });
 
+  test('does not call a delivery committed because its staged file was deleted under it', async () => {
+    const { root, tool, open } = await setUp();
+    const mount = open();
+    const [ticket] = await stage(mount, ['one']);
+    for (const entry of readdirSync(root, { recursive: true, withFileTypes: true })) {
+      if (entry.isFile()) rmSync(join(entry.parentPath, entry.name));
+    }
+    await expect(mount.commit('alice', [ticket])).rejects.toThrow('ENOENT');
+    expect([await mount.fateOf('alice', ticket), tool.unread()]).toEqual(['not committed', []]);
+  });
+
   test('waits for a missing root instead of guessing or making it again', async () => {
     const { root, open } = await setUp();
     const [ticket] = await stage(open(), ['one']);

@@ -8,9 +8,11 @@ export const FOLDERS = {
   inProcess: ['inbox', 'in_process'],
   completed: ['inbox', 'completed'],
   // The relay's own are inside the agent's folder, which may be a disk of its own: a rename cannot cross disks.
-  accepted: ['.postrider', 'accepted'],
   staging: ['.postrider', 'staging'],
 } as const;
+
+/** One for each team: a folder that is mounted anew must not send one team's pending mail to another. */
+export const acceptedFolderOf = (team: string): string[] => ['.postrider', 'accepted', team];
 
 /** A file's name, cut short if need be, so that an id and `.err` still fit in 255 bytes. */
 export function fitted(name: string): string {

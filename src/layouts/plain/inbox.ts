@@ -47,6 +47,7 @@ export class Inbox {
   async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
     const { staging, staged, name } = ticketSchema.parse(ticket);
     const stagingPath = this.#path([...FOLDERS.staging, staging]);
+    if (this.#staging?.path === stagingPath && this.#staging.wasNotMoved(staged)) return 'not committed';
     assertMounted(this.#root);
     if (statOf(join(stagingPath, staged))) return 'not committed';
     const places = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];

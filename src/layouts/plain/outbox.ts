@@ -7,7 +7,7 @@ import type { Draft } from '../../core/message.js';
 import { assertRegular, folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, MountContext } from '../layout.js';
-import { fitted, FOLDERS } from './folders.js';
+import { acceptedFolderOf, fitted, FOLDERS } from './folders.js';
 import { listOutbox } from './outbox-listing.js';
 import { acceptedName, moveToFailed, returnToOutbox } from './outcome.js';
 import { draftIn, parseFile } from './plain-format.js';
@@ -53,21 +53,21 @@ export class Outbox {
     const resumed = this.#listed.length > 0;
     if (!resumed) this.#listed = listOutbox(outbox).reverse();
     const accepted = this.#listed.length > 0 ? await this.#acceptListed(outbox, intake) : [];
-    for (const { path, reason } of this.#unfinished.broken(statOf)) await this.#refuse(path, reason);
+    for (const { path, stats, reason } of this.#unfinished.broken()) await this.#refuse(path, stats, reason);
     // Hints that came while we worked through an old listing have been spent, so one more listing is due.
     const more = resumed || this.#listed.length > 0;
     return { accepted, againInMs: more ? 0 : this.#unfinished.nextDueInMs() };
   }
 
   async #acceptListed(outbox: string, intake: Intake): Promise<Accepted[]> {
-    const privateFolder = await folderIn(this.#root, this.#agent, ...FOLDERS.accepted);
+    const privateFolder = await folderIn(this.#root, this.#agent, ...acceptedFolderOf(this.#context.team));
     const accepted = await takeBatch(this.#listed, async (name) => {
       const path = join(outbox, name);
       const stats = statOf(path);
       if (this.#unfinished.isUnchanged(path, stats) || !stats) return undefined;
       const reading = this.#read(path, stats);
       if (reading.is === 'unfinished') this.#unfinished.note(path, stats, reading.reason);
-      if (reading.is === 'wrong') await this.#refuse(path, reading.reason);
+      if (reading.is === 'wrong') await this.#refuse(path, stats, reading.reason);
       if (reading.is !== 'message') return undefined;
       const id = intake.newId();
       const acceptedPath = join(privateFolder, acceptedName(id, fitted(name)));
@@ -85,7 +85,7 @@ export class Outbox {
   }
 
   async #recover(intake: Intake): Promise<Accepted[]> {
-    const folder = await folderIn(this.#root, this.#agent, ...FOLDERS.accepted);
+    const folder = await folderIn(this.#root, this.#agent, ...acceptedFolderOf(this.#context.team));
     this.#leftovers ??= readdirSync(folder).sort().reverse();
     const accepted = await takeBatch(this.#leftovers, async (file) => {
       const [id = ''] = file.split('.', 1);
@@ -137,16 +137,15 @@ export class Outbox {
   }
 
   /** A file that cannot be moved to failed/ stays where it is, and holds nothing up. */
-  async #refuse(path: string, reason: string): Promise<void> {
+  async #refuse(path: string, stats: Stats, reason: string): Promise<void> {
     const { log } = this.#context;
     const file = { agent: this.#agent, id: newGroup(), name: fitted(basename(path)) };
     try {
-      await moveToFailed(this.#root, path, { ...file, reason });
-      log.warn({ file: path, cause: reason }, 'Moved a file to failed/');
+      if (await moveToFailed(this.#root, { path, stats }, { ...file, reason }))
+        log.warn({ file: path, cause: reason }, 'Moved a file to failed/');
     } catch (error) {
       log.warn({ file: path, cause: `${reason}; ${messageOf(error)}` }, 'Cannot move a file to failed/');
-      const stats = statOf(path);
-      if (stats) this.#unfinished.note(path, stats, reason);
+      this.#unfinished.note(path, stats, reason);
     }
   }
 }

@@ -1,12 +1,12 @@
 // Where an outgoing file ends up: sent/ or failed/. Nothing here overwrites another message's file.
-import { renameSync, rmSync } from 'node:fs';
+import { renameSync, rmSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { newGroup } from '../../core/message-id.js';
-import { folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { folderIn, isSameVersion, readRegularFile, statOf } from '../../platform/confined-files.js';
 import { replaceDurably, syncPath } from '../../platform/durable-files.js';
 import type { Outcome, Ticket } from '../layout.js';
-import { FOLDERS, withId } from './folders.js';
+import { acceptedFolderOf, FOLDERS, withId } from './folders.js';
 
 const ticketSchema = z.object({ agent: z.string(), id: z.string(), name: z.string(), original: z.string() });
 
@@ -28,24 +28,38 @@ export async function returnToOutbox(root: string, path: string, file: OutgoingF
   renameSync(path, join(outbox, withId(file.name, newGroup())));
 }
 
-/** The reason is written first, so that whoever sees the file can read why. */
-export async function moveToFailed(root: string, path: string, file: OutgoingFile & { reason: string }) {
+/** The reason is written first, so that whoever sees the file can read why. False if the file has changed meanwhile. */
+export async function moveToFailed(
+  root: string,
+  judged: { path: string; stats: Stats },
+  file: OutgoingFile & { reason: string },
+): Promise<boolean> {
   const failed = await folderIn(root, file.agent, ...FOLDERS.failed);
   const target = freePath(failed, file);
   await replaceDurably(`${target}.err`, `${file.reason}\n`);
+  let isMoved = false;
   try {
-    renameSync(path, target);
-  } catch (error) {
-    rmSync(`${target}.err`, { force: true });
-    throw error;
+    if (!isSameVersion(judged.stats, statOf(judged.path))) return false;
+    renameSync(judged.path, target);
+    isMoved = true;
+  } finally {
+    if (!isMoved) rmSync(`${target}.err`, { force: true });
   }
   await syncPath(failed);
+  return true;
 }
 
-export async function conclude(root: string, ticket: Ticket, outcome: Outcome): Promise<void> {
+export async function conclude(
+  { root, team }: { root: string; team: string },
+  ticket: Ticket,
+  outcome: Outcome,
+): Promise<void> {
   const file = ticketSchema.parse(ticket);
   const original = Buffer.from(file.original, 'base64');
-  const path = join(await folderIn(root, file.agent, ...FOLDERS.accepted), acceptedName(file.id, file.name));
+  const path = join(
+    await folderIn(root, file.agent, ...acceptedFolderOf(team)),
+    acceptedName(file.id, file.name),
+  );
   const state = stateOf(path, original);
   if (outcome.failures.length > 0) {
     await writeFailure(root, file, { original, outcome });

@@ -27,7 +27,7 @@ function open(root: string, context: MountContext): Mount {
   return {
     places: ({ local }) => [{ holds: 'agents', folder: root }, ...local.flatMap(placesOf)],
     collect: (agent, intake) => boxesOf(agent).outbox.collect(intake),
-    conclude: (ticket, outcome) => conclude(root, ticket, outcome),
+    conclude: (ticket, outcome) => conclude({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
     commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),
     fateOf: (agent, ticket) => boxesOf(agent).inbox.fateOf(ticket),

@@ -14,6 +14,7 @@ export class StagingFolder {
   #count = 0;
   /** An empty file whose name is on disk already. With it, a lone message costs one sync's wait instead of three. */
   #spare: string | undefined;
+  readonly #unmoved = new Set<string>();
   #hasUnsyncedNames = false;
   #unsyncedBytes: Promise<void>[] = [];
 
@@ -25,6 +26,7 @@ export class StagingFolder {
   write(text: string): string {
     const name = this.#spare ?? this.#createEmpty();
     this.#spare = undefined;
+    this.#unmoved.add(name);
     const descriptor = openSync(join(this.path, name), O_WRONLY | O_NOFOLLOW | O_NONBLOCK);
     try {
       writeFileSync(descriptor, text);
@@ -44,8 +46,16 @@ export class StagingFolder {
 
   async moveOut(moves: { staged: string; name: string }[], folder: string): Promise<void> {
     await allFinished(this.#unsyncedBytes.splice(0));
-    for (const { staged, name } of moves) renameSync(join(this.path, staged), join(folder, name));
+    for (const { staged, name } of moves) {
+      renameSync(join(this.path, staged), join(folder, name));
+      this.#unmoved.delete(staged);
+    }
     await syncPath(folder);
+  }
+
+  /** This process knows for sure, even if somebody has deleted the file. */
+  wasNotMoved(staged: string): boolean {
+    return this.#unmoved.has(staged);
   }
 
   async prepareSpare(): Promise<void> {
@@ -58,7 +68,8 @@ export class StagingFolder {
   }
 
   #createEmpty(): string {
-    const name = `${++this.#count}.tmp`;
+    // No `.tmp`, which cleaners look for.
+    const name = String(++this.#count);
     this.#hasUnsyncedNames = true;
     closeSync(openSync(join(this.path, name), O_WRONLY | O_CREAT | O_EXCL));
     return name;

@@ -1,34 +1,32 @@
 import type { Stats } from 'node:fs';
+import { isSameVersion, statOf } from '../../platform/confined-files.js';
 import { openForWriting } from '../../platform/open-writers.js';
 
 const QUIET_MS = 2000;
 
 interface Unfinished {
-  signature: string;
+  stats: Stats;
   dueAt: number;
   reason: string;
 }
-
-const signatureOf = ({ ino, size, mtimeMs, ctimeMs }: Stats): string =>
-  `${ino}:${size}:${mtimeMs}:${ctimeMs}`;
 
 /** Files that do not parse. Each may still be being written, so none is broken until it has been left alone. */
 export class UnfinishedFiles {
   readonly #byPath = new Map<string, Unfinished>();
 
   note(path: string, stats: Stats, reason: string): void {
-    this.#byPath.set(path, { signature: signatureOf(stats), dueAt: performance.now() + QUIET_MS, reason });
+    this.#byPath.set(path, { stats, dueAt: performance.now() + QUIET_MS, reason });
   }
 
   /** Whether the file is as it was when it failed to parse. If not, it is forgotten. */
   isUnchanged(path: string, stats: Stats | undefined): boolean {
-    if (stats && this.#byPath.get(path)?.signature === signatureOf(stats)) return true;
+    if (isSameVersion(this.#byPath.get(path)?.stats, stats)) return true;
     this.#byPath.delete(path);
     return false;
   }
 
   /** Files that have not changed for a while, and that no writer has open: `slow-command > hi.json` is not broken. */
-  broken(statOf: (path: string) => Stats | undefined): { path: string; reason: string }[] {
+  broken(): { path: string; stats: Stats; reason: string }[] {
     const now = performance.now();
     const due = [...this.#byPath].filter(([, { dueAt }]) => dueAt <= now);
     if (due.length === 0) return [];
@@ -36,7 +34,7 @@ export class UnfinishedFiles {
     for (const [, file] of due) file.dueAt = now + QUIET_MS;
     return due
       .filter(([path]) => this.isUnchanged(path, statOf(path)) && !open.has(path))
-      .map(([path, { reason }]) => ({ path, reason }));
+      .map(([path, { stats, reason }]) => ({ path, stats, reason }));
   }
 
   nextDueInMs(): number | undefined {

@@ -1,3 +1,4 @@
+import { messageOf } from '../../core/errors.js';
 import type { Message } from '../../core/message.js';
 import { type Receipt, receiptFor } from '../../core/receipt.js';
 import type { Mount } from '../../layouts/layout.js';
@@ -59,9 +60,11 @@ export class AgentInbox {
     this.#loop.wake();
   }
 
+  /** A copy that was rightly sent before is not undone by a repeat that is refused. */
   refuse(receipt: Receipt): void {
     const { ledger } = this.#options;
-    if (!ledger.answerRepeat(receipt)) ledger.settle(receipt);
+    if (this.#waiting.has(receipt.id) || ledger.answerRepeat(receipt)) return;
+    ledger.settle(receipt);
     this.#context.log.warn({ id: receipt.id, to: receipt.to, cause: receipt.reason }, 'Refused a message');
     this.skip(receipt.id);
   }
@@ -87,9 +90,14 @@ export class AgentInbox {
   async #round(): Promise<number | undefined> {
     try {
       if (this.#mustRecover) await this.#recover();
-      const loaded = await this.#load(this.#waiting.nextBatch());
-      if (loaded.length > 0) await this.#deliver(loaded);
-      return this.#waiting.nextDueInMs();
+      const loaded = this.#atHand(this.#waiting.nextBatch());
+      if (loaded.length === 0) return this.#waiting.nextDueInMs();
+      await this.#deliver(loaded).catch((error: unknown) => {
+        for (const from of new Set(loaded.map(({ copy }) => copy.from)))
+          this.#holdBack(from, messageOf(error));
+      });
+      // After an error, recover at once, while the layout still knows how far it got.
+      return this.#mustRecover ? 0 : this.#waiting.nextDueInMs();
     } catch (error) {
       this.#waiting.holdBackAll();
       throw error;
@@ -99,25 +107,44 @@ export class AgentInbox {
   }
 
   async #recover(): Promise<void> {
-    const { agent, ledger } = this.#options;
-    for (const copy of await ledger.resolveStaged(agent)) this.progress.add(copy);
+    const { agent, mount, ledger } = this.#options;
+    for (const copy of await ledger.resolveStaged(agent, mount)) this.progress.add(copy);
     await this.#files.discardStaged(agent);
     this.#mustRecover = false;
   }
 
-  async #load(batch: Incoming[]): Promise<{ copy: Incoming; message: Message }[]> {
+  /** Each sender's copies up to the first that is not in memory. Those from there on are fetched outside the round. */
+  #atHand(batch: Incoming[]): { copy: Incoming; message: Message }[] {
     const loaded = [];
+    const missing = new Map<string, Incoming[]>();
     for (const copy of batch) {
+      const content = missing.has(copy.from) ? undefined : copy.content();
       // Recovery may have found it delivered since it was offered.
-      if (this.#options.ledger.has(copy.to, copy.id)) {
-        this.#waiting.remove(copy);
-        continue;
-      }
-      const message = await copy.load();
-      if ('refusal' in message) this.#refuseWaiting(copy, message.refusal);
-      else loaded.push({ copy, message });
+      if (this.#options.ledger.has(copy.to, copy.id)) this.#waiting.remove(copy);
+      else if (!content) missing.set(copy.from, [...(missing.get(copy.from) ?? []), copy]);
+      else if ('refusal' in content) this.#refuseWaiting(copy, content.refusal);
+      else loaded.push({ copy, message: content });
     }
+    // A sender that has copies in this round gets its turn in the next.
+    for (const { copy } of loaded) missing.delete(copy.from);
+    for (const [from, copies] of missing) void this.#fetch(from, copies);
     return loaded;
+  }
+
+  async #fetch(from: string, copies: Incoming[]): Promise<void> {
+    this.#waiting.suspend(from);
+    try {
+      for (const copy of copies) await copy.fetch();
+      this.#waiting.resume(from);
+    } catch (error) {
+      this.#holdBack(from, messageOf(error));
+    }
+    this.#loop.wake();
+  }
+
+  #holdBack(from: string, cause: string): void {
+    const { wasFlowing } = this.#waiting.holdBack(from);
+    if (wasFlowing) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
   }
 
   async #deliver(loaded: { copy: Incoming; message: Message }[]): Promise<void> {
@@ -131,21 +158,19 @@ export class AgentInbox {
       const { id, from, to, origin } = copy;
       const result = results[index];
       if (!result || heldSenders.has(from)) continue;
-      if (result.result === 'staged')
+      if (result.result === 'staged') {
         staged.set(copy, { id, from, to, origin, mount, ticket: result.ticket });
-      else if (result.result === 'refused') this.#refuseWaiting(copy, result.reason);
-      else {
+      } else if (result.result === 'refused') {
+        this.#refuseWaiting(copy, result.reason);
+      } else {
         heldSenders.add(from);
-        if (this.#waiting.holdBack(from))
-          this.#context.log.warn({ id, to, cause: result.reason }, 'Mail must wait');
+        this.#holdBack(from, result.reason);
       }
     }
     const placed = [...staged.values()];
     await ledger.stage(placed);
-    await this.#files.commit(
-      agent,
-      placed.map(({ ticket }) => ticket),
-    );
+    const tickets = placed.map(({ ticket }) => ticket);
+    await this.#files.commit(agent, tickets);
     for (const [copy, place] of staged) {
       ledger.markDelivered(place);
       this.#waiting.remove(copy);
@@ -156,7 +181,7 @@ export class AgentInbox {
   }
 
   #refuseWaiting(copy: Incoming, reason: string): void {
-    this.refuse(receiptFor(copy, 'failed', reason));
     this.#waiting.remove(copy);
+    this.refuse(receiptFor(copy, 'failed', reason));
   }
 }

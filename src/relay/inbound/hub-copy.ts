@@ -2,7 +2,7 @@ import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
 import { BODY_IS_GONE, type ParcelFetcher } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
 import { PostriderError } from '../../core/errors.js';
-import { type Message, weightOf } from '../../core/message.js';
+import { weightOf } from '../../core/message.js';
 import type { Incoming } from './waiting-mail.js';
 
 export interface HubSource {
@@ -24,7 +24,7 @@ export class HubCopy implements Incoming {
   memory: number;
   readonly #hub: HubSource;
   readonly #sequence: number;
-  #envelope: StoredEnvelope | undefined;
+  #content: ReturnType<Incoming['content']>;
 
   constructor(hub: HubSource, parcel: Parcel, envelope: StoredEnvelope) {
     const { content } = envelope;
@@ -33,20 +33,26 @@ export class HubCopy implements Incoming {
     this.bytes = 'blob' in content ? content.blob.bytes : weightOf({ ...envelope, content });
     this.memory = 'blob' in content ? 0 : this.bytes;
     this.#hub = hub;
-    this.#envelope = envelope;
+    if (!('blob' in content)) this.#content = { ...envelope, content };
+  }
+
+  content(): ReturnType<Incoming['content']> {
+    return this.#content;
+  }
+
+  async fetch(): Promise<void> {
+    const { session, fetcher, restart } = this.#hub;
+    const envelope = await fetcher.envelopeAt(this.#sequence, this.id);
+    if (!envelope) {
+      // It has expired or been wiped. What waits behind it must be put in order again.
+      restart();
+      throw new PostriderError('not_found', `The hub no longer holds message ${this.id}`);
+    }
+    this.#content = (await session.mail.open(envelope)) ?? { refusal: BODY_IS_GONE };
   }
 
   unload(): void {
-    this.#envelope = undefined;
+    this.#content = undefined;
     this.memory = 0;
-  }
-
-  async load(): Promise<Message | { refusal: string }> {
-    const { session, fetcher, restart } = this.#hub;
-    const envelope = this.#envelope ?? (await fetcher.envelopeAt(this.#sequence, this.id));
-    if (envelope) return (await session.mail.open(envelope)) ?? { refusal: BODY_IS_GONE };
-    // It has expired or been wiped. What waits behind it must be put in order again.
-    restart();
-    throw new PostriderError('not_found', `The hub no longer holds message ${this.id}`);
   }
 }

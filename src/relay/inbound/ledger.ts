@@ -82,11 +82,17 @@ export class Ledger {
   }
 
   /** Finds out what became of an agent's staged copies after a crash or an error. Returns those that it got. */
-  async resolveStaged(agent: string): Promise<Placed[]> {
+  async resolveStaged(agent: string, current?: MountRef): Promise<Placed[]> {
     const { journal, log, mountAt } = this.#context;
     const delivered: Placed[] = [];
     for await (const [key, copy] of this.#staged.entries(`${agent}/`)) {
-      const fate = await mountAt(copy.mount).fateOf(agent, copy.ticket);
+      const fate = await mountAt(copy.mount)
+        .fateOf(agent, copy.ticket)
+        .catch((error: unknown) => {
+          // A folder that the agent has left may never come back.
+          if (current && current.root !== copy.mount.root) return 'unknown' as const;
+          throw error;
+        });
       if (fate === 'committed') {
         this.markDelivered(copy);
         delivered.push(copy);

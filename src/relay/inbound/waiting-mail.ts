@@ -13,11 +13,13 @@ export interface Incoming extends CopyRef, Ordered {
   source: 'hub' | 'local';
   /** Roughly its size once loaded. */
   bytes: number;
-  /** Roughly the memory that it holds now. */
+  /** Roughly the memory that it has held since it was offered. */
   readonly memory: number;
-  /** Lets go of the content. `load` will fetch it again. */
+  /** Undefined while the content is not at hand. */
+  content(): Message | { refusal: string } | undefined;
+  fetch(): Promise<void>;
+  /** Lets go of the content. */
   unload(): void;
-  load(): Promise<Message | { refusal: string }>;
 }
 
 interface SenderQueue {
@@ -82,21 +84,28 @@ export class WaitingMail {
     if (queue.ready.size === 0) this.#queues.delete(copy.from);
   }
 
-  /** Rests a sender's mail. Returns whether it was flowing until now. */
-  holdBack(from: string): boolean {
+  /** Passes over a sender's mail until `resume` or `holdBack`. */
+  suspend(from: string): void {
+    this.#setRetryAt(from, Infinity);
+    // What waits behind a download must not hold up the reader.
+    this.#unloadAll(from);
+  }
+
+  resume(from: string): void {
+    this.#setRetryAt(from, 0);
+  }
+
+  /** Rests a sender's mail, and lets go of it: a later try must see whether it has expired meanwhile. */
+  holdBack(from: string): { wasFlowing: boolean } {
     const queue = this.#queues.get(from);
-    if (!queue) return false;
-    queue.retryAt = performance.now() + backoffMs(++queue.failures, 100, 2000);
-    if (queue.failures > 1) return false;
-    for (const copy of queue.ready.values()) {
-      this.#memory -= copy.memory;
-      copy.unload();
-    }
-    return true;
+    if (!queue) return { wasFlowing: false };
+    queue.retryAt = performance.now() + backoffMs(++queue.failures, 100, 5000);
+    this.#unloadAll(from);
+    return { wasFlowing: queue.failures === 1 };
   }
 
   holdBackAll(): void {
-    for (const from of this.#queues.keys()) this.holdBack(from);
+    for (const [from, { retryAt }] of this.#queues) if (retryAt <= performance.now()) this.holdBack(from);
   }
 
   withdraw(source: Incoming['source']): void {
@@ -112,6 +121,18 @@ export class WaitingMail {
     return dueAt === Infinity ? undefined : Math.max(0, Math.ceil(dueAt - performance.now()));
   }
 
+  #unloadAll(from: string): void {
+    for (const copy of this.#queues.get(from)?.ready.values() ?? []) {
+      this.#memory -= copy.memory;
+      copy.unload();
+    }
+  }
+
+  #setRetryAt(from: string, at: number): void {
+    const queue = this.#queues.get(from);
+    if (queue) queue.retryAt = at;
+  }
+
   #enqueue(copies: Incoming[]): void {
     for (const copy of copies) {
       if (this.#readyIds.has(copy.id)) continue;
@@ -121,7 +142,7 @@ export class WaitingMail {
         retryAt: 0,
       };
       this.#queues.set(copy.from, queue);
-      if (queue.failures > 0) copy.unload();
+      if (queue.failures > 0 || queue.retryAt === Infinity) copy.unload();
       queue.ready.set(copy.id, copy);
       this.#readyIds.add(copy.id);
       this.#memory += copy.memory;

@@ -19,7 +19,8 @@ export interface DispatcherOptions {
   spool: Spool;
   lanes: Lanes;
   localInboxOf: (agent: string) => { offer(copy: Incoming): void } | undefined;
-  onUnknownRecipient: () => void;
+  /** Whether the lane's next copy must not be sent. */
+  holdsUp: (session: Session, lane: Lane) => boolean;
 }
 
 /** Sends each lane's copies on: to the hub, or straight to an inbox on this host. Lanes take turns. */
@@ -64,8 +65,7 @@ export class Dispatcher {
       if (lane.local) this.#deliverLocally(lane);
       const { session } = this.#context.link;
       if (!lane.nextUnsent()) busy.delete(lane);
-      else if (!session) continue;
-      else if (!session.roster().agent(lane.to)) this.#options.onUnknownRecipient();
+      else if (!session || this.#options.holdsUp(session, lane)) continue;
       else if (lane.retryAt > now) retryAt = Math.min(retryAt, lane.retryAt);
       else if (this.#mayPublish(lane)) {
         void this.#publish(session, lane, lane.takeParcel());
@@ -92,16 +92,14 @@ export class Dispatcher {
     for (let slot = lane.nextUnsent(); slot; slot = lane.nextUnsent()) {
       const { letter } = slot;
       const copy = { id: letter.id, from: lane.from, to: lane.to, origin: this.#context.host };
-      const load: Incoming['load'] = () => Promise.resolve(spool.messageOf(letter));
-      slot.inFlight = true;
-      inbox.offer({
-        ...copy,
-        source: 'local',
-        bytes: letter.bytes,
+      const onDisk = {
         memory: 0,
+        content: () => spool.messageOf(letter),
+        fetch: () => Promise.resolve(),
         unload: () => undefined,
-        load,
-      });
+      };
+      slot.inFlight = true;
+      inbox.offer({ ...copy, ...onDisk, source: 'local', bytes: letter.bytes });
     }
   }
 

@@ -33,14 +33,14 @@ export class Lanes {
       this.#lanes.set(`${letter.from}/${copy.to}`, lane);
       lane.append(letter, copy);
       if (lane.local && !copy.local) this.routeThroughHub(lane);
-      this.#markBusy(lane);
+      this.markBusy(lane);
     }
   }
 
   markStored({ letter, copy }: Slot): void {
     // The receipt can outrun the hub's own answer.
     if (isSettled(copy)) return;
-    this.#change(letter, copy, { state: 'stored', storedAtMs: copy.storedAtMs ?? Date.now() });
+    this.#change(letter, copy, { state: 'stored' });
   }
 
   settle({ id, from, to, state, reason }: Receipt): void {
@@ -61,7 +61,7 @@ export class Lanes {
       if (!isSettled(slot.copy)) slot.copy.state = 'queued';
     }
     lane.rewind();
-    this.#markBusy(lane);
+    this.markBusy(lane);
   }
 
   routeThroughHub(lane: Lane): void {
@@ -70,13 +70,13 @@ export class Lanes {
     this.sendAgain(lane, lane.slots());
   }
 
+  markBusy(lane: Lane): void {
+    this.busy.add(lane);
+    this.#onBusy();
+  }
+
   #change(letter: Letter, copy: Copy, change: Partial<Copy>): void {
     Object.assign(copy, change);
     this.#spool.save(letter);
-  }
-
-  #markBusy(lane: Lane): void {
-    this.busy.add(lane);
-    this.#onBusy();
   }
 }

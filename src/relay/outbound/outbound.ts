@@ -1,14 +1,14 @@
 import { messageFrom } from '../../core/message.js';
 import { EVERYONE } from '../../core/names.js';
-import { type Receipt, receiptFor } from '../../core/receipt.js';
+import type { Receipt } from '../../core/receipt.js';
 import type { Roster } from '../../core/roster.js';
 import type { Accepted } from '../../layouts/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import { Auditor, type GiveUp } from './auditor.js';
+import { Auditor } from './auditor.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { Lanes } from './lanes.js';
 import { type Copy, Spool } from './spool.js';
-import { UnknownRecipients } from './unknown-recipients.js';
+import { Undeliverable } from './undeliverable.js';
 
 export interface OutboundOptions extends Pick<DispatcherOptions, 'localInboxOf'> {
   report: (receipt: Receipt) => void;
@@ -22,7 +22,7 @@ export class Outbound {
   readonly #lanes: Lanes;
   readonly #dispatcher: Dispatcher;
   readonly #auditor: Auditor;
-  readonly #unknown: UnknownRecipients;
+  readonly #undeliverable: Undeliverable;
 
   constructor(context: HostContext, options: OutboundOptions) {
     const { host, link, log } = context;
@@ -32,18 +32,9 @@ export class Outbound {
     const lanes = (this.#lanes = new Lanes(spool, log, () => {
       this.#dispatcher.wake();
     }));
-    const giveUp: GiveUp = ({ from, to }, { letter }, reason) => {
-      options.report(receiptFor({ id: letter.id, from, to, origin: host }, 'failed', reason));
-    };
-    this.#auditor = new Auditor(context, lanes, giveUp);
-    this.#unknown = new UnknownRecipients(context, lanes, giveUp);
-    const { localInboxOf } = options;
-    this.#dispatcher = new Dispatcher(context, {
-      spool,
-      lanes,
-      localInboxOf,
-      onUnknownRecipient: this.#unknown.watch,
-    });
+    this.#auditor = new Auditor(context, lanes);
+    const { holdsUp } = (this.#undeliverable = new Undeliverable(context, lanes, options.report));
+    this.#dispatcher = new Dispatcher(context, { spool, lanes, holdsUp, localInboxOf: options.localInboxOf });
     link.on('connect', (session) => {
       session.receipts.overhear({ origin: host }, (receipts) => {
         for (const receipt of receipts) this.settle(receipt);
@@ -94,7 +85,7 @@ export class Outbound {
 
   /** Call once the link is closed, so that nothing waits for the hub. */
   async stop(): Promise<void> {
-    await Promise.all([this.#dispatcher.stop(), this.#auditor.stop(), this.#unknown.stop()]);
+    await Promise.all([this.#dispatcher.stop(), this.#auditor.stop(), this.#undeliverable.stop()]);
     await this.#spool.stop();
   }
 

@@ -1,4 +1,5 @@
 import { PostriderError } from '../../core/errors.js';
+import { timeOf } from '../../core/message-id.js';
 import { type Message, weightOf } from '../../core/message.js';
 import type { Ticket } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
@@ -11,8 +12,6 @@ export interface Copy {
   /** It has never been sent to the hub, and goes straight to an inbox on this host. */
   local: boolean;
   state: 'queued' | 'stored' | 'delivered' | 'failed';
-  /** When the hub first had it. */
-  storedAtMs?: number;
   reason?: string;
 }
 
@@ -33,6 +32,9 @@ interface Contents {
   message: Message;
   ticket: Ticket;
 }
+
+/** From the id, which a crash between acceptance and the journal does not change. */
+export const ageOf = ({ id }: Letter): number => Date.now() - timeOf(id);
 
 export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || state === 'failed';
 
@@ -104,15 +106,18 @@ export class Spool {
     const letters = [...this.#changed];
     // The layout gives up its copy of a message on conclusion, so ours must be on disk.
     await this.#context.journal.written();
-    let fault: unknown;
+    const faults = new Map<string, unknown>();
     for (const letter of letters) {
+      // One try a pass for a sender whose folder is in trouble. The letter that failed goes to the back.
+      const sender = `${letter.mount.root}/${letter.from}`;
+      if (faults.has(sender)) continue;
       this.#changed.delete(letter);
       await this.#conclude(letter).catch((error: unknown) => {
         this.#changed.add(letter);
-        fault ??= error;
+        faults.set(sender, error);
       });
     }
-    if (fault instanceof Error) throw fault;
+    for (const fault of faults.values()) throw fault;
   }
 
   async #conclude(letter: Letter): Promise<void> {
