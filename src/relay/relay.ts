@@ -23,20 +23,19 @@ export interface RelayOptions {
 export async function runRelay(options: RelayOptions): Promise<void> {
   const { home, log, signal } = options;
   const unlock = await holdLock(home.relayLockFolder, `Another relay is already running on ${home.folder}`);
-  const state = { hasServed: false, complaint: '' };
+  const state = { hasServed: false, isWaiting: false };
   const onReady = (): void => {
     if (!state.hasServed) options.onReady();
-    state.hasServed = true;
+    Object.assign(state, { hasServed: true, isWaiting: false });
   };
   try {
     // A journal that cannot be written, as on a full disk, is handled like a crash: all state is rebuilt from it.
     while (!signal.aborted) {
       await serveWithJournal({ ...options, onReady }).catch((error: unknown) => {
         if (!state.hasServed) throw error;
-        const cause = messageOf(error).replace(/\d+/g, 'N');
-        if (cause !== state.complaint)
-          log.error({ cause }, 'Cannot write the journal; mail waits until it can');
-        state.complaint = cause;
+        if (!state.isWaiting)
+          log.error({ cause: messageOf(error) }, 'Cannot write the journal; mail waits until it can');
+        state.isWaiting = true;
         return pause(1000, signal);
       });
     }

@@ -155,7 +155,21 @@ test('a stream that is to end says so when the store goes away under it', async 
   await expect(collect(stream)).rejects.toMatchObject({ code: 'unreachable' });
 });
 
-test.skipIf(spawnSync('prlimit', ['--version']).error)(
+const withFileLimits = test.skipIf(spawnSync('prlimit', ['--version']).error);
+
+withFileLimits('a server that could not write for a while stores mail again (needs prlimit)', async () => {
+  const world = await ownWorld();
+  const { alice, bob } = await world.team().pair();
+  const pid = world.hub.serverPid();
+  execFileSync('prlimit', [`--pid=${pid}`, '--fsize=10:']);
+  dropAll(alice, 'bob', numbered(10));
+  await world.hub.child.logged(/file too large/);
+  // Newer servers give up for good, and the hub may have replaced this one already.
+  if (world.hub.serverPid() === pid) spawnSync('prlimit', [`--pid=${pid}`, '--fsize=unlimited:']);
+  expect(await bob.bodies(10)).toEqual(numbered(10));
+});
+
+withFileLimits(
   'while neither relay can write to its disk mail waits, and then it arrives once (needs prlimit)',
   async () => {
     const world = await ownWorld();

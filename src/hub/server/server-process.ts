@@ -11,6 +11,8 @@ import { pause } from '../../platform/waiting.js';
 // stops the server. If the server dies, we write a line, so that the watcher signals no stranger with its pid.
 const TETHER = '(read line <&3 || kill $$) 2>/dev/null & exec "$@" 3<&-';
 const GRACE_MS = 5000;
+/** After saying one of these, the server stores nothing more until it is started again. */
+const GIVING_UP = /critical write error|will be DISABLED|disabling JetStream/i;
 
 export interface ServerFiles {
   binary: string;
@@ -22,7 +24,9 @@ export interface ServerFiles {
 export class ServerProcess {
   /** Rejects with the server's own reason if it exits first. */
   readonly ready: Promise<void>;
-  readonly exited: Promise<void>;
+  readonly #exited: Promise<void>;
+  /** Aborted once the server has exited, or has given up storing. */
+  readonly useless: AbortSignal;
   readonly #child: ChildProcess;
 
   constructor({ binary, configFile, pidFile }: ServerFiles, log: Logger) {
@@ -31,12 +35,15 @@ export class ServerProcess {
       // A Ctrl-C at the terminal reaches only the hub, which stops the server last.
       detached: true,
     }));
+    const useless = new AbortController();
+    this.useless = useless.signal;
     const tether = (child.stdio[3] as Writable).on('error', () => undefined);
     child.once('exit', () => tether.end('\n'));
-    this.exited = new Promise((resolve) => {
+    this.#exited = new Promise((resolve) => {
       child
         .on('error', () => undefined)
         .once('close', () => {
+          useless.abort();
           resolve();
         });
     });
@@ -45,10 +52,11 @@ export class ServerProcess {
       createInterface({ input: child.stdio[2] as Readable }).on('line', (line) => {
         const [, level, text = line] = /\[([A-Z]{3})\] (.*)/.exec(line) ?? [];
         if (text === 'Server is ready') resolve();
+        if (GIVING_UP.test(text)) useless.abort();
         if (level === 'INF') log.debug({ from: 'nats-server' }, text);
         else log.warn({ from: 'nats-server' }, (lastWords = text));
       });
-      void this.exited.then(() => {
+      void this.#exited.then(() => {
         const advice = lastWords.includes('address already in use') ? '. Try --nats-port' : '';
         reject(new PostriderError('wrong_state', `nats-server did not start: ${lastWords}${advice}`));
       });
@@ -63,7 +71,7 @@ export class ServerProcess {
   async stop(): Promise<void> {
     this.#child.kill('SIGTERM');
     const timer = setTimeout(() => this.#child.kill('SIGKILL'), GRACE_MS);
-    await this.exited;
+    await this.#exited;
     clearTimeout(timer);
   }
 }

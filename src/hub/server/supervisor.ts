@@ -1,6 +1,8 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { serverConfigText } from '../../broker/server-config.js';
 import { backoffMs } from '../../core/duration.js';
+import { MIB } from '../../core/limits.js';
 import type { Logger } from '../../core/logger.js';
 import { replaceDurably } from '../../platform/durable-files.js';
 import { aborted, pause, Scope, within } from '../../platform/waiting.js';
@@ -14,7 +16,7 @@ export interface SupervisorOptions {
   log: Logger;
 }
 
-/** Starts nats-server, and starts it again whenever it exits. Resolves, once it serves, with the way to stop it. */
+/** Starts nats-server, and again whenever it is of no more use. Resolves, once it serves, with the way to stop it. */
 export async function superviseServer({ binary, folder, identity, log }: SupervisorOptions) {
   const files = {
     binary,
@@ -32,8 +34,11 @@ export async function superviseServer({ binary, folder, identity, log }: Supervi
   const stopping = new AbortController();
   async function restartOnExit(): Promise<void> {
     for (let failures = 1; ; failures++) {
-      await within(new Scope([stopping.signal]), (signal) => Promise.race([server.exited, aborted(signal)]));
-      if (!stopping.signal.aborted) log.warn({}, 'nats-server has exited; starting it again');
+      await within(new Scope([stopping.signal, server.useless]), aborted);
+      if (!stopping.signal.aborted)
+        log.warn({}, 'nats-server has exited or stopped storing; starting it again');
+      await untilWritable(folder, stopping.signal);
+      await server.stop();
       await pause(backoffMs(failures, 50, 5000), stopping.signal);
       if (stopping.signal.aborted) return;
       server = new ServerProcess(files, log);
@@ -50,4 +55,18 @@ export async function superviseServer({ binary, folder, identity, log }: Supervi
     await supervising;
     await server.stop();
   };
+}
+
+/** A server that starts on a full disk may fail to open its streams. */
+async function untilWritable(folder: string, signal: AbortSignal): Promise<void> {
+  const probe = join(folder, 'write-probe');
+  while (!signal.aborted) {
+    try {
+      await replaceDurably(probe, Buffer.alloc(MIB));
+      rmSync(probe);
+      return;
+    } catch {
+      await pause(1000, signal);
+    }
+  }
 }
