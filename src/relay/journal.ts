@@ -1,6 +1,7 @@
 import { ClassicLevel } from 'classic-level';
 import { z } from 'zod';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
+import { createFolders } from '../platform/durable-files.js';
 
 const FORMAT_KEY = 'format';
 const FORMAT = JSON.stringify({ version: FORMAT_VERSION });
@@ -34,6 +35,7 @@ export class Journal {
   #lastWritten = Promise.resolve();
 
   static async open(folder: string): Promise<Journal> {
+    await createFolders(folder, 0o700);
     const database = new ClassicLevel(folder);
     try {
       await database.open();

@@ -1,6 +1,7 @@
 // A real hub, real relays and real folders, in one temporary folder.
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -171,7 +172,7 @@ export class World {
   #teams = 0;
 
   constructor() {
-    this.folder = realpathSync(mkdtempSync(join(tmpdir(), 'postrider-test-')));
+    this.folder = join(realpathSync(tmpdir()), `postrider-test-${randomUUID()}`);
     this.hub = new Hub(this, 'hub');
   }
 
