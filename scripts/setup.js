@@ -35,7 +35,8 @@ function whenChanged(inputs, stamp, step) {
 
 whenChanged(['package-lock.json'], 'node_modules/.installed', () => {
   console.error('Installing dependencies...');
-  run('npm', ['ci', '--include=dev', '--no-audit', '--no-fund', '--loglevel=error']);
+  // Every binary that we need ships in its package, so no install script has to run, or needs a compiler.
+  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error']);
 });
 
 const protos = filesIn('proto', '.proto');
