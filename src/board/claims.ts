@@ -31,6 +31,9 @@ export class Claims {
     const scope = new Scope([caller]);
     const done = within(scope, async (signal) => {
       await earlierStopped;
+      // The client may hold this lease from an earlier answer, so a repeat never gives it back.
+      const held = key && (await this.#heldWith(key));
+      if (held) return held;
       const task = await this.#claim(request, signal);
       if (!task || !signal.aborted) return task;
       await this.#giveBack(task);
@@ -52,10 +55,8 @@ export class Claims {
 
   async #claim(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
     const board = this.#board;
-    const { wanted, key } = request;
+    const { wanted } = request;
     if ('id' in wanted) await board.get(wanted.id);
-    const repeat = key && (await this.#heldWith(key));
-    if (repeat) return repeat;
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
       let caughtUp = false;
       while (!caller.aborted) {

@@ -77,7 +77,7 @@ export function isUserKey(text: string): boolean {
   }
 }
 
-/** A host publishes only under its own name, reads mail and receipts, and cannot touch the board or the roster. */
+/** A host publishes mail and receipts only under its own name, and cannot reach the board or write the roster. */
 export function hostJwt(account: Account, host: string, userKey: string): Promise<string> {
   const { mail, receipts, roster, blobs } = STREAMS;
   const publish = [

@@ -47,7 +47,7 @@ export class BoardStore {
   /** Every entry, then each change. See `follow`. */
   async *follow(signal: AbortSignal): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
     const source = { stream: STREAMS.board, filters: [taskSubject('*')] };
-    for await (const record of follow(this.#context.connection, source, signal)) {
+    for await (const record of follow(this.#context.connection, source, { signal })) {
       yield record === CAUGHT_UP ? record : this.#entryIn(record);
     }
   }

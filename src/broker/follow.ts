@@ -13,14 +13,24 @@ export const CAUGHT_UP = Symbol('caught up');
 
 // Pings and heartbeats queue behind records, so a fetch must cross a slow link well within their time.
 const FETCH_BYTES = MIB;
-const FETCH_TIMES = { expires: 10_000, idle_heartbeat: 5000 };
+const FETCH_MS = 10_000;
+const BRIEF_FETCH_MS = 1000;
+
+export interface Following {
+  signal: AbortSignal;
+  /** For a reader beside the store that ends at `CAUGHT_UP`, which may take an empty fetch to find. */
+  brief?: boolean;
+}
 
 async function* fetchOnce(
   consumer: Consumer,
-  signal: AbortSignal,
+  { signal, brief }: Following,
   bytes = FETCH_BYTES,
 ): AsyncGenerator<JsMsg> {
-  const batch = await translated(() => consumer.fetch({ ...FETCH_TIMES, max_bytes: bytes }));
+  const expires = brief ? BRIEF_FETCH_MS : FETCH_MS;
+  const batch = await translated(() =>
+    consumer.fetch({ expires, idle_heartbeat: expires / 2, max_bytes: bytes }),
+  );
   const detach = onAbort(signal, () => batch.stop());
   try {
     yield* batch;
@@ -30,7 +40,7 @@ async function* fetchOnce(
       throw new PostriderError('unreachable', `The reader was lost: ${messageOf(cause)}`, { cause });
     }
     if (batch.getReceived() === 0 && bytes <= MAX_PAYLOAD)
-      yield* fetchOnce(consumer, signal, MAX_PAYLOAD + MIB);
+      yield* fetchOnce(consumer, { signal, brief }, MAX_PAYLOAD + MIB);
   } finally {
     detach();
     batch.stop();
@@ -45,7 +55,7 @@ async function* fetchOnce(
 export async function* follow(
   { manager, jetstream }: Connection,
   { stream, filters }: { stream: string; filters: string[] },
-  signal: AbortSignal,
+  { signal, brief }: Following,
 ): AsyncGenerator<StoredRecord | typeof CAUGHT_UP> {
   const info = await translated(() =>
     manager.consumers.add(stream, {
@@ -65,7 +75,7 @@ export async function* follow(
     if (!behind) yield CAUGHT_UP;
     while (!signal.aborted) {
       const givenBefore = given;
-      for await (const message of fetchOnce(consumer, signal)) {
+      for await (const message of fetchOnce(consumer, { signal, brief })) {
         if (signal.aborted as boolean) return;
         const { deliverySequence, streamSequence, pending, timestampNanos } = message.info;
         if (deliverySequence !== ++given)

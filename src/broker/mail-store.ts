@@ -5,7 +5,7 @@ import { type Content, contentSchema, type Envelope, headSchema } from '../core/
 import { FORMAT_VERSION } from '../core/validate.js';
 import { blobRefSchema, BlobStore } from './blob-store.js';
 import { jsonIn, type StoredRecord } from './connection.js';
-import { CAUGHT_UP, follow } from './follow.js';
+import { CAUGHT_UP, follow, type Following } from './follow.js';
 import { hasApiCode, translated } from './nats-errors.js';
 import { mailSubject, parseMailSubject, type Route, STREAMS } from './subjects.js';
 import { openSigned, type TeamContext } from './team-context.js';
@@ -70,9 +70,9 @@ export class MailStore {
   }
 
   /** All mail that the hub holds for these agents, then new mail as it comes. See `follow`. */
-  async *follow(agents: string[], signal: AbortSignal): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
+  async *follow(agents: string[], how: Following): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
     const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };
-    for await (const record of follow(this.#context.connection, source, signal)) {
+    for await (const record of follow(this.#context.connection, source, how)) {
       yield record === CAUGHT_UP ? record : await this.#parcelIn(record);
     }
   }

@@ -45,9 +45,10 @@ export class MailFeed {
   async #read(session: Session, run: Scope, stream: Scope): Promise<void> {
     const order = new ArrivalOrder<Waiting>((id) => this.#passed.has(id));
     const fetcher = new ParcelFetcher(session);
-    for await (const parcel of session.mail.follow([this.#options.agent], run.signal)) {
+    const { agent, stopWhenEmpty } = this.#options;
+    for await (const parcel of session.mail.follow([agent], { signal: run.signal, brief: stopWhenEmpty })) {
       if (parcel === CAUGHT_UP) {
-        if (this.#options.stopWhenEmpty) stream.end();
+        if (stopWhenEmpty) stream.end();
         continue;
       }
       const settled = await session.receipts.settledOn(parcel);

@@ -39,6 +39,24 @@ test.each([
   },
 );
 
+test.each(['after:accepted', 'before:inbox/new', 'after:inbox/new', 'before:sent'])(
+  'a relay killed %s loses and doubles no mail between its own agents',
+  async (crash) => {
+    const a = await world.team().host('a', ['alice', 'bob']);
+    const [alice, bob] = [a.mailbox('alice'), a.mailbox('bob')];
+    for (const body of numbered(3)) alice.drop({ to: 'bob', body });
+    expect(
+      (await a.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH: crash } }).ended).signal,
+    ).toBe('SIGKILL');
+    const read = bob.list('inbox/new').map((name) => JSON.parse(bob.consume(name)).body);
+
+    await a.startRelay();
+    alice.drop({ to: 'bob', body: 'm3' });
+    await until('each in sent/', () => alice.list('sent').length === 4);
+    expect([...read, ...bob.inbox().map(({ body }) => body)]).toEqual(numbered(4));
+  },
+);
+
 test('a delivery that was cut short in a folder that is gone for good does not block the agent in its next', async () => {
   const team = world.team();
   const [lead, b] = [await team.client('lead'), await team.host('b', ['bob'])];

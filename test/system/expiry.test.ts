@@ -5,7 +5,7 @@ import { ownWorld, sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { until } from '../support/wait.js';
 
-const world = sharedWorld({ limits: { mailKeep: '3s' } });
+const world = sharedWorld({ limits: { mailKeep: '6s' } });
 
 test('mail that nobody fetches returns to its sender, leaves the hub, and holds up no later mail', async () => {
   const team = world.team();
@@ -16,7 +16,7 @@ test('mail that nobody fetches returns to its sender, leaves the hub, and holds 
   const sender = world.client({ token: a.token });
   const { id } = await sender.send({ to: 'bob', body: 'also too early' });
 
-  expect(await alice.failure(name)).toContain('It waited 3s for "bob" and expired');
+  expect(await alice.failure(name)).toContain('It waited 6s for "bob" and expired');
   expect(await alice.receives(1)).toMatchObject([{ kind: 'notice', replyTo: id }]);
   expect((await sender.status(id)).deliveries).toMatchObject([
     { state: 'failed', reason: expect.stringContaining('expired') },
@@ -37,7 +37,7 @@ test('mail that was accepted too long ago comes back instead of being sent, sinc
   writeFileSync(alice.path(folder, `${yesterday}${'0'.repeat(14)}-00.old.json`), '{"to":"ci","body":"old"}');
   alice.drop({ to: 'ci', body: 'new' });
   await a.startRelay();
-  expect(await alice.failure('old.json')).toContain('no receipt within 3s');
+  expect(await alice.failure('old.json')).toContain('no receipt within 6s');
   expect((await ci.receive().next()).value.body).toBe('new');
 });
 

@@ -225,7 +225,10 @@ test('claims that share a key take one task between them, and a waiting claim en
   const { tasks } = await team.client('lead');
   const raw = rawClient(world, 'TaskService', await team.token('ci'));
   for (const subject of numbered(3)) await tasks.create({ subject });
-  await Promise.all([1, 2, 3].map(() => raw.call('ClaimTask', { idempotencyKey: 'same' })));
+  const claimThrice = () =>
+    Promise.all([1, 2, 3].map(() => raw.call('ClaimTask', { idempotencyKey: 'same' })));
+  const { lease } = (await claimThrice()).find(({ task }) => task);
+  expect((await claimThrice()).map((answer) => answer.lease)).toEqual([lease, lease, lease]);
   expect(await collect(tasks.list({ status: 'in_progress' }))).toHaveLength(1);
 
   const { id } = await tasks.claim();

@@ -9,6 +9,9 @@ import { aborted, pause, Scope, within } from '../../platform/waiting.js';
 import type { HubIdentity } from '../hub-home.js';
 import { endOrphan, ServerProcess } from './server-process.js';
 
+/** A server that has run this long was not failing to start. */
+const STEADY_MS = 5000;
+
 export interface SupervisorOptions {
   binary: string;
   folder: string;
@@ -33,19 +36,20 @@ export async function superviseServer({ binary, folder, identity, log }: Supervi
 
   const stopping = new AbortController();
   async function restartOnExit(): Promise<void> {
-    for (let failures = 1; ; failures++) {
+    let failures = 0;
+    for (;;) {
+      const startedAt = performance.now();
       await within(new Scope([stopping.signal, server.useless]), aborted);
+      failures = performance.now() - startedAt > STEADY_MS ? 1 : failures + 1;
       if (!stopping.signal.aborted)
         log.warn({}, 'nats-server has exited or stopped storing; starting it again');
       await untilWritable(folder, stopping.signal);
       await server.stop();
-      await pause(backoffMs(failures, 50, 5000), stopping.signal);
+      await pause(backoffMs(failures, 50, 1000), stopping.signal);
       if (stopping.signal.aborted) return;
       server = new ServerProcess(files, log);
-      server.ready.then(
-        () => (failures = 0),
-        () => undefined,
-      );
+      // Its own log has said why.
+      server.ready.catch(() => undefined);
     }
   }
 

@@ -118,10 +118,13 @@ export class AgentInbox {
     const loaded = [];
     const missing = new Map<string, Incoming[]>();
     for (const copy of batch) {
+      // Recovery may have found it delivered since it was offered, and its source may then have let go of it.
+      if (this.#options.ledger.has(copy.to, copy.id)) {
+        this.#waiting.remove(copy);
+        continue;
+      }
       const content = missing.has(copy.from) ? undefined : copy.content();
-      // Recovery may have found it delivered since it was offered.
-      if (this.#options.ledger.has(copy.to, copy.id)) this.#waiting.remove(copy);
-      else if (!content) missing.set(copy.from, [...(missing.get(copy.from) ?? []), copy]);
+      if (!content) missing.set(copy.from, [...(missing.get(copy.from) ?? []), copy]);
       else if ('refusal' in content) this.#refuseWaiting(copy, content.refusal);
       else loaded.push({ copy, message: content });
     }

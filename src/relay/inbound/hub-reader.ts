@@ -43,7 +43,7 @@ export class HubReader {
     await this.#awaitHandovers(session);
     const hub = { session, fetcher: new ParcelFetcher(session), restart: run.end };
     try {
-      for await (const parcel of session.mail.follow([...this.#inboxes.keys()], run.signal)) {
+      for await (const parcel of session.mail.follow([...this.#inboxes.keys()], { signal: run.signal })) {
         if (parcel === CAUGHT_UP) continue;
         const inbox = this.#inboxes.get(parcel.to);
         if (!inbox) continue;
