@@ -1,10 +1,13 @@
 import { randomUUID } from 'node:crypto';
-import { type ObjectStore, Objm } from '@nats-io/obj';
+import { type ObjectStore, Objm, setSha256Backend } from '@nats-io/obj';
 import { z } from 'zod';
 import { hashOf } from '../identity/secrets.js';
 import type { Connection } from './connection.js';
 import { translated } from './nats-errors.js';
 import { BLOB_BUCKET, chunkSubject, STREAMS } from './subjects.js';
+
+// Its default hashes in JavaScript, on the event loop.
+setSha256Backend('native');
 
 export const blobRefSchema = z.object({ name: z.uuid(), sha256: z.string(), bytes: z.int().nonnegative() });
 export type BlobRef = z.infer<typeof blobRefSchema>;

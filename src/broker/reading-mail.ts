@@ -30,7 +30,8 @@ export const BODY_IS_GONE = 'Its body, which was stored apart for its size, is n
 /** Fetches parcels again for mail that had to wait and was not kept in memory. */
 export class ParcelFetcher {
   readonly #session: Session;
-  #last: Parcel | undefined;
+  /** Shared only while they are under way: a later retry must see whether the parcel has expired. */
+  readonly #fetches = new Map<number, Promise<Parcel | undefined>>();
 
   constructor(session: Session) {
     this.#session = session;
@@ -38,12 +39,9 @@ export class ParcelFetcher {
 
   /** Undefined if the hub no longer holds it. */
   async envelopeAt(sequence: number, id: string): Promise<StoredEnvelope | undefined> {
-    const parcel = this.#last?.sequence === sequence ? this.#last : await this.#session.mail.at(sequence);
-    if (parcel !== this.#last) {
-      this.#last = parcel;
-      // Kept only for the envelopes that follow at once: a later retry must see whether it has expired.
-      setImmediate(() => (this.#last = undefined));
-    }
+    const fetch = this.#fetches.get(sequence) ?? this.#session.mail.at(sequence);
+    this.#fetches.set(sequence, fetch);
+    const parcel = await fetch.finally(() => this.#fetches.delete(sequence));
     return parcel?.envelopes.find((envelope) => envelope.id === id);
   }
 }

@@ -8,7 +8,7 @@ import type { Returns } from './returns.js';
 
 /** Long enough for a receipt that was overheard to have been stored. */
 const SETTLING_MS = 1000;
-const PARCELS_PER_SWEEP = 500;
+const PARCELS_PER_SWEEP = 100;
 
 type Held = Route & { storedAtMs: number };
 

@@ -54,7 +54,7 @@ export async function folderIn(root: string, ...names: string[]): Promise<string
   return folder;
 }
 
-export function typeOf(stats: Stats): string {
+function typeOf(stats: Stats): string {
   if (stats.isFile()) return 'a regular file';
   if (stats.isSymbolicLink()) return 'a symbolic link';
   if (stats.isDirectory()) return 'a folder';

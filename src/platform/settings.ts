@@ -23,7 +23,7 @@ function duration(fallback: string, leastMs: number, mostMs: number) {
   return z.string('must be a duration such as "30s"').prefault(fallback).transform(toMs).pipe(inRange);
 }
 
-export const portSchema = z.int().min(0).max(65_535);
+const portSchema = z.int().min(0).max(65_535);
 const storeBytes = (fallback: number) => z.int().min(MIB).default(fallback);
 
 const settingsSchema = z.strictObject({

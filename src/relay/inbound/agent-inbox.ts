@@ -3,7 +3,7 @@ import type { Message } from '../../core/message.js';
 import { type Receipt, receiptFor } from '../../core/receipt.js';
 import type { Mount } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
-import { Condition, Turns } from '../../platform/waiting.js';
+import { allFinished, Condition, Turns } from '../../platform/waiting.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 import { ProgressTracker } from './progress-tracker.js';
@@ -137,7 +137,7 @@ export class AgentInbox {
   async #fetch(from: string, copies: Incoming[]): Promise<void> {
     this.#waiting.suspend(from);
     try {
-      for (const copy of copies) await copy.fetch();
+      await allFinished(copies.filter((copy) => !copy.content()).map((copy) => copy.fetch()));
       this.#waiting.resume(from);
     } catch (error) {
       this.#holdBack(from, messageOf(error));

@@ -43,6 +43,11 @@ export class WaitingMail {
     return this.#memory < MEMORY_BYTES;
   }
 
+  /** What waits behind a download may stay in memory only so far that it does not hold up the reader. */
+  get #isHalfFull(): boolean {
+    return this.#memory >= MEMORY_BYTES / 2;
+  }
+
   has(id: string): boolean {
     return this.#readyIds.has(id) || this.#order.holds(id);
   }
@@ -87,8 +92,7 @@ export class WaitingMail {
   /** Passes over a sender's mail until `resume` or `holdBack`. */
   suspend(from: string): void {
     this.#setRetryAt(from, Infinity);
-    // What waits behind a download must not hold up the reader.
-    this.#unloadAll(from);
+    if (this.#isHalfFull) this.#unloadAll(from);
   }
 
   resume(from: string): void {
@@ -142,7 +146,7 @@ export class WaitingMail {
         retryAt: 0,
       };
       this.#queues.set(copy.from, queue);
-      if (queue.failures > 0 || queue.retryAt === Infinity) copy.unload();
+      if (queue.failures > 0 || (queue.retryAt === Infinity && this.#isHalfFull)) copy.unload();
       queue.ready.set(copy.id, copy);
       this.#readyIds.add(copy.id);
       this.#memory += copy.memory;
