@@ -148,7 +148,8 @@ test('a waiting claim that is cancelled or passes its deadline takes no task', a
   });
   call.cancel();
   expect((await cancelled).code).toBe(status.CANCELLED);
-  // On the same connection, so the gateway has both cancellations by now.
+  // Node may send a cancellation behind the connection's next request, but no later than that.
+  await raw.call('ListQueues');
   await raw.call('CreateTask', { subject: 'untouched' });
   expect(await tasks.claim()).toMatchObject({ owner: 'lead', fence: 1, attempts: 1 });
 });
