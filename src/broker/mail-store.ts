@@ -1,7 +1,8 @@
 import { z } from 'zod';
+import { hasCode } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
 import { groupOf, messageIdSchema } from '../core/message-id.js';
-import { type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
+import { charactersIn, type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { blobRefSchema, BlobStore } from './blob-store.js';
 import { jsonIn, type StoredRecord } from './connection.js';
@@ -54,8 +55,7 @@ export class MailStore {
       await translated(() => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign));
     } catch (error) {
       // Only a refusal proves that nothing refers to the blobs.
-      if (error instanceof Error && 'code' in error && error.code === 'exhausted')
-        await this.removeBlobs(stored);
+      if (hasCode(error, 'exhausted')) await this.removeBlobs(stored);
       throw error;
     }
   }
@@ -120,9 +120,8 @@ export class MailStore {
 }
 
 function oversized(content: Content): Buffer | undefined {
-  const characters = content.body.length + (content.data?.length ?? 0) + (content.native?.text.length ?? 0);
   // No character takes more than six bytes as JSON.
-  if (6 * characters < LARGEST_INLINE_CONTENT) return undefined;
+  if (6 * charactersIn(content) < LARGEST_INLINE_CONTENT) return undefined;
   const bytes = Buffer.from(JSON.stringify(content));
   return bytes.length > LARGEST_INLINE_CONTENT ? bytes : undefined;
 }

@@ -63,8 +63,11 @@ export function messageFrom(
   return { id, from, recipients: several, kind, priority, createdAt, replyTo, content };
 }
 
+export function charactersIn({ body, data, native }: Content): number {
+  return body.length + (data?.length ?? 0) + (native?.text.length ?? 0);
+}
+
 /** Roughly the memory that a message takes, for budgets. */
 export function weightOf({ content, recipients = [] }: Message): number {
-  const text = content.body.length + (content.data?.length ?? 0) + (content.native?.text.length ?? 0);
-  return 256 + text + 32 * recipients.length;
+  return 256 + charactersIn(content) + 32 * recipients.length;
 }
