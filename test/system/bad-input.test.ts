@@ -35,12 +35,12 @@ test('each bad file goes to failed/ unchanged, with its reason, and the next mes
     ],
     'no-body.json': ['{"to":"bob","text":"hi"}', /"body" is missing/],
   };
+  // A reason must not be written through this.
+  symlinkSync(join(outside, 'secret.json'), alice.path('failed/no-body.json.err'));
   for (const [name, [text]] of Object.entries(files)) alice.drop(text, name);
   symlinkSync(join(outside, 'secret.json'), alice.path('outbox/link.json'));
   execFileSync('mkfifo', [alice.path('outbox/fifo.json')]);
   mkdirSync(alice.path('outbox/folder.json'));
-  // A reason must not be written through this.
-  symlinkSync(join(outside, 'secret.json'), alice.path('failed/no-body.json.err'));
   alice.drop({ to: 'bob', body: 'next' });
 
   await bob.receives(1);

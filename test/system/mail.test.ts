@@ -151,7 +151,9 @@ test('a running relay serves a new mount, a new agent folder, and an agent folde
   bob.drop({ to: '02.erin', body: 'welcome' });
   expect(await erin.bodies(1)).toEqual(['welcome']);
 
-  rmSync(alice.folder, { recursive: true });
+  // Moved away first, or the relay would make its folders again while they are being removed.
+  renameSync(alice.folder, `${a.root}-deleted`);
+  rmSync(`${a.root}-deleted`, { recursive: true });
   mkdirSync(alice.path('outbox/tmp'), { recursive: true });
   mkdirSync(alice.path('inbox/new'), { recursive: true });
   alice.drop({ to: 'alice', body: 'still here' });
