@@ -11,12 +11,13 @@ const ROOMS = {
   identity: ['platform'],
   layouts: ['platform'],
   broker: ['platform', 'identity'],
-  board: ['platform', 'broker'],
+  board: ['platform', 'identity', 'broker'],
   client: ['platform', 'identity', 'rpc'],
   gateway: ['platform', 'identity', 'rpc', 'broker', 'board'],
   relay: ['platform', 'identity', 'broker', 'layouts', 'client'],
-  hub: ['platform', 'identity', 'broker', 'gateway'],
-  cli: ['platform', 'identity', 'broker', 'layouts', 'client', 'gateway', 'relay', 'hub'],
+  hub: ['platform', 'identity', 'broker', 'board', 'gateway'],
+  runner: ['platform', 'identity', 'client'],
+  cli: ['platform', 'identity', 'broker', 'board', 'layouts', 'client', 'gateway', 'relay', 'hub', 'runner'],
 };
 
 function importRule(room, ...further) {

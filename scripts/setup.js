@@ -2,7 +2,7 @@
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 const GENERATED = 'src/rpc/generated';
@@ -46,7 +46,12 @@ whenChanged([...protos, 'package-lock.json'], `${GENERATED}/.generated`, () => {
   // These must match the loader's options in src/rpc/services.ts.
   const shapes = ['--longs=Number', '--enums=String', '--defaults'];
   const output = ['--importFileExtension=.js', `--outDir=${GENERATED}`, '--grpcLib=@grpc/grpc-js'];
-  run('node_modules/.bin/proto-loader-gen-types', [...protos, ...shapes, ...output]);
+  run('node_modules/.bin/proto-loader-gen-types', [
+    ...protos.map((path) => relative('proto', path)),
+    ...shapes,
+    ...output,
+    '--includeDirs=proto',
+  ]);
 });
 
 whenChanged(

@@ -5,6 +5,8 @@ import type { Logger } from '../core/logger.js';
 import { Condition, Scope, within } from '../platform/waiting.js';
 import { Board, boardIsAway } from './board.js';
 import { Claims } from './claims.js';
+import { Courier } from './courier.js';
+import { Pruner } from './pruner.js';
 
 export interface BoardView {
   board: Board;
@@ -44,17 +46,22 @@ export class BoardKeeper {
   async #read(session: Session, run: Scope): Promise<void> {
     const board = new Board(session.board, run, this.#log);
     const view = { board, claims: new Claims(board) };
+    const chores: { stop(): Promise<void> }[] = [];
     try {
       for await (const entry of session.board.follow(run.signal)) {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
+          board.index.finishLoading();
+          chores.push(new Courier(board, session, this.#log), new Pruner(board, session, this.#log));
           this.#view = view;
           this.#changes.notify();
         }
       }
     } finally {
+      run.end();
       board.index.close();
       this.#view = undefined;
+      await Promise.all(chores.map((chore) => chore.stop()));
     }
   }
 }

@@ -1,19 +1,16 @@
+import { EventEmitter } from 'node:events';
 import type { BoardEntry, BoardStore } from '../broker/board-store.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import * as rules from '../core/task.js';
-import type { NewTask, Task } from '../core/task.js';
-import type { TaskStatus } from '../core/vocabulary.js';
+import { expire } from '../core/task-leases.js';
+import { create, type NewTask, stamped, type Task } from '../core/task.js';
 import { Scope, Turns, within } from '../platform/waiting.js';
 import { TaskIndex } from './task-index.js';
 
-export interface TaskFilter {
-  queue?: string;
-  status?: TaskStatus;
-}
+type Rule = (task: Task) => Task;
 
 /** A team's board as one gateway sees it, for as long as one unbroken reading of the store lasts. */
-export class Board {
+export class Board extends EventEmitter<{ written: [Task] }> {
   readonly index: TaskIndex;
   /** Aborted when this view has lost touch with the store. */
   readonly signal: AbortSignal;
@@ -24,6 +21,7 @@ export class Board {
   #followedRevision = 0;
 
   constructor(store: BoardStore, run: Scope, log: Logger) {
+    super();
     this.#store = store;
     this.#run = run;
     this.#log = log;
@@ -50,48 +48,38 @@ export class Board {
       for (;;) {
         if (this.signal.aborted) throw boardIsAway();
         const earlier = fields.creation && this.index.createdWith(fields.creation.key);
-        if (earlier) return this.#repeatOf(earlier, fields);
-        const task = rules.create(this.index.nextId, fields, new Date().toISOString());
+        const repeated = earlier && (await this.#repeatOf(earlier, fields));
+        if (repeated) return repeated;
+        await this.assertBlockersExist(fields.blockedBy);
+        // Looking for the blockers may have brought the key to light.
+        if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
+        const task = create(this.index.nextId, fields, new Date().toISOString());
         if (await this.#put(task, 0)) return task;
         // Another gateway took that id, perhaps for this very task.
-        await this.#read(task.id);
+        await this.read(task.id);
       }
     });
   }
 
+  async assertBlockersExist(ids: number[]): Promise<void> {
+    const isUnknown = (id: number): boolean =>
+      !this.index.get(id) || this.index.get(id)?.removed !== undefined;
+    if (ids.some(isUnknown)) await this.catchUp();
+    const unknown = ids.find(isUnknown);
+    if (unknown !== undefined)
+      throw new PostriderError('not_found', `There is no task ${unknown} to be a blocker`);
+  }
+
   async get(id: number): Promise<Task> {
-    return (await this.#readTask(id)).task;
-  }
-
-  async list(
-    filter: TaskFilter,
-    page: { afterId: number; size: number },
-  ): Promise<{ tasks: Task[]; lastId?: number }> {
-    await this.catchUp();
-    const matches = ({ queue, status }: Pick<Task, 'queue' | 'status'>): boolean =>
-      (filter.queue ?? queue) === queue && (filter.status ?? status) === status;
-    const ids: number[] = [];
-    for (const summary of this.index.after(page.afterId)) {
-      if (matches(summary) && ids.push(summary.id) > page.size) break;
-    }
-    const entries = await Promise.all(ids.slice(0, page.size).map((id) => this.#read(id)));
-    const tasks = entries.flatMap((entry) => entry?.task ?? []).filter(matches);
-    return { tasks, lastId: ids.length > page.size ? ids[page.size - 1] : undefined };
-  }
-
-  async countUnfinished(queue: string): Promise<{ pending: number; inProgress: number }> {
-    await this.catchUp();
-    const counts = { pending: 0, inProgress: 0 };
-    for (const summary of this.index.after(0)) {
-      if (summary.queue !== queue) continue;
-      if (summary.status === 'pending') counts.pending++;
-      if (summary.status === 'in_progress') counts.inProgress++;
-    }
-    return counts;
+    return existing((await this.#readTask(id)).task);
   }
 
   /** Applies a rule to the task as the store has it now, trying again whenever somebody else writes first. */
-  async change(id: number, rule: (task: Task) => Task): Promise<Task> {
+  change(id: number, rule: Rule): Promise<Task> {
+    return this.changeEvenIfRemoved(id, (task) => rule(existing(task)));
+  }
+
+  async changeEvenIfRemoved(id: number, rule: Rule): Promise<Task> {
     for (;;) {
       const { task, revision } = await this.#readTask(id);
       const changed = await this.#write(task, rule(task), revision);
@@ -100,8 +88,8 @@ export class Board {
   }
 
   /** Applies a rule only if the task is still at the revision that the index saw. */
-  async changeAt(id: number, revision: number, rule: (task: Task) => Task): Promise<Task | undefined> {
-    const entry = await this.#read(id);
+  async changeAt(id: number, revision: number, rule: Rule): Promise<Task | undefined> {
+    const entry = await this.read(id);
     if (!entry || entry.revision < revision) {
       // The store has gone back in time, so nothing that the index knows can be trusted.
       this.#run.end();
@@ -112,34 +100,39 @@ export class Board {
       : undefined;
   }
 
-  async #write(old: Task, next: Task, revision: number): Promise<Task | undefined> {
-    if (next === old) return old;
-    const stamped = { ...next, updatedAt: new Date().toISOString() };
-    return (await this.#put(stamped, revision)) ? stamped : undefined;
-  }
-
-  async #put(task: Task, revision: number): Promise<boolean> {
-    const entry = await this.#store.put(task, revision);
-    if (entry) this.index.apply(entry);
-    return entry !== undefined;
-  }
-
-  async #read(id: number): Promise<BoardEntry | undefined> {
+  /** Asks the store, and brings the index up to date with the answer. */
+  async read(id: number): Promise<BoardEntry | undefined> {
     const entry = await this.#store.get(id);
     if (entry) this.index.apply(entry);
     return entry;
   }
 
+  async #write(old: Task, next: Task, revision: number): Promise<Task | undefined> {
+    if (next === old) return old;
+    const task = stamped(next, revision, new Date().toISOString());
+    return (await this.#put(task, revision)) ? task : undefined;
+  }
+
+  async #put(task: Task, revision: number): Promise<boolean> {
+    const entry = await this.#store.put(task, revision);
+    if (!entry) return false;
+    this.index.apply(entry);
+    this.emit('written', task);
+    return true;
+  }
+
   async #readTask(id: number): Promise<{ task: Task; revision: number }> {
-    const entry = await this.#read(id);
+    const entry = await this.read(id);
     if (!entry) throw new PostriderError('not_found', `There is no task ${id}`);
     if (!entry.task)
       throw new PostriderError('unsupported', `This gateway cannot read task ${id}: see its log`);
     return { task: entry.task, revision: entry.revision };
   }
 
-  async #repeatOf(id: number, { creation }: NewTask): Promise<Task> {
-    const task = await this.get(id);
+  /** Undefined if the task has been removed, which frees its key. */
+  async #repeatOf(id: number, { creation }: NewTask): Promise<Task | undefined> {
+    const { task } = await this.#readTask(id);
+    if (task.removed) return undefined;
     if (task.creation?.digest === creation?.digest) return task;
     throw new PostriderError(
       'already_exists',
@@ -149,7 +142,7 @@ export class Board {
 
   async #expire(id: number, revision: number): Promise<void> {
     try {
-      const task = await this.changeAt(id, revision, rules.expire);
+      const task = await this.changeAt(id, revision, expire);
       if (task) this.#log.info({ task: id, fence: task.fence }, 'A lease expired');
     } catch (error) {
       // The next view times the lease again.
@@ -158,6 +151,11 @@ export class Board {
       this.#run.end();
     }
   }
+}
+
+function existing(task: Task): Task {
+  if (task.removed) throw new PostriderError('not_found', `Task ${task.id} was ${task.removed}`);
+  return task;
 }
 
 export function boardIsAway(): PostriderError {

@@ -1,15 +1,25 @@
 import { randomBytes } from 'node:crypto';
 import { hasCode } from '../core/errors.js';
-import * as rules from '../core/task.js';
+import { MIB } from '../core/limits.js';
+import { claim, release, renew } from '../core/task-leases.js';
 import type { Task } from '../core/task.js';
-import { Scope, within } from '../platform/waiting.js';
+import { pause, Scope, within } from '../platform/waiting.js';
 import { type Board, boardIsAway } from './board.js';
+import type { Summary } from './summary.js';
+import type { Wanted } from './task-index.js';
+
+/** With one more task of the largest size, an answer stays under the 4 MiB that gRPC clients take by default. */
+const BATCH_BYTES = 2 * MIB;
 
 export interface ClaimRequest {
-  wanted: { queue: string } | { id: number };
+  wanted: Wanted;
   owner: string;
   ttlMs: number;
   waitMs: number;
+  /** Above 1, it also takes claimable tasks of the first one's queue and priority. */
+  most: number;
+  /** Ends the wait once nothing in the queue can become claimable. */
+  stopWhenEmpty: boolean;
   /** Identifies the claim across repeats. */
   key?: string;
 }
@@ -23,21 +33,22 @@ export class Claims {
     this.#board = board;
   }
 
-  /** Undefined if there was nothing in time. If the caller is gone by the time it has a task, it gives that back. */
-  async claim(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
+  /** Empty if there was nothing in time. If the caller is gone by the time it has tasks, it gives them back. */
+  async claim(request: ClaimRequest, caller: AbortSignal): Promise<Task[]> {
     const { key } = request;
     // A repeat can arrive before we notice that the first call's connection is dead.
     const earlierStopped = key === undefined ? undefined : this.#stopRunning(key);
     const scope = new Scope([caller]);
     const done = within(scope, async (signal) => {
       await earlierStopped;
-      // The client may hold this lease from an earlier answer, so a repeat never gives it back.
-      const held = key && (await this.#heldWith(key));
-      if (held) return held;
-      const task = await this.#claim(request, signal);
-      if (!task || !signal.aborted) return task;
-      await this.#giveBack(task);
-      return undefined;
+      // The client may hold these leases from an earlier answer, so a repeat never gives them back.
+      const held = key ? await this.#heldWith(key) : [];
+      if (held.length > 0) return held;
+      const first = await this.#claimFirst(request, signal);
+      const tasks = first ? await this.#batchFrom(first, request, signal) : [];
+      if (!signal.aborted) return tasks;
+      for (const task of tasks) await giveBack(this.#board, task);
+      return [];
     });
     if (!key) return done;
     this.#running.set(key, { scope, done });
@@ -49,26 +60,27 @@ export class Claims {
   async abandon(key: string): Promise<void> {
     await this.#stopRunning(key);
     await this.#board.catchUp();
-    const task = await this.#heldWith(key);
-    if (task) await this.#giveBack(task);
+    for (const task of await this.#heldWith(key)) await giveBack(this.#board, task);
   }
 
-  async #claim(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
+  async #claimFirst(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
     const board = this.#board;
-    const { wanted } = request;
+    const { wanted, stopWhenEmpty } = request;
     if ('id' in wanted) await board.get(wanted.id);
+    const isEmpty = (): boolean =>
+      stopWhenEmpty && 'queue' in wanted && !board.index.hasProspects(wanted.queue);
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
       let caughtUp = false;
       while (!caller.aborted) {
-        let offer = board.index.reserve(wanted);
+        let offer: Summary | true | undefined = board.index.reserve(wanted);
         if (!offer && !caughtUp) {
           // "Nothing there" must hold for tasks that were added through another gateway a moment ago.
           await board.catchUp();
           caughtUp = true;
           continue;
         }
-        offer ??= await board.index.changes.until(() => board.index.reserve(wanted), waiting);
-        if (!offer) break;
+        offer ??= await board.index.changes.until(() => board.index.reserve(wanted) ?? isEmpty(), waiting);
+        if (!offer || offer === true) break;
         const claimed = await this.#take(offer, request);
         if (claimed) return claimed;
       }
@@ -78,31 +90,47 @@ export class Claims {
     return task;
   }
 
-  async #take({ id, revision }: { id: number; revision: number }, { owner, ttlMs, key }: ClaimRequest) {
+  async #batchFrom(first: Task, request: ClaimRequest, caller: AbortSignal): Promise<Task[]> {
+    const tasks = [first];
+    if (request.most === 1) return tasks;
+    await this.#board.catchUp();
+    let bytes = Buffer.byteLength(JSON.stringify(first));
+    while (tasks.length < request.most && bytes < BATCH_BYTES && !caller.aborted) {
+      const offer = this.#board.index.reserve({ queue: first.queue, priority: first.priority });
+      if (!offer) break;
+      const task = await this.#take(offer, request);
+      if (task) tasks.push(task);
+      bytes += task ? Buffer.byteLength(JSON.stringify(task)) : 0;
+    }
+    return tasks;
+  }
+
+  async #take(
+    { id, revision, runAnyway }: Summary,
+    { owner, ttlMs, key }: ClaimRequest,
+  ): Promise<Task | undefined> {
+    const board = this.#board;
     const lease = { secret: randomBytes(16).toString('hex'), ttlMs, claimKey: key };
     try {
-      return await this.#board.changeAt(id, revision, (task) => rules.claim(task, owner, lease));
+      // A completed blocker stays so, but a failed one may have been retried through another gateway.
+      if (runAnyway) await board.catchUp();
+      if (!board.index.get(id)?.claimable) return undefined;
+      return await board.changeAt(id, revision, (task) => claim(task, owner, lease));
     } finally {
-      this.#board.index.unreserve(id);
+      board.index.unreserve(id);
     }
   }
 
-  /** The task that a claim with this key holds, with its lease started afresh. */
-  async #heldWith(key: string): Promise<Task | undefined> {
-    const id = this.#board.index.claimedWith(key);
-    if (id === undefined) return undefined;
-    const task = await this.#board.change(id, (current) =>
-      current.lease?.claimKey === key ? rules.renew(current, current.lease.secret) : current,
-    );
-    return task.lease?.claimKey === key ? task : undefined;
-  }
-
-  async #giveBack({ id, lease }: Task): Promise<void> {
-    try {
-      await this.#board.change(id, (task) => rules.release(task, lease?.secret ?? ''));
-    } catch (error) {
-      if (!hasCode(error, 'lease_lost')) throw error;
-    }
+  /** The tasks that a claim with this key holds, with their leases started afresh. */
+  async #heldWith(key: string): Promise<Task[]> {
+    const renewing = this.#board.index
+      .claimedWith(key)
+      .map((id) =>
+        this.#board.changeEvenIfRemoved(id, (task) =>
+          task.lease?.claimKey === key ? renew(task, task.lease.secret) : task,
+        ),
+      );
+    return (await Promise.all(renewing)).filter(({ lease }) => lease?.claimKey === key);
   }
 
   async #stopRunning(key: string): Promise<void> {
@@ -110,4 +138,28 @@ export class Claims {
     running?.scope.end();
     await running?.done.catch(() => undefined);
   }
+}
+
+/** Does nothing if that lease has ended meanwhile. */
+export async function giveBack(board: Board, { id, lease }: Task): Promise<void> {
+  try {
+    await board.changeEvenIfRemoved(id, (task) => release(task, lease?.secret ?? ''));
+  } catch (error) {
+    if (!hasCode(error, 'lease_lost')) throw error;
+  }
+}
+
+/** For a holder that cannot renew, because it is waiting for our answer. */
+export function whileRenewing<T>(board: Board, { id, lease }: Task, work: () => Promise<T>): Promise<T> {
+  async function keepRenewing(signal: AbortSignal): Promise<void> {
+    while (lease && !signal.aborted) {
+      await board.change(id, (task) => renew(task, lease.secret));
+      await pause(lease.ttlMs / 3, signal);
+    }
+  }
+  return within(new Scope([board.signal]), (signal) => {
+    // If the lease is lost, whatever follows the work finds that out.
+    keepRenewing(signal).catch(() => undefined);
+    return work();
+  });
 }

@@ -19,11 +19,13 @@ import { newSigningKeys } from '../identity/signatures.js';
 import { dial } from './connection.js';
 import { translated } from './nats-errors.js';
 import {
+  activitySubject,
   BLOB_BUCKET,
   handoverSubject,
   inboxPrefixOf,
   mailSubject,
   receiptSubject,
+  rollCallSubject,
   ROSTER_SUBJECT,
   STREAMS,
 } from './subjects.js';
@@ -57,6 +59,18 @@ export function newTeamAccount(operator: Operator, team: string): Promise<Accoun
   return newAccount(team, keysOf(operator.seed), { ...UNLIMITED, ...JETSTREAM });
 }
 
+/** The same account with no room for a connection. Pushing it cuts off everybody in it. */
+export async function closedAccount(operator: Operator, account: Account): Promise<Account> {
+  const limits = { ...UNLIMITED, conn: 0 };
+  const jwt = await encodeAccount(
+    'deleted',
+    keysOf(account.seed),
+    { limits },
+    { signer: keysOf(operator.seed) },
+  );
+  return { ...account, jwt };
+}
+
 export function newHostKeys(): HostKeys {
   return { signingKeys: newSigningKeys(), natsSeed: seedOf(createUser()), secret: newSecret() };
 }
@@ -83,6 +97,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
   const publish = [
     mailSubject({ origin: host }),
     receiptSubject({}, host),
+    activitySubject(undefined, host),
     'handover.*',
     `$O.${BLOB_BUCKET}.>`,
     // An upload that fails purges its own chunks.
@@ -97,6 +112,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     ROSTER_SUBJECT,
     receiptSubject({ origin: host }),
     handoverSubject(host),
+    rollCallSubject(host),
   ];
   return encodeUser(host, fromPublic(userKey), keysOf(account.seed), {
     pub: { allow: publish },

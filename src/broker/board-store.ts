@@ -44,9 +44,24 @@ export class BoardStore {
     return record?.sequence ?? 0;
   }
 
-  /** Every entry, then each change. See `follow`. */
-  async *follow(signal: AbortSignal): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
-    const source = { stream: STREAMS.board, filters: [taskSubject('*')] };
+  /** The epoch tells this board from one that was wiped. */
+  async position(): Promise<{ epoch: string; revision: number }> {
+    const { created, state } = await translated(() =>
+      this.#context.connection.manager.streams.info(STREAMS.board),
+    );
+    return { epoch: String(Date.parse(created)), revision: state.last_seq };
+  }
+
+  /** Leaves no trace, and tells no follower. */
+  async erase(id: number): Promise<void> {
+    await translated(() =>
+      this.#context.connection.manager.streams.purge(STREAMS.board, { filter: taskSubject(id) }),
+    );
+  }
+
+  /** Every entry past a revision, then each change. See `follow`. */
+  async *follow(signal: AbortSignal, after = 0): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
+    const source = { stream: STREAMS.board, filters: [taskSubject('*')], after };
     for await (const record of follow(this.#context.connection, source, { signal })) {
       yield record === CAUGHT_UP ? record : this.#entryIn(record);
     }

@@ -48,20 +48,22 @@ async function* fetchOnce(
 }
 
 /**
- * Every matching record from the stream's start, then new ones as they come, fetched no faster than they are taken.
+ * Every matching record from the stream's start or `after`, then new ones as they come, fetched no faster than they are taken.
  * It ends when the signal is aborted, and throws on any doubt: a lost consumer, missed heartbeats or a gap.
  * Redelivery would reorder, so nothing is acknowledged or resumed. Start another instead.
  */
 export async function* follow(
   { manager, jetstream }: Connection,
-  { stream, filters }: { stream: string; filters: string[] },
+  { stream, filters, after }: { stream: string; filters: string[]; after?: number },
   { signal, brief }: Following,
 ): AsyncGenerator<StoredRecord | typeof CAUGHT_UP> {
   const info = await translated(() =>
     manager.consumers.add(stream, {
       name: randomUUID(),
       ...(filters.length === 1 ? { filter_subject: filters[0] } : { filter_subjects: filters }),
-      deliver_policy: DeliverPolicy.All,
+      ...(after
+        ? { deliver_policy: DeliverPolicy.StartSequence, opt_start_seq: after + 1 }
+        : { deliver_policy: DeliverPolicy.All }),
       ack_policy: AckPolicy.None,
       mem_storage: true,
       num_replicas: 1,

@@ -14,7 +14,7 @@ import { openSigned, type TeamContext } from './team-context.js';
 const LARGEST_INLINE_CONTENT = 512 * KIB;
 const ALREADY_REMOVED = [10037, 10043, 10057];
 
-const storedEnvelopeSchema = headSchema.extend({
+export const storedEnvelopeSchema = headSchema.extend({
   previous: messageIdSchema.optional(),
   content: z.union([contentSchema, z.object({ blob: blobRefSchema })]),
 });
@@ -47,10 +47,7 @@ export class MailStore {
     const { connection, signer, sign } = this.#context;
     const subject = mailSubject({ to, origin: signer, group: groupOf(envelopes[0].id) });
     const stored: StoredEnvelope[] = [];
-    for (const envelope of envelopes) {
-      const bytes = oversized(envelope.content);
-      stored.push(bytes ? { ...envelope, content: { blob: await this.#blobs.put(bytes) } } : envelope);
-    }
+    for (const envelope of envelopes) stored.push(await this.pack(envelope));
     try {
       await translated(() => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign));
     } catch (error) {
@@ -58,6 +55,12 @@ export class MailStore {
       if (hasCode(error, 'exhausted')) await this.removeBlobs(stored);
       throw error;
     }
+  }
+
+  /** Makes an envelope small enough for a record, by storing a large content apart. */
+  async pack(envelope: Envelope): Promise<StoredEnvelope> {
+    const bytes = oversized(envelope.content);
+    return bytes ? { ...envelope, content: { blob: await this.#blobs.put(bytes) } } : envelope;
   }
 
   /** Fetches the content if it travels as a blob. Undefined if that is gone. */

@@ -3,8 +3,8 @@ import { type CopyRef, type Receipt, receiptFor } from '../core/receipt.js';
 import type { Parcel, StoredEnvelope } from './mail-store.js';
 import type { Session } from './team-link.js';
 
-export function copyIn({ to, origin }: Parcel, { id, from }: StoredEnvelope): CopyRef {
-  return { id, from, to, origin };
+export function copyIn({ to, origin }: Parcel, { id, from, kind }: StoredEnvelope): CopyRef {
+  return { id, from, to, origin, isQuestion: kind === 'question' || undefined };
 }
 
 /** The receipt that refuses an envelope, if its origin may not speak for its sender. */

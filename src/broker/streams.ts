@@ -2,15 +2,21 @@ import { DiscardPolicy, JetStreamApiCodes, StorageType, type StreamConfig } from
 import { Kvm } from '@nats-io/kv';
 import { Objm } from '@nats-io/obj';
 import { nanos } from '@nats-io/transport-node';
+import { MIB } from '../core/limits.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
 import {
+  activitySubject,
   BLOB_BUCKET,
   BOARD_BUCKET,
+  gatewaySubject,
   mailSubject,
   receiptSubject,
+  replySubject,
+  requestSubject,
   ROSTER_SUBJECT,
   sendKeySubject,
+  shutdownSubject,
   STREAMS,
 } from './subjects.js';
 
@@ -45,7 +51,7 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     // A full stream refuses new mail rather than evict any, and no age limit drops it unannounced.
     const mail = { subjects: [mailSubject({})], max_bytes: limits.mailBytes, discard: DiscardPolicy.New };
     await ensure(STREAMS.mail, mail);
-    const subjects = [receiptSubject({}), sendKeySubject()];
+    const subjects = [receiptSubject({}), sendKeySubject(), requestSubject(), replySubject()];
     await ensure(STREAMS.receipts, { subjects, max_bytes: limits.receiptBytes, max_age: maxAge });
     await ensure(STREAMS.board, board, () =>
       new Kvm(jetstream).create(BOARD_BUCKET, { ...board, history: 1 }),
@@ -53,6 +59,8 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     await ensure(STREAMS.blobs, { ...blobs, max_age: maxAge }, () =>
       new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, ttl: maxAge }),
     );
+    const latest = [activitySubject(), shutdownSubject(), gatewaySubject()];
+    await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });
     await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });
   });
 }
@@ -62,4 +70,10 @@ export async function isProvisioned({ manager }: Connection): Promise<boolean> {
   const streams = await translated(() => manager.streams.list().next());
   const messagesIn = new Map(streams.map(({ config, state }) => [config.name, state.messages]));
   return Object.values(STREAMS).every((name) => messagesIn.has(name)) && messagesIn.get(STREAMS.roster) !== 0;
+}
+
+export function deleteStreams({ manager }: Connection): Promise<void> {
+  return translated(async () => {
+    for (const name of await manager.streams.names().next()) await manager.streams.delete(name);
+  });
 }

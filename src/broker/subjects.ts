@@ -4,6 +4,7 @@ export const STREAMS = {
   mail: 'MAIL',
   receipts: 'RECEIPTS',
   roster: 'ROSTER',
+  presence: 'PRESENCE',
   board: 'KV_board',
   blobs: 'OBJ_blobs',
 } as const;
@@ -13,7 +14,8 @@ export const ROSTER_SUBJECT = 'roster';
 
 /** A name may hold dots, which separate tokens, but never a tilde. A name left out matches every name. */
 const token = (name: string | undefined): string => name?.replaceAll('.', '~') ?? '*';
-const namesIn = (subject: string): string[] => subject.split('.').map((part) => part.replaceAll('~', '.'));
+export const namesIn = (subject: string): string[] =>
+  subject.split('.').map((part) => part.replaceAll('~', '.'));
 
 /** The copies of one group of messages that one origin sent to one agent. */
 export interface Route {
@@ -41,6 +43,14 @@ export function parseReceiptSubject(subject: string): Route & { reporter: string
 }
 
 export const sendKeySubject = (group?: string): string => `sendkey.${token(group)}`;
+export const requestSubject = (id?: string): string => `request.${token(id)}`;
+export const replySubject = (id?: string, slot?: string): string => `reply.${token(id)}.${token(slot)}`;
+export const shutdownSubject = (agent?: string): string => `shutdown.${token(agent)}`;
+export const activitySubject = (agent?: string, reporter?: string): string =>
+  `activity.${token(agent)}.${token(reporter)}`;
+export const gatewaySubject = (id?: string): string => `gateway.${token(id)}`;
+/** For a host's name, or a gateway's id. */
+export const rollCallSubject = (who: string): string => `rollcall.${token(who)}`;
 export const handoverSubject = (host: string): string => `handover.${token(host)}`;
 export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)}`;
 export const taskKey = (id: number | '*'): string => `task.${id}`;

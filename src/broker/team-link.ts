@@ -9,7 +9,10 @@ import { BoardStore } from './board-store.js';
 import { Connection, type NatsLogin } from './connection.js';
 import { Handover } from './handover.js';
 import { MailStore } from './mail-store.js';
+import { PresenceStore } from './presence-store.js';
 import { ReceiptStore } from './receipt-store.js';
+import { RequestStore } from './request-store.js';
+import { RollCall } from './roll-call.js';
 import { fetchRoster, overhearRosters } from './roster-store.js';
 import { SendKeyStore } from './send-key-store.js';
 import type { TeamContext } from './team-context.js';
@@ -36,6 +39,9 @@ export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'ro
   sendKeys: SendKeyStore;
   board: BoardStore;
   handover: Handover;
+  requests: RequestStore;
+  presence: PresenceStore;
+  rollCall: RollCall;
 }
 
 interface LinkEvents {
@@ -145,6 +151,9 @@ export class TeamLink extends EventEmitter<LinkEvents> {
       sendKeys: new SendKeyStore(context),
       board: new BoardStore(context),
       handover: new Handover(connection),
+      requests: new RequestStore(context),
+      presence: new PresenceStore(context),
+      rollCall: new RollCall(context),
     };
   }
 }

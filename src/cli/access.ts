@@ -55,7 +55,7 @@ export async function membershipFor(named: string | undefined, home: HostHome): 
   const teams = home.memberships().map(({ team }) => team);
   const isHub = (): boolean => new HubHome(home.folder).identity() !== undefined;
   if (teams.length === 0 && !isHub()) {
-    const advice = 'Run "postrider join INVITATION", or set POSTRIDER_TOKEN for send, recv, queue and task';
+    const advice = 'Run "postrider join INVITATION", or set POSTRIDER_TOKEN';
     throw new PostriderError(
       'unauthenticated',
       `No token, and the home ${home.folder} is in no team. ${advice}`,
@@ -71,7 +71,7 @@ export async function membershipFor(named: string | undefined, home: HostHome): 
   throw new PostriderError('denied', `This home is not in team ${team}. Its teams: ${teams.join(', ')}`);
 }
 
-async function tokenFor(command: Command): Promise<string> {
+export async function tokenFor(command: Command): Promise<string> {
   const token = environment('POSTRIDER_TOKEN');
   if (token === undefined)
     return tokenOf(await membershipFor(globalsOf(command).team, new HostHome(homeFolder())));
@@ -82,6 +82,8 @@ async function tokenFor(command: Command): Promise<string> {
   return token;
 }
 
+export const clientWith = (token: string): Postrider => new Postrider({ token, timeoutMs: timeoutMs() });
+
 export async function withClient<T>(command: Command, use: (client: Postrider) => Promise<T>): Promise<T> {
-  return using(new Postrider({ token: await tokenFor(command), timeoutMs: timeoutMs() }), use);
+  return using(clientWith(await tokenFor(command)), use);
 }

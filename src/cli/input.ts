@@ -43,3 +43,13 @@ export async function textOrStdin(text: string | undefined): Promise<string> {
   if (bytes.length > 2 ** 28) throw new PostriderError('invalid', 'The input is far too large for a message');
   return decodeText(bytes, 'The input');
 }
+
+export const optionalText = async (text: string | undefined): Promise<string | undefined> =>
+  text === undefined ? undefined : textOrStdin(text);
+
+export const taskId = wholeNumber(1);
+
+/** Repeatable, and each value may list several with commas between them. */
+export function taskIds(text: string, earlier: number[] = []): number[] {
+  return [...earlier, ...text.split(',').map((id) => taskId(id.trim()))];
+}

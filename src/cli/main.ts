@@ -18,8 +18,13 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   relay: () => import('./commands/relay.js'),
   send: () => import('./commands/send.js'),
   recv: () => import('./commands/recv.js'),
+  ask: () => import('./commands/ask.js'),
+  respond: () => import('./commands/respond.js'),
+  shutdown: () => import('./commands/shutdown.js'),
   queue: () => import('./commands/queue.js'),
   task: () => import('./commands/task.js'),
+  work: () => import('./commands/work.js'),
+  team: () => import('./commands/team.js'),
 };
 
 const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');

@@ -1,6 +1,7 @@
 // Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
 import type { Command } from 'commander';
 import { messageOf } from '../core/errors.js';
+import { jsonWithData } from '../core/json-text.js';
 import { printable } from '../core/text.js';
 
 export interface GlobalOptions {
@@ -24,16 +25,8 @@ export function print(text: string): Promise<void> {
   });
 }
 
-/** Writes `data` from its text, so that no number is rounded. */
-function jsonOf(value: object): string {
-  if (Array.isArray(value)) return `[${(value as object[]).map(jsonOf).join(',')}]`;
-  const { dataJson, ...fields } = value as { dataJson?: string };
-  if (dataJson === undefined) return JSON.stringify(fields);
-  return `${JSON.stringify({ ...fields, data: undefined }).slice(0, -1)},"data":${dataJson.replace(/[\r\n]/g, ' ')}}`;
-}
-
 export function printResult(command: Command, result: object, text: string): Promise<void> {
-  if (globalsOf(command).json) return print(jsonOf(result));
+  if (globalsOf(command).json) return print(jsonWithData(result));
   return text === '' ? Promise.resolve() : print(text);
 }
 
@@ -63,3 +56,5 @@ export function table(rows: string[][]): string {
 export function example(...lines: string[]): string {
   return `\nExample:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 }
+
+export const oneLine = (text: string): string => text.replace(/\s+/g, ' ');

@@ -1,8 +1,9 @@
+import { HOUR } from '../core/duration.js';
 import { type OnHeld, Roster, rosterSchema } from '../core/roster.js';
 import { validateStored } from '../core/validate.js';
 import type { JoinRequest } from '../rpc/generated/postrider/v1/JoinRequest.js';
 import type { JoinResponse__Output as JoinResponse } from '../rpc/generated/postrider/v1/JoinResponse.js';
-import { adminService } from '../rpc/services.js';
+import { adminService, teamService } from '../rpc/services.js';
 import { Channel, type ChannelOptions } from './channel.js';
 import type { CallOptions } from './types.js';
 
@@ -12,7 +13,7 @@ const ON_HELD = {
   'take over': 'ON_HELD_TAKE_OVER',
 } as const;
 
-/** The calls that set a team up. For the command line and the relay; the package does not export it. */
+/** The calls that only the command line and the relay make. The package does not export it. */
 export class AdminClient {
   readonly #channel: Channel;
   readonly #options: CallOptions;
@@ -24,6 +25,10 @@ export class AdminClient {
 
   async createTeam(team: string): Promise<void> {
     await this.#channel.call(adminService.CreateTeam, () => ({ team }), this.#options);
+  }
+
+  async deleteTeam(team: string): Promise<void> {
+    await this.#channel.call(adminService.DeleteTeam, () => ({ team }), this.#options);
   }
 
   async invite(team: string, host: string): Promise<string> {
@@ -54,6 +59,15 @@ export class AdminClient {
 
   async releaseAgents(agents: string[]): Promise<void> {
     await this.#channel.call(adminService.ReleaseAgents, () => ({ agents }), this.#options);
+  }
+
+  /** The gate's feedback, or undefined if the idle notice may go on. */
+  async checkIdle(agent: string, idempotencyKey: string): Promise<string | undefined> {
+    const options = { ...this.#options, workMs: HOUR };
+    return (
+      (await this.#channel.call(teamService.CheckIdle, () => ({ agent, idempotencyKey }), options))
+        .feedback || undefined
+    );
   }
 
   close(): void {

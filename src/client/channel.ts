@@ -28,6 +28,8 @@ export interface Attempts {
   signal?: AbortSignal;
   /** How long the gateway may hold the call before answering, over all attempts. */
   waitMs?: number;
+  /** How much longer the gateway may work on each attempt. Keepalives still notice a dead connection. */
+  workMs?: number;
 }
 
 const isServiceError = (error: unknown): error is ServiceError =>
@@ -58,7 +60,7 @@ export class Channel {
   call<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
-    { signal, waitMs = 0 }: Attempts = {},
+    { signal, waitMs = 0, workMs = 0 }: Attempts = {},
   ): Promise<Response> {
     const waitEndsAt = performance.now() + waitMs;
     const giveUpAt = waitEndsAt + this.timeoutMs;
@@ -67,7 +69,7 @@ export class Channel {
         try {
           const client = await this.#connected(giveUpAt, calling);
           const waitLeftMs = Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
-          const deadline = Date.now() + waitLeftMs + this.timeoutMs;
+          const deadline = Date.now() + waitLeftMs + workMs + this.timeoutMs;
           return await this.#callOnce(client, method, { request: request(waitLeftMs), deadline }, calling);
         } catch (cause) {
           const error = this.errorFrom(cause, calling);

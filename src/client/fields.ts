@@ -42,3 +42,9 @@ export function dataFromWire(dataJson: string): Data {
     return { data: dataJson, dataJson: JSON.stringify(dataJson) };
   }
 }
+
+export function taskIds(name: string, ids: number[] | undefined): number[] {
+  if (ids !== undefined && !Array.isArray(ids))
+    throw new PostriderError('invalid', `"${name}" must be a list of task ids`);
+  return (ids ?? []).map((id) => wholeNumber(name, id));
+}

@@ -1,4 +1,5 @@
 export { type ErrorCode, PostriderError } from '../core/errors.js';
-export type { DeliveryState, Kind, TaskStatus } from '../core/vocabulary.js';
+export type { AgentState, DeliveryState, Kind, TaskEventType, TaskStatus } from '../core/vocabulary.js';
 export { Postrider } from './postrider.js';
+export type * from './task-types.js';
 export type * from './types.js';

@@ -1,24 +1,34 @@
 import { randomUUID } from 'node:crypto';
+import { HOUR } from '../core/duration.js';
+import { PostriderError } from '../core/errors.js';
 import { hasReached } from '../core/vocabulary.js';
 import type { Delivery__Output as WireDelivery } from '../rpc/generated/postrider/v1/Delivery.js';
-import { adminService, mailService, taskService } from '../rpc/services.js';
+import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
 import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
 import { Channel } from './channel.js';
+import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { receive } from './receive.js';
+import type { Queues, Tasks } from './task-types.js';
 import { tasksOn } from './tasks.js';
 import type {
   ActingOptions,
+  Agent,
+  Answer,
+  AttendOptions,
+  CallOptions,
   ClientOptions,
   Delivery,
+  Message,
   MessageStatus,
   OutgoingMessage,
-  Queues,
+  OutgoingQuestion,
   ReceivedMessage,
   ReceiveOptions,
   SendResult,
+  ShutdownResult,
   StatusOptions,
-  Tasks,
+  WaitingOptions,
 } from './types.js';
 
 function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
@@ -68,6 +78,8 @@ export class Postrider {
     };
     const { id, recipients, duplicate } = await this.#channel.call(mailService.Send, () => request, {
       signal,
+      // As long as a gate may run.
+      workMs: message.kind === 'idle' ? HOUR : 0,
     });
     return { id, recipients, duplicate: duplicate && Boolean(ownKey) };
   }
@@ -103,6 +115,58 @@ export class Postrider {
       },
     );
     return { id, from, deliveries: deliveries.map(deliveryFromWire) };
+  }
+
+  /** The team's agents, by name, each as working, idle or offline. */
+  agents(options: CallOptions = {}): Promise<Agent[]> {
+    return listAgents(this.#channel, options);
+  }
+
+  /**
+   * Sends a question and resolves with its answer. The task that the asker holds is `waiting` meanwhile.
+   * Undefined if there was no answer in time, which closes the question.
+   */
+  ask(question: OutgoingQuestion, options: WaitingOptions = {}): Promise<Message | undefined> {
+    return ask(this.#channel, question, options);
+  }
+
+  /** Answers a question by its id, or a waiting task's oldest by the task's. Throws `wrong_state` if nothing waits. */
+  async respond(
+    questionOrTask: string | number,
+    answer: Answer,
+    { agent: from, signal }: ActingOptions = {},
+  ): Promise<{ id: string; to: string }> {
+    const task =
+      typeof questionOrTask === 'number' ? await this.tasks.get(questionOrTask, { signal }) : undefined;
+    if (task && !task.questions)
+      throw new PostriderError(
+        'wrong_state',
+        `Task ${task.id} is not waiting for an answer: it is ${task.status}`,
+      );
+    const request = {
+      questionId: task?.questions?.[0]?.id ?? String(questionOrTask),
+      body: requiredText('body', answer.body),
+      dataJson: dataToWire(answer),
+      idempotencyKey: text('idempotencyKey', answer.idempotencyKey) || randomUUID(),
+      from,
+    };
+    return this.#channel.call(teamService.Respond, () => request, { signal });
+  }
+
+  /** Asks an agent to shut down, and waits for it, or for each of its runners. Undefined if an answer did not come in time. */
+  shutdown(
+    agent: string,
+    options: WaitingOptions & { reason?: string } = {},
+  ): Promise<ShutdownResult | undefined> {
+    return shutdown(this.#channel, agent, options);
+  }
+
+  /**
+   * Resolves once this runner shows as online, which it does until the signal is aborted, with the requests
+   * that its agent shut down. Answer each with a `shutdown_response` whose data has `approved` and `instance`.
+   */
+  attend(options: AttendOptions): Promise<AsyncGenerator<Message, void, undefined>> {
+    return attend(this.#channel, options);
   }
 
   /** Ends open calls and streams with a `cancelled` error. */

@@ -1,16 +1,14 @@
-import { backoffMs } from '../core/duration.js';
 import { hasCode } from '../core/errors.js';
 import { RecentIds } from '../core/recent-ids.js';
-import { pause } from '../platform/waiting.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
-import type { ReceiveResponse__Output as ReceiveResponse } from '../rpc/generated/postrider/v1/ReceiveResponse.js';
 import { mailService } from '../rpc/services.js';
 import { isoOf, kindCodec } from '../rpc/wire-values.js';
 import type { Channel } from './channel.js';
 import { dataFromWire } from './fields.js';
+import { resumedStream } from './resumed-stream.js';
 import type { CallOptions, Message, ReceivedMessage, ReceiveOptions } from './types.js';
 
-function fromWire(wire: WireMessage): Message {
+export function messageFromWire(wire: WireMessage): Message {
   const { id, team, from, to, recipients, body, priority, replyTo } = wire;
   return {
     ...{ id, team, from, to, ...(recipients.length > 1 && { recipients }), body },
@@ -38,42 +36,20 @@ export async function* receive(
       });
   }
 
-  const reading = channel.scope(signal);
-  // A stream that has been open waits out any outage, if it is to follow. One that never was has a wrong address.
-  const state = { giveUpAt: performance.now() + channel.timeoutMs, failures: 0 };
-  try {
-    for (;;) {
-      const attempt = channel.scope(reading.signal);
-      try {
-        const stream = await channel.stream(
-          mailService.Receive,
-          { agent, stopWhenEmpty: !follow },
-          attempt.signal,
-        );
-        if (follow) stream.once('metadata', () => (state.giveUpAt = Infinity));
-        for await (const { message } of stream as AsyncIterable<ReceiveResponse>) {
-          reading.signal.throwIfAborted();
-          if (!message) continue;
-          const { id } = message;
-          if (acknowledged.has(id)) await ack(id, { signal: reading.signal });
-          if (yielded.has(id)) continue;
-          yielded.add(id);
-          const received = fromWire(message);
-          // Not enumerable, so that the message stays plain data to spread, log and compare.
-          yield Object.defineProperty(received, 'ack', { value: ack.bind(undefined, id) }) as ReceivedMessage;
-          state.failures = 0;
-          state.giveUpAt = Math.max(state.giveUpAt, performance.now() + channel.timeoutMs);
-        }
-        return;
-      } catch (cause) {
-        const error = channel.errorFrom(cause, reading.signal);
-        if (error.code !== 'unreachable' || performance.now() >= state.giveUpAt) throw error;
-      } finally {
-        attempt.end();
-      }
-      await pause(backoffMs(++state.failures, 50, 1000), reading.signal);
-    }
-  } finally {
-    reading.end();
+  const request = () => ({ agent, stopWhenEmpty: !follow });
+  for await (const { message } of resumedStream(channel, mailService.Receive, request, { follow, signal })) {
+    if (!message) continue;
+    const { id } = message;
+    if (acknowledged.has(id)) await ack(id, { signal }).catch(unlessUnreachable);
+    if (yielded.has(id)) continue;
+    yielded.add(id);
+    // Not enumerable, so that the message stays plain data to spread, log and compare.
+    yield Object.defineProperty(messageFromWire(message), 'ack', {
+      value: ack.bind(undefined, id),
+    }) as ReceivedMessage;
   }
+}
+
+export function unlessUnreachable(error: unknown): undefined {
+  if (!hasCode(error, 'unreachable')) throw error;
 }

@@ -1,108 +1,149 @@
 import { randomUUID } from 'node:crypto';
-import { hasCode, PostriderError } from '../core/errors.js';
-import { Scope, within } from '../platform/waiting.js';
-import type { Task__Output as WireTask } from '../rpc/generated/postrider/v1/Task.js';
+import { HOUR, SECOND } from '../core/duration.js';
+import { PostriderError } from '../core/errors.js';
+import { RecentIds } from '../core/recent-ids.js';
+import type { TaskEventType } from '../core/vocabulary.js';
 import { taskService } from '../rpc/services.js';
 import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
 import type { Channel } from './channel.js';
-import { dataFromWire, dataToWire, duration, text, wholeNumber } from './fields.js';
-import type { Task, TaskLease, Tasks } from './types.js';
-
-function fromWire({ task }: { task: WireTask | null }): Task {
-  const status = task && taskStatusCodec.decode(task.status);
-  if (!task || !status) throw new PostriderError('unsupported', 'Cannot read the task: upgrade Postrider');
-  const { id, queue, subject, description, priority, owner, attempts, maxAttempts, fence, result, errors } =
-    task;
-  return {
-    ...{
-      id,
-      queue,
-      subject,
-      description,
-      ...dataFromWire(task.dataJson),
-      priority,
-      status,
-      ...(owner && { owner }),
-    },
-    ...{ attempts, maxAttempts, fence, ...(status === 'completed' && { result }), errors },
-    ...{ createdBy: task.createdBy, createdAt: isoOf(task.createdAt), updatedAt: isoOf(task.updatedAt) },
-  };
-}
+import { claim, keep } from './claiming.js';
+import { duration, taskIds, text, wholeNumber } from './fields.js';
+import { resumedStream } from './resumed-stream.js';
+import { taskFieldsToWire, taskFromWire } from './task-fields.js';
+import type { AttemptOutput, TaskEvent, TaskLease, Tasks, WatchOptions } from './task-types.js';
 
 const held = ({ id, lease }: TaskLease) => ({ taskId: wholeNumber('id', id), lease: text('lease', lease) });
 
+function outputToWire({ result, exitCode }: AttemptOutput) {
+  if (exitCode !== undefined && exitCode !== (exitCode | 0))
+    throw new PostriderError('invalid', '"exitCode" must be a whole number');
+  return { result: text('result', result), exitCode };
+}
+
+async function* watch(
+  channel: Channel,
+  { ids, queue, onStarted, signal }: WatchOptions,
+): AsyncGenerator<TaskEvent, void, undefined> {
+  const request = { taskIds: taskIds('ids', ids), queue, resumeToken: '' };
+  const yielded = new RecentIds();
+  for await (const { event, resumeToken } of resumedStream(channel, taskService.WatchTasks, () => request, {
+    signal,
+  })) {
+    if (resumeToken && !request.resumeToken) onStarted?.();
+    request.resumeToken = resumeToken || request.resumeToken;
+    if (!event) continue;
+    const { number, by } = event;
+    const [task, at] = [taskFromWire(event), isoOf(event.at)];
+    const key = `${task.id}/${number}/${at}`;
+    if (yielded.has(key)) continue;
+    yielded.add(key);
+    yield { type: event.type as TaskEventType, number, ...(by && { by }), at, task };
+  }
+}
+
 export function tasksOn(channel: Channel): Tasks {
-  return {
+  const tasks: Tasks = {
     async create(task, { agent, signal } = {}) {
+      const idempotencyKey = text('idempotencyKey', task.idempotencyKey) || randomUUID();
       const request = {
-        subject: text('subject', task.subject),
-        queue: task.queue,
-        description: text('description', task.description),
-        dataJson: dataToWire(task),
-        priority: wholeNumber('priority', task.priority),
-        maxAttempts: wholeNumber('maxAttempts', task.maxAttempts),
-        idempotencyKey: text('idempotencyKey', task.idempotencyKey) || randomUUID(),
+        ...taskFieldsToWire(task),
+        blockedBy: taskIds('blockedBy', task.blockedBy),
+        idempotencyKey,
         agent,
       };
-      return fromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
+      return taskFromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
     },
 
-    async claim({ queue, id, ttlMs, waitMs = 0, agent, signal } = {}) {
-      if (id === 0) throw new PostriderError('invalid', 'Task ids start at 1');
-      const identity = { idempotencyKey: randomUUID(), agent };
-      const wanted = { ...identity, queue, taskId: wholeNumber('id', id), ttl: duration('ttlMs', ttlMs) };
-      try {
-        const response = await channel.callUntil(
-          taskService.ClaimTask,
-          (leftMs) => ({ ...wanted, wait: duration('waitMs', leftMs) }),
-          { signal, waitMs, isDone: ({ task }) => task !== null },
-        );
-        return response.task ? { ...fromWire(response), lease: response.lease } : undefined;
-      } catch (error) {
-        // A task may have been on its way to us. Should this fail too, its lease runs out.
-        if (hasCode(error, 'cancelled')) {
-          await within(new Scope([], 2000), (patience) =>
-            channel
-              .call(taskService.AbandonClaim, () => identity, { signal: patience })
-              .catch(() => undefined),
-          );
-        }
-        throw error;
-      }
-    },
+    claim: async (options = {}) => (await claim(channel, options, false))[0],
+    claimBatch: (options = {}) => claim(channel, options, true),
+    keep: (task, { signal, ttlMs = 30 * SECOND }) => keep(tasks, task, { signal, ttlMs }),
 
     async renew(task, { ttlMs, signal } = {}) {
       const request = { ...held(task), ttl: duration('ttlMs', ttlMs) };
-      return fromWire(await channel.call(taskService.RenewLease, () => request, { signal }));
+      return taskFromWire(await channel.call(taskService.RenewLease, () => request, { signal }));
     },
 
-    async complete(task, { result, signal } = {}) {
-      const request = { ...held(task), result: text('result', result) };
-      return fromWire(await channel.call(taskService.CompleteTask, () => request, { signal }));
-    },
-
-    async fail(task, { reason, signal } = {}) {
-      const request = { ...held(task), reason: text('reason', reason) };
-      return fromWire(await channel.call(taskService.FailTask, () => request, { signal }));
-    },
-
-    async release(task, options) {
-      return fromWire(await channel.call(taskService.ReleaseTask, () => held(task), options));
-    },
-
-    async get(id, options) {
-      return fromWire(
-        await channel.call(taskService.GetTask, () => ({ taskId: wholeNumber('id', id) }), options),
+    async complete(task, options = {}) {
+      const request = { ...held(task), ...outputToWire(options) };
+      // As long as a gate may run.
+      return taskFromWire(
+        await channel.call(taskService.CompleteTask, () => request, { signal: options.signal, workMs: HOUR }),
       );
     },
 
-    async *list({ queue, status, signal } = {}) {
-      const request = { queue, status: status && taskStatusCodec.encode(status), pageToken: '' };
+    async fail(task, options = {}) {
+      const request = { ...held(task), ...outputToWire(options), reason: text('reason', options.reason) };
+      return taskFromWire(
+        await channel.call(taskService.FailTask, () => request, { signal: options.signal }),
+      );
+    },
+
+    async release(task, { signal } = {}) {
+      return taskFromWire(await channel.call(taskService.ReleaseTask, () => held(task), { signal }));
+    },
+
+    async get(id, { signal } = {}) {
+      return taskFromWire(
+        await channel.call(taskService.GetTask, () => ({ taskId: wholeNumber('id', id) }), { signal }),
+      );
+    },
+
+    async *list({ queue, status, owner, afterId, signal } = {}) {
+      const pageToken = String(wholeNumber('afterId', afterId) ?? '');
+      const request = { queue, owner, status: status && taskStatusCodec.encode(status), pageToken };
       do {
         const page = await channel.call(taskService.ListTasks, () => request, { signal });
-        for (const task of page.tasks) yield fromWire({ task });
+        for (const task of page.tasks) yield taskFromWire({ task });
         request.pageToken = page.nextPageToken;
       } while (request.pageToken);
     },
+
+    async update(id, changes, { agent, signal } = {}) {
+      const addBlockers = taskIds('addBlockers', changes.addBlockers);
+      const removeBlockers = taskIds('removeBlockers', changes.removeBlockers);
+      const request = {
+        taskId: wholeNumber('id', id),
+        ...taskFieldsToWire(changes),
+        addBlockers,
+        removeBlockers,
+        agent,
+      };
+      return taskFromWire(await channel.call(taskService.UpdateTask, () => request, { signal }));
+    },
+
+    async cancel(id, { agent, signal } = {}) {
+      const request = { taskId: wholeNumber('id', id), agent };
+      return taskFromWire(await channel.call(taskService.CancelTask, () => request, { signal }));
+    },
+
+    async retry(id, { agent, signal } = {}) {
+      const request = { taskId: wholeNumber('id', id), agent, idempotencyKey: randomUUID() };
+      return taskFromWire(await channel.call(taskService.RetryTask, () => request, { signal }));
+    },
+
+    async delete(id, { agent, signal } = {}) {
+      await channel.call(taskService.DeleteTask, () => ({ taskId: wholeNumber('id', id), agent }), {
+        signal,
+      });
+    },
+
+    async wait({ ids, queue, waitMs = Infinity, signal } = {}) {
+      // On the wire, no ids means every task.
+      if (ids?.length === 0)
+        return { completed: [], failed: [], cancelled: [], removed: [], stuck: [], unfinished: [] };
+      const selection = { taskIds: taskIds('ids', ids), queue };
+      return channel.callUntil(
+        taskService.WaitForTasks,
+        (leftMs) => ({ ...selection, wait: duration('waitMs', leftMs) }),
+        {
+          signal,
+          waitMs,
+          isDone: ({ unfinished }) => unfinished.length === 0,
+        },
+      );
+    },
+
+    watch: (options = {}) => watch(channel, options),
   };
+  return tasks;
 }

@@ -1,4 +1,4 @@
-import type { DeliveryState, Kind, TaskStatus } from '../core/vocabulary.js';
+import type { AgentState, DeliveryState, Kind } from '../core/vocabulary.js';
 
 export interface ClientOptions {
   /** From `postrider token`. Default: the environment's `POSTRIDER_TOKEN`. */
@@ -29,7 +29,7 @@ export interface Data {
 }
 
 export interface OutgoingMessage extends Data {
-  /** A name, several, or `*` for every other agent. */
+  /** An agent or a queue, several, or `*` for every other agent. */
   to: string | string[];
   body: string;
   /** Default: `message`. */
@@ -95,92 +95,48 @@ export interface MessageStatus {
   deliveries: Delivery[];
 }
 
-export interface NewTask extends Data {
-  subject: string;
-  /** Default: `tasks`. */
-  queue?: string;
-  description?: string;
-  /** From 0 (first) to 99. Default: 50. */
-  priority?: number;
-  /** Default: 3. */
-  maxAttempts?: number;
-  /** Calls with one key are one task. The SDK's own retries are safe without it. */
-  idempotencyKey?: string;
-}
-
-export interface Task extends Data {
-  id: number;
-  queue: string;
-  subject: string;
-  description: string;
-  priority: number;
-  status: TaskStatus;
-  /** Who holds it, or who ended it. */
-  owner?: string;
-  attempts: number;
-  maxAttempts: number;
-  /** Each claim gets a higher one. */
-  fence: number;
-  /** Set once it is completed. */
-  result?: string;
-  errors: { attempt: number; owner: string; reason: string }[];
-  createdBy: string;
-  /** ISO 8601. */
-  createdAt: string;
-  updatedAt: string;
-}
-
-/** The right to finish a task until it expires. */
-export interface TaskLease {
-  id: number;
-  lease: string;
-}
-
-export interface ClaimedTask extends Task, TaskLease {}
-
-export interface ClaimOptions extends ActingOptions {
-  /** Default: `tasks`. */
-  queue?: string;
-  /** Claim this task alone. */
-  id?: number;
-  /** How long the lease lasts without a renewal. Default: 30,000. */
-  ttlMs?: number;
-  /** How long to wait for a task. It may be `Infinity`. Default: 0. */
-  waitMs?: number;
-}
-
-export interface TaskFilter extends CallOptions {
-  queue?: string;
-  status?: TaskStatus;
-}
-
-export interface Queue {
+export interface Agent {
   name: string;
-  pending: number;
-  inProgress: number;
+  /** Unset if it is behind tokens. */
+  host?: string;
+  /** Unset if it has no folder. */
+  layout?: string;
+  state: AgentState;
+  /** From its idle notice, until it is at work again. */
+  summary?: string;
+  /** When it sent that notice, or approved a request to shut down. ISO 8601. */
+  since?: string;
+  /** Its runners that are online. */
+  instances: string[];
+  /** The tasks that it and its runners hold. */
+  taskIds: number[];
 }
 
-/** The team's board. A call that takes a lease throws `lease_lost` once that lease is no longer current. */
-export interface Tasks {
-  create(task: NewTask, options?: ActingOptions): Promise<Task>;
-  /** Undefined if there was nothing to claim in time. An aborted claim takes no task. */
-  claim(options?: ClaimOptions): Promise<ClaimedTask | undefined>;
-  /** Starts the lease's time afresh. Call it well before that is up. */
-  renew(task: TaskLease, options?: CallOptions & { ttlMs?: number }): Promise<Task>;
-  complete(task: TaskLease, options?: CallOptions & { result?: string }): Promise<Task>;
-  /** The task is offered again after a backoff, or failed if it has no attempts left. */
-  fail(task: TaskLease, options?: CallOptions & { reason?: string }): Promise<Task>;
-  /** Hands the task back at once. It costs no attempt. */
-  release(task: TaskLease, options?: CallOptions): Promise<Task>;
-  get(id: number, options?: CallOptions): Promise<Task>;
-  /** In id order. */
-  list(filter?: TaskFilter): AsyncGenerator<Task, void, undefined>;
+export interface OutgoingQuestion
+  extends Data, Pick<OutgoingMessage, 'body' | 'priority' | 'idempotencyKey'> {
+  /** An agent, or a queue. */
+  to: string;
+  /** The task that waits for the answer. Default: the one that the asker holds, if any. */
+  taskId?: number;
 }
 
-export interface Queues {
-  /** Does nothing if the queue is there. */
-  add(name: string, options?: CallOptions): Promise<void>;
-  list(options?: CallOptions): Promise<Queue[]>;
-  /** Refused while the queue has unfinished tasks. */
-  remove(name: string, options?: CallOptions): Promise<void>;
+export interface WaitingOptions extends ActingOptions {
+  /** Default: for ever. */
+  waitMs?: number;
+  /** Told the request's id once it is on the hub. */
+  onSent?: (id: string) => void;
+}
+
+export interface Answer extends Data, Pick<OutgoingMessage, 'body' | 'idempotencyKey'> {}
+
+export interface ShutdownResult {
+  /** Whether every answer approves. */
+  approved: boolean;
+  /** One, or one from each runner. A rejection ends the wait for the rest. */
+  responses: { approved: boolean; reason?: string; instance?: string }[];
+}
+
+export interface AttendOptions extends ActingOptions {
+  /** This runner's name among those that share the agent. */
+  instance: string;
 }

@@ -82,3 +82,14 @@ export function membersOf(objectText: string): [key: string, valueText: string][
 export function objectText(members: Iterable<readonly [key: string, valueText: string]>): string {
   return `{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`).join(',')}}`;
 }
+
+/** Like `JSON.stringify`, but it writes `data` from `dataJson`, so that no number is rounded. */
+export function jsonWithData(value: object): string {
+  if (Array.isArray(value)) return `[${(value as object[]).map(jsonWithData).join(',')}]`;
+  const { dataJson, task, ...fields } = value as { dataJson?: string; task?: object };
+  const exact: [string, string][] = [];
+  if (task) exact.push(['task', jsonWithData(task)]);
+  if (dataJson !== undefined) exact.push(['data', dataJson.replace(/[\r\n]/g, ' ')]);
+  if (exact.length === 0) return JSON.stringify(fields);
+  return `${JSON.stringify({ ...fields, data: undefined }).slice(0, -1)},${objectText(exact).slice(1)}`;
+}

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { DAY } from './duration.js';
 import { PostriderError } from './errors.js';
 
 /** Set in the hub's config.json and published in each roster, so that a whole team agrees on them. */
@@ -7,6 +8,10 @@ export const limitsSchema = z.object({
   jsonDepth: z.int().positive(),
   nameLength: z.int().positive(),
   mailKeepMs: z.int().positive(),
+  taskKeepMs: z
+    .int()
+    .positive()
+    .default(7 * DAY),
   unknownNameGraceMs: z.int().nonnegative(),
 });
 export type Limits = z.infer<typeof limitsSchema>;

@@ -39,3 +39,13 @@ export function idSequence(): () => string {
     return idInGroup(group, index);
   };
 }
+
+// No other group starts with these, so whoever sees a reply can tell from `replyTo` alone who else needs it.
+/** A question or a request to shut down whose sender waits at a gateway. */
+export const AWAITED_PREFIX = 'ask';
+/** A task that a relay has handed to an agent. */
+export const HANDED_TASK_PREFIX = 'task';
+
+export function hasPrefix(id: string | undefined, prefix: string): id is string {
+  return id !== undefined && id.startsWith(prefix) && MESSAGE_ID.test(id);
+}

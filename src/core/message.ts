@@ -42,6 +42,8 @@ export type Head = z.infer<typeof headSchema>;
 
 export interface Message extends Head {
   content: Content;
+  /** Set by a relay that hands a task to one of its agents. It never travels. */
+  task?: { id: number; queue: string; subject: string; attempt: number; fence: number };
 }
 
 /** A message on its way to one recipient. */

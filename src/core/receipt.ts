@@ -9,6 +9,8 @@ export const receiptFieldsSchema = z.object({
   state: z.enum(['delivered', 'taken', 'done', 'failed']),
   at: z.iso.datetime(),
   reason: z.string().optional(),
+  /** Lets a gateway tell a question from other mail after the hub has dropped it. */
+  isQuestion: z.literal(true).optional(),
 });
 
 /** Word of one recipient's copy. Any receipt settles that copy: nobody needs to keep it any longer. */
@@ -19,14 +21,14 @@ export interface Receipt extends z.infer<typeof receiptFieldsSchema> {
 }
 
 /** Says which copy a receipt is for. */
-export type CopyRef = Pick<Receipt, 'id' | 'from' | 'to' | 'origin'>;
+export type CopyRef = Pick<Receipt, 'id' | 'from' | 'to' | 'origin' | 'isQuestion'>;
 
 export function receiptFor(
-  { id, from, to, origin }: CopyRef,
+  { id, from, to, origin, isQuestion }: CopyRef,
   state: Receipt['state'],
   reason?: string,
 ): Receipt {
-  return { id, from, to, origin, state, at: new Date().toISOString(), reason };
+  return { id, from, to, origin, state, at: new Date().toISOString(), reason, isQuestion };
 }
 
 /** The furthest receipt of each message, by id, among receipts for one recipient. */

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { limitsSchema } from './limits.js';
 import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
 import { FORMAT_VERSION } from './validate.js';
+import { GATES } from './vocabulary.js';
 
 const agentSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('folder'), name: nameSchema, host: nameSchema, layout: z.string() }),
@@ -20,6 +21,8 @@ export const rosterSchema = z.object({
   hosts: z.array(z.object({ name: nameSchema, signingKey: z.string(), secretHash: z.string() })),
   agents: z.array(agentSchema),
   queues: z.array(nameSchema),
+  /** The gates that every gateway must run. */
+  gates: z.array(z.enum(GATES)).default([]),
   /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
   formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
 });
@@ -41,6 +44,15 @@ export class Roster {
 
   agent(name: string): Agent | undefined {
     return this.#agents.get(name);
+  }
+
+  hasQueue(name: string): boolean {
+    return this.record.queues.includes(name);
+  }
+
+  /** Whether mail can go to that name. */
+  hasAddress(name: string): boolean {
+    return this.#agents.has(name) || this.hasQueue(name);
   }
 
   hasFolderOn(host: string, name: string): boolean {
@@ -83,9 +95,8 @@ export class Roster {
 
   whyNoRecipient(name: string): string {
     const { team, queues } = this.record;
-    if (queues.includes(name)) return `"${name}" is a queue, not an agent: use "postrider task add"`;
     if (this.formerHoldersOf(name).length > 0) return `The agent "${name}" was removed from team ${team}`;
-    const nearest = nearestNames(name, [...this.#agents.keys()]);
+    const nearest = nearestNames(name, [...this.#agents.keys(), ...queues]);
     return `Unknown recipient "${name}" in team ${team}. Nearest names: ${nearest.join(', ')}`;
   }
 

@@ -1,13 +1,22 @@
-// A task and the rules by which it changes. No rule reads a clock: the board says when a lease has expired.
+// A task as the board stores it. task-leases.ts and task-edits.ts have the rules by which it changes.
 import { z } from 'zod';
-import { backoffMs, formatDuration, MINUTE, SECOND } from './duration.js';
 import { PostriderError } from './errors.js';
-import { prioritySchema } from './message.js';
+import { KIB } from './limits.js';
+import { messageIdSchema } from './message-id.js';
+import { contentSchema, prioritySchema } from './message.js';
 import { nameSchema } from './names.js';
 import { FORMAT_VERSION } from './validate.js';
-import { TASK_STATUSES } from './vocabulary.js';
+import { TASK_EVENTS, TASK_STATUSES, type TaskEventType } from './vocabulary.js';
 
-const LONGEST_REASON = 4096;
+export const DEFAULT_ATTEMPTS = 3;
+const EVENTS_KEPT = 32;
+
+export const subjectSchema = z
+  .string()
+  .trim()
+  .min(1, 'is missing')
+  .max(1000)
+  .regex(/^[^\r\n]*$/, 'must be one line: put the rest in the description');
 
 const leaseSchema = z.object({
   /** Random, so that no lease of a wiped board fits a task of the new one. */
@@ -17,8 +26,23 @@ const leaseSchema = z.object({
 });
 export type Lease = z.infer<typeof leaseSchema>;
 
-const endingSchema = z.enum(['completed', 'failed', 'released']);
-type Ending = z.infer<typeof endingSchema>;
+const eventSchema = z.object({
+  /** Counts the task's events, from 1. */
+  number: z.int().positive(),
+  type: z.enum(TASK_EVENTS),
+  by: z.string().optional(),
+  /** Unset until it is stored. */
+  at: z.iso.datetime().optional(),
+  /** The board's revision that brought it. Only the next write can know that, so until then it is the entry's own. */
+  revision: z.int().optional(),
+});
+export type TaskEvent = z.infer<typeof eventSchema>;
+
+const questionSchema = z.object({ id: messageIdSchema, to: nameSchema, body: z.string() });
+export type Question = z.infer<typeof questionSchema>;
+
+const owedSchema = z.object({ about: z.enum(['ending', 'recall']), to: nameSchema, event: z.int() });
+export type OwedMail = z.infer<typeof owedSchema>;
 
 export const taskSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -30,9 +54,16 @@ export const taskSchema = z.object({
   data: z.string().optional(),
   priority: prioritySchema,
   maxAttempts: z.int().positive(),
+  blockedBy: z.array(z.int()).default([]),
+  /** Any ending of a blocker frees it. */
+  runAnyway: z.boolean().default(false),
   createdBy: nameSchema,
   /** Hashes of the creator's idempotency key and of what it asked for. */
   creation: z.object({ key: z.string(), digest: z.string() }).optional(),
+  /** The message that it was made from. */
+  mail: z
+    .object({ id: messageIdSchema, to: nameSchema, origin: z.string(), native: contentSchema.shape.native })
+    .optional(),
   createdAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
   status: z.enum(TASK_STATUSES),
@@ -40,89 +71,73 @@ export const taskSchema = z.object({
   attempts: z.int().nonnegative(),
   fence: z.int().nonnegative(),
   result: z.string().optional(),
+  exitCode: z.int().optional(),
   errors: z.array(z.object({ attempt: z.int(), owner: z.string(), reason: z.string() })),
-  /** Set exactly while the task is in progress. */
+  /** Why the gate last refused to let it be completed. */
+  feedback: z.string().optional(),
+  /** Set exactly while the task is in progress or waiting. */
   lease: leaseSchema.optional(),
+  /** Not empty exactly while it is waiting. */
+  questions: z.array(questionSchema).default([]),
   /** Lets the last holder repeat its call after a lost reply. */
-  lastEnding: z.object({ secret: z.string(), how: endingSchema }).optional(),
+  lastEnding: z.object({ secret: z.string(), how: z.enum(['completed', 'failed', 'released']) }).optional(),
+  /** Likewise for the last retry. */
+  retryKey: z.string().optional(),
   /** How long a pending task rests before it is offered again. */
   backoffMs: z.int().positive().optional(),
+  /** Written with the change that calls for it, and cleared once it is on the hub, so no crash loses it. */
+  owed: z.array(owedSchema).default([]),
+  /** The latest events. In the entry itself, so that a watcher that skips a revision misses none. */
+  history: z.array(eventSchema).default([]),
+  /** What is left of a removed task keeps its id from being used again. */
+  removed: z.enum(['deleted', 'pruned']).optional(),
 });
 export type Task = z.infer<typeof taskSchema>;
 
-export type NewTask = Pick<
+export type TaskFields = Pick<
   Task,
-  'queue' | 'subject' | 'description' | 'data' | 'priority' | 'maxAttempts' | 'createdBy' | 'creation'
+  'queue' | 'subject' | 'description' | 'data' | 'priority' | 'maxAttempts' | 'blockedBy' | 'runAnyway'
 >;
+export type NewTask = TaskFields & Pick<Task, 'createdBy' | 'creation' | 'mail'>;
+
+/** A task is one record, so what counts is the size of its texts as JSON. */
+export function assertFitsTask(what: string, ...texts: (string | undefined)[]): void {
+  if (Buffer.byteLength(JSON.stringify(texts.map((text) => text ?? ''))) <= 512 * KIB + 3 * texts.length + 1)
+    return;
+  throw new PostriderError(
+    'invalid',
+    `${what} is over a task's limit of 512 KiB: send a large text as a message to an agent, and refer to it`,
+  );
+}
 
 export function create(id: number, fields: NewTask, now: string): Task {
   const start = { status: 'pending', attempts: 0, fence: 0, createdAt: now, updatedAt: now } as const;
-  return { version: FORMAT_VERSION, id, ...fields, ...start, errors: [] };
+  const history: TaskEvent[] = [{ number: 1, type: 'task.created', by: fields.createdBy, at: now }];
+  return { version: FORMAT_VERSION, id, ...fields, ...start, errors: [], questions: [], owed: [], history };
 }
 
-export function claim(task: Task, owner: string, lease: Lease): Task {
-  if (task.status !== 'pending') throw new PostriderError('wrong_state', `Task ${task.id} is not pending`);
-  const counts = { attempts: task.attempts + 1, fence: task.fence + 1 };
-  return { ...task, ...counts, status: 'in_progress', owner, lease, backoffMs: undefined };
+export const lastEventOf = ({ history }: Task): number => history.at(-1)?.number ?? 0;
+
+export function withEvent(task: Task, type: TaskEventType, by: string | undefined): Task {
+  const event = { number: lastEventOf(task) + 1, type, by };
+  return { ...task, history: [...task.history, event].slice(-EVENTS_KEPT) };
 }
 
-export function renew(task: Task, secret: string, ttlMs?: number): Task {
-  const lease = currentLease(task, secret);
-  return { ...task, lease: { ...lease, ttlMs: ttlMs ?? lease.ttlMs } };
+/** A changed task, ready to be stored over the revision that it was made from. */
+export function stamped(task: Task, overRevision: number, now: string): Task {
+  const history = task.history.map((event) =>
+    event.at ? { ...event, revision: event.revision ?? overRevision } : { ...event, at: now },
+  );
+  return { ...task, history, updatedAt: now };
 }
 
-// Each ending returns the very same task when the call is a repeat.
-
-export function complete(task: Task, secret: string, result: string): Task {
-  if (hasEnded(task, secret, 'completed') && task.result === result) return task;
-  return { ...end(task, secret, 'completed'), status: 'completed', result };
+/** Call once the ending's event has been added. */
+export function owingItsEnding(task: Task): Task {
+  if (!task.mail) return task;
+  return { ...task, owed: [...task.owed, { about: 'ending', to: task.createdBy, event: lastEventOf(task) }] };
 }
 
-export function fail(task: Task, secret: string, reason: string): Task {
-  return hasEnded(task, secret, 'failed') ? task : spendAttempt(end(task, secret, 'failed'), reason);
-}
-
-export function release(task: Task, secret: string): Task {
-  if (hasEnded(task, secret, 'released')) return task;
-  return {
-    ...end(task, secret, 'released'),
-    status: 'pending',
-    owner: undefined,
-    attempts: task.attempts - 1,
-  };
-}
-
-export function expire(task: Task): Task {
-  if (!task.lease) return task;
-  const reason = `The lease expired: it was not renewed within ${formatDuration(task.lease.ttlMs)}`;
-  return spendAttempt({ ...task, lease: undefined }, reason);
-}
-
-function spendAttempt(task: Task, reason: string): Task {
-  const error = {
-    attempt: task.attempts,
-    owner: task.owner ?? '',
-    reason: reason.slice(0, LONGEST_REASON).toWellFormed(),
-  };
-  const errors = [...task.errors, error];
-  if (task.attempts >= task.maxAttempts) return { ...task, errors, status: 'failed' };
-  const rest = backoffMs(task.attempts, SECOND, 5 * MINUTE);
-  return { ...task, errors, status: 'pending', owner: undefined, backoffMs: rest };
-}
-
-function hasEnded(task: Task, secret: string, how: Ending): boolean {
-  return task.lastEnding?.secret === secret && task.lastEnding.how === how;
-}
-
-function end(task: Task, secret: string, how: Ending): Task {
-  currentLease(task, secret);
-  return { ...task, lease: undefined, lastEnding: { secret, how } };
-}
-
-function currentLease(task: Task, secret: string): Lease {
-  if (task.lease?.secret === secret) return task.lease;
-  const now = task.lease
-    ? `${task.owner ?? 'somebody'} holds it under another lease`
-    : `it is ${task.status}`;
-  throw new PostriderError('lease_lost', `That lease on task ${task.id} is not current: ${now}`);
-}
+/** Several runners share one agent's name, and each is an owner of its own. */
+export const ownerName = (agent: string, instance?: string): string =>
+  instance ? `${agent}/${instance}` : agent;
+export const agentOfOwner = (owner: string): string => owner.split('/', 1)[0] ?? owner;

@@ -14,3 +14,8 @@ export function quoted(value: string): string {
 export function compareText(a: string, b: string): number {
   return Number(a > b) - Number(a < b);
 }
+
+/** The start of a text, with no half of a character at the cut. */
+export function shortened(text: string, mostCharacters: number): string {
+  return (text.length > mostCharacters ? `${text.slice(0, mostCharacters - 3)}...` : text).toWellFormed();
+}

@@ -27,5 +27,41 @@ export function hasReached(state: DeliveryState, goal: DeliveryState): boolean {
   return state === 'failed' ? goal === 'failed' : !isPast(goal, state);
 }
 
-export const TASK_STATUSES = ['pending', 'in_progress', 'completed', 'failed'] as const;
+export const TASK_STATUSES = [
+  'pending',
+  'in_progress',
+  'waiting',
+  'completed',
+  'failed',
+  'cancelled',
+] as const;
 export type TaskStatus = (typeof TASK_STATUSES)[number];
+
+export function isFinished(status: TaskStatus): boolean {
+  return status === 'completed' || status === 'failed' || status === 'cancelled';
+}
+
+export const TASK_EVENTS = [
+  'task.created',
+  'task.updated',
+  'task.claimed',
+  'task.released',
+  'task.asked',
+  'task.responded',
+  'task.resumed',
+  'task.refused',
+  'task.attempt_failed',
+  'task.completed',
+  'task.failed',
+  'task.cancelled',
+  'task.retried',
+  'task.deleted',
+  'task.pruned',
+] as const;
+export type TaskEventType = (typeof TASK_EVENTS)[number];
+
+export const AGENT_STATES = ['working', 'idle', 'offline'] as const;
+export type AgentState = (typeof AGENT_STATES)[number];
+
+export const GATES = ['TaskCompleted', 'TeammateIdle'] as const;
+export type GateName = (typeof GATES)[number];

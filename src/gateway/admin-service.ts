@@ -8,6 +8,7 @@ import type { PublicHostKeys } from '../identity/host-home.js';
 import { decodePass, type Pass } from '../identity/passes.js';
 import { keyTextSchema } from '../identity/signatures.js';
 import type { AdminServiceHandlers } from '../rpc/generated/postrider/v1/AdminService.js';
+import { agentStates } from './agent-states.js';
 import type { Call, Calls } from './calls.js';
 import type { Teams } from './teams.js';
 
@@ -15,6 +16,7 @@ import type { Teams } from './teams.js';
 export interface Administration {
   isAdminSecret(secret: string): boolean;
   createTeam(team: string): Promise<void>;
+  deleteTeam(team: string): Promise<void>;
   invite(team: string, host: string): Promise<string>;
   join(
     invitation: Pass,
@@ -69,6 +71,24 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
       return {};
     }),
 
+    DeleteTeam: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { team: name } = validate(teamSchema, request);
+      const team = teams.named(name);
+      if (!team) throw new PostriderError('not_found', `There is no team "${name}"`);
+      const agents = await agentStates(team, await team.link.sessionSoon(call.signal), call.signal);
+      const online = agents.filter(({ state }) => state !== 'offline').map((agent) => agent.name);
+      if (online.length > 0) {
+        throw new PostriderError(
+          'wrong_state',
+          `Team ${name} has members online: ${online.join(', ')}. Shut them down, or stop their relays and runners`,
+        );
+      }
+      await hub.deleteTeam(name);
+      teams.followDirectory();
+      return {};
+    }),
+
     CreateInvitation: calls.unary(async (request, call) => {
       await assertAdmin(call);
       const { team, host } = validate(teamSchema.extend({ host: nameSchema }), request);
@@ -107,7 +127,9 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
     DeleteQueue: calls.unary(async (request, call) => {
       const { team, boards } = await teams.authenticate(call);
       const { name } = validate(queueSchema, request);
-      const { pending, inProgress } = await (await boards.view(call.signal)).board.countUnfinished(name);
+      const { board } = await boards.view(call.signal);
+      await board.catchUp();
+      const { pending, inProgress } = board.index.countsOf(name);
       if (pending + inProgress > 0) {
         throw new PostriderError(
           'wrong_state',

@@ -2,18 +2,20 @@ import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
 import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
+import type { Gates } from '../board/gates.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { MIB } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { environment } from '../platform/environment.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
-import { adminService, mailService, taskService } from '../rpc/services.js';
+import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
 import { adminHandlers, type Administration } from './admin-service.js';
 import { Calls } from './calls.js';
 import { mailHandlers } from './mail-service.js';
 import { addReflection } from './reflection.js';
 import { taskHandlers } from './task-service.js';
+import { teamHandlers } from './team-service.js';
 import { Teams } from './teams.js';
 
 export interface GatewayOptions {
@@ -21,6 +23,7 @@ export interface GatewayOptions {
   /** The teams that it may serve. Asked again when a token names a team that it does not know. */
   directory: () => TeamAccess[];
   messageBytes: number;
+  gates: Gates;
   /** Only the hub's own gateway has this. */
   administration?: Administration;
   log: Logger;
@@ -33,7 +36,7 @@ export interface Gateway {
 }
 
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const { address, directory, messageBytes, administration, log } = options;
+  const { address, directory, messageBytes, gates, administration, log } = options;
   // grpc-js would print, in a format of its own, the errors that it also hands to us.
   if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
   const server = new Server({
@@ -46,12 +49,13 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const calls = new Calls(log, closing.signal);
-  const teams = new Teams(directory, log);
+  const teams = new Teams(directory, gates, log);
   server.addService(mailService, mailHandlers(calls, teams));
   server.addService(taskService, taskHandlers(calls, teams));
+  server.addService(teamService, teamHandlers(calls, teams));
   if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
 
-  const services = ['MailService', 'TaskService', ...(administration ? ['AdminService'] : [])];
+  const services = ['MailService', 'TaskService', 'TeamService', ...(administration ? ['AdminService'] : [])];
   const served = services.map((name) => `postrider.v1.${name}`);
   const isReady = (): boolean => teams.areAllConnected && !closing.signal.aborted;
   const health = new HealthImplementation();

@@ -15,40 +15,42 @@ interface Waiting extends CopyRef, Ordered {
   sequence: number;
 }
 
-export interface FeedOptions {
-  agent: string;
-  stopWhenEmpty: boolean;
-  write: (message: Message) => Promise<void>;
-}
+type Write = (message: Message, copy: CopyRef) => Promise<void>;
 
-/** One stream of an agent's unacknowledged mail, in order, with no message twice. The receipts are its only memory. */
+/** An agent's or a queue's unsettled mail, in order, with no message twice. The receipts are its only memory. */
 export class MailFeed {
-  readonly #caller: Caller;
-  readonly #options: FeedOptions;
+  readonly #to: string;
+  readonly #write: Write;
   readonly #passed = new RecentIds();
 
-  constructor(caller: Caller, options: FeedOptions) {
-    this.#caller = caller;
-    this.#options = options;
+  constructor(to: string, write: Write) {
+    this.#to = to;
+    this.#write = write;
   }
 
   /** A stream that follows outlasts outages of the store. One that is to end must say that it cannot. */
-  async run(): Promise<void> {
-    const { link, log, signal, session } = this.#caller;
-    const stream = new Scope([signal, this.#options.stopWhenEmpty ? session.signal : undefined]);
+  async stream(
+    { link, log, signal, session }: Caller,
+    { stopWhenEmpty }: { stopWhenEmpty: boolean },
+  ): Promise<void> {
+    const stream = new Scope([signal, stopWhenEmpty ? session.signal : undefined]);
+    const onEmpty = stopWhenEmpty ? stream.end : undefined;
     await within(stream, (until) =>
-      keepReading({ link, log, until, read: (current, run) => this.#read(current, run, stream) }),
+      keepReading({ link, log, until, read: (current, run) => this.read(current, run, onEmpty) }),
     );
     if (stream.signal.reason instanceof PostriderError) throw stream.signal.reason;
   }
 
-  async #read(session: Session, run: Scope, stream: Scope): Promise<void> {
+  /** One run of a disposable reader. */
+  async read(session: Session, run: Scope, onEmpty?: () => void): Promise<void> {
     const order = new ArrivalOrder<Waiting>((id) => this.#passed.has(id));
     const fetcher = new ParcelFetcher(session);
-    const { agent, stopWhenEmpty } = this.#options;
-    for await (const parcel of session.mail.follow([agent], { signal: run.signal, brief: stopWhenEmpty })) {
+    for await (const parcel of session.mail.follow([this.#to], {
+      signal: run.signal,
+      brief: onEmpty !== undefined,
+    })) {
       if (parcel === CAUGHT_UP) {
-        if (stopWhenEmpty) stream.end();
+        onEmpty?.();
         continue;
       }
       const settled = await session.receipts.settledOn(parcel);
@@ -81,7 +83,7 @@ export class MailFeed {
 
   async #send(session: Session, copy: CopyRef, stored: StoredEnvelope): Promise<void> {
     const message = await session.mail.open(stored);
-    if (message) await this.#options.write(message);
+    if (message) await this.#write(message, copy);
     else await session.receipts.store([receiptFor(copy, 'failed', BODY_IS_GONE)]);
     this.#passed.add(copy.id);
   }

@@ -1,20 +1,19 @@
 import { z } from 'zod';
 import { PostriderError } from '../core/errors.js';
-import { assertMessageSize } from '../core/limits.js';
 import { messageIdSchema } from '../core/message-id.js';
-import { addressesSchema, type Message, replyToSchema } from '../core/message.js';
+import { addressesSchema, replyToSchema } from '../core/message.js';
 import { validate } from '../core/validate.js';
 import type { MailServiceHandlers } from '../rpc/generated/postrider/v1/MailService.js';
-import type { Message as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { deliveryStateCodec, kindCodec, wireTimestamp } from '../rpc/wire-values.js';
 import { acknowledge } from './acknowledge.js';
 import type { Calls } from './calls.js';
 import { MailFeed } from './mail-feed.js';
 import { messageStatus } from './message-status.js';
 import { defaultReader } from './principal.js';
-import { dataIn, durationField, enumField, keyField, orUnset, priorityField } from './request-fields.js';
+import { contentIn, durationField, enumField, keyField, orUnset, priorityField } from './request-fields.js';
 import { send } from './send.js';
 import { agentOf, type Caller, type Teams } from './teams.js';
+import { wireMessage } from './wire-forms.js';
 
 const sendSchema = z.object({
   to: addressesSchema,
@@ -40,38 +39,24 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
-/** A file can hold half a surrogate pair, at which a strict protobuf client would refuse the whole stream. */
-function toWire(message: Message, team: string, to: string): WireMessage {
-  const { id, from, recipients = [to], kind, priority, createdAt, replyTo, content } = message;
-  const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
-  const texts = {
-    body: content.body.toWellFormed(),
-    dataJson: content.data?.toWellFormed(),
-    replyTo: replyTo?.toWellFormed(),
-  };
-  return { ...head, ...texts, kind: kindCodec.encode(kind) };
-}
-
 export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
   return {
     Send: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
-      const { limits } = caller.session.roster().record;
-      const { kind = 'message', idempotencyKey, ...fields } = validate(sendSchema, request);
-      assertMessageSize(Buffer.byteLength(request.body) + Buffer.byteLength(request.dataJson), limits);
-      const content = { body: request.body, data: dataIn(request.dataJson, limits) };
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
+      const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
-      return send(caller.session, { ...fields, from, kind, content }, idempotencyKey);
+      return send(caller, { ...fields, from, kind, content }, { key });
     }),
 
     Receive: calls.stream(async (request, call, write) => {
       const caller = await teams.authenticate(call);
       const agent = await readerOf(caller, request.agent);
-      await new MailFeed(caller, {
-        agent,
-        stopWhenEmpty: request.stopWhenEmpty,
-        write: (message) => write({ message: toWire(message, caller.team, agent) }),
-      }).run();
+      caller.attendance.add({ agent }, caller.signal);
+      const feed = new MailFeed(agent, (message) =>
+        write({ message: wireMessage(message, caller.team, agent) }),
+      );
+      await feed.stream(caller, request);
     }),
 
     Acknowledge: calls.unary(async (request, call) => {
@@ -82,7 +67,7 @@ export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
     }),
 
     GetMessageStatus: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
       const { id, waitFor, wait = 0 } = validate(statusSchema, request);
       const sightings = await messageStatus(caller, { id, waitFor, waitMs: wait });
       const deliveries = sightings.map(({ to, state, at, reason }) => {

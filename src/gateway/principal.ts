@@ -7,6 +7,8 @@ import { quoted } from '../core/text.js';
 export interface Principal {
   type: 'host' | 'agent';
   name: string;
+  /** Set for a token that is limited to one task and to sending. */
+  task?: { id: number; lease: string };
 }
 
 export function principalOf(roster: Roster, secretHash: string): Principal | undefined {
@@ -17,10 +19,12 @@ export function principalOf(roster: Roster, secretHash: string): Principal | und
   return host && { type: 'host', name: host.name };
 }
 
-export function mayActAs(roster: Roster, { type, name }: Principal, agentName: string): boolean {
+export function mayActAs(roster: Roster, { type, name, task }: Principal, agentName: string): boolean {
   const agent = roster.agent(agentName);
   if (!agent) return false;
-  return type === 'agent' ? agent.type === 'token' && agentName === name : holderOf(agent) === name;
+  return type === 'agent'
+    ? (agent.type === 'token' || task !== undefined) && agentName === name
+    : holderOf(agent) === name;
 }
 
 export function refusalToActAs({ type, name }: Principal, agentName: string): PostriderError {

@@ -1,14 +1,16 @@
 // Fields that several requests share. Protobuf gives "" for a string that was left out.
 import { z } from 'zod';
 import { compactJson, parseJson } from '../core/json-text.js';
-import type { Limits } from '../core/limits.js';
-import { DEFAULT_PRIORITY, prioritySchema } from '../core/message.js';
+import { assertMessageSize, type Limits } from '../core/limits.js';
+import { type Content, DEFAULT_PRIORITY, prioritySchema } from '../core/message.js';
+import { nameSchema } from '../core/names.js';
 import { LONGEST_WAIT_MS, msOf } from '../rpc/wire-values.js';
 
 export const orUnset = (text: string): string | undefined => (text === '' ? undefined : text);
 
 export const priorityField = prioritySchema.default(DEFAULT_PRIORITY);
 export const keyField = z.string().max(256).transform(orUnset);
+export const instanceField = z.string().transform(orUnset).pipe(nameSchema.optional());
 
 export function durationField(leastMs: number): z.ZodType<number | undefined> {
   const rule = `must be from ${leastMs}ms to 24h`;
@@ -31,3 +33,10 @@ export function dataIn(json: string, { jsonDepth }: Limits): string | undefined 
   parseJson(json, 'The data');
   return compactJson(json, jsonDepth);
 }
+
+export function contentIn({ body, dataJson }: { body: string; dataJson: string }, limits: Limits): Content {
+  assertMessageSize(Buffer.byteLength(body) + Buffer.byteLength(dataJson), limits);
+  return { body, data: dataIn(dataJson, limits) };
+}
+
+export const waitField = durationField(0).transform((ms) => ms ?? 0);

@@ -1,11 +1,23 @@
 import type { SendKey } from '../broker/send-key-store.js';
 import type { Session } from '../broker/team-link.js';
+import { activityShownBy } from '../core/activity.js';
 import { PostriderError } from '../core/errors.js';
 import { idInGroup, newGroup } from '../core/message-id.js';
-import { type Draft, messageFrom } from '../core/message.js';
+import { type Draft, type Message, messageFrom } from '../core/message.js';
 import { EVERYONE, GATEWAY } from '../core/names.js';
+import { assertCanBecomeTask } from '../core/task-mail.js';
 import { digestOf, groupFrom } from '../identity/secrets.js';
 import { allFinished } from '../platform/waiting.js';
+import { refusedByGate } from './completions.js';
+import { checkIdle } from './idle-gate.js';
+import type { Caller } from './teams.js';
+
+export interface Sending {
+  key: string | undefined;
+  idPrefix?: string;
+  /** Runs once the message has its id and nothing stands in its way, on a repeat too. */
+  beforeStoring?: (message: Message) => Promise<void>;
+}
 
 export interface Sent {
   id: string;
@@ -14,14 +26,23 @@ export interface Sent {
 }
 
 /** Stores a copy for each recipient. A repeat with the same key stores only those that are still missing. */
-export async function send(session: Session, draft: Draft, key: string | undefined): Promise<Sent> {
+export async function send(
+  caller: Caller,
+  draft: Draft,
+  { key, idPrefix = '', beforeStoring }: Sending,
+): Promise<Sent> {
+  const { session } = caller;
   const { from, to, kind, priority, replyTo, content } = draft;
   const digest = digestOf(to, kind, priority, replyTo, content.body, content.data);
   // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
-  const group = key === undefined ? newGroup() : groupFrom(from, key, digest);
-  const keyName = key === undefined ? undefined : groupFrom(from, key);
+  const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));
+  const keyName = key === undefined ? undefined : groupFrom(from, key, ...(idPrefix ? [idPrefix] : []));
 
   const { recipients, refusal } = await recipientsOf(session, draft);
+  if (kind === 'idle' && !refusal && !(keyName && (await session.sendKeys.find(keyName)))) {
+    const feedback = await checkIdle(caller, from, key);
+    if (feedback !== undefined) throw refusedByGate(feedback);
+  }
   const use: SendKey = { digest, recipients, createdAt: new Date().toISOString() };
   const { sendKeys } = session;
   const earlier = keyName
@@ -34,23 +55,43 @@ export async function send(session: Session, draft: Draft, key: string | undefin
 
   const settled = earlier ?? use;
   const message = messageFrom(draft, { id: idInGroup(group, 0), ...settled });
+  await beforeStoring?.(message);
+  if (!earlier) await noteActivity(caller, message);
   await allFinished(
     settled.recipients.map(async (recipient) => {
       if (!earlier || !(await isOnHub(session, recipient, group)))
-        await session.mail.store(recipient, [message]);
+        await storeCopy(caller, message, recipient);
     }),
   );
   return { id: message.id, recipients: settled.recipients, duplicate: earlier !== undefined };
 }
 
+async function storeCopy({ session, intake }: Caller, message: Message, to: string): Promise<void> {
+  await session.mail.store(to, [message]);
+  if (!session.roster().hasQueue(to)) return;
+  // So that a claim right after this call finds the task. Should it fail, the queue's reader makes the task.
+  const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
+  await intake.accept(session, message, copy).catch(() => undefined);
+}
+
+/** Before the mail, so that whoever reads an idle notice finds its sender idle. */
+async function noteActivity({ session, attendance, principal }: Caller, message: Message): Promise<void> {
+  const activity = principal.task ? undefined : activityShownBy(message);
+  if (!activity) return;
+  if (principal.type === 'agent') attendance.noteSending(message.from);
+  await attendance.report(session, message.from, activity);
+}
+
 async function recipientsOf(
   session: Session,
-  { from, to }: Draft,
+  draft: Draft,
 ): Promise<{ recipients: string[]; refusal?: string }> {
-  const needsNewest = to.some((name) => name === EVERYONE || !session.roster().agent(name));
+  const { from, to } = draft;
+  const needsNewest = to.some((name) => name === EVERYONE || !session.roster().hasAddress(name));
   const roster = needsNewest ? await session.refreshRoster() : session.roster();
   const recipients = roster.recipientsOf(from, to);
-  const unknown = recipients.find((name) => !roster.agent(name));
+  for (const name of recipients) if (roster.hasQueue(name)) assertCanBecomeTask(draft, name);
+  const unknown = recipients.find((name) => !roster.hasAddress(name));
   if (unknown !== undefined) return { recipients, refusal: roster.whyNoRecipient(unknown) };
   return { recipients, refusal: recipients.length === 0 ? roster.whyNobody() : undefined };
 }

@@ -1,9 +1,12 @@
 import { EventEmitter } from 'node:events';
-import { BoardKeeper } from '../board/board-keeper.js';
-import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
+import type { Gates } from '../board/gates.js';
+import type { Session, TeamAccess } from '../broker/team-link.js';
+import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Roster } from '../core/roster.js';
+import { agentOfOwner } from '../core/task.js';
 import { hashOf } from '../identity/secrets.js';
+import { taskIdIn, taskSecretOf } from '../identity/task-tokens.js';
 import { onAbort, Scope } from '../platform/waiting.js';
 import type { Call } from './calls.js';
 import {
@@ -14,16 +17,10 @@ import {
   refusalToActAs,
   unknownToken,
 } from './principal.js';
-
-interface Team {
-  link: TeamLink;
-  boards: BoardKeeper;
-  log: Logger;
-}
+import { openTeam, type ServedTeam } from './served-team.js';
 
 /** A call whose token is good. */
-export interface Caller extends Team {
-  team: string;
+export interface Caller extends ServedTeam {
   session: Session;
   principal: Principal;
   /** Ends with the call, or as soon as the token is no longer good. */
@@ -37,59 +34,105 @@ export async function agentOf({ session, principal }: Caller, requested: string)
   throw refusalToActAs(principal, agent);
 }
 
+export function beyondTaskToken(id: number): PostriderError {
+  return new PostriderError(
+    'denied',
+    `This token is limited to reading task ${id}, and to sending and asking`,
+  );
+}
+
 /** A gateway's connections, one for each team. A token opens its own team's and no other. */
 export class Teams extends EventEmitter<{ change: [] }> {
   readonly #directory: () => TeamAccess[];
+  readonly #gates: Gates;
   readonly #log: Logger;
-  readonly #teams = new Map<string, Team>();
+  readonly #teams = new Map<string, ServedTeam & { jwt: string }>();
   #closed = false;
 
-  constructor(directory: () => TeamAccess[], log: Logger) {
+  constructor(directory: () => TeamAccess[], gates: Gates, log: Logger) {
     super();
     this.#directory = directory;
+    this.#gates = gates;
     this.#log = log;
     // Leases must run out even in a team whose clients are all gone.
-    this.#openNewTeams();
+    this.followDirectory();
   }
 
   get areAllConnected(): boolean {
     return [...this.#teams.values()].every(({ link }) => link.session !== undefined);
   }
 
-  async authenticate(call: Call): Promise<Caller> {
+  named(name: string): ServedTeam | undefined {
+    if (!this.#teams.get(name)?.link.session) this.followDirectory();
+    return this.#teams.get(name);
+  }
+
+  /** A task's token is refused unless the call says that it takes one. */
+  async authenticate(call: Call, { takesTaskToken = false } = {}): Promise<Caller> {
     const { team: name, secret } = call.token();
-    if (!this.#teams.has(name)) this.#openNewTeams();
-    const team = this.#teams.get(name);
+    const team = this.named(name);
     if (!team) throw unknownToken();
-    const session = await team.link.sessionSoon(call.signal);
+    const allowed = new Scope([call.signal, team.closed]);
+    const session = await team.link.sessionSoon(allowed.signal);
+    const caller = { ...team, session, signal: allowed.signal };
+
+    const taskId = taskIdIn(secret);
+    if (taskId !== undefined) {
+      const principal = await holderOfTask(caller, taskId, secret);
+      if (!takesTaskToken) throw beyondTaskToken(taskId);
+      return { ...caller, principal };
+    }
     const secretHash = hashOf(secret);
     const principal =
       principalOf(session.roster(), secretHash) ?? principalOf(await session.refreshRoster(), secretHash);
     if (!principal) throw unknownToken();
-    const allowed = new Scope([call.signal]);
     const checkToken = (roster: Roster): void => {
       if (!principalOf(roster, secretHash)) allowed.end(unknownToken());
     };
     team.link.on('roster', checkToken);
     onAbort(allowed.signal, () => team.link.off('roster', checkToken));
-    return { ...team, team: name, session, principal, signal: allowed.signal };
+    return { ...caller, principal };
+  }
+
+  /** Opens teams that are new, and closes those that were deleted. */
+  followDirectory(): void {
+    const listed = this.#closed ? [] : this.#directory();
+    for (const [name, team] of this.#teams) {
+      if (this.#closed || listed.some(({ login }) => login.jwt === team.jwt)) continue;
+      this.#teams.delete(name);
+      void team.close(unknownToken());
+      this.emit('change');
+    }
+    for (const access of listed.filter(({ team }) => !this.#teams.has(team))) {
+      const team = openTeam(access, this.#gates, this.#log.child({ team: access.team }));
+      team.link.on('connect', () => this.emit('change')).on('away', this.#onAway);
+      this.#teams.set(access.team, { ...team, jwt: access.login.jwt });
+    }
   }
 
   async close(): Promise<void> {
     this.#closed = true;
-    await Promise.all(
-      [...this.#teams.values()].flatMap(({ link, boards }) => [boards.close(), link.close()]),
-    );
+    await Promise.all([...this.#teams.values()].map((team) => team.close()));
   }
 
-  #openNewTeams(): void {
-    for (const access of this.#closed ? [] : this.#directory()) {
-      if (this.#teams.has(access.team)) continue;
-      const log = this.#log.child({ team: access.team });
-      const link = new TeamLink(access, log);
-      link.on('connect', () => this.emit('change')).on('away', () => this.emit('change'));
-      link.start();
-      this.#teams.set(access.team, { link, log, boards: new BoardKeeper(link, log) });
+  readonly #onAway = (): void => {
+    this.emit('change');
+    try {
+      this.followDirectory();
+    } catch (error) {
+      this.#log.warn({ cause: messageOf(error) }, 'Cannot read the list of teams');
     }
+  };
+}
+
+async function holderOfTask(
+  { session }: { session: Session },
+  id: number,
+  secret: string,
+): Promise<Principal> {
+  const { lease, owner } = (await session.board.get(id))?.task ?? {};
+  if (lease && owner && hashOf(taskSecretOf(id, lease.secret)) === hashOf(secret)) {
+    return { type: 'agent', name: agentOfOwner(owner), task: { id, lease: lease.secret } };
   }
+  throw new PostriderError('unauthenticated', `This token was for one lease on task ${id}, which is over`);
 }

@@ -14,6 +14,8 @@ const INVITATION_LIFE_MS = DAY;
 export interface AdministrationOptions extends Pick<StewardOptions, 'identity' | 'registry' | 'log'> {
   limits: Limits;
   stewardOf: (team: string) => TeamSteward;
+  /** Forgets a steward that has closed. */
+  dismiss: (team: string) => void;
 }
 
 export function administration({
@@ -21,6 +23,7 @@ export function administration({
   registry,
   limits,
   stewardOf,
+  dismiss,
   log,
 }: AdministrationOptions): Administration {
   const { addresses, keys } = identity;
@@ -42,6 +45,20 @@ export function administration({
   return {
     createTeam,
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
+
+    async deleteTeam(team) {
+      const steward = stewardOf(team);
+      await steward.link.sessionSoon();
+      try {
+        // After a crash in here the team comes back, perhaps empty, and can be deleted again.
+        await steward.dissolve();
+        await registry.remove(team);
+      } finally {
+        dismiss(team);
+        if (registry.has(team)) stewardOf(team);
+      }
+      log.info({ team }, 'Deleted a team');
+    },
 
     async invite(team, host) {
       rules.assertNameFits(host, limits);

@@ -1,5 +1,6 @@
 import type { Parcel } from '../broker/mail-store.js';
 import { copyIn } from '../broker/reading-mail.js';
+import { recordIfReply } from '../broker/replies.js';
 import type { Route } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
@@ -49,6 +50,8 @@ export class Housekeeper {
     for await (const parcel of mail.find({}, this.#scanned)) {
       // Most of the newest mail is about to be settled.
       if (Math.abs(Date.now() - parcel.storedAtMs) < SETTLING_MS) break;
+      // Its asker may be between two gateways just now, and the mail gone by the time it is back.
+      for (const envelope of parcel.envelopes) await recordIfReply(this.#session, parcel, envelope);
       await this.#examine(parcel);
       this.#scanned = parcel.sequence;
       if (++examined === PARCELS_PER_SWEEP) break;
@@ -91,7 +94,7 @@ export class Housekeeper {
     if (now - storedAtMs > mailKeepMs) {
       return `It waited ${formatDuration(mailKeepMs)} for "${to}" and expired (limits.mailKeep)`;
     }
-    if (roster.agent(to)) return undefined;
+    if (roster.hasAddress(to)) return undefined;
     const goneAt = Math.max(storedAtMs, ...roster.formerHoldersOf(to).map(({ until }) => until));
     return now - goneAt > unknownNameGraceMs ? roster.whyNoRecipient(to) : undefined;
   }

@@ -1,3 +1,4 @@
+import { Gates } from '../board/gates.js';
 import { newOperator } from '../broker/accounts.js';
 import { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -36,7 +37,7 @@ export async function runHub({ home, settings, log, signal, onReady }: HubOption
     const ports = await choosePorts(home, settings.hub);
     const binary = await findBinary(settings.hub, log, signal);
     const identity = new HubIdentity(await keysIn(home), ports);
-    const registry = new Registry(home, identity, limits);
+    const registry = new Registry(home, identity, settings);
     stops.push(await superviseServer({ binary, folder: home.folder, identity, log }));
 
     const stewards = new Map<string, TeamSteward>();
@@ -56,7 +57,15 @@ export async function runHub({ home, settings, log, signal, onReady }: HubOption
       address: identity.addresses.grpc,
       directory: () => registry.names().map((team) => identity.accessTo(registry.get(team))),
       messageBytes: limits.messageBytes,
-      administration: administration({ identity, registry, limits, stewardOf, log }),
+      gates: new Gates(settings.gates, home.home),
+      administration: administration({
+        identity,
+        registry,
+        limits,
+        stewardOf,
+        dismiss: (team) => stewards.delete(team),
+        log,
+      }),
       log,
     });
     stops.push(gateway.close);

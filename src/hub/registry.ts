@@ -5,7 +5,9 @@ import type { Limits } from '../core/limits.js';
 import { DEFAULT_QUEUE } from '../core/names.js';
 import type { RosterRecord } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
+import { GATES } from '../core/vocabulary.js';
 import { HostHome, type Membership } from '../identity/host-home.js';
+import { gateFor, type Settings } from '../platform/settings.js';
 import { Turns } from '../platform/waiting.js';
 import type { HubHome, HubIdentity, TeamRecord } from './hub-home.js';
 import { addHost, assertNameFits, forgetThePast } from './team-rules.js';
@@ -17,10 +19,12 @@ export class Registry {
   readonly #home: HubHome;
   readonly #identity: HubIdentity;
   readonly #limits: Limits;
+  readonly #gates: Settings['gates'];
   readonly #turns = new Turns();
   #teams: Map<string, TeamRecord>;
 
-  constructor(home: HubHome, identity: HubIdentity, limits: Limits) {
+  constructor(home: HubHome, identity: HubIdentity, { limits, gates }: Settings) {
+    this.#gates = gates;
     this.#home = home;
     this.#identity = identity;
     this.#limits = limits;
@@ -53,6 +57,7 @@ export class Registry {
       hosts,
       agents,
       queues,
+      gates: GATES.filter((gate) => gateFor(this.#gates, gate, name)),
       formerHolders,
     };
   }
@@ -85,6 +90,18 @@ export class Registry {
       const result = rule(draft);
       await this.#save(draft);
       return result;
+    });
+  }
+
+  /** The hub's own home forgets the team first, so that a crash leaves no mount without a team. */
+  remove(name: string): Promise<void> {
+    return this.#turns.take(async () => {
+      await new HostHome(this.#home.home).forgetMountsOf(name);
+      const teams = new Map(this.#teams);
+      teams.delete(name);
+      await this.#home.saveTeams([...teams.values()]);
+      this.#teams = teams;
+      await this.enrolOwnHome();
     });
   }
 

@@ -1,10 +1,12 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { pushAccount } from '../broker/accounts.js';
-import type { Connection } from '../broker/connection.js';
+import { closedAccount, pushAccount } from '../broker/accounts.js';
+import { Connection } from '../broker/connection.js';
 import { storeRoster } from '../broker/roster-store.js';
-import { isProvisioned, provisionStreams, type StorageLimits } from '../broker/streams.js';
+import { deleteStreams, isProvisioned, provisionStreams, type StorageLimits } from '../broker/streams.js';
 import { TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
+import { GATEWAY } from '../core/names.js';
 import { signerFor } from '../identity/signatures.js';
 import { Loop } from '../platform/loop.js';
 import { Turns } from '../platform/waiting.js';
@@ -67,6 +69,18 @@ export class TeamSteward {
 
   async close(): Promise<void> {
     await Promise.all([this.#loop.stop(), this.link.close()]);
+  }
+
+  /** Closes, empties the team's store, and cuts off whoever is still connected. */
+  async dissolve(): Promise<void> {
+    const { identity, registry, folder } = this.#options;
+    const team = registry.get(this.#team);
+    const { operator } = identity.keys;
+    await this.close();
+    const connection = await Connection.open(identity.accessTo(team).login, team.name, GATEWAY);
+    await deleteStreams(connection).finally(() => connection.close());
+    await pushAccount(identity.addresses.nats, operator, await closedAccount(operator, team.account));
+    rmSync(join(folder, 'returns', team.name), { recursive: true, force: true });
   }
 
   /** In turns, so that the newest is stored last. */

@@ -1,3 +1,4 @@
+import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { nameSchema } from '../core/names.js';
@@ -49,6 +50,8 @@ const mountSchema = z.object({
   agents: z.array(nameSchema),
   /** Folders that were there and not taken at mounting, so they never count as new. */
   passedOver: z.array(z.string()),
+  /** The agents that serve a queue. */
+  serves: z.array(z.object({ agent: nameSchema, queue: nameSchema })).default([]),
 });
 export type MountRecord = z.infer<typeof mountSchema>;
 
@@ -90,6 +93,11 @@ export class HostHome {
 
   async updateMounts(change: (mounts: MountRecord[]) => MountRecord[]): Promise<void> {
     await this.#mounts.update((file) => ({ version: FORMAT_VERSION, mounts: change(file?.mounts ?? []) }));
+  }
+
+  async forgetMountsOf(team: string): Promise<void> {
+    await this.updateMounts((mounts) => mounts.filter((mount) => mount.team !== team));
+    rmSync(this.#rosterFile(team).path, { force: true });
   }
 
   /** The last roster that this host saw, which lets it work while the hub is away. */

@@ -6,6 +6,8 @@ import type { Draft, Message } from '../core/message.js';
 /** One tool's on-disk protocol. Roots are real paths. */
 export interface Layout {
   readonly name: string;
+  /** Whether its agents can complete a task that is handed to them, by a reply or a move. Its mounts then have `withdraw`. */
+  readonly canServe: boolean;
   /** The agents that the folder shows. It may include names that are not valid. */
   findAgents(root: string): string[];
   /** Creates what an agent needs. Safe to repeat. */
@@ -46,6 +48,9 @@ export interface Mount {
 
   /** What the agent has done with delivered messages, by id. It leaves out those that are untouched. */
   observe(agent: string, delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]>;
+
+  /** Takes a delivered message back. False if the agent was quicker, and it is not to be taken from there. Safe to repeat. */
+  withdraw?(agent: string, ticket: Ticket, options: { evenIfTaken: boolean }): Promise<boolean>;
 }
 
 /** A folder whose changes are worth a look. Hints may be lost: the relay also looks at every place on a timer. */

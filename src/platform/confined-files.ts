@@ -9,6 +9,7 @@ import {
   readFileSync,
   realpathSync,
   type Stats,
+  unlinkSync,
 } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { hasCode, PostriderError } from '../core/errors.js';
@@ -77,4 +78,15 @@ export function readRegularFile(path: string, approve?: (stats: Stats) => void):
 export function assertRegular(stats: Stats): void {
   if (stats.isFile()) return;
   throw new PostriderError('invalid', `It is ${typeOf(stats)}, and only regular files are sent`);
+}
+
+/** False if it was not there. Of this and a rename by somebody else, only one succeeds. */
+export function removeFile(path: string): boolean {
+  try {
+    unlinkSync(path);
+    return true;
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return false;
+    throw error;
+  }
 }

@@ -32,6 +32,12 @@ export class Loop {
     this.#running ??= this.#runWhileWoken();
   };
 
+  /** Resolves once a run that starts after this call has ended, and no further one is due at once. */
+  async runNow(): Promise<void> {
+    this.wake();
+    await this.#running;
+  }
+
   /** Lets a run in progress finish. */
   async stop(): Promise<void> {
     this.#stopped = true;

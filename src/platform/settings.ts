@@ -1,9 +1,9 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { DAY, parseDuration, SECOND } from '../core/duration.js';
-import { messageOf } from '../core/errors.js';
+import { DAY, HOUR, parseDuration, SECOND } from '../core/duration.js';
+import { messageOf, PostriderError } from '../core/errors.js';
 import { type Limits, MIB } from '../core/limits.js';
-import { LONGEST_NAME } from '../core/names.js';
+import { LONGEST_NAME, nameSchema } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { JsonFile } from './json-file.js';
 
@@ -25,6 +25,25 @@ function duration(fallback: string, leastMs: number, mostMs: number) {
 
 const portSchema = z.int().min(0).max(65_535);
 const storeBytes = (fallback: number) => z.int().min(MIB).default(fallback);
+
+const gateSchema = z.strictObject({
+  /** A list is a program and its arguments. A text is for the shell. */
+  command: z.union(
+    [
+      z
+        .string()
+        .trim()
+        .min(1)
+        .transform((line) => ['sh', '-c', line]),
+      z.array(z.string()).min(1),
+    ],
+    'must be a command line, or a list of a program and its arguments',
+  ),
+  timeout: duration('60s', 10, HOUR),
+  /** Default: every team. */
+  teams: z.array(nameSchema).optional(),
+});
+export type GateSettings = z.infer<typeof gateSchema>;
 
 const settingsSchema = z.strictObject({
   version: z.literal(FORMAT_VERSION).optional(),
@@ -53,10 +72,11 @@ const settingsSchema = z.strictObject({
         .max(LONGEST_NAME - '-cli'.length)
         .default(64),
       mailKeep: duration('14d', SECOND, 3650 * DAY),
+      taskKeep: duration('7d', SECOND, 3650 * DAY),
       unknownNameGrace: duration('10s', 0, DAY),
     })
-    .transform(({ mailKeep, unknownNameGrace, ...rest }): Limits => {
-      return { ...rest, mailKeepMs: mailKeep, unknownNameGraceMs: unknownNameGrace };
+    .transform(({ mailKeep, taskKeep, unknownNameGrace, ...rest }): Limits => {
+      return { ...rest, mailKeepMs: mailKeep, taskKeepMs: taskKeep, unknownNameGraceMs: unknownNameGrace };
     })
     .prefault({}),
   storage: z
@@ -71,7 +91,12 @@ const settingsSchema = z.strictObject({
     .strictObject({
       watch: z.enum(['native', 'polling']).default('native'),
       rescan: duration('2s', 50, DAY),
+      leaseTtl: duration('30s', 100, DAY),
+      takeWithin: duration('5m', 100, 20 * DAY),
     })
+    .prefault({}),
+  gates: z
+    .strictObject({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() })
     .prefault({}),
   client: z.strictObject({ timeout: duration('10s', 100, DAY) }).prefault({}),
 });
@@ -79,4 +104,19 @@ export type Settings = z.infer<typeof settingsSchema>;
 
 export function readSettings(home: string): Settings {
   return new JsonFile(join(home, 'config.json'), settingsSchema).read() ?? settingsSchema.parse({});
+}
+
+export function readSettingsFile(path: string): Settings {
+  const settings = new JsonFile(path, settingsSchema).read();
+  if (!settings) throw new PostriderError('not_found', `There is no file ${path}`);
+  return settings;
+}
+
+export function gateFor(
+  gates: Settings['gates'],
+  name: keyof Settings['gates'],
+  team: string,
+): GateSettings | undefined {
+  const gate = gates[name];
+  return (gate?.teams?.includes(team) ?? true) ? gate : undefined;
 }

@@ -1,7 +1,7 @@
 import { newHostKeys, publicHalvesOf } from '../broker/accounts.js';
-import type { AdminClient } from '../client/admin-client.js';
-import { PostriderError } from '../core/errors.js';
-import type { HostHome, Membership } from '../identity/host-home.js';
+import { AdminClient } from '../client/admin-client.js';
+import { hasCode, PostriderError } from '../core/errors.js';
+import { type HostHome, type Membership, tokenOf } from '../identity/host-home.js';
 import { decodePass } from '../identity/passes.js';
 import { hashOf } from '../identity/secrets.js';
 
@@ -9,7 +9,7 @@ import { hashOf } from '../identity/secrets.js';
 export async function joinTeam(home: HostHome, invitation: string, hub: AdminClient): Promise<Membership> {
   const { address, team, secret } = decodePass('invitation', invitation);
   const existing = home.memberships().find((membership) => membership.team === team);
-  if (existing) {
+  if (existing && (await isStillGood(existing))) {
     const advice = 'For a second host on this machine, set POSTRIDER_HOME to another folder';
     throw new PostriderError(
       'already_exists',
@@ -25,6 +25,7 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   const { signingKeys, natsSeed, secret: hostSecret } = joining.find(isThis) ?? fresh;
   const keys = { signingKeys, natsSeed, secret: hostSecret };
   const answer = await hub.join({ invitation, ...publicHalvesOf(keys) });
+  if (existing) await home.forgetMountsOf(team);
   const membership = { ...keys, ...answer, team, gatewayAddress: address };
   await home.updateHost((host) => ({
     ...host,
@@ -32,4 +33,21 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
     joining: host.joining.filter((attempt) => !isThis(attempt)),
   }));
   return membership;
+}
+
+/** False only on its hub's own word, as after the team was deleted. */
+async function isStillGood(membership: Membership): Promise<boolean> {
+  const admin = new AdminClient({
+    token: tokenOf(membership),
+    address: membership.gatewayAddress,
+    timeoutMs: 2000,
+  });
+  try {
+    await admin.releaseAgents([]);
+    return true;
+  } catch (error) {
+    return !hasCode(error, 'unauthenticated');
+  } finally {
+    admin.close();
+  }
 }

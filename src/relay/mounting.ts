@@ -21,6 +21,8 @@ export interface MountRequest {
   /** None: the agents found there that nobody else holds. */
   agents: string[];
   takeover: boolean;
+  /** Agents that are to serve a queue, or, with none named, to stop. */
+  serves?: { agent: string; queue?: string }[];
 }
 
 const union = (...lists: string[][]): string[] => [...new Set(lists.flat())];
@@ -39,19 +41,30 @@ export function rootOf(folder: string): string {
 /** Creates a mount or adds to one. `skipped` names the agents that it found and could not take. */
 export async function mountFolder(
   mounter: Mounter,
-  { folder, layout, agents, takeover }: MountRequest,
+  { folder, layout, agents: asked, takeover, serves = [] }: MountRequest,
 ): Promise<{ mount: MountRecord; skipped: string[] }> {
   const { home, membership } = mounter;
+  const serving = serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
+  if (serving.length > 0 && !layout.canServe) {
+    throw new PostriderError(
+      'invalid',
+      `An agent in the ${layout.name} layout has no way to complete a task, so it cannot serve a queue`,
+    );
+  }
   await createFolders(resolve(folder));
   const root = rootOf(folder);
-  const fresh = { root, layout: layout.name, team: membership.team, agents: [], passedOver: [] };
+  const fresh = { root, layout: layout.name, team: membership.team, agents: [], passedOver: [], serves: [] };
   let mount: MountRecord = home.mounts().find((other) => other.root === root) ?? fresh;
   if (mount.team !== fresh.team || mount.layout !== fresh.layout) {
     const how = `for team ${mount.team} with the ${mount.layout} layout`;
     throw new PostriderError('already_exists', `${root} is mounted ${how}: unmount it first`);
   }
   const found = layout.findAgents(root);
-  const named = agents.length > 0;
+  const agents = union(
+    asked,
+    serving.map(({ agent }) => agent),
+  );
+  const named = agents.length > 0 || serves.length > 0;
   const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
   const taken = await claim(mounter, {
     mount,
@@ -62,7 +75,13 @@ export async function mountFolder(
   await home.updateMounts((mounts) => {
     const current = mounts.find((other) => other.root === root) ?? mount;
     const all = union(current.agents, taken);
-    mount = { ...current, agents: all, passedOver: without(union(current.passedOver, found), all) };
+    const unchanged = current.serves.filter(({ agent }) => !serves.some((other) => other.agent === agent));
+    mount = {
+      ...current,
+      agents: all,
+      passedOver: without(union(current.passedOver, found), all),
+      serves: [...unchanged, ...serving],
+    };
     return [
       ...mounts.filter((other) => other.root !== root).map((other) => leaving(other, mount, taken)),
       mount,
@@ -87,7 +106,10 @@ export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: 
 
 /** Frees the mount's names and forgets it. Its files stay. */
 export async function unmountFolder({ home, admin }: Mounter, mount: MountRecord): Promise<void> {
-  await admin.releaseAgents(mount.agents);
+  await admin.releaseAgents(mount.agents).catch((error: unknown) => {
+    // The hub knows this host no more, as when the team was deleted.
+    if (!hasCode(error, 'unauthenticated')) throw error;
+  });
   await home.updateMounts((mounts) => mounts.filter(({ root }) => root !== mount.root));
 }
 
@@ -120,5 +142,6 @@ async function claim({ home, membership, admin }: Mounter, { mount, layout, agen
 function leaving(other: MountRecord, target: MountRecord, moved: string[]): MountRecord {
   if (other.team !== target.team) return other;
   const gone = other.agents.filter((agent) => moved.includes(agent));
-  return { ...other, agents: without(other.agents, gone), passedOver: union(other.passedOver, gone) };
+  const serves = other.serves.filter(({ agent }) => !gone.includes(agent));
+  return { ...other, agents: without(other.agents, gone), passedOver: union(other.passedOver, gone), serves };
 }

@@ -8,7 +8,7 @@ import type { Settings } from '../platform/settings.js';
 import { aborted, pause, Scope, within } from '../platform/waiting.js';
 import { arrivalCounter } from './inbound/arrival-counter.js';
 import { Journal } from './journal.js';
-import { TeamRelay } from './team-relay.js';
+import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
 
 export interface RelayOptions {
   home: HostHome;
@@ -47,7 +47,7 @@ export async function runRelay(options: RelayOptions): Promise<void> {
 async function serveWithJournal({ home, settings, log, signal, onReady }: RelayOptions): Promise<void> {
   const journal = await Journal.open(home.journalFolder);
   const nextArrival = arrivalCounter(journal);
-  const teams = new Map<string, { relay: TeamRelay; mounts?: string }>();
+  const teams = new Map<string, { relay: TeamRelay; secret: string; mounts?: string }>();
 
   async function serveMounts(): Promise<void> {
     const allMounts = home.mounts();
@@ -58,6 +58,12 @@ async function serveWithJournal({ home, settings, log, signal, onReady }: RelayO
         'wrong_state',
         `${orphan.root} is mounted for a team that this home is not in`,
       );
+    for (const [name, { relay, secret }] of teams) {
+      // The team was deleted. One of the same name may have taken its place.
+      if (memberships.some((membership) => membership.secret === secret)) continue;
+      teams.delete(name);
+      await relay.stop();
+    }
     for (const membership of memberships) {
       const { team: name } = membership;
       const mounts = allMounts.filter(({ team }) => team === name);
@@ -71,7 +77,7 @@ async function serveWithJournal({ home, settings, log, signal, onReady }: RelayO
         settings,
         log: log.child({ team: name }),
       };
-      const team = teams.get(name) ?? { relay: new TeamRelay(teamOptions) };
+      const team = teams.get(name) ?? { relay: await openTeam(teamOptions), secret: membership.secret };
       teams.set(name, team);
       if (team.mounts === JSON.stringify(mounts)) continue;
       await team.relay.serve(mounts);
@@ -102,4 +108,18 @@ async function serveWithJournal({ home, settings, log, signal, onReady }: RelayO
     await Promise.allSettled([...teams.values()].map(({ relay }) => relay.stop()));
     await journal.close();
   }
+}
+
+/** What the journal holds for a deleted team must not reach a new one of the same name. */
+async function openTeam(options: TeamRelayOptions): Promise<TeamRelay> {
+  const { journal, membership, log } = options;
+  const { team, signingKeys } = membership;
+  const identities = journal.table<string>('@identity');
+  if ((identities.get(team) ?? signingKeys.public) !== signingKeys.public) {
+    log.warn({}, 'An earlier team of this name was deleted, and its undelivered mail is dropped');
+    const records = journal.table(team);
+    for await (const [key] of records.entries()) records.delete(key);
+  }
+  identities.put(team, signingKeys.public);
+  return new TeamRelay(options);
 }

@@ -15,6 +15,7 @@ export interface ServedMountOptions {
 }
 
 interface WatchedPlace {
+  place: Place;
   watch: FolderWatch;
   look: () => void;
   loop?: Loop;
@@ -47,6 +48,13 @@ export class ServedMount {
     for (const [key, place] of wanted) if (!this.#places.has(key)) this.#places.set(key, this.#watch(place));
   }
 
+  /** Takes in whatever an agent has sent by now. */
+  async collectFrom(agent: string): Promise<void> {
+    const outgoing = [...this.#places.values()].filter(({ place }) => place.holds === 'outgoing');
+    const own = outgoing.filter(({ place }) => 'member' in place && place.member === agent);
+    await Promise.all((own.length > 0 ? own : outgoing).map(async ({ loop }) => loop?.runNow()));
+  }
+
   async stop(): Promise<void> {
     clearInterval(this.#rescan);
     await this.#closePlaces(() => true);
@@ -74,7 +82,12 @@ export class ServedMount {
       else loop?.wake();
     };
     look();
-    return { look, loop, watch: new FolderWatch(place.folder, look, { backend: settings.watch, log }) };
+    return {
+      place,
+      look,
+      loop,
+      watch: new FolderWatch(place.folder, look, { backend: settings.watch, log }),
+    };
   }
 
   async #collect(member: string): Promise<number | undefined> {

@@ -2,6 +2,7 @@ import { type Session, TeamLink } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { EVERYONE } from '../core/names.js';
+import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import type { Accepted, Mount } from '../layouts/layout.js';
@@ -10,6 +11,8 @@ import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
 import { aborted, Scope, Turns, within } from '../platform/waiting.js';
 import { Adopter } from './adopter.js';
+import { Coordination } from './coordination.js';
+import { GatewayClients } from './gateway-clients.js';
 import type { HostContext, MountRef } from './host-context.js';
 import { Inbound } from './inbound/inbound.js';
 import type { Journal } from './journal.js';
@@ -39,6 +42,7 @@ export class TeamRelay {
   readonly #inbound: Inbound;
   readonly #outbound: Outbound;
   readonly #adopter: Adopter;
+  readonly #coordination: Coordination;
   readonly #rosterFollower: Loop;
   readonly #files = new Map<string, Mount>();
   readonly #served = new Map<string, ServedMount>();
@@ -51,7 +55,7 @@ export class TeamRelay {
   #started = false;
 
   constructor(options: TeamRelayOptions) {
-    const { home, membership, journal, nextArrival, log } = options;
+    const { home, membership, journal, nextArrival, settings, log } = options;
     const {
       team,
       host,
@@ -70,6 +74,7 @@ export class TeamRelay {
       team,
       host,
       link,
+      gateway: new GatewayClients(membership, this.#stopping.signal),
       journal,
       log,
       limits,
@@ -82,13 +87,33 @@ export class TeamRelay {
     const receipts = (this.#receipts = new ReceiptSender(context, (receipt) => {
       this.#outbound.settle(receipt);
     }));
-    const report = receipts.report.bind(receipts);
+    const report = (receipt: Receipt): void => {
+      receipts.report(receipt);
+      coordination.onReceipt(receipt.to, receipt.id);
+    };
     const outbound = (this.#outbound = new Outbound(context, {
       report,
-      localInboxOf: (a) => this.#inbound.inboxOf(a),
+      localInboxOf: (agent) => inbound.inboxOf(agent),
+      screen: (message, roster) => coordination.screen(message, roster),
+      judge: (message) => coordination.judge(message),
     }));
-    this.#inbound = new Inbound(context, { nextArrival, report, onClosed: outbound.reoffer.bind(outbound) });
-    this.#adopter = new Adopter(home, membership, log);
+    const inbound: Inbound = (this.#inbound = new Inbound(context, {
+      nextArrival,
+      report,
+      onProgress: (copy, state) => coordination.onProgress(copy, state),
+      onClosed: (agent) => outbound.reoffer(agent),
+    }));
+    const collectFrom = async (agent: string): Promise<void> => {
+      await Promise.all([...this.#served.values()].map((mount) => mount.collectFrom(agent)));
+    };
+    const coordination: Coordination = (this.#coordination = new Coordination({
+      ...context,
+      settings,
+      inbound,
+      outbound,
+      collectFrom,
+    }));
+    this.#adopter = new Adopter(home, membership, context);
     this.#rosterFollower = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
     this.#firstContact = new Promise((resolve) =>
       link.once('connect', resolve).once('away', () => {
@@ -114,6 +139,7 @@ export class TeamRelay {
     await within(new Scope([], PATIENCE_MS), async (patience) => {
       const finished = this.#changes.take(async () => {
         await Promise.all([...this.#served.values()].map((mount) => mount.stop()));
+        await this.#coordination.stop();
         await this.#outbound.stopSending(patience);
         await this.#inbound.stop();
         await this.#receipts.stop();
@@ -124,6 +150,7 @@ export class TeamRelay {
       await finished;
     });
     await this.#outbound.stop();
+    await this.#context.gateway.close();
   }
 
   #reconcile(): Promise<void> {
@@ -132,11 +159,10 @@ export class TeamRelay {
       if (!this.#started) await this.#receipts.load();
       this.#agents = this.#agentsToServe();
       await this.#inbound.serve(this.#agents);
-      if (!this.#started) {
-        await this.#outbound.load();
-        this.#context.link.start();
-        this.#started = true;
-      }
+      if (!this.#started) await this.#outbound.load();
+      await this.#coordination.serve([...this.#agents.keys()], this.#mounts);
+      if (!this.#started) this.#context.link.start();
+      this.#started = true;
       await this.#serveMounts();
     });
   }
@@ -164,7 +190,8 @@ export class TeamRelay {
       this.#served.delete(key);
       await served.stop();
     }
-    const members = this.#roster().record.agents.map(({ name }) => name);
+    const { agents, queues } = this.#roster().record;
+    const members = [...agents.map(({ name }) => name), ...queues];
     for (const mount of this.#mounts) {
       const served = this.#served.get(keyOf(mount)) ?? this.#serveMount(refOf(mount));
       this.#served.set(keyOf(mount), served);
@@ -186,7 +213,7 @@ export class TeamRelay {
       adoptNewAgents: async () => {
         const mount = this.#mounts.find(({ root }) => root === ref.root);
         const { session } = this.#context.link;
-        if (mount && session) await this.#adopter.adoptIn(mount, this.#stopping.signal);
+        if (mount && session) await this.#adopter.adoptIn(mount);
       },
     });
   }

@@ -2,7 +2,7 @@
 import { DAY } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
-import { DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
+import { AGENT_STATES, DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
 
 /** The most that one call may wait, and the longest lease. */
 export const LONGEST_WAIT_MS = DAY;
@@ -38,3 +38,4 @@ function enumCodec<Prefix extends string, Word extends string>(prefix: Prefix, w
 export const kindCodec = enumCodec('KIND', KINDS);
 export const deliveryStateCodec = enumCodec('DELIVERY_STATE', DELIVERY_STATES);
 export const taskStatusCodec = enumCodec('TASK_STATUS', TASK_STATUSES);
+export const agentStateCodec = enumCodec('AGENT_STATE', AGENT_STATES);

@@ -55,6 +55,27 @@ export class Mailbox {
     return text;
   }
 
+  /** Waits for a message that fits, and returns it with its file's name. */
+  async finds(fits, folder = 'inbox/new') {
+    const read = (file) => {
+      try {
+        return { ...JSON.parse(this.read(folder, file)), file };
+      } catch {
+        // It was withdrawn after the listing.
+        return {};
+      }
+    };
+    return until(`${this.name} to get ${fits}`, () =>
+      this.list(folder)
+        .map(read)
+        .find((message) => message.file && fits(message)),
+    );
+  }
+
+  move({ file }, from, to) {
+    renameSync(this.path('inbox', from, file), this.path('inbox', to, file));
+  }
+
   async has(folder, name) {
     await until(`${this.name}/${folder}/${name}`, () => this.list(folder).includes(name));
   }

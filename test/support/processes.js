@@ -1,5 +1,6 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { existsSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { until } from './wait.js';
 
@@ -61,3 +62,13 @@ export function startPostrider(args, { node = [], ...options }) {
 }
 
 export const preload = (name) => ['--import', new URL(name, import.meta.url).href];
+
+/** A zombie that nobody has reaped does not count. */
+export function isRunning(pid) {
+  try {
+    process.kill(pid, 0);
+    return !existsSync('/proc/self') || !/\) Z /.test(readFileSync(`/proc/${pid}/stat`, 'utf8'));
+  } catch {
+    return false;
+  }
+}

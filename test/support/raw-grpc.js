@@ -3,8 +3,10 @@ import { promisify } from 'node:util';
 import { credentials, loadPackageDefinition, Metadata } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 
-const files = ['mail', 'task', 'admin'].map((name) => `proto/postrider/v1/${name}.proto`);
-const { v1 } = loadPackageDefinition(loadSync(files, { longs: Number, enums: String })).postrider;
+const files = ['mail', 'task', 'team', 'admin'].map((name) => `postrider/v1/${name}.proto`);
+const { v1 } = loadPackageDefinition(
+  loadSync(files, { includeDirs: ['proto'], longs: Number, enums: String }),
+).postrider;
 
 export function rawClient(world, service, token, address = world.hub.addresses.grpc) {
   const options = { 'grpc.enable_http_proxy': 0, 'grpc.use_local_subchannel_pool': 1 };

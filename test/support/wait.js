@@ -19,3 +19,22 @@ export async function collect(iterable) {
 
 export const numbered = (count, prefix = 'm') =>
   Array.from({ length: count }, (_, index) => `${prefix}${index}`);
+
+/** Waits until a task has those fields, and returns it. */
+export function untilTask(tasks, id, fields) {
+  const matches = (task) => Object.entries(fields).every(([key, value]) => task?.[key] === value) && task;
+  const get = () =>
+    tasks.get(id).catch((error) => (error.code === 'not_found' ? undefined : Promise.reject(error)));
+  return until(`task ${id} to be ${JSON.stringify(fields)}`, async () => matches(await get()), {
+    everyMs: 20,
+  });
+}
+
+export function untilAgent(client, name, check) {
+  const find = async () => (await client.agents()).find((agent) => agent.name === name && check(agent));
+  return until(`${name} to satisfy ${check}`, find, { everyMs: 25 });
+}
+
+export async function firstOf(iterable) {
+  for await (const item of iterable) return item;
+}

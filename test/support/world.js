@@ -100,9 +100,10 @@ class Hub extends Home {
     rmSync(join(this.home, 'hub/jetstream'), { recursive: true });
   }
 
-  async startGateway() {
-    const child = this.spawn(['gateway', '--json', '--grpc-port', String(await freePort())]);
-    return { child, address: (await child.ready()).grpc };
+  async startGateway({ port, flags = [] } = {}) {
+    port ??= await freePort();
+    const child = this.spawn(['gateway', '--json', '--grpc-port', String(port), ...flags]);
+    return { child, port, address: (await child.ready()).grpc };
   }
 
   admin() {
@@ -127,10 +128,10 @@ class Host extends Home {
     return new HostHome(this.home).updateHost(moved);
   }
 
-  async mount(agents, { takeover = false, folder = this.root } = {}) {
+  async mount(agents, { takeover = false, folder = this.root, serves } = {}) {
     const admin = this.world.closeLater(new AdminClient({ token: this.token }));
     const mounter = { home: new HostHome(this.home), membership: this.membership, admin };
-    await mountFolder(mounter, { folder, layout: layoutNamed('plain'), agents, takeover });
+    await mountFolder(mounter, { folder, layout: layoutNamed('plain'), agents, takeover, serves });
     return agents.map((agent) => new Mailbox(folder, agent));
   }
 }
@@ -189,6 +190,11 @@ export class World {
 
   home(name) {
     return new Host(this, name);
+  }
+
+  /** Starts `postrider work` with a token and an empty home. */
+  work(token, args, env) {
+    return this.home('runner').spawn(['work', ...args], { env: { POSTRIDER_TOKEN: token, ...env } });
   }
 
   client(options) {

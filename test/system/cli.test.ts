@@ -175,14 +175,14 @@ test('a claim that cannot be printed is handed back', async () => {
 
 test('a wait during which the gateway dies ends as unreachable, not as an empty mailbox', async () => {
   const team = world.team();
-  const [{ home }, gateway, { state }] = [
+  const [{ home }, gateway, { readers }] = [
     await runner(team),
     await world.hub.startGateway(),
     await storeOf(world, team),
   ];
   home.configure({ client: { timeout: '1s' } });
   const waiting = home.spawn(['recv', '--wait', '3s'], { env: { POSTRIDER_ADDRESS: gateway.address } });
-  await until('a reader', async () => (await state('MAIL')).consumer_count > 0);
+  await until('a reader', async () => (await readers()).length > 0);
   await gateway.child.stop('SIGKILL');
   expect((await waiting.ended).code).toBe(6);
 });

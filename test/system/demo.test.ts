@@ -4,11 +4,12 @@ import { expect, test } from 'vitest';
 import { scratchFolder } from '../support/hooks.js';
 import { postrider } from '../support/processes.js';
 
-test('the demo shows a file and a task crossing, cleans up and exits 0', async () => {
+test('the demo shows a file and a task crossing and two runners shutting down, cleans up and exits 0', async () => {
   const TMPDIR = scratchFolder();
   const { code, stdout } = await postrider(['demo'], { env: { TMPDIR } });
   expect(stdout).toMatch(/arrived +b\/mail\/bob\/inbox\/new\/50_\S+\.json.*\n.*"from":"alice","to":"bob"/);
-  expect(stdout).toMatch(/claimed +by runner[^]*completed, with the result "4 words"/);
+  expect(stdout).toMatch(/claimed +by ci\/(one|two)[^]*in her inbox: "4 words"/);
+  expect(stdout.match(/ci\/(one|two) approved/g)).toHaveLength(2);
   expect([code, readdirSync(TMPDIR)]).toEqual([0, []]);
 });
 

@@ -93,8 +93,8 @@ test('a slow reader gets backpressure: the gateway stops fetching, and then it g
   for (const body of bodies) await lead.send({ to: 'ci', body: body.padEnd(200_000) });
   const slow = ci.receive({ follow: false });
   const read = [(await slow.next()).value.body.trim()];
-  const { manager } = await storeOf(world, team);
-  const [{ name }] = await manager.consumers.list('MAIL').next();
+  const { manager, readers } = await storeOf(world, team);
+  const [{ name }] = await readers();
   // In the time that a fast reader takes over all of it, an unchecked gateway would have fetched it for the slow one.
   expect(await waitingFor(await team.client('ci'))).toHaveLength(150);
   expect((await manager.consumers.info('MAIL', name)).num_pending).toBeGreaterThan(75);
@@ -104,15 +104,15 @@ test('a slow reader gets backpressure: the gateway stops fetching, and then it g
 
 test('an aborted signal ends a stream with a typed error, and the gateway drops its reader', async () => {
   const { team, ci } = await twoAgents();
-  const { state } = await storeOf(world, team);
+  const { readers } = await storeOf(world, team);
   const controller = new AbortController();
   const reading = ci.receive({ signal: controller.signal }).next();
-  await until('a reader', async () => (await state('MAIL')).consumer_count === 1);
+  await until('a reader', async () => (await readers()).length === 1);
   controller.abort();
   await expect(reading).rejects.toSatisfy(
     (error) => error instanceof PostriderError && error.code === 'cancelled',
   );
-  await until('no reader', async () => (await state('MAIL')).consumer_count === 0, { timeoutMs: 20_000 });
+  await until('no reader', async () => (await readers()).length === 0, { timeoutMs: 20_000 });
 });
 
 test('a large body crosses the gateway both ways', async () => {
@@ -127,7 +127,7 @@ test('wrong requests get standard status codes that name the cause, and send not
   const mail = rawClient(world, 'MailService', await team.token('lead'));
   const cases = [
     [{ to: ['ci', 'cj'] }, status.NOT_FOUND, /Unknown recipient "cj".*Nearest names: ci/],
-    [{ to: ['tasks'] }, status.NOT_FOUND, /is a queue/],
+    [{ to: ['tasks'], kind: 'KIND_IDLE' }, status.INVALID_ARGUMENT, /is a queue/],
     [{ to: ['../ci'] }, status.INVALID_ARGUMENT, /not a valid name/],
     [{ to: [] }, status.INVALID_ARGUMENT, /names nobody/],
     [{ priority: 100 }, status.INVALID_ARGUMENT, /"priority"/],
@@ -167,7 +167,7 @@ test('a tool with no proto file can check health, send and receive, through refl
   };
   expect((await curl('', '--list-services')).trim().split('\n')).toEqual([
     'grpc.health.v1.Health',
-    ...['Admin', 'Mail', 'Task'].map((name) => `postrider.v1.${name}Service`),
+    ...['Admin', 'Mail', 'Task', 'Team'].map((name) => `postrider.v1.${name}Service`),
   ]);
   await until(
     'SERVING',

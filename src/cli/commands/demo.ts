@@ -7,7 +7,7 @@ export function register(program: Command): void {
   program
     .command('demo')
     .description(
-      'Run a hub, two hosts and a task claimant in a temporary folder, and show mail and a task crossing.',
+      'Run a hub, two hosts and two runners in a temporary folder, and show mail and a task crossing.',
     )
     .addHelpText('after', example('postrider demo'))
     .action(() => runDemo({ stayUp: process.stdout.isTTY && process.stdin.isTTY, signal: untilStopped() }));

@@ -1,12 +1,13 @@
 import type { Command } from 'commander';
+import { Gates } from '../../board/gates.js';
 import { startGateway } from '../../gateway/gateway.js';
 import { HubHome } from '../../hub/hub-home.js';
 import { assertLoopback, freePort, joinAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
-import { readSettings } from '../../platform/settings.js';
+import { readSettings, readSettingsFile } from '../../platform/settings.js';
 import { aborted } from '../../platform/waiting.js';
-import { port } from '../input.js';
+import { notEmpty, port } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, printResult } from '../output.js';
 
@@ -16,11 +17,13 @@ export function register(program: Command): void {
     .description("Run a further gateway, in the hub's home. Clients choose it with POSTRIDER_ADDRESS.")
     .option('--listen <address>', "a loopback address (default: the hub's)")
     .option('--grpc-port <port>', 'default: a free one', port)
+    .option('--config <file>', "its settings, such as gates (default: the home's config.json)", notEmpty)
     .addHelpText('after', example('postrider gateway --grpc-port 4733'))
-    .action(async (flags: { listen?: string; grpcPort?: number }, command: Command) => {
+    .action(async (flags: { listen?: string; grpcPort?: number; config?: string }, command: Command) => {
       const stopped = untilStopped();
       const home = new HubHome(homeFolder());
       const identity = home.requireIdentity();
+      const settings = flags.config ? readSettingsFile(flags.config) : readSettings(home.home);
       const { listen = identity.listen, grpcPort = 0 } = flags;
       assertLoopback(listen);
       const address = joinAddress(listen, grpcPort === 0 ? await freePort(listen, []) : grpcPort);
@@ -28,6 +31,7 @@ export function register(program: Command): void {
         address,
         directory: () => home.teams().map((team) => identity.accessTo(team)),
         messageBytes: readSettings(home.home).limits.messageBytes,
+        gates: new Gates(settings.gates, home.home),
         log: createLog(),
       });
       printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(

@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/names.js';
 import { HostHome, tokenOf } from '../../identity/host-home.js';
@@ -6,7 +6,7 @@ import { layoutNamed } from '../../layouts/registry.js';
 import { homeFolder } from '../../platform/environment.js';
 import { isLocked } from '../../platform/process-lock.js';
 import { mountFolder, rootOf } from '../../relay/mounting.js';
-import { adminClient, membershipFor, using } from '../access.js';
+import { adminClient, clientWith, membershipFor, using } from '../access.js';
 import { notEmpty, repeated } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
 
@@ -14,6 +14,33 @@ interface Flags {
   layout?: string;
   agent?: string[];
   takeover?: boolean;
+  serve?: Serving[];
+  unserve?: string[];
+}
+
+interface Serving {
+  agent: string;
+  queue: string;
+}
+
+function serving(text: string, earlier: Serving[] = []): Serving[] {
+  const [agent = '', queue = '', ...rest] = text.split('=');
+  if (!isName(agent) || !isName(queue) || rest.length > 0)
+    throw new InvalidArgumentError('Write AGENT=QUEUE.');
+  if (earlier.some((other) => other.agent === agent))
+    throw new InvalidArgumentError('An agent serves one queue.');
+  return [...earlier, { agent, queue }];
+}
+
+async function assertQueues(token: string, serve: Serving[]): Promise<void> {
+  if (serve.length === 0) return;
+  const known = (await using(clientWith(token), ({ queues }) => queues.list())).map(({ name }) => name);
+  const unknown = serve.find(({ queue }) => !known.includes(queue));
+  if (unknown)
+    throw new PostriderError(
+      'not_found',
+      `There is no queue "${unknown.queue}". Queues: ${known.join(', ')}. See "postrider queue add"`,
+    );
 }
 
 export function register(program: Command): void {
@@ -28,17 +55,29 @@ export function register(program: Command): void {
       repeated,
     )
     .option('--takeover', 'move the names here from whoever holds them, with their waiting mail')
+    .option(
+      '--serve <agent=queue>',
+      "hand that queue's tasks to the agent, one at a time; repeatable",
+      serving,
+    )
+    .option('--unserve <agent>', 'stop that; repeatable', repeated)
     .addHelpText('after', example('postrider mount ./mail --team demo --agent alice'))
     .action(
-      async (folder: string, { agent: agents = [], takeover = false, ...flags }: Flags, command: Command) => {
+      async (
+        folder: string,
+        { agent: agents = [], takeover = false, serve = [], unserve = [], ...flags }: Flags,
+        command: Command,
+      ) => {
         const home = new HostHome(homeFolder());
         const existing = home.mounts().find(({ root }) => root === rootOf(folder));
         const layout = layoutNamed(flags.layout ?? existing?.layout ?? 'plain');
         const wrongName = agents.find((name) => !isName(name));
         if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));
         const membership = await membershipFor(globalsOf(command).team ?? existing?.team, home);
+        await assertQueues(tokenOf(membership), serve);
+        const serves = [...unserve.map((agent) => ({ agent })), ...serve];
         const { mount, skipped } = await using(adminClient(tokenOf(membership)), (admin) =>
-          mountFolder({ home, membership, admin }, { folder, layout, agents, takeover }),
+          mountFolder({ home, membership, admin }, { folder, layout, agents, takeover, serves }),
         );
         for (const name of skipped) {
           remark(
@@ -47,11 +86,15 @@ export function register(program: Command): void {
         }
         const { root, team } = mount;
         const relayRunning = await isLocked(home.relayLockFolder);
-        const listed = mount.agents.join(', ') || 'none yet; add one with --agent';
+        const described = mount.agents.map((name) => {
+          const queue = mount.serves.find(({ agent }) => agent === name)?.queue;
+          return queue ? `${name} (serves ${queue})` : name;
+        });
+        const listed = described.join(', ') || 'none yet; add one with --agent';
         const text = `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`;
         await printResult(
           command,
-          { dir: root, team, layout: layout.name, agents: mount.agents, relayRunning },
+          { dir: root, team, layout: layout.name, agents: mount.agents, serves: mount.serves, relayRunning },
           text,
         );
         if (!relayRunning) remark('No relay is running on this home. Start one with: postrider relay');

@@ -1,16 +1,17 @@
 import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
-import { Postrider } from '../../client/postrider.js';
+import type { Task } from '../../client/task-types.js';
+import type { Agent } from '../../client/types.js';
 import { findBinary } from '../../hub/server/find-binary.js';
 import { createLog } from '../../platform/log.js';
 import { aborted, allFinished, pause, Scope, within } from '../../platform/waiting.js';
-import { using } from '../access.js';
 import { print } from '../output.js';
 import { MAIN, Processes } from './processes.js';
 
 const TEAM = ['--team', 'demo'];
 const PATIENCE_MS = 30_000;
+const COUNT_WORDS = `console.log(JSON.parse(fs.readFileSync(0)).description.split(' ').length, 'words')`;
 
 interface Stage {
   folder: string;
@@ -25,9 +26,9 @@ export async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: Abo
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'postrider-demo-')));
   const stage = { folder, processes: new Processes(signal), signal };
   try {
-    const { grpc, token } = await setUp(stage);
+    const token = await setUp(stage);
     await showMail(stage);
-    await using(new Postrider({ token, address: grpc }), (runner) => showTask(stage, runner));
+    await showRunners(stage, token);
     if (!stayUp) {
       await print('\nEvery step worked.');
       return;
@@ -48,7 +49,7 @@ Ctrl-C stops it and removes ${folder}.`);
   }
 }
 
-async function setUp({ folder, processes }: Stage): Promise<{ grpc: string | undefined; token: string }> {
+async function setUp({ folder, processes }: Stage): Promise<string> {
   await print(`Postrider demo, in ${folder}\n\n1. A hub, and two hosts with their own homes and relays`);
   const hubHome = join(folder, 'hub');
   const hub = await processes.start(
@@ -70,7 +71,7 @@ async function setUp({ folder, processes }: Stage): Promise<{ grpc: string | und
     return `   host ${host}   relay pid ${pid}, agent ${agent} in ${host}/mail/${agent}/`;
   });
   await print((await allFinished(hosts)).join('\n'));
-  return { grpc: hub.ready.grpc, token: await processes.run(hubHome, 'token', 'runner', ...TEAM) };
+  return processes.run(hubHome, 'token', 'ci', ...TEAM);
 }
 
 async function showMail(stage: Stage): Promise<void> {
@@ -90,35 +91,49 @@ async function showMail(stage: Stage): Promise<void> {
   await print(`   filed    ${relative(folder, await firstFileIn(stage, 'a/mail/alice/sent'))}`);
 }
 
-async function showTask(stage: Stage, runner: Postrider): Promise<void> {
-  const { folder, processes, signal } = stage;
+async function showRunners(stage: Stage, token: string): Promise<void> {
+  const { folder, processes } = stage;
   const homeOfA = join(folder, 'a', 'home');
-  await print('\n3. A gRPC client with only a token claims a task');
-  const [claimed, id] = await Promise.all([
-    runner.tasks.claim({ waitMs: PATIENCE_MS, signal }),
-    processes.run(homeOfA, 'task', 'add', 'Count the words', '--description', 'files cross hosts now'),
-  ]);
-  if (claimed?.id !== Number(id)) throw new Error(`The runner did not get task ${id}`);
-  await print(`   added    task ${id}, "${claimed.subject}", by ${claimed.createdBy} on host a`);
-  await print(`   claimed  by ${claimed.owner}, which was waiting for one; fencing number ${claimed.fence}`);
-  await runner.tasks.complete(claimed, { result: `${claimed.description.split(' ').length} words`, signal });
-  const shown = await processes.run(homeOfA, 'task', 'show', id, '--json');
-  const { status, result } = JSON.parse(shown) as { status: string; result?: string };
-  if (status !== 'completed') throw new Error(`Host a sees task ${id} as ${status}`);
-  await print(`   host a   sees it ${status}, with the result "${result}"`);
-  await runner.send({ to: claimed.createdBy, body: `Task ${id} is done: ${result}` }, { signal });
-  const news = await firstFileIn(stage, 'a/mail/alice/inbox/new');
-  const { from, body } = JSON.parse(readFileSync(news, 'utf8')) as { from: string; body: string };
-  await print(`   alice    has a file from ${from} in her inbox: "${body}"`);
+  await print('\n3. Two CI runners share one token, and mail to a queue is their work');
+  const runners = ['one', 'two'].map((name) =>
+    processes.work(join(folder, 'ci'), token, '--instance', name, '--', process.execPath, '-e', COUNT_WORDS),
+  );
+  const isOnline = async (): Promise<boolean> => {
+    const [team] = JSON.parse(await processes.run(homeOfA, 'team', 'list', '--json')) as {
+      agents: Agent[];
+    }[];
+    return team?.agents.find(({ name }) => name === 'ci')?.instances.length === runners.length;
+  };
+  await Promise.race([eventually(stage, 'the runners', isOnline), ...runners]);
+  await print('   started  postrider work -- <a command that counts words>, as ci/one and ci/two');
+  const job = JSON.stringify({ to: 'tasks', body: 'files cross hosts now' });
+  writeFileSync(join(folder, 'a/mail/alice/outbox/job.json'), job);
+  await print(`   dropped  a/mail/alice/outbox/job.json: ${job}`);
+  const reply = await firstFileIn(stage, 'a/mail/alice/inbox/new');
+  const { body, data } = JSON.parse(readFileSync(reply, 'utf8')) as { body: string; data: { task: Task } };
+  if (data.task.status !== 'completed') throw new Error(`The task is ${data.task.status}: ${body}`);
+  await print(`   claimed  by ${data.task.owner ?? ''}, as task ${data.task.id}`);
+  await print(`   alice    has the result in her inbox: "${body.trim()}"`);
+
+  await print('\n4. One request shuts both runners down');
+  const answers = await processes.run(homeOfA, 'shutdown', 'ci', '--wait', '30s');
+  await print(answers.replace(/^/gm, '   '));
+  await allFinished(runners);
+  await print('   Both have exited with code 0.');
 }
 
-function firstFileIn({ folder, signal }: Stage, path: string): Promise<string> {
+function eventually<T>({ signal }: Stage, what: string, find: () => T | Promise<T>): Promise<NonNullable<T>> {
   return within(new Scope([signal], PATIENCE_MS), async (waiting) => {
     while (!waiting.aborted) {
-      const [name] = readdirSync(join(folder, path));
-      if (name) return join(folder, path, name);
+      const found = await find();
+      if (found) return found;
       await pause(1);
     }
-    throw new Error(`Nothing came to ${path} within ${PATIENCE_MS / 1000} s`);
+    throw new Error(`Waited ${PATIENCE_MS / 1000} s for ${what}`);
   });
+}
+
+async function firstFileIn(stage: Stage, path: string): Promise<string> {
+  const folder = join(stage.folder, path);
+  return join(folder, await eventually(stage, `a file in ${path}`, () => readdirSync(folder)[0]));
 }

@@ -2,6 +2,7 @@ import { type ChildProcess, execFile, fork } from 'node:child_process';
 import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 
@@ -44,6 +45,24 @@ export class Processes {
       return { pid: child.pid, ready: JSON.parse(line) as Record<string, string> };
     }
     throw new Error(`"postrider ${args[0] ?? ''}" stopped before it was ready`);
+  }
+
+  /** Starts a runner that has only a token. Resolves once it has exited with code 0. */
+  work(home: string, token: string, ...args: string[]): Promise<void> {
+    const env = { ...environmentFor(home), POSTRIDER_TOKEN: token };
+    const child = fork(MAIN, ['work', ...args], {
+      env,
+      stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
+      detached: true,
+    });
+    const [exited, stderr] = [once(child, 'exit'), text(child.stderr as Readable)];
+    this.#running.push({ child, exited });
+    const ended = exited.then(async ([code]) => {
+      if (code !== 0) throw new Error(`"postrider work" failed. ${(await stderr).trim()}`);
+    });
+    // The demo may fail for another reason before it looks.
+    ended.catch(() => undefined);
+    return ended;
   }
 
   /** Last started, first stopped. */

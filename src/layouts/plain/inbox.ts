@@ -3,7 +3,7 @@ import { basename, join } from 'node:path';
 import { z } from 'zod';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { newGroup } from '../../core/message-id.js';
-import { assertMounted, folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
+import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { FOLDERS } from './folders.js';
@@ -80,6 +80,17 @@ export class Inbox {
       else if (!statOf(join(fresh, name))) progress.push({ id, state: 'taken', final: true });
     }
     return progress;
+  }
+
+  async withdraw(ticket: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
+    const { name } = ticketSchema.parse(ticket);
+    for (const place of evenIfTaken ? [FOLDERS.new, FOLDERS.inProcess] : [FOLDERS.new]) {
+      const folder = await this.#folder(place);
+      if (!removeFile(join(folder, name))) continue;
+      await syncPath(folder);
+      return true;
+    }
+    return false;
   }
 
   #stageOne(staging: StagingFolder, { message, arrival }: Delivery): Staged {

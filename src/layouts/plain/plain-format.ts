@@ -69,9 +69,21 @@ export function draftIn({ text, value }: ParsedFile, from: string, limits: Limit
 
 /** Throws if the sender's JSON is not JSON, since it goes into the file as it is. */
 export function inboxFileText(message: Message, { team, to }: { team: string; to: string }): string {
-  const { id, from, recipients, kind, priority, createdAt, replyTo, content } = message;
+  const { id, from, recipients, kind, priority, createdAt, replyTo, task, content } = message;
   const { body, data, native } = content;
-  const own = JSON.stringify({ id, team, from, to, recipients, body, kind, priority, createdAt, replyTo });
+  const own = JSON.stringify({
+    id,
+    team,
+    from,
+    to,
+    recipients,
+    body,
+    kind,
+    priority,
+    createdAt,
+    replyTo,
+    task,
+  });
   const carried: [string, string][] = [];
   if (data !== undefined) {
     parseJson(data, 'Its data');
@@ -79,7 +91,9 @@ export function inboxFileText(message: Message, { team, to }: { team: string; to
   }
   if (native?.layout === LAYOUT_NAME) {
     validate(z.object({}), parseJson(native.text, 'Its further keys'), 'Its further keys');
-    carried.push(...membersOf(native.text).filter(([key]) => !OWN_KEYS.has(key)));
+    carried.push(
+      ...membersOf(native.text).filter(([key]) => !OWN_KEYS.has(key) && !(task && key === 'task')),
+    );
   }
   return carried.length > 0 ? `${own.slice(0, -1)},${objectText(carried).slice(1)}\n` : `${own}\n`;
 }

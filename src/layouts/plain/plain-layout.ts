@@ -33,12 +33,14 @@ function open(root: string, context: MountContext): Mount {
     fateOf: (agent, ticket) => boxesOf(agent).inbox.fateOf(ticket),
     discardStaged: (agent) => boxesOf(agent).inbox.discardStaged(),
     observe: (agent, delivered) => boxesOf(agent).inbox.observe(delivered),
+    withdraw: (agent, ticket, options) => boxesOf(agent).inbox.withdraw(ticket, options),
   };
 }
 
 /** A folder for each agent, and a JSON file for each message. See docs/plain-layout.md. */
 export const plainLayout: Layout = {
   name: LAYOUT_NAME,
+  canServe: true,
   findAgents: (root) =>
     readdirSync(root, { withFileTypes: true })
       .filter((entry) => entry.isDirectory() && !entry.name.startsWith('.'))

@@ -82,6 +82,14 @@ export class AgentInbox {
     });
   }
 
+  /** Between rounds, so that the message is not on its way in. See `Ledger.withdraw`. */
+  withdraw(id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
+    return this.#rounds.take(async () => {
+      if (this.#mustRecover) await this.#recover();
+      return this.#options.ledger.withdraw(this.#options.agent, id, options);
+    });
+  }
+
   async stop(): Promise<void> {
     await this.#loop.stop();
     await this.progress.stop();
@@ -157,12 +165,22 @@ export class AgentInbox {
     const results = await this.#files.stage(agent, deliveries);
     const staged = new Map<Incoming, Placed>();
     const heldSenders = new Set<string>();
-    for (const [index, { copy }] of loaded.entries()) {
+    for (const [index, { copy, message }] of loaded.entries()) {
       const { id, from, to, origin } = copy;
       const result = results[index];
       if (!result || heldSenders.has(from)) continue;
       if (result.result === 'staged') {
-        staged.set(copy, { id, from, to, origin, mount, ticket: result.ticket });
+        const isQuestion = message.kind === 'question' || undefined;
+        staged.set(copy, {
+          id,
+          from,
+          to,
+          origin,
+          isQuestion,
+          mount,
+          ticket: result.ticket,
+          stagedAtMs: Date.now(),
+        });
       } else if (result.result === 'refused') {
         this.#refuseWaiting(copy, result.reason);
       } else {

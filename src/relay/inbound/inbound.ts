@@ -1,24 +1,23 @@
 import { HOUR } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
-import type { Receipt } from '../../core/receipt.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { AgentInbox } from './agent-inbox.js';
 import { HubReader } from './hub-reader.js';
-import { Ledger } from './ledger.js';
+import { Ledger, type LedgerListeners } from './ledger.js';
 
-export interface InboundOptions {
+export interface InboundOptions extends LedgerListeners {
   nextArrival: () => number;
-  report: (receipt: Receipt) => void;
   /** An agent's inbox has been closed, and has forgotten what it was offered. */
   onClosed: (agent: string) => void;
 }
 
 /** An inbox for each agent that this host serves in one team, and the reader that feeds them. */
 export class Inbound {
+  readonly ledger: Ledger;
   readonly #context: HostContext;
   readonly #options: InboundOptions;
-  readonly #ledger: Ledger;
+
   readonly #inboxes = new Map<string, AgentInbox>();
   readonly #handovers = new Set<string>();
   readonly #stopping = new AbortController();
@@ -29,14 +28,19 @@ export class Inbound {
   constructor(context: HostContext, options: InboundOptions) {
     this.#context = context;
     this.#options = options;
-    this.#ledger = new Ledger(context, options.report);
-    const run = (): Promise<void> => this.#ledger.prune(this.#stopping.signal);
+    this.ledger = new Ledger(context, options);
+    const run = (): Promise<void> => this.ledger.prune(this.#stopping.signal);
     this.#pruner = new Loop({ job: 'prune the ledger', log: context.log, run, everyMs: 6 * HOUR });
     this.#pruner.wake();
   }
 
   inboxOf(agent: string): AgentInbox | undefined {
     return this.#inboxes.get(agent);
+  }
+
+  /** Also from the folder of an agent that has left. See `Ledger.withdraw`. */
+  withdraw(agent: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
+    return this.#inboxes.get(agent)?.withdraw(id, options) ?? this.ledger.withdraw(agent, id, options);
   }
 
   /** Calls must not overlap. On return, nothing more is delivered to an agent that has left. */
@@ -52,7 +56,7 @@ export class Inbound {
       const { nextArrival } = this.#options;
       this.#inboxes.set(
         agent,
-        new AgentInbox(this.#context, { agent, mount, ledger: this.#ledger, nextArrival }),
+        new AgentInbox(this.#context, { agent, mount, ledger: this.ledger, nextArrival }),
       );
     }
     if (agents.size > 0) this.#reader = new HubReader(this.#context, new Map(this.#inboxes), this.#handovers);
@@ -77,9 +81,9 @@ export class Inbound {
 
   /** An agent that left in mid-delivery still owes receipts for what it got. */
   async #resolveAbandoned(served: ReadonlyMap<string, MountRef>): Promise<void> {
-    for (const agent of await this.#ledger.agentsWithStagedCopies()) {
+    for (const agent of await this.ledger.agentsWithStagedCopies()) {
       if (served.has(agent)) continue;
-      await this.#ledger.resolveStaged(agent).catch((error: unknown) => {
+      await this.ledger.resolveStaged(agent).catch((error: unknown) => {
         this.#context.log.warn(
           { agent, cause: messageOf(error) },
           'Cannot tell what a departed agent received',

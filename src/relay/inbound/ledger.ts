@@ -6,9 +6,16 @@ import type { Table } from '../journal.js';
 export interface Placed extends CopyRef {
   mount: MountRef;
   ticket: Ticket;
+  /** By this host's clock. */
+  stagedAtMs: number;
 }
 
-type Settled = Pick<Receipt, 'state' | 'at' | 'reason'>;
+export type Settled = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
+
+export interface LedgerListeners {
+  report: (receipt: Receipt) => void;
+  onProgress: (copy: Placed, state: Progress['state']) => void;
+}
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
 
@@ -18,29 +25,38 @@ const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
  */
 export class Ledger {
   readonly #context: HostContext;
-  readonly #report: (receipt: Receipt) => void;
+  readonly #listeners: LedgerListeners;
   readonly #staged: Table<Placed>;
   /** Delivered, and the agent may yet take or finish it. */
   readonly #open: Table<Placed>;
   readonly #settled: Table<Settled>;
 
-  constructor(context: HostContext, report: (receipt: Receipt) => void) {
+  constructor(context: HostContext, listeners: LedgerListeners) {
     const { journal, team } = context;
     this.#context = context;
-    this.#report = report;
+    this.#listeners = listeners;
     this.#staged = journal.table(team, 'staged');
     this.#open = journal.table(team, 'open');
     this.#settled = journal.table(team, 'ledger');
   }
 
   has(to: string, id: string): boolean {
-    return this.#settled.get(keyOf({ to, id })) !== undefined;
+    return this.find(to, id) !== undefined;
+  }
+
+  find(to: string, id: string): Settled | undefined {
+    return this.#settled.get(keyOf({ to, id }));
+  }
+
+  /** Whether the agent may yet take or finish it. */
+  isOpen(to: string, id: string): boolean {
+    return this.#open.get(keyOf({ to, id })) !== undefined;
   }
 
   /** If the copy is a repeat, says again what became of it, since the first receipt may have been lost. */
   answerRepeat({ id, from, to, origin }: CopyRef): boolean {
     const settled = this.#settled.get(keyOf({ to, id }));
-    if (settled) this.#report({ id, from, to, origin, ...settled });
+    if (settled) this.#listeners.report({ id, from, to, origin, ...settled });
     return settled !== undefined;
   }
 
@@ -58,7 +74,19 @@ export class Ledger {
 
   markProgress(copy: Placed, { state, final }: Progress): void {
     if (final) this.close(copy);
-    if (this.#settled.get(keyOf(copy))?.state !== state) this.settle(receiptFor(copy, state));
+    if (this.#settled.get(keyOf(copy))?.state === state) return;
+    this.settle(receiptFor(copy, state));
+    this.#listeners.onProgress(copy, state);
+  }
+
+  /** Whether the agent is without the message now, and has not taken it. */
+  async withdraw(to: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
+    const copy = this.#open.get(keyOf({ to, id }));
+    if (!copy) return !this.has(to, id);
+    const isWithdrawn =
+      (await this.#context.mountAt(copy.mount).withdraw?.(to, copy.ticket, options)) ?? false;
+    if (isWithdrawn) this.close(copy);
+    return isWithdrawn;
   }
 
   close(copy: Placed): void {
@@ -66,9 +94,9 @@ export class Ledger {
   }
 
   settle(receipt: Receipt): void {
-    const { state, at, reason } = receipt;
-    this.#settled.put(keyOf(receipt), { state, at, reason });
-    this.#report(receipt);
+    const { state, at, reason, isQuestion } = receipt;
+    this.#settled.put(keyOf(receipt), { state, at, reason, isQuestion });
+    this.#listeners.report(receipt);
   }
 
   async *openCopiesOf(agent: string): AsyncGenerator<Placed> {

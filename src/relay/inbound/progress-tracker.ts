@@ -43,8 +43,10 @@ export class ProgressTracker {
     if (startedAt < this.#restUntil) return Math.ceil(this.#restUntil - startedAt);
     for (const progress of await this.#context.mountAt(this.#mount).observe(this.#agent, this.#open)) {
       const copy = this.#open.get(progress.id);
-      if (copy) this.#ledger.markProgress(copy, progress);
-      if (progress.final) this.#open.delete(progress.id);
+      // A copy that was withdrawn is gone, but not because the agent took it.
+      const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, copy.id);
+      if (isOpen) this.#ledger.markProgress(copy, progress);
+      if (progress.final || !isOpen) this.#open.delete(progress.id);
     }
     // A look costs as much as the inbox is full, so this keeps it to a twentieth of the time.
     const now = performance.now();

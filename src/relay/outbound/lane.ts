@@ -68,7 +68,7 @@ export class Lane {
     while (this.#cursor && (this.#cursor.inFlight || this.#cursor.copy.state !== 'queued')) {
       this.#cursor = this.#cursor.after;
     }
-    return this.#cursor;
+    return this.#cursor?.letter.awaitsVerdict ? undefined : this.#cursor;
   }
 
   /** The next unsent copies of one group, now marked as in flight. */

@@ -1,21 +1,26 @@
-import { messageFrom } from '../../core/message.js';
-import { EVERYONE } from '../../core/names.js';
+import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup } from '../../core/message-id.js';
+import { type Content, type Draft, type Message, messageFrom } from '../../core/message.js';
+import { EVERYONE, POSTMASTER } from '../../core/names.js';
 import type { Receipt } from '../../core/receipt.js';
 import type { Roster } from '../../core/roster.js';
 import type { Accepted } from '../../layouts/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { Auditor } from './auditor.js';
+import { Clearance, type ClearanceOptions } from './clearance.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { Lanes } from './lanes.js';
-import { type Copy, Spool } from './spool.js';
+import { type Copy, type Letter, Spool } from './spool.js';
 import { Undeliverable } from './undeliverable.js';
 
-export interface OutboundOptions extends Pick<DispatcherOptions, 'localInboxOf'> {
-  report: (receipt: Receipt) => void;
+export interface OutboundOptions
+  extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ClearanceOptions, 'judge' | 'report'> {
+  /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
+  screen: (message: Message, roster: Roster) => boolean;
 }
 
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
 export class Outbound {
+  readonly clearance: Clearance;
   readonly #context: HostContext;
   readonly #options: OutboundOptions;
   readonly #spool: Spool;
@@ -32,6 +37,7 @@ export class Outbound {
     const lanes = (this.#lanes = new Lanes(spool, log, () => {
       this.#dispatcher.wake();
     }));
+    this.clearance = new Clearance(context, { ...options, spool, lanes });
     this.#auditor = new Auditor(context, lanes);
     const { holdsUp } = (this.#undeliverable = new Undeliverable(context, lanes, options.report));
     this.#dispatcher = new Dispatcher(context, { spool, lanes, holdsUp, localInboxOf: options.localInboxOf });
@@ -44,7 +50,7 @@ export class Outbound {
 
   /** Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
-    for (const letter of await this.#spool.load()) this.#lanes.add(letter);
+    for (const letter of await this.#spool.load()) this.#add(letter);
   }
 
   readonly has = (id: string): boolean => this.#spool.has(id);
@@ -56,16 +62,27 @@ export class Outbound {
       const recipients = roster.recipientsOf(draft.from, draft.to);
       const copies = recipients.map((to): Copy => ({
         to,
-        local: this.#isLocal(draft.from, to),
+        local: this.#isLocal(draft, to),
         state: 'queued',
       }));
       if (copies.length === 0)
         copies.push({ to: EVERYONE, local: false, state: 'failed', reason: roster.whyNobody() });
       const message = messageFrom(draft, { id, recipients, createdAt });
-      this.#lanes.add(this.#spool.add({ message, ticket }, mount, copies));
+      const awaitsVerdict = this.#options.screen(message, roster) || undefined;
+      this.#add(this.#spool.add({ message, ticket }, { mount, copies, awaitsVerdict }));
       this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
     return this.#context.journal.sync();
+  }
+
+  /** Tells an agent of this host something. It is journaled with whatever else changes in this turn of the event loop. */
+  notify(agent: string, content: Content): void {
+    if (!this.#options.localInboxOf(agent)) return;
+    const head = { id: idInGroup(newGroup(), 0), from: POSTMASTER, kind: 'notice', priority: 0 } as const;
+    const message = { ...head, createdAt: new Date().toISOString(), content };
+    this.#add(
+      this.#spool.add({ message, ticket: {} }, { copies: [{ to: agent, local: true, state: 'queued' }] }),
+    );
   }
 
   settle(receipt: Receipt): void {
@@ -85,11 +102,23 @@ export class Outbound {
 
   /** Call once the link is closed, so that nothing waits for the hub. */
   async stop(): Promise<void> {
-    await Promise.all([this.#dispatcher.stop(), this.#auditor.stop(), this.#undeliverable.stop()]);
+    await Promise.all([
+      this.#dispatcher.stop(),
+      this.#auditor.stop(),
+      this.#undeliverable.stop(),
+      this.clearance.stop(),
+    ]);
     await this.#spool.stop();
   }
 
-  #isLocal(from: string, to: string): boolean {
+  #add(letter: Letter): void {
+    this.#lanes.add(letter);
+    if (letter.awaitsVerdict) this.clearance.add(letter);
+  }
+
+  #isLocal({ from, replyTo }: Draft, to: string): boolean {
+    // Whoever waits for this reply does so at a gateway, which sees only what passes the hub.
+    if (hasPrefix(replyTo, AWAITED_PREFIX)) return false;
     return this.#lanes.between(from, to)?.local ?? this.#options.localInboxOf(to) !== undefined;
   }
 }

@@ -22,8 +22,11 @@ export interface Letter {
   id: string;
   from: string;
   bytes: number;
-  mount: MountRef;
+  /** Unset for the relay's own notices. */
+  mount?: MountRef;
   copies: Copy[];
+  /** No copy goes, nor anything behind one, until a gateway has had its say. */
+  awaitsVerdict?: boolean;
   /** How many failures the sender has been shown. Unset until it has been shown any outcome. */
   failuresShown?: number;
 }
@@ -71,10 +74,10 @@ export class Spool {
   }
 
   /** The caller must sync the journal, in this same turn of the event loop. */
-  add(contents: Contents, mount: MountRef, copies: Copy[]): Letter {
+  add(contents: Contents, route: Pick<Letter, 'mount' | 'copies' | 'awaitsVerdict'>): Letter {
     const { id, from } = contents.message;
     const key = String(++this.#lastKey).padStart(16, '0');
-    const letter = { key, id, from, bytes: weightOf(contents.message), mount, copies };
+    const letter = { key, id, from, bytes: weightOf(contents.message), ...route };
     this.#letters.set(id, letter);
     this.#contentsTable.put(key, contents);
     this.save(letter);
@@ -109,7 +112,7 @@ export class Spool {
     const faults = new Map<string, unknown>();
     for (const letter of letters) {
       // One try a pass for a sender whose folder is in trouble. The letter that failed goes to the back.
-      const sender = `${letter.mount.root}/${letter.from}`;
+      const sender = `${letter.mount?.root ?? ''}/${letter.from}`;
       if (faults.has(sender)) continue;
       this.#changed.delete(letter);
       await this.#conclude(letter).catch((error: unknown) => {
@@ -127,7 +130,7 @@ export class Spool {
     const failures = copies.flatMap(({ to, state, reason = '' }) =>
       state === 'failed' ? { to, reason } : [],
     );
-    if (letter.failuresShown !== failures.length) {
+    if (letter.mount && letter.failuresShown !== failures.length) {
       const others = copies.filter(({ state }) => state !== 'failed').map(({ to }) => to);
       await this.#context
         .mountAt(letter.mount)

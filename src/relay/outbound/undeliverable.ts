@@ -41,7 +41,7 @@ export class Undeliverable {
 
   #isHeldUp(session: Session, lane: Lane): boolean {
     const next = lane.local ? undefined : lane.nextUnsent();
-    return next !== undefined && (!session.roster().agent(lane.to) || this.#hasExpired(next));
+    return next !== undefined && (!session.roster().hasAddress(lane.to) || this.#hasExpired(next));
   }
 
   #hasExpired({ letter }: Slot): boolean {
@@ -74,7 +74,7 @@ export class Undeliverable {
     const { mailKeepMs, unknownNameGraceMs } = roster.record.limits;
     if (this.#hasExpired(slot))
       return `It got no receipt within ${formatDuration(mailKeepMs)} (limits.mailKeep)`;
-    if (roster.agent(to)) return undefined;
+    if (roster.hasAddress(to)) return undefined;
     const earlier = this.#firstDenied.get(slot);
     const denied = earlier?.session === session ? earlier : { session, at: performance.now() };
     this.#firstDenied.set(slot, denied);

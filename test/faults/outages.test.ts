@@ -45,10 +45,10 @@ test('a relay that has never reached the hub delivers within its mount, a broadc
 test('a deleted consumer is replaced', async () => {
   const world = await ownWorld();
   const { team, alice, bob } = await world.team().pair();
-  const { manager } = await storeOf(world, team);
+  const { manager, readers } = await storeOf(world, team);
   for (const count of [1, 2, 3]) {
     const consumers = await until('both readers', async () => {
-      const found = await manager.consumers.list('MAIL').next();
+      const found = await readers();
       return found.length === 2 && found;
     });
     for (const { name } of consumers) await manager.consumers.delete('MAIL', name);

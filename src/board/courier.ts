@@ -1,0 +1,77 @@
+import type { Session } from '../broker/team-link.js';
+import type { Logger } from '../core/logger.js';
+import { idInGroup } from '../core/message-id.js';
+import { type Receipt, receiptFor } from '../core/receipt.js';
+import { owedMessage } from '../core/task-mail.js';
+import type { Task } from '../core/task.js';
+import { groupFrom } from '../identity/secrets.js';
+import { Loop } from '../platform/loop.js';
+import { allFinished } from '../platform/waiting.js';
+import type { Board } from './board.js';
+
+const LOOK_EVERY_MS = 2000;
+const AT_ONCE = 16;
+
+/** Sends the mail that tasks owe. The gateway that made the change goes first, and any other stands in for it. */
+export class Courier {
+  readonly #board: Board;
+  readonly #session: Session;
+  readonly #loop: Loop;
+  /** When this gateway should send each task's mail, if nobody has by then. */
+  readonly #dueAt = new Map<number, number>();
+
+  constructor(board: Board, session: Session, log: Logger) {
+    this.#board = board;
+    this.#session = session;
+    this.#loop = new Loop({
+      job: "mail tasks' results",
+      log,
+      run: () => this.#sendDue(),
+      everyMs: LOOK_EVERY_MS,
+    });
+    this.#loop.wake();
+    board.on('written', (task) => {
+      const latest = task.history.at(-1);
+      // Only a courtesy to whoever waits for `taken`, so it is not tried again.
+      if (latest?.type === 'task.claimed' && latest.revision === undefined)
+        this.#report(task, 'taken').catch(() => undefined);
+      if (task.owed.length === 0) return;
+      this.#dueAt.set(task.id, 0);
+      this.#loop.wake();
+    });
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #sendDue(): Promise<number | undefined> {
+    const { owingMail } = this.#board.index;
+    const now = performance.now();
+    for (const id of this.#dueAt.keys()) if (!owingMail.has(id)) this.#dueAt.delete(id);
+    for (const id of owingMail.keys()) if (!this.#dueAt.has(id)) this.#dueAt.set(id, now + LOOK_EVERY_MS / 2);
+    const due = [...this.#dueAt].filter(([, at]) => at <= now).map(([id]) => id);
+    await allFinished(due.slice(0, AT_ONCE).map((id) => this.#send(id)));
+    return due.length > AT_ONCE ? 0 : undefined;
+  }
+
+  async #send(id: number): Promise<void> {
+    const task = (await this.#board.read(id))?.task;
+    if (!task || task.owed.length === 0) return;
+    for (const owed of task.owed) {
+      // The same id each time, so that mail stored twice arrives once.
+      const group = groupFrom(owed.about, task.createdAt, id, owed.event);
+      await this.#session.mail.store(owed.to, [{ id: idInGroup(group, 0), ...owedMessage(task, owed) }]);
+      if (owed.about === 'ending') await this.#report(task, 'done');
+    }
+    const lastSent = Math.max(...task.owed.map(({ event }) => event));
+    await this.#board.changeEvenIfRemoved(id, (current) => {
+      const owed = current.owed.filter(({ event }) => event > lastSent);
+      return owed.length === current.owed.length ? current : { ...current, owed };
+    });
+  }
+
+  async #report({ mail, createdBy: from }: Task, state: Receipt['state']): Promise<void> {
+    if (mail) await this.#session.receipts.store([receiptFor({ ...mail, from }, state)]);
+  }
+}

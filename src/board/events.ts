@@ -1,0 +1,46 @@
+import type { BoardStore } from '../broker/board-store.js';
+import { CAUGHT_UP } from '../broker/follow.js';
+import { lastEventOf, type Task, type TaskEvent } from '../core/task.js';
+
+/** Every event up to this point has been given. */
+export interface Position {
+  epoch: string;
+  revision: number;
+}
+
+export type BoardNews = { task: Task; events: TaskEvent[] } | { caughtUpTo: Position };
+
+/**
+ * Each task's events after a position, or from now on. The store keeps only a task's newest revision, so a
+ * position is safe to resume from only when nothing newer was waiting. It ends when the signal is aborted.
+ */
+export async function* followEvents(
+  store: BoardStore,
+  from: Position | undefined,
+  signal: AbortSignal,
+): AsyncGenerator<BoardNews> {
+  const now = await store.position();
+  const { epoch } = now;
+  const start = from ?? now;
+  // On a board that was wiped or restored since, everything is news.
+  let settled = start.epoch === epoch && start.revision <= now.revision ? start.revision : 0;
+  let followed = settled;
+  const given = new Map<number, number>();
+  if (!from) yield { caughtUpTo: now };
+  for await (const entry of store.follow(signal, settled)) {
+    if (entry === CAUGHT_UP) {
+      settled = followed;
+      given.clear();
+      yield { caughtUpTo: { epoch, revision: settled } };
+      continue;
+    }
+    const { id, task } = entry;
+    followed = entry.revision;
+    if (!task) continue;
+    const isNew = ({ number, revision = entry.revision }: TaskEvent): boolean =>
+      revision > settled && number > (given.get(id) ?? 0);
+    const events = task.history.filter(isNew);
+    given.set(id, lastEventOf(task));
+    if (events.length > 0) yield { task, events };
+  }
+}

@@ -1,0 +1,75 @@
+// Commands from the gateway's own settings that may refuse a completion or an idle notice.
+import { formatDuration } from '../core/duration.js';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { KIB } from '../core/limits.js';
+import type { Roster } from '../core/roster.js';
+import type { GateName } from '../core/vocabulary.js';
+import { OutputTail } from '../platform/output-tail.js';
+import { runInGroup } from '../platform/process-group.js';
+import { gateFor, type GateSettings, type Settings } from '../platform/settings.js';
+import { Scope, within } from '../platform/waiting.js';
+
+const REFUSES = 2;
+
+/** Resolves with the feedback if the gate refuses. */
+export type Gate = (facts: Record<string, string>, signal: AbortSignal) => Promise<string | undefined>;
+
+export class Gates {
+  readonly #settings: Settings['gates'];
+  readonly #folder: string;
+
+  /** The commands run in `folder`. */
+  constructor(settings: Settings['gates'], folder: string) {
+    this.#settings = settings;
+    this.#folder = folder;
+  }
+
+  /** Undefined if the team has no such gate. Throws if it has one that this gateway lacks. */
+  find(name: GateName, { record: { team, gates } }: Roster): Gate | undefined {
+    const settings = gateFor(this.#settings, name, team);
+    if (settings) {
+      return async (facts, signal) => {
+        const input = JSON.stringify({ hook_event_name: name, ...facts, team_name: team });
+        const feedback = await this.#run(name, settings, { input, signal });
+        // A run that we cut short has decided nothing.
+        if (signal.aborted)
+          throw new PostriderError('unreachable', `The ${name} gate was interrupted: try again`);
+        return feedback;
+      };
+    }
+    if (!gates.includes(name)) return undefined;
+    throw new PostriderError(
+      'unsupported',
+      `Team ${team} has a ${name} gate, and this gateway lacks it: set gates.${name} in its settings, or use another gateway`,
+    );
+  }
+
+  async #run(
+    name: GateName,
+    { command, timeout }: GateSettings,
+    call: { input: string; signal: AbortSignal },
+  ) {
+    const stderr = new OutputTail(16 * KIB);
+    const fault = (what: string): string => `The ${name} gate ${what}. ${stderr.text()}`.trim();
+    try {
+      const options = {
+        command,
+        input: `${call.input}\n`,
+        cwd: this.#folder,
+        killAfterMs: 1000,
+        stderr: { keep: stderr.add },
+      };
+      const exit = await within(new Scope([call.signal], timeout), (signal) =>
+        runInGroup({ ...options, signal }),
+      );
+      if (exit.wasStopped) return fault(`did not finish within ${formatDuration(timeout)}`);
+      if (exit.code === 0) return undefined;
+      if (exit.code === REFUSES) return stderr.text().trim() || fault('refused, and gave no reason');
+      return fault(
+        exit.signal ? `crashed with ${exit.signal}` : `crashed with exit code ${String(exit.code)}`,
+      );
+    } catch (error) {
+      return fault(`could not be started: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { z } from 'zod';
+import { type Activity, activitySchema } from '../core/activity.js';
+import { contentSchema, headSchema, type Message } from '../core/message.js';
+import { GATEWAY } from '../core/names.js';
+import { shortened } from '../core/text.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { translated } from './nats-errors.js';
+import { activitySubject, namesIn, shutdownSubject, STREAMS } from './subjects.js';
+import { openSigned, type TeamContext } from './team-context.js';
+
+const version = z.literal(FORMAT_VERSION);
+const activityRecordSchema = activitySchema.extend({ version });
+const shutdownSchema = z.object({ version, request: headSchema.extend({ content: contentSchema }) });
+
+/** The latest word of each agent: what it is doing, and the last request that it shut down. */
+export class PresenceStore {
+  readonly #context: TeamContext;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+  }
+
+  setActivity(agent: string, activity: Activity): Promise<void> {
+    return this.#store(activitySubject(agent, this.#context.signer), activity);
+  }
+
+  /** As its holder, a host or the gateway, last reported it. */
+  activityOf(agent: string, holder: string): Promise<Activity | undefined> {
+    return this.#read(activitySubject(agent, holder), holder, activityRecordSchema);
+  }
+
+  /** Says whose activity may have changed. */
+  overhearActivity(listener: (agent: string) => void): void {
+    this.#context.connection.overhear(activitySubject(), ({ subject }) =>
+      listener(namesIn(subject)[1] ?? ''),
+    );
+  }
+
+  setShutdownRequest(agent: string, request: Message): Promise<void> {
+    const content = { body: shortened(request.content.body, 1000) };
+    return this.#store(shutdownSubject(agent), { request: { ...request, content } });
+  }
+
+  async lastShutdownRequest(agent: string): Promise<Message | undefined> {
+    return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
+  }
+
+  #store(subject: string, value: object): Promise<void> {
+    const { connection, sign } = this.#context;
+    return translated(() => connection.store(subject, { version: FORMAT_VERSION, ...value }, sign));
+  }
+
+  async #read<T>(subject: string, signer: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: subject });
+    return record && openSigned(this.#context, record, { signer, schema });
+  }
+}

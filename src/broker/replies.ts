@@ -1,0 +1,33 @@
+import { shutdownAnswerIn } from '../core/activity.js';
+import { AWAITED_PREFIX, hasPrefix } from '../core/message-id.js';
+import type { Parcel, StoredEnvelope } from './mail-store.js';
+import { refusalOf } from './reading-mail.js';
+import type { Request } from './request-store.js';
+import type { Session } from './team-link.js';
+
+function answers({ kind, from }: StoredEnvelope, request: Request): boolean {
+  // It says that the request came back undelivered.
+  if (kind === 'notice') return true;
+  if (request.kind === 'shutdown_request') return kind === 'shutdown_response' && from === request.to;
+  return kind === 'response' || kind === 'message';
+}
+
+/** If a message answers one whose sender waits at a gateway, records it as the reply. Safe to repeat. */
+export async function recordIfReply(
+  session: Session,
+  parcel: Parcel,
+  envelope: StoredEnvelope,
+): Promise<void> {
+  const { replyTo } = envelope;
+  if (!hasPrefix(replyTo, AWAITED_PREFIX)) return;
+  const request = await session.requests.find(replyTo);
+  if (request?.from !== parcel.to || !answers(envelope, request)) return;
+  if (await refusalOf(session, parcel, envelope)) return;
+  const message = await session.mail.open(envelope);
+  if (!message) return;
+  const instance =
+    message.kind === 'shutdown_response' ? shutdownAnswerIn(message.content).instance : undefined;
+  // Packed afresh, because the mail's own blob goes when the mail does.
+  const mail = { origin: parcel.origin, envelope: await session.mail.pack(message) };
+  await session.requests.reply(replyTo, { mail }, instance);
+}

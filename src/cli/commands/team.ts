@@ -1,0 +1,61 @@
+import type { Command } from 'commander';
+import type { Agent } from '../../client/types.js';
+import { HostHome, tokenOf } from '../../identity/host-home.js';
+import { decodePass } from '../../identity/passes.js';
+import { environment, homeFolder } from '../../platform/environment.js';
+import { clientWith, hubAdmin, tokenFor, using } from '../access.js';
+import { example, globalsOf, oneLine, printResult, table } from '../output.js';
+
+async function tokensFor(command: Command): Promise<string[]> {
+  const memberships = new HostHome(homeFolder()).memberships();
+  const { team } = globalsOf(command);
+  const own = memberships.filter((membership) => (team ?? membership.team) === membership.team);
+  if (environment('POSTRIDER_TOKEN') !== undefined) return [await tokenFor(command)];
+  if (team !== undefined && own.length === 0) command.error(`error: this home is not in team ${team}`);
+  return own.map(tokenOf);
+}
+
+function rowOf(team: string, { name, host, layout, state, summary, instances, taskIds }: Agent): string[] {
+  const where = host ? `${host}${layout ? ` (${layout})` : ''}` : 'token';
+  const notes = [
+    instances.length > 0 && `${instances.length} runner(s)`,
+    taskIds.length > 0 && `task ${taskIds.join(', ')}`,
+    summary,
+  ];
+  return [team, name, where, state, oneLine(notes.filter(Boolean).join('; '))];
+}
+
+export function register(program: Command): void {
+  const team = program
+    .command('team')
+    .description('List teams with their agents, or delete one.')
+    .addHelpText('after', example('postrider team list'));
+
+  team
+    .command('list')
+    .description("List this home's or this token's teams, and each agent as working, idle or offline.")
+    .action(async (_flags: object, command: Command) => {
+      const teams = [];
+      for (const token of await tokensFor(command)) {
+        teams.push({
+          name: decodePass('token', token).team,
+          agents: await using(clientWith(token), (client) => client.agents()),
+        });
+      }
+      const rows = teams.flatMap(({ name, agents }) => agents.map((agent) => rowOf(name, agent)));
+      await printResult(command, teams, table([['TEAM', 'AGENT', 'WHERE', 'STATE', 'NOTE'], ...rows]));
+    });
+
+  team
+    .command('delete')
+    .description(
+      "Delete a team with its mail, board, hosts and tokens, unless a member is online. Run this in the hub's home.",
+    )
+    .argument('[name]', 'the team, unless --team names it')
+    .action(async (named: string | undefined, _flags: object, command: Command) => {
+      // Never the only team by default: this cannot be undone.
+      const name = named ?? globalsOf(command).team ?? command.error('error: name the team to delete');
+      await using(hubAdmin(), (admin) => admin.deleteTeam(name));
+      await printResult(command, { name }, `Deleted team ${name}.`);
+    });
+}

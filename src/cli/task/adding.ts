@@ -1,0 +1,94 @@
+import { readFile } from 'node:fs/promises';
+import type { Command } from 'commander';
+import type { NewTask, Task, Tasks } from '../../client/task-types.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { decodeText } from '../../platform/decode-text.js';
+import { withClient } from '../access.js';
+import { notEmpty, textOrStdin } from '../input.js';
+import { example, globalsOf, printResult } from '../output.js';
+import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
+import { taskLinesIn } from './task-lines.js';
+
+interface Flags extends FieldFlags {
+  id?: string;
+  jsonl?: string;
+}
+
+async function textIn(file: string): Promise<string> {
+  if (file === '-') return textOrStdin(file);
+  const bytes = await readFile(file).catch((cause: unknown) => {
+    throw new PostriderError('invalid', `Cannot read ${file}: ${messageOf(cause)}`, { cause });
+  });
+  return decodeText(bytes, file);
+}
+
+async function addMany(
+  tasks: Tasks,
+  file: string,
+  defaults: Partial<NewTask>,
+  agent: string | undefined,
+): Promise<Task[]> {
+  const added: Task[] = [];
+  const idsByKey = new Map<string | undefined, number>();
+  for (const { place, task, blockedBy } of taskLinesIn(
+    await textIn(file),
+    file === '-' ? 'The input' : file,
+  )) {
+    const blockers = blockedBy.map((blocker) =>
+      typeof blocker === 'string' ? (idsByKey.get(blocker) ?? 0) : blocker,
+    );
+    try {
+      const fields = { ...defaults, ...task, blockedBy: [...(defaults.blockedBy ?? []), ...blockers] };
+      const created = await tasks.create(fields, { agent });
+      idsByKey.set(task.idempotencyKey, created.id);
+      added.push(created);
+    } catch (cause) {
+      if (!(cause instanceof PostriderError)) throw cause;
+      const before =
+        added.length > 0
+          ? `The ${added.length} task(s) before it were added; a line with an "id" is safe to repeat`
+          : 'Nothing was added';
+      throw new PostriderError(cause.code, `${place}: ${cause.message}. ${before}`, { cause });
+    }
+  }
+  return added;
+}
+
+export function registerAdding(task: Command): void {
+  withFieldFlags(task.command('add'))
+    .description('Add a task, or many, and print their ids.')
+    .argument('[subject]', 'one line that says what to do')
+    .option('--id <key>', 'an idempotency key: adding with the same key again adds nothing', notEmpty)
+    .option(
+      '--jsonl <file>',
+      'a task on each line, for which the other flags are defaults; - reads stdin',
+      notEmpty,
+    )
+    .addHelpText(
+      'after',
+      example(
+        `echo '{"id":"build","subject":"Build"}\n  {"subject":"Test","blockedBy":["build"]}' | postrider task add --jsonl -`,
+      ),
+    )
+    .action((subject: string | undefined, flags: Flags, command: Command) => {
+      const { jsonl, id: idempotencyKey, blockedBy } = flags;
+      if ((subject === undefined) === (jsonl === undefined))
+        command.error('error: give either a subject or --jsonl');
+      if (jsonl && idempotencyKey) command.error('error: with --jsonl, give each line an "id" of its own');
+      return withClient(command, async ({ tasks }) => {
+        const { from: agent } = globalsOf(command);
+        const fields = { ...(await fieldsFrom(flags)), blockedBy };
+        const added = jsonl
+          ? await addMany(tasks, jsonl, fields, agent)
+          : await tasks.create({ ...fields, subject: subject ?? '', idempotencyKey }, { agent });
+        await printResult(
+          command,
+          added,
+          [added]
+            .flat()
+            .map(({ id }) => id)
+            .join('\n'),
+        );
+      });
+    });
+}

@@ -1,0 +1,86 @@
+import { randomUUID } from 'node:crypto';
+import { hasCode, PostriderError } from '../core/errors.js';
+import { aborted, pause, Scope, within } from '../platform/waiting.js';
+import { taskService } from '../rpc/services.js';
+import type { Channel } from './channel.js';
+import { duration, text, wholeNumber } from './fields.js';
+import { taskFromWire } from './task-fields.js';
+import type { ClaimedTask, ClaimOptions, TaskLease, Tasks } from './task-types.js';
+
+/** Most tasks that are over sooner need no call that watches them. */
+const WATCH_AFTER_MS = 200;
+
+export async function claim(channel: Channel, options: ClaimOptions, batch: boolean): Promise<ClaimedTask[]> {
+  const { queue, id, instance, ttlMs, waitMs = 0, stopWhenEmpty, agent, signal } = options;
+  if (id === 0) throw new PostriderError('invalid', 'Task ids start at 1');
+  const identity = {
+    idempotencyKey: text('idempotencyKey', options.idempotencyKey) || randomUUID(),
+    agent,
+    instance,
+  };
+  const wanted = {
+    ...identity,
+    queue,
+    taskId: wholeNumber('id', id),
+    ttl: duration('ttlMs', ttlMs),
+    batch,
+    stopWhenEmpty,
+  };
+  try {
+    const response = await channel.callUntil(
+      taskService.ClaimTask,
+      (leftMs) => ({ ...wanted, wait: duration('waitMs', leftMs) }),
+      { signal, waitMs, isDone: ({ task, empty }) => task !== null || empty },
+    );
+    const claims = response.task ? [response, ...response.others] : [];
+    return claims.map((claimed) => ({ ...taskFromWire(claimed), lease: claimed.lease }));
+  } catch (error) {
+    // A task may have been on its way to us. Should this fail too, its lease runs out.
+    if (hasCode(error, 'cancelled')) {
+      await within(new Scope([], 2000), (patience) =>
+        channel.call(taskService.AbandonClaim, () => identity, { signal: patience }).catch(() => undefined),
+      );
+    }
+    throw error;
+  }
+}
+
+/** Only the gateway's word ends a lease: one that restarts gives every lease its whole time again. */
+export function keep(
+  tasks: Tasks,
+  task: TaskLease,
+  { signal, ttlMs }: { signal: AbortSignal; ttlMs: number },
+): AbortSignal {
+  const lost = new AbortController();
+  const keeping = new Scope([signal, lost.signal]);
+  const until = { signal: keeping.signal };
+
+  async function repeat(firstPauseMs: number, step: () => Promise<number>): Promise<void> {
+    await pause(firstPauseMs, keeping.signal);
+    while (!keeping.signal.aborted) {
+      const pauseMs = await step().catch((error: unknown) => {
+        const isOver = hasCode(
+          error,
+          'lease_lost',
+          'not_found',
+          'unauthenticated',
+          'denied',
+          'invalid',
+          'cancelled',
+        );
+        if (isOver && !keeping.signal.aborted) lost.abort(error);
+        return Math.min(ttlMs / 10, 1000);
+      });
+      await pause(pauseMs, keeping.signal);
+    }
+  }
+  void repeat(ttlMs / 3, () => tasks.renew(task, { ...until, ttlMs }).then(() => ttlMs / 3));
+  // So that a cancellation is heard at once, and not at the next renewal.
+  void repeat(WATCH_AFTER_MS, async () => {
+    await tasks.wait({ ...until, ids: [task.id] });
+    await tasks.renew(task, until);
+    return 1000;
+  });
+  void aborted(keeping.signal).then(keeping.end);
+  return lost.signal;
+}

@@ -1,0 +1,37 @@
+import { PostriderError } from '../core/errors.js';
+import type { Task__Output as WireTask } from '../rpc/generated/postrider/v1/Task.js';
+import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
+import { dataFromWire, dataToWire, text, wholeNumber } from './fields.js';
+import type { Task, TaskChanges } from './task-types.js';
+
+export function taskFromWire({ task }: { task: WireTask | null }): Task {
+  const status = task && taskStatusCodec.decode(task.status);
+  if (!task || !status) throw new PostriderError('unsupported', 'Cannot read the task: upgrade Postrider');
+  const { id, queue, subject, description, priority, owner, attempts, maxAttempts, fence, result, errors } =
+    task;
+  const { blockedBy, runAnyway, openBlockers, deadBlockers, exitCode, feedback, questions, messageId } = task;
+  return {
+    ...{ id, queue, subject, description, ...dataFromWire(task.dataJson), priority, status },
+    ...(owner && { owner }),
+    ...{ blockedBy, runAnyway, openBlockers, deadBlockers, attempts, maxAttempts, fence },
+    ...((status === 'completed' || result) && { result }),
+    ...(exitCode !== undefined && { exitCode }),
+    errors,
+    ...(feedback && { feedback }),
+    ...(questions.length > 0 && { questions }),
+    ...(messageId && { messageId }),
+    ...{ createdBy: task.createdBy, createdAt: isoOf(task.createdAt), updatedAt: isoOf(task.updatedAt) },
+  };
+}
+
+export function taskFieldsToWire(task: TaskChanges) {
+  return {
+    subject: text('subject', task.subject),
+    queue: text('queue', task.queue),
+    description: text('description', task.description),
+    dataJson: dataToWire(task),
+    priority: wholeNumber('priority', task.priority),
+    maxAttempts: wholeNumber('maxAttempts', task.maxAttempts),
+    runAnyway: task.runAnyway,
+  };
+}

@@ -1,0 +1,109 @@
+// What a task's holder may do. No rule reads a clock: the board says when a lease has expired.
+// Each rule returns the very same task when the call is a repeat.
+import { backoffMs, formatDuration, MINUTE, SECOND } from './duration.js';
+import { PostriderError } from './errors.js';
+import { type Lease, owingItsEnding, type Question, type Task, withEvent } from './task.js';
+import { shortened } from './text.js';
+
+const LONGEST_REASON = 4096;
+const ERRORS_KEPT = 100;
+const MOST_QUESTIONS = 16;
+
+type Ending = NonNullable<Task['lastEnding']>['how'];
+export type Output = Pick<Task, 'result' | 'exitCode'>;
+
+export function claim(task: Task, owner: string, lease: Lease): Task {
+  if (task.status !== 'pending') throw new PostriderError('wrong_state', `Task ${task.id} is not pending`);
+  const counts = { attempts: task.attempts + 1, fence: task.fence + 1 };
+  const afresh = { backoffMs: undefined, result: undefined, exitCode: undefined };
+  return withEvent(
+    { ...task, ...counts, ...afresh, status: 'in_progress', owner, lease },
+    'task.claimed',
+    owner,
+  );
+}
+
+export function renew(task: Task, secret: string, ttlMs?: number): Task {
+  const lease = currentLease(task, secret);
+  return { ...task, lease: { ...lease, ttlMs: ttlMs ?? lease.ttlMs } };
+}
+
+export function complete(task: Task, secret: string, output: Output): Task {
+  if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
+  const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
+  return owingItsEnding(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner));
+}
+
+export function refuseCompletion(task: Task, secret: string, feedback: string): Task {
+  return withEvent({ ...renew(task, secret), feedback }, 'task.refused', undefined);
+}
+
+export function fail(task: Task, secret: string, reason: string, output: Output = {}): Task {
+  if (hasEnded(task, secret, 'failed')) return task;
+  return spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason);
+}
+
+export function release(task: Task, secret: string): Task {
+  if (hasEnded(task, secret, 'released')) return task;
+  const free = { status: 'pending', owner: undefined, attempts: task.attempts - 1 } as const;
+  return withEvent({ ...end(task, secret, 'released'), ...free }, 'task.released', task.owner);
+}
+
+export function expire(task: Task): Task {
+  if (!task.lease) return task;
+  const reason = `The lease expired: it was not renewed within ${formatDuration(task.lease.ttlMs)}`;
+  return spendAttempt(unleased(task), reason);
+}
+
+export function ask(task: Task, secret: string, question: Question): Task {
+  currentLease(task, secret);
+  if (waitsFor(task, question.id)) return task;
+  if (task.questions.length === MOST_QUESTIONS) {
+    throw new PostriderError('wrong_state', `Task ${task.id} waits for ${MOST_QUESTIONS} answers already`);
+  }
+  const questions = [...task.questions, { ...question, body: shortened(question.body, 1000) }];
+  return withEvent({ ...task, questions, status: 'waiting' }, 'task.asked', task.owner);
+}
+
+export const waitsFor = (task: Task, questionId: string): boolean =>
+  task.questions.some(({ id }) => id === questionId);
+
+/** With no `answeredBy`, the asker has given up. */
+export function closeQuestion(task: Task, questionId: string, answeredBy?: string): Task {
+  if (!waitsFor(task, questionId)) return task;
+  const questions = task.questions.filter(({ id }) => id !== questionId);
+  const closed: Task = { ...task, questions, status: questions.length > 0 ? 'waiting' : 'in_progress' };
+  return answeredBy
+    ? withEvent(closed, 'task.responded', answeredBy)
+    : withEvent(closed, 'task.resumed', task.owner);
+}
+
+export const unleased = (task: Task): Task => ({ ...task, lease: undefined, questions: [] });
+
+export function currentLease(task: Task, secret: string): Lease {
+  if (task.lease?.secret === secret) return task.lease;
+  const now = task.lease
+    ? `${task.owner ?? 'somebody'} holds it under another lease`
+    : `it is ${task.removed ?? task.status}`;
+  throw new PostriderError('lease_lost', `That lease on task ${task.id} is not current: ${now}`);
+}
+
+function spendAttempt(task: Task, reason: string): Task {
+  const { attempts: attempt, owner } = task;
+  const error = { attempt, owner: owner ?? '', reason: shortened(reason, LONGEST_REASON) };
+  const errors = [...task.errors, error].slice(-ERRORS_KEPT);
+  if (attempt >= task.maxAttempts) {
+    return owingItsEnding(withEvent({ ...task, errors, status: 'failed' }, 'task.failed', owner));
+  }
+  const resting = { owner: undefined, backoffMs: backoffMs(attempt, SECOND, 5 * MINUTE) };
+  return withEvent({ ...task, ...resting, errors, status: 'pending' }, 'task.attempt_failed', owner);
+}
+
+function hasEnded(task: Task, secret: string, how: Ending): boolean {
+  return task.lastEnding?.secret === secret && task.lastEnding.how === how;
+}
+
+function end(task: Task, secret: string, how: Ending): Task {
+  currentLease(task, secret);
+  return { ...unleased(task), lastEnding: { secret, how } };
+}

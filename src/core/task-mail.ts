@@ -1,0 +1,67 @@
+// Between mail and tasks: the task that mail to a queue becomes, and the mail that tells how it ended.
+import { PostriderError } from './errors.js';
+import type { Message } from './message.js';
+import { POSTMASTER } from './names.js';
+import { assertFitsTask, DEFAULT_ATTEMPTS, type NewTask, type OwedMail, type Task } from './task.js';
+import { shortened } from './text.js';
+import type { Kind } from './vocabulary.js';
+
+const NOT_WORK: Kind[] = ['idle', 'notice', 'shutdown_request', 'shutdown_response'];
+
+export function assertCanBecomeTask(
+  { kind, content }: Pick<Message, 'kind' | 'content'>,
+  queue: string,
+): void {
+  if (NOT_WORK.includes(kind)) {
+    throw new PostriderError('invalid', `"${queue}" is a queue, and mail of the kind ${kind} is for agents`);
+  }
+  assertFitsTask(`Mail to the queue "${queue}"`, content.body, content.data, content.native?.text);
+}
+
+export function taskFrom(message: Message, { queue, origin }: { queue: string; origin: string }): NewTask {
+  assertCanBecomeTask(message, queue);
+  const { id, from, priority, content } = message;
+  const firstLine = /\S[^\r\n]*/.exec(content.body)?.[0].trimEnd() ?? `Message from ${from}`;
+  return {
+    ...{ queue, subject: shortened(firstLine, 200), description: content.body.toWellFormed() },
+    ...{
+      data: content.data?.toWellFormed(),
+      priority,
+      maxAttempts: DEFAULT_ATTEMPTS,
+      blockedBy: [],
+      runAnyway: false,
+    },
+    ...{ createdBy: from, mail: { id, to: queue, origin, native: content.native } },
+  };
+}
+
+export function owedMessage(task: Task, { about }: OwedMail): Omit<Message, 'id'> {
+  const { id, queue, subject, status, owner, exitCode, priority, updatedAt: createdAt } = task;
+  const facts = { id, queue, subject, status, owner, exitCode };
+  if (about === 'recall') {
+    const body = `Task ${id} (${subject}) was ${task.removed ?? 'cancelled'}. Stop working on it.`;
+    return {
+      from: POSTMASTER,
+      kind: 'notice',
+      priority: 0,
+      createdAt,
+      content: { body, data: JSON.stringify({ task: facts }) },
+    };
+  }
+  const data = JSON.stringify({ task: facts, ...(status !== 'completed' && { failed: true }) });
+  const content = { body: endingText(task), data };
+  return {
+    from: task.mail?.to ?? queue,
+    kind: 'response',
+    priority,
+    createdAt,
+    replyTo: task.mail?.id,
+    content,
+  };
+}
+
+function endingText({ id, subject, status, result, errors, attempts, removed }: Task): string {
+  if (status === 'completed') return result || `Task ${id} (${subject}) is completed.`;
+  if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;
+  return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
+}

@@ -1,0 +1,70 @@
+import type { Present } from '../broker/roll-call.js';
+import type { Session, TeamLink } from '../broker/team-link.js';
+import type { Activity } from '../core/activity.js';
+import type { Logger } from '../core/logger.js';
+import { GATEWAY } from '../core/names.js';
+import { Loop } from '../platform/loop.js';
+import { onAbort } from '../platform/waiting.js';
+
+/** An agent that calls the command line now and then has no open stream, and is there all the same. */
+const LINGER_MS = 30_000;
+
+/** Who is connected to this gateway, and what their mail says of them. */
+export class Attendance {
+  readonly #link: TeamLink;
+  readonly #enroller: Loop;
+  readonly #open = new Set<Present>();
+  readonly #lastSentAt = new Map<string, number>();
+  /** Agents whose record is known to need no `working` written over it. */
+  readonly #knownAtWork = new Set<string>();
+
+  constructor(link: TeamLink, log: Logger) {
+    this.#link = link;
+    this.#enroller = new Loop({ job: 'join the roll call', log, run: () => this.#enrol() });
+    link.on('connect', (session) => {
+      this.#knownAtWork.clear();
+      session.presence.overhearActivity((agent) => this.#knownAtWork.delete(agent));
+      this.#enroller.wake();
+    });
+  }
+
+  add(present: Present, until: AbortSignal): void {
+    this.#open.add(present);
+    onAbort(until, () => this.#open.delete(present));
+  }
+
+  noteSending(agent: string): void {
+    this.#lastSentAt.set(agent, performance.now());
+  }
+
+  /** Does nothing for an agent that a relay reports on. */
+  async report(session: Session, agent: string, activity: Omit<Activity, 'at'>): Promise<void> {
+    const isWorking = activity.state === 'working';
+    if (session.roster().agent(agent)?.type === 'folder' || (isWorking && this.#knownAtWork.has(agent)))
+      return;
+    if (isWorking) this.#knownAtWork.add(agent);
+    else this.#knownAtWork.delete(agent);
+    try {
+      if (
+        isWorking &&
+        ((await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working') === 'working'
+      )
+        return;
+      await session.presence.setActivity(agent, { ...activity, at: new Date().toISOString() });
+    } catch {
+      // The call that brought the news has done its work, and must not fail for this.
+      this.#knownAtWork.delete(agent);
+    }
+  }
+
+  close(): Promise<void> {
+    return this.#enroller.stop();
+  }
+
+  async #enrol(): Promise<void> {
+    await this.#link.session?.rollCall.answerAsGateway(() => {
+      const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
+      return [...this.#open, ...lingering.map(([agent]) => ({ agent }))];
+    });
+  }
+}

@@ -1,0 +1,76 @@
+import { CAUGHT_UP } from '../broker/follow.js';
+import { keepReading } from '../broker/keep-reading.js';
+import type { Parcel, StoredEnvelope } from '../broker/mail-store.js';
+import { copyIn, refusalOf } from '../broker/reading-mail.js';
+import type { Session } from '../broker/team-link.js';
+import { MINUTE } from '../core/duration.js';
+import type { Message } from '../core/message.js';
+import { receiptFor } from '../core/receipt.js';
+import type { Caller } from './teams.js';
+
+const NONE_YET = '-';
+/** Yesterday's request must not stop today's runners. */
+const STALE_AFTER_MS = MINUTE;
+
+export interface Attendee {
+  agent: string;
+  instance: string;
+  /** The id of the last request that it knows of. */
+  resumeToken: string | undefined;
+  write: (news: { request?: Message; resumeToken: string }) => Promise<void>;
+}
+
+/**
+ * Gives one runner each request that its agent shut down. Whichever runner's feed sees a request first copies it
+ * to the agent's record and settles the mail, so one that was cut off at the time still finds it.
+ */
+export async function feedShutdownRequests(
+  caller: Caller,
+  { agent, instance, resumeToken, write }: Attendee,
+): Promise<void> {
+  const { link, log, signal } = caller;
+  let known = resumeToken ?? (await caller.session.presence.lastShutdownRequest(agent))?.id ?? NONE_YET;
+  const staleBefore = resumeToken ? 0 : Date.now() - STALE_AFTER_MS;
+  caller.attendance.add({ agent, instance, takesTasks: true }, signal);
+  await write({ resumeToken: known });
+
+  async function give(request: Message | undefined): Promise<void> {
+    if (!request || request.id === known) return;
+    known = request.id;
+    await write({ request, resumeToken: known });
+  }
+
+  async function take(session: Session, parcel: Parcel, envelope: StoredEnvelope): Promise<void> {
+    const request = (await refusalOf(session, parcel, envelope))
+      ? undefined
+      : await session.mail.open(envelope);
+    if (!request) return;
+    const isStale = parcel.storedAtMs < staleBefore;
+    if (!isStale) await session.presence.setShutdownRequest(agent, request);
+    if (session.roster().agent(agent)?.type !== 'folder') {
+      const reason = isStale ? `No runner of "${agent}" was online to shut down` : undefined;
+      await session.receipts.store([
+        receiptFor(copyIn(parcel, envelope), isStale ? 'failed' : 'done', reason),
+      ]);
+    }
+    if (!isStale) await give(request);
+  }
+
+  async function read(session: Session, run: { signal: AbortSignal }): Promise<void> {
+    let isLive = false;
+    for await (const parcel of session.mail.follow([agent], run)) {
+      if (parcel === CAUGHT_UP) {
+        if (!isLive) await give(await session.presence.lastShutdownRequest(agent));
+        isLive = true;
+        continue;
+      }
+      for (const envelope of parcel.envelopes.filter(({ kind }) => kind === 'shutdown_request')) {
+        if (isLive || !(await session.receipts.settledOn(parcel)).has(envelope.id))
+          await take(session, parcel, envelope);
+      }
+    }
+  }
+
+  await keepReading({ link, log, until: signal, read });
+  signal.throwIfAborted();
+}

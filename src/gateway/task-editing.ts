@@ -1,0 +1,68 @@
+import { updateTask } from '../board/updating.js';
+import { cancel, remove, retry } from '../core/task-edits.js';
+import { assertFitsTask } from '../core/task.js';
+import { validate } from '../core/validate.js';
+import { digestOf } from '../identity/secrets.js';
+import type { Calls } from './calls.js';
+import { dataIn } from './request-fields.js';
+import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from './task-requests.js';
+import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
+import { agentOf } from './teams.js';
+import { wireTask } from './wire-forms.js';
+
+export function editingHandlers(
+  calls: Calls,
+  open: OpenBoard,
+): SomeTaskHandlers<'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
+  return {
+    CreateTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { idempotencyKey: key, ...fields } = validate(createSchema, request);
+      assertFitsTask('The description with the data', fields.description, request.dataJson);
+      const data = dataIn(request.dataJson, caller.session.roster().record.limits);
+      const createdBy = await agentOf(caller, request.agent);
+      await assertQueue(caller, fields.queue);
+      const { queue, subject, description, priority, maxAttempts, blockedBy, runAnyway } = fields;
+      const digest = digestOf(queue, subject, description, data, priority, maxAttempts, blockedBy, runAnyway);
+      const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
+      return { task: wireTask(await board.create({ ...fields, data, createdBy, creation }), board) };
+    }),
+
+    UpdateTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { taskId, ...changes } = validate(updateSchema, request);
+      const { dataJson } = request;
+      const data =
+        dataJson === undefined
+          ? undefined
+          : (dataIn(dataJson, caller.session.roster().record.limits) ?? null);
+      const by = await agentOf(caller, request.agent);
+      if (changes.queue) await assertQueue(caller, changes.queue);
+      return { task: wireTask(await updateTask(board, taskId, { ...changes, data }, by), board) };
+    }),
+
+    CancelTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { taskId } = validate(getSchema, request);
+      const by = await agentOf(caller, request.agent);
+      return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
+    }),
+
+    RetryTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { taskId, idempotencyKey } = validate(retrySchema, request);
+      const by = await agentOf(caller, request.agent);
+      await assertQueue(caller, (await board.get(taskId)).queue);
+      const key = idempotencyKey && digestOf(by, idempotencyKey);
+      return { task: wireTask(await board.change(taskId, (task) => retry(task, by, key)), board) };
+    }),
+
+    DeleteTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { taskId } = validate(getSchema, request);
+      const by = await agentOf(caller, request.agent);
+      await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));
+      return {};
+    }),
+  };
+}

@@ -1,0 +1,100 @@
+import { fail, release, renew } from '../core/task-leases.js';
+import { assertFitsTask, ownerName } from '../core/task.js';
+import { validate } from '../core/validate.js';
+import { digestOf } from '../identity/secrets.js';
+import type { Calls } from './calls.js';
+import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } from './task-requests.js';
+import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
+import { agentOf } from './teams.js';
+import { wireTask } from './wire-forms.js';
+
+const BATCH_SIZE = 1000;
+
+type Leasing = 'ClaimTask' | 'AbandonClaim' | 'RenewLease' | 'CompleteTask' | 'FailTask' | 'ReleaseTask';
+
+export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers<Leasing> {
+  return {
+    ClaimTask: calls.unary(async (request, call) => {
+      const { caller, board, claims } = await open(call);
+      const {
+        queue,
+        taskId,
+        ttl: ttlMs,
+        wait: waitMs,
+        instance,
+        idempotencyKey,
+      } = validate(claimSchema, request);
+      const agent = await agentOf(caller, request.agent);
+      const owner = ownerName(agent, instance);
+      if (!taskId) await assertQueue(caller, queue);
+      // A runner has its own stream, and a folder's agent its relay, to say that it is there.
+      const speaksForAgent = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
+      if (speaksForAgent) caller.attendance.add({ agent, takesTasks: true }, caller.signal);
+
+      const { batch, stopWhenEmpty } = request;
+      const wanted = taskId ? { id: taskId } : { queue };
+      const key = idempotencyKey && digestOf(owner, idempotencyKey);
+      const tasks = await claims.claim(
+        { wanted, owner, ttlMs, waitMs, most: batch ? BATCH_SIZE : 1, stopWhenEmpty, key },
+        caller.signal,
+      );
+      const [first, ...others] = tasks.map((task) => ({
+        task: wireTask(task, board),
+        lease: task.lease?.secret,
+      }));
+      if (first) {
+        await caller.attendance.report(caller.session, agent, { state: 'working' });
+        return { ...first, others };
+      }
+      caller.signal.throwIfAborted();
+      return stopWhenEmpty && !taskId && !board.index.hasProspects(queue) ? { empty: true } : {};
+    }),
+
+    AbandonClaim: calls.unary(async (request, call) => {
+      const { caller, claims } = await open(call);
+      const { idempotencyKey, instance } = validate(abandonSchema, request);
+      await claims.abandon(
+        digestOf(ownerName(await agentOf(caller, request.agent), instance), idempotencyKey),
+      );
+      return {};
+    }),
+
+    RenewLease: calls.unary(async (request, call) => {
+      const { board } = await open(call);
+      const { taskId, lease, ttl } = validate(renewSchema, request);
+      return {
+        task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl)), board),
+      };
+    }),
+
+    CompleteTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { taskId: id, lease } = validate(leaseSchema, request);
+      const { result, exitCode } = request;
+      assertFitsTask('The result', result);
+      const completion = { id, lease, output: { result, exitCode } };
+      return {
+        task: wireTask(await caller.completions.complete(board, caller.session.roster(), completion), board),
+      };
+    }),
+
+    FailTask: calls.unary(async (request, call) => {
+      const { board } = await open(call);
+      const { taskId, lease } = validate(leaseSchema, request);
+      const { reason, result, exitCode } = request;
+      assertFitsTask('The result', result);
+      const failed = await board.changeEvenIfRemoved(taskId, (task) =>
+        fail(task, lease, reason, { result, exitCode }),
+      );
+      return { task: wireTask(failed, board) };
+    }),
+
+    ReleaseTask: calls.unary(async (request, call) => {
+      const { board } = await open(call);
+      const { taskId, lease } = validate(leaseSchema, request);
+      return {
+        task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => release(task, lease)), board),
+      };
+    }),
+  };
+}

@@ -1,0 +1,104 @@
+import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import type { Readable, Writable } from 'node:stream';
+import { aborted, onAbort, pause, Scope, within } from './waiting.js';
+
+export interface GroupOptions {
+  command: string[];
+  input: string;
+  env?: NodeJS.ProcessEnv;
+  cwd?: string;
+  /** Stops the whole group: TERM, then KILL. */
+  signal: AbortSignal;
+  killAfterMs: number;
+  stdout?: Sink;
+  stderr?: Sink;
+}
+
+export interface Sink {
+  keep: (chunk: Buffer) => void;
+  /** A slow reader of this slows the command down. */
+  passTo?: Writable;
+}
+
+export interface Exit {
+  code: number | null;
+  signal: NodeJS.Signals | null;
+  /** It was still running when the signal was aborted. */
+  wasStopped: boolean;
+}
+
+/** Runs a command, with no shell, in a process group of its own, and leaves nothing of that group behind. Throws only if it cannot start. */
+export async function runInGroup(options: GroupOptions): Promise<Exit> {
+  const { command, input, env, cwd, signal, killAfterMs } = options;
+  const [program = '', ...args] = command;
+  const child = spawn(program, args, { env, cwd, detached: true });
+  await once(child, 'spawn');
+  const group = child.pid as number;
+  const dismissGuard = guard(group);
+  const exited = once(child, 'exit') as Promise<[Exit['code'], Exit['signal']]>;
+  const closed = once(child, 'close');
+  const ending = new Scope([signal]);
+  drain(child.stdout, options.stdout, ending.signal);
+  drain(child.stderr, options.stderr, ending.signal);
+  // It need not read its input.
+  child.stdin.on('error', () => undefined).end(input);
+
+  await Promise.race([exited, aborted(ending.signal)]);
+  const wasStopped = !hasExited(child);
+  ending.end();
+  await stopGroup(group, killAfterMs);
+  const [code, killedBy] = await exited;
+  dismissGuard();
+  // A process that has left the group may hold the pipes open for ever.
+  await within(new Scope([], 1000), (patience) => Promise.race([closed, aborted(patience)]));
+  for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
+  return { code, signal: killedBy, wasStopped };
+}
+
+const hasExited = (child: ChildProcessWithoutNullStreams): boolean =>
+  child.exitCode !== null || child.signalCode !== null;
+
+function drain(pipe: Readable, sink: Sink | undefined, ending: AbortSignal): void {
+  const { keep, passTo } = sink ?? {};
+  const resume = (): void => {
+    for (const event of ['drain', 'error']) passTo?.off(event, resume);
+    pipe.resume();
+  };
+  onAbort(ending, resume);
+  pipe.on('data', (chunk: Buffer) => {
+    keep?.(chunk);
+    if (!passTo?.writable || passTo.write(chunk) || ending.aborted) return;
+    pipe.pause();
+    for (const event of ['drain', 'error']) passTo.on(event, resume);
+  });
+}
+
+/** False if nothing of the group is left. */
+function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
+  try {
+    return process.kill(-group, signal);
+  } catch {
+    return false;
+  }
+}
+
+async function stopGroup(group: number, killAfterMs: number): Promise<void> {
+  if (!signalGroup(group, 'SIGTERM')) return;
+  signalGroup(group, 'SIGCONT');
+  const killAt = performance.now() + killAfterMs;
+  while (signalGroup(group, 0) && performance.now() < killAt) await pause(20);
+  signalGroup(group, 'SIGKILL');
+}
+
+/** If this process is killed, its end of the pipe closes, and the guard kills the group. */
+function guard(group: number): () => void {
+  const script = 'read dismissed || kill -s KILL -- "-$0"';
+  const { stdin } = spawn('/bin/sh', ['-c', script, String(group)], {
+    detached: true,
+    env: {},
+    stdio: ['pipe', 'ignore', 'ignore'],
+  }).on('error', () => undefined);
+  stdin.on('error', () => undefined);
+  return () => stdin.end('\n');
+}

@@ -1,0 +1,81 @@
+import { type Activity, activityShownBy } from '../core/activity.js';
+import type { Message } from '../core/message.js';
+import type { Progress } from '../layouts/layout.js';
+import { Loop } from '../platform/loop.js';
+import type { HostContext } from './host-context.js';
+import type { Placed } from './inbound/ledger.js';
+import type { Table } from './journal.js';
+
+/** An inbox is looked at less often than an outbox, so what an agent did just before it spoke may be seen just after. */
+const SEEN_LATE_MS = 2500;
+
+/** Tells from their mail whether this host's agents are at work, and keeps the hub's record of that. */
+export class Activities {
+  readonly #context: HostContext;
+  readonly #onChange: (agent: string) => void;
+  /** An agent with no entry is at work, and the hub knows it. */
+  readonly #table: Table<Activity>;
+  readonly #unstored = new Set<string>();
+  readonly #loop: Loop;
+  #mustStoreAll = true;
+
+  constructor(context: HostContext, onChange: (agent: string) => void) {
+    this.#context = context;
+    this.#onChange = onChange;
+    this.#table = context.journal.table(context.team, 'activity');
+    this.#loop = new Loop({ job: 'report who is idle', log: context.log, run: () => this.#store() });
+    context.link.on('connect', () => {
+      this.#mustStoreAll = true;
+      this.#loop.wake();
+    });
+  }
+
+  hasStopped(agent: string): boolean {
+    return this.#table.get(agent)?.state === 'stopped';
+  }
+
+  onSent(message: Message): void {
+    const shown = activityShownBy(message);
+    const current = this.#table.get(message.from);
+    // Some tools end every turn with an idle notice, also the one in which they agree to stop.
+    if (!shown || (shown.state === 'idle' && current?.state === 'stopped' && isRecent(current))) return;
+    this.#set(message.from, shown);
+  }
+
+  onProgress({ to, stagedAtMs }: Placed, state: Progress['state']): void {
+    const current = this.#table.get(to);
+    if (!current) return;
+    const takesOlderMail = current.state === 'idle' && state === 'taken' && !isRecent(current);
+    if (takesOlderMail || stagedAtMs > Date.parse(current.at)) this.#set(to, { state: 'working' });
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  #set(agent: string, activity: Omit<Activity, 'at'>): void {
+    if (activity.state === 'working' && (this.#table.get(agent)?.state ?? 'working') === 'working') return;
+    this.#table.put(agent, { ...activity, at: new Date().toISOString() });
+    this.#unstored.add(agent);
+    this.#loop.wake();
+    this.#onChange(agent);
+  }
+
+  async #store(): Promise<void> {
+    const { session } = this.#context.link;
+    if (!session) return;
+    if (this.#mustStoreAll) {
+      this.#mustStoreAll = false;
+      for await (const [agent] of this.#table.entries()) this.#unstored.add(agent);
+    }
+    for (const agent of [...this.#unstored]) {
+      const activity = this.#table.get(agent);
+      if (activity) await session.presence.setActivity(agent, activity);
+      if (JSON.stringify(this.#table.get(agent)) !== JSON.stringify(activity)) continue;
+      this.#unstored.delete(agent);
+      if (activity?.state === 'working') this.#table.delete(agent);
+    }
+  }
+}
+
+const isRecent = ({ at }: Activity): boolean => Date.now() - Date.parse(at) < SEEN_LATE_MS;

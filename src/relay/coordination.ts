@@ -1,0 +1,95 @@
+import type { Present } from '../broker/roll-call.js';
+import { HANDED_TASK_PREFIX, hasPrefix } from '../core/message-id.js';
+import type { Message } from '../core/message.js';
+import type { Roster } from '../core/roster.js';
+import type { MountRecord } from '../identity/host-home.js';
+import type { Progress } from '../layouts/layout.js';
+import { Condition } from '../platform/waiting.js';
+import { Activities } from './activities.js';
+import type { Placed } from './inbound/ledger.js';
+import type { Verdict } from './outbound/clearance.js';
+import type { SeatContext } from './pools/holding.js';
+import { seatTable } from './pools/seat-state.js';
+import { Seat } from './pools/seat.js';
+
+const finishesTask = ({ kind, replyTo }: Message): boolean =>
+  hasPrefix(replyTo, HANDED_TASK_PREFIX) && ['message', 'response', 'task'].includes(kind);
+
+/** What this host's mail means beyond its delivery: who is at work, what a gate must see, and tasks in pools. */
+export class Coordination {
+  readonly #context: SeatContext;
+  readonly #activities: Activities;
+  readonly #seats = new Map<string, Seat>();
+  readonly #started = new Condition();
+  readonly #stopping = new AbortController();
+  #agents: string[] = [];
+  #queues = new Map<string, string>();
+  #hasStarted = false;
+
+  constructor(context: SeatContext) {
+    this.#context = context;
+    this.#activities = new Activities(context, (agent) => this.#seats.get(agent)?.hint());
+    context.link.on('connect', (session) => {
+      const present = (agent: string): Present => ({ agent, takesTasks: this.#queues.has(agent) });
+      session.rollCall.answerAs(context.host, () => this.#agents.map(present));
+    });
+  }
+
+  /** Call whenever the inboxes have been opened or closed. */
+  async serve(agents: string[], mounts: MountRecord[]): Promise<void> {
+    const serves = mounts.flatMap((mount) => mount.serves).filter(({ agent }) => agents.includes(agent));
+    this.#agents = agents;
+    this.#queues = new Map(serves.map(({ agent, queue }) => [agent, queue]));
+    if (!this.#hasStarted) {
+      for await (const [agent, { held }] of seatTable(this.#context).entries()) if (held) this.#seatOf(agent);
+    }
+    for (const agent of this.#queues.keys()) this.#seatOf(agent);
+    for (const seat of this.#seats.values()) seat.hint();
+    this.#hasStarted = true;
+    this.#started.notify();
+  }
+
+  /** Returns whether the message must be judged before it goes. */
+  screen(message: Message, roster: Roster): boolean {
+    const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
+    this.#seats.get(message.from)?.onSignOfLife();
+    if (!isGated) this.#activities.onSent(message);
+    return isGated || finishesTask(message);
+  }
+
+  async judge(message: Message): Promise<Verdict> {
+    const { id, from } = message;
+    await this.#started.until(() => this.#hasStarted, this.#stopping.signal);
+    this.#stopping.signal.throwIfAborted();
+    if (finishesTask(message)) return this.#seatOf(from).judge(message);
+    // The gateway would refuse to hear of an agent that has left, and there is nobody to keep at work.
+    const feedback = this.#agents.includes(from)
+      ? await (await this.#context.gateway.admin()).checkIdle(from, id)
+      : undefined;
+    if (feedback !== undefined) return () => ({ refusal: `The TeammateIdle gate refused it: ${feedback}` });
+    this.#activities.onSent(message);
+    return () => 'send';
+  }
+
+  onProgress(copy: Placed, state: Progress['state']): void {
+    this.#activities.onProgress(copy, state);
+    this.#seats.get(copy.to)?.onSignOfLife();
+  }
+
+  onReceipt(agent: string, id: string): void {
+    if (hasPrefix(id, HANDED_TASK_PREFIX)) this.#seats.get(agent)?.hint();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await Promise.all([this.#activities.stop(), ...[...this.#seats.values()].map((seat) => seat.stop())]);
+  }
+
+  #seatOf(agent: string): Seat {
+    const queue = (): string | undefined =>
+      this.#activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
+    const seat = this.#seats.get(agent) ?? new Seat(this.#context, agent, queue);
+    this.#seats.set(agent, seat);
+    return seat;
+  }
+}

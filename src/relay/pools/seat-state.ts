@@ -1,0 +1,64 @@
+import type { Message } from '../../core/message.js';
+import { Condition } from '../../platform/waiting.js';
+import type { HostContext } from '../host-context.js';
+import type { Table } from '../journal.js';
+import type { HeldTask, Ruling, SeatRecord } from './seat-record.js';
+
+const RULINGS_KEPT = 20;
+
+export const seatTable = ({ journal, team }: HostContext): Table<SeatRecord> => journal.table(team, 'seat');
+
+/** One agent's record, in memory and in the journal. */
+export class SeatState {
+  /** Also notified of whatever else its seat waits for. */
+  readonly changes = new Condition();
+  readonly #agent: string;
+  readonly #table: Table<SeatRecord>;
+  readonly #messages: Table<Message>;
+  #record: SeatRecord;
+
+  constructor(context: HostContext, agent: string) {
+    this.#agent = agent;
+    this.#table = seatTable(context);
+    this.#messages = context.journal.table(context.team, 'seat-message');
+    this.#record = this.#table.get(agent) ?? { rulings: [] };
+  }
+
+  get record(): Readonly<SeatRecord> {
+    return this.#record;
+  }
+
+  /** The held task, as the agent gets it. */
+  message(): Message | undefined {
+    return this.#messages.get(this.#agent);
+  }
+
+  setClaimKey(claimKey: string | undefined): void {
+    this.#save({ claimKey });
+  }
+
+  take({ held, message }: { held: HeldTask; message: Message }): void {
+    this.#messages.put(this.#agent, message);
+    this.#save({ held, claimKey: undefined });
+  }
+
+  amend(changes: Partial<HeldTask>): void {
+    const { held } = this.#record;
+    if (held) this.#save({ held: { ...held, ...changes } });
+  }
+
+  rule(ruling: Ruling): void {
+    this.#save({ rulings: [...this.#record.rulings, ruling].slice(-RULINGS_KEPT) });
+  }
+
+  letGo(): void {
+    this.#messages.delete(this.#agent);
+    this.#save({ held: undefined });
+  }
+
+  #save(changes: Partial<SeatRecord>): void {
+    this.#record = { ...this.#record, ...changes };
+    this.#table.put(this.#agent, this.#record);
+    this.changes.notify();
+  }
+}

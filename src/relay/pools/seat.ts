@@ -1,0 +1,130 @@
+import { randomUUID } from 'node:crypto';
+import { fieldsIn } from '../../core/activity.js';
+import { groupOf } from '../../core/message-id.js';
+import type { Message } from '../../core/message.js';
+import { Loop } from '../../platform/loop.js';
+import { Scope, within } from '../../platform/waiting.js';
+import type { Verdict } from '../outbound/clearance.js';
+import { Holding, type SeatContext } from './holding.js';
+import { handOver } from './seat-record.js';
+import { SeatState } from './seat-state.js';
+
+/** One agent's place in a pool: it claims a task whenever the agent holds none. */
+export class Seat {
+  readonly #context: SeatContext;
+  readonly #agent: string;
+  /** The queue that the agent serves just now, if any. */
+  readonly #queue: () => string | undefined;
+  readonly #state: SeatState;
+  readonly #stopping = new AbortController();
+  readonly #loop: Loop;
+  #restUntil = 0;
+
+  constructor(context: SeatContext, agent: string, queue: () => string | undefined) {
+    this.#context = context;
+    this.#agent = agent;
+    this.#queue = queue;
+    this.#state = new SeatState(context, agent);
+    this.#loop = new Loop({ job: `serve a queue with ${agent}`, log: context.log, run: () => this.#turn() });
+    this.#loop.wake();
+  }
+
+  /** Something that it may be waiting for has changed. */
+  hint(): void {
+    this.#state.changes.notify();
+    this.#loop.wake();
+  }
+
+  onSignOfLife(): void {
+    if (this.#restUntil === 0) return;
+    this.#restUntil = 0;
+    this.hint();
+  }
+
+  /** Finishes the held task with a reply to it, and says what becomes of the reply itself. Safe to repeat. */
+  async judge({ id, replyTo = '', content }: Message): Promise<Verdict> {
+    const state = this.#state;
+    const { signal } = this.#stopping;
+    const group = groupOf(replyTo);
+    const own = () => state.record.rulings.find(({ replyId }) => replyId === id);
+    while (!own() && state.record.held?.group === group) {
+      const { finishing, leaving } = state.record.held;
+      if (!finishing && !leaving) {
+        state.amend({
+          finishing: { replyId: id, text: content.body, failed: fieldsIn(content.data).failed === true },
+        });
+      }
+      const seen = state.record;
+      await state.changes.until(() => state.record !== seen, signal);
+      signal.throwIfAborted();
+    }
+    const ruling = own();
+    const { refusal } = ruling ?? {};
+    if (refusal) return () => ({ refusal });
+    if (ruling) return (to) => (ruling.informed.includes(to) ? 'spent' : 'send');
+    const finished = state.record.rulings.find((other) => other.group === group && !other.refusal);
+    if (!finished) return () => ({ refusal: 'It answers a task that is no longer yours' });
+    // Too late to be the result. It is still mail, but must not become a new task.
+    return (to) =>
+      this.#context.link.roster?.hasQueue(to) ? { refusal: 'The task that it answers is finished' } : 'send';
+  }
+
+  /** A held task stays held: a relay that is back in time keeps it. */
+  stop(): Promise<void> {
+    this.#stopping.abort();
+    return this.#loop.stop();
+  }
+
+  async #turn(): Promise<number | undefined> {
+    const isFresh = !this.#state.record.held;
+    const restMs = this.#restUntil - performance.now();
+    const queue = this.#queue();
+    if (isFresh) {
+      if (queue === undefined) return undefined;
+      if (restMs > 0) return Math.ceil(restMs);
+      await this.#claim(queue);
+    }
+    const { held } = this.#state.record;
+    if (!held) return 0;
+    const { tasks } = await this.#context.gateway.sdk();
+    const isServing = (): boolean => this.#queue() !== undefined;
+    const holding = new Holding(this.#context, {
+      agent: this.#agent,
+      state: this.#state,
+      tasks,
+      isServing,
+      signal: this.#stopping.signal,
+    });
+    await holding.run(held, { isFresh });
+    // Else an agent that has died would get the same task again at once, and keep it from the others.
+    if (holding.wasIgnored) this.#restUntil = performance.now() + this.#context.settings.takeWithin;
+    return 0;
+  }
+
+  async #claim(queue: string): Promise<void> {
+    const { gateway, journal, settings } = this.#context;
+    const state = this.#state;
+    const idempotencyKey = state.record.claimKey ?? randomUUID();
+    state.setClaimKey(idempotencyKey);
+    await journal.sync();
+    const { tasks } = await gateway.sdk();
+    const claiming = new Scope([this.#stopping.signal]);
+    void state.changes.until(() => this.#queue() !== queue, claiming.signal).then(claiming.end);
+    await within(claiming, async (signal) => {
+      try {
+        const task = await tasks.claim({
+          queue,
+          agent: this.#agent,
+          ttlMs: settings.leaseTtl,
+          waitMs: Infinity,
+          idempotencyKey,
+          signal,
+        });
+        if (task) state.take(handOver(task));
+      } catch (error) {
+        if (!signal.aborted) throw error;
+      }
+    });
+    await journal.sync();
+  }
+}

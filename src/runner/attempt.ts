@@ -1,0 +1,143 @@
+import { constants } from 'node:os';
+import type { Writable } from 'node:stream';
+import type { Postrider } from '../client/postrider.js';
+import type { ClaimedTask, Task } from '../client/task-types.js';
+import { formatDuration } from '../core/duration.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
+import { jsonWithData } from '../core/json-text.js';
+import { KIB } from '../core/limits.js';
+import { taskTokenFrom } from '../identity/task-tokens.js';
+import { lastBytesOf, OutputTail } from '../platform/output-tail.js';
+import { type Exit, runInGroup } from '../platform/process-group.js';
+import { pause, Scope, within } from '../platform/waiting.js';
+
+const RESULT_BYTES = 64 * KIB;
+const REASON_BYTES = 3 * KIB;
+
+export interface AttemptOptions {
+  client: Postrider;
+  token: string;
+  command: string[];
+  ttlMs: number;
+  timeoutMs: number;
+  killAfterMs: number;
+  stdout: Writable;
+  stderr: Writable;
+  /** Stops the command and releases the task. */
+  abandon: AbortSignal;
+}
+
+export interface AttemptEnd {
+  outcome: 'completed' | 'failed' | 'lost' | 'released';
+  why?: string;
+}
+
+/** Repeats a call through an outage of any length. */
+export async function persistently<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
+  for (;;) {
+    try {
+      return await call();
+    } catch (error) {
+      if (signal.aborted || !hasCode(error, 'unreachable', 'exhausted')) throw error;
+      await pause(500, signal);
+    }
+  }
+}
+
+/** Runs the command for one claimed task and reports how it went. It throws, having released the task, if no task could succeed here. */
+export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<AttemptEnd> {
+  const { client, ttlMs, abandon } = options;
+  return within(new Scope([]), async (holding) => {
+    const lost = client.tasks.keep(task, { ttlMs, signal: holding });
+    try {
+      const { exit, output } = await run(task, options, lost);
+      if (exit.wasStopped) for (const signal of [lost, abandon]) signal.throwIfAborted();
+      return await report(task, options, exit, output);
+    } catch (error) {
+      if (error === lost.reason || hasCode(error, 'lease_lost', 'not_found'))
+        return { outcome: 'lost', why: messageOf(error) };
+      await within(new Scope([], 3000), (signal) => client.tasks.release(task, { signal })).catch(
+        () => undefined,
+      );
+      if (abandon.aborted) return { outcome: 'released' };
+      throw error;
+    }
+  });
+}
+
+function environmentFor(task: ClaimedTask, token: string): NodeJS.ProcessEnv {
+  return {
+    ...process.env,
+    POSTRIDER_TOKEN: taskTokenFrom(token, task),
+    POSTRIDER_TASK_ID: String(task.id),
+    POSTRIDER_TASK_SUBJECT: task.subject.replaceAll('\0', ''),
+    POSTRIDER_TASK_ATTEMPT: String(task.attempts),
+    POSTRIDER_TASK_FENCE: String(task.fence),
+  };
+}
+
+async function run(
+  task: ClaimedTask,
+  options: AttemptOptions,
+  lost: AbortSignal,
+): Promise<{ exit: Exit; output: string }> {
+  const { command, token, killAfterMs, timeoutMs, abandon } = options;
+  const tail = new OutputTail(RESULT_BYTES);
+  const sinks = {
+    stdout: { keep: tail.add, passTo: options.stdout },
+    stderr: { keep: tail.add, passTo: options.stderr },
+  };
+  const given = {
+    command,
+    input: `${jsonWithData({ ...task, lease: undefined })}\n`,
+    env: environmentFor(task, token),
+  };
+  try {
+    const exit = await within(new Scope([lost, abandon], timeoutMs), (signal) =>
+      runInGroup({ ...given, ...sinks, killAfterMs, signal }),
+    );
+    return { exit, output: tail.text() };
+  } catch (cause) {
+    const why = hasCode(cause, 'ENOENT')
+      ? 'there is no such program (it is run without a shell)'
+      : messageOf(cause);
+    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${why}`, { cause });
+  }
+}
+
+function faultOf({ code, signal, wasStopped }: Exit, timeoutMs: number): string | undefined {
+  if (wasStopped) return `The command was stopped after ${formatDuration(timeoutMs)} (--timeout)`;
+  if (signal) return `The command was killed by ${signal}`;
+  return code === 0 ? undefined : `The command exited with code ${String(code)}`;
+}
+
+async function report(
+  task: ClaimedTask,
+  options: AttemptOptions,
+  exit: Exit,
+  result: string,
+): Promise<AttemptEnd> {
+  const { client, timeoutMs, abandon: signal } = options;
+  const output = {
+    result,
+    exitCode: exit.code ?? 128 + (exit.signal ? constants.signals[exit.signal] : 0),
+    signal,
+  };
+  const fail = (reason: string): Promise<Task> =>
+    persistently(() => client.tasks.fail(task, { ...output, reason }), signal);
+  const fault = faultOf(exit, timeoutMs);
+  if (fault) {
+    await fail(`${fault}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd());
+    return { outcome: 'failed', why: fault };
+  }
+  try {
+    await persistently(() => client.tasks.complete(task, output), signal);
+    return { outcome: 'completed' };
+  } catch (error) {
+    if (!hasCode(error, 'wrong_state')) throw error;
+    // The command has ended, so only its next attempt can act on the feedback.
+    const why = `The gate refused its completion: ${messageOf(error)}`;
+    await fail(why);
+    return { outcome: 'failed', why };
+  }
+}

@@ -1,0 +1,161 @@
+import type { ClaimedTask } from '../client/task-types.js';
+import type { Message } from '../client/types.js';
+import { hasCode } from '../core/errors.js';
+import { Condition, onAbort, Scope } from '../platform/waiting.js';
+import { attempt, type AttemptEnd, type AttemptOptions, persistently } from './attempt.js';
+
+export interface RunnerOptions extends AttemptOptions {
+  agent: string | undefined;
+  instance: string;
+  queue: string | undefined;
+  concurrency: number;
+  mode: 'once' | 'until empty' | 'for ever';
+  /** How long to wait for a task with nothing to do; in `until empty`, for the first. */
+  waitMs: number | undefined;
+  /** Takes no more tasks, and finishes those that it has. */
+  drain: AbortSignal;
+  say: (text: string) => void;
+}
+
+export interface Tally {
+  /** Attempts, by how each ended. */
+  attempts: Record<AttemptEnd['outcome'], number>;
+  /** In `until empty`: the tasks that it ran and that ended `failed`, here or elsewhere. */
+  failedTasks: number[];
+}
+
+/** One instance of an agent: it claims tasks and runs a command for each. */
+export class Runner {
+  readonly #options: RunnerOptions;
+  readonly #draining: Scope;
+  readonly #changes = new Condition();
+  readonly #attempts: Tally['attempts'] = { completed: 0, failed: 0, lost: 0, released: 0 };
+  readonly #notCompleted = new Set<number>();
+  readonly #shutdownRequests: Message[] = [];
+  #running = 0;
+  #claimed = 0;
+  #idleSince = 0;
+  #fault: Error | undefined;
+
+  constructor(options: RunnerOptions) {
+    this.#options = options;
+    this.#draining = new Scope([options.drain, options.abandon]);
+  }
+
+  async run(): Promise<Tally> {
+    const { client, agent, instance, drain } = this.#options;
+    const online = new Scope([]);
+    // Until it is online there is nothing to drain.
+    const detach = onAbort(drain, online.end);
+    try {
+      const requests = await client.attend({ agent, instance, signal: online.signal }).finally(detach);
+      this.#heed(requests).catch(this.#stopWith);
+      this.#idleSince = performance.now();
+      await this.#claimAll().catch(this.#stopWith);
+      await this.#changes.until(() => this.#running === 0);
+      await this.#approveShutdown();
+      if (this.#fault) throw this.#fault;
+      return { attempts: this.#attempts, failedTasks: await this.#failedTasks() };
+    } catch (error) {
+      if (!hasCode(error, 'cancelled')) throw error;
+      return { attempts: this.#attempts, failedTasks: [] };
+    } finally {
+      online.end();
+      this.#draining.end();
+    }
+  }
+
+  readonly #stopWith = (error: unknown): void => {
+    if (!hasCode(error, 'cancelled')) this.#fault ??= error as Error;
+    this.#draining.end();
+  };
+
+  async #heed(requests: AsyncIterable<Message>): Promise<void> {
+    for await (const request of requests) {
+      this.#options.say(
+        `${request.from} asks for a shutdown: finishing ${this.#running} task(s), and taking no more.`,
+      );
+      this.#shutdownRequests.push(request);
+      this.#draining.end();
+    }
+  }
+
+  async #approveShutdown(): Promise<void> {
+    const { client, agent, instance, abandon: signal } = this.#options;
+    for (const { id, from } of this.#shutdownRequests) {
+      const data = { approved: true, reason: 'Drained', instance };
+      const response = {
+        to: from,
+        replyTo: id,
+        kind: 'shutdown_response',
+        body: `${instance} has shut down.`,
+        data,
+      } as const;
+      await persistently(
+        () => client.send({ ...response, idempotencyKey: `${id}/${instance}` }, { agent, signal }),
+        signal,
+      ).catch((error: unknown) => {
+        // Whoever asked has left the team meanwhile.
+        if (!hasCode(error, 'not_found')) throw error;
+      });
+    }
+  }
+
+  async #claimAll(): Promise<void> {
+    const { concurrency, mode } = this.#options;
+    const { signal } = this.#draining;
+    while (await this.#changes.until(() => this.#running < concurrency, signal)) {
+      if (signal.aborted) return;
+      const task = await this.#claim(signal);
+      if (task) void this.#work(task);
+      else if (mode !== 'for ever' || this.#waitLeftMs() === 0) return;
+      if (mode === 'once') return;
+    }
+  }
+
+  /** Time with a task in hand does not count. */
+  #waitLeftMs(): number {
+    const { mode, waitMs = mode === 'for ever' ? Infinity : 0 } = this.#options;
+    return this.#running > 0
+      ? Math.max(waitMs, 100)
+      : Math.max(0, this.#idleSince + waitMs - performance.now());
+  }
+
+  async #claim(signal: AbortSignal): Promise<ClaimedTask | undefined> {
+    const { client, agent, instance, queue, ttlMs, mode } = this.#options;
+    const wanted = { agent, instance, queue, ttlMs, signal };
+    if (mode !== 'until empty') return client.tasks.claim({ ...wanted, waitMs: this.#waitLeftMs() });
+    const awaitsFirst = this.#claimed === 0 && this.#waitLeftMs() > 0;
+    const first = awaitsFirst
+      ? await client.tasks.claim({ ...wanted, waitMs: this.#waitLeftMs() })
+      : undefined;
+    return first ?? client.tasks.claim({ ...wanted, waitMs: Infinity, stopWhenEmpty: true });
+  }
+
+  async #work(task: ClaimedTask): Promise<void> {
+    const { say } = this.#options;
+    this.#claimed++;
+    this.#running++;
+    say(`Task ${task.id}, attempt ${task.attempts} of ${task.maxAttempts}: ${task.subject}`);
+    try {
+      const { outcome, why } = await attempt(task, this.#options);
+      this.#attempts[outcome]++;
+      if (outcome === 'completed') this.#notCompleted.delete(task.id);
+      else this.#notCompleted.add(task.id);
+      say(`Task ${task.id} ${outcome}${why ? `: ${why}` : '.'}`);
+    } catch (error) {
+      this.#stopWith(error);
+    } finally {
+      this.#running--;
+      this.#idleSince = performance.now();
+      this.#changes.notify();
+    }
+  }
+
+  async #failedTasks(): Promise<number[]> {
+    const { client, mode, abandon: signal } = this.#options;
+    if (mode !== 'until empty') return [];
+    const ids = [...this.#notCompleted];
+    return (await persistently(() => client.tasks.wait({ ids, waitMs: 0, signal }), signal)).failed;
+  }
+}
