@@ -7,6 +7,7 @@ import { Board, boardIsAway } from './board.js';
 import { Claims } from './claims.js';
 import { Courier } from './courier.js';
 import { Pruner } from './pruner.js';
+import { startQuestionCloser } from './question-closer.js';
 
 export interface BoardView {
   board: Board;
@@ -52,7 +53,11 @@ export class BoardKeeper {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
           board.index.finishLoading();
-          chores.push(new Courier(board, session, this.#log), new Pruner(board, session, this.#log));
+          chores.push(
+            new Courier(board, session, this.#log),
+            new Pruner(board, session, this.#log),
+            startQuestionCloser(board, session, this.#log),
+          );
           this.#view = view;
           this.#changes.notify();
         }

@@ -3,9 +3,11 @@ import type { BoardEntry, BoardStore } from '../broker/board-store.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { expire } from '../core/task-leases.js';
-import { create, type NewTask, stamped, type Task } from '../core/task.js';
+import { create, type NewTask, stamped, type Task, unusedId } from '../core/task.js';
 import { Scope, Turns, within } from '../platform/waiting.js';
 import { TaskIndex } from './task-index.js';
+
+const WIDEST_GAP = 10_000;
 
 type Rule = (task: Task) => Task;
 
@@ -19,6 +21,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   readonly #log: Logger;
   readonly #creations = new Turns();
   #followedRevision = 0;
+  #capacityBytes: number | undefined;
 
   constructor(store: BoardStore, run: Scope, log: Logger) {
     super();
@@ -43,22 +46,30 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     if (!isCaughtUp()) throw boardIsAway();
   }
 
-  create(fields: NewTask): Promise<Task> {
+  /** With `wantedId`, ids up to that one are passed over, if it is free. */
+  create(fields: NewTask, wantedId = 0): Promise<Task> {
     return this.#creations.take(async () => {
       for (;;) {
         if (this.signal.aborted) throw boardIsAway();
         const earlier = fields.creation && this.index.createdWith(fields.creation.key);
         const repeated = earlier && (await this.#repeatOf(earlier, fields));
         if (repeated) return repeated;
+        await this.#assertRoom();
         await this.assertBlockersExist(fields.blockedBy);
         // Looking for the blockers may have brought the key to light.
         if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
+        if (await this.#passOverIdsBelow(wantedId, fields.createdBy)) continue;
         const task = create(this.index.nextId, fields, new Date().toISOString());
         if (await this.#put(task, 0)) return task;
         // Another gateway took that id, perhaps for this very task.
         await this.read(task.id);
       }
     });
+  }
+
+  /** Keeps the ids up to this one from being given to a task. */
+  async reserveIdsUpTo(id: number, by: string): Promise<void> {
+    await this.#creations.take(() => this.#passOverIdsBelow(id + 1, by));
   }
 
   async assertBlockersExist(ids: number[]): Promise<void> {
@@ -105,6 +116,28 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     const entry = await this.#store.get(id);
     if (entry) this.index.apply(entry);
     return entry;
+  }
+
+  /** The rest is for claims and results: a board that is full to the last byte could finish nothing. */
+  async #assertRoom(): Promise<void> {
+    this.#capacityBytes ??= await this.#store.capacityBytes();
+    if (this.index.bytes < 0.75 * this.#capacityBytes) return;
+    throw new PostriderError(
+      'exhausted',
+      'The board is too full for new tasks: delete finished ones, lower limits.taskKeep or raise storage.boardBytes',
+    );
+  }
+
+  /** Every id has an entry, since a gap would look like one that this gateway has yet to see. Returns whether it wrote. */
+  async #passOverIdsBelow(id: number, createdBy: string): Promise<boolean> {
+    const gap = id - this.index.nextId;
+    if (gap <= 0 || gap > WIDEST_GAP) return false;
+    while (this.index.nextId < id) {
+      if (this.signal.aborted) throw boardIsAway();
+      const trace = unusedId(this.index.nextId, createdBy, new Date().toISOString());
+      if (!(await this.#put(trace, 0))) await this.read(trace.id);
+    }
+    return true;
   }
 
   async #write(old: Task, next: Task, revision: number): Promise<Task | undefined> {

@@ -22,6 +22,8 @@ export interface ClaimRequest {
   stopWhenEmpty: boolean;
   /** Identifies the claim across repeats. */
   key?: string;
+  /** No other gateway can have seen that key. */
+  isFirstTry: boolean;
 }
 
 /** Hands out leases, to waiting claimants in the order in which they came. */
@@ -41,6 +43,7 @@ export class Claims {
     const scope = new Scope([caller]);
     const done = within(scope, async (signal) => {
       await earlierStopped;
+      if (key && !request.isFirstTry) await this.#board.catchUp();
       // The client may hold these leases from an earlier answer, so a repeat never gives them back.
       const held = key ? await this.#heldWith(key) : [];
       if (held.length > 0) return held;
@@ -112,6 +115,7 @@ export class Claims {
     const board = this.#board;
     const lease = { secret: randomBytes(16).toString('hex'), ttlMs, claimKey: key };
     try {
+      if (board.signal.aborted) throw boardIsAway();
       // A completed blocker stays so, but a failed one may have been retried through another gateway.
       if (runAnyway) await board.catchUp();
       if (!board.index.get(id)?.claimable) return undefined;

@@ -27,15 +27,18 @@ export class Dependencies {
   /** Call once the lookup shows the change. */
   onChanged(id: number, old: Summary | undefined): void {
     const now = this.#tasks.get(id);
+    const neighbours = [id, ...(old?.blockedBy ?? []), ...(now?.blockedBy ?? [])];
+    const isNearDeadEnd = (): boolean =>
+      neighbours.some((other) => this.#deadEnds.has(other) || this.#stuck?.has(other));
+    const wasNearDeadEnd = isNearDeadEnd();
     for (const blocker of old?.blockedBy ?? []) this.#dependents.set(blocker, id, false);
     for (const blocker of now?.blockedBy ?? []) this.#dependents.set(blocker, id, true);
-    for (const touched of [id, ...(old?.blockedBy ?? []), ...(now?.blockedBy ?? [])]) {
+    for (const touched of neighbours) {
       const task = this.#tasks.get(touched);
       if (task && isDeadEnd(task) && this.#dependents.count(touched) > 0) this.#deadEnds.add(touched);
       else this.#deadEnds.delete(touched);
     }
-    if (this.#dependents.count(id) > 0 || old?.blockedBy.length || now?.blockedBy.length)
-      this.#stuck = undefined;
+    if (wasNearDeadEnd || isNearDeadEnd()) this.#stuck = undefined;
   }
 
   dependentsOf(id: number): Summary[] {

@@ -3,7 +3,7 @@ import { formatDuration } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
 import type { Roster } from '../core/roster.js';
-import type { GateName } from '../core/vocabulary.js';
+import { type GateName, GATES } from '../core/vocabulary.js';
 import { OutputTail } from '../platform/output-tail.js';
 import { runInGroup } from '../platform/process-group.js';
 import { gateFor, type GateSettings, type Settings } from '../platform/settings.js';
@@ -14,14 +14,24 @@ const REFUSES = 2;
 /** Resolves with the feedback if the gate refuses. */
 export type Gate = (facts: Record<string, string>, signal: AbortSignal) => Promise<string | undefined>;
 
+type Require = (team: string, gates: GateName[]) => Promise<void>;
+
 export class Gates {
   readonly #settings: Settings['gates'];
   readonly #folder: string;
+  readonly #require: Require | undefined;
 
-  /** The commands run in `folder`. */
-  constructor(settings: Settings['gates'], folder: string) {
+  /** The commands run in `folder`. A gateway other than the hub's own needs `require`. */
+  constructor(settings: Settings['gates'], folder: string, require?: Require) {
+    this.#require = require;
     this.#settings = settings;
     this.#folder = folder;
+  }
+
+  /** Has this gateway's gates named in the roster, so that no other gateway is a way around them. */
+  async announce({ record: { team, gates } }: Roster): Promise<void> {
+    const unnamed = GATES.filter((name) => gateFor(this.#settings, name, team) && !gates.includes(name));
+    if (unnamed.length > 0) await this.#require?.(team, unnamed);
   }
 
   /** Undefined if the team has no such gate. Throws if it has one that this gateway lacks. */

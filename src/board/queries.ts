@@ -55,6 +55,11 @@ export async function awaitTasks(
   const unknown = ids.find((id) => id >= index.nextId);
   if (unknown !== undefined) throw new PostriderError('not_found', `There is no task ${unknown}`);
 
+  const inQueue = (): number[] =>
+    [...index.after(0)].flatMap((task) => ((queue ?? task.queue) === task.queue ? task.id : []));
+  // Some may be pruned or deleted before the end.
+  const atFirst = ids.length > 0 ? ids : inQueue();
+
   function outcomeOf(id: number): keyof Outcomes {
     const task = index.get(id);
     if (!task || (task.removed === 'deleted' && task.status === 'cancelled')) return 'removed';
@@ -74,8 +79,6 @@ export async function awaitTasks(
   signal.throwIfAborted();
   if (board.signal.aborted) throw boardIsAway();
 
-  const inQueue = (): number[] =>
-    [...index.after(0)].flatMap((task) => ((queue ?? task.queue) === task.queue ? task.id : []));
   const outcomes: Outcomes = {
     completed: [],
     failed: [],
@@ -84,6 +87,7 @@ export async function awaitTasks(
     stuck: [],
     unfinished: [],
   };
-  for (const id of ids.length > 0 ? new Set(ids) : inQueue()) outcomes[outcomeOf(id)].push(id);
+  for (const id of new Set(ids.length > 0 ? ids : [...atFirst, ...inQueue()]))
+    outcomes[outcomeOf(id)].push(id);
   return outcomes;
 }

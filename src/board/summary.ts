@@ -6,19 +6,22 @@ export interface Summary extends Pick<
   'id' | 'queue' | 'status' | 'owner' | 'priority' | 'blockedBy' | 'runAnyway' | 'removed'
 > {
   revision: number;
+  bytes: number;
   updatedAtMs: number;
   /** The owner, while it has a lease. */
   holder: string | undefined;
+  keeper: string | undefined;
   claimKey: string | undefined;
   creationKey: string | undefined;
   owesMail: boolean;
+  questionIds: string[];
   /** Its backoff is not over. */
   resting: boolean;
   claimable: boolean;
   timer: NodeJS.Timeout | undefined;
 }
 
-export function summaryOf(task: Task, revision: number): Summary {
+export function summaryOf(task: Task, { revision, bytes }: Pick<Summary, 'revision' | 'bytes'>): Summary {
   const { id, queue, status, owner, priority, blockedBy, runAnyway, removed, lease } = task;
   return {
     id,
@@ -30,11 +33,14 @@ export function summaryOf(task: Task, revision: number): Summary {
     runAnyway,
     removed,
     revision,
+    bytes,
     updatedAtMs: Date.parse(task.updatedAt),
     holder: lease && owner,
+    keeper: lease?.keeper,
     claimKey: lease?.claimKey,
     creationKey: task.creation?.key,
     owesMail: task.owed.length > 0,
+    questionIds: task.questions.map((question) => question.id),
     resting: task.backoffMs !== undefined,
     claimable: false,
     timer: undefined,

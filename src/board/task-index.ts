@@ -26,8 +26,10 @@ export class TaskIndex {
   /** Finished or removed, by id. */
   readonly finished = new Map<number, Summary>();
   readonly owingMail = new Map<number, Summary>();
+  readonly waiting = new Map<number, Summary>();
   /** The lowest id not seen. Ids are given in order, so a creator has seen every key that came before. */
   nextId = 1;
+  bytes = 0;
   readonly #onExpired: (id: number, revision: number) => void;
   readonly #tasks = new Map<number, Summary | undefined>();
   readonly #offers = new Map<string, OrderedMap<number, Summary>>();
@@ -36,6 +38,7 @@ export class TaskIndex {
   readonly #byCreationKey = new Map<string, number>();
   readonly #byClaimKey = new IdSets<string>();
   readonly #byAgent = new IdSets<string>();
+  readonly #byKeeper = new IdSets<string>();
   #lowestId = 1;
   #closed = false;
 
@@ -43,10 +46,10 @@ export class TaskIndex {
     this.#onExpired = onExpired;
   }
 
-  apply({ id, revision, task }: BoardEntry): void {
+  apply({ id, revision, bytes, task }: BoardEntry): void {
     const old = this.#tasks.get(id);
     if (this.#closed || (old && old.revision >= revision)) return;
-    const summary = task && summaryOf(task, revision);
+    const summary = task && summaryOf(task, { revision, bytes });
     if (old) this.#list(old, false);
     this.#tasks.set(id, summary);
     while (this.#tasks.has(this.nextId)) this.nextId++;
@@ -103,6 +106,10 @@ export class TaskIndex {
   /** Also by its runners. */
   heldBy(agent: string): Summary[] {
     return this.#byAgent.get(agent).flatMap((id) => this.#tasks.get(id) ?? []);
+  }
+
+  keptBy(host: string): number[] {
+    return this.#byKeeper.get(host);
   }
 
   countsOf(queue: string): QueueCounts {
@@ -172,11 +179,14 @@ export class TaskIndex {
     const { id, queue, status, holder, claimKey, creationKey } = summary;
     const keep = <Key, Value>(map: Map<Key, Value>, key: Key, value: Value): unknown =>
       isIn ? map.set(key, value) : map.delete(key);
+    this.bytes += isIn ? summary.bytes : -summary.bytes;
     this.#byClaimKey.set(claimKey, id, isIn);
+    this.#byKeeper.set(summary.keeper, id, isIn);
     this.#byAgent.set(holder && agentOfOwner(holder), id, isIn);
     if (creationKey && (isIn || this.#byCreationKey.get(creationKey) === id))
       keep(this.#byCreationKey, creationKey, id);
     if (summary.owesMail) keep(this.owingMail, id, summary);
+    if (status === 'waiting') keep(this.waiting, id, summary);
     if (isFinished(status)) keep(this.finished, id, summary);
     else {
       const counts = this.countsOf(queue);

@@ -93,7 +93,7 @@ export function isUserKey(text: string): boolean {
 
 /** A host publishes mail and receipts only under its own name, and cannot reach the board or write the roster. */
 export function hostJwt(account: Account, host: string, userKey: string): Promise<string> {
-  const { mail, receipts, roster, blobs } = STREAMS;
+  const { mail, receipts, roster, presence, blobs } = STREAMS;
   const publish = [
     mailSubject({ origin: host }),
     receiptSubject({}, host),
@@ -102,7 +102,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     `$O.${BLOB_BUCKET}.>`,
     // An upload that fails purges its own chunks.
     `$JS.API.STREAM.PURGE.${blobs}`,
-    ...[mail, receipts, roster, blobs].map((stream) => `$JS.API.STREAM.MSG.GET.${stream}`),
+    ...[mail, receipts, roster, presence, blobs].map((stream) => `$JS.API.STREAM.MSG.GET.${stream}`),
     // A consumer with several filters is made without its name in the subject.
     `$JS.API.CONSUMER.CREATE.${mail}`,
     ...['CREATE', 'DELETE', 'MSG.NEXT'].map((verb) => `$JS.API.CONSUMER.${verb}.${mail}.>`),
@@ -113,6 +113,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     receiptSubject({ origin: host }),
     handoverSubject(host),
     rollCallSubject(host),
+    activitySubject(),
   ];
   return encodeUser(host, fromPublic(userKey), keysOf(account.seed), {
     pub: { allow: publish },

@@ -11,6 +11,7 @@ import type { TeamContext } from './team-context.js';
 export interface BoardEntry {
   id: number;
   revision: number;
+  bytes: number;
   /** Undefined if the entry cannot be read. It is then left as it is, and its id is not used again. */
   task: Task | undefined;
 }
@@ -33,9 +34,10 @@ export class BoardStore {
   put(task: Task, overRevision: number): Promise<BoardEntry | undefined> {
     return translated(async () => {
       const bucket = await (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
-      const write = bucket.put(taskKey(task.id), JSON.stringify(task), { previousSeq: overRevision });
+      const data = Buffer.from(JSON.stringify(task));
+      const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
       const revision = await unlessBeaten(write);
-      return revision === undefined ? undefined : { id: task.id, revision, task };
+      return revision === undefined ? undefined : { id: task.id, revision, bytes: data.length, task };
     });
   }
 
@@ -50,6 +52,11 @@ export class BoardStore {
       this.#context.connection.manager.streams.info(STREAMS.board),
     );
     return { epoch: String(Date.parse(created)), revision: state.last_seq };
+  }
+
+  async capacityBytes(): Promise<number> {
+    return (await translated(() => this.#context.connection.manager.streams.info(STREAMS.board))).config
+      .max_bytes;
   }
 
   /** Leaves no trace, and tells no follower. */
@@ -70,10 +77,15 @@ export class BoardStore {
   #entryIn({ subject, sequence: revision, data }: StoredRecord): BoardEntry {
     const id = Number(subject.slice(subject.lastIndexOf('.') + 1));
     try {
-      return { id, revision, task: validateStored(taskSchema, jsonIn(data), `Task ${id}`) };
+      return {
+        id,
+        revision,
+        bytes: data.length,
+        task: validateStored(taskSchema, jsonIn(data), `Task ${id}`),
+      };
     } catch (error) {
       this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Passed over an entry of the board');
-      return { id, revision, task: undefined };
+      return { id, revision, bytes: data.length, task: undefined };
     }
   }
 }

@@ -29,11 +29,15 @@ export class PresenceStore {
     return this.#read(activitySubject(agent, holder), holder, activityRecordSchema);
   }
 
-  /** Says whose activity may have changed. */
-  overhearActivity(listener: (agent: string) => void): void {
-    this.#context.connection.overhear(activitySubject(), ({ subject }) =>
-      listener(namesIn(subject)[1] ?? ''),
-    );
+  /** Hears reports as they are published. Some are missed, so the listener must also ask. */
+  overhearActivity(listener: (agent: string, reporter: string, activity: Activity) => void): void {
+    this.#context.connection.overhear(activitySubject(), (record) => {
+      const [, agent = '', signer = ''] = namesIn(record.subject);
+      openSigned(this.#context, record, { signer, schema: activityRecordSchema }).then(
+        (activity) => activity && listener(agent, signer, activity),
+        () => undefined,
+      );
+    });
   }
 
   setShutdownRequest(agent: string, request: Message): Promise<void> {

@@ -31,6 +31,10 @@ export class AdminClient {
     await this.#channel.call(adminService.DeleteTeam, () => ({ team }), this.#options);
   }
 
+  async requireGates(team: string, gates: string[]): Promise<void> {
+    await this.#channel.call(adminService.RequireGates, () => ({ team, gates }), this.#options);
+  }
+
   async invite(team: string, host: string): Promise<string> {
     return (await this.#channel.call(adminService.CreateInvitation, () => ({ team, host }), this.#options))
       .invitation;
@@ -51,6 +55,7 @@ export class AdminClient {
     agents: string[];
     layout: string;
     onHeld: OnHeld;
+    options?: Record<string, string>;
   }): Promise<Roster> {
     const request = { ...claim, onHeld: ON_HELD[onHeld] };
     const { rosterJson } = await this.#channel.call(adminService.ClaimAgents, () => request, this.#options);

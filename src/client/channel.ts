@@ -180,16 +180,14 @@ export class Channel {
     signal.throwIfAborted();
     const client = (this.#client ??= this.#newClient());
     const patienceMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#keepaliveMs));
-    let detach = (): void => undefined;
-    const isReady = await new Promise<boolean>((resolve) => {
-      client.waitForReady(Date.now() + patienceMs, (error) => {
-        resolve(!error);
+    const waitEndsAt = Date.now() + patienceMs;
+    let isReady = false;
+    // In slices, because its timer cannot be stopped, and would keep the process alive.
+    while (!isReady && !signal.aborted && this.#client === client && Date.now() < waitEndsAt) {
+      isReady = await new Promise<boolean>((resolve) => {
+        client.waitForReady(Math.min(waitEndsAt, Date.now() + 200), (error) => resolve(!error));
       });
-      detach = onAbort(signal, () => {
-        resolve(false);
-      });
-    });
-    detach();
+    }
     signal.throwIfAborted();
     if (isReady) return client;
     if (this.#client === client) {

@@ -26,10 +26,15 @@ export async function claim(channel: Channel, options: ClaimOptions, batch: bool
     batch,
     stopWhenEmpty,
   };
+  let tries = 0;
   try {
     const response = await channel.callUntil(
       taskService.ClaimTask,
-      (leftMs) => ({ ...wanted, wait: duration('waitMs', leftMs) }),
+      (leftMs) => ({
+        ...wanted,
+        firstTry: tries++ === 0 && !options.idempotencyKey,
+        wait: duration('waitMs', leftMs),
+      }),
       { signal, waitMs, isDone: ({ task, empty }) => task !== null || empty },
     );
     const claims = response.task ? [response, ...response.others] : [];

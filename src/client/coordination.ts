@@ -126,7 +126,9 @@ export async function shutdown(
     }
     const approved = responses.every((response) => response.approved);
     if (!approved || (missedRollCalls.size === 0 && responses.length > 0)) return { approved, responses };
-    if (leftMs === 0 || (hadRunners && missedRollCalls.size === 0)) return undefined;
+    if (leftMs > 0 && (!hadRunners || missedRollCalls.size > 0)) continue;
+    await channel.call(teamService.AwaitReplies, () => ({ id, seen: 2 ** 31, giveUp: true }), { signal });
+    return undefined;
   }
 }
 

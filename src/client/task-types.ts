@@ -26,6 +26,7 @@ export interface TaskChanges extends Partial<Omit<NewTask, 'blockedBy' | 'idempo
 
 export interface Task extends Data {
   id: number;
+  /** Empty for a task from a tool's own task files that is in none. */
   queue: string;
   subject: string;
   description: string;

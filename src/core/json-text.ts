@@ -38,6 +38,15 @@ export function parseJson(text: string, what: string): unknown {
   }
 }
 
+export function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}
+
 /** Valid JSON text on one line, provided that it nests no deeper than `maxDepth`. */
 export function compactJson(text: string, maxDepth: number): string {
   let compact = '';
@@ -76,6 +85,18 @@ export function membersOf(objectText: string): [key: string, valueText: string][
     depth += depthChange(token);
   }
   return members;
+}
+
+/** The elements of a valid JSON array, each exactly as it was written. */
+export function elementsOf(arrayText: string): string[] {
+  const elements: string[] = [];
+  let [start, depth] = [0, 0];
+  for (const { 0: token, index } of arrayText.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},]/g)) {
+    if (depth === 1 && (token === ',' || token === ']')) elements.push(arrayText.slice(start, index).trim());
+    if (depth === 0 || (depth === 1 && token === ',')) start = index + 1;
+    depth += depthChange(token);
+  }
+  return elements.filter((element) => element !== '');
 }
 
 /** Writes an object from members whose values are JSON text already. */

@@ -23,6 +23,8 @@ export const rosterSchema = z.object({
   queues: z.array(nameSchema),
   /** The gates that every gateway must run. */
   gates: z.array(z.enum(GATES)).default([]),
+  /** By layout: what one host's mount has told the others, such as the tool's own name for the team. */
+  layoutOptions: z.record(z.string(), z.record(z.string(), z.string())).default({}),
   /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
   formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
 });

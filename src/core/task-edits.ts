@@ -2,9 +2,8 @@
 import { PostriderError } from './errors.js';
 import { unleased } from './task-leases.js';
 import {
-  agentOfOwner,
   assertFitsTask,
-  lastEventOf,
+  owingARecall,
   owingItsEnding,
   type Task,
   type TaskFields,
@@ -42,7 +41,8 @@ export function update(task: Task, changes: Changes, by: string): Task {
   if (fields.blockedBy.length > MOST_BLOCKERS)
     throw new PostriderError('invalid', `A task has at most ${MOST_BLOCKERS} blockers`);
   assertFitsTask('The description with the data', fields.description, fields.data, task.mail?.native?.text);
-  return withEvent({ ...task, ...fields }, 'task.updated', by);
+  const owner = task.status === 'pending' && fields.queue !== task.queue ? undefined : task.owner;
+  return withEvent({ ...task, ...fields, owner }, 'task.updated', by);
 }
 
 export function cancel(task: Task, by: string): Task {
@@ -76,6 +76,7 @@ export function remove(task: Task, how: NonNullable<Task['removed']>, by?: strin
   const emptied = {
     description: '',
     data: undefined,
+    extras: undefined,
     feedback: undefined,
     creation: undefined,
     blockedBy: [],
@@ -83,11 +84,6 @@ export function remove(task: Task, how: NonNullable<Task['removed']>, by?: strin
   return { ...ended, ...output, ...emptied, mail, removed: how };
 }
 
-/** A runner watches its tasks. Any other holder is told by mail. */
 function calledOff(task: Task): Task {
-  const { lease, owner = '' } = task;
-  const recall = { about: 'recall', to: owner, event: lastEventOf(task) } as const;
-  const mustBeTold = lease && owner === agentOfOwner(owner) && owner !== task.history.at(-1)?.by;
-  const owed = mustBeTold ? [...task.owed, recall] : task.owed;
-  return owingItsEnding({ ...unleased(task), owed, backoffMs: undefined, status: 'cancelled' });
+  return owingItsEnding({ ...unleased(owingARecall(task)), backoffMs: undefined, status: 'cancelled' });
 }

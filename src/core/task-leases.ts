@@ -31,7 +31,9 @@ export function renew(task: Task, secret: string, ttlMs?: number): Task {
 export function complete(task: Task, secret: string, output: Output): Task {
   if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
   const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
-  return owingItsEnding(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner));
+  return owingItsEnding(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner), {
+    isInFiles: task.lease?.keeper !== undefined,
+  });
 }
 
 export function refuseCompletion(task: Task, secret: string, feedback: string): Task {

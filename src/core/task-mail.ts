@@ -1,5 +1,6 @@
 // Between mail and tasks: the task that mail to a queue becomes, and the mail that tells how it ended.
 import { PostriderError } from './errors.js';
+import { HANDED_TASK_PREFIX, hasPrefix } from './message-id.js';
 import type { Message } from './message.js';
 import { POSTMASTER } from './names.js';
 import { assertFitsTask, DEFAULT_ATTEMPTS, type NewTask, type OwedMail, type Task } from './task.js';
@@ -35,11 +36,15 @@ export function taskFrom(message: Message, { queue, origin }: { queue: string; o
   };
 }
 
-export function owedMessage(task: Task, { about }: OwedMail): Omit<Message, 'id'> {
+export function owedMessage(task: Task, { about, to }: OwedMail): Omit<Message, 'id'> {
   const { id, queue, subject, status, owner, exitCode, priority, updatedAt: createdAt } = task;
   const facts = { id, queue, subject, status, owner, exitCode };
   if (about === 'recall') {
-    const body = `Task ${id} (${subject}) was ${task.removed ?? 'cancelled'}. Stop working on it.`;
+    const fate =
+      status === 'cancelled'
+        ? `was ${task.removed ?? status}`
+        : `is no longer yours${owner ? `: ${owner} has it` : ''}`;
+    const body = `Task ${id} (${subject}) ${fate}. Stop working on it.`;
     return {
       from: POSTMASTER,
       kind: 'notice',
@@ -49,19 +54,40 @@ export function owedMessage(task: Task, { about }: OwedMail): Omit<Message, 'id'
     };
   }
   const data = JSON.stringify({ task: facts, ...(status !== 'completed' && { failed: true }) });
+  if (task.mail && to === task.createdBy) {
+    const body = (status === 'completed' && task.result) || endingText(task);
+    return {
+      from: task.mail.to,
+      kind: 'response',
+      priority,
+      createdAt,
+      replyTo: task.mail.id,
+      content: { body, data },
+    };
+  }
   const content = { body: endingText(task), data };
-  return {
-    from: task.mail?.to ?? queue,
-    kind: 'response',
-    priority,
-    createdAt,
-    replyTo: task.mail?.id,
-    content,
-  };
+  return status === 'completed' && queue
+    ? { from: queue, kind: 'response', priority, createdAt, content }
+    : { from: POSTMASTER, kind: 'notice', priority, createdAt, content };
 }
 
-function endingText({ id, subject, status, result, errors, attempts, removed }: Task): string {
-  if (status === 'completed') return result || `Task ${id} (${subject}) is completed.`;
+function endingText({
+  id,
+  subject,
+  status,
+  owner = '',
+  result = '',
+  errors,
+  attempts,
+  removed,
+}: Task): string {
+  if (status === 'completed')
+    return `Task ${id} (${subject}) was completed by ${owner}.\n\n${result}`.trimEnd();
   if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;
   return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
+}
+
+/** Whether it is the reply by which an agent finishes a task that its relay has handed to it. */
+export function finishesHandedTask({ kind, replyTo }: Pick<Message, 'kind' | 'replyTo'>): boolean {
+  return hasPrefix(replyTo, HANDED_TASK_PREFIX) && ['message', 'response', 'task'].includes(kind);
 }

@@ -23,6 +23,8 @@ const leaseSchema = z.object({
   secret: z.string(),
   ttlMs: z.int().positive(),
   claimKey: z.string().optional(),
+  /** For a claim made in a tool's own task files: the host whose relay renews it. */
+  keeper: z.string().optional(),
 });
 export type Lease = z.infer<typeof leaseSchema>;
 
@@ -47,7 +49,8 @@ export type OwedMail = z.infer<typeof owedSchema>;
 export const taskSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   id: z.int().positive(),
-  queue: nameSchema,
+  /** Empty for none: no runner or pool takes it. */
+  queue: nameSchema.or(z.literal('')),
   subject: z.string(),
   description: z.string(),
   /** JSON text. */
@@ -64,9 +67,14 @@ export const taskSchema = z.object({
   mail: z
     .object({ id: messageIdSchema, to: nameSchema, origin: z.string(), native: contentSchema.shape.native })
     .optional(),
+  /** Set for a task from a tool's own task files: who hears how it ends. */
+  reportTo: nameSchema.optional(),
+  /** What only those files hold, as JSON text by key. */
+  extras: z.record(z.string(), z.string()).optional(),
   createdAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
   status: z.enum(TASK_STATUSES),
+  /** On a pending task: to whom it is assigned. */
   owner: z.string().optional(),
   attempts: z.int().nonnegative(),
   fence: z.int().nonnegative(),
@@ -98,7 +106,7 @@ export type TaskFields = Pick<
   Task,
   'queue' | 'subject' | 'description' | 'data' | 'priority' | 'maxAttempts' | 'blockedBy' | 'runAnyway'
 >;
-export type NewTask = TaskFields & Pick<Task, 'createdBy' | 'creation' | 'mail'>;
+export type NewTask = TaskFields & Pick<Task, 'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras'>;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
 export function assertFitsTask(what: string, ...texts: (string | undefined)[]): void {
@@ -116,6 +124,25 @@ export function create(id: number, fields: NewTask, now: string): Task {
   return { version: FORMAT_VERSION, id, ...fields, ...start, errors: [], questions: [], owed: [], history };
 }
 
+/** An entry that only keeps an id from being used. */
+export function unusedId(id: number, createdBy: string, now: string): Task {
+  const fields = {
+    queue: '',
+    subject: '',
+    description: '',
+    priority: 0,
+    maxAttempts: 1,
+    blockedBy: [],
+    runAnyway: false,
+  };
+  return {
+    ...create(id, { ...fields, createdBy }, now),
+    status: 'cancelled',
+    removed: 'deleted',
+    history: [],
+  };
+}
+
 export const lastEventOf = ({ history }: Task): number => history.at(-1)?.number ?? 0;
 
 export function withEvent(task: Task, type: TaskEventType, by: string | undefined): Task {
@@ -131,10 +158,21 @@ export function stamped(task: Task, overRevision: number, now: string): Task {
   return { ...task, history, updatedAt: now };
 }
 
-/** Call once the ending's event has been added. */
-export function owingItsEnding(task: Task): Task {
-  if (!task.mail) return task;
-  return { ...task, owed: [...task.owed, { about: 'ending', to: task.createdBy, event: lastEventOf(task) }] };
+/** Call once the ending's event has been added. What was done in task files, those files tell by themselves. */
+export function owingItsEnding(task: Task, { isInFiles = false } = {}): Task {
+  const { mail, reportTo, createdBy, status, history } = task;
+  const reported = reportTo && !isInFiles ? [reportTo, ...(status === 'completed' ? [] : [createdBy])] : [];
+  const doer = status === 'cancelled' ? history.at(-1)?.by : undefined;
+  const told = new Set([...(mail ? [createdBy] : []), ...reported.filter((agent) => agent !== doer)]);
+  const owed = [...told].map((to) => ({ about: 'ending', to, event: lastEventOf(task) }) as const);
+  return { ...task, owed: [...task.owed, ...owed] };
+}
+
+/** Call once the event that ends its lease has been added. A runner watches its tasks; any other holder is told by mail. */
+export function owingARecall(task: Task): Task {
+  const { lease, owner = '', history } = task;
+  if (!lease || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
+  return { ...task, owed: [...task.owed, { about: 'recall', to: owner, event: lastEventOf(task) }] };
 }
 
 /** Several runners share one agent's name, and each is an owner of its own. */

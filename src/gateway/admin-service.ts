@@ -4,6 +4,7 @@ import { PostriderError } from '../core/errors.js';
 import { nameSchema } from '../core/names.js';
 import type { OnHeld, RosterRecord } from '../core/roster.js';
 import { validate } from '../core/validate.js';
+import { type GateName, GATES } from '../core/vocabulary.js';
 import type { PublicHostKeys } from '../identity/host-home.js';
 import { decodePass, type Pass } from '../identity/passes.js';
 import { keyTextSchema } from '../identity/signatures.js';
@@ -17,6 +18,7 @@ export interface Administration {
   isAdminSecret(secret: string): boolean;
   createTeam(team: string): Promise<void>;
   deleteTeam(team: string): Promise<void>;
+  requireGates(team: string, gates: GateName[]): Promise<void>;
   invite(team: string, host: string): Promise<string>;
   join(
     invitation: Pass,
@@ -25,7 +27,13 @@ export interface Administration {
   createToken(team: string, agent: string, onHeld: OnHeld): Promise<string>;
   claimAgents(
     team: string,
-    claim: { host: string; agents: string[]; layout: string; onHeld: OnHeld },
+    claim: {
+      host: string;
+      agents: string[];
+      layout: string;
+      onHeld: OnHeld;
+      options: Record<string, string>;
+    },
   ): Promise<RosterRecord>;
   releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
   createQueue(team: string, name: string): Promise<void>;
@@ -42,6 +50,7 @@ const teamSchema = z.object({ team: nameSchema });
 const agentsSchema = z.object({ agents: z.array(nameSchema).max(10_000) });
 const claimSchema = agentsSchema.extend({
   layout: nameSchema,
+  options: z.record(nameSchema, z.string().max(256)),
   onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
 });
 const queueSchema = z.object({ name: nameSchema });
@@ -86,6 +95,13 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
       }
       await hub.deleteTeam(name);
       teams.followDirectory();
+      return {};
+    }),
+
+    RequireGates: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { team, gates } = validate(teamSchema.extend({ gates: z.array(z.enum(GATES)) }), request);
+      await hub.requireGates(team, gates);
       return {};
     }),
 

@@ -1,6 +1,7 @@
 // A sender that waits for replies: to a question, or to a request to shut down.
 import type { Board } from '../board/board.js';
-import { giveBack, whileRenewing } from '../board/claims.js';
+import { whileRenewing } from '../board/claims.js';
+import { releaseTasksOf } from '../board/releasing.js';
 import { CAUGHT_UP } from '../broker/follow.js';
 import type { Parcel } from '../broker/mail-store.js';
 import { recordIfReply } from '../broker/replies.js';
@@ -29,6 +30,8 @@ export async function sendRequest(
   const { board } = await caller.boards.view(caller.signal);
   const { requests } = caller.session;
   const task = kind === 'question' ? await taskOfAsker(caller, board, from, taskId) : undefined;
+  // Runners share an agent's name and run the same script, and each attempt has questions of its own.
+  const ownKey = key !== undefined && task ? `${task.id}/${task.fence}/${key}` : key;
   let questionId = '';
   // The task waits before the question can be seen, so that the quickest answer finds it waiting.
   async function beforeStoring({ id }: Message): Promise<void> {
@@ -40,7 +43,9 @@ export async function sendRequest(
     );
   }
   try {
-    return (await send(caller, { ...asked, to: [to] }, { key, idPrefix: AWAITED_PREFIX, beforeStoring })).id;
+    return (
+      await send(caller, { ...asked, to: [to] }, { key: ownKey, idPrefix: AWAITED_PREFIX, beforeStoring })
+    ).id;
   } catch (error) {
     if (task && hasCode(error, 'exhausted'))
       await board.change(task.id, (current) => closeQuestion(current, questionId));
@@ -102,7 +107,7 @@ export async function awaitReplies(
     else
       for await (const parcel of session.mail.find({ to: request.from }))
         await recordReplies(session, request, parcel);
-    if (giveUp && request.kind === 'question') await session.requests.reply(id, {});
+    if (giveUp) await session.requests.reply(id, {});
     replies = await session.requests.replies(id);
   }
   const messages = await applyReplies(session, board, request, replies);
@@ -190,12 +195,4 @@ async function applyReplies(
     .map(({ content }) => shutdownAnswerIn(content));
   if (answers.some(({ approved, instance }) => approved && !instance)) await releaseTasksOf(board, to);
   return messages;
-}
-
-async function releaseTasksOf(board: Board, agent: string): Promise<void> {
-  await board.catchUp();
-  for (const { id } of board.index.heldBy(agent)) {
-    const task = (await board.read(id))?.task;
-    if (task?.owner === agent) await giveBack(board, task);
-  }
 }

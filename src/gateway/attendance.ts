@@ -33,6 +33,15 @@ export class Attendance {
     onAbort(until, () => this.#open.delete(present));
   }
 
+  /** Like `add`, for a call that waits for work: an agent that makes one has been started again. */
+  async addListener(session: Session, present: Present, until: AbortSignal): Promise<void> {
+    const { agent } = present;
+    this.add(present, until);
+    if (this.#knownAtWork.has(agent)) return;
+    const state = (await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working';
+    if (state !== 'idle') await this.report(session, agent, { state: 'working' });
+  }
+
   noteSending(agent: string): void {
     this.#lastSentAt.set(agent, performance.now());
   }

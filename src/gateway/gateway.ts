@@ -9,10 +9,11 @@ import { MIB } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { environment } from '../platform/environment.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
-import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
+import { adminService, mailService, mirrorService, taskService, teamService } from '../rpc/services.js';
 import { adminHandlers, type Administration } from './admin-service.js';
 import { Calls } from './calls.js';
 import { mailHandlers } from './mail-service.js';
+import { mirrorHandlers } from './mirror-service.js';
 import { addReflection } from './reflection.js';
 import { taskHandlers } from './task-service.js';
 import { teamHandlers } from './team-service.js';
@@ -53,9 +54,16 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   server.addService(mailService, mailHandlers(calls, teams));
   server.addService(taskService, taskHandlers(calls, teams));
   server.addService(teamService, teamHandlers(calls, teams));
+  server.addService(mirrorService, mirrorHandlers(calls, teams));
   if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
 
-  const services = ['MailService', 'TaskService', 'TeamService', ...(administration ? ['AdminService'] : [])];
+  const services = [
+    'MailService',
+    'TaskService',
+    'TeamService',
+    'MirrorService',
+    ...(administration ? ['AdminService'] : []),
+  ];
   const served = services.map((name) => `postrider.v1.${name}`);
   const isReady = (): boolean => teams.areAllConnected && !closing.signal.aborted;
   const health = new HealthImplementation();

@@ -52,7 +52,8 @@ export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
     Receive: calls.stream(async (request, call, write) => {
       const caller = await teams.authenticate(call);
       const agent = await readerOf(caller, request.agent);
-      caller.attendance.add({ agent }, caller.signal);
+      if (!request.stopWhenEmpty)
+        await caller.attendance.addListener(caller.session, { agent }, caller.signal);
       const feed = new MailFeed(agent, (message) =>
         write({ message: wireMessage(message, caller.team, agent) }),
       );

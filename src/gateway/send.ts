@@ -5,7 +5,7 @@ import { PostriderError } from '../core/errors.js';
 import { idInGroup, newGroup } from '../core/message-id.js';
 import { type Draft, type Message, messageFrom } from '../core/message.js';
 import { EVERYONE, GATEWAY } from '../core/names.js';
-import { assertCanBecomeTask } from '../core/task-mail.js';
+import { assertCanBecomeTask, finishesHandedTask } from '../core/task-mail.js';
 import { digestOf, groupFrom } from '../identity/secrets.js';
 import { allFinished } from '../platform/waiting.js';
 import { refusedByGate } from './completions.js';
@@ -33,6 +33,12 @@ export async function send(
 ): Promise<Sent> {
   const { session } = caller;
   const { from, to, kind, priority, replyTo, content } = draft;
+  if (finishesHandedTask(draft)) {
+    throw new PostriderError(
+      'invalid',
+      "Only its relay can finish a pool's task: put the reply in the agent's outbox, or move the task's file to completed/",
+    );
+  }
   const digest = digestOf(to, kind, priority, replyTo, content.body, content.data);
   // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
   const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));

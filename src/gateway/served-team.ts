@@ -3,6 +3,7 @@ import { BoardKeeper } from '../board/board-keeper.js';
 import type { Gates } from '../board/gates.js';
 import { type TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
+import { Loop } from '../platform/loop.js';
 import { Attendance } from './attendance.js';
 import { Completions } from './completions.js';
 import { QueueIntake } from './queue-intake.js';
@@ -26,12 +27,15 @@ export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedT
   setMaxListeners(0, closing.signal);
   const link = new TeamLink(access, log);
   const attendance = new Attendance(link, log);
+  const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
+  const announcer = new Loop({ job: "name this gateway's gates", log, run });
+  link.on('roster', announcer.wake);
   link.start();
   const boards = new BoardKeeper(link, log);
   const intake = new QueueIntake(link, boards, log);
   async function close(reason?: unknown): Promise<void> {
     closing.abort(reason);
-    await Promise.all([intake.close(), attendance.close(), boards.close(), link.close()]);
+    await Promise.all([announcer.stop(), intake.close(), attendance.close(), boards.close(), link.close()]);
   }
   const completions = new Completions(gates);
   return {

@@ -45,7 +45,8 @@ export async function feedShutdownRequests(
       ? undefined
       : await session.mail.open(envelope);
     if (!request) return;
-    const isStale = parcel.storedAtMs < staleBefore;
+    const isGivenUp = (await session.requests.replies(request.id)).some(({ mail }) => !mail);
+    const isStale = isGivenUp || parcel.storedAtMs < staleBefore;
     if (!isStale) await session.presence.setShutdownRequest(agent, request);
     if (session.roster().agent(agent)?.type !== 'folder') {
       const reason = isStale ? `No runner of "${agent}" was online to shut down` : undefined;

@@ -52,7 +52,8 @@ export function editingHandlers(
       const { caller, board } = await open(call);
       const { taskId, idempotencyKey } = validate(retrySchema, request);
       const by = await agentOf(caller, request.agent);
-      await assertQueue(caller, (await board.get(taskId)).queue);
+      const { queue } = await board.get(taskId);
+      if (queue) await assertQueue(caller, queue);
       const key = idempotencyKey && digestOf(by, idempotencyKey);
       return { task: wireTask(await board.change(taskId, (task) => retry(task, by, key)), board) };
     }),

@@ -29,13 +29,14 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
       if (!taskId) await assertQueue(caller, queue);
       // A runner has its own stream, and a folder's agent its relay, to say that it is there.
       const speaksForAgent = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
-      if (speaksForAgent) caller.attendance.add({ agent, takesTasks: true }, caller.signal);
+      if (speaksForAgent && waitMs > 0)
+        await caller.attendance.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
 
-      const { batch, stopWhenEmpty } = request;
+      const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
       const wanted = taskId ? { id: taskId } : { queue };
       const key = idempotencyKey && digestOf(owner, idempotencyKey);
       const tasks = await claims.claim(
-        { wanted, owner, ttlMs, waitMs, most: batch ? BATCH_SIZE : 1, stopWhenEmpty, key },
+        { wanted, owner, ttlMs, waitMs, most: batch ? BATCH_SIZE : 1, stopWhenEmpty, key, isFirstTry },
         caller.signal,
       );
       const [first, ...others] = tasks.map((task) => ({

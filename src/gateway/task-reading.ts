@@ -8,7 +8,7 @@ import { wireTimestamp } from '../rpc/wire-values.js';
 import type { Calls } from './calls.js';
 import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
 import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
-import { beyondTaskToken } from './teams.js';
+import { beyondTaskToken, countAsOnline } from './teams.js';
 import { wireTask } from './wire-forms.js';
 
 /** Under the 4 MiB that gRPC clients take by default. */
@@ -47,6 +47,7 @@ export function readingHandlers(
       const { caller, board } = await open(call);
       const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
       if (queue) await assertQueue(caller, queue);
+      countAsOnline(caller);
       return awaitTasks(board, { ids, queue, waitMs }, caller.signal);
     }),
 
@@ -54,6 +55,7 @@ export function readingHandlers(
       const { caller, board } = await open(call);
       const { taskIds, queue, resumeToken } = validate(watchSchema, request);
       if (queue && !resumeToken) await assertQueue(caller, queue);
+      countAsOnline(caller);
       const ids = new Set(taskIds);
       await within(new Scope([caller.signal, board.signal]), async (signal) => {
         for await (const news of followEvents(caller.session.board, resumeToken, signal)) {

@@ -11,7 +11,7 @@ import { checkIdle } from './idle-gate.js';
 import { contentIn, enumField, keyField, orUnset, priorityField, waitField } from './request-fields.js';
 import { respond } from './responding.js';
 import { feedShutdownRequests } from './shutdown-feed.js';
-import { agentOf, type Teams } from './teams.js';
+import { agentOf, countAsOnline, type Teams } from './teams.js';
 import { wireMessage } from './wire-forms.js';
 
 const askSchema = z.object({
@@ -56,6 +56,7 @@ export function teamHandlers(calls: Calls, teams: Teams): TeamServiceHandlers {
     AwaitReplies: calls.unary(async (request, call) => {
       const caller = await teams.authenticate(call, { takesTaskToken: true });
       const { wait: waitMs, ...fields } = validate(awaitSchema, request);
+      countAsOnline(caller);
       const { to, replies, givenUp } = await awaitReplies(caller, { ...fields, waitMs });
       return { replies: replies.map((reply) => wireMessage(reply, caller.team, to)), givenUp };
     }),

@@ -34,6 +34,11 @@ export async function agentOf({ session, principal }: Caller, requested: string)
   throw refusalToActAs(principal, agent);
 }
 
+/** For a call that stays open: its token's agent is online meanwhile. */
+export function countAsOnline({ attendance, principal, signal }: Caller): void {
+  if (principal.type === 'agent' && !principal.task) attendance.add({ agent: principal.name }, signal);
+}
+
 export function beyondTaskToken(id: number): PostriderError {
   return new PostriderError(
     'denied',

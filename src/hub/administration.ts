@@ -60,6 +60,11 @@ export function administration({
       log.info({ team }, 'Deleted a team');
     },
 
+    requireGates: (team, gates) =>
+      change(team, () => {
+        registry.requireGates(team, gates);
+      }),
+
     async invite(team, host) {
       rules.assertNameFits(host, limits);
       await createTeam(team);
@@ -107,10 +112,12 @@ export function administration({
       return encodePass('token', { address: addresses.grpc, team, secret });
     },
 
-    async claimAgents(team, { host, agents, layout, onHeld }) {
+    async claimAgents(team, { host, agents, layout, onHeld, options }) {
       for (const name of agents) rules.assertNameFits(name, limits);
       await change(team, (draft) => {
         for (const name of agents) rules.placeAgent(draft, { type: 'folder', name, host, layout }, onHeld);
+        if (Object.keys(options).length > 0)
+          draft.layoutOptions = { ...draft.layoutOptions, [layout]: options };
       });
       return registry.rosterOf(team);
     },

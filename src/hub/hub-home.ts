@@ -29,7 +29,7 @@ const portsSchema = z.object({ version, listen: z.string(), nats: z.int(), grpc:
 export type Ports = z.infer<typeof portsSchema>;
 
 const teamSchema = rosterSchema
-  .pick({ revision: true, hosts: true, agents: true, queues: true, formerHolders: true })
+  .pick({ revision: true, hosts: true, agents: true, queues: true, layoutOptions: true, formerHolders: true })
   .extend({
     name: nameSchema,
     account: accountSchema,

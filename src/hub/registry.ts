@@ -5,7 +5,7 @@ import type { Limits } from '../core/limits.js';
 import { DEFAULT_QUEUE } from '../core/names.js';
 import type { RosterRecord } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
-import { GATES } from '../core/vocabulary.js';
+import { type GateName, GATES } from '../core/vocabulary.js';
 import { HostHome, type Membership } from '../identity/host-home.js';
 import { gateFor, type Settings } from '../platform/settings.js';
 import { Turns } from '../platform/waiting.js';
@@ -20,6 +20,8 @@ export class Registry {
   readonly #identity: HubIdentity;
   readonly #limits: Limits;
   readonly #gates: Settings['gates'];
+  /** As `<team>/<gate>`. Further gateways name theirs again whenever a roster lacks them. */
+  readonly #furtherGates = new Set<string>();
   readonly #turns = new Turns();
   #teams: Map<string, TeamRecord>;
 
@@ -46,7 +48,7 @@ export class Registry {
   }
 
   rosterOf(name: string): RosterRecord {
-    const { revision, hosts, agents, queues, formerHolders } = this.get(name);
+    const { revision, hosts, agents, queues, layoutOptions, formerHolders } = this.get(name);
     const [limits, gatewayKey] = [this.#limits, this.#identity.keys.gateway.public];
     return {
       version: FORMAT_VERSION,
@@ -57,9 +59,16 @@ export class Registry {
       hosts,
       agents,
       queues,
-      gates: GATES.filter((gate) => gateFor(this.#gates, gate, name)),
+      gates: GATES.filter(
+        (gate) => gateFor(this.#gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
+      ),
+      layoutOptions,
       formerHolders,
     };
+  }
+
+  requireGates(team: string, gates: GateName[]): void {
+    for (const gate of gates) this.#furtherGates.add(`${team}/${gate}`);
   }
 
   /** Returns whether the team is new. */
@@ -71,7 +80,14 @@ export class Registry {
       const keys = newHostKeys();
       const publicKeys = publicHalvesOf(keys);
       const ownHost = { ...keys, natsJwt: await hostJwt(account, OWN_HOST, publicKeys.natsKey) };
-      const members = { hosts: [], agents: [], queues: [DEFAULT_QUEUE], formerHolders: [], invitations: [] };
+      const members = {
+        hosts: [],
+        agents: [],
+        queues: [DEFAULT_QUEUE],
+        layoutOptions: {},
+        formerHolders: [],
+        invitations: [],
+      };
       const team: TeamRecord = { name, revision: Date.now(), account, ownHost, ...members };
       addHost(team, OWN_HOST, publicKeys);
       await this.#save(team);

@@ -50,6 +50,12 @@ const mountSchema = z.object({
   agents: z.array(nameSchema),
   /** Folders that were there and not taken at mounting, so they never count as new. */
   passedOver: z.array(z.string()),
+  /** When `mount` last ran for it. That brings back agents that had shut down. */
+  mountedAtMs: z.int().default(0),
+  /** The layout's own. */
+  options: z.record(z.string(), z.string()).default({}),
+  /** Agents that the tool started by itself, and that leave the team when they end. */
+  transient: z.array(nameSchema).default([]),
   /** The agents that serve a queue. */
   serves: z.array(z.object({ agent: nameSchema, queue: nameSchema })).default([]),
 });

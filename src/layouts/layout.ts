@@ -1,33 +1,94 @@
 // The port between the relay and one tool's files. docs/architecture.md shows how other protocols fit it.
+import type { Activity } from '../core/activity.js';
 import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import type { Draft, Message } from '../core/message.js';
+import type { TaskFiles } from './task-files.js';
 
-/** One tool's on-disk protocol. Roots are real paths. */
+export type LayoutOptions = Record<string, string>;
+
+/** Where a mount is. Its root is a real path. */
+export interface Site {
+  root: string;
+  options: LayoutOptions;
+}
+
+/** One tool's on-disk protocol. */
 export interface Layout {
   readonly name: string;
   /** Whether its agents can complete a task that is handed to them, by a reply or a move. Its mounts then have `withdraw`. */
   readonly canServe: boolean;
-  /** The agents that the folder shows. It may include names that are not valid. */
-  findAgents(root: string): string[];
-  /** Creates what an agent needs. Safe to repeat. */
-  prepare(root: string, agent: string): Promise<void>;
+  /** Whether the tool starts and ends agents by itself, so that the mount's agents are those that `findAgents` shows. */
+  readonly spawnsAgents?: boolean;
+  /** For a layout with options: checks those asked for, and fills in the rest. Mounts of one root must differ in them. */
+  chooseOptions?(root: string, team: string, asked: LayoutOptions): LayoutOptions;
+  /** Whether a folder, which need not exist, looks like this tool's. */
+  recognizes?(folder: string): boolean;
+  /** Why the tool cannot have an agent of that name. */
+  whyNotAnAgent?(name: string): string | undefined;
+  /** The agents that the folder shows, perhaps with names that are not valid. Undefined if it cannot tell just now. */
+  findAgents(site: Site): string[] | undefined;
+  /** Creates what these agents need. Safe to repeat. */
+  prepare(site: Site, agents: string[]): Promise<void>;
+  /** What a user must do next, such as the command that starts each agent. */
+  instructions?(site: Site, mounted: { team: string; agents: string[] }): string;
   /** Touches nothing yet. */
-  open(root: string, context: MountContext): Mount;
+  open(site: Site, context: MountContext): Mount;
+}
+
+/** A name in the team. */
+export interface Member {
+  name: string;
+  /** `local`: it lives in this mount. */
+  is: 'local' | 'remote' | 'queue' | 'command line';
+  /** Of its folder, if it has one. */
+  layout?: string;
+  /** It has approved a request to shut down, and shown no life since. */
+  hasStopped: boolean;
+}
+
+/** Records of one kind. Changes are visible at once, and reach the disk in order, with the relay's own. */
+export interface Table<T> {
+  get(key: string): T | undefined;
+  put(key: string, value: T): void;
+  delete(key: string): void;
+  /** In key order, from the disk, after everything put so far has been written. */
+  entries(keyPrefix?: string): AsyncGenerator<[string, T]>;
+}
+
+/** For a layout that has no place of its own among the tool's files. */
+export interface Memory {
+  table<T>(name: string): Table<T>;
+  /** Resolves once every change so far would outlast a power cut. */
+  sync(): Promise<void>;
 }
 
 export interface MountContext {
   team: string;
   log: Logger;
+  memory: Memory;
   limits: () => Limits;
+  members: () => Member[];
+  /** Sends one of this mount's agents a notice. */
+  notify: (agent: string, body: string) => void;
+  /** For what the tool shows of an agent other than by mail that the relay carries. */
+  reportActivity: (agent: string, activity: Omit<Activity, 'at'>) => void;
+  /** The board's id for the task that was written under a file's number. Undefined until the board has given it one. */
+  boardIdOf: (fileNumber: number, subject: string) => number | undefined;
 }
 
 /** Whatever a layout needs to find something again after a restart. The relay journals it as JSON, unread. */
 export type Ticket = Record<string, string>;
 
 export interface Mount {
+  /** If the tool has task files of its own. */
+  readonly tasks?: TaskFiles;
+
+  /** Keeps the tool's own roster in line with the team. Runs when that changes, and when a `roster` place does. */
+  tend?(): Promise<void>;
+
   /** Where to look for changes. A layout with no outboxes takes outgoing mail from the remote members' places. */
-  places(members: { local: string[]; remote: string[] }): Place[];
+  places(): Place[];
 
   /**
    * Accepts some of what waits in an outgoing place, oldest first, and refuses what is wrong in the tool's own way.
@@ -55,7 +116,8 @@ export interface Mount {
 
 /** A folder whose changes are worth a look. Hints may be lost: the relay also looks at every place on a timer. */
 export type Place =
-  { folder: string; holds: 'outgoing' | 'delivered'; member: string } | { folder: string; holds: 'agents' };
+  | { folder: string; holds: 'outgoing' | 'delivered'; member: string }
+  | { folder: string; holds: 'agents' | 'roster' | 'tasks' };
 
 export interface Intake {
   newId: () => string;

@@ -1,7 +1,10 @@
 import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable, Writable } from 'node:stream';
+import { hasOnlyZombies } from './processes.js';
 import { aborted, onAbort, pause, Scope, within } from './waiting.js';
+
+const FLUSH_MS = 1000;
 
 export interface GroupOptions {
   command: string[];
@@ -47,11 +50,15 @@ export async function runInGroup(options: GroupOptions): Promise<Exit> {
   await Promise.race([exited, aborted(ending.signal)]);
   const wasStopped = !hasExited(child);
   ending.end();
+  // A process that has left the group may hold the pipes open for ever.
+  const flushed = (): Promise<unknown> =>
+    within(new Scope([], FLUSH_MS), (patience) => Promise.race([closed, aborted(patience)]));
+  // A filter such as tee may still be passing the last output on.
+  if (!wasStopped) await flushed();
   await stopGroup(group, killAfterMs);
   const [code, killedBy] = await exited;
   dismissGuard();
-  // A process that has left the group may hold the pipes open for ever.
-  await within(new Scope([], 1000), (patience) => Promise.race([closed, aborted(patience)]));
+  await flushed();
   for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
   return { code, signal: killedBy, wasStopped };
 }
@@ -87,7 +94,7 @@ async function stopGroup(group: number, killAfterMs: number): Promise<void> {
   if (!signalGroup(group, 'SIGTERM')) return;
   signalGroup(group, 'SIGCONT');
   const killAt = performance.now() + killAfterMs;
-  while (signalGroup(group, 0) && performance.now() < killAt) await pause(20);
+  while (signalGroup(group, 0) && !hasOnlyZombies(group) && performance.now() < killAt) await pause(20);
   signalGroup(group, 'SIGKILL');
 }
 

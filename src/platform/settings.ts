@@ -93,6 +93,7 @@ const settingsSchema = z.strictObject({
       rescan: duration('2s', 50, DAY),
       leaseTtl: duration('30s', 100, DAY),
       takeWithin: duration('5m', 100, 20 * DAY),
+      claimGrace: duration('30m', SECOND, DAY),
     })
     .prefault({}),
   gates: z

@@ -1,10 +1,9 @@
 import { type Activity, activityShownBy } from '../core/activity.js';
 import type { Message } from '../core/message.js';
-import type { Progress } from '../layouts/layout.js';
+import type { Progress, Table } from '../layouts/layout.js';
 import { Loop } from '../platform/loop.js';
 import type { HostContext } from './host-context.js';
 import type { Placed } from './inbound/ledger.js';
-import type { Table } from './journal.js';
 
 /** An inbox is looked at less often than an outbox, so what an agent did just before it spoke may be seen just after. */
 const SEEN_LATE_MS = 2500;
@@ -12,16 +11,16 @@ const SEEN_LATE_MS = 2500;
 /** Tells from their mail whether this host's agents are at work, and keeps the hub's record of that. */
 export class Activities {
   readonly #context: HostContext;
-  readonly #onChange: (agent: string) => void;
+  readonly #onStopOrReturn: (agent: string) => void;
   /** An agent with no entry is at work, and the hub knows it. */
   readonly #table: Table<Activity>;
   readonly #unstored = new Set<string>();
   readonly #loop: Loop;
   #mustStoreAll = true;
 
-  constructor(context: HostContext, onChange: (agent: string) => void) {
+  constructor(context: HostContext, onStopOrReturn: (agent: string) => void) {
     this.#context = context;
-    this.#onChange = onChange;
+    this.#onStopOrReturn = onStopOrReturn;
     this.#table = context.journal.table(context.team, 'activity');
     this.#loop = new Loop({ job: 'report who is idle', log: context.log, run: () => this.#store() });
     context.link.on('connect', () => {
@@ -34,12 +33,21 @@ export class Activities {
     return this.#table.get(agent)?.state === 'stopped';
   }
 
+  forgetStopBefore(agent: string, ms: number): void {
+    const current = this.#table.get(agent);
+    if (current?.state === 'stopped' && Date.parse(current.at) < ms) this.#set(agent, { state: 'working' });
+  }
+
   onSent(message: Message): void {
     const shown = activityShownBy(message);
-    const current = this.#table.get(message.from);
+    if (shown) this.report(message.from, shown);
+  }
+
+  report(agent: string, activity: Omit<Activity, 'at'>): void {
+    const current = this.#table.get(agent);
     // Some tools end every turn with an idle notice, also the one in which they agree to stop.
-    if (!shown || (shown.state === 'idle' && current?.state === 'stopped' && isRecent(current))) return;
-    this.#set(message.from, shown);
+    if (activity.state === 'idle' && current?.state === 'stopped' && isRecent(current)) return;
+    this.#set(agent, activity);
   }
 
   onProgress({ to, stagedAtMs }: Placed, state: Progress['state']): void {
@@ -55,10 +63,17 @@ export class Activities {
 
   #set(agent: string, activity: Omit<Activity, 'at'>): void {
     if (activity.state === 'working' && (this.#table.get(agent)?.state ?? 'working') === 'working') return;
+    const hadStopped = this.hasStopped(agent);
     this.#table.put(agent, { ...activity, at: new Date().toISOString() });
     this.#unstored.add(agent);
     this.#loop.wake();
-    this.#onChange(agent);
+    if (this.hasStopped(agent) === hadStopped) return;
+    if (!hadStopped)
+      this.#context.log.info(
+        { agent },
+        'An agent has shut down. It is back once it sends or takes mail, or is mounted again',
+      );
+    this.#onStopOrReturn(agent);
   }
 
   async #store(): Promise<void> {

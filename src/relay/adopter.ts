@@ -1,45 +1,64 @@
 import { hasCode, messageOf } from '../core/errors.js';
-import type { Logger } from '../core/logger.js';
 import { isName, whyNotAName } from '../core/names.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import { layoutNamed } from '../layouts/registry.js';
 import type { HostContext } from './host-context.js';
-import { adoptAgents } from './mounting.js';
+import { adoptAgents, dropAgents, type Mounter } from './mounting.js';
 
-/** Makes agents of folders that appear in a mount. */
+/** Long enough for its last mail to have been taken in. */
+const GONE_AFTER_MS = 1000;
+
+/** Makes agents of those that appear in a mount, and lets go of those that a tool has started and ended. */
 export class Adopter {
   readonly #home: HostHome;
   readonly #membership: Membership;
-  readonly #log: Logger;
-  readonly #gateway: HostContext['gateway'];
-  /** Folders that have been dealt with, one way or the other, while mounts.json may not show it yet. */
+  readonly #context: HostContext;
+  /** Names that have been dealt with, one way or the other, while mounts.json may not show it yet. */
   readonly #seen = new WeakMap<MountRecord, Set<string>>();
+  readonly #missingSince = new Map<string, number>();
 
-  constructor(home: HostHome, membership: Membership, { gateway, log }: HostContext) {
-    this.#gateway = gateway;
+  constructor(home: HostHome, membership: Membership, context: HostContext) {
     this.#home = home;
     this.#membership = membership;
-    this.#log = log;
+    this.#context = context;
   }
 
-  async adoptIn(mount: MountRecord): Promise<void> {
+  /** May return how soon to look again. */
+  async adoptIn(mount: MountRecord): Promise<number | undefined> {
+    const { log } = this.#context;
     const layout = layoutNamed(mount.layout);
-    const seen = this.#seen.get(mount) ?? new Set([...mount.agents, ...mount.passedOver]);
+    const found = layout.findAgents(mount);
+    if (!found) return undefined;
+    const seen =
+      this.#seen.get(mount) ?? new Set([...mount.agents, ...(layout.spawnsAgents ? [] : mount.passedOver)]);
     this.#seen.set(mount, seen);
-    for (const name of layout.findAgents(mount.root).filter((found) => !seen.has(found))) {
-      const refusal = isName(name) ? await this.#adopt(mount, name) : whyNotAName(name);
+    for (const name of found.filter((other) => !seen.has(other))) {
+      const refusal = isName(name)
+        ? (layout.whyNotAnAgent?.(name) ?? (await this.#adopt(mount, name)))
+        : whyNotAName(name);
       seen.add(name);
-      if (refusal)
-        this.#log.warn({ mount: mount.root, cause: refusal }, 'A new folder cannot become an agent');
-      else this.#log.info({ mount: mount.root, agent: name }, 'A new folder became an agent');
+      if (refusal) log.warn({ mount: mount.root, cause: refusal }, 'A newcomer cannot become an agent');
+      else log.info({ mount: mount.root, agent: name }, 'A newcomer became an agent');
     }
+    return this.#dropEnded(mount, found);
+  }
+
+  async #dropEnded(mount: MountRecord, found: string[]): Promise<number | undefined> {
+    const now = performance.now();
+    const missing = mount.transient.filter((name) => !found.includes(name));
+    for (const name of found) this.#missingSince.delete(name);
+    for (const name of missing) if (!this.#missingSince.has(name)) this.#missingSince.set(name, now);
+    const ended = missing.filter((name) => now - (this.#missingSince.get(name) ?? now) >= GONE_AFTER_MS);
+    if (ended.length > 0) {
+      await dropAgents(await this.#mounter(), mount, ended);
+      this.#context.log.info({ mount: mount.root, agents: ended }, 'Agents that have ended left the team');
+    }
+    return missing.length > ended.length ? GONE_AFTER_MS : undefined;
   }
 
   async #adopt(mount: MountRecord, name: string): Promise<string | undefined> {
-    const admin = await this.#gateway.admin();
     try {
-      const mounter = { home: this.#home, membership: this.#membership, admin };
-      const skipped = await adoptAgents(mounter, mount, layoutNamed(mount.layout), [name]);
+      const skipped = await adoptAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
       return skipped.length > 0
         ? `The name "${name}" is taken. To move it here, mount with --takeover`
         : undefined;
@@ -47,5 +66,9 @@ export class Adopter {
       if (hasCode(error, 'invalid')) return messageOf(error);
       throw error;
     }
+  }
+
+  async #mounter(): Promise<Mounter> {
+    return { home: this.#home, membership: this.#membership, admin: await this.#context.gateway.admin() };
   }
 }

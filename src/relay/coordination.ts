@@ -1,7 +1,9 @@
 import type { Present } from '../broker/roll-call.js';
+import { activityShownBy } from '../core/activity.js';
 import { HANDED_TASK_PREFIX, hasPrefix } from '../core/message-id.js';
 import type { Message } from '../core/message.js';
 import type { Roster } from '../core/roster.js';
+import { finishesHandedTask } from '../core/task-mail.js';
 import type { MountRecord } from '../identity/host-home.js';
 import type { Progress } from '../layouts/layout.js';
 import { Condition } from '../platform/waiting.js';
@@ -12,13 +14,11 @@ import type { SeatContext } from './pools/holding.js';
 import { seatTable } from './pools/seat-state.js';
 import { Seat } from './pools/seat.js';
 
-const finishesTask = ({ kind, replyTo }: Message): boolean =>
-  hasPrefix(replyTo, HANDED_TASK_PREFIX) && ['message', 'response', 'task'].includes(kind);
-
 /** What this host's mail means beyond its delivery: who is at work, what a gate must see, and tasks in pools. */
 export class Coordination {
+  readonly activities: Activities;
   readonly #context: SeatContext;
-  readonly #activities: Activities;
+
   readonly #seats = new Map<string, Seat>();
   readonly #started = new Condition();
   readonly #stopping = new AbortController();
@@ -26,9 +26,12 @@ export class Coordination {
   #queues = new Map<string, string>();
   #hasStarted = false;
 
-  constructor(context: SeatContext) {
+  constructor(context: SeatContext, onStopOrReturn: () => void) {
     this.#context = context;
-    this.#activities = new Activities(context, (agent) => this.#seats.get(agent)?.hint());
+    this.activities = new Activities(context, (agent) => {
+      this.#seats.get(agent)?.hint();
+      onStopOrReturn();
+    });
     context.link.on('connect', (session) => {
       const present = (agent: string): Present => ({ agent, takesTasks: this.#queues.has(agent) });
       session.rollCall.answerAs(context.host, () => this.#agents.map(present));
@@ -38,6 +41,11 @@ export class Coordination {
   /** Call whenever the inboxes have been opened or closed. */
   async serve(agents: string[], mounts: MountRecord[]): Promise<void> {
     const serves = mounts.flatMap((mount) => mount.serves).filter(({ agent }) => agents.includes(agent));
+    // A name that comes back belongs to an agent that has been started afresh.
+    for (const agent of this.#hasStarted ? agents : [])
+      if (!this.#agents.includes(agent)) this.activities.report(agent, { state: 'working' });
+    for (const mount of mounts)
+      for (const agent of mount.agents) this.activities.forgetStopBefore(agent, mount.mountedAtMs);
     this.#agents = agents;
     this.#queues = new Map(serves.map(({ agent, queue }) => [agent, queue]));
     if (!this.#hasStarted) {
@@ -51,28 +59,32 @@ export class Coordination {
 
   /** Returns whether the message must be judged before it goes. */
   screen(message: Message, roster: Roster): boolean {
+    const seat = this.#seats.get(message.from);
     const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
-    this.#seats.get(message.from)?.onSignOfLife();
-    if (!isGated) this.#activities.onSent(message);
-    return isGated || finishesTask(message);
+    // Its task is released when it stops, so a result that it gave just before must come first.
+    const stopsWithTask = seat?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
+    seat?.onSignOfLife();
+    if (!isGated && !stopsWithTask) this.activities.onSent(message);
+    return isGated || stopsWithTask || finishesHandedTask(message);
   }
 
   async judge(message: Message): Promise<Verdict> {
     const { id, from } = message;
     await this.#started.until(() => this.#hasStarted, this.#stopping.signal);
     this.#stopping.signal.throwIfAborted();
-    if (finishesTask(message)) return this.#seatOf(from).judge(message);
+    if (finishesHandedTask(message)) return this.#seatOf(from).judge(message);
+    if (message.kind === 'shutdown_response') await this.#seats.get(from)?.settle();
     // The gateway would refuse to hear of an agent that has left, and there is nobody to keep at work.
-    const feedback = this.#agents.includes(from)
-      ? await (await this.#context.gateway.admin()).checkIdle(from, id)
-      : undefined;
-    if (feedback !== undefined) return () => ({ refusal: `The TeammateIdle gate refused it: ${feedback}` });
-    this.#activities.onSent(message);
+    else if (this.#agents.includes(from)) {
+      const feedback = await (await this.#context.gateway.admin()).checkIdle(from, id);
+      if (feedback !== undefined) return () => ({ refusal: `The TeammateIdle gate refused it: ${feedback}` });
+    }
+    this.activities.onSent(message);
     return () => 'send';
   }
 
   onProgress(copy: Placed, state: Progress['state']): void {
-    this.#activities.onProgress(copy, state);
+    this.activities.onProgress(copy, state);
     this.#seats.get(copy.to)?.onSignOfLife();
   }
 
@@ -82,12 +94,12 @@ export class Coordination {
 
   async stop(): Promise<void> {
     this.#stopping.abort();
-    await Promise.all([this.#activities.stop(), ...[...this.#seats.values()].map((seat) => seat.stop())]);
+    await Promise.all([this.activities.stop(), ...[...this.#seats.values()].map((seat) => seat.stop())]);
   }
 
   #seatOf(agent: string): Seat {
     const queue = (): string | undefined =>
-      this.#activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
+      this.activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
     const seat = this.#seats.get(agent) ?? new Seat(this.#context, agent, queue);
     this.#seats.set(agent, seat);
     return seat;

@@ -1,4 +1,5 @@
 import type { AdminClient } from '../client/admin-client.js';
+import type { MirrorClient } from '../client/mirror-client.js';
 import type { Postrider } from '../client/postrider.js';
 import { type Membership, tokenOf } from '../identity/host-home.js';
 
@@ -8,6 +9,7 @@ export class GatewayClients {
   readonly #closed: AbortSignal;
   #sdk: Promise<Postrider> | undefined;
   #admin: Promise<AdminClient> | undefined;
+  #mirror: Promise<MirrorClient> | undefined;
 
   constructor(membership: Membership, closed: AbortSignal) {
     this.#access = { token: tokenOf(membership), address: membership.gatewayAddress };
@@ -27,8 +29,15 @@ export class GatewayClients {
     ));
   }
 
+  mirror(): Promise<MirrorClient> {
+    return (this.#mirror ??= import('../client/mirror-client.js').then(
+      ({ MirrorClient }) => new MirrorClient(this.#access),
+    ));
+  }
+
   async close(): Promise<void> {
     (await this.#sdk)?.close();
     (await this.#admin)?.close();
+    (await this.#mirror)?.close();
   }
 }

@@ -1,15 +1,17 @@
 import type { TeamLink } from '../broker/team-link.js';
 import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
-import type { Mount } from '../layouts/layout.js';
+import type { Mount, Site } from '../layouts/layout.js';
 import type { GatewayClients } from './gateway-clients.js';
 import type { Journal } from './journal.js';
 
 /** Enough to reach a mount's files again, even after it has been unmounted. */
-export interface MountRef {
-  root: string;
+export interface MountRef extends Site {
   layout: string;
 }
+
+export const refOf = ({ root, layout, options }: MountRef): MountRef => ({ root, layout, options });
+export const keyOf = ({ root, layout, options }: MountRef): string => JSON.stringify([layout, root, options]);
 
 /** What every part of the relay knows of this host's place in one team. */
 export interface HostContext {

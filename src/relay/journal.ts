@@ -1,6 +1,7 @@
 import { ClassicLevel } from 'classic-level';
 import { z } from 'zod';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
+import type { Table } from '../layouts/layout.js';
 import { createFolders } from '../platform/durable-files.js';
 
 const FORMAT_KEY = 'format';
@@ -11,15 +12,6 @@ interface Batch {
   changes: Map<string, string | undefined>;
   sync: boolean;
   written: Promise<void>;
-}
-
-/** Records of one kind. Changes are visible at once, and reach the disk in order, with the journal's next batch. */
-export interface Table<T> {
-  get(key: string): T | undefined;
-  put(key: string, value: T): void;
-  delete(key: string): void;
-  /** In key order, from the disk, after everything put so far has been written. */
-  entries(keyPrefix?: string): AsyncGenerator<[string, T]>;
 }
 
 /**

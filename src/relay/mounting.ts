@@ -1,12 +1,13 @@
 // The hub says who holds a name, and mounts.json says in which folder. A name is claimed before it is listed.
 import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { AdminClient } from '../client/admin-client.js';
 import { hasCode, PostriderError } from '../core/errors.js';
 import { isName } from '../core/names.js';
 import type { OnHeld } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
-import type { Layout } from '../layouts/layout.js';
+import type { Layout, LayoutOptions } from '../layouts/layout.js';
 import { createFolders } from '../platform/durable-files.js';
 
 export interface Mounter {
@@ -21,6 +22,7 @@ export interface MountRequest {
   /** None: the agents found there that nobody else holds. */
   agents: string[];
   takeover: boolean;
+  options?: LayoutOptions;
   /** Agents that are to serve a queue, or, with none named, to stop. */
   serves?: { agent: string; queue?: string }[];
 }
@@ -38,12 +40,15 @@ export function rootOf(folder: string): string {
   }
 }
 
+/** One root can be mounted for several teams, if its layout keeps them apart. */
+const isSameMount = (a: MountRecord, b: MountRecord): boolean => a.root === b.root && a.team === b.team;
+
 /** Creates a mount or adds to one. `skipped` names the agents that it found and could not take. */
 export async function mountFolder(
   mounter: Mounter,
-  { folder, layout, agents: asked, takeover, serves = [] }: MountRequest,
+  request: MountRequest,
 ): Promise<{ mount: MountRecord; skipped: string[] }> {
-  const { home, membership } = mounter;
+  const { layout, takeover, serves = [] } = request;
   const serving = serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
   if (serving.length > 0 && !layout.canServe) {
     throw new PostriderError(
@@ -51,57 +56,111 @@ export async function mountFolder(
       `An agent in the ${layout.name} layout has no way to complete a task, so it cannot serve a queue`,
     );
   }
-  await createFolders(resolve(folder));
-  const root = rootOf(folder);
-  const fresh = { root, layout: layout.name, team: membership.team, agents: [], passedOver: [], serves: [] };
-  let mount: MountRecord = home.mounts().find((other) => other.root === root) ?? fresh;
-  if (mount.team !== fresh.team || mount.layout !== fresh.layout) {
-    const how = `for team ${mount.team} with the ${mount.layout} layout`;
-    throw new PostriderError('already_exists', `${root} is mounted ${how}: unmount it first`);
-  }
-  const found = layout.findAgents(root);
   const agents = union(
-    asked,
+    request.agents,
     serving.map(({ agent }) => agent),
   );
+  const [unfit] = agents.flatMap((agent) => layout.whyNotAnAgent?.(agent) ?? []);
+  if (unfit) throw new PostriderError('invalid', unfit);
+
+  let mount = await recordFor(mounter, request);
+  const found = layout.findAgents(mount) ?? [];
   const named = agents.length > 0 || serves.length > 0;
   const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
+  const fits = (name: string): boolean => isName(name) && !layout.whyNotAnAgent?.(name);
+  const shared = Object.keys(request.options ?? {}).length > 0 ? mount.options : undefined;
   const taken = await claim(mounter, {
     mount,
     layout,
-    agents: named ? agents : found.filter(isName),
+    agents: named ? agents : found.filter(fits),
     onHeld,
+    shared,
   });
-  await home.updateMounts((mounts) => {
-    const current = mounts.find((other) => other.root === root) ?? mount;
+  await layout.prepare(mount, taken);
+
+  await mounter.home.updateMounts((mounts) => {
+    const current = mounts.find((other) => isSameMount(other, mount)) ?? mount;
     const all = union(current.agents, taken);
     const unchanged = current.serves.filter(({ agent }) => !serves.some((other) => other.agent === agent));
+    const spawned = layout.spawnsAgents && !named ? without(taken, current.agents) : [];
     mount = {
       ...current,
+      options: mount.options,
+      mountedAtMs: Date.now(),
       agents: all,
       passedOver: without(union(current.passedOver, found), all),
+      transient: without(union(current.transient, spawned), agents),
       serves: [...unchanged, ...serving],
     };
-    return [
-      ...mounts.filter((other) => other.root !== root).map((other) => leaving(other, mount, taken)),
-      mount,
-    ];
+    const others = mounts.filter((other) => !isSameMount(other, mount));
+    return [...others.map((other) => (other.team === mount.team ? leaving(other, taken) : other)), mount];
   });
   return { mount, skipped: named ? [] : without(found, taken) };
 }
 
-/** Takes agents whose folders have appeared in a mount. Returns those that somebody else holds. */
+/** The mount as it is, or as it starts, with the options that it is to have. */
+async function recordFor(
+  { home, membership: { team }, admin }: Mounter,
+  { folder, layout, options: asked = {} }: MountRequest,
+): Promise<MountRecord> {
+  if (!layout.chooseOptions && Object.keys(asked).length > 0) {
+    throw new PostriderError(
+      'invalid',
+      `The ${layout.name} layout has no team of its own to name: leave out --native-team`,
+    );
+  }
+  await createFolders(resolve(folder));
+  const root = rootOf(folder);
+  const atRoot = home.mounts().filter((other) => other.root === root);
+  const existing = atRoot.find((other) => other.team === team && other.layout === layout.name);
+  const told =
+    layout.chooseOptions &&
+    (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip' })).record.layoutOptions[
+      layout.name
+    ];
+  const options = layout.chooseOptions?.(root, team, { ...existing?.options, ...told, ...asked }) ?? {};
+  const rival = atRoot.find(
+    (other) =>
+      other !== existing && (other.layout !== layout.name || isDeepStrictEqual(other.options, options)),
+  );
+  if (rival) {
+    throw new PostriderError(
+      'already_exists',
+      `${root} is mounted for team ${rival.team} with the ${rival.layout} layout: unmount it first`,
+    );
+  }
+  return {
+    mountedAtMs: 0,
+    agents: [],
+    passedOver: [],
+    transient: [],
+    serves: [],
+    ...existing,
+    root,
+    layout: layout.name,
+    team,
+    options,
+  };
+}
+
+/** Takes agents that have appeared in a mount. Returns those that somebody else holds. */
 export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
   const taken = await claim(mounter, { mount, layout, agents: found, onHeld: 'skip' });
+  // A tool that starts its own agents has made what they need, and may have deleted it again by now.
+  if (!layout.spawnsAgents) await layout.prepare(mount, taken);
   const skipped = without(found, taken);
-  await mounter.home.updateMounts((mounts) =>
-    mounts.map((other) =>
-      other.root === mount.root
-        ? { ...other, agents: union(other.agents, taken), passedOver: union(other.passedOver, skipped) }
-        : other,
-    ),
-  );
+  await changeMount(mounter, mount, (current) => ({
+    ...current,
+    agents: union(current.agents, taken),
+    transient: union(current.transient, layout.spawnsAgents ? without(taken, current.agents) : []),
+    passedOver: union(current.passedOver, skipped),
+  }));
   return skipped;
+}
+
+export async function dropAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
+  await mounter.admin.releaseAgents(agents);
+  await changeMount(mounter, mount, (current) => leaving(current, agents));
 }
 
 /** Frees the mount's names and forgets it. Its files stay. */
@@ -110,7 +169,17 @@ export async function unmountFolder({ home, admin }: Mounter, mount: MountRecord
     // The hub knows this host no more, as when the team was deleted.
     if (!hasCode(error, 'unauthenticated')) throw error;
   });
-  await home.updateMounts((mounts) => mounts.filter(({ root }) => root !== mount.root));
+  await home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
+}
+
+function changeMount(
+  { home }: Mounter,
+  mount: MountRecord,
+  change: (current: MountRecord) => MountRecord,
+): Promise<void> {
+  return home.updateMounts((mounts) =>
+    mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
+  );
 }
 
 interface Claim {
@@ -118,9 +187,11 @@ interface Claim {
   layout: Layout;
   agents: string[];
   onHeld: OnHeld;
+  /** Options for the team's later mounts to take over. */
+  shared?: LayoutOptions;
 }
 
-async function claim({ home, membership, admin }: Mounter, { mount, layout, agents, onHeld }: Claim) {
+async function claim({ home, membership, admin }: Mounter, { mount, layout, agents, onHeld, shared }: Claim) {
   const siblings = home.mounts().filter(({ team, root }) => team === mount.team && root !== mount.root);
   const wanted = agents.filter((agent) => {
     const sibling = siblings.find((other) => other.agents.includes(agent));
@@ -132,16 +203,18 @@ async function claim({ home, membership, admin }: Mounter, { mount, layout, agen
       `The agent "${agent}" lives ${where}. To move it, add --takeover`,
     );
   });
-  const roster = await admin.claimAgents({ agents: wanted, layout: layout.name, onHeld });
+  const roster = await admin.claimAgents({ agents: wanted, layout: layout.name, onHeld, options: shared });
   await home.saveRoster(roster);
-  const taken = wanted.filter((agent) => roster.hasFolderOn(membership.host, agent));
-  for (const agent of taken) await layout.prepare(mount.root, agent);
-  return taken;
+  return wanted.filter((agent) => roster.hasFolderOn(membership.host, agent));
 }
 
-function leaving(other: MountRecord, target: MountRecord, moved: string[]): MountRecord {
-  if (other.team !== target.team) return other;
-  const gone = other.agents.filter((agent) => moved.includes(agent));
-  const serves = other.serves.filter(({ agent }) => !gone.includes(agent));
-  return { ...other, agents: without(other.agents, gone), passedOver: union(other.passedOver, gone), serves };
+function leaving(mount: MountRecord, names: string[]): MountRecord {
+  const gone = mount.agents.filter((agent) => names.includes(agent));
+  return {
+    ...mount,
+    agents: without(mount.agents, gone),
+    passedOver: union(mount.passedOver, gone),
+    transient: without(mount.transient, gone),
+    serves: mount.serves.filter(({ agent }) => !gone.includes(agent)),
+  };
 }

@@ -1,8 +1,8 @@
 import type { Receipt } from '../core/receipt.js';
 import { isPast } from '../core/vocabulary.js';
+import type { Table } from '../layouts/layout.js';
 import { Loop } from '../platform/loop.js';
 import type { HostContext } from './host-context.js';
-import type { Table } from './journal.js';
 
 const BATCH_SIZE = 512;
 

@@ -11,7 +11,8 @@ export interface ServedMountOptions {
   hasAccepted: (id: string) => boolean;
   accept: (batch: Accepted[]) => Promise<void>;
   onInboxChange: (agent: string) => void;
-  adoptNewAgents: () => Promise<void>;
+  adoptNewAgents: () => Promise<number | undefined>;
+  onTaskChange: () => void;
 }
 
 interface WatchedPlace {
@@ -42,10 +43,12 @@ export class ServedMount {
   }
 
   /** Calls must not overlap. */
-  async serve(members: { local: string[]; remote: string[] }): Promise<void> {
-    const wanted = new Map(this.#files.places(members).map((place) => [JSON.stringify(place), place]));
+  async serve(): Promise<void> {
+    const wanted = new Map(this.#files.places().map((place) => [JSON.stringify(place), place]));
     await this.#closePlaces((key) => !wanted.has(key));
     for (const [key, place] of wanted) if (!this.#places.has(key)) this.#places.set(key, this.#watch(place));
+    // What a place means can depend on who is in the team.
+    if (this.#files.tend) for (const { look } of this.#places.values()) look();
   }
 
   /** Takes in whatever an agent has sent by now. */
@@ -70,15 +73,22 @@ export class ServedMount {
 
   #watch(place: Place): WatchedPlace {
     const { log } = this.#context;
-    const { settings, onInboxChange, adoptNewAgents } = this.#options;
+    const { settings, onInboxChange, onTaskChange, adoptNewAgents } = this.#options;
     let loop: Loop | undefined;
     if (place.holds === 'agents') {
       loop = new Loop({ job: `look for new agents in ${place.folder}`, log, run: adoptNewAgents });
+    } else if (place.holds === 'roster') {
+      loop = new Loop({
+        job: `keep the roster in ${place.folder}`,
+        log,
+        run: async () => this.#files.tend?.(),
+      });
     } else if (place.holds === 'outgoing') {
       loop = new Loop({ job: `take mail from ${place.folder}`, log, run: () => this.#collect(place.member) });
     }
     const look = (): void => {
       if (place.holds === 'delivered') onInboxChange(place.member);
+      else if (place.holds === 'tasks') onTaskChange();
       else loop?.wake();
     };
     look();

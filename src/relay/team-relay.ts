@@ -1,24 +1,21 @@
 import { type Session, TeamLink } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import { EVERYONE } from '../core/names.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
-import type { Accepted, Mount } from '../layouts/layout.js';
-import { layoutNamed } from '../layouts/registry.js';
 import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
 import { aborted, Scope, Turns, within } from '../platform/waiting.js';
 import { Adopter } from './adopter.js';
 import { Coordination } from './coordination.js';
 import { GatewayClients } from './gateway-clients.js';
-import type { HostContext, MountRef } from './host-context.js';
+import { type HostContext, type MountRef, refOf } from './host-context.js';
 import { Inbound } from './inbound/inbound.js';
 import type { Journal } from './journal.js';
+import { Mounts } from './mounts.js';
 import { Outbound } from './outbound/outbound.js';
 import { ReceiptSender } from './receipt-sender.js';
-import { ServedMount } from './served-mount.js';
 
 const PATIENCE_MS = 2000;
 
@@ -31,9 +28,6 @@ export interface TeamRelayOptions {
   log: Logger;
 }
 
-const refOf = ({ root, layout }: MountRecord): MountRef => ({ root, layout });
-const keyOf = ({ root, layout }: MountRef): string => `${layout}:${root}`;
-
 /** This host's part in one team. It serves the agents that both its mounts and the roster give it. */
 export class TeamRelay {
   readonly #options: TeamRelayOptions;
@@ -41,11 +35,10 @@ export class TeamRelay {
   readonly #receipts: ReceiptSender;
   readonly #inbound: Inbound;
   readonly #outbound: Outbound;
-  readonly #adopter: Adopter;
+  readonly #open: Mounts;
   readonly #coordination: Coordination;
   readonly #rosterFollower: Loop;
-  readonly #files = new Map<string, Mount>();
-  readonly #served = new Map<string, ServedMount>();
+
   readonly #changes = new Turns();
   readonly #stopping = new AbortController();
   /** The first attempt to reach the hub, however it ends. */
@@ -78,7 +71,7 @@ export class TeamRelay {
       journal,
       log,
       limits,
-      mountAt: (ref: MountRef) => this.#mountAt(ref),
+      mountAt: (ref: MountRef) => this.#open.at(ref),
     };
     this.#options = options;
     this.#context = context;
@@ -103,18 +96,20 @@ export class TeamRelay {
       onProgress: (copy, state) => coordination.onProgress(copy, state),
       onClosed: (agent) => outbound.reoffer(agent),
     }));
-    const collectFrom = async (agent: string): Promise<void> => {
-      await Promise.all([...this.#served.values()].map((mount) => mount.collectFrom(agent)));
-    };
-    const coordination: Coordination = (this.#coordination = new Coordination({
-      ...context,
-      settings,
-      inbound,
-      outbound,
-      collectFrom,
-    }));
-    this.#adopter = new Adopter(home, membership, context);
     this.#rosterFollower = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
+    const onMembersChange = this.#rosterFollower.wake;
+    const collectFrom = (agent: string): Promise<void> => this.#open.collectFrom(agent);
+    const coordination: Coordination = (this.#coordination = new Coordination(
+      { ...context, settings, inbound, outbound, collectFrom },
+      onMembersChange,
+    ));
+    this.#open = new Mounts(context, {
+      ...{ settings, inbound, outbound, onMembersChange, activities: coordination.activities },
+      adopter: new Adopter(home, membership, context),
+      roster: () => this.#roster(),
+      newestRoster: () => this.#newestRoster(),
+      agents: () => this.#agents,
+    });
     this.#firstContact = new Promise((resolve) =>
       link.once('connect', resolve).once('away', () => {
         resolve(undefined);
@@ -138,7 +133,7 @@ export class TeamRelay {
     await this.#rosterFollower.stop();
     await within(new Scope([], PATIENCE_MS), async (patience) => {
       const finished = this.#changes.take(async () => {
-        await Promise.all([...this.#served.values()].map((mount) => mount.stop()));
+        await this.#open.stop();
         await this.#coordination.stop();
         await this.#outbound.stopSending(patience);
         await this.#inbound.stop();
@@ -163,7 +158,7 @@ export class TeamRelay {
       await this.#coordination.serve([...this.#agents.keys()], this.#mounts);
       if (!this.#started) this.#context.link.start();
       this.#started = true;
-      await this.#serveMounts();
+      await this.#open.serve(this.#mounts);
     });
   }
 
@@ -184,48 +179,11 @@ export class TeamRelay {
     return agents;
   }
 
-  async #serveMounts(): Promise<void> {
-    for (const [key, served] of this.#served) {
-      if (this.#mounts.some((mount) => keyOf(mount) === key)) continue;
-      this.#served.delete(key);
-      await served.stop();
-    }
-    const { agents, queues } = this.#roster().record;
-    const members = [...agents.map(({ name }) => name), ...queues];
-    for (const mount of this.#mounts) {
-      const served = this.#served.get(keyOf(mount)) ?? this.#serveMount(refOf(mount));
-      this.#served.set(keyOf(mount), served);
-      const isLocal = (name: string): boolean => this.#agents.get(name)?.root === mount.root;
-      await served.serve({
-        local: members.filter(isLocal),
-        remote: members.filter((name) => !isLocal(name)),
-      });
-    }
-  }
-
-  #serveMount(ref: MountRef): ServedMount {
-    return new ServedMount(this.#context, {
-      ref,
-      settings: this.#options.settings,
-      hasAccepted: this.#outbound.has,
-      accept: async (batch) => this.#outbound.accept(batch, ref, await this.#rosterFor(batch)),
-      onInboxChange: (agent) => this.#inbound.inboxOf(agent)?.progress.hint(),
-      adoptNewAgents: async () => {
-        const mount = this.#mounts.find(({ root }) => root === ref.root);
-        const { session } = this.#context.link;
-        if (mount && session) await this.#adopter.adoptIn(mount);
-      },
-    });
-  }
-
-  /** A broadcast asks the hub who is there now. With the hub away, it goes to those who were last known. */
-  async #rosterFor(batch: Accepted[]): Promise<Roster> {
-    if (batch.some(({ draft }) => draft.to.includes(EVERYONE))) {
-      const refreshed = this.#firstContact
-        .then(() => this.#context.link.session?.refreshRoster())
-        .catch(() => null);
-      await within(new Scope([], PATIENCE_MS), (patience) => Promise.race([refreshed, aborted(patience)]));
-    }
+  async #newestRoster(): Promise<Roster> {
+    const refreshed = this.#firstContact
+      .then(() => this.#context.link.session?.refreshRoster())
+      .catch(() => null);
+    await within(new Scope([], PATIENCE_MS), (patience) => Promise.race([refreshed, aborted(patience)]));
     return this.#roster();
   }
 
@@ -252,11 +210,5 @@ export class TeamRelay {
       'wrong_state',
       `This home has no roster of team ${team}: run "postrider mount" again`,
     );
-  }
-
-  #mountAt(ref: MountRef): Mount {
-    const mount = this.#files.get(keyOf(ref)) ?? layoutNamed(ref.layout).open(ref.root, this.#context);
-    this.#files.set(keyOf(ref), mount);
-    return mount;
   }
 }

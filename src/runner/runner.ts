@@ -106,7 +106,12 @@ export class Runner {
     const { signal } = this.#draining;
     while (await this.#changes.until(() => this.#running < concurrency, signal)) {
       if (signal.aborted) return;
-      const task = await this.#claim(signal);
+      const task = await this.#claim(signal).catch((error: unknown) => {
+        // With work in hand, the address is right, and this is an outage.
+        if (this.#running > 0 && hasCode(error, 'unreachable')) return null;
+        throw error;
+      });
+      if (task === null) continue;
       if (task) void this.#work(task);
       else if (mode !== 'for ever' || this.#waitLeftMs() === 0) return;
       if (mode === 'once') return;

@@ -190,3 +190,20 @@ withFileLimits(
     await until('all in sent/', () => alice.list('sent').length === 30);
   },
 );
+
+test('a board that is nearly full takes no new tasks, and finishes those that it has', async () => {
+  const world = await ownWorld({ storage: { boardBytes: 1024 * 1024 } });
+  const { tasks } = await world.team().client('ci');
+  const add = () =>
+    tasks.create({ subject: 's', description: 'x'.repeat(50_000) }).then(
+      () => undefined,
+      (error) => error,
+    );
+  expect(await until('a refusal', add)).toMatchObject({
+    code: 'exhausted',
+    message: expect.stringContaining('storage.boardBytes'),
+  });
+  expect(await tasks.complete(await tasks.claim(), { result: 'done' })).toMatchObject({
+    status: 'completed',
+  });
+});

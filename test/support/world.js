@@ -128,10 +128,10 @@ class Host extends Home {
     return new HostHome(this.home).updateHost(moved);
   }
 
-  async mount(agents, { takeover = false, folder = this.root, serves } = {}) {
+  async mount(agents, { takeover = false, folder = this.root, layout = 'plain', ...more } = {}) {
     const admin = this.world.closeLater(new AdminClient({ token: this.token }));
     const mounter = { home: new HostHome(this.home), membership: this.membership, admin };
-    await mountFolder(mounter, { folder, layout: layoutNamed('plain'), agents, takeover, serves });
+    await mountFolder(mounter, { folder, layout: layoutNamed(layout), agents, takeover, ...more });
     return agents.map((agent) => new Mailbox(folder, agent));
   }
 }

@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
@@ -189,4 +191,45 @@ test('agents show as working, idle or offline; a rejection removes nobody; and a
   const [fresh] = await b.mount(['bob'], { folder: `${b.root}-new` });
   fresh.drop({ to: 'ci', body: 'new' });
   expect(await firstOf(ci.receive())).toMatchObject({ body: 'new' });
+});
+
+test('an answer by mail ends the wait of a task whose asker has died', async () => {
+  const { team, lead, dev } = await holder();
+  await dev.tasks.claim();
+  const asking = world
+    .home('cli')
+    .spawn(['ask', 'lead', '?'], { env: { POSTRIDER_TOKEN: await team.token('dev') } });
+  const { id } = await firstOf(lead.receive());
+  await asking.stop('SIGKILL');
+  await lead.send({ to: 'dev', replyTo: id, body: 'Yes' });
+  expect(await untilTask(lead.tasks, 1, { status: 'in_progress' })).toMatchObject({ fence: 1 });
+});
+
+test('an agent that has shut down is online again once it waits for work', async () => {
+  const { lead, dev } = await holder();
+  await dev.tasks.claim();
+  const shutdown = lead.shutdown('dev');
+  const { id } = await firstOf(dev.receive());
+  await dev.send({ to: 'lead', kind: 'shutdown_response', replyTo: id, body: '', data: { approved: true } });
+  await shutdown;
+  await untilAgent(lead, 'dev', ({ state, taskIds }) => state === 'offline' && taskIds.length === 0);
+  await lead.tasks.delete(1);
+  dev.tasks.claim({ waitMs: 60_000 }).catch(() => undefined);
+  expect(await untilAgent(lead, 'dev', ({ state }) => state !== 'offline')).toMatchObject({ state: 'idle' });
+});
+
+test("a further gateway's own gate cannot be gone around through the hub's", async () => {
+  const { team, dev } = await holder();
+  const config = join(world.hub.home, 'gated.json');
+  writeFileSync(
+    config,
+    JSON.stringify({ gates: { TeammateIdle: { command: 'exit 2', teams: [team.name] } } }),
+  );
+  await world.hub.startGateway({ flags: ['--config', config] });
+  const refusal = () =>
+    dev.send({ to: 'lead', kind: 'idle', body: '' }).then(
+      () => undefined,
+      (error) => error,
+    );
+  expect(await until('a refusal', refusal, { everyMs: 50 })).toMatchObject({ code: 'unsupported' });
 });

@@ -167,7 +167,7 @@ test('a tool with no proto file can check health, send and receive, through refl
   };
   expect((await curl('', '--list-services')).trim().split('\n')).toEqual([
     'grpc.health.v1.Health',
-    ...['Admin', 'Mail', 'Task', 'Team'].map((name) => `postrider.v1.${name}Service`),
+    ...['Admin', 'Mail', 'Mirror', 'Task', 'Team'].map((name) => `postrider.v1.${name}Service`),
   ]);
   await until(
     'SERVING',

@@ -184,3 +184,36 @@ test('a layout with no way to complete a task refuses to serve', async () => {
   await expect(mountFolder(mounter, request)).rejects.toThrow('no way to complete a task');
   expect(mounter.home.mounts()).toEqual([]);
 });
+
+test.each(['a reply', 'a move'])(
+  '%s just before an approved shutdown still completes the task, and mounting brings the agent back',
+  async (how) => {
+    const team = world.team();
+    const lead = await team.client('lead');
+    const { host, box } = await serving(team, 'a', 'dev');
+    await host.startRelay();
+    await lead.tasks.create({ subject: 's' });
+    const handed = await box.finds(task(1));
+    await expect(
+      world.client({ token: host.token }).send({ to: 'tasks', body: '', replyTo: handed.id }),
+    ).rejects.toThrow('outbox');
+    const shutdown = lead.shutdown('dev');
+    const request = await box.finds(({ kind }) => kind === 'shutdown_request');
+    if (how === 'a move') box.move(handed, 'new', 'completed');
+    else box.drop({ to: 'tasks', replyTo: handed.id, body: '' });
+    box.drop({
+      to: 'lead',
+      kind: 'shutdown_response',
+      replyTo: request.id,
+      body: '',
+      data: { approved: true },
+    });
+    await shutdown;
+    expect(await lead.tasks.get(1)).toMatchObject({ status: 'completed', fence: 1 });
+
+    await untilAgent(lead, 'dev', ({ state }) => state === 'offline');
+    await lead.tasks.create({ subject: 'next' });
+    await host.mount(['dev']);
+    await box.finds(task(2));
+  },
+);

@@ -205,7 +205,7 @@ test('5 runners on one token each have their own lease, question and answer, and
   const { lead, tasks, work } = await setUp();
   for (const subject of numbered(5)) await tasks.create({ subject });
   const runners = numbered(5).map(() =>
-    work(sh(`${POSTRIDER} ask lead "$POSTRIDER_TASK_SUBJECT?" 2>/dev/null`)),
+    work(sh(`${POSTRIDER} ask lead "$POSTRIDER_TASK_SUBJECT?" --id same 2>/dev/null`)),
   );
   const waiting = await Promise.all([1, 2, 3, 4, 5].map((id) => untilTask(tasks, id, { status: 'waiting' })));
   expect(new Set(waiting.map(({ owner }) => owner)).size).toBe(5);
@@ -234,4 +234,19 @@ test('5 runners on one token each have their own lease, question and answer, and
     code: 0,
     stderr: expect.not.stringContaining('shutdown'),
   });
+});
+
+test('output that a filter passes on after the command has exited is kept, and a shutdown that was given up stops no later runner', async () => {
+  const { lead, tasks, work } = await setUp();
+  expect(await lead.shutdown('ci', { waitMs: 0 })).toBeUndefined();
+  const runner = work(
+    sh('mkfifo $DIR/pipe; (read line < $DIR/pipe; sleep 0.1; echo "$line") & echo late > $DIR/pipe'),
+  );
+  expect(await firstOf(lead.receive())).toMatchObject({
+    kind: 'notice',
+    body: expect.stringContaining('No runner'),
+  });
+  await tasks.create({ subject: 's' });
+  expect(await untilTask(tasks, 1, { status: 'completed' })).toMatchObject({ result: 'late\n' });
+  expect(runner.stderr).not.toContain('shutdown');
 });

@@ -1,22 +1,39 @@
 // What the relay relies on in every layout. A new layout adds a driver here, which acts as its tool would.
-import { readdirSync, renameSync, rmSync } from 'node:fs';
+import { readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pino } from 'pino';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { idSequence } from '../../src/core/message-id.js';
 import { LAYOUTS } from '../../src/layouts/registry.js';
 import { readSettings } from '../../src/platform/settings.js';
+import { Journal } from '../../src/relay/journal.js';
+import { StandIn } from '../support/claude-stand-in.js';
 import { scratchFolder } from '../support/hooks.js';
 import { Mailbox } from '../support/mailbox.js';
 import { numbered } from '../support/wait.js';
 
 const DRIVERS = {
+  'claude-teams'(root, notices) {
+    const client = new StandIn(root, 't', 'alice');
+    return {
+      outgoingPlace: '*',
+      // The client lists only those that it has spawned itself.
+      findable: [],
+      send: (to, body) => client.send(to, body),
+      unread: () => client.inbox().map(({ text }) => text),
+      consumeAll: () => client.poll(),
+      takeFirst: () => writeFileSync(client.inboxPath(), JSON.stringify(client.inbox().slice(1))),
+      failures: () => notices,
+    };
+  },
+
   plain(root) {
     const box = new Mailbox(root, 'alice');
     const moveFirst = (from, to) =>
       renameSync(box.path(from, box.list(from)[0]), box.path(to, box.list(from)[0]));
     return {
       outgoingPlace: 'alice',
+      findable: ['alice'],
       send: (to, body) => box.drop({ to, body }),
       unread: () => box.inbox().map(({ body }) => body),
       consumeAll: () => box.list('inbox/new').forEach((name) => box.consume(name)),
@@ -31,29 +48,46 @@ const DRIVERS = {
 describe.each(LAYOUTS)('the $name layout', (layout) => {
   async function setUp() {
     const root = scratchFolder();
-    await layout.prepare(root, 'alice');
-    const context = { team: 't', log: pino({ level: 'silent' }), limits: () => readSettings(root).limits };
-    const tool = DRIVERS[layout.name](root);
+    const site = { root, options: layout.chooseOptions?.(root, 't', {}) ?? {} };
+    await layout.prepare(site, ['alice']);
+    const [journal, notices] = [await Journal.open(scratchFolder()), []];
+    onTestFinished(() => journal.close());
+    const context = {
+      ...{
+        team: 't',
+        log: pino({ level: 'silent' }),
+        memory: journal,
+        limits: () => readSettings(root).limits,
+      },
+      members: () => [
+        { name: 'alice', is: 'local' },
+        { name: 'bob', is: 'remote' },
+      ],
+      notify: (_agent, body) => notices.push(body),
+    };
+    const tool = DRIVERS[layout.name](root, notices);
     async function collectAll(mount, has = () => false) {
       const { accepted, againInMs } = await mount.collect(tool.outgoingPlace, { newId: idSequence(), has });
       return againInMs === 0 ? [...accepted, ...(await collectAll(mount, has))] : accepted;
     }
     // Opening it again stands for a restart.
-    return { root, tool, collectAll, open: () => layout.open(root, context) };
+    return { root, site, tool, collectAll, open: () => layout.open(site, context) };
   }
 
+  let arrivals = 0;
   async function stage(mount, bodies) {
     const newId = idSequence();
     const head = { from: 'bob', kind: 'message', priority: 50, createdAt: new Date().toISOString() };
-    const deliveries = bodies.map((body, arrival) => ({
+    const deliveries = bodies.map((body) => ({
       message: { ...head, id: newId(), content: { body } },
-      arrival,
+      arrival: ++arrivals,
     }));
     return (await mount.stage('alice', deliveries)).map(({ ticket }) => JSON.parse(JSON.stringify(ticket)));
   }
 
   test('finds the agent that it prepared', async () => {
-    expect(layout.findAgents((await setUp()).root)).toEqual(['alice']);
+    const { site, tool } = await setUp();
+    expect(layout.findAgents(site)).toEqual(tool.findable);
   });
 
   test('accepts mail oldest first, and offers it again under the same ids until it is concluded', async () => {
@@ -96,10 +130,10 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
   });
 
   test('never calls a delivery committed because its folder was deleted, even if that is made again', async () => {
-    const { root, open } = await setUp();
+    const { root, site, open } = await setUp();
     const [ticket] = await stage(open(), ['one']);
     for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
-    await layout.prepare(root, 'alice');
+    await layout.prepare(site, ['alice']);
     await stage(open(), ['two']);
     expect(await open().fateOf('alice', ticket)).toBe('unknown');
   });
@@ -131,7 +165,10 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     const delivered = new Map(tickets.map((ticket, index) => [`id${index}`, { ticket }]));
     expect(await mount.observe('alice', delivered)).toEqual([]);
     tool.takeFirst();
-    expect(await mount.observe('alice', delivered)).toEqual([{ id: 'id0', state: 'taken', final: false }]);
+    expect(await mount.observe('alice', delivered)).toEqual([
+      { id: 'id0', state: 'taken', final: !tool.finishFirst },
+    ]);
+    if (!tool.finishFirst) return;
     tool.finishFirst();
     expect(await mount.observe('alice', delivered)).toEqual([{ id: 'id0', state: 'done', final: true }]);
   });

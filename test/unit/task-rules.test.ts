@@ -20,7 +20,7 @@ class Real {
 
   put(task) {
     this.tasks.set(task.id, task);
-    this.index.apply({ id: task.id, revision: ++this.revision, task });
+    this.index.apply({ id: task.id, revision: ++this.revision, bytes: 1, task });
   }
 
   /** Whether the rule allowed it. */

@@ -7,6 +7,7 @@ import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
 import { readSettings, readSettingsFile } from '../../platform/settings.js';
 import { aborted } from '../../platform/waiting.js';
+import { hubAdmin, using } from '../access.js';
 import { notEmpty, port } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, printResult } from '../output.js';
@@ -31,7 +32,9 @@ export function register(program: Command): void {
         address,
         directory: () => home.teams().map((team) => identity.accessTo(team)),
         messageBytes: readSettings(home.home).limits.messageBytes,
-        gates: new Gates(settings.gates, home.home),
+        gates: new Gates(settings.gates, home.home, (team, gates) =>
+          using(hubAdmin(), (admin) => admin.requireGates(team, gates)),
+        ),
         log: createLog(),
       });
       printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(

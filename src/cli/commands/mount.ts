@@ -1,8 +1,10 @@
+import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/names.js';
 import { HostHome, tokenOf } from '../../identity/host-home.js';
-import { layoutNamed } from '../../layouts/registry.js';
+import type { LayoutOptions } from '../../layouts/layout.js';
+import { layoutFor, layoutNamed, LAYOUTS } from '../../layouts/registry.js';
 import { homeFolder } from '../../platform/environment.js';
 import { isLocked } from '../../platform/process-lock.js';
 import { mountFolder, rootOf } from '../../relay/mounting.js';
@@ -12,6 +14,7 @@ import { example, globalsOf, printResult, remark } from '../output.js';
 
 interface Flags {
   layout?: string;
+  nativeTeam?: string;
   agent?: string[];
   takeover?: boolean;
   serve?: Serving[];
@@ -48,7 +51,11 @@ export function register(program: Command): void {
     .command('mount')
     .description("Share a folder's agents with the team. Repeating it adds to the mount.")
     .argument('<dir>', 'the folder; it is created if it is missing', notEmpty)
-    .option('--layout <name>', "the folder's protocol (default: plain)")
+    .option(
+      '--layout <name>',
+      `the folder's protocol: ${LAYOUTS.map(({ name }) => name).join(', ')} (default: what it looks like, else plain)`,
+    )
+    .option('--native-team <name>', "for claude-teams: share Claude Code's team of this name", notEmpty)
     .option(
       '--agent <name>',
       'an agent that lives here; repeatable (default: those found that nobody holds)',
@@ -69,15 +76,20 @@ export function register(program: Command): void {
         command: Command,
       ) => {
         const home = new HostHome(homeFolder());
-        const existing = home.mounts().find(({ root }) => root === rootOf(folder));
-        const layout = layoutNamed(flags.layout ?? existing?.layout ?? 'plain');
+        const [existing, another] = home.mounts().filter(({ root }) => root === rootOf(folder));
+        const named = flags.layout ?? existing?.layout;
+        const layout = named === undefined ? layoutFor(resolve(folder)) : layoutNamed(named);
+        const options: LayoutOptions = flags.nativeTeam === undefined ? {} : { nativeTeam: flags.nativeTeam };
         const wrongName = agents.find((name) => !isName(name));
         if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));
-        const membership = await membershipFor(globalsOf(command).team ?? existing?.team, home);
+        const membership = await membershipFor(
+          globalsOf(command).team ?? (another ? undefined : existing?.team),
+          home,
+        );
         await assertQueues(tokenOf(membership), serve);
         const serves = [...unserve.map((agent) => ({ agent })), ...serve];
         const { mount, skipped } = await using(adminClient(tokenOf(membership)), (admin) =>
-          mountFolder({ home, membership, admin }, { folder, layout, agents, takeover, serves }),
+          mountFolder({ home, membership, admin }, { folder, layout, agents, takeover, serves, options }),
         );
         for (const name of skipped) {
           remark(
@@ -91,12 +103,22 @@ export function register(program: Command): void {
           return queue ? `${name} (serves ${queue})` : name;
         });
         const listed = described.join(', ') || 'none yet; add one with --agent';
-        const text = `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`;
-        await printResult(
-          command,
-          { dir: root, team, layout: layout.name, agents: mount.agents, serves: mount.serves, relayRunning },
-          text,
-        );
+        const instructions = layout.instructions?.(mount, mount);
+        const text = [
+          `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`,
+          instructions,
+        ]
+          .filter(Boolean)
+          .join('\n\n');
+        const facts = {
+          dir: root,
+          team,
+          layout: layout.name,
+          ...mount.options,
+          agents: mount.agents,
+          serves: mount.serves,
+        };
+        await printResult(command, { ...facts, relayRunning, instructions }, text);
         if (!relayRunning) remark('No relay is running on this home. Start one with: postrider relay');
       },
     );

@@ -25,7 +25,7 @@ export function register(program: Command): void {
         });
         if (!result) {
           remark(
-            `No answer from ${agent} in time, or not from all of its runners. The request still stands.`,
+            `No answer from ${agent} in time, or not from all of its runners. Runners that start later will not get the request.`,
           );
           process.exitCode = EXIT.nothing;
           return;

@@ -5,7 +5,7 @@ import { homeFolder } from '../../platform/environment.js';
 import { rootOf, unmountFolder } from '../../relay/mounting.js';
 import { adminClient, membershipFor, using } from '../access.js';
 import { notEmpty } from '../input.js';
-import { example, printResult } from '../output.js';
+import { example, globalsOf, printResult } from '../output.js';
 
 export function register(program: Command): void {
   program
@@ -18,7 +18,15 @@ export function register(program: Command): void {
     .action(async (folder: string, _flags: object, command: Command) => {
       const home = new HostHome(homeFolder());
       const mounts = home.mounts();
-      const mount = mounts.find(({ root }) => root === rootOf(folder));
+      const wanted = globalsOf(command).team;
+      const [mount, another] = mounts.filter(
+        ({ root, team }) => root === rootOf(folder) && (wanted ?? team) === team,
+      );
+      if (another)
+        throw new PostriderError(
+          'invalid',
+          `${another.root} is mounted for several teams: name one with --team`,
+        );
       if (!mount) {
         const mounted = mounts.map(({ root }) => root).join(', ') || 'nothing';
         throw new PostriderError('not_found', `${rootOf(folder)} is not mounted. Mounted: ${mounted}`);

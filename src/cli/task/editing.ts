@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { Task, Tasks } from '../../client/task-types.js';
 import { withClient } from '../access.js';
 import { notEmpty, taskId, taskIds } from '../input.js';
-import { globalsOf, printResult } from '../output.js';
+import { globalsOf, printResult, remark } from '../output.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
 import { statusText } from './task-text.js';
 
@@ -37,7 +37,14 @@ export function registerEditing(task: Command): void {
     if (Object.keys(flags).every((flag) => ['team', 'from', 'json'].includes(flag)))
       update.error('error: name something to change');
     const { subject, blockedBy: addBlockers, unblock: removeBlockers } = flags;
-    return tasks.update(id, { ...(await fieldsFrom(flags)), subject, addBlockers, removeBlockers }, options);
+    const changed = await tasks.update(
+      id,
+      { ...(await fieldsFrom(flags)), subject, addBlockers, removeBlockers },
+      options,
+    );
+    if (addBlockers && ['in_progress', 'waiting'].includes(changed.status))
+      remark('It is under way, so new blockers hold back only a later attempt.');
+    return changed;
   });
   withFieldFlags(update)
     .description('Change a task that is not completed. What is left out stays as it is.')

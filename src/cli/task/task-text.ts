@@ -53,7 +53,7 @@ export function taskTable(tasks: Task[]): string {
     const { id, queue, status, owner = '-', subject } = task;
     return [
       String(id),
-      queue,
+      queue || '-',
       blockers ? `${status}, blocked by ${blockers}` : status,
       owner,
       oneLine(subject),

@@ -1,14 +1,14 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
-import type { Layout, Mount, MountContext, Place } from '../layout.js';
+import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
 import { Outbox } from './outbox.js';
 import { conclude } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
 
-function open(root: string, context: MountContext): Mount {
+function open({ root }: Site, context: MountContext): Mount {
   const agents = new Map<string, { inbox: Inbox; outbox: Outbox }>();
   const boxesOf = (agent: string): { inbox: Inbox; outbox: Outbox } => {
     const boxes = agents.get(agent) ?? {
@@ -25,7 +25,10 @@ function open(root: string, context: MountContext): Mount {
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
   ];
   return {
-    places: ({ local }) => [{ holds: 'agents', folder: root }, ...local.flatMap(placesOf)],
+    places: () => [
+      { holds: 'agents', folder: root },
+      ...context.members().flatMap(({ name, is }) => (is === 'local' ? placesOf(name) : [])),
+    ],
     collect: (agent, intake) => boxesOf(agent).outbox.collect(intake),
     conclude: (ticket, outcome) => conclude({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
@@ -41,13 +44,14 @@ function open(root: string, context: MountContext): Mount {
 export const plainLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
-  findAgents: (root) =>
+  findAgents: ({ root }) =>
     readdirSync(root, { withFileTypes: true })
       .filter((entry) => entry.isDirectory() && !entry.name.startsWith('.'))
       .map(({ name }) => name)
       .filter((name) => hasOutbox(join(root, name))),
-  async prepare(root, agent) {
-    for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
+  async prepare({ root }, agents) {
+    for (const agent of agents)
+      for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
   },
   open,
 };

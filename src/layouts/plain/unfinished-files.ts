@@ -1,6 +1,6 @@
 import type { Stats } from 'node:fs';
 import { isSameVersion, statOf } from '../../platform/confined-files.js';
-import { openForWriting } from '../../platform/open-writers.js';
+import { openForWriting } from '../../platform/processes.js';
 
 const QUIET_MS = 2000;
 

@@ -1,7 +1,6 @@
 import { type CopyRef, type Receipt, receiptFor } from '../../core/receipt.js';
-import type { Progress, Ticket } from '../../layouts/layout.js';
+import type { Progress, Table, Ticket } from '../../layouts/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import type { Table } from '../journal.js';
 
 export interface Placed extends CopyRef {
   mount: MountRef;

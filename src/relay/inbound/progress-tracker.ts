@@ -1,5 +1,5 @@
 import { Loop } from '../../platform/loop.js';
-import type { HostContext, MountRef } from '../host-context.js';
+import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 
 /** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
@@ -22,13 +22,18 @@ export class ProgressTracker {
   }
 
   add(copy: Placed): void {
-    if (copy.mount.root === this.#mount.root) this.#open.set(copy.id, copy);
+    if (keyOf(copy.mount) === keyOf(this.#mount)) this.#open.set(copy.id, copy);
     else this.#ledger.close(copy);
     this.hint();
   }
 
   hint(): void {
     if (!this.#loaded || this.#open.size > 0) this.#loop.wake();
+  }
+
+  lookNow(): Promise<void> {
+    this.#restUntil = 0;
+    return this.#loop.runNow();
   }
 
   stop(): Promise<void> {

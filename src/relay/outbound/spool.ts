@@ -1,10 +1,9 @@
 import { PostriderError } from '../../core/errors.js';
 import { timeOf } from '../../core/message-id.js';
 import { type Message, weightOf } from '../../core/message.js';
-import type { Ticket } from '../../layouts/layout.js';
+import type { Table, Ticket } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import type { Table } from '../journal.js';
 
 /** One recipient's copy. It is settled once it is delivered or failed. */
 export interface Copy {

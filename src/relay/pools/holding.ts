@@ -52,14 +52,16 @@ export class Holding {
     const { state, tasks, signal } = this.#options;
     const ttlMs = this.#context.settings.leaseTtl;
     await within(new Scope([signal]), async (holding) => {
+      let wasCurrent = false;
       try {
         // A completion that went through just before a crash must be repeated, not taken for a lost lease.
         if (!isFresh && !held.finishing && !held.leaving) await tasks.renew(held, { ttlMs, signal });
+        wasCurrent = true;
         const lost = tasks.keep(held, { ttlMs, signal: holding });
         for (let now = state.record.held; now; now = state.record.held) await this.#step(now, lost);
       } catch (error) {
         if (!hasCode(error, 'lease_lost', 'not_found')) throw error;
-        await this.#lose(state.record.held ?? held, messageOf(error));
+        await this.#lose(state.record.held ?? held, messageOf(error), wasCurrent);
       }
     });
   }
@@ -86,7 +88,7 @@ export class Holding {
       });
       return;
     }
-    const waitMs = copy?.state === 'taken' ? Infinity : this.#takeBy - performance.now();
+    const waitMs = copy?.state === 'taken' || held.hasReplied ? Infinity : this.#takeBy - performance.now();
     if (waitMs <= 0) return this.#takeBackIfIgnored(held);
     if (!copy && inbox) this.#offer(held, inbox);
 
@@ -137,21 +139,28 @@ export class Holding {
       const feedback = hasCode(error, 'wrong_state')
         ? (await tasks.get(held.id, { signal })).feedback
         : undefined;
-      this.#reopen(held, finishing, feedback ?? messageOf(error));
+      // A result that is too large would be so again.
+      this.#reopen(held, { replyId, text: feedback === undefined ? '' : text }, feedback ?? messageOf(error));
       return;
     }
     state.rule({ group: held.group, replyId, informed: held.informed });
     state.letGo();
   }
 
-  #reopen(held: HeldTask, { replyId, text }: Finishing, feedback: string): void {
+  #reopen(held: HeldTask, { replyId, text }: Omit<Finishing, 'failed'>, feedback: string): void {
     const { agent, state } = this.#options;
     const refusal = `Task ${held.id} (${held.subject}) is not completed, and is still yours: ${feedback}`;
     const isInInbox = this.#context.inbound.ledger.isOpen(agent, messageIdOf(held));
     state.rule({ group: held.group, replyId, refusal, informed: [] });
     this.#tell(held, refusal);
     if (held.round === LAST_ROUND) state.amend({ finishing: { failed: true, text: feedback } });
-    else state.amend({ finishing: undefined, refusedText: text, round: held.round + Number(!isInInbox) });
+    else
+      state.amend({
+        finishing: undefined,
+        refusedText: text,
+        hasReplied: replyId !== undefined && isInInbox,
+        round: held.round + Number(!isInInbox),
+      });
     this.#takeBy = performance.now() + this.#context.settings.takeWithin;
   }
 
@@ -183,12 +192,14 @@ export class Holding {
     state.letGo();
   }
 
-  async #lose(held: HeldTask, why: string): Promise<void> {
+  async #lose(held: HeldTask, why: string, wasCurrent: boolean): Promise<void> {
     const { agent, state, tasks, signal } = this.#options;
     await this.#withdraw(held);
     const task = await tasks.get(held.id, { signal }).catch(() => undefined);
     signal.throwIfAborted();
-    const isToldByHub = task?.status === 'cancelled' && task.owner === agent && task.fence === held.fence;
+    const isToldByHub = task
+      ? task.status === 'cancelled' && task.owner === agent && task.fence === held.fence
+      : wasCurrent && why.endsWith('it is deleted');
     if (!isToldByHub)
       this.#tell(held, `Task ${held.id} (${held.subject}) is no longer yours. Stop working on it. ${why}`);
     this.#context.log.warn({ agent, task: held.id, cause: why }, 'Lost a task');

@@ -25,6 +25,8 @@ export interface HeldTask {
   informed: string[];
   /** The last result that the gate refused. A move offers it again. */
   refusedText?: string;
+  /** It has taken the task, wherever the file is. */
+  hasReplied?: boolean;
   finishing?: Finishing;
   /** It is being taken back. */
   leaving?: boolean;

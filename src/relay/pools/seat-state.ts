@@ -1,7 +1,7 @@
 import type { Message } from '../../core/message.js';
+import type { Table } from '../../layouts/layout.js';
 import { Condition } from '../../platform/waiting.js';
 import type { HostContext } from '../host-context.js';
-import type { Table } from '../journal.js';
 import type { HeldTask, Ruling, SeatRecord } from './seat-record.js';
 
 const RULINGS_KEPT = 20;

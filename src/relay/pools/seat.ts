@@ -6,7 +6,7 @@ import { Loop } from '../../platform/loop.js';
 import { Scope, within } from '../../platform/waiting.js';
 import type { Verdict } from '../outbound/clearance.js';
 import { Holding, type SeatContext } from './holding.js';
-import { handOver } from './seat-record.js';
+import { handOver, messageIdOf } from './seat-record.js';
 import { SeatState } from './seat-state.js';
 
 /** One agent's place in a pool: it claims a task whenever the agent holds none. */
@@ -67,6 +67,24 @@ export class Seat {
     // Too late to be the result. It is still mail, but must not become a new task.
     return (to) =>
       this.#context.link.roster?.hasQueue(to) ? { refusal: 'The task that it answers is finished' } : 'send';
+  }
+
+  get holdsTask(): boolean {
+    return this.#state.record.held !== undefined;
+  }
+
+  /** Sees through whatever the agent has done to finish its task by now. */
+  async settle(): Promise<void> {
+    const state = this.#state;
+    const { inbound } = this.#context;
+    const { signal } = this.#stopping;
+    await inbound.inboxOf(this.#agent)?.progress.lookNow();
+    const { held } = state.record;
+    const isMoved = held && inbound.ledger.find(this.#agent, messageIdOf(held))?.state === 'done';
+    if (isMoved && !held.finishing && !held.leaving)
+      state.amend({ finishing: { text: held.refusedText ?? '', failed: false } });
+    await state.changes.until(() => !state.record.held?.finishing, signal);
+    signal.throwIfAborted();
   }
 
   /** A held task stays held: a relay that is back in time keeps it. */

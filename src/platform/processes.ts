@@ -9,11 +9,20 @@ function attempt<T>(read: () => T): T | undefined {
   }
 }
 
+const processIds = (): string[] =>
+  (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));
+
+/** Each process's arguments, as far as Linux shows. Elsewhere, none. */
+export function commandLines(): string[][] {
+  return processIds().map(
+    (pid) => attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')) ?? [],
+  );
+}
+
 /** Which of these files some process has open for writing, as far as Linux shows. Elsewhere, none. */
 export function openForWriting(paths: ReadonlySet<string>): Set<string> {
   const open = new Set<string>();
-  const processes = (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));
-  for (const pid of processes) {
+  for (const pid of processIds()) {
     for (const descriptor of attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
       const path = attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`));
       if (path === undefined || !paths.has(path)) continue;
@@ -23,4 +32,14 @@ export function openForWriting(paths: ReadonlySet<string>): Set<string> {
     }
   }
   return open;
+}
+
+/** In a container, the first process may never reap them. False where that cannot be seen. */
+export function hasOnlyZombies(group: number): boolean {
+  const states = processIds().flatMap((pid) => {
+    const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
+    const [state, , itsGroup] = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+    return Number(itsGroup) === group ? [state] : [];
+  });
+  return states.length > 0 && states.every((state) => state === 'Z');
 }

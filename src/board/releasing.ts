@@ -1,0 +1,27 @@
+import { withEvent } from '../core/task.js';
+import type { Board } from './board.js';
+import { giveBack } from './claims.js';
+
+/** Frees what an agent holds, or has been assigned, once it has shut down. Its runners' tasks stay theirs. */
+export async function releaseTasksOf(
+  board: Board,
+  agent: string,
+  { isAskedByRelay = false } = {},
+): Promise<void> {
+  await board.catchUp();
+  for (const { id, owner, status, keeper } of [...board.index.after(0)]) {
+    if (owner !== agent || board.index.finished.has(id)) continue;
+    // Its relay may be about to pass on that the task is completed.
+    if ((keeper || status === 'pending') && !isAskedByRelay) continue;
+    if (status === 'pending') {
+      await board.changeEvenIfRemoved(id, (task) =>
+        task.status === 'pending' && task.owner === agent
+          ? withEvent({ ...task, owner: undefined }, 'task.released', agent)
+          : task,
+      );
+      continue;
+    }
+    const task = (await board.read(id))?.task;
+    if (task?.owner === agent) await giveBack(board, task);
+  }
+}

@@ -1,0 +1,135 @@
+// Applies an edit of a task file: only what it changed, and only where the board has not changed that too.
+import { isName } from './names.js';
+import { cancel } from './task-edits.js';
+import { claim, unleased } from './task-leases.js';
+import { asSubject, type TaskView, viewOf } from './task-view.js';
+import { assertFitsTask, type Lease, owingARecall, type Task, withEvent } from './task.js';
+import { quoted } from './text.js';
+import { isFinished } from './vocabulary.js';
+
+export interface Edit {
+  base: TaskView;
+  edited: TaskView;
+  by: string;
+  isQueue: (name: string) => boolean;
+  /** Its `claimKey` is the same when the edit is repeated. */
+  leaseFor: (owner: string) => Lease;
+}
+
+export interface Merged {
+  task: Task;
+  refusals: string[];
+  /** It is in progress, and is to be completed through the gate. */
+  completes: boolean;
+}
+
+/** Blockers are left to the caller, who can see cycles. */
+export function mergeEdit(current: Task, edit: Edit): Merged {
+  const refusals: string[] = [];
+  const task = mergeTexts(current, edit, refusals);
+  const { base, edited } = edit;
+  if (base.status === edited.status && base.owner === edited.owner)
+    return { task, refusals, completes: false };
+  const clash = clashOfStates(task, edit);
+  if (clash) return { task, refusals: [...refusals, clash], completes: false };
+  const moved = moveTo(task, edit);
+  return { task: moved, refusals, completes: edited.status === 'completed' && moved.status !== 'completed' };
+}
+
+function mergeTexts(task: Task, { base, edited, by }: Edit, refusals: string[]): Task {
+  function merged<T>(name: string, was: T, wanted: T, now: T): T {
+    if (wanted === was || wanted === now) return now;
+    if (now === was) return wanted;
+    refusals.push(`somebody changed its ${name} first`);
+    return now;
+  }
+  const subject = merged('subject', asSubject(base.subject), asSubject(edited.subject), task.subject);
+  const description = merged(
+    'description',
+    base.description.toWellFormed(),
+    edited.description.toWellFormed(),
+    task.description,
+  );
+  const [was, wanted, now] = [base.extras, edited.extras, task.extras ?? {}].map(
+    (extras) => new Map(Object.entries(extras)),
+  );
+  const entries = [...new Set([...(now?.keys() ?? []), ...Object.keys(edited.extras)])].flatMap((key) => {
+    const value = merged(key, was?.get(key), wanted?.get(key), now?.get(key));
+    return value === undefined ? [] : [[key, value] as const];
+  });
+  const extras = Object.fromEntries(entries);
+  const extrasText = JSON.stringify(extras);
+  if (
+    subject === task.subject &&
+    description === task.description &&
+    extrasText === JSON.stringify(task.extras ?? {})
+  )
+    return task;
+  assertFitsTask('Its text', description, task.data, extrasText);
+  return withEvent({ ...task, subject, description, extras }, 'task.updated', by);
+}
+
+/** Status and owner go together: nobody finishes, or gives away, what has become another's meanwhile. */
+function clashOfStates(task: Task, { base, edited, by, isQueue, leaseFor }: Edit): string | undefined {
+  const now = viewOf(task);
+  if (edited.owner !== base.owner && edited.owner !== undefined && !isName(edited.owner))
+    return `${quoted(edited.owner)} cannot be an owner`;
+  // An earlier try of this very edit got as far as the claim.
+  if (task.lease && task.lease.claimKey === leaseFor(task.owner ?? '').claimKey) return undefined;
+  // A claim that named nobody was given to its author.
+  const isUnnamed = ({ status, owner }: TaskView): boolean =>
+    status !== 'pending' && (owner === undefined || isQueue(owner));
+  const ownerFits = [base, edited].some(
+    (view) => view.owner === now.owner || (isUnnamed(view) && now.owner === by),
+  );
+  if (ownerFits && [base.status, edited.status].includes(now.status)) return undefined;
+  const holder = now.owner ? `, with the owner ${now.owner}` : '';
+  return `its status or owner was changed first: it is ${now.status}${holder}`;
+}
+
+function moveTo(task: Task, { base, edited, by, isQueue, leaseFor }: Edit): Task {
+  const now = viewOf(task);
+  const ownerChanges = edited.owner !== base.owner;
+  const named = ownerChanges ? edited.owner : now.owner;
+  const queue = named !== undefined && isQueue(named) ? named : undefined;
+  let status = edited.status === base.status ? now.status : edited.status;
+  if (ownerChanges && queue && status !== 'completed') status = 'pending';
+
+  if (status === 'failed' || status === 'cancelled') return isFinished(task.status) ? task : cancel(task, by);
+  if (status === 'pending') {
+    // Taking a task from a runner, with nothing else said, leaves it in its queue.
+    const keepsQueue = !ownerChanges && task.queue !== '';
+    const place = keepsQueue
+      ? { owner: undefined }
+      : { queue: queue ?? '', owner: queue ? undefined : named };
+    const reportTo = queue && queue !== task.queue ? by : task.reportTo;
+    const placed = { ...backToPending(task, by), ...place, reportTo };
+    if (task.status !== 'pending') return placed;
+    return placed.queue === task.queue && placed.owner === task.owner
+      ? task
+      : withEvent(placed, 'task.updated', by);
+  }
+  const owner = (queue ? undefined : named) ?? (task.status === 'pending' ? by : (now.owner ?? by));
+  if (task.status === 'completed' && status === 'completed') {
+    return owner === task.owner ? task : withEvent({ ...task, owner }, 'task.updated', by);
+  }
+  return task.lease && task.owner === owner ? task : claim(backToPending(task, by), owner, leaseFor(owner));
+}
+
+function backToPending(task: Task, by: string): Task {
+  if (task.status === 'pending') return task;
+  if (isFinished(task.status)) {
+    const afresh = {
+      attempts: 0,
+      result: undefined,
+      exitCode: undefined,
+      owed: task.owed.filter(({ about }) => about !== 'ending'),
+    };
+    return withEvent({ ...task, ...afresh, status: 'pending' }, 'task.retried', by);
+  }
+  return {
+    ...unleased(owingARecall(withEvent(task, 'task.released', by))),
+    attempts: task.attempts - 1,
+    status: 'pending',
+  };
+}

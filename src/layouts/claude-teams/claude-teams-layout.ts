@@ -1,0 +1,131 @@
+import { existsSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import { PostriderError } from '../../core/errors.js';
+import { quoted } from '../../core/text.js';
+import { folderIn, statOf } from '../../platform/confined-files.js';
+import { environment } from '../../platform/environment.js';
+import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
+import { isClientName } from './aliases.js';
+import { launchInstructions } from './launching.js';
+import { LocalInbox } from './local-inbox.js';
+import { Outgoing } from './outgoing.js';
+import { LAYOUT_NAME, slugOf, TeamPaths } from './paths.js';
+import { makeInboxes, RosterKeeper } from './roster-keeper.js';
+import { MISSING, replaceShared } from './shared-file.js';
+import { makeTaskFolder, TaskFolder } from './task-folder.js';
+import { isStartedByClient, listing, newConfigText, readConfig, withMembers } from './team-config.js';
+import { Threads } from './threads.js';
+
+function open(site: Site, context: MountContext): Mount {
+  const paths = new TeamPaths(site);
+  const threads = new Threads(context.memory);
+  const tasks = new TaskFolder(paths, context);
+  const roster = new RosterKeeper(paths, context);
+  const outgoing = new Outgoing({
+    ...{ paths, context, threads },
+    listed: () => readConfig(paths.config)?.members.map(({ name }) => name) ?? [],
+    onAssignment: (id, by) => tasks.noteAssignment(id, by),
+  });
+  const inboxes = new Map<string, LocalInbox>();
+  const inboxOf = (agent: string): LocalInbox => {
+    const inbox = inboxes.get(agent) ?? new LocalInbox(agent, { paths, context, threads });
+    inboxes.set(agent, inbox);
+    return inbox;
+  };
+
+  function places(): Place[] {
+    const folder = paths.folder('inboxes');
+    return [
+      { holds: 'roster', folder: paths.folder('team') },
+      { holds: 'agents', folder: paths.folder('team') },
+      { holds: 'tasks', folder: paths.folder('tasks') },
+      // Every inbox is in one folder, so one look covers them all.
+      { holds: 'outgoing', folder, member: '*' },
+      ...context
+        .members()
+        .flatMap(({ name, is }): Place[] =>
+          is === 'local' ? [{ holds: 'delivered', folder, member: name }] : [],
+        ),
+    ];
+  }
+
+  return {
+    tasks,
+    places,
+    tend: () => roster.tend(),
+    collect: (_member, intake) => outgoing.collect(intake),
+    conclude(ticket, outcome) {
+      outgoing.conclude(ticket, outcome);
+      return Promise.resolve();
+    },
+    stage: (agent, deliveries) => inboxOf(agent).stage(deliveries),
+    commit: (agent, tickets) => inboxOf(agent).commit(tickets),
+    fateOf: (agent, ticket) => inboxOf(agent).fateOf(ticket),
+    async discardStaged(agent) {
+      await inboxOf(agent).discardStaged();
+      await outgoing.dropSentTo(agent);
+    },
+    observe: (agent, delivered) => inboxOf(agent).observe(delivered),
+  };
+}
+
+function chooseOptions(
+  root: string,
+  team: string,
+  { nativeTeam = slugOf(team) }: LayoutOptions,
+): LayoutOptions {
+  const isSound = (name: string): boolean => /^[\w][\w .-]{0,127}$/.test(name);
+  if (!isSound(nativeTeam) && nativeTeam !== slugOf(team))
+    throw new PostriderError('invalid', `${quoted(nativeTeam)} is not the name of a Claude Code team`);
+  // Its folder's name may be all that the user knows of it.
+  const own = readConfig(new TeamPaths({ root, options: { nativeTeam } }).config)?.name;
+  return { nativeTeam: own && isSound(own) && slugOf(own) === slugOf(nativeTeam) ? own : nativeTeam };
+}
+
+async function prepare(site: Site, agents: string[]): Promise<void> {
+  const paths = new TeamPaths(site);
+  await folderIn(paths.root, ...paths.names.team);
+  if (!statOf(paths.config))
+    await replaceShared(paths.config, newConfigText(paths.team), { version: MISSING });
+  const config = readConfig(paths.config);
+  const unlisted = agents.filter((agent) => !config?.members.some(({ name }) => name === agent));
+  // So that they can be started before the relay is. If the client writes first, the relay lists them.
+  if (config && unlisted.length > 0) {
+    await replaceShared(
+      paths.config,
+      withMembers(
+        config,
+        unlisted.map((agent) => listing(agent, paths.team)),
+        () => false,
+      ),
+      config,
+    );
+  }
+  await makeInboxes(paths, agents);
+  await makeTaskFolder(paths);
+}
+
+/** Claude Code's Agent Teams. The root is its config folder. See docs/claude-teams.md. */
+export const claudeTeamsLayout: Layout = {
+  name: LAYOUT_NAME,
+  canServe: false,
+  spawnsAgents: true,
+  recognizes: (folder) =>
+    basename(folder) === '.claude' ||
+    folder === environment('CLAUDE_CONFIG_DIR') ||
+    (existsSync(join(folder, 'teams')) && !existsSync(join(folder, 'teams', 'outbox'))),
+  chooseOptions,
+  whyNotAnAgent: (name) =>
+    isClientName(name)
+      ? undefined
+      : `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
+  findAgents(site) {
+    const paths = new TeamPaths(site);
+    return (paths.isAlive ? readConfig(paths.config) : undefined)?.members
+      .filter(isStartedByClient)
+      .map(({ name }) => name);
+  },
+  prepare,
+  instructions: (site, mounted) => launchInstructions(new TeamPaths(site), mounted),
+  open,
+};

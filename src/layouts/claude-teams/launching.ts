@@ -1,0 +1,60 @@
+// The commands that start a mount's agents with the stock client.
+import { createHash } from 'node:crypto';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { LEAD, type TeamPaths } from './paths.js';
+import { isStartedByClient, readConfig } from './team-config.js';
+
+const shellWord = (text: string): string =>
+  /^[\w@./=-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
+
+/** 2.1.358 names a lead's team after the first 8 characters of its session id. */
+function sessionIdFor({ team, root, config }: TeamPaths): string {
+  const known = readConfig(config)?.leadSessionId ?? '';
+  if (/^[\da-f-]{36}$/.test(known) && team === `session-${known.slice(0, 8)}`) return known;
+  const hex = createHash('sha256').update(`${root}\n${team}`).digest('hex');
+  const start = /^session-([\da-f]{8})$/.exec(team)?.[1] ?? hex.slice(0, 8);
+  return `${start}-${hex.slice(8, 12)}-4${hex.slice(12, 15)}-8${hex.slice(15, 18)}-${hex.slice(18, 30)}`;
+}
+
+export function launchInstructions(
+  paths: TeamPaths,
+  { team, agents }: { team: string; agents: string[] },
+): string {
+  const ownFolder =
+    paths.root === join(homedir(), '.claude') ? [] : [`CLAUDE_CONFIG_DIR=${shellWord(paths.root)}`];
+  const claude = [
+    ...ownFolder,
+    'CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS=1',
+    'CLAUDE_CODE_ENABLE_TODO_TOOLS=1',
+    'claude',
+  ].join(' ');
+  const byFlags = (name: string): string =>
+    `  ${claude} --agent-id ${shellWord(`${name}@${paths.team}`)} --agent-name ${name} --team-name ${shellWord(paths.team)}`;
+  const spawned =
+    readConfig(paths.config)
+      ?.members.filter(isStartedByClient)
+      .map(({ name }) => name) ?? [];
+
+  function forLead(): string {
+    const sessionId = sessionIdFor(paths);
+    const sessionTeam = `session-${sessionId.slice(0, 8)}`;
+    const remount = `  postrider mount ${shellWord(paths.root)} --team ${team} --native-team ${sessionTeam} --agent ${LEAD}   # once`;
+    return [
+      `Start ${LEAD} in one of two ways. By flags, it listens at once and cannot spawn teammates:`,
+      byFlags(LEAD),
+      'With a fixed session id it can (2.1.178 or newer). It listens only while a teammate of its own is alive, so have',
+      'it spawn one and leave that idle. To start it again, write --resume in place of --session-id:',
+      ...(sessionTeam === paths.team ? [] : [remount]),
+      `  ${claude} --session-id ${sessionId}`,
+    ].join('\n');
+  }
+  const texts = agents.flatMap((name) =>
+    name === LEAD
+      ? forLead()
+      : spawned.includes(name)
+        ? []
+        : `Start ${name} in a terminal:\n${byFlags(name)}`,
+  );
+  return texts.join('\n\n');
+}

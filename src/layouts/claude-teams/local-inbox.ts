@@ -1,0 +1,226 @@
+import { constants, copyFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { newGroup } from '../../core/message-id.js';
+import { compareText } from '../../core/text.js';
+import { assertMounted, folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
+import { syncPath } from '../../platform/durable-files.js';
+import { pause, Turns } from '../../platform/waiting.js';
+import type { Delivery, Mount, MountContext, Progress, Staged, Table, Ticket } from '../layout.js';
+import { entryFrom, type InboxEntry, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
+import { entryFor } from './incoming-entry.js';
+import type { TeamPaths } from './paths.js';
+import { MISSING, swapIn } from './shared-file.js';
+import type { Threads } from './threads.js';
+
+const PATIENCE_MS = 5000;
+/** An inbox that has not parsed for this long is not being written. */
+const BROKEN_AFTER_MS = 2000;
+/** Time for a lead that is deleting its team to get to config.json. */
+const DELETION_MS = 300;
+
+const ticketSchema = z.object({
+  key: z.string(),
+  identity: z.string(),
+  generation: z.string(),
+  staged: z.string(),
+});
+
+interface Kept {
+  json: string;
+  /** The staged file that is to bring it into the inbox. Unset once it is there. */
+  staged?: string;
+}
+
+/**
+ * Delivers to one agent, by renaming a longer copy of its inbox into place. An entry was delivered exactly if its
+ * staged file is gone from a staging folder that is still there. That folder goes with the team's, and its name is
+ * never used again, so it also tells when a lead has deleted mail that it had not read.
+ */
+export class LocalInbox {
+  readonly #agent: string;
+  readonly #paths: TeamPaths;
+  readonly #context: MountContext;
+  readonly #threads: Threads;
+  /** Each entry from its staging until the agent takes it. */
+  readonly #kept: Table<Kept>;
+  readonly #generations: Table<string>;
+  readonly #turns = new Turns();
+  /** This process knows for sure, even if somebody has deleted the file. */
+  readonly #unswapped = new Set<string>();
+
+  constructor(
+    agent: string,
+    { paths, context, threads }: { paths: TeamPaths; context: MountContext; threads: Threads },
+  ) {
+    this.#agent = agent;
+    this.#paths = paths;
+    this.#context = context;
+    this.#threads = threads;
+    this.#kept = context.memory.table(`kept/${agent}`);
+    this.#generations = context.memory.table('generations');
+  }
+
+  async stage(deliveries: Delivery[]): Promise<Staged[]> {
+    assertMounted(this.#paths.root);
+    const generation = await this.#generation();
+    const reason = `The client has deleted its team folder. Mail waits until ${this.#paths.config} is there again`;
+    if (!generation) return deliveries.map(() => ({ result: 'wait', reason }));
+    const staged = await this.#newStagedFile(generation);
+    const members = this.#context.members();
+    return deliveries.map(({ message, arrival }): Staged => {
+      try {
+        const sender = members.find(({ name }) => name === message.from);
+        const { json, identity } = entryFrom(
+          entryFor(message, { agent: this.#agent, sender, threads: this.#threads }),
+        );
+        const key = String(arrival).padStart(20, '0');
+        this.#kept.put(key, { json, staged });
+        return { result: 'staged', ticket: { key, identity, generation, staged } };
+      } catch (error) {
+        if (error instanceof PostriderError) return { result: 'refused', reason: messageOf(error) };
+        throw error;
+      }
+    });
+  }
+
+  async commit(tickets: Ticket[]): Promise<void> {
+    const all = tickets.map((ticket) => ticketSchema.parse(ticket));
+    const [first] = all;
+    if (!first) return;
+    const keys = new Set(all.map(({ key }) => key));
+    // What was staged with them and is left out must not count as delivered once the file is gone.
+    for await (const [key, { staged }] of this.#kept.entries()) {
+      if (staged !== first.staged || keys.has(key)) continue;
+      this.#kept.delete(key);
+      await this.#context.memory.sync();
+    }
+    const entries = all.map(({ key }) => ({ json: this.#kept.get(key)?.json ?? '' }));
+    await this.#append(first, () => entries);
+    for (const { key } of all) this.#markDelivered(key);
+  }
+
+  async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+    const { key, identity, generation, staged } = ticketSchema.parse(ticket);
+    if (this.#unswapped.has(staged)) return 'not committed';
+    assertMounted(this.#paths.root);
+    const folder = this.#folderOf(generation);
+    if (!this.#kept.get(key) || statOf(join(folder, staged))) return 'not committed';
+    const isInInbox = (): boolean =>
+      readInbox(this.#paths.inboxOf(this.#agent)).entries?.some((entry) => entry.identity === identity) ??
+      false;
+    if (!isRealPath(folder) && !isInInbox()) return 'unknown';
+    // The crash may have come between the rename and its sync.
+    await syncPath(this.#paths.folder('inboxes'));
+    this.#markDelivered(key);
+    return 'committed';
+  }
+
+  discardStaged(): Promise<void> {
+    return this.#turns.take(async () => {
+      for await (const [key, { staged }] of this.#kept.entries()) if (staged) this.#kept.delete(key);
+      const folder = this.#folderOf(this.#generations.get(this.#agent) ?? MISSING);
+      for (const name of isRealPath(folder) ? readdirSync(folder) : [])
+        rmSync(join(folder, name), { force: true });
+      this.#unswapped.clear();
+    });
+  }
+
+  /** Read or removed: the client has queued it for its model. */
+  async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
+    const generation = await this.#generation();
+    const { version, entries } = readInbox(this.#paths.inboxOf(this.#agent));
+    // The client leaves an empty array behind, never nothing.
+    if (!generation || !entries || version === MISSING || !isRealPath(this.#folderOf(generation))) return [];
+    const unread = new Tally(entries.filter(isUnread).map(({ identity }) => identity));
+    // Of entries that are the same in every field, the newest is the last to be taken.
+    const newestFirst = [...delivered].sort(([, a], [, b]) =>
+      compareText(b.ticket.key ?? '', a.ticket.key ?? ''),
+    );
+    const taken = newestFirst.filter(([, { ticket }]) => !unread.take(ticket.identity ?? '')).reverse();
+    for (const [, { ticket }] of taken) this.#kept.delete(ticket.key ?? '');
+    return taken.map(([id]) => ({ id, state: 'taken', final: true }));
+  }
+
+  #markDelivered(key: string): void {
+    const kept = this.#kept.get(key);
+    if (kept) this.#kept.put(key, { json: kept.json });
+  }
+
+  #folderOf(generation: string): string {
+    return join(this.#paths.folder('staging'), generation);
+  }
+
+  /** The staging folder's name. If the team's folder is a new one, unread mail is put back first. Undefined while there is none. */
+  #generation(): Promise<string | undefined> {
+    return this.#turns.take(async () => {
+      const known = this.#generations.get(this.#agent);
+      if (known && isRealPath(this.#folderOf(known))) return this.#paths.isAlive ? known : undefined;
+      if (known && this.#paths.isAlive) await pause(DELETION_MS);
+      if (!this.#paths.isAlive) return undefined;
+      const generation = newGroup();
+      await folderIn(this.#paths.root, ...this.#paths.names.staging, generation);
+      await this.#restore(generation);
+      this.#generations.put(this.#agent, generation);
+      await this.#context.memory.sync();
+      return generation;
+    });
+  }
+
+  async #restore(generation: string): Promise<void> {
+    const unread: InboxEntry[] = [];
+    for await (const [, { json, staged }] of this.#kept.entries()) if (!staged) unread.push(entryFrom(json));
+    if (unread.length === 0) return;
+    await this.#append({ generation, staged: await this.#newStagedFile(generation) }, (present) => {
+      const there = new Tally(present.map(({ identity }) => identity));
+      return unread.filter(({ identity }) => !there.take(identity));
+    });
+    const fields = { agent: this.#agent, count: unread.length };
+    this.#context.log.warn(
+      fields,
+      'Mail that was deleted unread with the team folder is delivered again. Any that was read in its last moment arrives twice',
+    );
+  }
+
+  async #newStagedFile(generation: string): Promise<string> {
+    const staged = newGroup();
+    const mode = statOf(this.#paths.inboxOf(this.#agent))?.mode;
+    writeFileSync(join(this.#folderOf(generation), staged), '', { flag: 'wx', mode });
+    this.#unswapped.add(staged);
+    await syncPath(this.#folderOf(generation));
+    return staged;
+  }
+
+  /** Prepares outside the lock, and starts again whenever the client has written meanwhile. */
+  async #append(
+    { generation, staged }: { generation: string; staged: string },
+    added: (present: InboxEntry[]) => { json: string }[],
+  ): Promise<void> {
+    const path = this.#paths.inboxOf(this.#agent);
+    const giveUpAt = performance.now() + PATIENCE_MS;
+    do {
+      const { version, entries } = readInbox(path);
+      if (!entries && Date.now() - (statOf(path)?.mtimeMs ?? Infinity) < BROKEN_AFTER_MS) {
+        await pause(5);
+        continue;
+      }
+      if (!entries) this.#setAside(path);
+      const text = inboxText([...(entries ?? []), ...added(entries ?? [])]);
+      if (
+        await swapIn(join(this.#folderOf(generation), staged), path, text, { version }, () =>
+          this.#unswapped.delete(staged),
+        )
+      )
+        return;
+    } while (performance.now() < giveUpAt);
+    throw new PostriderError('wrong_state', `${path} keeps changing`);
+  }
+
+  /** The client would replace it at its next send, and keep no copy. */
+  #setAside(path: string): void {
+    const copy = `${path}.broken-${Date.now()}`;
+    copyFileSync(path, copy, constants.COPYFILE_EXCL);
+    this.#context.log.warn({ file: path, copy }, 'An inbox is not a JSON array, and is started afresh');
+  }
+}

@@ -1,0 +1,67 @@
+// An inbox entry as a message. Another Claude mount gets the entry itself; everybody else gets this reading of it.
+import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
+import type { Member } from '../layout.js';
+import { type Fields, type InboxEntry, objectIn } from './inbox-file.js';
+import { LAYOUT_NAME } from './paths.js';
+import type { Threads } from './threads.js';
+
+const textIn = (value: unknown): string => (typeof value === 'string' ? value : '');
+
+export const controlIn = ({ fields }: InboxEntry): Fields => objectIn(textIn(fields.text)) ?? {};
+
+export interface Sending {
+  id: string;
+  from: string;
+  /** Unset for an entry that stays here, and is only overheard. */
+  to: Member | undefined;
+  threads: Threads;
+  notify: (agent: string, body: string) => void;
+}
+
+export function draftFor(entry: InboxEntry, sending: Sending): Draft {
+  const { from, to } = sending;
+  const { data, body, also, ...head } = meaningOf(entry, sending);
+  const content = {
+    body,
+    data: data && JSON.stringify(data),
+    native: { layout: LAYOUT_NAME, text: entry.json },
+  };
+  const recipients = new Set([to?.name, also].flatMap((name) => name ?? []));
+  return { from, to: [...recipients], priority: DEFAULT_PRIORITY, ...head, content };
+}
+
+type Meaning = Pick<Draft, 'kind' | 'replyTo'> & { body: string; data?: object; also?: string };
+
+function meaningOf(entry: InboxEntry, { id, from, to, threads, notify }: Sending): Meaning {
+  const control = controlIn(entry);
+  const [reason, requestId] = [textIn(control.reason), textIn(control.requestId)];
+  switch (control.type) {
+    case 'idle_notification':
+      return { kind: 'idle', body: textIn(control.summary) || textIn(control.result) };
+    case 'shutdown_request':
+      if (to) threads.noteShutdown(to.name, { requestId, messageId: id, from });
+      return { kind: 'shutdown_request', body: reason };
+    case 'shutdown_approved':
+    case 'shutdown_rejected': {
+      // The client answers the lead, whoever asked.
+      const asked = threads.shutdownOf(from, (request) => request.requestId === requestId);
+      const data = { approved: control.type === 'shutdown_approved', reason };
+      return { kind: 'shutdown_response', body: reason, data, replyTo: asked?.messageId, also: asked?.from };
+    }
+    case 'task_assignment': {
+      const body = `Task ${textIn(control.taskId)} is assigned to you: ${textIn(control.subject)}\n\n${textIn(control.description)}`;
+      return { kind: 'task', body: body.trimEnd(), data: { taskId: Number(control.taskId) } };
+    }
+  }
+  const text = textIn(entry.fields.text);
+  if (!to || to.is === 'queue') return { kind: 'message', body: text };
+  const { body, replyTo, ambiguous } = threads.readReply(from, to.name, text);
+  if (ambiguous) {
+    const advice = `To answer one, send the answer again and begin it with "Re <id>:". The open ones: ${ambiguous.join(', ')}`;
+    notify(
+      from,
+      `${to.name} has asked you several questions, so your message went as ordinary mail and answered none. ${advice}`,
+    );
+  }
+  return { kind: 'message', body, replyTo };
+}

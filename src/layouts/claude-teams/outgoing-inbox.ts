@@ -1,0 +1,110 @@
+import { KIB } from '../../core/limits.js';
+import type { Memory, Table } from '../layout.js';
+import { type InboxEntry, type InboxFile, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
+import { replaceShared, versionOf } from './shared-file.js';
+
+const LARGE_ENTRIES = 100;
+const LARGE_BYTES = 256 * KIB;
+const QUIET_MS = 2000;
+
+/** The identities of the entries that are still in the file and have been dealt with. */
+interface Cursor {
+  sent: string[];
+  /** They are not the relay's to remove, and are sent after all if their reader turns out to live elsewhere. */
+  overheard: string[];
+}
+
+/** An inbox that the relay reads without the lock, and of which it remembers how far it has got. */
+export class OutgoingInbox {
+  readonly alias: string;
+  readonly #path: string;
+  readonly #memory: Memory;
+  readonly #cursors: Table<Cursor>;
+  #cursor: Cursor;
+  #file: InboxFile | undefined;
+  #unhandled: InboxEntry[] = [];
+  #firstSeenAt = new Map<string, number>();
+  #changedAt = 0;
+
+  constructor(alias: string, path: string, memory: Memory) {
+    this.alias = alias;
+    this.#path = path;
+    this.#memory = memory;
+    this.#cursors = memory.table('cursors');
+    this.#cursor = this.#cursors.get(alias) ?? { sent: [], overheard: [] };
+  }
+
+  get quietMs(): number {
+    return performance.now() - this.#changedAt;
+  }
+
+  /** Undefined while the file does not parse. */
+  entries(): InboxEntry[] | undefined {
+    if (this.#file?.version === versionOf(this.#path)) return this.#file.entries;
+    const { entries } = (this.#file = readInbox(this.#path));
+    const now = (this.#changedAt = performance.now());
+    if (!entries) return undefined;
+    const unread = entries.filter(isUnread);
+    const stillThere = (identities: string[]): string[] => {
+      const inFile = new Tally(unread.map(({ identity }) => identity));
+      return identities.filter((identity) => inFile.take(identity));
+    };
+    const { sent, overheard } = this.#cursor;
+    const cursor = { sent: stillThere(sent), overheard: stillThere(overheard) };
+    if (cursor.sent.length + cursor.overheard.length < sent.length + overheard.length) this.#save(cursor);
+    const handled = new Tally(cursor.sent);
+    this.#unhandled = unread.filter(({ identity }) => !handled.take(identity));
+    this.#firstSeenAt = new Map(
+      this.#unhandled.map(({ identity }) => [identity, this.#firstSeenAt.get(identity) ?? now]),
+    );
+    return entries;
+  }
+
+  /** The unread entries that have not been sent, in order. */
+  unhandled(): InboxEntry[] | undefined {
+    return this.entries() && [...this.#unhandled];
+  }
+
+  msSinceFirstSeen({ identity }: InboxEntry): number {
+    return performance.now() - (this.#firstSeenAt.get(identity) ?? 0);
+  }
+
+  wasOverheard({ identity }: InboxEntry): boolean {
+    return this.#cursor.overheard.includes(identity);
+  }
+
+  markHandled(entry: InboxEntry, { isSent }: { isSent: boolean }): void {
+    const list = isSent ? 'sent' : 'overheard';
+    if (isSent) this.#unhandled.splice(this.#unhandled.indexOf(entry), 1);
+    this.#save({ ...this.#cursor, [list]: [...this.#cursor[list], entry.identity] });
+  }
+
+  /**
+   * Removes the entries that have been sent. 2.1.47 drops a send that meets the lock, so a file in which it has
+   * written is left until it is large and quiet; its read entries then go too. May return when to try again.
+   */
+  async trim({ now = false } = {}): Promise<number | undefined> {
+    const entries = this.entries();
+    const version = this.#file?.version ?? '';
+    if (!entries || (now && this.#cursor.sent.length === 0)) return undefined;
+    const isLarge =
+      entries.length >= LARGE_ENTRIES ||
+      entries.reduce((sum, { json }) => sum + json.length, 0) >= LARGE_BYTES;
+    const unhandled = new Set(this.#unhandled);
+    const kept = entries.filter((entry) => unhandled.has(entry) || (!isUnread(entry) && (now || !isLarge)));
+    if (kept.length === entries.length) return undefined;
+    if (!now && entries.some(({ fields }) => fields.msgV === undefined)) {
+      if (!isLarge) return undefined;
+      if (this.quietMs < QUIET_MS) return Math.ceil(QUIET_MS - this.quietMs);
+    }
+    await this.#memory.sync();
+    // At once, so that an entry that is written again, the same in every field, counts as a new one.
+    const forgetSent = (): void => this.#save({ ...this.#cursor, sent: [] });
+    return (await replaceShared(this.#path, inboxText(kept), { version }, forgetSent)) ? undefined : 0;
+  }
+
+  #save(cursor: Cursor): void {
+    this.#cursor = cursor;
+    this.#cursors.put(this.alias, cursor);
+  }
+}

@@ -1,0 +1,248 @@
+import { readdirSync } from 'node:fs';
+import { z } from 'zod';
+import { activityShownBy } from '../../core/activity.js';
+import { messageOf } from '../../core/errors.js';
+import { assertMessageSize } from '../../core/limits.js';
+import { GROUP_SIZE } from '../../core/message-id.js';
+import { shortened } from '../../core/text.js';
+import { validate } from '../../core/validate.js';
+import { isRealPath } from '../../platform/confined-files.js';
+import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
+import { byAlias } from './aliases.js';
+import { entryFrom, entryJson, type InboxEntry } from './inbox-file.js';
+import { controlIn, draftFor } from './outgoing-entry.js';
+import { OutgoingInbox } from './outgoing-inbox.js';
+import { LEAD, type TeamPaths } from './paths.js';
+import type { Threads } from './threads.js';
+
+const LOOK_AGAIN_MS = 100;
+/** 2.1.47 writes a broadcast's entries one after another. */
+const BROADCAST_MS = 500;
+const STRAY_AFTER_MS = 10_000;
+
+const ticketSchema = z.object({ id: z.string(), from: z.string(), kind: z.string(), start: z.string() });
+
+export interface OutgoingOptions {
+  paths: TeamPaths;
+  context: MountContext;
+  threads: Threads;
+  /** The names in the client's roster. */
+  listed: () => string[];
+  onAssignment: (fileNumber: number, by: string) => void;
+}
+
+type Handling = 'leave' | 'wait' | 'drop' | { send: InboxEntry };
+
+/** Takes mail from the inboxes of members that live elsewhere. An entry is accepted once the journal has it. */
+export class Outgoing {
+  readonly #options: OutgoingOptions;
+  readonly #accepted: Table<Accepted>;
+  /** How many of a message's failures its sender has been told of. */
+  readonly #returned: Table<number>;
+  readonly #inboxes = new Map<string, OutgoingInbox>();
+  readonly #complaints = new Set<string>();
+  #hasRecovered = false;
+
+  constructor(options: OutgoingOptions) {
+    this.#options = options;
+    this.#accepted = options.context.memory.table('accepted');
+    this.#returned = options.context.memory.table('returned');
+  }
+
+  async collect(intake: Intake): Promise<Collected> {
+    const { paths, context } = this.#options;
+    const accepted: Accepted[] = [];
+    if (!this.#hasRecovered) {
+      for await (const [id, earlier] of this.#accepted.entries()) if (!intake.has(id)) accepted.push(earlier);
+      this.#hasRecovered = true;
+      return { accepted, againInMs: 0 };
+    }
+    const folder = paths.folder('inboxes');
+    const names = isRealPath(folder)
+      ? readdirSync(folder).flatMap((name) => /^([\w-]+)\.json$/.exec(name)?.[1] ?? [])
+      : [];
+    const members = byAlias(context.members());
+    let againInMs = Infinity;
+    for (const alias of names) {
+      try {
+        const inbox = this.#inboxOf(alias);
+        if (this.#takeFrom(inbox, members, { intake, accepted })) againInMs = LOOK_AGAIN_MS;
+        if (accepted.length >= GROUP_SIZE) againInMs = 0;
+        // Trimming takes the client's lock and a sync, so it waits for a pass in which nothing is to be sent.
+        if (accepted.length > 0) againInMs = Math.min(againInMs, LOOK_AGAIN_MS);
+        else if (members.has(alias) && members.get(alias)?.is !== 'local')
+          againInMs = Math.min(againInMs, (await inbox.trim()) ?? Infinity);
+      } catch (error) {
+        // One bad file holds up no other.
+        this.#complain(
+          `${alias} ${messageOf(error)}`,
+          { file: paths.inboxOf(alias), cause: messageOf(error) },
+          'Cannot take mail from an inbox',
+        );
+      }
+    }
+    if (accepted.length > 0) await context.memory.sync();
+    return { accepted, againInMs: againInMs === Infinity ? undefined : againInMs };
+  }
+
+  /** The client has no place for failed mail, so its sender gets a notice. */
+  conclude(ticket: Ticket, { failures }: Outcome): void {
+    const { id, from, kind, start } = ticketSchema.parse(ticket);
+    this.#accepted.delete(id);
+    // Its model never sent an idle notice, and a gate's feedback reaches it anyway.
+    if (kind === 'idle' || failures.length <= (this.#returned.get(id) ?? 0)) return;
+    this.#returned.put(id, failures.length);
+    const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+    this.#options.context.notify(from, `${lines.join('\n')}\n\n${start}`);
+  }
+
+  /** An agent that has come to live here must not find the entries that were sent on to it. */
+  async dropSentTo(agent: string): Promise<void> {
+    await this.#inboxOf(agent).trim({ now: true });
+  }
+
+  #inboxOf(alias: string): OutgoingInbox {
+    const { paths, context } = this.#options;
+    const inbox = this.#inboxes.get(alias) ?? new OutgoingInbox(alias, paths.inboxOf(alias), context.memory);
+    this.#inboxes.set(alias, inbox);
+    return inbox;
+  }
+
+  /** Returns whether something in it must be looked at again soon. */
+  #takeFrom(
+    inbox: OutgoingInbox,
+    members: Map<string, Member>,
+    { intake, accepted }: { intake: Intake; accepted: Accepted[] },
+  ): boolean {
+    const { context, threads } = this.#options;
+    const member = members.get(inbox.alias);
+    const to = member?.is === 'local' ? undefined : member;
+    if (member && !to && inbox.alias !== LEAD) return false;
+    const fresh = inbox.unhandled();
+    if (!fresh) return this.#waitForWriter(inbox);
+    const waiting = new Set<unknown>();
+    for (const entry of fresh) {
+      const { from } = entry.fields;
+      const sender = typeof from === 'string' ? members.get(from) : undefined;
+      if (accepted.length >= GROUP_SIZE) return true;
+      if (waiting.has(from)) continue;
+      // A teammate that has just been spawned is adopted in a moment. Any other name is not this host's to speak for.
+      if (sender?.is !== 'local') {
+        if (to && inbox.quietMs > STRAY_AFTER_MS)
+          this.#complain(
+            `${inbox.alias} ${String(from)}`,
+            { to: inbox.alias },
+            'An entry is not from an agent of this mount, and is not sent',
+          );
+        continue;
+      }
+      const handling = to
+        ? this.#handlingOf(entry, { sender, to, inbox, members })
+        : this.#handlingHere(entry, inbox, sender);
+      if (handling === 'wait') waiting.add(from);
+      if (handling === 'wait' || handling === 'leave') continue;
+      inbox.markHandled(entry, { isSent: to !== undefined });
+      if (handling === 'drop') continue;
+      const id = intake.newId();
+      const draft = draftFor(handling.send, { id, from: sender.name, to, threads, notify: context.notify });
+      const activity = draft.to.length === 0 ? activityShownBy(draft) : undefined;
+      if (activity) context.reportActivity(sender.name, activity);
+      if (draft.to.length === 0) continue;
+      const one = {
+        id,
+        draft,
+        ticket: { id, from: sender.name, kind: draft.kind, start: shortened(draft.content.body, 2000) },
+      };
+      this.#accepted.put(id, one);
+      accepted.push(one);
+    }
+    return waiting.size > 0;
+  }
+
+  #waitForWriter({ quietMs, alias }: OutgoingInbox): boolean {
+    if (quietMs < STRAY_AFTER_MS) return true;
+    this.#complain(
+      `${alias} broken`,
+      { file: this.#options.paths.inboxOf(alias) },
+      'An inbox is not a JSON array, and nothing in it is sent',
+    );
+    return false;
+  }
+
+  #handlingOf(
+    entry: InboxEntry,
+    {
+      sender,
+      to,
+      inbox,
+      members,
+    }: { sender: Member; to: Member; inbox: OutgoingInbox; members: Map<string, Member> },
+  ): Handling {
+    const { context, onAssignment } = this.#options;
+    try {
+      validate(z.object({ text: z.string() }), entry.fields, 'The entry');
+      assertMessageSize(Buffer.byteLength(entry.json), context.limits());
+    } catch (error) {
+      context.notify(sender.name, `Not delivered to ${to.name}: ${messageOf(error)}`);
+      return 'drop';
+    }
+    const control = controlIn(entry);
+    if (control.type === 'task_assignment') {
+      const fileNumber = Number(control.taskId);
+      onAssignment(fileNumber, sender.name);
+      // The task's own file puts it in the queue. As mail it would become a second task.
+      if (to.is === 'queue') return 'drop';
+      const id = Number.isInteger(fileNumber)
+        ? context.boardIdOf(fileNumber, String(control.subject))
+        : fileNumber;
+      if (id === undefined) return 'wait';
+      if (Object.is(id, fileNumber)) return { send: entry };
+      return {
+        send: entryFrom(
+          entryJson({ ...entry.fields, text: JSON.stringify({ ...control, taskId: String(id) }) }),
+        ),
+      };
+    }
+    if (entry.fields.msgV !== undefined || to.is === 'remote') return { send: entry };
+    if (inbox.msSinceFirstSeen(entry) < BROADCAST_MS) return 'wait';
+    return this.#isBroadcast(entry, members) ? 'drop' : { send: entry };
+  }
+
+  /** A broadcast is for agents. Nobody writes the same to every queue and every command line on purpose. */
+  #isBroadcast({ fields }: InboxEntry, members: Map<string, Member>): boolean {
+    const isTwin = ({ fields: other }: InboxEntry): boolean =>
+      other.from === fields.from &&
+      other.text === fields.text &&
+      Math.abs(Date.parse(String(other.timestamp)) - Date.parse(String(fields.timestamp))) < 2000;
+    const unmanned = [...members].filter(([, { is }]) => is === 'queue' || is === 'command line');
+    return unmanned.length > 1 && unmanned.every(([alias]) => this.#inboxOf(alias).entries()?.some(isTwin));
+  }
+
+  /** For the lead's inbox when the lead is here or nowhere, and for names that the team does not know. */
+  #handlingHere(entry: InboxEntry, inbox: OutgoingInbox, sender: Member): Handling {
+    const { context, listed } = this.#options;
+    if (inbox.alias === LEAD) {
+      const { type } = controlIn(entry);
+      return ['idle_notification', 'shutdown_approved', 'shutdown_rejected'].includes(type as string) &&
+        !inbox.wasOverheard(entry)
+        ? { send: entry }
+        : 'leave';
+    }
+    if (
+      inbox.wasOverheard(entry) ||
+      inbox.msSinceFirstSeen(entry) < context.limits().unknownNameGraceMs ||
+      listed().includes(inbox.alias)
+    )
+      return 'leave';
+    context.notify(
+      sender.name,
+      `Team ${context.team} has nobody named "${inbox.alias}". Your message waits here, and goes only if that name joins.`,
+    );
+    return 'drop';
+  }
+
+  #complain(key: string, fields: Record<string, unknown>, message: string): void {
+    if (!this.#complaints.has(key)) this.#options.context.log.warn(fields, message);
+    this.#complaints.add(key);
+  }
+}

@@ -1,0 +1,143 @@
+import { writeFileSync } from 'node:fs';
+import { hasCode } from '../../core/errors.js';
+import { folderIn, statOf } from '../../platform/confined-files.js';
+import { commandLines } from '../../platform/processes.js';
+import type { Member, MountContext } from '../layout.js';
+import { byAlias } from './aliases.js';
+import { isUnread, readInbox } from './inbox-file.js';
+import { LEAD, type TeamPaths } from './paths.js';
+import { replaceShared } from './shared-file.js';
+import {
+  isStartedByClient,
+  type ListedMember,
+  listing,
+  readConfig,
+  type TeamConfig,
+  withMembers,
+} from './team-config.js';
+
+/** A client that has approved its shutdown is gone well within this time. */
+const EXIT_MS = 5000;
+/** A lead that listens polls every second, even in mid-turn. */
+const POLLS_MISSED_MS = 3000;
+const UNREAD_AGE_MS = 15_000;
+
+const DEAF_LEAD =
+  'The lead is not reading its mail. If it is not running, start it. One that was started without --agent-id listens only ' +
+  'while a teammate that it spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints';
+
+/** Keeps the client's roster in line with the team, and reads from it what it says of this host's agents. */
+export class RosterKeeper {
+  readonly #paths: TeamPaths;
+  readonly #context: MountContext;
+  readonly #wasActive = new Map<string, unknown>();
+  readonly #stoppedSince = new Map<string, number>();
+  #oldestUnread: { identity: string; seenAt: number; isReported: boolean } | undefined;
+
+  constructor(paths: TeamPaths, context: MountContext) {
+    this.#paths = paths;
+    this.#context = context;
+  }
+
+  async tend(): Promise<void> {
+    const config = this.#paths.isAlive ? readConfig(this.#paths.config) : undefined;
+    if (!config) return;
+    const members = byAlias(this.#context.members());
+    const local = [...members.values()].filter(({ is }) => is === 'local');
+    this.#noteTurns(config, local);
+    this.#noteRelaunches(local);
+    if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
+    const isChanged = await this.#merge(config, members);
+    // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
+    if (isChanged)
+      await makeInboxes(
+        this.#paths,
+        local.map(({ name }) => name),
+      );
+  }
+
+  /** Adds who is missing and drops who has gone, and changes no member. Should the client write first, that is the next hint. */
+  async #merge(config: TeamConfig, members: Map<string, Member>): Promise<boolean> {
+    const { memory } = this.#context;
+    // The client lists those that it starts, and would give a name that is listed already another.
+    const spawned = memory.table<boolean>('spawned');
+    for (const member of config.members) {
+      if (member.name !== LEAD && isStartedByClient(member) && !spawned.get(member.name))
+        spawned.put(member.name, true);
+    }
+    const listed = new Set(config.members.map(({ name }) => name));
+    const added = [...members].flatMap(([alias, { is, hasStopped }]) => {
+      if (listed.has(alias) || hasStopped || (is === 'local' && spawned.get(alias))) return [];
+      if (spawned.get(alias)) spawned.delete(alias);
+      return listing(alias, this.#paths.team, is === 'queue' ? 'queue' : undefined);
+    });
+    const isDropped = (member: ListedMember): boolean => {
+      const known = members.get(member.name);
+      if (member.name === LEAD || isStartedByClient(member)) return false;
+      return known ? known.hasStopped : member.postrider !== undefined;
+    };
+    if (added.length === 0 && !config.members.some(isDropped)) return false;
+    return replaceShared(this.#paths.config, withMembers(config, added, isDropped), config);
+  }
+
+  /** Mail between agents of one mount does not pass the relay, but a teammate marks the start of each turn here. */
+  #noteTurns({ members }: TeamConfig, local: Member[]): void {
+    for (const { name, hasStopped } of local) {
+      const isActive = members.find((member) => member.name === name)?.isActive;
+      if (isActive === true && this.#wasActive.get(name) === false && !hasStopped)
+        this.#context.reportActivity(name, { state: 'working' });
+      this.#wasActive.set(name, isActive);
+    }
+  }
+
+  /** A teammate that is started again writes nothing until it gets mail, and 2.1.358 sends none to a name that is not listed. */
+  #noteRelaunches(local: Member[]): void {
+    const now = performance.now();
+    for (const { name, hasStopped } of local) {
+      if (!hasStopped) this.#stoppedSince.delete(name);
+      else if (!this.#stoppedSince.has(name)) this.#stoppedSince.set(name, now);
+    }
+    const gone = [...this.#stoppedSince].filter(([, since]) => now - since > EXIT_MS);
+    const running = gone.length > 0 ? commandLines() : [];
+    for (const [name] of gone) {
+      const isRunning = running.some(
+        (args) => args[args.indexOf('--agent-id') + 1] === `${name}@${this.#paths.team}`,
+      );
+      if (isRunning) this.#context.reportActivity(name, { state: 'working' });
+    }
+  }
+
+  #checkLeadListens(): void {
+    const unread = readInbox(this.#paths.inboxOf(LEAD)).entries?.filter(isUnread);
+    if (!unread) return;
+    const [oldest] = unread;
+    if (oldest?.identity !== this.#oldestUnread?.identity) {
+      this.#oldestUnread = oldest && {
+        identity: oldest.identity,
+        seenAt: performance.now(),
+        isReported: false,
+      };
+    }
+    const watched = this.#oldestUnread;
+    if (!watched || watched.isReported || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
+    const ageMs = Math.max(
+      performance.now() - watched.seenAt,
+      Date.now() - Date.parse(String(oldest?.fields.timestamp)) || 0,
+    );
+    if (ageMs < UNREAD_AGE_MS) return;
+    watched.isReported = true;
+    this.#context.log.warn({ inbox: this.#paths.inboxOf(LEAD), unread: unread.length }, DEAF_LEAD);
+  }
+}
+
+/** 2.1.47 creates a missing inbox without the lock, and could write that over a first delivery. */
+export async function makeInboxes(paths: TeamPaths, agents: string[]): Promise<void> {
+  await folderIn(paths.root, ...paths.names.inboxes);
+  for (const path of agents.map((agent) => paths.inboxOf(agent)).filter((inbox) => !statOf(inbox))) {
+    try {
+      writeFileSync(path, '[]', { flag: 'wx' });
+    } catch (error) {
+      if (!hasCode(error, 'EEXIST')) throw error;
+    }
+  }
+}

@@ -1,0 +1,164 @@
+import {
+  asCreated,
+  type BoardTask,
+  type EditOutcome,
+  type FileEdit,
+  type TaskView,
+} from '../../core/task-view.js';
+import type { TaskFiles } from '../../layouts/task-files.js';
+import type { BoardCopy } from './board-copy.js';
+import { type Entries, type Entry, hasUnsentEdit } from './entries.js';
+import type { MirrorContext } from './mirror-context.js';
+
+export interface Renumbering {
+  from: number;
+  to: number;
+  subject: string;
+}
+
+export interface MirrorParts {
+  source: TaskFiles;
+  entries: Entries;
+  board: BoardCopy;
+  context: MirrorContext;
+  signal: AbortSignal;
+}
+
+const RENUMBERINGS_KEPT = 200;
+/** No board has it, so an entry for it is removed with its file. */
+const NO_TASK = { id: 0, born: '', queue: '' };
+
+/** Passes the files' edits on to the board, and tells their authors what the board did not take. */
+export class Pusher {
+  readonly #parts: MirrorParts;
+
+  constructor(parts: MirrorParts) {
+    this.#parts = parts;
+  }
+
+  renumberings(): Renumbering[] {
+    return this.#parts.context.memory.table<Renumbering[]>('renumbered').get('latest') ?? [];
+  }
+
+  /** `privateNumbers` are taken by files that are not shared. */
+  async push(tasks: ReadonlyMap<number, BoardTask>, privateNumbers: number[]): Promise<void> {
+    const { entries, board, source } = this.#parts;
+    this.#startAgain(entries.list().filter((entry) => this.#isLost(entry, tasks)));
+    // All of them first, and in order: an edit may name any of them as a blocker.
+    const made = entries
+      .list()
+      .filter(({ task }) => !task)
+      .sort((a, b) => (a.madeAs ?? 0) - (b.madeAs ?? 0));
+    for (const entry of made) await this.#create(entry);
+    const [wantedId, by] = [Math.max(0, ...privateNumbers), source.authorOf()];
+    if (by && wantedId > board.highestId) await this.#apply({ type: 'create', wantedId, key: '', by });
+    for (const entry of entries.list().filter(hasUnsentEdit)) await this.#change(entry);
+  }
+
+  /** The board was wiped or restored. That is never a deletion. */
+  #isLost({ task }: Entry, tasks: ReadonlyMap<number, BoardTask>): boolean {
+    if (!task) return false;
+    const current = tasks.get(task.id);
+    return current ? current.born !== task.born : task.id > this.#parts.board.highestId;
+  }
+
+  /** Open tasks are put back on the board. Completed ones lose their files. */
+  #startAgain(lost: Entry[]): void {
+    const { entries } = this.#parts;
+    const isOpen = ({ local, fate }: Entry): boolean => local.status !== 'completed' && !fate;
+    const finishedIds = new Set(lost.filter((entry) => !isOpen(entry)).map(({ task }) => task?.id));
+    for (const entry of lost) {
+      const { task, file, local } = entry;
+      if (!task || !isOpen(entry)) {
+        entries.save(entry, { task: NO_TASK, base: local, fate: undefined });
+        continue;
+      }
+      // A runner's lease went with the board.
+      const wasRunning = local.status === 'in_progress' && local.owner?.includes('/');
+      const state = wasRunning ? { status: 'pending' as const, owner: task.queue || undefined } : {};
+      const blockedBy = local.blockedBy.filter((id) => !finishedIds.has(id));
+      entries.delete(entry);
+      // The same key on every host, so that they put back one task between them.
+      entries.save({
+        key: `${task.born}.${task.id}`,
+        file,
+        madeAs: file ?? task.id,
+        local: { ...local, ...state, blockedBy },
+      });
+    }
+  }
+
+  async #create(entry: Entry): Promise<void> {
+    const { entries, source, context } = this.#parts;
+    const { key, madeAs: wantedId = 1 } = entry;
+    const by = source.authorOf(entry.file);
+    if (!by) return;
+    // A repeat gets the task that the first try made, so what that try said must be the base.
+    const base = entry.base ?? asCreated(entry.local);
+    entries.save(entry, { base });
+    await context.memory.sync();
+    const { task } = await this.#apply({ type: 'create', wantedId, key, by, view: base });
+    if (!task) return;
+    const { id, born, queue } = task;
+    entries.save(entry, { task: { id, born, queue }, madeAs: id === wantedId ? undefined : wantedId });
+    if (id === wantedId || entry.fate) return;
+    const { subject } = entry.local;
+    const renumberings = [...this.renumberings(), { from: wantedId, to: id, subject }];
+    context.memory.table('renumbered').put('latest', renumberings.slice(-RENUMBERINGS_KEPT));
+    context.notify(
+      by,
+      `Your new task #${wantedId} (${subject}) is now #${id}, because the team's board had given that number to another task. References to it have been changed too.`,
+    );
+  }
+
+  async #change(entry: Entry): Promise<void> {
+    const { entries, source, context } = this.#parts;
+    const { task, base, local, fate } = entry;
+    const by = this.#authorOf(entry) ?? source.authorOf();
+    if (!task || !base || !by) return;
+    const target = { id: task.id, born: task.born, by };
+    if (fate === 'deleted') {
+      await this.#apply({ type: 'delete', ...target });
+      entries.delete(entry);
+      return;
+    }
+    const edited = this.#withBoardIds(local, base);
+    const { task: now, refusals } = await this.#apply({ type: 'change', ...target, base, edited });
+    // A scan may have read a further edit meanwhile.
+    entries.save(entry, { base: edited, local: entry.local === local ? edited : entry.local });
+    if (refusals.length === 0) return;
+    const advice =
+      edited.owner === by && now?.view?.owner !== by ? ' It is not yours: do not work on it.' : '';
+    context.notify(
+      by,
+      `Your change to task #${task.id} (${edited.subject}) was not applied in full: ${refusals.join('; ').replace(/\.$/, '')}.${advice} Its file shows the team's board again.`,
+    );
+  }
+
+  /** An agent here that starts or finishes its own task has made that edit. */
+  #authorOf({ base, local, file }: Entry): string | undefined {
+    const { context, source } = this.#parts;
+    const ownerIsHere = context.members().some(({ name, is }) => is === 'local' && name === local.owner);
+    return ownerIsHere && local.status !== base?.status && local.status !== 'pending'
+      ? local.owner
+      : source.authorOf(file);
+  }
+
+  /** A new reference means the task that this host made under that number, whatever id the board gave it. */
+  #withBoardIds(view: TaskView, base: TaskView): TaskView {
+    const ids = new Map(this.#parts.entries.list().map(({ madeAs, task }) => [madeAs, task?.id]));
+    const blockedBy = view.blockedBy.map((number) =>
+      ids.has(number) && !base.blockedBy.includes(number) ? (ids.get(number) ?? number) : number,
+    );
+    return { ...view, blockedBy: [...new Set(blockedBy)] };
+  }
+
+  async #apply(edit: FileEdit): Promise<EditOutcome> {
+    const { context, board, signal } = this.#parts;
+    const outcome = await (
+      await context.gateway.mirror()
+    ).apply(edit, { ttlMs: context.settings.claimGrace, signal });
+    if (outcome.task) board.note(outcome.task);
+    return outcome;
+  }
+}

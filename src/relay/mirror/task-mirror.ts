@@ -1,0 +1,123 @@
+import type { TaskFiles } from '../../layouts/task-files.js';
+import { Loop } from '../../platform/loop.js';
+import { Turns } from '../../platform/waiting.js';
+import { BoardCopy } from './board-copy.js';
+import { Entries } from './entries.js';
+import type { MirrorContext } from './mirror-context.js';
+import { Puller } from './puller.js';
+import { Pusher } from './pusher.js';
+import { Scanner } from './scanner.js';
+
+/** One call of a tool can be several writes: a task must not reach a runner between its owner and its blockers. */
+const SETTLE_MS = 100;
+const LONGEST_SETTLE_MS = 1000;
+
+/** Keeps a tool's task files and the board in line, both ways. The board decides. */
+export class TaskMirror {
+  readonly #source: TaskFiles;
+  readonly #context: MirrorContext;
+  readonly #stopping = new AbortController();
+  readonly #entries: Entries;
+  readonly #board: BoardCopy;
+  readonly #scanner: Scanner;
+  readonly #pusher: Pusher;
+  readonly #puller: Puller;
+  /** Scans go on while a call waits for the hub, but not among the relay's own writes. */
+  readonly #disk = new Turns();
+  readonly #loops: Record<'scan' | 'sync' | 'keep', Loop>;
+  /** Agents that have shut down, and whose tasks have been released. */
+  #released = new Set<string>();
+  #isLoaded = false;
+  #unsettledSince: number | undefined;
+
+  constructor(source: TaskFiles, context: MirrorContext) {
+    const { log, memory, settings } = context;
+    const { signal } = this.#stopping;
+    this.#source = source;
+    this.#context = context;
+    this.#loops = {
+      scan: new Loop({ job: 'read the task files', log, run: () => this.#disk.take(() => this.#scan()) }),
+      sync: new Loop({ job: 'keep the task files in line with the board', log, run: () => this.#sync() }),
+      keep: new Loop({
+        job: 'renew claims',
+        log,
+        run: () => this.#keepClaims([]),
+        everyMs: settings.claimGrace / 4,
+      }),
+    };
+    const entries = (this.#entries = new Entries(memory));
+    const board = (this.#board = new BoardCopy(context, this.#loops.sync.wake, signal));
+    const parts = { source, entries, board, context, signal };
+    this.#scanner = new Scanner(source, entries, context);
+    this.#pusher = new Pusher(parts);
+    this.#puller = new Puller(parts, this.#scanner);
+    this.#loops.keep.wake();
+  }
+
+  hint(): void {
+    this.#loops.scan.wake();
+  }
+
+  /** See `MountContext`. */
+  boardIdOf(fileNumber: number, subject: string): number | undefined {
+    if (!this.#isLoaded) return undefined;
+    const entry = this.#entries.list().find(({ file }) => file === fileNumber);
+    if (entry?.local.subject === subject) return entry.task?.id;
+    const moved = this.#pusher
+      .renumberings()
+      .findLast((other) => other.from === fileNumber && other.subject === subject);
+    if (moved) return moved.to;
+    if (entry) return entry.task?.id;
+    // The next scan will find it, unless it is gone or of no use.
+    return this.#source.read()?.get(fileNumber)?.view ? undefined : fileNumber;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await Promise.all([this.#board, ...Object.values(this.#loops)].map((part) => part.stop()));
+  }
+
+  async #scan(): Promise<number | undefined> {
+    if (!this.#isLoaded) await this.#entries.load();
+    const againInMs = this.#scanner.scan();
+    this.#isLoaded = true;
+    this.#loops.sync.wake();
+    return againInMs;
+  }
+
+  async #sync(): Promise<number | undefined> {
+    const { tasks } = this.#board;
+    if (!tasks || !this.#isLoaded) return undefined;
+    const now = performance.now();
+    this.#unsettledSince ??= now;
+    const waitMs =
+      Math.min(this.#scanner.changedAt + SETTLE_MS, this.#unsettledSince + LONGEST_SETTLE_MS) - now;
+    if (waitMs > 0) return Math.ceil(waitMs);
+    this.#unsettledSince = undefined;
+
+    const stopped = this.#context
+      .members()
+      .flatMap(({ name, is, hasStopped }) => (is === 'local' && hasStopped ? name : []));
+    await this.#pusher.push(
+      tasks,
+      [...this.#scanner.files].flatMap(([number, { isPrivate }]) => (isPrivate ? number : [])),
+    );
+    // After the edits, among which may be the completion of its last task.
+    const newlyStopped = stopped.filter((agent) => !this.#released.has(agent));
+    if (newlyStopped.length > 0) await this.#keepClaims(newlyStopped);
+    this.#released = new Set(stopped);
+
+    const isDone = await this.#disk.take(
+      async () => this.#scanner.isUndecided || this.#board.tasks !== tasks || this.#puller.pull(tasks),
+    );
+    if (!isDone) this.hint();
+    return undefined;
+  }
+
+  async #keepClaims(stopped: string[]): Promise<void> {
+    const { gateway, settings } = this.#context;
+    await (
+      await gateway.mirror()
+    ).keepClaims(stopped, { ttlMs: settings.claimGrace, signal: this.#stopping.signal });
+  }
+}

@@ -1,0 +1,139 @@
+import { EVERYONE } from '../core/names.js';
+import type { Roster } from '../core/roster.js';
+import type { MountRecord } from '../identity/host-home.js';
+import { hashOf } from '../identity/secrets.js';
+import type { Accepted, Member, Mount, MountContext } from '../layouts/layout.js';
+import { layoutNamed } from '../layouts/registry.js';
+import type { Settings } from '../platform/settings.js';
+import type { Activities } from './activities.js';
+import type { Adopter } from './adopter.js';
+import { type HostContext, keyOf, type MountRef, refOf } from './host-context.js';
+import type { Inbound } from './inbound/inbound.js';
+import { TaskMirror } from './mirror/task-mirror.js';
+import type { Outbound } from './outbound/outbound.js';
+import { ServedMount } from './served-mount.js';
+import { StoppedAgents } from './stopped-agents.js';
+
+export interface MountsOptions {
+  settings: Settings['relay'];
+  inbound: Inbound;
+  outbound: Outbound;
+  activities: Activities;
+  adopter: Adopter;
+  roster: () => Roster;
+  /** Asks the hub, if it answers soon. */
+  newestRoster: () => Promise<Roster>;
+  /** Where each of this host's agents lives. */
+  agents: () => ReadonlyMap<string, MountRef>;
+  onMembersChange: () => void;
+}
+
+/** Opens one team's mounts, gives each layout what it needs of the relay, and keeps their places watched. */
+export class Mounts {
+  readonly #context: HostContext;
+  readonly #options: MountsOptions;
+  readonly #files = new Map<string, { files: Mount; context: MountContext }>();
+  readonly #served = new Map<string, { served: ServedMount; mirror?: TaskMirror }>();
+  #records: MountRecord[] = [];
+  #stopped: StoppedAgents | undefined;
+
+  constructor(context: HostContext, options: MountsOptions) {
+    this.#context = context;
+    this.#options = options;
+  }
+
+  at(ref: MountRef): Mount {
+    return this.#open(ref).files;
+  }
+
+  /** Calls must not overlap. */
+  async serve(records: MountRecord[]): Promise<void> {
+    this.#records = records;
+    await this.#close((key) => !records.some((record) => keyOf(record) === key));
+    for (const record of records) {
+      const running = this.#served.get(keyOf(record)) ?? this.#start(refOf(record));
+      this.#served.set(keyOf(record), running);
+      await running.served.serve();
+    }
+  }
+
+  /** Takes in whatever an agent has sent by now. */
+  async collectFrom(agent: string): Promise<void> {
+    const ref = this.#options.agents().get(agent);
+    if (ref) await this.#served.get(keyOf(ref))?.served.collectFrom(agent);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#close(() => true), this.#stopped?.stop()]);
+  }
+
+  async #close(isUnwanted: (key: string) => boolean): Promise<void> {
+    const unwanted = [...this.#served].filter(([key]) => isUnwanted(key));
+    for (const [key] of unwanted) this.#served.delete(key);
+    await Promise.all(
+      unwanted.flatMap(([, { served, mirror }]) => [served.stop(), mirror?.stop() ?? Promise.resolve()]),
+    );
+  }
+
+  #open(ref: MountRef): { files: Mount; context: MountContext } {
+    const key = keyOf(ref);
+    const known = this.#files.get(key);
+    if (known) return known;
+    const { team, log, journal, limits } = this.#context;
+    const { outbound, activities } = this.#options;
+    const context: MountContext = {
+      ...{ team, log, limits },
+      memory: {
+        table: (name) => journal.table(team, 'mount', hashOf(key), name),
+        sync: () => journal.sync(),
+      },
+      members: () => this.#membersSeenFrom(key),
+      notify: (agent, body) => outbound.notify(agent, { body }),
+      reportActivity: (agent, activity) => activities.report(agent, activity),
+      boardIdOf: (fileNumber, subject) => this.#served.get(key)?.mirror?.boardIdOf(fileNumber, subject),
+    };
+    const opened = { files: layoutNamed(ref.layout).open(ref, context), context };
+    this.#files.set(key, opened);
+    return opened;
+  }
+
+  #membersSeenFrom(key: string): Member[] {
+    const { roster, agents: homes, activities } = this.#options;
+    const { agents, queues } = roster().record;
+    const members = agents.map((agent): Member => {
+      const { name } = agent;
+      const home = homes().get(name);
+      const is = home && keyOf(home) === key ? 'local' : agent.type === 'cli' ? 'command line' : 'remote';
+      const hasStopped = home ? activities.hasStopped(name) : (this.#stopped?.has(name) ?? false);
+      return { name, is, layout: agent.type === 'folder' ? agent.layout : undefined, hasStopped };
+    });
+    return [...members, ...queues.map((name): Member => ({ name, is: 'queue', hasStopped: false }))];
+  }
+
+  #start(ref: MountRef): { served: ServedMount; mirror?: TaskMirror } {
+    const { settings, inbound, outbound, adopter, onMembersChange } = this.#options;
+    const { files, context } = this.#open(ref);
+    if (files.tend) this.#stopped ??= new StoppedAgents(this.#context, onMembersChange);
+    const mirror =
+      files.tasks && new TaskMirror(files.tasks, { ...context, settings, gateway: this.#context.gateway });
+    const served = new ServedMount(this.#context, {
+      ref,
+      settings,
+      hasAccepted: outbound.has,
+      accept: async (batch) => outbound.accept(batch, ref, await this.#rosterFor(batch)),
+      onInboxChange: (agent) => inbound.inboxOf(agent)?.progress.hint(),
+      onTaskChange: () => mirror?.hint(),
+      adoptNewAgents: async () => {
+        const record = this.#records.find((other) => keyOf(other) === keyOf(ref));
+        return record && this.#context.link.session ? adopter.adoptIn(record) : undefined;
+      },
+    });
+    return { served, mirror };
+  }
+
+  /** A broadcast asks the hub who is there now. With the hub away, it goes to those who were last known. */
+  async #rosterFor(batch: Accepted[]): Promise<Roster> {
+    const { roster, newestRoster } = this.#options;
+    return batch.some(({ draft }) => draft.to.includes(EVERYONE)) ? newestRoster() : roster();
+  }
+}
