@@ -1,6 +1,6 @@
 // A real lead and a real teammate on two hosts, each started with the command that `mount` prints. Run it through run.js.
 import assert from 'node:assert/strict';
-import { existsSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { StandIn } from '../support/claude-stand-in.js';
@@ -128,9 +128,11 @@ async function tasks(lead, bob) {
   ok('a task run by postrider work');
 }
 
-async function permission(lead, bob) {
+async function permission(lead) {
   const made = join(b.home, 'project', 'made.txt');
-  const script = await bob.begin([['Bash', { command: 'touch made.txt', description: 'Make a file' }]]);
+  // By mail, so that no key press of ours can answer the prompt too early.
+  const script = mock.script([['Bash', { command: 'touch made.txt', description: 'Make a file' }]]);
+  await ci.send({ to: 'bob', body: script.token });
   await until("the prompt on the lead's screen", () => lead.screen().includes('touch made.txt'), {
     everyMs: 100,
   });
@@ -162,6 +164,10 @@ async function shutdown(lead, bob) {
   ]);
   ok('an approved shutdown removes the member and releases its task');
 
+  // 2.1.47 can exit between emptying the file and writing it.
+  await until('a whole config.json', () =>
+    readFileSync(join(b.files().teamFolder, 'config.json'), 'utf8').endsWith('}'),
+  );
   const again = await b.start(lineWith(printedOnB, '--agent-id'));
   // 2.1.47 hides its arguments from the relay, but its lead can write to any name.
   if (isNew) await a.files().lists('bob');
@@ -189,13 +195,20 @@ async function leadWithSession() {
     { name: 'anchor', description: 'idle', prompt: 'wait', subagent_type: 'general-purpose' },
   ];
 
+  await ci.status((await ci.send({ to: 'team-lead', body: 'sent before it started' })).id, {
+    waitFor: 'delivered',
+  });
   const lead = await a.start(command, '--teammate-mode', 'in-process');
   await lead.run([spawnAnchor]);
   await Promise.all([a.files(nativeTeam).lists('bob'), b.files(nativeTeam).lists('anchor')]);
   await lead.run([
     send('bob', mock.script([send('team-lead', 'to the session'), send('anchor', 'to the anchor')]).token),
   ]);
-  await Promise.all([modelGets('team-lead', 'to the session'), modelGets('team-lead', 'to the anchor')]);
+  await Promise.all([
+    modelGets('team-lead', 'sent before it started'),
+    modelGets('team-lead', 'to the session'),
+    modelGets('team-lead', 'to the anchor'),
+  ]);
   ok('a lead with a fixed session id listens, and its teammate is adopted');
 
   lead.stop();
@@ -221,6 +234,13 @@ try {
 } catch (error) {
   console.error(`FAILED ${version}: ${error.stack}`);
   for (const client of clients) if (client.isRunning()) console.error(client.screen());
+  for (const folder of [a, b].map(({ home }) => join(home, '.claude/teams'))) {
+    for (const name of readdirSync(folder, { recursive: true }).filter((path) => path.endsWith('.json'))) {
+      console.error(
+        `FILE ${join(folder, name)}: ${readFileSync(join(folder, name), 'utf8').replace(/\s+/g, ' ').slice(-1500)}`,
+      );
+    }
+  }
   console.error(world.logs());
   process.exitCode = 1;
 } finally {

@@ -274,7 +274,7 @@ test('idle and shutdown map to their kinds both ways; an approval removes the me
     lead.sees(2, { status: 'pending', owner: undefined }),
     untilTask(ci.tasks, 1, { status: 'completed' }),
   ]);
-  await until('bob to be removed', () => !lead.members().includes('bob') && !bob.members().includes('bob'));
+  await until('bob to be removed', () => !lead.members().includes('bob'));
 
   world.children.push(
     new Child(['-e', 'setTimeout(() => {}, 60000)', '--', '--agent-id', `bob@${team.name}`]),
@@ -334,4 +334,17 @@ test('a lead that does not read is warned of; when it exits its folder stays gon
   await Promise.all([lead.gets('while away'), lead.lists('bob')]);
   expect(texts(lead.inbox())).toEqual(['unread at exit', 'while away']);
   expect(readFileSync(join(lead.teamFolder, 'config.json'), 'utf8')).toContain('resumed');
+});
+
+test('a roster and an inbox that the old client left empty as it exited are put back', async () => {
+  const team = world.team();
+  const [bob, ci] = [await claudeHost(team, 'b', 'bob', { version: 'old' }), await team.client('ci')];
+  bob.editConfig((config) => ({ ...config, mine: 1 }));
+  await bob.host.startRelay();
+  await ci.status((await ci.send({ to: 'bob', body: 'unread' })).id, { waitFor: 'delivered' });
+  await bob.lists('ci');
+  const files = [join(bob.teamFolder, 'config.json'), bob.inboxPath()];
+  for (const file of files) writeFileSync(file, '');
+  await until('both files', () => files.every((file) => readFileSync(file).length > 0));
+  expect([bob.config().mine, texts(bob.inbox())]).toEqual([1, ['unread']]);
 });

@@ -9,7 +9,7 @@ import { isClientName } from './aliases.js';
 import { launchInstructions } from './launching.js';
 import { LocalInbox } from './local-inbox.js';
 import { Outgoing } from './outgoing.js';
-import { LAYOUT_NAME, slugOf, TeamPaths } from './paths.js';
+import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './paths.js';
 import { makeInboxes, RosterKeeper } from './roster-keeper.js';
 import { MISSING, replaceShared } from './shared-file.js';
 import { makeTaskFolder, TaskFolder } from './task-folder.js';
@@ -85,8 +85,8 @@ function chooseOptions(
 async function prepare(site: Site, agents: string[]): Promise<void> {
   const paths = new TeamPaths(site);
   await folderIn(paths.root, ...paths.names.team);
-  if (!statOf(paths.config))
-    await replaceShared(paths.config, newConfigText(paths.team), { version: MISSING });
+  const text = newConfigText(paths.team, { awaitsLead: agents.includes(LEAD) });
+  if (!statOf(paths.config)) await replaceShared(paths.config, text, { version: MISSING });
   const config = readConfig(paths.config);
   const unlisted = agents.filter((agent) => !config?.members.some(({ name }) => name === agent));
   // So that they can be started before the relay is. If the client writes first, the relay lists them.

@@ -12,8 +12,9 @@ const shellWord = (text: string): string =>
 function sessionIdFor({ team, root, config }: TeamPaths): string {
   const known = readConfig(config)?.leadSessionId ?? '';
   if (/^[\da-f-]{36}$/.test(known) && team === `session-${known.slice(0, 8)}`) return known;
-  const hex = createHash('sha256').update(`${root}\n${team}`).digest('hex');
-  const start = /^session-([\da-f]{8})$/.exec(team)?.[1] ?? hex.slice(0, 8);
+  const hexOf = (text: string): string => createHash('sha256').update(`${root}\n${text}`).digest('hex');
+  const start = /^session-([\da-f]{8})$/.exec(team)?.[1] ?? hexOf(team).slice(0, 8);
+  const hex = hexOf(start);
   return `${start}-${hex.slice(8, 12)}-4${hex.slice(12, 15)}-8${hex.slice(15, 18)}-${hex.slice(18, 30)}`;
 }
 

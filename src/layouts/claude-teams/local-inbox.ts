@@ -11,12 +11,10 @@ import type { Delivery, Mount, MountContext, Progress, Staged, Table, Ticket } f
 import { entryFrom, type InboxEntry, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
 import { entryFor } from './incoming-entry.js';
 import type { TeamPaths } from './paths.js';
-import { MISSING, swapIn } from './shared-file.js';
+import { isAbandoned, MISSING, swapIn } from './shared-file.js';
 import type { Threads } from './threads.js';
 
 const PATIENCE_MS = 5000;
-/** An inbox that has not parsed for this long is not being written. */
-const BROKEN_AFTER_MS = 2000;
 /** Time for a lead that is deleting its team to get to config.json. */
 const DELETION_MS = 300;
 
@@ -97,8 +95,10 @@ export class LocalInbox {
       await this.#context.memory.sync();
     }
     const entries = all.map(({ key }) => ({ json: this.#kept.get(key)?.json ?? '' }));
-    await this.#append(first, () => entries);
-    for (const { key } of all) this.#markDelivered(key);
+    await this.#turns.take(async () => {
+      await this.#append(first, () => entries);
+      for (const { key } of all) this.#markDelivered(key);
+    });
   }
 
   async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
@@ -131,6 +131,8 @@ export class LocalInbox {
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const generation = await this.#generation();
     const { version, entries } = readInbox(this.#paths.inboxOf(this.#agent));
+    if (generation && !entries && isAbandoned(this.#paths.inboxOf(this.#agent)))
+      await this.#turns.take(() => this.#restore(generation));
     // The client leaves an empty array behind, never nothing.
     if (!generation || !entries || version === MISSING || !isRealPath(this.#folderOf(generation))) return [];
     const unread = new Tally(entries.filter(isUnread).map(({ identity }) => identity));
@@ -168,9 +170,14 @@ export class LocalInbox {
     });
   }
 
+  async #untaken(): Promise<InboxEntry[]> {
+    const entries: InboxEntry[] = [];
+    for await (const [, { json, staged }] of this.#kept.entries()) if (!staged) entries.push(entryFrom(json));
+    return entries;
+  }
+
   async #restore(generation: string): Promise<void> {
-    const unread: InboxEntry[] = [];
-    for await (const [, { json, staged }] of this.#kept.entries()) if (!staged) unread.push(entryFrom(json));
+    const unread = await this.#untaken();
     if (unread.length === 0) return;
     await this.#append({ generation, staged: await this.#newStagedFile(generation) }, (present) => {
       const there = new Tally(present.map(({ identity }) => identity));
@@ -179,7 +186,7 @@ export class LocalInbox {
     const fields = { agent: this.#agent, count: unread.length };
     this.#context.log.warn(
       fields,
-      'Mail that was deleted unread with the team folder is delivered again. Any that was read in its last moment arrives twice',
+      'Unread mail that went with its inbox is delivered again. Any that was read in its last moment arrives twice',
     );
   }
 
@@ -201,12 +208,14 @@ export class LocalInbox {
     const giveUpAt = performance.now() + PATIENCE_MS;
     do {
       const { version, entries } = readInbox(path);
-      if (!entries && Date.now() - (statOf(path)?.mtimeMs ?? Infinity) < BROKEN_AFTER_MS) {
+      if (!entries && !isAbandoned(path)) {
         await pause(5);
         continue;
       }
       if (!entries) this.#setAside(path);
-      const text = inboxText([...(entries ?? []), ...added(entries ?? [])]);
+      // What it had not taken went with the file.
+      const present = entries ?? (await this.#untaken());
+      const text = inboxText([...present, ...added(present)]);
       if (
         await swapIn(join(this.#folderOf(generation), staged), path, text, { version }, () =>
           this.#unswapped.delete(staged),

@@ -2,15 +2,16 @@ import { writeFileSync } from 'node:fs';
 import { hasCode } from '../../core/errors.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { commandLines } from '../../platform/processes.js';
-import type { Member, MountContext } from '../layout.js';
+import type { Member, MountContext, Table } from '../layout.js';
 import { byAlias } from './aliases.js';
 import { isUnread, readInbox } from './inbox-file.js';
 import { LEAD, type TeamPaths } from './paths.js';
-import { replaceShared } from './shared-file.js';
+import { isAbandoned, replaceShared, snapshotOf } from './shared-file.js';
 import {
   isStartedByClient,
   type ListedMember,
   listing,
+  newConfigText,
   readConfig,
   type TeamConfig,
   withMembers,
@@ -30,6 +31,8 @@ const DEAF_LEAD =
 export class RosterKeeper {
   readonly #paths: TeamPaths;
   readonly #context: MountContext;
+  readonly #lastWhole: Table<string>;
+  #reportedVersion: string | undefined;
   readonly #wasActive = new Map<string, unknown>();
   readonly #stoppedSince = new Map<string, number>();
   #oldestUnread: { identity: string; seenAt: number; isReported: boolean } | undefined;
@@ -37,11 +40,14 @@ export class RosterKeeper {
   constructor(paths: TeamPaths, context: MountContext) {
     this.#paths = paths;
     this.#context = context;
+    this.#lastWhole = context.memory.table('config');
   }
 
   async tend(): Promise<void> {
-    const config = this.#paths.isAlive ? readConfig(this.#paths.config) : undefined;
-    if (!config) return;
+    if (!this.#paths.isAlive) return;
+    const config = readConfig(this.#paths.config);
+    if (!config) return this.#mend();
+    if (this.#lastWhole.get('text') !== config.text) this.#lastWhole.put('text', config.text);
     const members = byAlias(this.#context.members());
     const local = [...members.values()].filter(({ is }) => is === 'local');
     this.#noteTurns(config, local);
@@ -56,6 +62,25 @@ export class RosterKeeper {
       );
   }
 
+  /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
+  async #mend(): Promise<void> {
+    const { config: path, team } = this.#paths;
+    const { version, bytes } = snapshotOf(path);
+    if (!bytes || !isAbandoned(path) || this.#reportedVersion === version) return;
+    this.#reportedVersion = version;
+    if (bytes.length > 0) {
+      this.#context.log.warn(
+        { file: path },
+        'The roster is not JSON with a list of members, and is not kept up until it is',
+      );
+    } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
+      this.#context.log.warn(
+        { file: path },
+        'The client left its roster empty, and it is put back as it last was',
+      );
+    }
+  }
+
   /** Adds who is missing and drops who has gone, and changes no member. Should the client write first, that is the next hint. */
   async #merge(config: TeamConfig, members: Map<string, Member>): Promise<boolean> {
     const { memory } = this.#context;
@@ -66,15 +91,19 @@ export class RosterKeeper {
         spawned.put(member.name, true);
     }
     const listed = new Set(config.members.map(({ name }) => name));
-    const added = [...members].flatMap(([alias, { is, hasStopped }]) => {
-      if (listed.has(alias) || hasStopped || (is === 'local' && spawned.get(alias))) return [];
+    // 2.1.47 sends no idle notices unless it finds itself listed when it starts, so a teammate's own host keeps it if no lead reads this file.
+    const isHidden = ({ is, hasStopped }: Member): boolean =>
+      hasStopped && (is !== 'local' || members.get(LEAD)?.is === 'local');
+    const added = [...members].flatMap(([alias, member]) => {
+      const { is } = member;
+      if (listed.has(alias) || isHidden(member) || (is === 'local' && spawned.get(alias))) return [];
       if (spawned.get(alias)) spawned.delete(alias);
       return listing(alias, this.#paths.team, is === 'queue' ? 'queue' : undefined);
     });
     const isDropped = (member: ListedMember): boolean => {
       const known = members.get(member.name);
       if (member.name === LEAD || isStartedByClient(member)) return false;
-      return known ? known.hasStopped : member.postrider !== undefined;
+      return known ? isHidden(known) : member.postrider !== undefined;
     };
     if (added.length === 0 && !config.members.some(isDropped)) return false;
     return replaceShared(this.#paths.config, withMembers(config, added, isDropped), config);

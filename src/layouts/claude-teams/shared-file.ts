@@ -21,6 +21,7 @@ import { pause } from '../../platform/waiting.js';
 /** As the client judges a lock. */
 const STALE_MS = 10_000;
 const PATIENCE_MS = 2000;
+const ABANDONED_MS = 2000;
 const { O_WRONLY, O_RDONLY, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = constants;
 
 export const MISSING = 'missing';
@@ -46,6 +47,10 @@ export function snapshotOf(path: string): Snapshot {
     throw error;
   }
 }
+
+/** For a file that does not parse: whether it has been left so for too long to be a write in progress. */
+export const isAbandoned = (path: string): boolean =>
+  Date.now() - (statOf(path)?.mtimeMs ?? Infinity) > ABANDONED_MS;
 
 function tryLock(lock: string): boolean {
   try {

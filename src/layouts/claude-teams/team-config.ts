@@ -1,9 +1,13 @@
 // config.json, the client's roster. It is edited as text, a member at a time, so nothing else in it changes.
+import { existsSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
 import { applyEdits, modify } from 'jsonc-parser';
 import { z } from 'zod';
 import { decodeText } from '../../platform/decode-text.js';
 import { LEAD } from './paths.js';
 import { snapshotOf } from './shared-file.js';
+
+const PID_SPACE = '/proc/self/ns/pid';
 
 const memberSchema = z.looseObject({
   name: z.string().catch(''),
@@ -54,9 +58,30 @@ export function listing(
   };
 }
 
-export function newConfigText(team: string): string {
+/**
+ * A lead with a fixed session id takes a random name if its team's folder is there already, unless that was left
+ * by a lead that has died. So a config.json that is to be taken over names a process that cannot be alive.
+ */
+function deadLead(): object | undefined {
+  if (!existsSync(PID_SPACE)) return undefined;
+  return {
+    pid: 2 ** 22 + 1,
+    pidSpace: `${hostname()}#${readlinkSync(PID_SPACE)}`,
+    claimedAt: Date.now(),
+    procStart: '1',
+  };
+}
+
+export function newConfigText(team: string, { awaitsLead = false } = {}): string {
+  const leadProcess = awaitsLead && team.startsWith('session-') ? deadLead() : undefined;
   return JSON.stringify(
-    { name: team, createdAt: Date.now(), leadAgentId: `${LEAD}@${team}`, members: [listing(LEAD, team)] },
+    {
+      name: team,
+      createdAt: Date.now(),
+      leadAgentId: `${LEAD}@${team}`,
+      leadProcess,
+      members: [listing(LEAD, team)],
+    },
     null,
     2,
   );
