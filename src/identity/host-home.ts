@@ -52,6 +52,8 @@ const mountSchema = z.object({
   passedOver: z.array(z.string()),
   /** When `mount` last ran for it. That brings back agents that had shut down. */
   mountedAtMs: z.int().default(0),
+  /** The tmux targets of agents that are to be woken. `*` stands for every other agent, and `{agent}` for its name. */
+  wakes: z.array(z.object({ agent: z.string(), target: z.string() })).default([]),
   /** The layout's own. */
   options: z.record(z.string(), z.string()).default({}),
   /** Agents that the tool started by itself, and that leave the team when they end. */

@@ -4,6 +4,7 @@ import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import type { Draft, Message } from '../core/message.js';
 import type { TaskFiles } from './task-files.js';
+import type { Waking } from './waking.js';
 
 export type LayoutOptions = Record<string, string>;
 
@@ -31,7 +32,7 @@ export interface Layout {
   /** Creates what these agents need. Safe to repeat. */
   prepare(site: Site, agents: string[]): Promise<void>;
   /** What a user must do next, such as the command that starts each agent. */
-  instructions?(site: Site, mounted: { team: string; agents: string[] }): string;
+  instructions?(site: Site, mounted: { team: string; agents: string[]; wakes: { agent: string }[] }): string;
   /** Touches nothing yet. */
   open(site: Site, context: MountContext): Mount;
 }
@@ -83,6 +84,7 @@ export type Ticket = Record<string, string>;
 export interface Mount {
   /** If the tool has task files of its own. */
   readonly tasks?: TaskFiles;
+  readonly waking: Waking;
 
   /** Keeps the tool's own roster in line with the team. Runs when that changes, and when a `roster` place does. */
   tend?(): Promise<void>;

@@ -6,6 +6,7 @@ import { type Limits, MIB } from '../core/limits.js';
 import { LONGEST_NAME, nameSchema } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { JsonFile } from './json-file.js';
+import { wakeSettingsSchema } from './wake-settings.js';
 
 /** No configured message limit can exceed this. */
 const LARGEST_MESSAGE = 64 * MIB;
@@ -94,6 +95,7 @@ const settingsSchema = z.strictObject({
       leaseTtl: duration('30s', 100, DAY),
       takeWithin: duration('5m', 100, 20 * DAY),
       claimGrace: duration('30m', SECOND, DAY),
+      wake: wakeSettingsSchema,
     })
     .prefault({}),
   gates: z

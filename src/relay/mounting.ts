@@ -23,6 +23,8 @@ export interface MountRequest {
   agents: string[];
   takeover: boolean;
   options?: LayoutOptions;
+  /** An empty target turns waking off. */
+  wakes?: MountRecord['wakes'];
   /** Agents that are to serve a queue, or, with none named, to stop. */
   serves?: { agent: string; queue?: string }[];
 }
@@ -48,7 +50,7 @@ export async function mountFolder(
   mounter: Mounter,
   request: MountRequest,
 ): Promise<{ mount: MountRecord; skipped: string[] }> {
-  const { layout, takeover, serves = [] } = request;
+  const { layout, takeover, serves = [], wakes = [] } = request;
   const serving = serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
   if (serving.length > 0 && !layout.canServe) {
     throw new PostriderError(
@@ -91,6 +93,10 @@ export async function mountFolder(
       passedOver: without(union(current.passedOver, found), all),
       transient: without(union(current.transient, spawned), agents),
       serves: [...unchanged, ...serving],
+      wakes: [
+        ...current.wakes.filter(({ agent }) => !wakes.some((other) => other.agent === agent)),
+        ...wakes,
+      ],
     };
     const others = mounts.filter((other) => !isSameMount(other, mount));
     return [...others.map((other) => (other.team === mount.team ? leaving(other, taken) : other)), mount];
@@ -135,6 +141,7 @@ async function recordFor(
     passedOver: [],
     transient: [],
     serves: [],
+    wakes: [],
     ...existing,
     root,
     layout: layout.name,

@@ -13,6 +13,7 @@ import { TaskMirror } from './mirror/task-mirror.js';
 import type { Outbound } from './outbound/outbound.js';
 import { ServedMount } from './served-mount.js';
 import { StoppedAgents } from './stopped-agents.js';
+import { Waker } from './waking/waker.js';
 
 export interface MountsOptions {
   settings: Settings['relay'];
@@ -28,12 +29,18 @@ export interface MountsOptions {
   onMembersChange: () => void;
 }
 
+interface Running {
+  served: ServedMount;
+  waker: Waker;
+  mirror?: TaskMirror;
+}
+
 /** Opens one team's mounts, gives each layout what it needs of the relay, and keeps their places watched. */
 export class Mounts {
   readonly #context: HostContext;
   readonly #options: MountsOptions;
   readonly #files = new Map<string, { files: Mount; context: MountContext }>();
-  readonly #served = new Map<string, { served: ServedMount; mirror?: TaskMirror }>();
+  readonly #served = new Map<string, Running>();
   #records: MountRecord[] = [];
   #stopped: StoppedAgents | undefined;
 
@@ -71,7 +78,11 @@ export class Mounts {
     const unwanted = [...this.#served].filter(([key]) => isUnwanted(key));
     for (const [key] of unwanted) this.#served.delete(key);
     await Promise.all(
-      unwanted.flatMap(([, { served, mirror }]) => [served.stop(), mirror?.stop() ?? Promise.resolve()]),
+      unwanted.flatMap(([, { served, waker, mirror }]) => [
+        served.stop(),
+        waker.stop(),
+        mirror?.stop() ?? Promise.resolve(),
+      ]),
     );
   }
 
@@ -110,25 +121,35 @@ export class Mounts {
     return [...members, ...queues.map((name): Member => ({ name, is: 'queue', hasStopped: false }))];
   }
 
-  #start(ref: MountRef): { served: ServedMount; mirror?: TaskMirror } {
+  #start(ref: MountRef): Running {
     const { settings, inbound, outbound, adopter, onMembersChange } = this.#options;
     const { files, context } = this.#open(ref);
     if (files.tend) this.#stopped ??= new StoppedAgents(this.#context, onMembersChange);
     const mirror =
       files.tasks && new TaskMirror(files.tasks, { ...context, settings, gateway: this.#context.gateway });
+    const record = (): MountRecord | undefined => this.#records.find((other) => keyOf(other) === keyOf(ref));
+    const waker = new Waker(files.waking, {
+      ...context,
+      settings: settings.wake,
+      wakes: () => record()?.wakes ?? [],
+      isReceiving: (agent) => inbound.inboxOf(agent)?.isReceiving ?? false,
+    });
     const served = new ServedMount(this.#context, {
       ref,
       settings,
       hasAccepted: outbound.has,
       accept: async (batch) => outbound.accept(batch, ref, await this.#rosterFor(batch)),
-      onInboxChange: (agent) => inbound.inboxOf(agent)?.progress.hint(),
+      onInboxChange(agent) {
+        inbound.inboxOf(agent)?.progress.hint();
+        waker.hint(agent);
+      },
       onTaskChange: () => mirror?.hint(),
       adoptNewAgents: async () => {
-        const record = this.#records.find((other) => keyOf(other) === keyOf(ref));
-        return record && this.#context.link.session ? adopter.adoptIn(record) : undefined;
+        const current = record();
+        return current && this.#context.link.session ? adopter.adoptIn(current) : undefined;
       },
     });
-    return { served, mirror };
+    return { served, waker, mirror };
   }
 
   /** A broadcast asks the hub who is there now. With the hub away, it goes to those who were last known. */

@@ -2,7 +2,7 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/names.js';
-import { HostHome, tokenOf } from '../../identity/host-home.js';
+import { HostHome, type MountRecord, tokenOf } from '../../identity/host-home.js';
 import type { LayoutOptions } from '../../layouts/layout.js';
 import { layoutFor, layoutNamed, LAYOUTS } from '../../layouts/registry.js';
 import { homeFolder } from '../../platform/environment.js';
@@ -19,6 +19,7 @@ interface Flags {
   takeover?: boolean;
   serve?: Serving[];
   unserve?: string[];
+  wake?: MountRecord['wakes'];
 }
 
 interface Serving {
@@ -33,6 +34,13 @@ function serving(text: string, earlier: Serving[] = []): Serving[] {
   if (earlier.some((other) => other.agent === agent))
     throw new InvalidArgumentError('An agent serves one queue.');
   return [...earlier, { agent, queue }];
+}
+
+function waking(text: string, earlier: MountRecord['wakes'] = []): MountRecord['wakes'] {
+  const [, agent = '', target = ''] = /^([^=]+)=([^\p{Cc}]*)$/u.exec(text) ?? [];
+  if (agent !== '*' && !isName(agent))
+    throw new InvalidArgumentError("Write AGENT=TMUX_TARGET, or '*=bot-{agent}'.");
+  return [...earlier.filter((other) => other.agent !== agent), { agent, target }];
 }
 
 async function assertQueues(token: string, serve: Serving[]): Promise<void> {
@@ -68,6 +76,11 @@ export function register(program: Command): void {
       serving,
     )
     .option('--unserve <agent>', 'stop that; repeatable', repeated)
+    .option(
+      '--wake <agent=target>',
+      "prompt the agent in that tmux pane when mail waits; '*=bot-{agent}' for all, and no target for never",
+      waking,
+    )
     .addHelpText('after', example('postrider mount ./mail --team demo --agent alice'))
     .action(
       async (
@@ -89,7 +102,10 @@ export function register(program: Command): void {
         await assertQueues(tokenOf(membership), serve);
         const serves = [...unserve.map((agent) => ({ agent })), ...serve];
         const { mount, skipped } = await using(adminClient(tokenOf(membership)), (admin) =>
-          mountFolder({ home, membership, admin }, { folder, layout, agents, takeover, serves, options }),
+          mountFolder(
+            { home, membership, admin },
+            { folder, layout, agents, takeover, serves, options, wakes: flags.wake },
+          ),
         );
         for (const name of skipped) {
           remark(

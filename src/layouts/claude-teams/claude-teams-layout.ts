@@ -51,6 +51,7 @@ function open(site: Site, context: MountContext): Mount {
 
   return {
     tasks,
+    waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     places,
     tend: () => roster.tend(),
     collect: (_member, intake) => outgoing.collect(intake),

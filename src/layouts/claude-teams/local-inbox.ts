@@ -8,6 +8,7 @@ import { assertMounted, folderIn, isRealPath, statOf } from '../../platform/conf
 import { syncPath } from '../../platform/durable-files.js';
 import { pause, Turns } from '../../platform/waiting.js';
 import type { Delivery, Mount, MountContext, Progress, Staged, Table, Ticket } from '../layout.js';
+import type { Prompt } from '../waking.js';
 import { entryFrom, type InboxEntry, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
 import { entryFor } from './incoming-entry.js';
 import type { TeamPaths } from './paths.js';
@@ -143,6 +144,15 @@ export class LocalInbox {
     const taken = newestFirst.filter(([, { ticket }]) => !unread.take(ticket.identity ?? '')).reverse();
     for (const [, { ticket }] of taken) this.#kept.delete(ticket.key ?? '');
     return taken.map(([id]) => ({ id, state: 'taken', final: true }));
+  }
+
+  /** A client that listens needs no waking, so this is only for mail that has outlasted several of its polls. */
+  prompt(): Prompt | undefined {
+    const path = this.#paths.inboxOf(this.#agent);
+    const oldest = isAbandoned(path) ? readInbox(path).entries?.find(isUnread) : undefined;
+    return (
+      oldest && { key: oldest.identity, text: `You have unread teammate mail in ${path}. Read that file.` }
+    );
   }
 
   #markDelivered(key: string): void {

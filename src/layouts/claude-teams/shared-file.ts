@@ -48,7 +48,7 @@ export function snapshotOf(path: string): Snapshot {
   }
 }
 
-/** For a file that does not parse: whether it has been left so for too long to be a write in progress. */
+/** Whether a file has been left alone for longer than any write or poll takes. */
 export const isAbandoned = (path: string): boolean =>
   Date.now() - (statOf(path)?.mtimeMs ?? Infinity) > ABANDONED_MS;
 

@@ -6,6 +6,7 @@ import { newGroup } from '../../core/message-id.js';
 import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import type { Prompt } from '../waking.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
 import { StagingFolder } from './staging-folder.js';
@@ -91,6 +92,19 @@ export class Inbox {
       return true;
     }
     return false;
+  }
+
+  async prompt(): Promise<Prompt | undefined> {
+    const folder = await this.#folder(FOLDERS.new);
+    const [key] = readdirSync(folder)
+      .filter((name) => /^[^.].*\.json$/.test(name))
+      .sort();
+    return key === undefined
+      ? undefined
+      : {
+          key,
+          text: `You have new mail in ${folder}. Move each file to ../completed/ once you have dealt with it.`,
+        };
   }
 
   #stageOne(staging: StagingFolder, { message, arrival }: Delivery): Staged {

@@ -25,6 +25,7 @@ function open({ root }: Site, context: MountContext): Mount {
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
   ];
   return {
+    waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     places: () => [
       { holds: 'agents', folder: root },
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? placesOf(name) : [])),

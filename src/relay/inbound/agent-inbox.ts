@@ -43,6 +43,11 @@ export class AgentInbox {
     this.#loop.wake();
   }
 
+  /** Whether mail is ready to go in just now. Mail that must wait does not count. */
+  get isReceiving(): boolean {
+    return this.#waiting.nextDueInMs() === 0;
+  }
+
   /** Whether a message is waiting here or settled. */
   knows(id: string): boolean {
     return this.#waiting.has(id) || this.#options.ledger.has(this.#options.agent, id);

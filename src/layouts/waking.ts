@@ -1,0 +1,23 @@
+// The part of the port for agents that do not look for mail by themselves. The relay types a prompt into their panes.
+
+export interface PaneTarget {
+  /** The tmux server's socket. Default: the user's own server. */
+  socket?: string;
+  /** A session's name, `session:window.pane`, or a pane's id. */
+  target: string;
+}
+
+export interface Prompt {
+  /** The same for as long as the same mail waits, so that its repeats back off. */
+  key: string;
+  text: string;
+  /** For a prompt that is the message itself: takes it out of the inbox. Such a prompt is never repeated. */
+  onSubmitted?: () => Promise<void>;
+}
+
+export interface Waking {
+  /** For a tool that says where its agents run. They are then woken without `--wake`. */
+  targetOf?(agent: string): PaneTarget | undefined;
+  /** Undefined if no mail waits, or the agent has work in hand and will come for it. */
+  promptFor(agent: string): Promise<Prompt | undefined>;
+}
