@@ -59,6 +59,10 @@ export class Courier {
     const task = (await this.#board.read(id))?.task;
     if (!task || task.owed.length === 0) return;
     for (const owed of task.owed) {
+      if (owed.about === 'attachments') {
+        await this.#session.attachments.letGo(task.attachments ?? [], holderOfAttachments(task));
+        continue;
+      }
       // The same id each time, so that mail stored twice arrives once.
       const group = groupFrom(owed.about, task.createdAt, id, owed.event);
       await this.#session.mail.store(owed.to, [{ id: idInGroup(group, 0), ...owedMessage(task, owed) }]);
@@ -75,3 +79,7 @@ export class Courier {
     if (mail) await this.#session.receipts.store([receiptFor({ ...mail, from }, state)]);
   }
 }
+
+/** The same before the task has an id. */
+export const holderOfAttachments = ({ mail }: Pick<Task, 'mail'>): string =>
+  mail ? groupFrom(mail.id, mail.to) : 'task';

@@ -11,6 +11,7 @@ import {
   type KeyPair,
 } from '@nats-io/jwt';
 import { nanos } from '@nats-io/transport-node';
+import { HOUR } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import type { HostKeys, PublicHostKeys } from '../identity/host-home.js';
 import type { Account, Operator } from '../identity/nats-keys.js';
@@ -22,6 +23,7 @@ import {
   activitySubject,
   BLOB_BUCKET,
   handoverSubject,
+  historySubject,
   inboxPrefixOf,
   mailSubject,
   receiptSubject,
@@ -99,6 +101,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     receiptSubject({}, host),
     activitySubject(undefined, host),
     'handover.*',
+    historySubject(),
     `$O.${BLOB_BUCKET}.>`,
     // An upload that fails purges its own chunks.
     `$JS.API.STREAM.PURGE.${blobs}`,
@@ -113,12 +116,13 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
     receiptSubject({ origin: host }),
     handoverSubject(host),
     rollCallSubject(host),
+    historySubject(host),
     activitySubject(),
   ];
   return encodeUser(host, fromPublic(userKey), keysOf(account.seed), {
     pub: { allow: publish },
     sub: { allow: subscribe },
-    resp: { max: 1, ttl: nanos(60_000) },
+    resp: { max: 1, ttl: nanos(HOUR) },
   });
 }
 

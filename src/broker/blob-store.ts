@@ -48,6 +48,13 @@ export class BlobStore {
   }
 
   #withStore<T>(use: (store: ObjectStore) => Promise<T>): Promise<T> {
-    return translated(async () => use(await new Objm(this.#connection.jetstream).open(BLOB_BUCKET, false)));
+    return withObjectStore(this.#connection, use);
   }
+}
+
+export function withObjectStore<T>(
+  { jetstream }: Connection,
+  use: (store: ObjectStore) => Promise<T>,
+): Promise<T> {
+  return translated(async () => use(await new Objm(jetstream).open(BLOB_BUCKET, false)));
 }

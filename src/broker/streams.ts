@@ -9,7 +9,9 @@ import {
   activitySubject,
   BLOB_BUCKET,
   BOARD_BUCKET,
+  freedSubject,
   gatewaySubject,
+  holdSubject,
   mailSubject,
   receiptSubject,
   replySubject,
@@ -59,7 +61,7 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     await ensure(STREAMS.blobs, { ...blobs, max_age: maxAge }, () =>
       new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, ttl: maxAge }),
     );
-    const latest = [activitySubject(), shutdownSubject(), gatewaySubject()];
+    const latest = [activitySubject(), shutdownSubject(), gatewaySubject(), holdSubject(), freedSubject()];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });
     await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });
   });

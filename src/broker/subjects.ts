@@ -49,6 +49,10 @@ export const shutdownSubject = (agent?: string): string => `shutdown.${token(age
 export const activitySubject = (agent?: string, reporter?: string): string =>
   `activity.${token(agent)}.${token(reporter)}`;
 export const gatewaySubject = (id?: string): string => `gateway.${token(id)}`;
+export const holdSubject = (attachment?: string, holder?: string): string =>
+  `hold.${token(attachment)}.${token(holder)}`;
+export const freedSubject = (attachment?: string): string => `freed.${token(attachment)}`;
+export const historySubject = (host?: string): string => `history.${token(host)}`;
 /** For a host's name, or a gateway's id. */
 export const rollCallSubject = (who: string): string => `rollcall.${token(who)}`;
 export const handoverSubject = (host: string): string => `handover.${token(host)}`;
@@ -56,3 +60,4 @@ export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)
 export const taskKey = (id: number | '*'): string => `task.${id}`;
 export const taskSubject = (id: number | '*'): string => `$KV.${BOARD_BUCKET}.${taskKey(id)}`;
 export const chunkSubject = (upload: string): string => `$O.${BLOB_BUCKET}.C.${upload}`;
+export const metaSubject = (encodedName: string): string => `$O.${BLOB_BUCKET}.M.${encodedName}`;

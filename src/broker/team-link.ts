@@ -5,9 +5,11 @@ import type { Logger } from '../core/logger.js';
 import type { Roster } from '../core/roster.js';
 import { signerFor, type SigningKeys } from '../identity/signatures.js';
 import { aborted, Condition, onAbort, pause, Scope, within } from '../platform/waiting.js';
+import { AttachmentStore } from './attachment-store.js';
 import { BoardStore } from './board-store.js';
 import { Connection, type NatsLogin } from './connection.js';
 import { Handover } from './handover.js';
+import { History } from './history.js';
 import { MailStore } from './mail-store.js';
 import { PresenceStore } from './presence-store.js';
 import { ReceiptStore } from './receipt-store.js';
@@ -39,6 +41,8 @@ export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'ro
   sendKeys: SendKeyStore;
   board: BoardStore;
   handover: Handover;
+  history: History;
+  attachments: AttachmentStore;
   requests: RequestStore;
   presence: PresenceStore;
   rollCall: RollCall;
@@ -151,6 +155,8 @@ export class TeamLink extends EventEmitter<LinkEvents> {
       sendKeys: new SendKeyStore(context),
       board: new BoardStore(context),
       handover: new Handover(connection),
+      history: new History(connection),
+      attachments: new AttachmentStore(context),
       requests: new RequestStore(context),
       presence: new PresenceStore(context),
       rollCall: new RollCall(context),

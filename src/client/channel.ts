@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { Readable, type Writable } from 'node:stream';
 import {
   Client,
   type ClientReadableStream,
@@ -16,6 +17,8 @@ import { onAbort, pause, Scope, within } from '../platform/waiting.js';
 import { codeOf } from '../rpc/status-codes.js';
 import { LONGEST_WAIT_MS } from '../rpc/wire-values.js';
 import type { ClientOptions } from './types.js';
+
+const TRANSFER_TRIES = 3;
 
 type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
 
@@ -116,6 +119,54 @@ export class Channel {
       stream.cancel();
     });
     return stream;
+  }
+
+  /** Streams requests once, no faster than the gateway takes them. */
+  async send<Request, Response>(
+    method: Method<Request, Response>,
+    requests: AsyncIterable<Request>,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const client = await this.#connected(performance.now() + this.timeoutMs, signal);
+    const { path, requestSerialize, responseDeserialize } = method;
+    return new Promise((resolve, reject) => {
+      const call = client.makeClientStreamRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        this.#metadata,
+        (error, response) => {
+          if (error) reject(error);
+          else resolve(response as Response);
+        },
+      );
+      // Never ended on a fault, which would make a part pass for the whole.
+      const source = Readable.from(requests, { highWaterMark: 1 }).on('error', reject);
+      source.pipe(call as Writable);
+      onAbort(signal, () => {
+        source.destroy();
+        call.cancel();
+      });
+    });
+  }
+
+  /** Starts a transfer again if it is cut, a few times. */
+  async retrying<T>(
+    signal: AbortSignal | undefined,
+    transfer: (attempt: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    for (let failures = 1; ; failures++) {
+      const attempt = this.scope(signal);
+      try {
+        return await transfer(attempt.signal);
+      } catch (cause) {
+        const error = this.errorFrom(cause, attempt.signal);
+        if (error.code !== 'unreachable' || failures === TRANSFER_TRIES) throw error;
+      } finally {
+        attempt.end();
+      }
+      await pause(backoffMs(failures, 250, 2000), signal);
+    }
   }
 
   /** Ends with the caller's signal, or when the client is closed. */

@@ -5,6 +5,7 @@ import { hasReached } from '../core/vocabulary.js';
 import type { Delivery__Output as WireDelivery } from '../rpc/generated/postrider/v1/Delivery.js';
 import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
 import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
+import { download, uploadAll } from './attachments.js';
 import { Channel } from './channel.js';
 import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
@@ -15,6 +16,7 @@ import type {
   ActingOptions,
   Agent,
   Answer,
+  Attachment,
   AttendOptions,
   CallOptions,
   ClientOptions,
@@ -28,6 +30,7 @@ import type {
   SendResult,
   ShutdownResult,
   StatusOptions,
+  TransferOptions,
   WaitingOptions,
 } from './types.js';
 
@@ -64,7 +67,10 @@ export class Postrider {
   }
 
   /** Resolves once every recipient's copy is on the hub's disk. */
-  async send(message: OutgoingMessage, { agent, signal }: ActingOptions = {}): Promise<SendResult> {
+  async send(
+    message: OutgoingMessage,
+    { agent, signal, onProgress }: ActingOptions & TransferOptions = {},
+  ): Promise<SendResult> {
     const ownKey = text('idempotencyKey', message.idempotencyKey);
     const request = {
       to: [message.to].flat().map((name) => requiredText('to', name)),
@@ -75,6 +81,7 @@ export class Postrider {
       dataJson: dataToWire(message),
       idempotencyKey: ownKey || randomUUID(),
       from: agent,
+      attachments: await uploadAll(this.#channel, message, { signal, onProgress }),
     };
     const { id, recipients, duplicate } = await this.#channel.call(mailService.Send, () => request, {
       signal,
@@ -90,6 +97,11 @@ export class Postrider {
    */
   receive(options: ReceiveOptions = {}): AsyncGenerator<ReceivedMessage, void, undefined> {
     return receive(this.#channel, options);
+  }
+
+  /** Saves an attachment, whole and checked, or not at all. Do this before acknowledging its message. */
+  download(attachment: Attachment, path: string, options: TransferOptions = {}): Promise<void> {
+    return download(this.#channel, attachment, path, options);
   }
 
   /** Acknowledges by id, for when the messages themselves are no longer at hand. */

@@ -3,6 +3,7 @@ import { RecentIds } from '../core/recent-ids.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { mailService } from '../rpc/services.js';
 import { isoOf, kindCodec } from '../rpc/wire-values.js';
+import { attachedFromWire } from './attachments.js';
 import type { Channel } from './channel.js';
 import { dataFromWire } from './fields.js';
 import { resumedStream } from './resumed-stream.js';
@@ -15,6 +16,7 @@ export function messageFromWire(wire: WireMessage): Message {
     ...{ kind: kindCodec.decode(wire.kind) ?? 'message', priority, createdAt: isoOf(wire.createdAt) },
     ...(replyTo && { replyTo }),
     ...dataFromWire(wire.dataJson),
+    ...attachedFromWire(wire),
   };
 }
 

@@ -1,6 +1,7 @@
 import { PostriderError } from '../core/errors.js';
 import type { Task__Output as WireTask } from '../rpc/generated/postrider/v1/Task.js';
 import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
+import { attachedFromWire } from './attachments.js';
 import { dataFromWire, dataToWire, text, wholeNumber } from './fields.js';
 import type { Task, TaskChanges } from './task-types.js';
 
@@ -20,6 +21,8 @@ export function taskFromWire({ task }: { task: WireTask | null }): Task {
     ...(feedback && { feedback }),
     ...(questions.length > 0 && { questions }),
     ...(messageId && { messageId }),
+    ...attachedFromWire(task),
+    ...(task.nativeLayout && { native: { layout: task.nativeLayout, text: task.nativeText } }),
     ...{ createdBy: task.createdBy, createdAt: isoOf(task.createdAt), updatedAt: isoOf(task.updatedAt) },
   };
 }

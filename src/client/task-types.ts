@@ -1,7 +1,7 @@
 import type { TaskEventType, TaskStatus } from '../core/vocabulary.js';
-import type { ActingOptions, CallOptions, Data } from './types.js';
+import type { ActingOptions, Attached, Attaching, CallOptions, Data, TransferOptions } from './types.js';
 
-export interface NewTask extends Data {
+export interface NewTask extends Data, Attaching {
   subject: string;
   /** Default: `tasks`. */
   queue?: string;
@@ -19,12 +19,12 @@ export interface NewTask extends Data {
 }
 
 /** What is left out stays as it is. An empty `dataJson` takes the data away. */
-export interface TaskChanges extends Partial<Omit<NewTask, 'blockedBy' | 'idempotencyKey'>> {
+export interface TaskChanges extends Partial<Omit<NewTask, 'blockedBy' | 'idempotencyKey' | 'attachments'>> {
   addBlockers?: number[];
   removeBlockers?: number[];
 }
 
-export interface Task extends Data {
+export interface Task extends Data, Attached {
   id: number;
   /** Empty for a task from a tool's own task files that is in none. */
   queue: string;
@@ -54,6 +54,8 @@ export interface Task extends Data {
   questions?: { id: string; to: string; body: string }[];
   /** The message that it was made from. */
   messageId?: string;
+  /** That message in its layout's own terms, if it has more than a message's fields. */
+  native?: { layout: string; text: string };
   createdBy: string;
   /** ISO 8601. */
   createdAt: string;
@@ -145,7 +147,7 @@ export interface Queue {
 
 /** The team's board. A call that takes a lease throws `lease_lost` once that lease is no longer current. */
 export interface Tasks {
-  create(task: NewTask, options?: ActingOptions): Promise<Task>;
+  create(task: NewTask, options?: ActingOptions & TransferOptions): Promise<Task>;
   /** Undefined if there was nothing to claim in time. An aborted claim takes no task. */
   claim(options?: ClaimOptions): Promise<ClaimedTask | undefined>;
   /** Like `claim`, with the claimable tasks that share the first one's priority. */
@@ -161,6 +163,8 @@ export interface Tasks {
   complete(task: TaskLease, options?: AttemptOutput): Promise<Task>;
   /** The task is offered again after a backoff, or failed if it has no attempts left. */
   fail(task: TaskLease, options?: AttemptOutput & { reason?: string }): Promise<Task>;
+  /** Makes sure that the git repository at `folder` has the task's `commit`, if it has one. It touches no branch or work tree. */
+  fetchCommit(task: Task, folder: string, options?: CallOptions): Promise<void>;
   /** Hands the task back at once. It costs no attempt. */
   release(task: TaskLease, options?: CallOptions): Promise<Task>;
   get(id: number, options?: CallOptions): Promise<Task>;

@@ -5,6 +5,7 @@ import { RecentIds } from '../core/recent-ids.js';
 import type { TaskEventType } from '../core/vocabulary.js';
 import { taskService } from '../rpc/services.js';
 import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
+import { fetchCommit, uploadAll } from './attachments.js';
 import type { Channel } from './channel.js';
 import { claim, keep } from './claiming.js';
 import { duration, taskIds, text, wholeNumber } from './fields.js';
@@ -43,13 +44,14 @@ async function* watch(
 
 export function tasksOn(channel: Channel): Tasks {
   const tasks: Tasks = {
-    async create(task, { agent, signal } = {}) {
+    async create(task, { agent, signal, onProgress } = {}) {
       const idempotencyKey = text('idempotencyKey', task.idempotencyKey) || randomUUID();
       const request = {
         ...taskFieldsToWire(task),
         blockedBy: taskIds('blockedBy', task.blockedBy),
         idempotencyKey,
         agent,
+        attachments: await uploadAll(channel, task, { signal, onProgress }),
       };
       return taskFromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
     },
@@ -144,6 +146,7 @@ export function tasksOn(channel: Channel): Tasks {
     },
 
     watch: (options = {}) => watch(channel, options),
+    fetchCommit: (task, folder, options = {}) => fetchCommit(channel, task, folder, options),
   };
   return tasks;
 }

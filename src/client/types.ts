@@ -28,7 +28,32 @@ export interface Data {
   dataJson?: string;
 }
 
-export interface OutgoingMessage extends Data {
+/** A file on the hub. */
+export interface Attachment {
+  id: string;
+  name: string;
+  bytes: number;
+  /** In hex. */
+  sha256: string;
+}
+
+export interface Attaching {
+  /** Files to send along: each a path, or a path with another name. They are streamed, not read into memory. */
+  attachments?: (string | { path: string; name: string })[];
+}
+
+export interface TransferOptions extends CallOptions {
+  onProgress?: (progress: { name: string; bytes: number; totalBytes: number }) => void;
+}
+
+export interface Attached {
+  /** Get each with `download`. */
+  attachments?: Attachment[];
+  /** The git commit that it hands over. An attachment `<commit>.bundle` may carry it. */
+  commit?: string;
+}
+
+export interface OutgoingMessage extends Data, Attaching {
   /** An agent or a queue, several, or `*` for every other agent. */
   to: string | string[];
   body: string;
@@ -48,7 +73,7 @@ export interface SendResult {
   duplicate: boolean;
 }
 
-export interface Message extends Data {
+export interface Message extends Data, Attached {
   id: string;
   team: string;
   from: string;

@@ -5,6 +5,10 @@ import { PostriderError } from './errors.js';
 /** Set in the hub's config.json and published in each roster, so that a whole team agrees on them. */
 export const limitsSchema = z.object({
   messageBytes: z.int().positive(),
+  attachmentBytes: z
+    .int()
+    .positive()
+    .default(2 ** 30),
   jsonDepth: z.int().positive(),
   nameLength: z.int().positive(),
   mailKeepMs: z.int().positive(),

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { attachmentsSchema, commitSchema } from './attachment.js';
 import { messageIdSchema } from './message-id.js';
 import { EVERYONE, isName, nameSchema, whyNotAName } from './names.js';
 import { KINDS } from './vocabulary.js';
@@ -37,6 +38,9 @@ export const headSchema = z.object({
   priority: prioritySchema,
   createdAt: z.iso.datetime(),
   replyTo: replyToSchema.optional(),
+  attachments: attachmentsSchema.optional(),
+  /** A git commit that the recipient's repository must have first. */
+  commit: commitSchema.optional(),
 });
 export type Head = z.infer<typeof headSchema>;
 
@@ -53,16 +57,19 @@ export interface Envelope extends Message {
 }
 
 /** What an agent wrote, before it has an id and a list of recipients. */
-export interface Draft extends Pick<Message, 'from' | 'kind' | 'priority' | 'replyTo' | 'content'> {
+export interface Draft extends Pick<
+  Message,
+  'from' | 'kind' | 'priority' | 'replyTo' | 'attachments' | 'commit' | 'content'
+> {
   to: string[];
 }
 
 export function messageFrom(
-  { from, kind, priority, replyTo, content }: Draft,
+  { from, kind, priority, replyTo, attachments, commit, content }: Draft,
   { id, recipients, createdAt }: { id: string; recipients: string[]; createdAt: string },
 ): Message {
   const several = recipients.length > 1 ? recipients : undefined;
-  return { id, from, recipients: several, kind, priority, createdAt, replyTo, content };
+  return { id, from, recipients: several, kind, priority, createdAt, replyTo, attachments, commit, content };
 }
 
 export function charactersIn({ body, data, native }: Content): number {

@@ -3,6 +3,7 @@ import { PostriderError } from './errors.js';
 import { unleased } from './task-leases.js';
 import {
   assertFitsTask,
+  freeingItsAttachments,
   owingARecall,
   owingItsEnding,
   type Task,
@@ -68,7 +69,7 @@ export function retry(task: Task, by: string, retryKey?: string): Task {
 
 export function remove(task: Task, how: NonNullable<Task['removed']>, by?: string): Task {
   if (task.removed === how) return task;
-  const noted = withEvent(task, `task.${how}`, by);
+  const noted = freeingItsAttachments(withEvent(task, `task.${how}`, by));
   const ended = isFinished(task.status) ? noted : calledOff(noted);
   // Mail that is still owed is written from these.
   const output = ended.owed.some(({ about }) => about === 'ending') ? {} : { result: undefined, errors: [] };

@@ -2,7 +2,14 @@
 // Each rule returns the very same task when the call is a repeat.
 import { backoffMs, formatDuration, MINUTE, SECOND } from './duration.js';
 import { PostriderError } from './errors.js';
-import { type Lease, owingItsEnding, type Question, type Task, withEvent } from './task.js';
+import {
+  freeingItsAttachments,
+  type Lease,
+  owingItsEnding,
+  type Question,
+  type Task,
+  withEvent,
+} from './task.js';
 import { shortened } from './text.js';
 
 const LONGEST_REASON = 4096;
@@ -31,9 +38,12 @@ export function renew(task: Task, secret: string, ttlMs?: number): Task {
 export function complete(task: Task, secret: string, output: Output): Task {
   if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
   const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
-  return owingItsEnding(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner), {
-    isInFiles: task.lease?.keeper !== undefined,
-  });
+  return owingItsEnding(
+    freeingItsAttachments(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner)),
+    {
+      isInFiles: task.lease?.keeper !== undefined,
+    },
+  );
 }
 
 export function refuseCompletion(task: Task, secret: string, feedback: string): Task {

@@ -21,7 +21,7 @@ export function assertCanBecomeTask(
 
 export function taskFrom(message: Message, { queue, origin }: { queue: string; origin: string }): NewTask {
   assertCanBecomeTask(message, queue);
-  const { id, from, priority, content } = message;
+  const { id, from, priority, attachments, commit, content } = message;
   const firstLine = /\S[^\r\n]*/.exec(content.body)?.[0].trimEnd() ?? `Message from ${from}`;
   return {
     ...{ queue, subject: shortened(firstLine, 200), description: content.body.toWellFormed() },
@@ -32,7 +32,7 @@ export function taskFrom(message: Message, { queue, origin }: { queue: string; o
       blockedBy: [],
       runAnyway: false,
     },
-    ...{ createdBy: from, mail: { id, to: queue, origin, native: content.native } },
+    ...{ attachments, commit, createdBy: from, mail: { id, to: queue, origin, native: content.native } },
   };
 }
 

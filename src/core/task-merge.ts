@@ -1,8 +1,9 @@
 // Applies an edit of a task file: only what it changed, and only where the board has not changed that too.
+import { PostriderError } from './errors.js';
 import { isName } from './names.js';
-import { cancel } from './task-edits.js';
+import { cancel, remove } from './task-edits.js';
 import { claim, unleased } from './task-leases.js';
-import { asSubject, type TaskView, viewOf } from './task-view.js';
+import { asSubject, isSameView, type TaskView, viewOf } from './task-view.js';
 import { assertFitsTask, type Lease, owingARecall, type Task, withEvent } from './task.js';
 import { quoted } from './text.js';
 import { isFinished } from './vocabulary.js';
@@ -34,6 +35,17 @@ export function mergeEdit(current: Task, edit: Edit): Merged {
   if (clash) return { task, refusals: [...refusals, clash], completes: false };
   const moved = moveTo(task, edit);
   return { task: moved, refusals, completes: edited.status === 'completed' && moved.status !== 'completed' };
+}
+
+/** Throws if somebody has changed the task since the file showed it. */
+export function mergeDeletion(task: Task, { base, by }: Pick<Edit, 'base' | 'by'>): Task {
+  const now = viewOf(task);
+  if (task.removed || isSameView({ ...base, blockedBy: [] }, { ...now, blockedBy: [] }))
+    return remove(task, 'deleted', by);
+  throw new PostriderError(
+    'wrong_state',
+    `somebody changed it first, and it is ${now.status}${now.owner ? `, with the owner ${now.owner}` : ''}`,
+  );
 }
 
 function mergeTexts(task: Task, { base, edited, by }: Edit, refusals: string[]): Task {
@@ -74,6 +86,9 @@ function clashOfStates(task: Task, { base, edited, by, isQueue, leaseFor }: Edit
   const now = viewOf(task);
   if (edited.owner !== base.owner && edited.owner !== undefined && !isName(edited.owner))
     return `${quoted(edited.owner)} cannot be an owner`;
+  if (edited.status === 'in_progress' && edited.owner === base.owner && isQueue(edited.owner ?? '')) {
+    return `it waits in the queue ${edited.owner ?? ''}, and only a change of its owner takes it out`;
+  }
   // An earlier try of this very edit got as far as the claim.
   if (task.lease && task.lease.claimKey === leaseFor(task.owner ?? '').claimKey) return undefined;
   // A claim that named nobody was given to its author.

@@ -42,7 +42,7 @@ export const fileEditSchema = z.discriminatedUnion('type', [
     view: viewSchema.optional(),
   }),
   z.object({ type: z.literal('change'), ...target, base: viewSchema, edited: viewSchema }),
-  z.object({ type: z.literal('delete'), ...target }),
+  z.object({ type: z.literal('delete'), ...target, base: viewSchema }),
 ]);
 export type FileEdit = z.infer<typeof fileEditSchema>;
 

@@ -1,5 +1,6 @@
 // A task as the board stores it. task-leases.ts and task-edits.ts have the rules by which it changes.
 import { z } from 'zod';
+import { attachmentsSchema, commitSchema } from './attachment.js';
 import { PostriderError } from './errors.js';
 import { KIB } from './limits.js';
 import { messageIdSchema } from './message-id.js';
@@ -43,7 +44,11 @@ export type TaskEvent = z.infer<typeof eventSchema>;
 const questionSchema = z.object({ id: messageIdSchema, to: nameSchema, body: z.string() });
 export type Question = z.infer<typeof questionSchema>;
 
-const owedSchema = z.object({ about: z.enum(['ending', 'recall']), to: nameSchema, event: z.int() });
+const owedSchema = z.object({
+  about: z.enum(['ending', 'recall', 'attachments']),
+  to: nameSchema,
+  event: z.int(),
+});
 export type OwedMail = z.infer<typeof owedSchema>;
 
 export const taskSchema = z.object({
@@ -67,6 +72,9 @@ export const taskSchema = z.object({
   mail: z
     .object({ id: messageIdSchema, to: nameSchema, origin: z.string(), native: contentSchema.shape.native })
     .optional(),
+  /** Kept on the hub until the task is completed or removed. */
+  attachments: attachmentsSchema.optional(),
+  commit: commitSchema.optional(),
   /** Set for a task from a tool's own task files: who hears how it ends. */
   reportTo: nameSchema.optional(),
   /** What only those files hold, as JSON text by key. */
@@ -106,7 +114,8 @@ export type TaskFields = Pick<
   Task,
   'queue' | 'subject' | 'description' | 'data' | 'priority' | 'maxAttempts' | 'blockedBy' | 'runAnyway'
 >;
-export type NewTask = TaskFields & Pick<Task, 'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras'>;
+export type NewTask = TaskFields &
+  Pick<Task, 'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras' | 'attachments' | 'commit'>;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
 export function assertFitsTask(what: string, ...texts: (string | undefined)[]): void {
@@ -173,6 +182,15 @@ export function owingARecall(task: Task): Task {
   const { lease, owner = '', history } = task;
   if (!lease || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
   return { ...task, owed: [...task.owed, { about: 'recall', to: owner, event: lastEventOf(task) }] };
+}
+
+/** Call once the event has been added after which nobody needs them. */
+export function freeingItsAttachments(task: Task): Task {
+  if (!task.attachments) return task;
+  return {
+    ...task,
+    owed: [...task.owed, { about: 'attachments', to: task.createdBy, event: lastEventOf(task) }],
+  };
 }
 
 /** Several runners share one agent's name, and each is an owner of its own. */

@@ -1,5 +1,6 @@
 // Turns plain async functions into gRPC handlers.
 import {
+  type handleClientStreamingCall,
   type handleServerStreamingCall,
   type handleUnaryCall,
   Metadata,
@@ -19,7 +20,9 @@ export interface Call {
   token(): Pass;
 }
 
-type ServerCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'once' | 'cancelled' | 'getPath'>;
+type ServerCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'cancelled' | 'getPath'> & {
+  once(event: 'cancelled', listener: () => void): unknown;
+};
 
 export class Calls {
   readonly #log: Logger;
@@ -41,6 +44,19 @@ export class Calls {
         (error: unknown) => {
           respond(this.#statusOf(error, serverCall));
         },
+      );
+    };
+  }
+
+  /** A cancelled call's requests can look as if they had ended, so the handler must check its signal. */
+  collect<Request, Response>(
+    handle: (requests: AsyncIterable<Request>, call: Call) => Promise<Response>,
+  ): handleClientStreamingCall<Request, Response> {
+    return (serverCall, respond) => {
+      const requests = serverCall.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
+      this.#run(serverCall, (call) => handle(requests, call)).then(
+        (response) => respond(null, response),
+        (error: unknown) => respond(this.#statusOf(error, serverCall)),
       );
     };
   }

@@ -2,8 +2,7 @@ import type { Board } from '../board/board.js';
 import { updateTask } from '../board/updating.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { DEFAULT_PRIORITY } from '../core/message.js';
-import { remove } from '../core/task-edits.js';
-import { type Merged, mergeEdit } from '../core/task-merge.js';
+import { mergeDeletion, type Merged, mergeEdit } from '../core/task-merge.js';
 import { asSubject, boardTaskOf, type EditOutcome, type FileEdit } from '../core/task-view.js';
 import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease } from '../core/task.js';
 import { digestOf, newSecret } from '../identity/secrets.js';
@@ -22,9 +21,11 @@ export async function applyFileEdit(
   const current = (await board.read(edit.id))?.task;
   if (current?.createdAt !== edit.born) return { refusals: [] };
   const refusals: string[] = [];
-  if (edit.type === 'delete')
-    await board.changeEvenIfRemoved(edit.id, (task) => remove(task, 'deleted', edit.by));
-  else await noting(refusals, () => change({ caller, board, ttlMs }, edit, refusals));
+  await noting(refusals, () =>
+    edit.type === 'delete'
+      ? board.changeEvenIfRemoved(edit.id, (task) => mergeDeletion(task, edit))
+      : change({ caller, board, ttlMs }, edit, refusals),
+  );
   return { task: boardTaskOf(await board.changeEvenIfRemoved(edit.id, (task) => task)), refusals };
 }
 

@@ -9,8 +9,16 @@ import { MIB } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { environment } from '../platform/environment.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
-import { adminService, mailService, mirrorService, taskService, teamService } from '../rpc/services.js';
+import {
+  adminService,
+  attachmentService,
+  mailService,
+  mirrorService,
+  taskService,
+  teamService,
+} from '../rpc/services.js';
 import { adminHandlers, type Administration } from './admin-service.js';
+import { attachmentHandlers } from './attachment-service.js';
 import { Calls } from './calls.js';
 import { mailHandlers } from './mail-service.js';
 import { mirrorHandlers } from './mirror-service.js';
@@ -55,6 +63,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   server.addService(taskService, taskHandlers(calls, teams));
   server.addService(teamService, teamHandlers(calls, teams));
   server.addService(mirrorService, mirrorHandlers(calls, teams));
+  server.addService(attachmentService, attachmentHandlers(calls, teams));
   if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
 
   const services = [
@@ -62,6 +71,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     'TaskService',
     'TeamService',
     'MirrorService',
+    'AttachmentService',
     ...(administration ? ['AdminService'] : []),
   ];
   const served = services.map((name) => `postrider.v1.${name}`);

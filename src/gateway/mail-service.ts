@@ -6,6 +6,7 @@ import { validate } from '../core/validate.js';
 import type { MailServiceHandlers } from '../rpc/generated/postrider/v1/MailService.js';
 import { deliveryStateCodec, kindCodec, wireTimestamp } from '../rpc/wire-values.js';
 import { acknowledge } from './acknowledge.js';
+import { attachmentsIn } from './attachment-service.js';
 import type { Calls } from './calls.js';
 import { MailFeed } from './mail-feed.js';
 import { messageStatus } from './message-status.js';
@@ -46,7 +47,7 @@ export function mailHandlers(calls: Calls, teams: Teams): MailServiceHandlers {
       const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
-      return send(caller, { ...fields, from, kind, content }, { key });
+      return send(caller, { ...fields, from, kind, content, attachments: attachmentsIn(request) }, { key });
     }),
 
     Receive: calls.stream(async (request, call, write) => {

@@ -1,4 +1,5 @@
 import type { BoardKeeper } from '../board/board-keeper.js';
+import { holderOfAttachments } from '../board/courier.js';
 import { keepReading } from '../broker/keep-reading.js';
 import type { Session, TeamLink } from '../broker/team-link.js';
 import { hasCode, messageOf } from '../core/errors.js';
@@ -30,7 +31,10 @@ export class QueueIntake {
     const creation = { key: digestOf('mail', copy.origin, copy.id, copy.to), digest: '' };
     let refusal: string | undefined;
     try {
-      await board.create({ ...taskFrom(message, { queue: copy.to, origin: copy.origin }), creation });
+      const fields = taskFrom(message, { queue: copy.to, origin: copy.origin });
+      if (!board.index.createdWith(creation.key))
+        await session.attachments.hold(fields.attachments ?? [], holderOfAttachments(fields));
+      await board.create({ ...fields, creation });
     } catch (error) {
       if (!hasCode(error, 'invalid')) throw error;
       refusal = messageOf(error);

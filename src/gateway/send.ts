@@ -8,6 +8,7 @@ import { EVERYONE, GATEWAY } from '../core/names.js';
 import { assertCanBecomeTask, finishesHandedTask } from '../core/task-mail.js';
 import { digestOf, groupFrom } from '../identity/secrets.js';
 import { allFinished } from '../platform/waiting.js';
+import { assertUploaded, contentsOf } from './attachment-service.js';
 import { refusedByGate } from './completions.js';
 import { checkIdle } from './idle-gate.js';
 import type { Caller } from './teams.js';
@@ -39,7 +40,15 @@ export async function send(
       "Only its relay can finish a pool's task: put the reply in the agent's outbox, or move the task's file to completed/",
     );
   }
-  const digest = digestOf(to, kind, priority, replyTo, content.body, content.data);
+  const digest = digestOf(
+    to,
+    kind,
+    priority,
+    replyTo,
+    content.body,
+    content.data,
+    ...contentsOf(draft.attachments),
+  );
   // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
   const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));
   const keyName = key === undefined ? undefined : groupFrom(from, key, ...(idPrefix ? [idPrefix] : []));
@@ -49,6 +58,8 @@ export async function send(
     const feedback = await checkIdle(caller, from, key);
     if (feedback !== undefined) throw refusedByGate(feedback);
   }
+  if (draft.attachments && !(keyName && (await session.sendKeys.find(keyName))))
+    await assertUploaded(session, draft.attachments);
   const use: SendKey = { digest, recipients, createdAt: new Date().toISOString() };
   const { sendKeys } = session;
   const earlier = keyName

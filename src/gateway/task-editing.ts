@@ -1,8 +1,10 @@
+import { holderOfAttachments } from '../board/courier.js';
 import { updateTask } from '../board/updating.js';
 import { cancel, remove, retry } from '../core/task-edits.js';
 import { assertFitsTask } from '../core/task.js';
 import { validate } from '../core/validate.js';
 import { digestOf } from '../identity/secrets.js';
+import { assertUploaded, attachmentsIn, contentsOf } from './attachment-service.js';
 import type { Calls } from './calls.js';
 import { dataIn } from './request-fields.js';
 import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from './task-requests.js';
@@ -20,12 +22,30 @@ export function editingHandlers(
       const { idempotencyKey: key, ...fields } = validate(createSchema, request);
       assertFitsTask('The description with the data', fields.description, request.dataJson);
       const data = dataIn(request.dataJson, caller.session.roster().record.limits);
+      const attachments = attachmentsIn(request);
       const createdBy = await agentOf(caller, request.agent);
       await assertQueue(caller, fields.queue);
       const { queue, subject, description, priority, maxAttempts, blockedBy, runAnyway } = fields;
-      const digest = digestOf(queue, subject, description, data, priority, maxAttempts, blockedBy, runAnyway);
+      const digest = digestOf(
+        queue,
+        subject,
+        description,
+        data,
+        priority,
+        maxAttempts,
+        blockedBy,
+        runAnyway,
+        contentsOf(attachments),
+      );
       const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
-      return { task: wireTask(await board.create({ ...fields, data, createdBy, creation }), board) };
+      if (attachments && !(creation && board.index.createdWith(creation.key))) {
+        await assertUploaded(caller.session, attachments);
+        await board.assertBlockersExist(blockedBy);
+        await caller.session.attachments.hold(attachments, holderOfAttachments({}));
+      }
+      return {
+        task: wireTask(await board.create({ ...fields, data, attachments, createdBy, creation }), board),
+      };
     }),
 
     UpdateTask: calls.unary(async (request, call) => {

@@ -7,14 +7,25 @@ import { kindCodec, taskStatusCodec, wireTimestamp } from '../rpc/wire-values.js
 
 /** A file can hold half a surrogate pair, at which a strict protobuf client would refuse the whole stream. */
 export function wireMessage(message: Message, team: string, to: string): WireMessage {
-  const { id, from, recipients = [to], kind, priority, createdAt, replyTo, content } = message;
+  const {
+    id,
+    from,
+    recipients = [to],
+    kind,
+    priority,
+    createdAt,
+    replyTo,
+    attachments,
+    commit,
+    content,
+  } = message;
   const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
   const texts = {
     body: content.body.toWellFormed(),
     dataJson: content.data?.toWellFormed(),
     replyTo: replyTo?.toWellFormed(),
   };
-  return { ...head, ...texts, kind: kindCodec.encode(kind) };
+  return { ...head, ...texts, attachments, commit, kind: kindCodec.encode(kind) };
 }
 
 /** Names each field, so that the lease's secret cannot slip out. */
@@ -33,6 +44,10 @@ export function wireTask(task: Task, { index: { dependencies } }: Board): WireTa
     dataJson: task.data,
     status: taskStatusCodec.encode(task.status),
     messageId: task.mail?.id,
+    attachments: task.attachments,
+    commit: task.commit,
+    nativeLayout: task.mail?.native?.layout,
+    nativeText: task.mail?.native?.text.toWellFormed(),
     createdAt: wireTimestamp(task.createdAt),
     updatedAt: wireTimestamp(task.updatedAt),
   };

@@ -5,6 +5,7 @@ import type { Route } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
 import { receiptFor } from '../core/receipt.js';
+import { AttachmentSweeper } from './attachment-sweeper.js';
 import type { Returns } from './returns.js';
 
 /** Long enough for a receipt that was overheard to have been stored. */
@@ -22,6 +23,7 @@ const keyOf = ({ to, origin, group }: Route): string => `${to}/${origin}/${group
 export class Housekeeper {
   readonly #session: Session;
   readonly #returns: Returns;
+  readonly #attachments: AttachmentSweeper;
   /** Every parcel up to here is either held or removable. */
   #scanned = 0;
   /** In the order of their sequence numbers. */
@@ -32,6 +34,7 @@ export class Housekeeper {
   constructor(session: Session, returns: Returns) {
     this.#session = session;
     this.#returns = returns;
+    this.#attachments = new AttachmentSweeper(session);
     session.receipts.overhearRoutes((route) => this.#heardAt.set(keyOf(route), performance.now()));
   }
 
@@ -43,7 +46,10 @@ export class Housekeeper {
       if (!this.#heardAt.has(keyOf(held)) && !this.#whyUndeliverable(held)) continue;
       const parcel = await mail.at(sequence);
       if (parcel) await this.#examine(parcel);
-      else this.#held.delete(sequence);
+      else {
+        this.#held.delete(sequence);
+        this.#attachments.forget(sequence);
+      }
     }
     for (const [key, at] of this.#heardAt) if (at < startedAt - SETTLING_MS) this.#heardAt.delete(key);
     let examined = 0;
@@ -58,6 +64,7 @@ export class Housekeeper {
     }
     await this.#remove();
     await this.#returns.retry();
+    if (examined < PARCELS_PER_SWEEP) await this.#attachments.sweep();
     return examined === PARCELS_PER_SWEEP;
   }
 
@@ -71,6 +78,7 @@ export class Housekeeper {
       const reason = this.#whyUndeliverable(parcel);
       if (!reason) {
         this.#held.set(sequence, { to, origin, group, storedAtMs });
+        this.#attachments.note(parcel, { isHeld: true });
         return;
       }
       const failures = unsettled.map((envelope) => receiptFor(copyIn(parcel, envelope), 'failed', reason));
@@ -83,6 +91,7 @@ export class Housekeeper {
       if (receipt?.state === 'failed') await this.#returns.giveBack(envelope, receipt);
     }
     await mail.removeBlobs(envelopes);
+    this.#attachments.note(parcel, { isHeld: false });
     this.#held.delete(sequence);
     this.#removable.add(sequence);
   }

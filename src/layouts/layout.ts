@@ -3,7 +3,7 @@ import type { Activity } from '../core/activity.js';
 import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import type { Draft, Message } from '../core/message.js';
-import type { TaskFiles } from './task-files.js';
+import type { Assignment, TaskFiles } from './task-files.js';
 import type { Waking } from './waking.js';
 
 export type LayoutOptions = Record<string, string>;
@@ -31,6 +31,10 @@ export interface Layout {
   findAgents(site: Site): string[] | undefined;
   /** Creates what these agents need. Safe to repeat. */
   prepare(site: Site, agents: string[]): Promise<void>;
+  /** What to do about an agent that is there, and whose name another host holds. */
+  adviceOnHeldName?(site: Site, name: string): string | undefined;
+  /** Takes the relay's additions out of the tool's own files, at `unmount`. Safe to repeat. */
+  cleanUp?(site: Site): Promise<void>;
   /** What a user must do next, such as the command that starts each agent. */
   instructions?(site: Site, mounted: { team: string; agents: string[]; wakes: { agent: string }[] }): string;
   /** Touches nothing yet. */
@@ -74,8 +78,8 @@ export interface MountContext {
   notify: (agent: string, body: string) => void;
   /** For what the tool shows of an agent other than by mail that the relay carries. */
   reportActivity: (agent: string, activity: Omit<Activity, 'at'>) => void;
-  /** The board's id for the task that was written under a file's number. Undefined until the board has given it one. */
-  boardIdOf: (fileNumber: number, subject: string) => number | undefined;
+  /** The board's id for a task that was assigned in its file. Undefined until the board has ruled on that. */
+  boardIdOf: (assignment: Assignment) => number | 'refused' | undefined;
 }
 
 /** Whatever a layout needs to find something again after a restart. The relay journals it as JSON, unread. */
@@ -85,6 +89,14 @@ export interface Mount {
   /** If the tool has task files of its own. */
   readonly tasks?: TaskFiles;
   readonly waking: Waking;
+  /** For a tool whose mail hands over commits: the folder of its git repository. */
+  readonly repository?: string;
+
+  /** Where a message's attachments go, made if need be. Without it they go to the relay's home, and the body says where. */
+  attachmentFolder?(agent: string, id: string): Promise<string>;
+
+  /** Whether the agent takes all tasks of one priority together. */
+  takesBatches?(agent: string): boolean;
 
   /** Keeps the tool's own roster in line with the team. Runs when that changes, and when a `roster` place does. */
   tend?(): Promise<void>;
@@ -131,6 +143,10 @@ export interface Accepted {
   id: string;
   draft: Draft;
   ticket: Ticket;
+  /** Real paths of files to send along. The relay takes its own copies. */
+  files?: string[];
+  /** The abbreviation of a commit in the mount's `repository`, to send along. */
+  commit?: string;
 }
 
 export interface Collected {

@@ -3,8 +3,9 @@ import { quoted } from '../core/text.js';
 import { claudeTeamsLayout } from './claude-teams/claude-teams-layout.js';
 import type { Layout } from './layout.js';
 import { plainLayout } from './plain/plain-layout.js';
+import { swarmforgeLayout } from './swarmforge/swarmforge-layout.js';
 
-export const LAYOUTS: readonly Layout[] = [plainLayout, claudeTeamsLayout];
+export const LAYOUTS: readonly Layout[] = [plainLayout, claudeTeamsLayout, swarmforgeLayout];
 
 export function layoutNamed(name: string): Layout {
   const layout = LAYOUTS.find((candidate) => candidate.name === name);

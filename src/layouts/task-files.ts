@@ -18,9 +18,17 @@ export interface ShownTask {
   reason?: string;
 }
 
+export interface Assignment {
+  fileNumber: number;
+  subject: string;
+  owner: string;
+}
+
 export interface TaskFiles {
   /** By number. Undefined while there is no folder. */
   read(): ReadonlyMap<number, TaskFile> | undefined;
+  /** Whether the tool has emptied the folder since the last `reserveUpTo`, so that a number may mean a new task. */
+  wasEmptied(): boolean;
   /** Makes the folder again, unless the tool has ended the team. Returns whether it is there. */
   ensureFolder(): Promise<boolean>;
   /** Returns the new file, or undefined if the old one is no longer `over`. */

@@ -6,6 +6,7 @@ import {
   lstatSync,
   mkdirSync,
   openSync,
+  readdirSync,
   readFileSync,
   realpathSync,
   type Stats,
@@ -87,6 +88,16 @@ export function removeFile(path: string): boolean {
     return true;
   } catch (error) {
     if (hasCode(error, 'ENOENT')) return false;
+    throw error;
+  }
+}
+
+/** Empty if there is no such folder, or the way to it leads through a link. */
+export function namesIn(folder: string): string[] {
+  try {
+    return isRealPath(folder) ? readdirSync(folder) : [];
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return [];
     throw error;
   }
 }

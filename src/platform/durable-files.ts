@@ -19,13 +19,19 @@ export async function syncPath(path: string): Promise<void> {
 }
 
 /** Replaces a file whole or not at all, even across a power cut. A link at `path` is replaced, not followed. */
-export async function replaceDurably(path: string, data: string | Uint8Array, mode?: number): Promise<void> {
+export async function replaceDurably(
+  path: string,
+  data: string | Uint8Array,
+  mode?: number,
+  isStillDue = (): boolean => true,
+): Promise<void> {
   const temporary = join(dirname(path), `.${randomBytes(8).toString('hex')}.tmp`);
   const descriptor = openSync(temporary, 'wx', mode);
   try {
     writeFileSync(descriptor, data);
     await syncDescriptor(descriptor);
-    renameSync(temporary, path);
+    if (isStillDue()) renameSync(temporary, path);
+    else rmSync(temporary);
   } catch (error) {
     rmSync(temporary, { force: true });
     throw error;

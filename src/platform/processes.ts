@@ -1,4 +1,5 @@
 import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { hasCode } from '../core/errors.js';
 
 function attempt<T>(read: () => T): T | undefined {
   try {
@@ -42,4 +43,14 @@ export function hasOnlyZombies(group: number): boolean {
     return Number(itsGroup) === group ? [state] : [];
   });
   return states.length > 0 && states.every((state) => state === 'Z');
+}
+
+/** A zombie is not. */
+export function isAlive(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    if (!hasCode(error, 'EPERM')) return false;
+  }
+  return !/\) Z /.test(attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '');
 }

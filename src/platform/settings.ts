@@ -66,6 +66,10 @@ const settingsSchema = z.strictObject({
         .positive()
         .max(LARGEST_MESSAGE)
         .default(8 * MIB),
+      attachmentBytes: z
+        .int()
+        .positive()
+        .default(1024 * MIB),
       jsonDepth: z.int().positive().max(1000).default(64),
       nameLength: z
         .int()

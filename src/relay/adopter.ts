@@ -60,7 +60,7 @@ export class Adopter {
     try {
       const skipped = await adoptAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
       return skipped.length > 0
-        ? `The name "${name}" is taken. To move it here, mount with --takeover`
+        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).adviceOnHeldName?.(mount, name) ?? ''}`.trim()
         : undefined;
     } catch (error) {
       if (hasCode(error, 'invalid')) return messageOf(error);

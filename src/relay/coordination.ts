@@ -10,16 +10,16 @@ import { Condition } from '../platform/waiting.js';
 import { Activities } from './activities.js';
 import type { Placed } from './inbound/ledger.js';
 import type { Verdict } from './outbound/clearance.js';
+import { Bench } from './pools/bench.js';
 import type { SeatContext } from './pools/holding.js';
 import { seatTable } from './pools/seat-state.js';
-import { Seat } from './pools/seat.js';
 
 /** What this host's mail means beyond its delivery: who is at work, what a gate must see, and tasks in pools. */
 export class Coordination {
   readonly activities: Activities;
   readonly #context: SeatContext;
 
-  readonly #seats = new Map<string, Seat>();
+  readonly #benches = new Map<string, Bench>();
   readonly #started = new Condition();
   readonly #stopping = new AbortController();
   #agents: string[] = [];
@@ -29,7 +29,7 @@ export class Coordination {
   constructor(context: SeatContext, onStopOrReturn: () => void) {
     this.#context = context;
     this.activities = new Activities(context, (agent) => {
-      this.#seats.get(agent)?.hint();
+      this.#benches.get(agent)?.hint();
       onStopOrReturn();
     });
     context.link.on('connect', (session) => {
@@ -49,21 +49,27 @@ export class Coordination {
     this.#agents = agents;
     this.#queues = new Map(serves.map(({ agent, queue }) => [agent, queue]));
     if (!this.#hasStarted) {
-      for await (const [agent, { held }] of seatTable(this.#context).entries()) if (held) this.#seatOf(agent);
+      const keys: string[] = [];
+      for await (const [key, { held }] of seatTable(this.#context).entries()) if (held) keys.push(key);
+      // All at once, so that no first seat claims while the rest of its batch is still held.
+      for (const [agent = '', number] of keys.map((key) => key.split('/'))) {
+        const bench = this.#benchOf(agent);
+        if (number) bench.open(Number(number));
+      }
     }
-    for (const agent of this.#queues.keys()) this.#seatOf(agent);
-    for (const seat of this.#seats.values()) seat.hint();
+    for (const agent of this.#queues.keys()) this.#benchOf(agent);
+    for (const bench of this.#benches.values()) bench.hint();
     this.#hasStarted = true;
     this.#started.notify();
   }
 
   /** Returns whether the message must be judged before it goes. */
   screen(message: Message, roster: Roster): boolean {
-    const seat = this.#seats.get(message.from);
+    const bench = this.#benches.get(message.from);
     const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
     // Its task is released when it stops, so a result that it gave just before must come first.
-    const stopsWithTask = seat?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
-    seat?.onSignOfLife();
+    const stopsWithTask = bench?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
+    bench?.onSignOfLife();
     if (!isGated && !stopsWithTask) this.activities.onSent(message);
     return isGated || stopsWithTask || finishesHandedTask(message);
   }
@@ -72,8 +78,8 @@ export class Coordination {
     const { id, from } = message;
     await this.#started.until(() => this.#hasStarted, this.#stopping.signal);
     this.#stopping.signal.throwIfAborted();
-    if (finishesHandedTask(message)) return this.#seatOf(from).judge(message);
-    if (message.kind === 'shutdown_response') await this.#seats.get(from)?.settle();
+    if (finishesHandedTask(message)) return this.#benchOf(from).judge(message);
+    if (message.kind === 'shutdown_response') await this.#benches.get(from)?.settle();
     // The gateway would refuse to hear of an agent that has left, and there is nobody to keep at work.
     else if (this.#agents.includes(from)) {
       const feedback = await (await this.#context.gateway.admin()).checkIdle(from, id);
@@ -85,23 +91,23 @@ export class Coordination {
 
   onProgress(copy: Placed, state: Progress['state']): void {
     this.activities.onProgress(copy, state);
-    this.#seats.get(copy.to)?.onSignOfLife();
+    this.#benches.get(copy.to)?.onSignOfLife();
   }
 
   onReceipt(agent: string, id: string): void {
-    if (hasPrefix(id, HANDED_TASK_PREFIX)) this.#seats.get(agent)?.hint();
+    if (hasPrefix(id, HANDED_TASK_PREFIX)) this.#benches.get(agent)?.hint();
   }
 
   async stop(): Promise<void> {
     this.#stopping.abort();
-    await Promise.all([this.activities.stop(), ...[...this.#seats.values()].map((seat) => seat.stop())]);
+    await Promise.all([this.activities.stop(), ...[...this.#benches.values()].map((bench) => bench.stop())]);
   }
 
-  #seatOf(agent: string): Seat {
+  #benchOf(agent: string): Bench {
     const queue = (): string | undefined =>
       this.activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
-    const seat = this.#seats.get(agent) ?? new Seat(this.#context, agent, queue);
-    this.#seats.set(agent, seat);
-    return seat;
+    const bench = this.#benches.get(agent) ?? new Bench(this.#context, agent, queue);
+    this.#benches.set(agent, bench);
+    return bench;
   }
 }

@@ -20,6 +20,8 @@ export interface HostContext {
   link: TeamLink;
   gateway: GatewayClients;
   journal: Journal;
+  /** In the home, for this team's attachments. */
+  filesFolder: string;
   log: Logger;
   limits: () => Limits;
   mountAt: (ref: MountRef) => Mount;

@@ -3,11 +3,12 @@ import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import type { AdminClient } from '../client/admin-client.js';
-import { hasCode, PostriderError } from '../core/errors.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { isName } from '../core/names.js';
 import type { OnHeld } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import type { Layout, LayoutOptions } from '../layouts/layout.js';
+import { layoutNamed } from '../layouts/registry.js';
 import { createFolders } from '../platform/durable-files.js';
 
 export interface Mounter {
@@ -77,6 +78,12 @@ export async function mountFolder(
     agents: named ? agents : found.filter(fits),
     onHeld,
     shared,
+  }).catch((cause: unknown) => {
+    const held = hasCode(cause, 'already_exists')
+      ? agents.find((agent) => messageOf(cause).includes(`"${agent}"`))
+      : undefined;
+    const advice = held && layout.adviceOnHeldName?.(mount, held);
+    throw advice ? new PostriderError('already_exists', `${messageOf(cause)}. ${advice}`, { cause }) : cause;
   });
   await layout.prepare(mount, taken);
 
@@ -177,6 +184,7 @@ export async function unmountFolder({ home, admin }: Mounter, mount: MountRecord
     if (!hasCode(error, 'unauthenticated')) throw error;
   });
   await home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
+  await layoutNamed(mount.layout).cleanUp?.(mount);
 }
 
 function changeMount(

@@ -55,8 +55,14 @@ export class Mounts {
 
   /** Calls must not overlap. */
   async serve(records: MountRecord[]): Promise<void> {
+    const unmounted = this.#records.filter((old) => !records.some((record) => keyOf(record) === keyOf(old)));
     this.#records = records;
     await this.#close((key) => !records.some((record) => keyOf(record) === key));
+    // `unmount` does this too, but we may have undone it before we noticed.
+    for (const old of unmounted)
+      await layoutNamed(old.layout)
+        .cleanUp?.(old)
+        .catch(() => undefined);
     for (const record of records) {
       const running = this.#served.get(keyOf(record)) ?? this.#start(refOf(record));
       this.#served.set(keyOf(record), running);
@@ -101,7 +107,7 @@ export class Mounts {
       members: () => this.#membersSeenFrom(key),
       notify: (agent, body) => outbound.notify(agent, { body }),
       reportActivity: (agent, activity) => activities.report(agent, activity),
-      boardIdOf: (fileNumber, subject) => this.#served.get(key)?.mirror?.boardIdOf(fileNumber, subject),
+      boardIdOf: (assignment) => this.#served.get(key)?.mirror?.boardIdOf(assignment),
     };
     const opened = { files: layoutNamed(ref.layout).open(ref, context), context };
     this.#files.set(key, opened);
@@ -144,6 +150,7 @@ export class Mounts {
         waker.hint(agent);
       },
       onTaskChange: () => mirror?.hint(),
+      onPlacesChange: onMembersChange,
       adoptNewAgents: async () => {
         const current = record();
         return current && this.#context.link.session ? adopter.adoptIn(current) : undefined;

@@ -1,5 +1,5 @@
 import { idSequence } from '../core/message-id.js';
-import type { Accepted, Mount, Place } from '../layouts/layout.js';
+import type { Accepted, Collected, Mount, Place } from '../layouts/layout.js';
 import { FolderWatch } from '../platform/folder-watch.js';
 import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
@@ -13,6 +13,7 @@ export interface ServedMountOptions {
   onInboxChange: (agent: string) => void;
   adoptNewAgents: () => Promise<number | undefined>;
   onTaskChange: () => void;
+  onPlacesChange: () => void;
 }
 
 interface WatchedPlace {
@@ -29,6 +30,9 @@ export class ServedMount {
   readonly #files: Mount;
   readonly #places = new Map<string, WatchedPlace>();
   readonly #rescan: NodeJS.Timeout;
+  readonly #unaccepted = new Map<string, Collected>();
+  /** One for each member, however many places it has, so that its mail is taken in order. */
+  readonly #collectors = new Map<string, Loop>();
 
   constructor(context: HostContext, options: ServedMountOptions) {
     this.#context = context;
@@ -53,9 +57,7 @@ export class ServedMount {
 
   /** Takes in whatever an agent has sent by now. */
   async collectFrom(agent: string): Promise<void> {
-    const outgoing = [...this.#places.values()].filter(({ place }) => place.holds === 'outgoing');
-    const own = outgoing.filter(({ place }) => 'member' in place && place.member === agent);
-    await Promise.all((own.length > 0 ? own : outgoing).map(async ({ loop }) => loop?.runNow()));
+    await (this.#collectors.get(agent) ?? this.#collectors.get('*'))?.runNow();
   }
 
   async stop(): Promise<void> {
@@ -64,10 +66,12 @@ export class ServedMount {
   }
 
   async #closePlaces(isUnwanted: (key: string) => boolean): Promise<void> {
-    for (const [key, { watch, loop }] of this.#places) {
+    for (const [key, { place, watch, loop }] of this.#places) {
       if (!isUnwanted(key)) continue;
       this.#places.delete(key);
-      await Promise.all([watch.close(), loop?.stop()]);
+      const isShared = [...this.#places.values()].some((other) => other.loop === loop);
+      if (place.holds === 'outgoing' && !isShared) this.#collectors.delete(place.member);
+      await Promise.all([watch.close(), isShared ? undefined : loop?.stop()]);
     }
   }
 
@@ -81,10 +85,14 @@ export class ServedMount {
       loop = new Loop({
         job: `keep the roster in ${place.folder}`,
         log,
-        run: async () => this.#files.tend?.(),
+        run: () => this.#tend(),
       });
     } else if (place.holds === 'outgoing') {
-      loop = new Loop({ job: `take mail from ${place.folder}`, log, run: () => this.#collect(place.member) });
+      const { member } = place;
+      loop =
+        this.#collectors.get(member) ??
+        new Loop({ job: `take mail from ${place.folder}`, log, run: () => this.#collect(member) });
+      this.#collectors.set(member, loop);
     }
     const look = (): void => {
       if (place.holds === 'delivered') onInboxChange(place.member);
@@ -102,11 +110,20 @@ export class ServedMount {
 
   async #collect(member: string): Promise<number | undefined> {
     const { hasAccepted, accept } = this.#options;
-    const { accepted, againInMs } = await this.#files.collect(member, {
-      newId: idSequence(),
-      has: hasAccepted,
-    });
+    const collected =
+      this.#unaccepted.get(member) ??
+      (await this.#files.collect(member, { newId: idSequence(), has: hasAccepted }));
+    // The layout gives each message once, so a batch that cannot be taken yet is kept.
+    this.#unaccepted.set(member, { ...collected, againInMs: 0 });
+    const accepted = collected.accepted.filter(({ id }) => !hasAccepted(id));
     if (accepted.length > 0) await accept(accepted);
-    return againInMs;
+    this.#unaccepted.delete(member);
+    return collected.againInMs;
+  }
+
+  async #tend(): Promise<void> {
+    await this.#files.tend?.();
+    const wanted = this.#files.places().map((place) => JSON.stringify(place));
+    if (wanted.some((key) => !this.#places.has(key))) this.#options.onPlacesChange();
   }
 }

@@ -1,3 +1,4 @@
+import { join } from 'node:path';
 import { type Session, TeamLink } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -69,6 +70,7 @@ export class TeamRelay {
       link,
       gateway: new GatewayClients(membership, this.#stopping.signal),
       journal,
+      filesFolder: join(home.folder, 'attachments', team),
       log,
       limits,
       mountAt: (ref: MountRef) => this.#open.at(ref),
@@ -117,6 +119,9 @@ export class TeamRelay {
     );
     link.on('roster', this.#rosterFollower.wake).on('connect', (session) => {
       session.handover.serve(host, () => this.#letGo(session));
+      session.history.serve(host, (request) =>
+        outbound.luggage.widen(session, request, this.#agents.get(request.from)),
+      );
     });
   }
 

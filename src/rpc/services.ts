@@ -1,6 +1,7 @@
 import { fileURLToPath } from 'node:url';
 import { loadSync } from '@grpc/proto-loader';
 import type { AdminServiceDefinition } from './generated/postrider/v1/AdminService.js';
+import type { AttachmentServiceDefinition } from './generated/postrider/v1/AttachmentService.js';
 import type { MailServiceDefinition } from './generated/postrider/v1/MailService.js';
 import type { MirrorServiceDefinition } from './generated/postrider/v1/MirrorService.js';
 import type { TaskServiceDefinition } from './generated/postrider/v1/TaskService.js';
@@ -8,7 +9,7 @@ import type { TeamServiceDefinition } from './generated/postrider/v1/TeamService
 
 // The options must match those of the type generator in scripts/setup.js.
 const packageDefinition = loadSync(
-  ['mail', 'task', 'team', 'mirror', 'admin'].map((name) => `postrider/v1/${name}.proto`),
+  ['attachment', 'mail', 'task', 'team', 'mirror', 'admin'].map((name) => `postrider/v1/${name}.proto`),
   {
     includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],
     longs: Number,
@@ -23,4 +24,5 @@ export const mailService = serviceNamed('MailService') as MailServiceDefinition;
 export const taskService = serviceNamed('TaskService') as TaskServiceDefinition;
 export const teamService = serviceNamed('TeamService') as TeamServiceDefinition;
 export const mirrorService = serviceNamed('MirrorService') as MirrorServiceDefinition;
+export const attachmentService = serviceNamed('AttachmentService') as AttachmentServiceDefinition;
 export const adminService = serviceNamed('AdminService') as AdminServiceDefinition;

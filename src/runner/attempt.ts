@@ -1,7 +1,10 @@
-import { constants } from 'node:os';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { constants, tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { Writable } from 'node:stream';
 import type { Postrider } from '../client/postrider.js';
 import type { ClaimedTask, Task } from '../client/task-types.js';
+import { bundleNameOf } from '../core/attachment.js';
 import { formatDuration } from '../core/duration.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { jsonWithData } from '../core/json-text.js';
@@ -49,8 +52,16 @@ export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<Att
   const { client, ttlMs, abandon } = options;
   return within(new Scope([]), async (holding) => {
     const lost = client.tasks.keep(task, { ttlMs, signal: holding });
+    const folder = task.attachments && mkdtempSync(join(tmpdir(), 'postrider-task-'));
     try {
-      const { exit, output } = await run(task, options, lost);
+      const fault = await within(new Scope([lost, abandon]), (signal) =>
+        fetchInputs(task, folder, client, signal),
+      );
+      if (fault) {
+        await persistently(() => client.tasks.fail(task, { reason: fault, signal: abandon }), abandon);
+        return { outcome: 'failed', why: fault };
+      }
+      const { exit, output } = await run(task, options, { lost, folder });
       if (exit.wasStopped) for (const signal of [lost, abandon]) signal.throwIfAborted();
       return await report(task, options, exit, output);
     } catch (error) {
@@ -61,11 +72,32 @@ export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<Att
       );
       if (abandon.aborted) return { outcome: 'released' };
       throw error;
+    } finally {
+      if (folder) rmSync(folder, { recursive: true, force: true });
     }
   });
 }
 
-function environmentFor(task: ClaimedTask, token: string): NodeJS.ProcessEnv {
+/** Returns why the task cannot be run here, if so. */
+async function fetchInputs(
+  task: ClaimedTask,
+  folder: string | undefined,
+  client: Postrider,
+  signal: AbortSignal,
+): Promise<string | undefined> {
+  const files = (task.attachments ?? []).filter(({ name }) => name !== bundleNameOf(task.commit ?? ''));
+  try {
+    await persistently(() => client.tasks.fetchCommit(task, process.cwd(), { signal }), signal);
+    for (const file of files)
+      await persistently(() => client.download(file, join(folder ?? '', file.name), { signal }), signal);
+    return undefined;
+  } catch (error) {
+    signal.throwIfAborted();
+    return messageOf(error);
+  }
+}
+
+function environmentFor(task: ClaimedTask, token: string, folder: string | undefined): NodeJS.ProcessEnv {
   return {
     ...process.env,
     POSTRIDER_TOKEN: taskTokenFrom(token, task),
@@ -73,13 +105,15 @@ function environmentFor(task: ClaimedTask, token: string): NodeJS.ProcessEnv {
     POSTRIDER_TASK_SUBJECT: task.subject.replaceAll('\0', ''),
     POSTRIDER_TASK_ATTEMPT: String(task.attempts),
     POSTRIDER_TASK_FENCE: String(task.fence),
+    POSTRIDER_ATTACHMENTS: folder,
+    POSTRIDER_COMMIT: task.commit,
   };
 }
 
 async function run(
   task: ClaimedTask,
   options: AttemptOptions,
-  lost: AbortSignal,
+  { lost, folder }: { lost: AbortSignal; folder: string | undefined },
 ): Promise<{ exit: Exit; output: string }> {
   const { command, token, killAfterMs, timeoutMs, abandon } = options;
   const tail = new OutputTail(RESULT_BYTES);
@@ -90,7 +124,7 @@ async function run(
   const given = {
     command,
     input: `${jsonWithData({ ...task, lease: undefined })}\n`,
-    env: environmentFor(task, token),
+    env: environmentFor(task, token, folder),
   };
   try {
     const exit = await within(new Scope([lost, abandon], timeoutMs), (signal) =>

@@ -1,11 +1,17 @@
-import { readFileSync, statSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { claudeHost, claudePair } from '../support/claude-stand-in.js';
 import { ownWorld, sharedWorld } from '../support/hooks.js';
-import { collect, until, untilTask } from '../support/wait.js';
+import { collect, firstOf, until, untilTask } from '../support/wait.js';
 
 const world = sharedWorld({
-  gates: { TaskCompleted: { command: '! grep -q untested || { echo "Add a test" >&2; exit 2; }' } },
+  gates: {
+    TaskCompleted: {
+      command:
+        'facts=$(cat); case $facts in *slow*) until [ -e go ]; do sleep 0.05; done;; esac; ! echo "$facts" | grep -q untested || { echo "Add a test" >&2; exit 2; }',
+    },
+  },
 });
 
 async function setUp(options) {
@@ -146,7 +152,7 @@ test("one deleted file is a deletion; the lead's sweep is not; open tasks that v
   bob.updateTask(4, { status: 'completed' });
   await lead.sees(4, { status: 'completed' });
   lead.deleteTasks(4);
-  await lead.sees(bob.createTask('five'));
+  await bob.sees(lead.createTask('five'));
   await unseenBy([lead], () => undefined);
   await lead.host.startRelay();
   await lead.sees(bob.createTask('six'));
@@ -252,4 +258,44 @@ test('edits and a sweep while the hub is away arrive later, and a wiped board is
     ['renamed', 'new'],
     expect.stringContaining('renamed'),
   ]);
+});
+
+test('a deletion or an assignment from a stale file is refused, and a number that is used again is a new task', async () => {
+  const { team, lead, bob, tasks } = await setUp();
+  for (const subject of ['done meanwhile', 'claimed meanwhile']) lead.createTask(subject);
+  await Promise.all([bob.sees(2), lead.lists('ci')]);
+  lead.host.relay.process.kill('SIGSTOP');
+  bob.updateTask(1, { status: 'completed', owner: 'bob' });
+  bob.updateTask(2, { status: 'in_progress' });
+  await Promise.all([untilTask(tasks, 1, { status: 'completed' }), untilTask(tasks, 2, { owner: 'bob' })]);
+  lead.deleteTasks(1);
+  lead.updateTask(2, { owner: 'ci' });
+  lead.send('ci', 'after the assignment');
+  lead.host.relay.process.kill('SIGCONT');
+  await Promise.all([
+    lead.gets('was not deleted'),
+    lead.sees(1, { status: 'completed' }),
+    lead.sees(2, { owner: 'bob' }),
+  ]);
+
+  expect(await firstOf((await team.client('ci')).receive())).toMatchObject({ body: 'after the assignment' });
+
+  await unseenBy([lead], () => rmSync(lead.taskFolder, { recursive: true }));
+  lead.createTask('brand new');
+  await lead.host.startRelay();
+  await bob.sees(3, { subject: 'brand new' });
+  expect(await tasks.get(1)).toMatchObject({ subject: 'done meanwhile', status: 'completed' });
+});
+
+test('a gate that takes its time holds up no other task', async () => {
+  const { lead, bob } = await setUp();
+  await bob.sees(lead.createTask('slow'));
+  bob.updateTask(1, { status: 'completed', owner: 'bob' });
+  await lead.sees(1, { status: 'in_progress' });
+  await bob.sees(lead.createTask('next'));
+  bob.updateTask(2, { status: 'in_progress' });
+  await lead.sees(2, { owner: 'bob' });
+  expect(bob.task(1).status).toBe('completed');
+  writeFileSync(join(world.hub.home, 'go'), '');
+  await lead.sees(1, { status: 'completed' });
 });

@@ -25,7 +25,7 @@ test.each([
   ['{"to":"bob","body":7}', '"body": Invalid input: expected string'],
   ['{"to":"bob","body":"x","priority":100}', '"priority": must be a whole number from 0 (first) to 99'],
   ['{"to":"bob","body":"x","kind":"notice"}', '"kind"'],
-  ['{"to":"bob","body":"x","attachments":["a.png"]}', 'cannot send attachments'],
+  ['{"to":"bob","body":"x","attachments":[7]}', 'attachments.0'],
   ['{"to":"bob","to":"carol","body":"x"}', '"to" twice'],
   ['[{"to":"bob","body":"x"}]', 'must hold one JSON object'],
   [`{"to":"bob","body":"x","data":${'['.repeat(65)}${']'.repeat(65)}}`, 'limits.jsonDepth'],

@@ -109,7 +109,7 @@ export function register(program: Command): void {
         );
         for (const name of skipped) {
           remark(
-            `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}.`,
+            `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}. ${layout.adviceOnHeldName?.(mount, name) ?? ''}`.trim(),
           );
         }
         const { root, team } = mount;

@@ -1,21 +1,33 @@
+import { join } from 'node:path';
 import type { Command } from 'commander';
 import type { Message } from '../../client/types.js';
 import { hasCode } from '../../core/errors.js';
 import { Scope, within } from '../../platform/waiting.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
-import { duration, wholeNumber } from '../input.js';
+import { duration, notEmpty, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
+import { type Saved, withSavedAttachments } from '../saving.js';
 
 interface Flags {
   follow?: boolean;
   count?: number;
   wait?: number;
+  saveTo?: string;
 }
 
 /** The body is indented, so that no line of it can pass for the head of another message. */
-function textOf({ id, from, kind, createdAt, replyTo, body, dataJson }: Message): string {
+function textOf({
+  id,
+  from,
+  kind,
+  createdAt,
+  replyTo,
+  body,
+  dataJson,
+  attachments = [],
+}: Saved<Message>): string {
   const head = [
     `From ${from}`,
     createdAt,
@@ -26,6 +38,7 @@ function textOf({ id, from, kind, createdAt, replyTo, body, dataJson }: Message)
   const lines = [
     ...body.replace(/\r?\n$/, '').split(/\r?\n/),
     ...(dataJson ? `data: ${dataJson}`.split('\n') : []),
+    ...attachments.map(({ path }) => `attached: ${path}`),
   ];
   return [head.join(', '), ...lines.map((line) => `  ${line}`)].join('\n');
 }
@@ -43,8 +56,13 @@ export function register(program: Command): void {
       'wait this long for a first message, for --count, or with --follow',
       duration,
     )
+    .option(
+      '--save-to <dir>',
+      "attachments go in a folder of their message's id in here (default: attachments)",
+      notEmpty,
+    )
     .addHelpText('after', example('postrider recv --wait 30s --json'))
-    .action(({ follow = false, count, wait }: Flags, command: Command) =>
+    .action(({ follow = false, count, wait, saveTo = 'attachments' }: Flags, command: Command) =>
       withClient(command, async (client) => {
         const stopped = untilStopped();
         const waitEndsAt = performance.now() + (wait ?? (follow ? Infinity : 0));
@@ -56,7 +74,8 @@ export function register(program: Command): void {
         ): Promise<void> {
           try {
             for await (const message of client.receive({ ...options, agent: globalsOf(command).from })) {
-              await printResult(command, message, textOf(message));
+              const saved = await withSavedAttachments(client, message, join(saveTo, message.id));
+              await printResult(command, saved, textOf(saved));
               // Not under the signal: what has been printed must be acknowledged.
               await message.ack();
               if (++printed >= most) return;

@@ -4,11 +4,13 @@ import type { OutgoingMessage } from '../../client/types.js';
 import { type DeliveryState, hasReached, SENDABLE_KINDS } from '../../core/vocabulary.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
-import { duration, notEmpty, priority, textOrStdin } from '../input.js';
+import { duration, notEmpty, priority, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
+import { progressLine } from '../progress.js';
 
 interface Flags extends Pick<OutgoingMessage, 'kind' | 'priority' | 'replyTo'> {
   data?: string;
+  attach?: string[];
   id?: string;
   wait?: DeliveryState;
   timeout?: number;
@@ -38,6 +40,7 @@ export function register(program: Command): void {
     .option('--priority <n>', 'from 0 (first) to 99 (default: 50)', priority)
     .option('--reply-to <id>', 'the message that this one answers')
     .option('--data <json>', 'any JSON value, to go with the body', notEmpty)
+    .option('--attach <file>', 'a file to send along; repeatable', repeated)
     .option('--id <key>', 'an idempotency key: sending with the same key again sends nothing', notEmpty)
     .addOption(
       new Option('--wait <state>', 'wait until every copy has come this far').choices([
@@ -53,13 +56,23 @@ export function register(program: Command): void {
       withClient(command, async (client) => {
         if (flags.timeout !== undefined && !flags.wait) command.error('error: --timeout goes with --wait');
         const { kind, replyTo, data: dataJson, id: idempotencyKey } = flags;
-        const fields = { kind, replyTo, dataJson, idempotencyKey, priority: flags.priority };
+        const fields = {
+          kind,
+          replyTo,
+          dataJson,
+          idempotencyKey,
+          priority: flags.priority,
+          attachments: flags.attach,
+        };
         const message = {
           to: to.split(',').map((name) => name.trim()),
           body: await textOrStdin(text),
           ...fields,
         };
-        const { id, duplicate } = await client.send(message, { agent: globalsOf(command).from });
+        const { id, duplicate } = await client.send(message, {
+          agent: globalsOf(command).from,
+          onProgress: progressLine('Sending'),
+        });
         await printResult(command, { id }, id);
         if (duplicate) remark('It had been sent with that key already.');
         if (flags.wait) await waitFor(client, id, flags.wait, flags.timeout);

@@ -4,14 +4,16 @@ import type { NewTask, Task, Tasks } from '../../client/task-types.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { withClient } from '../access.js';
-import { notEmpty, textOrStdin } from '../input.js';
+import { notEmpty, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult } from '../output.js';
+import { progressLine } from '../progress.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
 import { taskLinesIn } from './task-lines.js';
 
 interface Flags extends FieldFlags {
   id?: string;
   jsonl?: string;
+  attach?: string[];
 }
 
 async function textIn(file: string): Promise<string> {
@@ -58,6 +60,7 @@ export function registerAdding(task: Command): void {
   withFieldFlags(task.command('add'))
     .description('Add a task, or many, and print their ids.')
     .argument('[subject]', 'one line that says what to do')
+    .option('--attach <file>', 'a file for whoever works on it; repeatable', repeated)
     .option('--id <key>', 'an idempotency key: adding with the same key again adds nothing', notEmpty)
     .option(
       '--jsonl <file>',
@@ -77,10 +80,13 @@ export function registerAdding(task: Command): void {
       if (jsonl && idempotencyKey) command.error('error: with --jsonl, give each line an "id" of its own');
       return withClient(command, async ({ tasks }) => {
         const { from: agent } = globalsOf(command);
-        const fields = { ...(await fieldsFrom(flags)), blockedBy };
+        const fields = { ...(await fieldsFrom(flags)), blockedBy, attachments: flags.attach };
         const added = jsonl
           ? await addMany(tasks, jsonl, fields, agent)
-          : await tasks.create({ ...fields, subject: subject ?? '', idempotencyKey }, { agent });
+          : await tasks.create(
+              { ...fields, subject: subject ?? '', idempotencyKey },
+              { agent, onProgress: progressLine('Sending') },
+            );
         await printResult(
           command,
           added,

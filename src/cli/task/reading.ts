@@ -7,6 +7,7 @@ import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, taskId, taskIds, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { printResult, remark } from '../output.js';
+import { withSavedAttachments } from '../saving.js';
 import { eventText, outcomesText, taskTable, taskText } from './task-text.js';
 
 function exitCodeFor({ failed, cancelled, removed, stuck, unfinished }: TaskOutcomes): number {
@@ -40,10 +41,15 @@ export function registerReading(task: Command): void {
     .command('show')
     .description('Print one task.')
     .argument('<id>', 'the task', taskId)
-    .action((id: number, _flags: object, command: Command) =>
-      withClient(command, async ({ tasks }) => {
-        const found = await tasks.get(id);
-        await printResult(command, found, taskText(found));
+    .option('--save-to <dir>', 'download its attachments into this folder', notEmpty)
+    .action((id: number, { saveTo }: { saveTo?: string }, command: Command) =>
+      withClient(command, async (client) => {
+        const found = await client.tasks.get(id);
+        await printResult(
+          command,
+          saveTo ? await withSavedAttachments(client, found, saveTo) : found,
+          taskText(found),
+        );
       }),
     );
 

@@ -25,6 +25,8 @@ export function taskText(task: Task & { lease?: string }): string {
     attempts: `${task.attempts} of ${task.maxAttempts}`,
     description: task.description,
     data: task.dataJson,
+    commit: task.commit,
+    attached: task.attachments?.map(({ name, bytes }) => `${name} (${bytes} bytes)`).join('\n'),
     asks: task.questions?.map(({ id, to, body }) => `${to}: ${body} (${id})`).join('\n'),
     feedback: task.feedback,
     'exit code': task.exitCode?.toString(),

@@ -4,7 +4,7 @@ import { activityShownBy } from '../../core/activity.js';
 import { messageOf } from '../../core/errors.js';
 import { assertMessageSize } from '../../core/limits.js';
 import { GROUP_SIZE } from '../../core/message-id.js';
-import { shortened } from '../../core/text.js';
+import { quoted, shortened } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { isRealPath } from '../../platform/confined-files.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
@@ -128,12 +128,8 @@ export class Outgoing {
       if (waiting.has(from)) continue;
       // A teammate that has just been spawned is adopted in a moment. Any other name is not this host's to speak for.
       if (sender?.is !== 'local') {
-        if (to && inbox.quietMs > STRAY_AFTER_MS)
-          this.#complain(
-            `${inbox.alias} ${String(from)}`,
-            { to: inbox.alias },
-            'An entry is not from an agent of this mount, and is not sent',
-          );
+        if (to && !sender && inbox.msSinceFirstSeen(entry) > STRAY_AFTER_MS)
+          this.#reportStray(entry, to, members);
         continue;
       }
       const handling = to
@@ -157,6 +153,16 @@ export class Outgoing {
       accepted.push(one);
     }
     return waiting.size > 0;
+  }
+
+  #reportStray({ fields }: InboxEntry, to: Member, members: Map<string, Member>): void {
+    const { context, listed } = this.#options;
+    const from = String(fields.from);
+    const key = `${to.name} ${from}`;
+    if (this.#complaints.has(key) || listed().includes(from)) return;
+    this.#complain(key, { to: to.name }, 'An entry is not from an agent of this mount, and is not sent');
+    const body = `Mail for ${to.name} from ${quoted(from)}, who is not in the team, was not sent. It began:\n\n${shortened(String(fields.text), 2000)}`;
+    if (members.get(LEAD)?.is === 'local') context.notify(LEAD, body);
   }
 
   #waitForWriter({ quietMs, alias }: OutgoingInbox): boolean {
@@ -193,9 +199,10 @@ export class Outgoing {
       // The task's own file puts it in the queue. As mail it would become a second task.
       if (to.is === 'queue') return 'drop';
       const id = Number.isInteger(fileNumber)
-        ? context.boardIdOf(fileNumber, String(control.subject))
+        ? context.boardIdOf({ fileNumber, subject: String(control.subject), owner: to.name })
         : fileNumber;
       if (id === undefined) return 'wait';
+      if (id === 'refused') return 'drop';
       if (Object.is(id, fileNumber)) return { send: entry };
       return {
         send: entryFrom(
@@ -208,14 +215,15 @@ export class Outgoing {
     return this.#isBroadcast(entry, members) ? 'drop' : { send: entry };
   }
 
-  /** A broadcast is for agents. Nobody writes the same to every queue and every command line on purpose. */
+  /** A broadcast is for agents. Nobody writes the same to a queue and a command line on purpose. */
   #isBroadcast({ fields }: InboxEntry, members: Map<string, Member>): boolean {
     const isTwin = ({ fields: other }: InboxEntry): boolean =>
       other.from === fields.from &&
       other.text === fields.text &&
       Math.abs(Date.parse(String(other.timestamp)) - Date.parse(String(fields.timestamp))) < 2000;
-    const unmanned = [...members].filter(([, { is }]) => is === 'queue' || is === 'command line');
-    return unmanned.length > 1 && unmanned.every(([alias]) => this.#inboxOf(alias).entries()?.some(isTwin));
+    const hasTwinIn = (kind: Member['is']): boolean =>
+      [...members].some(([alias, { is }]) => is === kind && this.#inboxOf(alias).entries()?.some(isTwin));
+    return hasTwinIn('queue') && hasTwinIn('command line');
   }
 
   /** For the lead's inbox when the lead is here or nowhere, and for names that the team does not know. */

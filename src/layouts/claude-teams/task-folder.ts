@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { messageOf } from '../../core/errors.js';
 import { folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
 import { decodeText } from '../../platform/decode-text.js';
-import type { MountContext } from '../layout.js';
+import type { MountContext, Table } from '../layout.js';
 import type { ShownTask, TaskFile, TaskFiles } from '../task-files.js';
 import { byAlias } from './aliases.js';
 import { LEAD, type TeamPaths } from './paths.js';
@@ -11,12 +11,14 @@ import { MISSING, removeShared, replaceShared, snapshotOf, versionOf } from './s
 import { taskIn, taskText } from './task-format.js';
 
 const BROKEN_AFTER_MS = 2000;
+const MARK = '.highwatermark';
 
 /** tasks/<team>/, with a file for each task. */
 export class TaskFolder implements TaskFiles {
   readonly #paths: TeamPaths;
   readonly #context: MountContext;
   readonly #folder: string;
+  readonly #marks: Table<number>;
   /** Who last gave each task an owner, as the client's own mail says. The files do not. */
   readonly #assigners = new Map<number, string>();
   readonly #faults = new Map<number, { cause: string; since: number }>();
@@ -26,6 +28,7 @@ export class TaskFolder implements TaskFiles {
     this.#paths = paths;
     this.#context = context;
     this.#folder = paths.folder('tasks');
+    this.#marks = context.memory.table('marks');
   }
 
   noteAssignment(id: number, by: string): void {
@@ -44,11 +47,17 @@ export class TaskFolder implements TaskFiles {
     }
     for (const [id, { cause, since }] of this.#faults) {
       if (performance.now() - since < BROKEN_AFTER_MS) continue;
-      if (files.has(id))
+      const author = files.has(id) ? this.authorOf(id) : undefined;
+      if (author) {
         this.#context.log.warn(
           { file: this.#pathOf(id), cause },
           'A task file cannot be read, and is left out until it can',
         );
+        this.#context.notify(
+          author,
+          `${this.#pathOf(id)} is not shared with the team until it is mended or deleted: ${cause}`,
+        );
+      }
       this.#faults.delete(id);
     }
     return (this.#files = files);
@@ -75,10 +84,15 @@ export class TaskFolder implements TaskFiles {
 
   /** The client's next id is one above its highest file or this mark. */
   async reserveUpTo(id: number): Promise<void> {
-    const path = join(this.#folder, '.highwatermark');
-    const { version, bytes } = snapshotOf(path);
-    if (id > (Number(bytes?.toString()) || 0))
-      await replaceShared(path, String(id), { version, lock: this.#folderLock });
+    const { version, mark } = this.#mark();
+    const isSet =
+      id <= mark ||
+      (await replaceShared(join(this.#folder, MARK), String(id), { version, lock: this.#folderLock }));
+    if (isSet && this.#marks.get('last') !== id) this.#marks.put('last', id);
+  }
+
+  wasEmptied(): boolean {
+    return this.#mark().version === MISSING && (this.#marks.get('last') ?? 0) > 0;
   }
 
   authorOf(id?: number): string | undefined {
@@ -88,6 +102,11 @@ export class TaskFolder implements TaskFiles {
       (name) => name && running.includes(name),
     );
     return likely ?? running[0] ?? local[0]?.name;
+  }
+
+  #mark(): { version: string; mark: number } {
+    const { version, bytes } = snapshotOf(join(this.#folder, MARK));
+    return { version, mark: Number(bytes?.toString()) || 0 };
   }
 
   get #folderLock(): string {

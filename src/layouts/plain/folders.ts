@@ -11,6 +11,8 @@ export const FOLDERS = {
   staging: ['.postrider', 'staging'],
 } as const;
 
+export const ATTACHMENTS = 'attachments';
+
 /** One for each team: a folder that is mounted anew must not send one team's pending mail to another. */
 export const acceptedFolderOf = (team: string): string[] => ['.postrider', 'accepted', team];
 

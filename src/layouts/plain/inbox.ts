@@ -1,68 +1,46 @@
-import { readdirSync, rmSync } from 'node:fs';
-import { basename, join } from 'node:path';
-import { z } from 'zod';
-import { messageOf, PostriderError } from '../../core/errors.js';
-import { newGroup } from '../../core/message-id.js';
-import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
+import { readdirSync } from 'node:fs';
+import { join } from 'node:path';
+import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
-import { StagingFolder } from './staging-folder.js';
-
-const ticketSchema = z.object({ staging: z.string(), staged: z.string(), name: z.string() });
 
 /** Delivers to one agent, by a rename from a staging folder into inbox/new/. */
 export class Inbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #team: string;
-  #staging: StagingFolder | undefined;
+  readonly #delivery: RenameDelivery;
 
   constructor(root: string, agent: string, team: string) {
     this.#root = root;
     this.#agent = agent;
     this.#team = team;
+    this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
   }
 
-  async stage(deliveries: Delivery[]): Promise<Staged[]> {
-    if (!this.#staging || !isRealPath(this.#staging.path)) {
-      // A name that is never used again, so that a deleted folder is never mistaken for an emptied one.
-      this.#staging = new StagingFolder(await this.#folder([...FOLDERS.staging, newGroup()]));
-    }
-    const staging = this.#staging;
-    const results = deliveries.map((delivery) => this.#stageOne(staging, delivery));
-    await staging.syncNames();
-    return results;
+  stage(deliveries: Delivery[]): Promise<Staged[]> {
+    return this.#delivery.stage(deliveries, ({ message, arrival }) => ({
+      name: inboxFileName(message, arrival),
+      text: inboxFileText(message, { team: this.#team, to: this.#agent }),
+    }));
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
-    const staging = this.#staging;
-    if (!staging) throw new PostriderError('internal', 'Nothing is staged');
-    const moves = tickets.map((ticket) => ticketSchema.parse(ticket));
-    await staging.moveOut(moves, await this.#folder(FOLDERS.new));
-    if (tickets.length === 1) await staging.prepareSpare();
+    await this.#delivery.commit(tickets, await this.#folder(FOLDERS.new));
   }
 
-  async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
-    const { staging, staged, name } = ticketSchema.parse(ticket);
-    const stagingPath = this.#path([...FOLDERS.staging, staging]);
-    if (this.#staging?.path === stagingPath && this.#staging.wasNotMoved(staged)) return 'not committed';
-    assertMounted(this.#root);
-    if (statOf(join(stagingPath, staged))) return 'not committed';
+  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
     const places = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];
-    const isInInbox = (): boolean => places.some((place) => isRealPath(join(this.#path(place), name)));
-    if (!isRealPath(stagingPath) && !isInInbox()) return 'unknown';
-    // The crash may have come between the rename and its sync.
-    await syncPath(await this.#folder(FOLDERS.new));
-    return 'committed';
+    const has = (name: string): boolean => places.some((place) => isRealPath(join(this.#path(place), name)));
+    return this.#delivery.fateOf(ticket, { has, folder: () => this.#folder(FOLDERS.new) });
   }
 
-  async discardStaged(): Promise<void> {
-    this.#staging = undefined;
-    const folder = await this.#folder(FOLDERS.staging);
-    for (const name of readdirSync(folder)) rmSync(join(folder, name), { recursive: true, force: true });
+  discardStaged(): Promise<void> {
+    return this.#delivery.discardStaged();
   }
 
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
@@ -84,7 +62,7 @@ export class Inbox {
   }
 
   async withdraw(ticket: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
-    const { name } = ticketSchema.parse(ticket);
+    const { name } = renameTicketSchema.parse(ticket);
     for (const place of evenIfTaken ? [FOLDERS.new, FOLDERS.inProcess] : [FOLDERS.new]) {
       const folder = await this.#folder(place);
       if (!removeFile(join(folder, name))) continue;
@@ -105,16 +83,6 @@ export class Inbox {
           key,
           text: `You have new mail in ${folder}. Move each file to ../completed/ once you have dealt with it.`,
         };
-  }
-
-  #stageOne(staging: StagingFolder, { message, arrival }: Delivery): Staged {
-    try {
-      const staged = staging.write(inboxFileText(message, { team: this.#team, to: this.#agent }));
-      const name = inboxFileName(message, arrival);
-      return { result: 'staged', ticket: { staging: basename(staging.path), staged, name } };
-    } catch (error) {
-      return { result: error instanceof PostriderError ? 'refused' : 'wait', reason: messageOf(error) };
-    }
   }
 
   #folder(names: readonly string[]): Promise<string> {

@@ -10,13 +10,13 @@ import type { Accepted, Collected, Intake, MountContext } from '../layout.js';
 import { acceptedFolderOf, fitted, FOLDERS } from './folders.js';
 import { listOutbox } from './outbox-listing.js';
 import { acceptedName, moveToFailed, returnToOutbox } from './outcome.js';
-import { draftIn, parseFile } from './plain-format.js';
+import { attachmentsIn, draftIn, parseFile } from './plain-format.js';
 import { UnfinishedFiles } from './unfinished-files.js';
 
 const BATCH_BYTES = 4 * MIB;
 
 type Reading =
-  | { is: 'message'; bytes: Buffer; draft: Draft }
+  | { is: 'message'; bytes: Buffer; draft: Draft; files: string[] }
   | { is: 'unfinished' | 'wrong'; reason: string }
   | { is: 'gone' };
 
@@ -107,7 +107,7 @@ export class Outbox {
     const reading = this.#read(path, stats, earlier);
     if (reading.is === 'message') {
       const ticket = { agent: this.#agent, id, name, original: reading.bytes.toString('base64') };
-      return { id, draft: reading.draft, ticket };
+      return { id, draft: reading.draft, ticket, files: reading.files };
     }
     if (reading.is !== 'gone') await returnToOutbox(this.#root, path, { agent: this.#agent, id, name });
     return undefined;
@@ -125,7 +125,8 @@ export class Outbox {
       fault = 'unfinished';
       const parsed = parseFile(bytes);
       fault = 'wrong';
-      return { is: 'message', bytes, draft: draftIn(parsed, this.#agent, limits) };
+      const draft = draftIn(parsed, this.#agent, limits);
+      return { is: 'message', bytes, draft, files: attachmentsIn(parsed, join(this.#root, this.#agent)) };
     } catch (error) {
       if (hasCode(error, 'ENOENT', 'ELOOP')) return { is: 'gone' };
       // The writer may be about to open its permissions up.

@@ -1,5 +1,7 @@
 // What is inside the plain layout's files.
+import { resolve, sep } from 'node:path';
 import { z } from 'zod';
+import { MOST_ATTACHMENTS } from '../../core/attachment.js';
 import { PostriderError } from '../../core/errors.js';
 import { compactJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import type { Limits } from '../../core/limits.js';
@@ -15,6 +17,7 @@ import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import { decodeText } from '../../platform/decode-text.js';
+import { ATTACHMENTS } from './folders.js';
 
 export const LAYOUT_NAME = 'plain';
 
@@ -25,7 +28,10 @@ const outboxFileSchema = z.object(
     kind: z.enum(SENDABLE_KINDS).nullish(),
     priority: prioritySchema.nullish(),
     replyTo: replyToSchema.nullish(),
-    attachments: z.array(z.unknown()).max(0, 'this version of Postrider cannot send attachments').nullish(),
+    attachments: z.preprocess(
+      (paths) => (typeof paths === 'string' ? [paths] : paths),
+      z.array(z.string().min(1)).max(MOST_ATTACHMENTS).nullish(),
+    ),
   },
   'The file must hold one JSON object, such as {"to":"bob","body":"hi"}',
 );
@@ -67,9 +73,19 @@ export function draftIn({ text, value }: ParsedFile, from: string, limits: Limit
   return { from, to, ...optional, replyTo: replyTo ?? undefined, content };
 }
 
+/** The real paths of its attachments. Throws for one that leads out of the agent's folder. */
+export function attachmentsIn({ value }: ParsedFile, agentFolder: string): string[] {
+  return (validate(outboxFileSchema, value).attachments ?? []).map((given) => {
+    const path = resolve(agentFolder, given);
+    if (path.startsWith(agentFolder + sep) && !path.includes('\0')) return path;
+    throw new PostriderError('invalid', `The attachment ${quoted(given)} is outside the agent's folder`);
+  });
+}
+
 /** Throws if the sender's JSON is not JSON, since it goes into the file as it is. */
 export function inboxFileText(message: Message, { team, to }: { team: string; to: string }): string {
-  const { id, from, recipients, kind, priority, createdAt, replyTo, task, content } = message;
+  const { id, from, recipients, kind, priority, createdAt, replyTo, task, commit, content } = message;
+  const attachments = message.attachments?.map(({ name }) => `${ATTACHMENTS}/${id}/${name}`);
   const { body, data, native } = content;
   const own = JSON.stringify({
     id,
@@ -83,6 +99,8 @@ export function inboxFileText(message: Message, { team, to }: { team: string; to
     createdAt,
     replyTo,
     task,
+    attachments,
+    commit,
   });
   const carried: [string, string][] = [];
   if (data !== undefined) {

@@ -2,7 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { FOLDERS } from './folders.js';
+import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
 import { Outbox } from './outbox.js';
 import { conclude } from './outcome.js';
@@ -25,6 +25,7 @@ function open({ root }: Site, context: MountContext): Mount {
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
   ];
   return {
+    attachmentFolder: (agent, id) => folderIn(root, agent, ATTACHMENTS, id),
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     places: () => [
       { holds: 'agents', folder: root },

@@ -7,6 +7,7 @@ import { allFinished, Condition, Turns } from '../../platform/waiting.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 import { ProgressTracker } from './progress-tracker.js';
+import { Unpacker } from './unpacker.js';
 import { type Incoming, WaitingMail } from './waiting-mail.js';
 
 export interface InboxOptions {
@@ -24,6 +25,7 @@ export class AgentInbox {
   readonly #options: InboxOptions;
   readonly #files: Mount;
   readonly #waiting: WaitingMail;
+  readonly #unpacker: Unpacker;
   readonly #loop: Loop;
   readonly #rounds = new Turns();
   readonly #roundEnded = new Condition();
@@ -36,6 +38,7 @@ export class AgentInbox {
     this.#options = options;
     this.mount = mount;
     this.#files = context.mountAt(mount);
+    this.#unpacker = new Unpacker(context, this.#files, agent);
     this.progress = new ProgressTracker(context, ledger, options);
     this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
     const run = (): Promise<number | undefined> => this.#rounds.take(() => this.#round());
@@ -96,6 +99,7 @@ export class AgentInbox {
   }
 
   async stop(): Promise<void> {
+    this.#unpacker.stop();
     await this.#loop.stop();
     await this.progress.stop();
   }
@@ -136,7 +140,8 @@ export class AgentInbox {
         this.#waiting.remove(copy);
         continue;
       }
-      const content = missing.has(copy.from) ? undefined : copy.content();
+      const fetched = missing.has(copy.from) ? undefined : copy.content();
+      const content = !fetched || 'refusal' in fetched ? fetched : this.#unpacker.ready(fetched);
       if (!content) missing.set(copy.from, [...(missing.get(copy.from) ?? []), copy]);
       else if ('refusal' in content) this.#refuseWaiting(copy, content.refusal);
       else loaded.push({ copy, message: content });
@@ -151,6 +156,10 @@ export class AgentInbox {
     this.#waiting.suspend(from);
     try {
       await allFinished(copies.filter((copy) => !copy.content()).map((copy) => copy.fetch()));
+      const [first] = copies;
+      const message = first?.content();
+      if (first && message && !('refusal' in message) && !this.#unpacker.ready(message))
+        await this.#unpacker.unpack(first, message);
       this.#waiting.resume(from);
     } catch (error) {
       this.#holdBack(from, messageOf(error));
@@ -199,6 +208,7 @@ export class AgentInbox {
     await this.#files.commit(agent, tickets);
     for (const [copy, place] of staged) {
       ledger.markDelivered(place);
+      this.#unpacker.forget(copy.id);
       this.#waiting.remove(copy);
       this.progress.add(place);
       this.#context.log.debug({ id: copy.id, from: copy.from, to: agent }, 'Delivered');
@@ -207,6 +217,7 @@ export class AgentInbox {
   }
 
   #refuseWaiting(copy: Incoming, reason: string): void {
+    this.#unpacker.forget(copy.id);
     this.#waiting.remove(copy);
     this.refuse(receiptFor(copy, 'failed', reason));
   }

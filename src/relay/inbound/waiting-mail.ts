@@ -1,9 +1,11 @@
 import { ArrivalOrder, type Ordered } from '../../core/arrival-order.js';
+import type { Attachment } from '../../core/attachment.js';
 import { backoffMs } from '../../core/duration.js';
 import { MIB } from '../../core/limits.js';
 import { GROUP_SIZE } from '../../core/message-id.js';
 import type { Message } from '../../core/message.js';
 import type { CopyRef } from '../../core/receipt.js';
+import type { Chunks } from '../../platform/streamed-files.js';
 
 const BATCH_BYTES = 4 * MIB;
 const MEMORY_BYTES = 4 * MIB;
@@ -20,6 +22,8 @@ export interface Incoming extends CopyRef, Ordered {
   fetch(): Promise<void>;
   /** Lets go of the content. */
   unload(): void;
+  /** For attachments that are on this host. Others come from the hub. */
+  read?(attachment: Attachment): Chunks;
 }
 
 interface SenderQueue {

@@ -17,6 +17,8 @@ export interface Entry {
   local: TaskView;
   /** Journaled before the relay writes the file, so that after a crash it is not taken for an edit. */
   writing?: TaskView;
+  /** The owner that its last edit named, if the board did not take that. */
+  refusedOwner?: string;
   /** Why it has no file. `deleted` is yet to be passed on. */
   fate?: 'swept' | 'deleted';
 }

@@ -30,7 +30,10 @@ export class Puller {
   async pull(tasks: ReadonlyMap<number, BoardTask>): Promise<boolean> {
     const { source, entries, board } = this.#parts;
     // A new file's number is not settled, and neither is what a reference to it means.
-    if (entries.list().some((entry) => !entry.task || hasUnsentEdit(entry))) return true;
+    if (
+      entries.list().some((entry) => !entry.task || (hasUnsentEdit(entry) && !this.#parts.atGate.has(entry)))
+    )
+      return true;
     if (!(await source.ensureFolder())) return true;
     await source.reserveUpTo(board.highestId);
     for (const entry of entries.list()) {
@@ -61,7 +64,8 @@ export class Puller {
     return living.flatMap((task) => {
       const { id, view: whole, reason } = task;
       const [entry, file] = [byId.get(id), this.#scanner.files.get(id)];
-      if (!whole) return [];
+      if (!whole || (entry && (hasUnsentEdit(entry) || this.#parts.atGate.has(entry)) && entry.base))
+        return [];
       if (
         whole.status === 'completed' &&
         (entry ? entry.fate === 'swept' : id <= board.highestId - HISTORY_SHOWN)

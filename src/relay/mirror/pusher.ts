@@ -6,6 +6,7 @@ import {
   type TaskView,
 } from '../../core/task-view.js';
 import type { TaskFiles } from '../../layouts/task-files.js';
+import { aborted, pause, Scope, within } from '../../platform/waiting.js';
 import type { BoardCopy } from './board-copy.js';
 import { type Entries, type Entry, hasUnsentEdit } from './entries.js';
 import type { MirrorContext } from './mirror-context.js';
@@ -22,9 +23,14 @@ export interface MirrorParts {
   board: BoardCopy;
   context: MirrorContext;
   signal: AbortSignal;
+  /** Entries whose completion is taking its time, as a gate may. The others do not wait for them. */
+  atGate: Map<Entry, Promise<unknown>>;
+  onRuling: () => void;
 }
 
 const RENUMBERINGS_KEPT = 200;
+/** A completion that takes longer is left to finish by itself. */
+const COMPLETION_MS = 250;
 /** No board has it, so an entry for it is removed with its file. */
 const NO_TASK = { id: 0, born: '', queue: '' };
 
@@ -52,7 +58,24 @@ export class Pusher {
     for (const entry of made) await this.#create(entry);
     const [wantedId, by] = [Math.max(0, ...privateNumbers), source.authorOf()];
     if (by && wantedId > board.highestId) await this.#apply({ type: 'create', wantedId, key: '', by });
-    for (const entry of entries.list().filter(hasUnsentEdit)) await this.#change(entry);
+    for (const entry of entries.list().filter(hasUnsentEdit)) {
+      if (this.#parts.atGate.has(entry)) continue;
+      await (entry.local.status === 'completed' ? this.#complete(entry) : this.#change(entry));
+    }
+  }
+
+  async #complete(entry: Entry): Promise<void> {
+    const { atGate, onRuling } = this.#parts;
+    const changing = this.#change(entry);
+    // If it fails late, its edit is still unsent, and the next pass sends it again.
+    const settled = changing
+      .catch(() => pause(COMPLETION_MS))
+      .then(() => {
+        atGate.delete(entry);
+        onRuling();
+      });
+    atGate.set(entry, settled);
+    await within(new Scope([], COMPLETION_MS), (patience) => Promise.race([changing, aborted(patience)]));
   }
 
   /** The board was wiped or restored. That is never a deletion. */
@@ -118,14 +141,22 @@ export class Pusher {
     if (!task || !base || !by) return;
     const target = { id: task.id, born: task.born, by };
     if (fate === 'deleted') {
-      await this.#apply({ type: 'delete', ...target });
-      entries.delete(entry);
+      const [refusal] = (await this.#apply({ type: 'delete', ...target, base })).refusals;
+      if (!refusal) entries.delete(entry);
+      else {
+        entries.save(entry, { fate: undefined, local: base });
+        context.notify(
+          by,
+          `Task #${task.id} (${local.subject}) was not deleted, and its file is back: ${refusal}.`,
+        );
+      }
       return;
     }
     const edited = this.#withBoardIds(local, base);
     const { task: now, refusals } = await this.#apply({ type: 'change', ...target, base, edited });
     // A scan may have read a further edit meanwhile.
-    entries.save(entry, { base: edited, local: entry.local === local ? edited : entry.local });
+    const refusedOwner = refusals.length > 0 && now?.view?.owner !== edited.owner ? edited.owner : undefined;
+    entries.save(entry, { refusedOwner, base: edited, local: entry.local === local ? edited : entry.local });
     if (refusals.length === 0) return;
     const advice =
       edited.owner === by && now?.view?.owner !== by ? ' It is not yours: do not work on it.' : '';

@@ -6,8 +6,8 @@ import type { MirrorContext } from './mirror-context.js';
 
 /** Files that vanish within this time of each other vanish together. */
 const TOGETHER_MS = 500;
-/** A file that the relay wrote this lately may have missed a sweep. */
-const JUST_WRITTEN_MS = 300;
+/** A file that appeared this lately may have missed a sweep. */
+const JUST_ARRIVED_MS = 300;
 
 const isOpen = ({ local }: Entry): boolean => local.status !== 'completed';
 
@@ -20,7 +20,7 @@ export class Scanner {
   readonly #source: TaskFiles;
   readonly #entries: Entries;
   readonly #context: MirrorContext;
-  readonly #writtenAt = new Map<number, number>();
+  readonly #arrivedAt = new Map<number, number>();
   readonly #missingSince = new Map<Entry, number>();
   #hasWatched = false;
 
@@ -38,16 +38,28 @@ export class Scanner {
   /** Returns how soon to scan again, if that is needed without a hint. */
   scan(): number | undefined {
     const found = this.#source.read();
+    const wasEmptied = this.#source.wasEmptied();
     const before = this.files;
     this.files = new Map(found);
     const byFile = new Map(this.#entries.list().map((entry) => [entry.file, entry]));
     for (const [number, { view, version }] of this.files) {
-      const entry = byFile.get(number);
+      let entry = byFile.get(number);
+      if (this.#hasWatched && !before.has(number)) this.#arrivedAt.set(number, performance.now());
       if (entry) this.#missingSince.delete(entry);
+      if (entry && view && wasEmptied && view.subject !== entry.local.subject) {
+        // The tool has started its numbers again, so this is another task.
+        this.#entries.save(entry, { file: undefined, fate: isOpen(entry) ? undefined : 'swept' });
+        entry = undefined;
+      }
       if (!view || (entry && version === before.get(number)?.version && !entry.writing)) continue;
       this.changedAt = performance.now();
       // A file that was there already stopped the relay from writing its own.
-      if (!entry || (entry.writing && !entry.base && !isSameView(entry.writing, view))) {
+      if (
+        !entry ||
+        (entry.writing &&
+          !entry.base &&
+          (entry.writing.subject !== view.subject || entry.writing.description !== view.description))
+      ) {
         if (entry) this.#entries.delete(entry);
         this.#entries.save({ key: randomUUID(), file: number, madeAs: number, local: view });
       } else if (entry.writing || !isSameView(entry.local, view)) {
@@ -76,7 +88,7 @@ export class Scanner {
   noteWritten(number: number, file: TaskFile | undefined): void {
     if (file) this.files.set(number, file);
     else this.files.delete(number);
-    this.#writtenAt.set(number, performance.now());
+    this.#arrivedAt.set(number, performance.now());
   }
 
   #explainMissing({ wasWatching }: { wasWatching: boolean }): void {
@@ -87,7 +99,7 @@ export class Scanner {
     const wasNoSweep = (): boolean =>
       [...this.files].some(
         ([number, { view }]) =>
-          view && (this.#writtenAt.get(number) ?? -Infinity) < vanishedAt - JUST_WRITTEN_MS,
+          view && (this.#arrivedAt.get(number) ?? -Infinity) < vanishedAt - JUST_ARRIVED_MS,
       );
     const restored: number[] = [];
     for (const entry of missing) {

@@ -1,8 +1,8 @@
-import type { TaskFiles } from '../../layouts/task-files.js';
+import type { Assignment, TaskFiles } from '../../layouts/task-files.js';
 import { Loop } from '../../platform/loop.js';
 import { Turns } from '../../platform/waiting.js';
 import { BoardCopy } from './board-copy.js';
-import { Entries } from './entries.js';
+import { Entries, type Entry, hasUnsentEdit } from './entries.js';
 import type { MirrorContext } from './mirror-context.js';
 import { Puller } from './puller.js';
 import { Pusher } from './pusher.js';
@@ -24,9 +24,8 @@ export class TaskMirror {
   readonly #puller: Puller;
   /** Scans go on while a call waits for the hub, but not among the relay's own writes. */
   readonly #disk = new Turns();
+  readonly #atGate = new Map<Entry, Promise<unknown>>();
   readonly #loops: Record<'scan' | 'sync' | 'keep', Loop>;
-  /** Agents that have shut down, and whose tasks have been released. */
-  #released = new Set<string>();
   #isLoaded = false;
   #unsettledSince: number | undefined;
 
@@ -47,7 +46,15 @@ export class TaskMirror {
     };
     const entries = (this.#entries = new Entries(memory));
     const board = (this.#board = new BoardCopy(context, this.#loops.sync.wake, signal));
-    const parts = { source, entries, board, context, signal };
+    const parts = {
+      source,
+      entries,
+      board,
+      context,
+      signal,
+      atGate: this.#atGate,
+      onRuling: this.#loops.sync.wake,
+    };
     this.#scanner = new Scanner(source, entries, context);
     this.#pusher = new Pusher(parts);
     this.#puller = new Puller(parts, this.#scanner);
@@ -59,10 +66,14 @@ export class TaskMirror {
   }
 
   /** See `MountContext`. */
-  boardIdOf(fileNumber: number, subject: string): number | undefined {
+  boardIdOf({ fileNumber, subject, owner }: Assignment): number | 'refused' | undefined {
     if (!this.#isLoaded) return undefined;
     const entry = this.#entries.list().find(({ file }) => file === fileNumber);
-    if (entry?.local.subject === subject) return entry.task?.id;
+    if (entry?.local.subject === subject) {
+      const written = this.#source.read()?.get(fileNumber)?.view ?? entry.local;
+      if (hasUnsentEdit(entry) || written.owner !== entry.local.owner) return undefined;
+      return entry.refusedOwner === owner ? 'refused' : entry.task?.id;
+    }
     const moved = this.#pusher
       .renumberings()
       .findLast((other) => other.from === fileNumber && other.subject === subject);
@@ -75,6 +86,7 @@ export class TaskMirror {
   async stop(): Promise<void> {
     this.#stopping.abort();
     await Promise.all([this.#board, ...Object.values(this.#loops)].map((part) => part.stop()));
+    await Promise.all(this.#atGate.values());
   }
 
   async #scan(): Promise<number | undefined> {
@@ -103,9 +115,11 @@ export class TaskMirror {
       [...this.#scanner.files].flatMap(([number, { isPrivate }]) => (isPrivate ? number : [])),
     );
     // After the edits, among which may be the completion of its last task.
-    const newlyStopped = stopped.filter((agent) => !this.#released.has(agent));
-    if (newlyStopped.length > 0) await this.#keepClaims(newlyStopped);
-    this.#released = new Set(stopped);
+    const released = this.#context.memory.table<string[]>('released');
+    const newlyStopped = stopped.filter((agent) => !released.get('agents')?.includes(agent));
+    if (newlyStopped.length > 0)
+      await Promise.all(this.#atGate.values()).then(() => this.#keepClaims(newlyStopped));
+    if (String(released.get('agents') ?? []) !== String(stopped)) released.put('agents', stopped);
 
     const isDone = await this.#disk.take(
       async () => this.#scanner.isUndecided || this.#board.tasks !== tasks || this.#puller.pull(tasks),

@@ -1,4 +1,5 @@
 import type { Session } from '../../broker/team-link.js';
+import type { Attachment } from '../../core/attachment.js';
 import { backoffMs } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
@@ -9,6 +10,7 @@ import type { HostContext } from '../host-context.js';
 import type { Incoming } from '../inbound/waiting-mail.js';
 import type { Lane, Slot } from './lane.js';
 import type { Lanes } from './lanes.js';
+import type { Luggage } from './luggage.js';
 import type { Spool } from './spool.js';
 
 // Enough to fill a long pipe, and little enough that a slow one does not starve its own pings.
@@ -18,6 +20,7 @@ const WINDOW_BYTES = MIB;
 export interface DispatcherOptions {
   spool: Spool;
   lanes: Lanes;
+  luggage: Luggage;
   localInboxOf: (agent: string) => { offer(copy: Incoming): void } | undefined;
   /** Whether the lane's next copy must not be sent. */
   holdsUp: (session: Session, lane: Lane) => boolean;
@@ -83,7 +86,7 @@ export class Dispatcher {
   }
 
   #deliverLocally(lane: Lane): void {
-    const { spool, lanes, localInboxOf } = this.#options;
+    const { spool, lanes, luggage, localInboxOf } = this.#options;
     const inbox = localInboxOf(lane.to);
     if (!inbox) {
       lanes.routeThroughHub(lane);
@@ -97,6 +100,7 @@ export class Dispatcher {
         content: () => spool.messageOf(letter),
         fetch: () => Promise.resolve(),
         unload: () => undefined,
+        read: (attachment: Attachment) => luggage.read(letter.id, attachment),
       };
       slot.inFlight = true;
       inbox.offer({ ...copy, ...onDisk, source: 'local', bytes: letter.bytes });
@@ -104,7 +108,7 @@ export class Dispatcher {
   }
 
   async #publish(session: Session, lane: Lane, slots: Slot[]): Promise<void> {
-    const { spool, lanes } = this.#options;
+    const { spool, lanes, luggage } = this.#options;
     // A blob goes up a chunk at a time, so it does not take the whole window from other lanes.
     const bytes = Math.min(
       WINDOW_BYTES / 2,
@@ -115,6 +119,9 @@ export class Dispatcher {
       const [first, ...rest] = slots.map(({ letter, before }): Envelope => {
         return { ...spool.messageOf(letter), previous: before?.letter.id };
       });
+      for (const { id, attachments = [] } of first ? [first, ...rest] : []) {
+        for (const attachment of attachments) await luggage.upload(session, id, attachment);
+      }
       if (first) await session.mail.store(lane.to, [first, ...rest]);
       lane.failures = 0;
       for (const slot of slots) {

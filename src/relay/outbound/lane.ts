@@ -78,7 +78,14 @@ export class Lane {
     for (let slot = this.nextUnsent(); slot; slot = this.nextUnsent()) {
       bytes += slot.letter.bytes;
       const [first] = parcel;
-      if (first && (bytes > PARCEL_BYTES || groupOf(first.letter.id) !== groupOf(slot.letter.id))) break;
+      // Mail before an upload does not wait for it.
+      if (
+        first &&
+        (bytes > PARCEL_BYTES ||
+          slot.letter.hasLuggage ||
+          groupOf(first.letter.id) !== groupOf(slot.letter.id))
+      )
+        break;
       slot.inFlight = true;
       parcel.push(slot);
     }

@@ -9,6 +9,7 @@ import { Auditor } from './auditor.js';
 import { Clearance, type ClearanceOptions } from './clearance.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { Lanes } from './lanes.js';
+import { Luggage, type Packed } from './luggage.js';
 import { type Copy, type Letter, Spool } from './spool.js';
 import { Undeliverable } from './undeliverable.js';
 
@@ -21,6 +22,7 @@ export interface OutboundOptions
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
 export class Outbound {
   readonly clearance: Clearance;
+  readonly luggage: Luggage;
   readonly #context: HostContext;
   readonly #options: OutboundOptions;
   readonly #spool: Spool;
@@ -33,14 +35,21 @@ export class Outbound {
     const { host, link, log } = context;
     this.#context = context;
     this.#options = options;
-    const spool = (this.#spool = new Spool(context));
+    const luggage = (this.luggage = new Luggage(context));
+    const spool = (this.#spool = new Spool(context, luggage));
     const lanes = (this.#lanes = new Lanes(spool, log, () => {
       this.#dispatcher.wake();
     }));
     this.clearance = new Clearance(context, { ...options, spool, lanes });
     this.#auditor = new Auditor(context, lanes);
     const { holdsUp } = (this.#undeliverable = new Undeliverable(context, lanes, options.report));
-    this.#dispatcher = new Dispatcher(context, { spool, lanes, holdsUp, localInboxOf: options.localInboxOf });
+    this.#dispatcher = new Dispatcher(context, {
+      spool,
+      lanes,
+      luggage,
+      holdsUp,
+      localInboxOf: options.localInboxOf,
+    });
     link.on('connect', (session) => {
       session.receipts.overhear({ origin: host }, (receipts) => {
         for (const receipt of receipts) this.settle(receipt);
@@ -51,25 +60,38 @@ export class Outbound {
   /** Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
     for (const letter of await this.#spool.load()) this.#add(letter);
+    this.luggage.discardAllBut(this.has);
   }
 
   readonly has = (id: string): boolean => this.#spool.has(id);
 
   /** Sending starts at once: until the journal is synced, the layout's own copy stands in for ours. */
-  accept(batch: Accepted[], mount: MountRef, roster: Roster): Promise<void> {
+  async accept(batch: Accepted[], mount: MountRef, roster: Roster): Promise<void> {
+    const packed = new Map<string, Packed>();
+    for (const one of batch)
+      if (one.files?.length || one.commit !== undefined)
+        packed.set(one.id, await this.luggage.pack(one, mount));
     const createdAt = new Date().toISOString();
-    for (const { id, draft, ticket } of batch) {
+    for (const { id, draft: written, ticket } of batch) {
+      const { refusal, ...luggage } = packed.get(id) ?? {};
+      const draft = { ...written, ...luggage };
       const recipients = roster.recipientsOf(draft.from, draft.to);
       const copies = recipients.map((to): Copy => ({
         to,
         local: this.#isLocal(draft, to),
-        state: 'queued',
+        state: refusal ? 'failed' : 'queued',
+        reason: refusal,
       }));
       if (copies.length === 0)
         copies.push({ to: EVERYONE, local: false, state: 'failed', reason: roster.whyNobody() });
       const message = messageFrom(draft, { id, recipients, createdAt });
-      const awaitsVerdict = this.#options.screen(message, roster) || undefined;
-      this.#add(this.#spool.add({ message, ticket }, { mount, copies, awaitsVerdict }));
+      const awaitsVerdict = (!refusal && this.#options.screen(message, roster)) || undefined;
+      this.#add(
+        this.#spool.add(
+          { message, ticket },
+          { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || undefined },
+        ),
+      );
       this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
     return this.#context.journal.sync();

@@ -4,6 +4,7 @@ import { type Message, weightOf } from '../../core/message.js';
 import type { Table, Ticket } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
+import type { Luggage } from './luggage.js';
 
 /** One recipient's copy. It is settled once it is delivered or failed. */
 export interface Copy {
@@ -26,6 +27,7 @@ export interface Letter {
   copies: Copy[];
   /** No copy goes, nor anything behind one, until a gateway has had its say. */
   awaitsVerdict?: boolean;
+  hasLuggage?: boolean;
   /** How many failures the sender has been shown. Unset until it has been shown any outcome. */
   failuresShown?: number;
 }
@@ -43,6 +45,7 @@ export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || 
 /** Keeps each accepted message until every copy is settled and its sender has been shown how it went. */
 export class Spool {
   readonly #context: HostContext;
+  readonly #luggage: Luggage;
   readonly #letterTable: Table<Letter>;
   readonly #contentsTable: Table<Contents>;
   readonly #letters = new Map<string, Letter>();
@@ -50,7 +53,8 @@ export class Spool {
   readonly #concluder: Loop;
   #lastKey = 0;
 
-  constructor(context: HostContext) {
+  constructor(context: HostContext, luggage: Luggage) {
+    this.#luggage = luggage;
     const { journal, team, log } = context;
     this.#context = context;
     this.#letterTable = journal.table(team, 'letter');
@@ -73,7 +77,7 @@ export class Spool {
   }
 
   /** The caller must sync the journal, in this same turn of the event loop. */
-  add(contents: Contents, route: Pick<Letter, 'mount' | 'copies' | 'awaitsVerdict'>): Letter {
+  add(contents: Contents, route: Pick<Letter, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>): Letter {
     const { id, from } = contents.message;
     const key = String(++this.#lastKey).padStart(16, '0');
     const letter = { key, id, from, bytes: weightOf(contents.message), ...route };
@@ -141,6 +145,10 @@ export class Spool {
     this.#letters.delete(id);
     this.#letterTable.delete(key);
     this.#contentsTable.delete(key);
+    if (!letter.hasLuggage) return;
+    // A letter that a crash brings back must still have its files.
+    await this.#context.journal.sync();
+    this.#luggage.discard(id);
   }
 
   #contentsOf({ key, id }: Letter): Contents {

@@ -52,6 +52,7 @@ export const messageIdOf = ({ group, round }: HeldTask): string => idInGroup(gro
 
 export function handOver(task: ClaimedTask): { held: HeldTask; message: Message } {
   const { id, lease, queue, subject, description, fence, priority, createdAt, createdBy, messageId } = task;
+  const { attachments, commit, native } = task;
   const group = HANDED_TASK_PREFIX + groupFrom(lease);
   const held = {
     id,
@@ -67,5 +68,8 @@ export function handOver(task: ClaimedTask): { held: HeldTask; message: Message 
   const body = messageId ? description : [subject, description].filter(Boolean).join('\n\n');
   const head = { id: messageIdOf(held), from: createdBy, kind: 'task', priority, createdAt } as const;
   const facts = { id, queue, subject, attempt: task.attempts, fence };
-  return { held, message: { ...head, task: facts, content: { body, data: task.dataJson } } };
+  return {
+    held,
+    message: { ...head, attachments, commit, task: facts, content: { body, data: task.dataJson, native } },
+  };
 }

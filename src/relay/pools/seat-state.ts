@@ -12,16 +12,16 @@ export const seatTable = ({ journal, team }: HostContext): Table<SeatRecord> => 
 export class SeatState {
   /** Also notified of whatever else its seat waits for. */
   readonly changes = new Condition();
-  readonly #agent: string;
+  readonly #key: string;
   readonly #table: Table<SeatRecord>;
   readonly #messages: Table<Message>;
   #record: SeatRecord;
 
-  constructor(context: HostContext, agent: string) {
-    this.#agent = agent;
+  constructor(context: HostContext, key: string) {
+    this.#key = key;
     this.#table = seatTable(context);
     this.#messages = context.journal.table(context.team, 'seat-message');
-    this.#record = this.#table.get(agent) ?? { rulings: [] };
+    this.#record = this.#table.get(key) ?? { rulings: [] };
   }
 
   get record(): Readonly<SeatRecord> {
@@ -30,7 +30,7 @@ export class SeatState {
 
   /** The held task, as the agent gets it. */
   message(): Message | undefined {
-    return this.#messages.get(this.#agent);
+    return this.#messages.get(this.#key);
   }
 
   setClaimKey(claimKey: string | undefined): void {
@@ -38,7 +38,7 @@ export class SeatState {
   }
 
   take({ held, message }: { held: HeldTask; message: Message }): void {
-    this.#messages.put(this.#agent, message);
+    this.#messages.put(this.#key, message);
     this.#save({ held, claimKey: undefined });
   }
 
@@ -52,13 +52,13 @@ export class SeatState {
   }
 
   letGo(): void {
-    this.#messages.delete(this.#agent);
+    this.#messages.delete(this.#key);
     this.#save({ held: undefined });
   }
 
   #save(changes: Partial<SeatRecord>): void {
     this.#record = { ...this.#record, ...changes };
-    this.#table.put(this.#agent, this.#record);
+    this.#table.put(this.#key, this.#record);
     this.changes.notify();
   }
 }

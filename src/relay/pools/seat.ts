@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { ClaimedTask } from '../../client/task-types.js';
 import { fieldsIn } from '../../core/activity.js';
 import { groupOf } from '../../core/message-id.js';
 import type { Message } from '../../core/message.js';
@@ -9,6 +10,16 @@ import { Holding, type SeatContext } from './holding.js';
 import { handOver, messageIdOf } from './seat-record.js';
 import { SeatState } from './seat-state.js';
 
+export interface SeatOptions {
+  agent: string;
+  /** Its name in the journal. */
+  key: string;
+  queue: () => string | undefined;
+  /** Set on an agent's first seat, which claims. Further seats hold the rest of a batch. */
+  bench?: { isEmpty: () => boolean; takesBatches: () => boolean; seat: (tasks: ClaimedTask[]) => void };
+  onFree: () => void;
+}
+
 /** One agent's place in a pool: it claims a task whenever the agent holds none. */
 export class Seat {
   readonly #context: SeatContext;
@@ -16,15 +27,19 @@ export class Seat {
   /** The queue that the agent serves just now, if any. */
   readonly #queue: () => string | undefined;
   readonly #state: SeatState;
+  readonly #onFree: () => void;
+  readonly #bench: SeatOptions['bench'];
   readonly #stopping = new AbortController();
   readonly #loop: Loop;
   #restUntil = 0;
 
-  constructor(context: SeatContext, agent: string, queue: () => string | undefined) {
+  constructor(context: SeatContext, { agent, key, queue, bench, onFree }: SeatOptions) {
+    this.#onFree = onFree;
+    this.#bench = bench;
     this.#context = context;
     this.#agent = agent;
     this.#queue = queue;
-    this.#state = new SeatState(context, agent);
+    this.#state = new SeatState(context, key);
     this.#loop = new Loop({ job: `serve a queue with ${agent}`, log: context.log, run: () => this.#turn() });
     this.#loop.wake();
   }
@@ -69,6 +84,17 @@ export class Seat {
       this.#context.link.roster?.hasQueue(to) ? { refusal: 'The task that it answers is finished' } : 'send';
   }
 
+  take(task: ClaimedTask): void {
+    this.#state.take(handOver(task));
+    this.#loop.wake();
+  }
+
+  /** Whether it holds, or has lately held, the task that a reply names. */
+  knows(replyTo: string): boolean {
+    const { held, rulings } = this.#state.record;
+    return [held, ...rulings].some((known) => known?.group === groupOf(replyTo));
+  }
+
   get holdsTask(): boolean {
     return this.#state.record.held !== undefined;
   }
@@ -98,7 +124,7 @@ export class Seat {
     const restMs = this.#restUntil - performance.now();
     const queue = this.#queue();
     if (isFresh) {
-      if (queue === undefined) return undefined;
+      if (queue === undefined || !this.#bench?.isEmpty()) return undefined;
       if (restMs > 0) return Math.ceil(restMs);
       await this.#claim(queue);
     }
@@ -114,6 +140,7 @@ export class Seat {
       signal: this.#stopping.signal,
     });
     await holding.run(held, { isFresh });
+    this.#onFree();
     // Else an agent that has died would get the same task again at once, and keep it from the others.
     if (holding.wasIgnored) this.#restUntil = performance.now() + this.#context.settings.takeWithin;
     return 0;
@@ -130,15 +157,19 @@ export class Seat {
     void state.changes.until(() => this.#queue() !== queue, claiming.signal).then(claiming.end);
     await within(claiming, async (signal) => {
       try {
-        const task = await tasks.claim({
+        const wanted = {
           queue,
           agent: this.#agent,
           ttlMs: settings.leaseTtl,
           waitMs: Infinity,
           idempotencyKey,
           signal,
-        });
+        };
+        const [task, ...others] = this.#bench?.takesBatches()
+          ? await tasks.claimBatch(wanted)
+          : [await tasks.claim(wanted)];
         if (task) state.take(handOver(task));
+        this.#bench?.seat(others.filter((other) => other !== undefined));
       } catch (error) {
         if (!signal.aborted) throw error;
       }

@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { syncAndClose, syncPath } from '../../platform/durable-files.js';
-import { allFinished } from '../../platform/waiting.js';
+import { syncAndClose, syncPath } from '../platform/durable-files.js';
+import { allFinished } from '../platform/waiting.js';
 
 const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK } = constants;
 

@@ -1,0 +1,88 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { Session } from '../broker/team-link.js';
+import {
+  assertAttachmentSize,
+  type Attachment,
+  attachmentNameSchema,
+  attachmentsSchema,
+  historyRequestSchema,
+} from '../core/attachment.js';
+import { PostriderError } from '../core/errors.js';
+import { quoted } from '../core/text.js';
+import { validate } from '../core/validate.js';
+import { Meter } from '../platform/streamed-files.js';
+import type { AttachmentServiceHandlers } from '../rpc/generated/postrider/v1/AttachmentService.js';
+import type { Calls } from './calls.js';
+import type { Teams } from './teams.js';
+
+export function attachmentsIn(request: { attachments: unknown[] }): Attachment[] | undefined {
+  return request.attachments.length > 0
+    ? validate(z.object({ attachments: attachmentsSchema }), request).attachments
+    : undefined;
+}
+
+/** What makes two calls the same, though each has uploaded its files. */
+export const contentsOf = (attachments: Attachment[] = []): string[] =>
+  attachments.map(({ name, sha256 }) => `${sha256} ${name}`);
+
+export async function assertUploaded(session: Session, attachments: Attachment[]): Promise<void> {
+  for (const attachment of attachments) {
+    if (await session.attachments.has(attachment)) continue;
+    throw new PostriderError(
+      'not_found',
+      `The attachment ${quoted(attachment.name)} is not on the hub: upload it again`,
+    );
+  }
+}
+
+export function attachmentHandlers(calls: Calls, teams: Teams): AttachmentServiceHandlers {
+  return {
+    Upload: calls.collect(async (requests, call) => {
+      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { limits } = session.roster().record;
+      let name: string | undefined;
+      async function* chunks(): AsyncGenerator<Uint8Array> {
+        for await (const request of requests) {
+          name ??= validate(z.object({ name: attachmentNameSchema }), request).name;
+          signal.throwIfAborted();
+          yield request.chunk;
+        }
+        signal.throwIfAborted();
+        if (name === undefined) throw new PostriderError('invalid', '"name" is missing');
+      }
+      const [id, meter] = [randomUUID(), new Meter()];
+      await session.attachments.put(
+        id,
+        meter.pass(chunks(), (bytes) => assertAttachmentSize(name ?? '', bytes, limits)),
+      );
+      return { attachment: { id, name, ...meter.result() } };
+    }),
+
+    Download: calls.stream(async (request, call, write) => {
+      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { id } = validate(z.object({ id: z.uuid() }), request);
+      for await (const chunk of session.attachments.read({ id, name: id })) {
+        await write({ chunk });
+        signal.throwIfAborted();
+      }
+    }),
+
+    WidenBundle: calls.unary(async (request, call) => {
+      const { session, boards, signal } = await teams.authenticate(call);
+      const {
+        id,
+        commit,
+        mail,
+        createdBy: from,
+      } = await (await boards.view(signal)).board.get(request.taskId);
+      if (!commit || !mail) throw new PostriderError('invalid', `Task ${id} has no commit`);
+      return {
+        attachment: await session.history.request(
+          mail.origin,
+          validate(historyRequestSchema, { ...request, from, commit }),
+        ),
+      };
+    }),
+  };
+}

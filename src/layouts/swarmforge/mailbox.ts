@@ -1,0 +1,155 @@
+import { createHash } from 'node:crypto';
+import { rmdirSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import {
+  assertMounted,
+  folderIn,
+  isRealPath,
+  namesIn,
+  removeFile,
+  statOf,
+} from '../../platform/confined-files.js';
+import { syncPath } from '../../platform/durable-files.js';
+import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import { RenameDelivery } from '../rename-delivery.js';
+import type { ReplyGuesses } from '../reply-guesses.js';
+import type { Prompt } from '../waking.js';
+import { ENDING, essenceOf, handoffText, isHandoffName, parseHandoff } from './handoff-format.js';
+import { handoffsOf, PRIVATE, type Swarm, textAt } from './swarm.js';
+import { handoffFor, type Named } from './translation.js';
+
+const WAKE_TEXT = 'You have new handoff mail. If idle, run ready_for_next.sh.';
+const STAGES = ['new', 'in_process', 'completed'] as const;
+type Stage = (typeof STAGES)[number];
+
+/** One role's inbox. A name that comes a second time wedges the role, so none does. */
+export class Mailbox {
+  readonly #swarm: Swarm;
+  readonly #agent: string;
+  readonly #guesses: ReplyGuesses;
+  readonly #delivery: RenameDelivery;
+
+  constructor(swarm: Swarm, agent: string, guesses: ReplyGuesses) {
+    this.#swarm = swarm;
+    this.#agent = agent;
+    this.#guesses = guesses;
+    this.#delivery = new RenameDelivery(swarm.root, [...PRIVATE, 'staging', agent]);
+  }
+
+  async stage(deliveries: Delivery[]): Promise<Staged[]> {
+    assertMounted(this.#swarm.root);
+    const worktree = this.#swarm.worktreeOf(this.#agent);
+    // git would refuse to put a worktree in a folder that we had made.
+    const reason = `Its worktree ${this.#swarm.path(...worktree)} is not there yet: launch the swarm`;
+    if (!isRealPath(this.#swarm.path(...worktree))) return deliveries.map(() => ({ result: 'wait', reason }));
+    const inBatch = new Map<string, string>();
+    return this.#delivery.stage(deliveries, (delivery) => {
+      const handoff = handoffFor(delivery, this.#agent, this.#guesses);
+      const { name, isRepeat } = this.#nameFor(handoff, inBatch);
+      inBatch.set(name, essenceOf(handoff));
+      return isRepeat ? { result: 'staged', ticket: { name } } : { name, text: handoffText(handoff) };
+    });
+  }
+
+  async commit(tickets: Ticket[]): Promise<void> {
+    await this.#delivery.commit(
+      tickets.filter(({ staged }) => staged),
+      await this.#newFolder(),
+    );
+  }
+
+  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+    const has = (name: string): boolean => this.#find(name) !== undefined;
+    if (!ticket.staged) return Promise.resolve(has(ticket.name ?? '') ? 'committed' : 'not committed');
+    return this.#delivery.fateOf(ticket, { has, folder: () => this.#newFolder() });
+  }
+
+  discardStaged(): Promise<void> {
+    return this.#delivery.discardStaged();
+  }
+
+  observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Progress[] {
+    const inbox = this.#inbox();
+    // A worktree that is being made afresh says nothing of its mail.
+    if (!isRealPath(inbox)) return [];
+    const untouched = new Set(namesIn(join(inbox, 'new')));
+    return [...delivered].flatMap(
+      ([
+        id,
+        {
+          ticket: { name = '' },
+        },
+      ]): Progress[] => {
+        const stage = untouched.has(name) ? 'new' : this.#find(name, inbox)?.stage;
+        return stage === 'new'
+          ? []
+          : [{ id, state: stage === 'completed' ? 'done' : 'taken', final: stage !== 'in_process' }];
+      },
+    );
+  }
+
+  async withdraw({ name = '' }: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
+    for (;;) {
+      const found = this.#find(name);
+      if (!found || found.stage === 'completed' || (found.stage === 'in_process' && !evenIfTaken))
+        return false;
+      if (!removeFile(found.path)) continue;
+      const folder = dirname(found.path);
+      await syncPath(folder);
+      // The helper would take an empty batch for the role's current work.
+      if (basename(folder).startsWith('batch_') && namesIn(folder).length === 0) rmdirSync(folder);
+      return true;
+    }
+  }
+
+  /** A role with work in hand claims the next when it is done. */
+  prompt(): Prompt | undefined {
+    const inbox = this.#inbox();
+    const [key] = namesIn(join(inbox, 'new')).filter(isHandoffName).sort();
+    const isBusy = namesIn(join(inbox, 'in_process')).some(
+      (name) => isHandoffName(name) || name.startsWith('batch_'),
+    );
+    return key === undefined || isBusy ? undefined : { key, text: WAKE_TEXT };
+  }
+
+  /** The daemon may have delivered this very handoff. Another of the same name gets a name of its own. */
+  #nameFor(handoff: Named, inBatch: Map<string, string>): { name: string; isRepeat: boolean } {
+    const essence = essenceOf(handoff);
+    const other = `${handoff.name.slice(0, -ENDING.length).slice(0, 200)}_${createHash('sha256').update(essence).digest('hex').slice(0, 8)}${ENDING}`;
+    const there = inBatch.get(handoff.name) ?? this.#essenceAt(handoff.name);
+    if (there === undefined || there === essence)
+      return { name: handoff.name, isRepeat: there !== undefined };
+    return { name: other, isRepeat: inBatch.has(other) || this.#find(other) !== undefined };
+  }
+
+  #essenceAt(name: string): string | undefined {
+    for (let found = this.#find(name); found; found = this.#find(name)) {
+      const text = textAt(found.path);
+      if (text !== undefined) return essenceOf(parseHandoff(text));
+    }
+    return undefined;
+  }
+
+  /** In the direction in which files move, so that a moving file is seen somewhere. */
+  #find(name: string, inbox = this.#inbox()): { stage: Stage; path: string } | undefined {
+    for (const stage of STAGES) {
+      const folder = join(inbox, stage);
+      const at = (...names: string[]): string | undefined =>
+        statOf(join(folder, ...names, name))?.isFile() ? join(folder, ...names, name) : undefined;
+      let path = at();
+      const batches =
+        path || stage === 'new' ? [] : namesIn(folder).filter((other) => /^batch_[^.]*$/.test(other));
+      for (const batch of batches.sort().reverse()) path ??= at(batch);
+      if (path) return { stage, path };
+    }
+    return undefined;
+  }
+
+  #inbox(): string {
+    return this.#swarm.path(...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox'));
+  }
+
+  #newFolder(): Promise<string> {
+    return folderIn(this.#swarm.root, ...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new'));
+  }
+}

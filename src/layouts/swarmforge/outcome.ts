@@ -1,0 +1,67 @@
+// Where an outgoing handoff ends up: sent/ or failed/, unchanged. Nothing here overwrites another's file.
+import { renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
+import { replaceDurably, syncPath } from '../../platform/durable-files.js';
+import type { Outcome } from '../layout.js';
+import { handoffsOf, type Swarm, textAt } from './swarm.js';
+
+export const ticketSchema = z.object({
+  id: z.string(),
+  name: z.string(),
+  text: z.string(),
+  from: z.string(),
+  worktree: z.string().transform((path) => path.split('/').filter(Boolean)),
+});
+type OutgoingFile = z.infer<typeof ticketSchema>;
+type Place = Pick<OutgoingFile, 'id' | 'name' | 'worktree'>;
+
+/** The root's, if the sender's worktree is gone. */
+function folderFor(swarm: Swarm, worktree: string[], name: string): Promise<string> {
+  return folderIn(swarm.root, ...handoffsOf(isRealPath(swarm.path(...worktree)) ? worktree : [], name));
+}
+
+/** With room for `.err`. */
+function pathIn(
+  folder: string,
+  { id, name }: Place,
+  isFree = (path: string): boolean => !statOf(path),
+): string {
+  return Buffer.byteLength(name) <= 250 && isFree(join(folder, name))
+    ? join(folder, name)
+    : join(folder, `${id}_${name.slice(-60)}`);
+}
+
+export async function fileAsSent(swarm: Swarm, file: OutgoingFile, path: string): Promise<void> {
+  renameSync(path, pathIn(await folderFor(swarm, file.worktree, 'sent'), file));
+}
+
+/** From the journal's copy, because the file may be in sent/ by now. */
+export async function fileAsFailed(
+  swarm: Swarm,
+  file: OutgoingFile,
+  { failures, others }: Outcome,
+): Promise<void> {
+  const idLine = `Message id: ${file.id}`;
+  const isFree = (path: string): boolean =>
+    !statOf(path) || (textAt(`${path}.err`)?.includes(idLine) ?? false);
+  const target = pathIn(await folderFor(swarm, file.worktree, 'failed'), file, isFree);
+  const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+  if (others.length > 0) lines.push(`These have their copies: ${others.join(', ')}`);
+  await replaceDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
+  await replaceDurably(target, file.text);
+}
+
+/** For a file that is no message. The reason is written first, so that whoever sees the file can read why. */
+export async function moveToFailed(
+  swarm: Swarm,
+  file: Place & { path: string },
+  reason: string,
+): Promise<void> {
+  const failed = await folderFor(swarm, file.worktree, 'failed');
+  const target = pathIn(failed, file, (path) => path === file.path || !statOf(path));
+  await replaceDurably(`${target}.err`, `${reason}\n`);
+  renameSync(file.path, target);
+  await syncPath(failed);
+}

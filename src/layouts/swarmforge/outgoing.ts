@@ -1,0 +1,247 @@
+import { createHash } from 'node:crypto';
+import { renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { assertMessageSize } from '../../core/limits.js';
+import { GROUP_SIZE, newGroup } from '../../core/message-id.js';
+import { isName, whyNotAName } from '../../core/names.js';
+import { quoted } from '../../core/text.js';
+import { folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { decodeText } from '../../platform/decode-text.js';
+import { syncPath } from '../../platform/durable-files.js';
+import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
+import type { ReplyGuesses } from '../reply-guesses.js';
+import { essenceOf, type Handoff, parseHandoff, recipientsIn } from './handoff-format.js';
+import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
+import { listSources, outboxesOf, type Source } from './sources.js';
+import { handoffsOf, PRIVATE, roleNames, type Swarm } from './swarm.js';
+import { draftFrom } from './translation.js';
+
+/** A file that is not whole after this long is not being written. */
+const QUIET_MS = 2000;
+const LOOK_AGAIN_MS = 25;
+
+const markFor = (name: string, handoff: Handoff, to: string): string =>
+  createHash('sha256')
+    .update(JSON.stringify([name, to, essenceOf(handoff)]))
+    .digest('base64url');
+
+interface Taking {
+  accepted: Accepted;
+  /** Its keys in the record of what has been sent. */
+  marks: string[];
+}
+
+/**
+ * Accepts handoffs: first in the journal, then by a rename into a private folder. Each name goes to each recipient
+ * once, whether it comes from a spool, an outbox, or a failure of the daemon's, and however often.
+ */
+export class Outgoing {
+  readonly #swarm: Swarm;
+  readonly #context: MountContext;
+  readonly #guesses: ReplyGuesses;
+  readonly #taken: Table<Taking>;
+  readonly #sentAt: Table<number>;
+  #hasRecovered = false;
+
+  constructor(swarm: Swarm, context: MountContext, guesses: ReplyGuesses) {
+    this.#swarm = swarm;
+    this.#context = context;
+    this.#guesses = guesses;
+    this.#taken = context.memory.table('taken');
+    this.#sentAt = context.memory.table('sent');
+  }
+
+  async collect(intake: Intake): Promise<Collected> {
+    try {
+      return this.#hasRecovered
+        ? await this.#takeSome(intake)
+        : { accepted: await this.#recover(intake), againInMs: 0 };
+    } catch (error) {
+      this.#hasRecovered = false;
+      throw error;
+    }
+  }
+
+  async conclude(ticket: Ticket, outcome: Outcome): Promise<void> {
+    const file = ticketSchema.parse(ticket);
+    const path = join(await this.#privateFolder(), file.id);
+    // Or a crash would make it look as if it had never been taken.
+    this.#taken.delete(file.id);
+    await this.#context.memory.sync();
+    // So that it can be sent to them again, by moving it back to the outbox.
+    for (const { to } of outcome.failures)
+      this.#sentAt.delete(markFor(file.name, parseHandoff(file.text), to));
+    if (outcome.failures.length > 0) await fileAsFailed(this.#swarm, file, outcome);
+    else if (file.from !== 'spool' && statOf(path)) await fileAsSent(this.#swarm, file, path);
+    rmSync(path, { force: true });
+  }
+
+  async #recover(intake: Intake): Promise<Accepted[]> {
+    const folder = await this.#privateFolder();
+    const accepted: Accepted[] = [];
+    for await (const [id, taking] of this.#taken.entries()) {
+      if (intake.has(id)) continue;
+      if (statOf(join(folder, id))) accepted.push(taking.accepted);
+      else this.#undo(taking);
+    }
+    const oldest = Date.now() - 2 * this.#context.limits().mailKeepMs;
+    for await (const [mark, at] of this.#sentAt.entries()) if (at < oldest) this.#sentAt.delete(mark);
+    this.#hasRecovered = true;
+    return this.#withoutRepeats(accepted);
+  }
+
+  /** One that every recipient has been sent already is only filed. */
+  async #withoutRepeats(all: Accepted[]): Promise<Accepted[]> {
+    for (const { draft, ticket } of all)
+      if (draft.to.length === 0) await this.conclude(ticket, { failures: [], others: [] });
+    return all.filter(({ draft }) => draft.to.length > 0);
+  }
+
+  async #takeSome(intake: Intake): Promise<Collected> {
+    const { memory } = this.#context;
+    const members = roleNames.index(this.#context.members());
+    const worktrees = outboxesOf(
+      this.#swarm,
+      [...members.values()].flatMap(({ name, is }) => (is === 'local' ? name : [])),
+    );
+    const since = memory.table<number>('since');
+    if (since.get('ms') === undefined) since.put('ms', Date.now() - QUIET_MS);
+    const takings = new Map<Source, Taking>();
+    const held = new Set<string | undefined>();
+    let againInMs: number | undefined;
+    for (const source of listSources(this.#swarm, worktrees, since.get('ms') ?? 0)) {
+      if (takings.size === GROUP_SIZE) againInMs = 0;
+      if (takings.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
+      const taking = await this.#examine(source, { members, worktrees, intake });
+      if (typeof taking === 'object') takings.set(source, taking);
+      if (taking !== 'wait') continue;
+      held.add(source.spool);
+      againInMs ??= Date.now() - source.writtenAtMs < QUIET_MS ? LOOK_AGAIN_MS : 1000;
+    }
+    if (takings.size === 0) return { accepted: [], againInMs };
+    const folder = await this.#privateFolder();
+    await memory.sync();
+    const moved: Accepted[] = [];
+    for (const [source, taking] of takings) {
+      if (this.#moveIn(source, join(folder, taking.accepted.id))) moved.push(taking.accepted);
+      else this.#undo(taking);
+    }
+    await syncPath(folder);
+    return { accepted: await this.#withoutRepeats(moved), againInMs };
+  }
+
+  #moveIn({ from, path, errorPath }: Source, target: string): boolean {
+    // Looked at again for each file: a daemon that has started since has the outbox to itself.
+    if (from === 'outbox' && this.#swarm.hasDaemon) return false;
+    try {
+      renameSync(path, target);
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return false;
+      throw error;
+    }
+    if (errorPath) rmSync(errorPath, { force: true });
+    return true;
+  }
+
+  async #examine(
+    source: Source,
+    { members, worktrees, intake }: { members: Map<string, Member>; worktrees: string[][]; intake: Intake },
+  ): Promise<Taking | 'wait' | 'done'> {
+    const { name, path, spool } = source;
+    const isQuiet = Date.now() - source.writtenAtMs >= QUIET_MS;
+    // The daemon writes a spool's copy in place, and moves the original only after the last one.
+    const isInOutbox = (): boolean =>
+      worktrees.some((worktree) => statOf(this.#swarm.path(...handoffsOf(worktree, 'outbox', name))));
+    if (spool && !isQuiet && isInOutbox()) return 'wait';
+    try {
+      const text = decodeText(
+        readRegularFile(path, ({ size }) => assertMessageSize(size, this.#context.limits())),
+        'The file',
+      );
+      const handoff = parseHandoff(text);
+      const isWhole = text.endsWith('\n') && /\n\s*\n/.test(text);
+      if (spool && !isWhole && isInOutbox()) {
+        // The daemon died in mid-write, and writes it again only if it is gone.
+        rmSync(path, { force: true });
+        return 'done';
+      }
+      if (!spool && !isQuiet && !isWhole) return 'wait';
+      const from = this.#senderOf(handoff, source, members);
+      return from ? this.#take(source, { text, handoff, from, members }, intake) : 'wait';
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return 'done';
+      if (!(error instanceof PostriderError) && !hasCode(error, 'ELOOP', 'EACCES')) throw error;
+      if (!isQuiet) return 'wait';
+      await this.#refuse(source, messageOf(error));
+      return 'done';
+    }
+  }
+
+  /** Undefined for a role that has been launched, and is not this host's agent yet. */
+  #senderOf({ headers }: Handoff, { worktree }: Source, members: Map<string, Member>): string | undefined {
+    const local = [...members.values()].filter(({ is }) => is === 'local').map(({ name }) => name);
+    const [owner, another] = local.filter(
+      (name) => worktree && String(this.#swarm.worktreeOf(name)) === String(worktree),
+    );
+    const from = headers.get('from') ?? (another ? undefined : owner);
+    if (from === undefined) throw new PostriderError('invalid', 'It has no "from" header');
+    if (local.includes(from)) return from;
+    if (!members.has(from) && this.#swarm.role(from)) return undefined;
+    throw new PostriderError(
+      'invalid',
+      `It says that it is from ${quoted(from)}, which is not a role of this mount`,
+    );
+  }
+
+  #take(
+    source: Source,
+    {
+      text,
+      handoff,
+      from,
+      members,
+    }: { text: string; handoff: Handoff; from: string; members: Map<string, Member> },
+    intake: Intake,
+  ): Taking {
+    const { name, spool, worktree = this.#swarm.worktreeOf(from) } = source;
+    const named = (spool ? [spool] : recipientsIn(handoff)).map((role) => members.get(role)?.name ?? role);
+    const wrong = named.find((role) => !isName(role));
+    if (wrong !== undefined) throw new PostriderError('invalid', whyNotAName(wrong));
+    const markOf = (to: string): string => markFor(name, handoff, to);
+    const to = named.filter((recipient) => this.#sentAt.get(markOf(recipient)) === undefined);
+    const [only, another] = to;
+    const isNote =
+      only !== undefined && another === undefined && members.get(roleNames.of(only))?.is !== 'queue';
+    const replyTo = isNote
+      ? this.#guesses.readReply(from, only, handoff.headers.get('message') ?? '').replyTo
+      : undefined;
+    const draft = draftFrom({ name, text }, { from, to, replyTo });
+    const id = intake.newId();
+    const isLocal = to.every((recipient) => members.get(recipient)?.is === 'local');
+    const commit = isLocal ? undefined : handoff.headers.get('commit');
+    const marks = to.map(markOf);
+    const ticket = { id, name, text, from: source.from, worktree: worktree.join('/') };
+    const taking = { accepted: { id, draft, ticket, commit }, marks };
+    this.#taken.put(id, taking);
+    for (const mark of marks) this.#sentAt.put(mark, Date.now());
+    return taking;
+  }
+
+  #undo({ accepted, marks }: Taking): void {
+    this.#taken.delete(accepted.id);
+    for (const mark of marks) this.#sentAt.delete(mark);
+  }
+
+  async #refuse(source: Source, reason: string): Promise<void> {
+    const { name, path, worktree = [], errorPath } = source;
+    if (source.from === 'outbox' && this.#swarm.hasDaemon) return;
+    await moveToFailed(this.#swarm, { id: newGroup(), name, path, worktree }, reason);
+    if (errorPath) rmSync(errorPath, { force: true });
+    this.#context.log.warn({ file: path, cause: reason }, 'Moved a handoff to failed/');
+  }
+
+  #privateFolder(): Promise<string> {
+    return folderIn(this.#swarm.root, ...PRIVATE, 'accepted', this.#context.team);
+  }
+}

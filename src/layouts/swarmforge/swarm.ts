@@ -1,0 +1,134 @@
+// What a project's own files say of its swarm: the roles, their worktrees, the daemon and the tmux socket.
+import { existsSync, readdirSync, realpathSync } from 'node:fs';
+import { uptime } from 'node:os';
+import { join, relative, sep } from 'node:path';
+import { hasCode } from '../../core/errors.js';
+import { isName } from '../../core/names.js';
+import { isRealPath, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { decodeText } from '../../platform/decode-text.js';
+import { isAlive } from '../../platform/processes.js';
+import { Aliases } from '../aliases.js';
+
+export const STATE = '.swarmforge';
+/** Below the root: a folder for each name that lives elsewhere, which the daemon takes for a worktree. */
+export const SPOOLS = [STATE, 'relay'];
+export const PRIVATE = [STATE, 'postrider'];
+export const SINK_SESSION = 'postrider-sink';
+
+export const roleNames = new Aliases((name) => isName(name) && !name.includes('_'));
+
+export const handoffsOf = (worktree: string[], ...names: string[]): string[] => [
+  ...worktree,
+  STATE,
+  'handoffs',
+  ...names,
+];
+export const isSpoolRow = (line: string): boolean =>
+  line.split('\t')[2]?.includes(`/${SPOOLS.join('/')}/`) ?? false;
+
+export interface Role {
+  name: string;
+  /** As names below the root. */
+  worktree: string[];
+  session: string;
+  takesBatches: boolean;
+}
+
+export function textAt(path: string): string | undefined {
+  try {
+    return decodeText(readRegularFile(path), path);
+  } catch (error) {
+    if (hasCode(error, 'ENOENT', 'ENOTDIR')) return undefined;
+    throw error;
+  }
+}
+
+export class Swarm {
+  readonly root: string;
+  #lastRoles: Role[] | undefined;
+
+  constructor(root: string) {
+    this.root = root;
+  }
+
+  path(...names: string[]): string {
+    return join(this.root, ...names);
+  }
+
+  /** Undefined before the first launch, and while the launcher has emptied the file. */
+  roles(): Role[] | undefined {
+    const lines = (textAt(this.path(STATE, 'roles.tsv')) ?? '')
+      .split('\n')
+      .filter((line) => !isSpoolRow(line));
+    const rows = lines
+      .map((line) => line.split('\t').map((cell) => cell.trim()))
+      .filter((cells) => cells.length >= 3 && cells[0]);
+    if (rows.length === 0) return undefined;
+    return (this.#lastRoles = rows.map(([name = '', worktree = '', path = '', session = '', , , mode]) => {
+      return {
+        name,
+        worktree: this.#inside(path) ?? worktreeNamed(worktree),
+        session,
+        takesBatches: mode?.toLowerCase() === 'batch',
+      };
+    }));
+  }
+
+  role(name: string): Role | undefined {
+    return (this.roles() ?? this.#lastRoles)?.find((role) => role.name === name);
+  }
+
+  /** Before its launch, where it is going to be. That need not exist yet. */
+  worktreeOf(name: string): string[] {
+    const planned = this.confLineOf(name)?.text.split(/\s+/)[3];
+    const own = worktreeNamed(name);
+    return (
+      this.role(name)?.worktree ??
+      (planned ? worktreeNamed(planned) : isRealPath(this.path(...own, STATE)) ? own : [])
+    );
+  }
+
+  confLineOf(role: string): { number: number; text: string } | undefined {
+    const lines = (textAt(this.path('swarmforge', 'swarmforge.conf')) ?? '')
+      .split('\n')
+      .map((line) => line.trim());
+    const index = lines.findIndex((line) => !line.startsWith('#') && line.split(/\s+/)[1] === role);
+    return index < 0 ? undefined : { number: index + 1, text: lines[index] ?? '' };
+  }
+
+  /** The state folders that may hold a copy of roles.tsv. The root's, which the daemon reads, is first. */
+  stateFolders(): string[] {
+    const linked = isRealPath(this.path('.worktrees'))
+      ? readdirSync(this.path('.worktrees')).map(worktreeNamed)
+      : [];
+    const worktrees = [[], ...(this.roles() ?? []).map(({ worktree }) => worktree), ...linked];
+    return [...new Set(worktrees.map((worktree) => this.path(...worktree, STATE)))].filter(isRealPath);
+  }
+
+  socket(): string | undefined {
+    return textAt(this.path(STATE, 'tmux-socket'))?.trim() || undefined;
+  }
+
+  get hasDaemon(): boolean {
+    const path = this.path(STATE, 'daemon', 'handoffd.pid');
+    const writtenAt = statOf(path)?.mtimeMs;
+    // After a reboot, some other process may have that id.
+    if (writtenAt === undefined || writtenAt < Date.now() - 1000 * uptime() - 60_000) return false;
+    const pid = Number(textAt(path));
+    // It is being written.
+    if (!(pid > 0)) return Date.now() - writtenAt < 2000;
+    return isAlive(pid);
+  }
+
+  /** The relay writes only inside its mount. */
+  #inside(path: string): string[] | undefined {
+    const names = existsSync(path)
+      ? relative(this.root, realpathSync(path)).split(sep).filter(Boolean)
+      : undefined;
+    return names?.[0] === '..' ? undefined : names;
+  }
+}
+
+function worktreeNamed(name: string): string[] {
+  return name === 'master' || name === 'none' || /^\.*$|\//.test(name) ? [] : ['.worktrees', name];
+}

@@ -1,0 +1,122 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { quoted } from '../../core/text.js';
+import { folderIn, isRealPath } from '../../platform/confined-files.js';
+import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { ReplyGuesses } from '../reply-guesses.js';
+import { LAYOUT_NAME } from './handoff-format.js';
+import { Mailbox } from './mailbox.js';
+import { Outgoing } from './outgoing.js';
+import { outboxesOf, spoolFolderOf } from './sources.js';
+import { keepRows, keepSink, removeSink } from './spool-rows.js';
+import { handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
+
+const FOLDERS = [
+  ['outbox', 'tmp'],
+  ['sent'],
+  ['failed'],
+  ['inbox', 'new'],
+  ['inbox', 'in_process'],
+  ['inbox', 'completed'],
+];
+
+function open({ root }: Site, context: MountContext): Mount {
+  const swarm = new Swarm(root);
+  const guesses = new ReplyGuesses(context.memory);
+  const outgoing = new Outgoing(swarm, context, guesses);
+  const mailboxes = new Map<string, Mailbox>();
+  const mailboxOf = (agent: string): Mailbox => {
+    const mailbox = mailboxes.get(agent) ?? new Mailbox(swarm, agent, guesses);
+    mailboxes.set(agent, mailbox);
+    return mailbox;
+  };
+  const elsewhere = (): string[] =>
+    context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
+
+  function places(): Place[] {
+    const local = context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
+    const daemon = swarm.path(STATE, 'daemon');
+    const outboxes = outboxesOf(swarm, local).map((worktree) =>
+      swarm.path(...handoffsOf(worktree, 'outbox')),
+    );
+    const inboxOf = (member: string, stage: string): Place => ({
+      holds: 'delivered',
+      member,
+      folder: swarm.path(...handoffsOf(swarm.worktreeOf(member), 'inbox', stage)),
+    });
+    return [
+      { holds: 'agents', folder: swarm.path(STATE) },
+      ...[...new Set([swarm.path(STATE), ...swarm.stateFolders(), daemon])].map((folder): Place => ({
+        holds: 'roster',
+        folder,
+      })),
+      // Roles can share an outbox, and a spool holds every role's mail, so one look covers them all.
+      ...[daemon, ...outboxes, ...elsewhere().map((name) => spoolFolderOf(swarm, name))].map(
+        (folder): Place => ({ holds: 'outgoing', member: '*', folder }),
+      ),
+      ...local.flatMap((agent) => [inboxOf(agent, 'new'), inboxOf(agent, 'in_process')]),
+    ];
+  }
+
+  return {
+    repository: root,
+    waking: {
+      promptFor: (agent) => Promise.resolve(mailboxOf(agent).prompt()),
+      targetOf(agent) {
+        const [socket, target] = [swarm.socket(), swarm.role(agent)?.session];
+        return socket && target ? { socket, target } : undefined;
+      },
+    },
+    places,
+    async tend() {
+      // The session first: without it, the daemon fails a handoff to a row.
+      const sink = swarm.hasDaemon ? keepSink(swarm) : Promise.resolve();
+      await sink.finally(() => keepRows(swarm, elsewhere()));
+    },
+    takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
+    collect: (_member, intake) => outgoing.collect(intake),
+    conclude: (ticket, outcome) => outgoing.conclude(ticket, outcome),
+    stage: (agent, deliveries) => mailboxOf(agent).stage(deliveries),
+    commit: (agent, tickets) => mailboxOf(agent).commit(tickets),
+    fateOf: (agent, ticket) => mailboxOf(agent).fateOf(ticket),
+    discardStaged: (agent) => mailboxOf(agent).discardStaged(),
+    observe: (agent, delivered) => Promise.resolve(mailboxOf(agent).observe(delivered)),
+    withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
+  };
+}
+
+/** SwarmForge's handoffs. The root is the project's. See docs/swarmforge.md. */
+export const swarmforgeLayout: Layout = {
+  name: LAYOUT_NAME,
+  canServe: true,
+  spawnsAgents: true,
+  recognizes: (folder) =>
+    existsSync(join(folder, STATE)) || existsSync(join(folder, 'swarmforge', 'swarmforge.conf')),
+  whyNotAnAgent: (name) =>
+    roleNames.isLegal(name)
+      ? undefined
+      : `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`,
+  findAgents: ({ root }) => new Swarm(root).roles()?.map(({ name }) => name),
+  adviceOnHeldName({ root }, name) {
+    const swarm = new Swarm(root);
+    const line = swarm.confLineOf(name);
+    if (!line && !swarm.role(name)) return undefined;
+    const which = line ? `line ${line.number} (${quoted(line.text)})` : `the line for ${name}`;
+    return `A role lives on one host: remove ${which} from swarmforge/swarmforge.conf here, and launch again.`;
+  },
+  async prepare({ root }, agents) {
+    const swarm = new Swarm(root);
+    await folderIn(root, STATE);
+    for (const worktree of agents
+      .map((agent) => swarm.worktreeOf(agent))
+      .filter((names) => isRealPath(swarm.path(...names)))) {
+      for (const names of FOLDERS) await folderIn(root, ...handoffsOf(worktree, ...names));
+    }
+  },
+  async cleanUp({ root }) {
+    const swarm = new Swarm(root);
+    await keepRows(swarm, []);
+    await removeSink(swarm);
+  },
+  open,
+};

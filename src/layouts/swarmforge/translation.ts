@@ -1,0 +1,119 @@
+// Between handoffs and messages. Another SwarmForge mount gets the file itself.
+import { z } from 'zod';
+import { PostriderError } from '../../core/errors.js';
+import { parseJson } from '../../core/json-text.js';
+import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
+import { quoted, shortened } from '../../core/text.js';
+import { validate } from '../../core/validate.js';
+import { SENDABLE_KINDS } from '../../core/vocabulary.js';
+import type { Delivery } from '../layout.js';
+import type { ReplyGuesses } from '../reply-guesses.js';
+import { ENDING, type Handoff, isHandoffName, LAYOUT_NAME, parseHandoff } from './handoff-format.js';
+import { roleNames } from './swarm.js';
+
+const nativeSchema = z.object({
+  name: z.string().refine(isHandoffName, "is not a handoff's file name"),
+  text: z.string(),
+});
+
+export interface Named extends Handoff {
+  name: string;
+}
+
+/** Throws for a handoff that is no message. */
+export function draftFrom(
+  file: { name: string; text: string },
+  route: { from: string; to: string[]; replyTo?: string },
+): Draft {
+  const { headers, body } = parseHandoff(file.text);
+  const written = headers.get('priority') ?? /^\d\d(?=_)/.exec(file.name)?.[0] ?? String(DEFAULT_PRIORITY);
+  if (!/^\d{1,2}$/.test(written))
+    throw new PostriderError('invalid', `Its priority ${quoted(written)} is not a number from 00 to 99`);
+  const kind = SENDABLE_KINDS.find((known) => known === headers.get('kind')) ?? 'message';
+  const facts = Object.fromEntries(
+    ['type', 'task', 'commit', 'message'].flatMap((key) =>
+      headers.has(key) ? [[key, headers.get(key)]] : [],
+    ),
+  ) as object;
+  const flags = Object.fromEntries(
+    ['approved', 'failed'].flatMap((key) => (headers.has(key) ? [[key, headers.get(key) === 'true']] : [])),
+  ) as object;
+  const native = { layout: LAYOUT_NAME, text: JSON.stringify(file) };
+  // The helper puts a reminder for the role before the text, which means nothing to anybody else.
+  const own = body.replace(/^Re-read your role[^\n]*\n\s*\n/, '').trimEnd() || (headers.get('message') ?? '');
+  const replyTo = headers.get('reply_to')?.slice(0, 256) ?? route.replyTo;
+  return {
+    ...route,
+    replyTo,
+    kind,
+    priority: Number(written),
+    content: { body: own, data: JSON.stringify({ ...facts, ...flags }), native },
+  };
+}
+
+/** The inbox copy, stamped as the daemon would. Throws if it must not be delivered. */
+export function handoffFor(delivery: Delivery, agent: string, guesses: ReplyGuesses): Named {
+  const { message } = delivery;
+  const own = message.content.native?.layout === LAYOUT_NAME ? relayed(delivery) : undefined;
+  if (!own && !message.task) guesses.noteReceived(agent, message);
+  // A task can be handed to a role twice, and a name that comes twice wedges it.
+  const { name, headers, body } =
+    own && !message.task ? own : { ...written(delivery, agent), ...own, name: nameFor(delivery, agent) };
+  if (message.task) headers.set('postrider_id', message.id).set('postrider_task', String(message.task.id));
+  return {
+    name,
+    body,
+    headers: headers.set('recipient', agent).set('enqueued_at', new Date().toISOString()),
+  };
+}
+
+function relayed({ message: { from, commit, content } }: Delivery): Named {
+  const { name, text } = validate(
+    nativeSchema,
+    parseJson(content.native?.text ?? '', 'Its handoff'),
+    'Its handoff',
+  );
+  const { headers, body } = parseHandoff(text);
+  if ((headers.get('from') ?? from) !== from)
+    throw new PostriderError('invalid', `Its handoff does not say that it is from ${from}`);
+  const named = headers.get('commit');
+  if (
+    named !== undefined &&
+    !(/^[\da-f]{4,64}$/i.test(named) && (commit ?? named).toLowerCase().startsWith(named.toLowerCase()))
+  ) {
+    throw new PostriderError('invalid', 'Its "commit" header is not the commit that came with it');
+  }
+  return { name, headers: headers.set('from', from), body };
+}
+
+/** By this host's count of arrivals, so that name order is priority, then arrival. */
+function idFor({ message, arrival }: Delivery): string {
+  const stamp = new Date(arrival / 1000).toISOString().replace(/[-:]|\.\d+/g, '');
+  return `${stamp}_${String(arrival % 1e6).padStart(6, '0')}_from_${roleNames.of(message.from)}`;
+}
+
+const twoDigits = (priority: number): string => String(priority).padStart(2, '0');
+const nameFor = (delivery: Delivery, agent: string): string =>
+  `${twoDigits(delivery.message.priority)}_${idFor(delivery)}_to_${agent}`.slice(0, 240) + ENDING;
+
+function written(delivery: Delivery, agent: string): Handoff {
+  const { id, from, kind, priority, createdAt, replyTo, content } = delivery.message;
+  const headers = {
+    ...{
+      id: idFor(delivery),
+      from: roleNames.of(from),
+      to: agent,
+      priority: twoDigits(priority),
+      type: 'note',
+    },
+    ...{
+      message: shortened(/\S.*/.exec(content.body)?.[0] ?? kind, 80).replace(/\p{Cc}/gu, ' '),
+      created_at: createdAt,
+      postrider_id: id,
+    },
+    ...(kind !== 'message' && { kind }),
+    ...(replyTo && { reply_to: replyTo.replace(/\p{Cc}/gu, ' ') }),
+  };
+  const text = content.data === undefined ? content.body : `${content.body}\n\nData: ${content.data}`;
+  return { headers: new Map(Object.entries(headers)), body: text.endsWith('\n') ? text : `${text}\n` };
+}

@@ -1,0 +1,132 @@
+import { randomUUID } from 'node:crypto';
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { basename, join } from 'node:path';
+import type { Session } from '../../broker/team-link.js';
+import {
+  assertAttachmentSize,
+  type Attachment,
+  attachmentsSchema,
+  bundleNameOf,
+  type HistoryRequest,
+} from '../../core/attachment.js';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import type { Draft } from '../../core/message.js';
+import { quoted } from '../../core/text.js';
+import { validate } from '../../core/validate.js';
+import type { Accepted } from '../../layouts/layout.js';
+import { isRealPath, statOf } from '../../platform/confined-files.js';
+import { createFolders } from '../../platform/durable-files.js';
+import { Repository } from '../../platform/git.js';
+import { type Chunks, chunksOf, Meter, writeChunks } from '../../platform/streamed-files.js';
+import type { HostContext, MountRef } from '../host-context.js';
+
+export type Packed = Pick<Draft, 'attachments' | 'commit'> & { refusal?: string };
+
+/** The relay's own copies of outgoing attachments. Each stays until its message is settled, so the sender may delete its file. */
+export class Luggage {
+  readonly #context: HostContext;
+  readonly #folder: string;
+  /** Several recipients share one upload. */
+  readonly #uploads = new Map<string, Promise<void>>();
+
+  constructor(context: HostContext) {
+    this.#context = context;
+    this.#folder = join(context.filesFolder, 'outgoing');
+  }
+
+  /** Throws only for what may pass, such as a full disk. */
+  async pack({ id, files = [], commit: abbreviation }: Accepted, mount: MountRef): Promise<Packed> {
+    if (files.length === 0 && abbreviation === undefined) return {};
+    const folder = join(this.#folder, id);
+    this.discard(id);
+    await createFolders(folder, 0o700);
+    try {
+      const attachments: Attachment[] = [];
+      for (const path of files) attachments.push(await this.#copy(path, folder));
+      const repository = abbreviation === undefined ? undefined : await this.#repositoryOf(mount);
+      const commit = await repository?.offer(abbreviation ?? '');
+      const bundle = join(folder, bundleNameOf(commit ?? ''));
+      if (commit && (await repository?.writeThinBundle(commit, bundle)))
+        attachments.push(await this.#copy(bundle, folder));
+      rmSync(bundle, { force: true });
+      return {
+        commit,
+        attachments:
+          attachments.length > 0 ? validate(attachmentsSchema, attachments, 'Its attachments') : undefined,
+      };
+    } catch (error) {
+      if (!hasCode(error, 'invalid')) throw error;
+      return { refusal: messageOf(error) };
+    }
+  }
+
+  read(messageId: string, { id }: Attachment): Chunks {
+    return chunksOf(join(this.#folder, messageId, id));
+  }
+
+  async upload(session: Session, messageId: string, attachment: Attachment): Promise<void> {
+    const { id } = attachment;
+    const upload = async (): Promise<void> => {
+      if (!(await session.attachments.has(attachment)))
+        await session.attachments.put(id, this.read(messageId, attachment));
+    };
+    const running = this.#uploads.get(id) ?? upload().finally(() => this.#uploads.delete(id));
+    this.#uploads.set(id, running);
+    await running;
+  }
+
+  /** Answers a receiver that lacks the base of a thin bundle. */
+  async widen(session: Session, request: HistoryRequest, mount: MountRef | undefined): Promise<Attachment> {
+    const repository = mount && (await this.#repositoryOf(mount));
+    if (!repository)
+      throw new PostriderError(
+        'invalid',
+        `More history is needed, and ${quoted(request.from)} has no repository on its host any more`,
+      );
+    const [id, name, meter] = [randomUUID(), bundleNameOf(request.commit), new Meter()];
+    await createFolders(join(this.#folder, id), 0o700);
+    try {
+      const path = join(this.#folder, id, name);
+      await repository.writeWideBundle(request.commit, request, path);
+      assertAttachmentSize(name, statOf(path)?.size ?? 0, this.#context.limits());
+      await session.attachments.put(id, meter.pass(chunksOf(path)));
+      return { id, name, ...meter.result() };
+    } finally {
+      this.discard(id);
+    }
+  }
+
+  discard(messageId: string): void {
+    rmSync(join(this.#folder, messageId), { recursive: true, force: true });
+  }
+
+  /** After a crash, some may belong to no message. */
+  discardAllBut(isKept: (messageId: string) => boolean): void {
+    for (const id of existsSync(this.#folder) ? readdirSync(this.#folder) : [])
+      if (!isKept(id)) this.discard(id);
+  }
+
+  async #repositoryOf(mount: MountRef): Promise<Repository | undefined> {
+    const { repository } = this.#context.mountAt(mount);
+    return repository === undefined ? undefined : Repository.at(repository);
+  }
+
+  async #copy(path: string, folder: string): Promise<Attachment> {
+    const [id, name, meter] = [randomUUID(), basename(path), new Meter()];
+    const check = (bytes: number): void => assertAttachmentSize(name, bytes, this.#context.limits());
+    const unreadable = (why: string): PostriderError =>
+      new PostriderError('invalid', `The attachment ${quoted(name)} ${why}`);
+    async function* source(): Chunks {
+      try {
+        if (!path.startsWith(folder) && !isRealPath(path))
+          throw unreadable('is missing, or is reached through a link');
+        check(statOf(path)?.size ?? 0);
+        yield* chunksOf(path);
+      } catch (error) {
+        throw error instanceof PostriderError ? error : unreadable(`cannot be read: ${messageOf(error)}`);
+      }
+    }
+    await writeChunks(join(folder, id), meter.pass(source(), check));
+    return { id, name, ...meter.result() };
+  }
+}
