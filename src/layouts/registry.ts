@@ -1,10 +1,11 @@
 import { PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
+import { botBusLayout } from './bot-bus/bot-bus-layout.js';
 import { claudeTeamsLayout } from './claude-teams/claude-teams-layout.js';
 import type { Layout } from './layout.js';
 import { plainLayout } from './plain/plain-layout.js';
 
-export const LAYOUTS: readonly Layout[] = [plainLayout, claudeTeamsLayout];
+export const LAYOUTS: readonly Layout[] = [plainLayout, claudeTeamsLayout, botBusLayout];
 
 export function layoutNamed(name: string): Layout {
   const layout = LAYOUTS.find((candidate) => candidate.name === name);

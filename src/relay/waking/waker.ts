@@ -1,7 +1,8 @@
 import type { MountRecord } from '../../identity/host-home.js';
 import type { MountContext } from '../../layouts/layout.js';
-import type { Waking } from '../../layouts/waking.js';
+import type { PaneTarget, Waking } from '../../layouts/waking.js';
 import type { Settings } from '../../platform/settings.js';
+import { AgentWaker } from './agent-waker.js';
 
 export interface WakerContext extends Pick<MountContext, 'log' | 'memory' | 'members'> {
   settings: Settings['relay']['wake'];
@@ -10,20 +11,45 @@ export interface WakerContext extends Pick<MountContext, 'log' | 'memory' | 'mem
   isReceiving: (agent: string) => boolean;
 }
 
+/** Prompts one mount's agents in their tmux panes while mail waits. Delivery never depends on it. */
 export class Waker {
-  readonly waking: Waking;
-  readonly context: WakerContext;
+  readonly #waking: Waking;
+  readonly #context: WakerContext;
+  readonly #agents = new Map<string, AgentWaker>();
+  #stopped = false;
+
   constructor(waking: Waking, context: WakerContext) {
-    this.waking = waking;
-    this.context = context;
+    this.#waking = waking;
+    this.#context = context;
   }
 
   /** The agent's inbox may have changed. Also called on every rescan. */
   hint(agent: string): void {
-    this.context.log.debug({ agent }, 'Hint');
+    if (this.#stopped || (!this.#waking.targetOf && this.#context.wakes().length === 0)) return;
+    const waker =
+      this.#agents.get(agent) ??
+      new AgentWaker(this.#context, {
+        agent,
+        target: () => this.#targetOf(agent),
+        prompt: () => this.#waking.promptFor(agent),
+      });
+    this.#agents.set(agent, waker);
+    waker.hint();
   }
 
-  stop(): Promise<void> {
-    return Promise.resolve();
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    await Promise.all([...this.#agents.values()].map((waker) => waker.stop()));
+  }
+
+  #targetOf(agent: string): PaneTarget | undefined {
+    const { wakes, members, settings } = this.#context;
+    const asked = wakes().find((wake) => wake.agent === agent) ?? wakes().find((wake) => wake.agent === '*');
+    if (asked?.target === '' || !members().some(({ name, is }) => name === agent && is === 'local'))
+      return undefined;
+    const own = this.#waking.targetOf?.(agent);
+    // In a target, a dot would start a pane's number.
+    const target = asked?.target.replaceAll('{agent}', agent.replaceAll('.', '_')) ?? own?.target;
+    return target ? { socket: own?.socket ?? settings.socket, target } : undefined;
   }
 }

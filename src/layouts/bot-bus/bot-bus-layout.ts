@@ -1,0 +1,94 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { HOUR } from '../../core/duration.js';
+import { isName } from '../../core/names.js';
+import { folderIn } from '../../platform/confined-files.js';
+import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { LAYOUT_NAME } from './bus-format.js';
+import type { Bus } from './bus.js';
+import { Complaints } from './complaints.js';
+import { acceptedOf, inboxOf, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
+import { Inbox } from './inbox.js';
+import { conclude, Outbox } from './outbox.js';
+import { Replies } from './replies.js';
+import { findBots, reportStrays } from './sessions.js';
+
+/** Stands for every name that has no outgoing place of its own. */
+const OTHERS = '*';
+const SEND_SCRIPT = fileURLToPath(new URL('../../../deploy/bot-bus/send.sh', import.meta.url));
+
+function onePerName<T>(make: (name: string) => T): (name: string) => T {
+  const made = new Map<string, T>();
+  return (name) => {
+    const one = made.get(name) ?? make(name);
+    made.set(name, one);
+    return one;
+  };
+}
+
+function open({ root }: Site, context: MountContext): Mount {
+  const bus: Bus = { root, context, replies: new Replies(context), complaints: new Complaints(context) };
+  const inbox = onePerName((bot) => new Inbox(bus, bot));
+  const outbox = onePerName((to) => new Outbox(bus, to));
+  let pruneAt = 0;
+
+  async function tendOthers(intake: Intake): Promise<Collected> {
+    reportStrays(bus);
+    if (performance.now() >= pruneAt) {
+      pruneAt = performance.now() + HOUR;
+      await Promise.all([bus.replies.prune(), bus.complaints.prune()]);
+    }
+    // Mail that was accepted just before a crash, for a name that has since left the team or moved here.
+    for (const to of namesIn(join(root, ...acceptedOf(context.team))).filter(isName)) {
+      if (context.members().some(({ name, is }) => name === to && is !== 'local')) continue;
+      const collected = await outbox(to).collect(intake);
+      if (collected.againInMs === 0) return collected;
+    }
+    return { accepted: [] };
+  }
+
+  return {
+    waking: { promptFor: (bot) => inbox(bot).prompt() },
+    places: () => [
+      { holds: 'agents', folder: join(root, SESSIONS) },
+      { holds: 'outgoing', folder: join(root, SESSIONS), member: OTHERS },
+      ...context.members().map(({ name, is }): Place => {
+        const folder = join(root, ...inboxOf(name));
+        return { holds: is === 'local' ? 'delivered' : 'outgoing', folder, member: name };
+      }),
+    ],
+    collect: (to, intake) => (to === OTHERS ? tendOthers(intake) : outbox(to).collect(intake)),
+    conclude: (ticket, outcome) => conclude(bus, ticket, outcome),
+    stage: (bot, deliveries) => inbox(bot).stage(deliveries),
+    commit: (bot, tickets) => inbox(bot).commit(tickets),
+    fateOf: (bot, ticket) => inbox(bot).fateOf(ticket),
+    discardStaged: (bot) => inbox(bot).discardStaged(),
+    observe: (bot, delivered) => inbox(bot).observe(delivered),
+  };
+}
+
+/** A folder for each bot under sessions/, which send.sh writes into. See docs/bot-bus.md. */
+export const botBusLayout: Layout = {
+  name: LAYOUT_NAME,
+  canServe: false,
+  // In the plain layout, an agent may be named "sessions".
+  recognizes: (folder) => existsSync(join(folder, SESSIONS)) && !existsSync(join(folder, SESSIONS, 'outbox')),
+  findAgents: ({ root }) => findBots(root),
+  async prepare({ root }, bots) {
+    await folderIn(root, ...OWN);
+    for (const bot of bots) for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
+  },
+  instructions(_site, { wakes }) {
+    const woken = wakes.filter((wake) => !('target' in wake) || wake.target !== '');
+    const whose = woken.some(({ agent }) => agent === '*') ? 'the bots' : woken.map(({ agent }) => agent).join(', ');
+    return [
+      woken.length > 0
+        ? `The relay now injects the mail of ${whose}. Turn their own drain off (in watch.sh): two drains inject a message twice.`
+        : "Each bot's own drain injects its mail. To have the relay do that at once, add --wake '*=bot-{agent}'.",
+      'Run no drain on the folder of a bot that lives elsewhere.',
+      `If you have no send.sh, use ${SEND_SCRIPT} with BOT_BUS_ROOT set to the mounted folder.`,
+    ].join('\n');
+  },
+  open,
+};

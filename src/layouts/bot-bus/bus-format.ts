@@ -1,0 +1,75 @@
+// What is inside the bus's files, and the prompt that a bot gets for one.
+import { z } from 'zod';
+import { PostriderError } from '../../core/errors.js';
+import { parseJson } from '../../core/json-text.js';
+import { assertMessageSize, type Limits } from '../../core/limits.js';
+import { type Content, type Message, replyToSchema } from '../../core/message.js';
+import { isName, nameSchema, POSTMASTER } from '../../core/names.js';
+import { quoted } from '../../core/text.js';
+import { validate } from '../../core/validate.js';
+import { readRegularFile } from '../../platform/confined-files.js';
+
+export const LAYOUT_NAME = 'bot-bus';
+
+// `ts` is never read, so each of its forms travels as it was written. Nor is `to`: the folder says who gets the file.
+const fieldsSchema = z.object({
+  // Both end up in the reply hint, which a bot pastes into a shell.
+  id: z.string().refine(isName, 'must be letters, digits, "_", "-" and single dots'),
+  from: nameSchema,
+  content: z.string(),
+  reply_to: replyToSchema.nullish(),
+});
+
+export interface BusFile extends z.infer<typeof fieldsSchema> {
+  name: string;
+  text: string;
+}
+
+function busFile(name: string, text: string): BusFile {
+  if (!name.endsWith('.msg') || !isName(name))
+    throw new PostriderError('invalid', `${quoted(name)} is not a name for a message file`);
+  return { ...validate(fieldsSchema, parseJson(text, 'The file'), 'The file'), name, text };
+}
+
+export function readBusFile(path: string, name: string, limits?: Limits): BusFile {
+  const bytes = readRegularFile(path, ({ size }) => limits && assertMessageSize(size, limits));
+  const text = bytes.toString();
+  if (!Buffer.from(text).equals(bytes)) throw new PostriderError('invalid', 'The file is not UTF-8 text');
+  return busFile(name, text);
+}
+
+/** Another bus gets the file itself, and everybody else its content. */
+export function contentOf({ name, text, content }: BusFile): Content {
+  return { body: content, native: { layout: LAYOUT_NAME, text: `${name}\n${text}` } };
+}
+
+/** The file that another bus sent, if it was one. Throws if that claims more than its message does. */
+export function nativeFileIn({ from, content: { body, native } }: Message): BusFile | undefined {
+  if (native?.layout !== LAYOUT_NAME) return undefined;
+  const [name = ''] = native.text.split('\n', 1);
+  const file = busFile(name, native.text.slice(name.length + 1));
+  if (file.from !== from) throw new PostriderError('invalid', `Its file does not say that it is from ${from}`);
+  if (file.content !== body) throw new PostriderError('invalid', 'Its file does not hold its body');
+  return file;
+}
+
+/** Mail from elsewhere, as send.sh would have written it. `arrival` is in microseconds, so names sort with the bus's own. */
+export function translated(
+  { from, kind, content: { body, data } }: Message,
+  { to, arrival, replyTo }: { to: string; arrival: number; replyTo?: string },
+): BusFile {
+  const ts = `${arrival}000`.padStart(19, '0');
+  const id = `${ts}-0-0`;
+  const label = kind === 'message' || from === POSTMASTER ? '' : `[${kind}] `;
+  const content = `${label}${body}${data === undefined ? '' : `\n\nData: ${data}`}`;
+  const fields = { id, from, to, ts, content, reply_to: replyTo };
+  return { ...fields, name: `${id}.msg`, text: `${JSON.stringify(fields)}\n` };
+}
+
+export function promptText({ id, from, content }: BusFile, bot: string): string {
+  const hint =
+    from === POSTMASTER
+      ? '[This is a notice from the relay. Do not reply to it.]'
+      : `[Reply via: send.sh ${bot} ${from} "your reply here" ${id}]`;
+  return `[BOT-BUS] Message from ${from} (id: ${id}):\n\n${content}\n\n${hint}`;
+}

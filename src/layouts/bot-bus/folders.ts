@@ -1,0 +1,20 @@
+// Folders as paths below the mount. The relay's own are inside sessions/, since a rename cannot cross disks.
+import { readdirSync } from 'node:fs';
+import { isRealPath } from '../../platform/confined-files.js';
+
+export const SESSIONS = 'sessions';
+export const OWN = [SESSIONS, '.postrider'];
+/** Holds an empty folder for each name whose mail has been carried away, so that it is not taken for a new bot. */
+export const ELSEWHERE = [...OWN, 'elsewhere'];
+
+export const inboxOf = (name: string): string[] => [SESSIONS, name, 'inbox'];
+export const stagingOf = (bot: string): string[] => [...OWN, 'staging', bot];
+/** One for each team: a folder that is mounted anew must not send one team's pending mail to another. */
+export const acceptedOf = (team: string): string[] => [...OWN, 'accepted', team];
+
+/** Nothing for a folder that is missing, or reached through a link. */
+export function namesIn(folder: string): string[] {
+  return isRealPath(folder) ? readdirSync(folder).filter((name) => !name.startsWith('.')) : [];
+}
+
+export const messagesIn = (inbox: string): string[] => namesIn(inbox).filter((name) => name.endsWith('.msg'));

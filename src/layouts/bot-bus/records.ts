@@ -1,0 +1,26 @@
+import type { MountContext, Table } from '../layout.js';
+
+/** A table whose entries are forgotten once mail of their age would have expired. */
+export class Records<T> {
+  readonly #context: MountContext;
+  readonly #table: Table<{ value: T; atMs: number }>;
+
+  constructor(context: MountContext, name: string) {
+    this.#context = context;
+    this.#table = context.memory.table(name);
+  }
+
+  get(key: string): T | undefined {
+    return this.#table.get(key)?.value;
+  }
+
+  put(key: string, value: T): void {
+    this.#table.put(key, { value, atMs: Date.now() });
+  }
+
+  async prune(): Promise<void> {
+    const oldestMs = Date.now() - this.#context.limits().mailKeepMs;
+    for await (const [key, { atMs }] of this.#table.entries())
+      if (atMs < oldestMs && this.#table.get(key)?.atMs === atMs) this.#table.delete(key);
+  }
+}

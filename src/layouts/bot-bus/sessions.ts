@@ -1,0 +1,51 @@
+// A bot is just a folder, and so is a mistyped recipient. This tells them apart.
+import { join } from 'node:path';
+import { hasCode } from '../../core/errors.js';
+import { nearestNames, POSTMASTER } from '../../core/names.js';
+import { quoted } from '../../core/text.js';
+import { isRealPath, statOf } from '../../platform/confined-files.js';
+import { type Bus, QUIET_MS } from './bus.js';
+import { ELSEWHERE, inboxOf, messagesIn, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
+
+function inReadableFolders<T>(root: string, look: (name: string) => T[]): T[] {
+  return namesIn(join(root, SESSIONS)).flatMap((name) => {
+    try {
+      return look(name);
+    } catch (error) {
+      if (hasCode(error, 'EACCES', 'EPERM', 'ENOENT', 'ENOTDIR')) return [];
+      throw error;
+    }
+  });
+}
+
+export function findBots(root: string): string[] {
+  const wasMounted = isRealPath(join(root, ...OWN));
+  return inReadableFolders(root, (name) => {
+    const inbox = join(root, ...inboxOf(name));
+    const stats = isRealPath(inbox) ? statOf(inbox) : undefined;
+    if (!stats?.isDirectory() || name === POSTMASTER || isRealPath(join(root, ...ELSEWHERE, name))) return [];
+    // send.sh makes nothing but the inbox.
+    if (isRealPath(join(root, ...stagingOf(name))) || namesIn(join(root, SESSIONS, name)).length > 1)
+      return [name];
+    // It makes that a moment before the file, and a running relay would see it in between.
+    const isSettled = !wasMounted || Math.abs(Date.now() - stats.mtimeMs) >= QUIET_MS;
+    return isSettled && namesIn(inbox).length === 0 ? [name] : [];
+  });
+}
+
+/** Mail for a name that the team does not know stays, because that bot may yet be mounted here or elsewhere. */
+export function reportStrays({ root, context, complaints }: Bus): void {
+  const known = context.members().map(({ name }) => name);
+  const strays = inReadableFolders(root, (to) => {
+    const inbox = join(root, ...inboxOf(to));
+    return known.includes(to) ? [] : messagesIn(inbox).map((name) => ({ to, path: join(inbox, name) }));
+  });
+  for (const { to, path } of strays) {
+    const stats = statOf(path);
+    if (!stats || Date.now() - stats.ctimeMs < context.limits().unknownNameGraceMs) continue;
+    const nearest = nearestNames(to, known).join(', ');
+    const reason = `Team ${context.team} has nobody named ${quoted(to)} (nearest: ${nearest}). The message goes only if that name joins`;
+    // A notice about an answer to a notice would be answered in turn.
+    complaints.leftAlone(path, stats, { to: quoted(to), reason, isQuiet: to === POSTMASTER });
+  }
+}
