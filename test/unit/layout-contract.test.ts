@@ -10,9 +10,23 @@ import { Journal } from '../../src/relay/journal.js';
 import { StandIn } from '../support/claude-stand-in.js';
 import { scratchFolder } from '../support/hooks.js';
 import { Mailbox } from '../support/mailbox.js';
+import { BotBus } from '../support/tmux-bus.js';
 import { numbered } from '../support/wait.js';
 
 const DRIVERS = {
+  'bot-bus'(root, notices) {
+    const bus = new BotBus(root);
+    return {
+      outgoingPlace: 'bob',
+      findable: ['alice'],
+      send: (to, body) => bus.send('alice', to, body),
+      unread: () => bus.inbox('alice').map(({ content }) => content),
+      consumeAll: () => bus.drain('alice'),
+      takeFirst: () => rmSync(bus.path('alice', bus.list('alice')[0])),
+      failures: () => notices,
+    };
+  },
+
   'claude-teams'(root, notices) {
     const client = new StandIn(root, 't', 'alice');
     return {

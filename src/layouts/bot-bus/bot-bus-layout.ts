@@ -12,7 +12,7 @@ import { acceptedOf, inboxOf, namesIn, OWN, SESSIONS, stagingOf } from './folder
 import { Inbox } from './inbox.js';
 import { conclude, Outbox } from './outbox.js';
 import { Replies } from './replies.js';
-import { findBots, reportStrays } from './sessions.js';
+import { findBots, Strays } from './sessions.js';
 
 /** Stands for every name that has no outgoing place of its own. */
 const OTHERS = '*';
@@ -31,10 +31,11 @@ function open({ root }: Site, context: MountContext): Mount {
   const bus: Bus = { root, context, replies: new Replies(context), complaints: new Complaints(context) };
   const inbox = onePerName((bot) => new Inbox(bus, bot));
   const outbox = onePerName((to) => new Outbox(bus, to));
+  const strays = new Strays(bus);
   let pruneAt = 0;
 
   async function tendOthers(intake: Intake): Promise<Collected> {
-    reportStrays(bus);
+    strays.report();
     if (performance.now() >= pruneAt) {
       pruneAt = performance.now() + HOUR;
       await Promise.all([bus.replies.prune(), bus.complaints.prune()]);
@@ -77,11 +78,14 @@ export const botBusLayout: Layout = {
   findAgents: ({ root }) => findBots(root),
   async prepare({ root }, bots) {
     await folderIn(root, ...OWN);
-    for (const bot of bots) for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
+    for (const bot of bots)
+      for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
   },
   instructions(_site, { wakes }) {
     const woken = wakes.filter((wake) => !('target' in wake) || wake.target !== '');
-    const whose = woken.some(({ agent }) => agent === '*') ? 'the bots' : woken.map(({ agent }) => agent).join(', ');
+    const whose = woken.some(({ agent }) => agent === '*')
+      ? 'the bots'
+      : woken.map(({ agent }) => agent).join(', ');
     return [
       woken.length > 0
         ? `The relay now injects the mail of ${whose}. Turn their own drain off (in watch.sh): two drains inject a message twice.`

@@ -48,7 +48,8 @@ export function nativeFileIn({ from, content: { body, native } }: Message): BusF
   if (native?.layout !== LAYOUT_NAME) return undefined;
   const [name = ''] = native.text.split('\n', 1);
   const file = busFile(name, native.text.slice(name.length + 1));
-  if (file.from !== from) throw new PostriderError('invalid', `Its file does not say that it is from ${from}`);
+  if (file.from !== from)
+    throw new PostriderError('invalid', `Its file does not say that it is from ${from}`);
   if (file.content !== body) throw new PostriderError('invalid', 'Its file does not hold its body');
   return file;
 }

@@ -108,14 +108,19 @@ export class Inbox {
     return undefined;
   }
 
-  #fileFor({ message, arrival }: Delivery, isTaken: (name: string) => boolean): { name: string; text: string } {
+  #fileFor(
+    { message, arrival }: Delivery,
+    isTaken: (name: string) => boolean,
+  ): { name: string; text: string } {
     const { replies } = this.#bus;
     const native = nativeFileIn(message);
     const file =
       native ?? translated(message, { to: this.#bot, arrival, replyTo: replies.busIdOf(message.replyTo) });
     replies.noteReceived(this.#bot, message, { busId: file.id, isNative: native !== undefined });
     // The sender chose the name, and must not be able to replace somebody's waiting mail with it.
-    const name = isTaken(file.name) ? `${file.name.slice(0, -'.msg'.length).slice(0, 100)}_${arrival}.msg` : file.name;
+    const name = isTaken(file.name)
+      ? `${file.name.slice(0, -'.msg'.length).slice(0, 100)}_${arrival}.msg`
+      : file.name;
     return { name, text: file.text };
   }
 

@@ -34,7 +34,7 @@ function oldestFirst(inbox: string): string[] {
 /** Takes from the end of `names`, which it uses up. */
 function takeBatch(names: string[], take: (name: string) => Accepted | undefined): Accepted[] {
   const accepted: Accepted[] = [];
-  for (let size = 0; names.length > 0 && accepted.length < GROUP_SIZE && size < BATCH_CHARACTERS; ) {
+  for (let size = 0; names.length > 0 && accepted.length < GROUP_SIZE && size < BATCH_CHARACTERS;) {
     const one = take(names.pop() ?? '');
     if (one) accepted.push(one);
     size += one?.draft.content.body.length ?? 0;
@@ -145,7 +145,14 @@ export class Outbox {
     const replyTo = this.#bus.replies.noteSent(id, to, file);
     return {
       id,
-      draft: { from, to: [to], kind: 'message', priority: DEFAULT_PRIORITY, replyTo, content: contentOf(file) },
+      draft: {
+        from,
+        to: [to],
+        kind: 'message',
+        priority: DEFAULT_PRIORITY,
+        replyTo,
+        content: contentOf(file),
+      },
       ticket: { id, from, to, file: `${id}.${name}${ENDING}`, start: shortened(content, 2000) },
     };
   }

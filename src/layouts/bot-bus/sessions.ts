@@ -34,18 +34,31 @@ export function findBots(root: string): string[] {
 }
 
 /** Mail for a name that the team does not know stays, because that bot may yet be mounted here or elsewhere. */
-export function reportStrays({ root, context, complaints }: Bus): void {
-  const known = context.members().map(({ name }) => name);
-  const strays = inReadableFolders(root, (to) => {
-    const inbox = join(root, ...inboxOf(to));
-    return known.includes(to) ? [] : messagesIn(inbox).map((name) => ({ to, path: join(inbox, name) }));
-  });
-  for (const { to, path } of strays) {
-    const stats = statOf(path);
-    if (!stats || Date.now() - stats.ctimeMs < context.limits().unknownNameGraceMs) continue;
-    const nearest = nearestNames(to, known).join(', ');
-    const reason = `Team ${context.team} has nobody named ${quoted(to)} (nearest: ${nearest}). The message goes only if that name joins`;
-    // A notice about an answer to a notice would be answered in turn.
-    complaints.leftAlone(path, stats, { to: quoted(to), reason, isQuiet: to === POSTMASTER });
+export class Strays {
+  readonly #bus: Bus;
+  /** Not the file's own age: at a start, the roster may be older than the file. */
+  #firstSeen = new Map<string, number>();
+
+  constructor(bus: Bus) {
+    this.#bus = bus;
+  }
+
+  report(): void {
+    const { root, context, complaints } = this.#bus;
+    const known = context.members().map(({ name }) => name);
+    const now = performance.now();
+    const strays = inReadableFolders(root, (to) => {
+      const inbox = join(root, ...inboxOf(to));
+      return known.includes(to) ? [] : messagesIn(inbox).map((name) => ({ to, path: join(inbox, name) }));
+    }).map((stray) => ({ ...stray, since: this.#firstSeen.get(stray.path) ?? now }));
+    this.#firstSeen = new Map(strays.map(({ path, since }) => [path, since]));
+    for (const { to, path, since } of strays) {
+      const stats = statOf(path);
+      if (!stats || now - since < Math.max(QUIET_MS, context.limits().unknownNameGraceMs)) continue;
+      const nearest = nearestNames(to, known).join(', ');
+      const reason = `This host knows nobody named ${quoted(to)} (nearest: ${nearest}). The message waits, and goes if that name joins`;
+      // A notice about an answer to a notice would be answered in turn.
+      complaints.leftAlone(path, stats, { to: quoted(to), reason, isQuiet: to === POSTMASTER });
+    }
   }
 }

@@ -11,6 +11,8 @@ export interface Screen {
   isInputEmpty: boolean;
   /** Whether the input ends as the waker's last text did. */
   endsWithTail: boolean;
+  /** Whether that text is on the screen above the input. */
+  hasEcho: boolean;
   shows?: 'busy' | 'dialog';
   text: string;
 }
@@ -80,7 +82,12 @@ export function readScreen(
   return {
     inputLine: input?.plain,
     isInputEmpty,
-    endsWithTail: input !== undefined && (cursor.isShown ? echoRow === row : echoRow >= row),
+    endsWithTail:
+      input !== undefined &&
+      echoRow >= 0 &&
+      // An Enter may have become a new line in the input.
+      (echoRow >= row || lines.slice(echoRow + 1, row + 1).every((line) => squeezed(line) === '')),
+    hasEcho: echoRow >= 0 && echoRow < anchor,
     shows: matches(settings.dialog) ? 'dialog' : matches(settings.busy) ? 'busy' : undefined,
     text: lines.join('\n'),
   };

@@ -14,7 +14,8 @@ const FOLDED_PASTE = /\[Pasted [^\]]*\][\s│┃|]*$/i;
 export interface Attempt {
   key: string;
   isMessage: boolean;
-  step: 'pasting' | 'pasted' | 'entering';
+  /** `ignored`: the text stayed in the input after every Enter. */
+  step: 'pasting' | 'pasted' | 'entering' | 'ignored';
   /** The pane and the program in it. */
   reader: string;
   /** A hash of the screen before the paste. */
@@ -50,6 +51,15 @@ export function isInInput({ inputLine }: Attempt, sight: Sight): boolean {
   if (sight.isInputEmpty || sight.inputLine === undefined) return false;
   if (sight.endsWithTail) return true;
   return inputLine === undefined ? FOLDED_PASTE.test(sight.inputLine) : inputLine === sight.inputLine;
+}
+
+/** For an attempt that nobody has been watching. */
+export function wasSubmitted(attempt: Attempt, sight: Sight): boolean {
+  if (!hasLeftInput(attempt, sight)) return false;
+  // A text that was stuck may as well have been cleared away, so it takes a sign that the agent got it.
+  return (
+    attempt.step === 'entering' || (attempt.step === 'ignored' && (sight.hasEcho || sight.shows === 'busy'))
+  );
 }
 
 export function hasLeftInput({ inputLine }: Attempt, sight: Sight): boolean {

@@ -6,7 +6,17 @@ import { pause } from '../../platform/waiting.js';
 import type { WakeSettings } from '../../platform/wake-settings.js';
 import { foregroundOf } from './foreground.js';
 import { readScreen, tailOf } from './screen.js';
-import { type Attempt, hasLeftInput, isAsBefore, isInInput, obstacleIn, type Sight, whyNotIdle, whyUnfit } from './sight.js';
+import {
+  type Attempt,
+  hasLeftInput,
+  isAsBefore,
+  isInInput,
+  obstacleIn,
+  type Sight,
+  wasSubmitted,
+  whyNotIdle,
+  whyUnfit,
+} from './sight.js';
 
 const GLANCE_MS = 50;
 /** An Enter that follows a paste too closely is taken for part of it. */
@@ -16,7 +26,7 @@ const ENTERS = 3;
 export type Typed =
   /** It may be an earlier prompt, which a crash or a slow pane had left in the input. */
   | { is: 'submitted'; key: string }
-  /** Nothing was typed. */
+  /** Worth another look soon. */
   | { is: 'not idle'; reason: string }
   | { is: 'failed'; reason: string };
 
@@ -47,9 +57,9 @@ export class Typist {
     const earlier = this.#attempts.get(agent);
     // What another program was given tells nothing of this one, and twice is better than never.
     if (earlier?.reader === sight.reader && !obstacleIn(sight)) {
-      if (earlier.step === 'entering' && hasLeftInput(earlier, sight)) return this.#submitted(earlier);
+      if (wasSubmitted(earlier, sight)) return this.#submitted(earlier);
       if (!sight.shows && isInInput(earlier, sight)) return this.#enter(target, earlier, sight);
-      if (earlier.step === 'pasted' && earlier.inputLine === undefined && isAsBefore(earlier, sight))
+      if (earlier.step === 'pasted' && isAsBefore(earlier, sight))
         return { is: 'not idle', reason: 'it seems frozen: the text that was pasted has not appeared' };
     }
     const reason = whyNotIdle(sight) ?? whyUnfit(sight, prompt);
@@ -91,20 +101,18 @@ export class Typist {
     const attempt: Attempt = { ...pasted, step: 'entering', inputLine: shown.inputLine };
     const isSameReader = (sight: Sight): boolean => sight.reader === attempt.reader && !obstacleIn(sight);
     let sight = shown;
-    // Enter would answer a dialog, and would make a shell run the text.
-    for (let count = 0; count < ENTERS && isSameReader(sight) && sight.shows !== 'dialog'; count++) {
+    for (let count = 0; count < ENTERS; count++) {
+      // Enter would answer a dialog, and would make a shell run the text. A later look settles the attempt.
+      if (!isSameReader(sight) || sight.shows === 'dialog' || !isInInput(attempt, sight))
+        return { is: 'not idle', reason: whyNotIdle(sight) ?? 'its program has just changed' };
       signal.throwIfAborted();
       await this.#record(attempt);
       await pressEnter(socket, shown.pane.id);
       sight = await this.#watch(target, GLANCE_MS, (now) => !isSameReader(now) || hasLeftInput(attempt, now));
       if (isSameReader(sight) && hasLeftInput(attempt, sight)) return this.#submitted(attempt);
     }
-    // A screen that has not moved may yet act on those Enters. On any other, the text is known to be unsent.
-    if (sight === shown || (sight.text !== shown.text && !sight.pane.isInMode)) {
-      const inputLine = sight.shows ? undefined : sight.inputLine;
-      this.#attempts.put(agent, { ...attempt, step: 'pasted', inputLine });
-    }
-    return { is: 'failed', reason: obstacleIn(sight) ?? 'the text was typed, but not submitted' };
+    this.#attempts.put(agent, { ...attempt, step: 'ignored' });
+    return { is: 'failed', reason: 'the text was typed, but not submitted' };
   }
 
   #submitted({ key, isMessage }: Attempt): Typed {

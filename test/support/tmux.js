@@ -1,0 +1,94 @@
+// A real tmux server on a private socket, with stand-in agents in its panes.
+import { execFileSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { onTestFinished } from 'vitest';
+import { until } from './wait.js';
+
+const AGENT = fileURLToPath(new URL('pane-agent.js', import.meta.url));
+
+export const hasTmux = spawnSync('tmux', ['-V']).status === 0;
+export const NO_TMUX = 'tmux is not installed';
+
+/** `relay.wake`, for tests that would rather not wait. */
+export const QUICK_WAKE = { gap: '50ms', poll: '50ms', confirmWithin: '1s', reportAfter: '10ms' };
+
+class Pane {
+  #scripts = 0;
+
+  constructor(server, session) {
+    this.server = server;
+    this.target = `=${session}:`;
+    this.folder = mkdtempSync(join(server.folder, 'pane-'));
+  }
+
+  /**
+   * `status` and `statusAfterSubmit` are a line above the input. `swallowEnters` is a count. `killOnPaste` and
+   * `killOnSubmit` are a process id. `exit` ends the agent.
+   */
+  script(script) {
+    writeFileSync(join(this.folder, 'next'), JSON.stringify({ ...script, count: ++this.#scripts }));
+    renameSync(join(this.folder, 'next'), join(this.folder, 'script.json'));
+  }
+
+  keys(...keys) {
+    this.server.run('send-keys', '-t', this.target, ...keys);
+  }
+
+  shows(text) {
+    const screen = () => this.server.run('capture-pane', '-p', '-t', this.target);
+    return until(`${this.target} to show ${text}`, () => screen().includes(text), { everyMs: 25 });
+  }
+
+  prompts() {
+    const path = join(this.folder, 'prompts.jsonl');
+    const lines = existsSync(path) ? readFileSync(path, 'utf8').split('\n').slice(0, -1) : [];
+    return lines.map((line) => JSON.parse(line));
+  }
+
+  /** Waits until at least that many prompts have been submitted, and returns all their texts. */
+  async receives(count) {
+    await until(`${count} prompt(s) in ${this.target}`, () => this.prompts().length >= count);
+    return this.prompts().map(({ text }) => text);
+  }
+}
+
+/** Lives for one test. A process that has `env` finds it as its default server. */
+export class TmuxServer {
+  constructor() {
+    // A socket's path must be short, which macOS's temporary folder is not.
+    this.folder = mkdtempSync('/tmp/postrider-tmux-');
+    this.socket = join(this.folder, `tmux-${process.getuid()}`, 'default');
+    this.env = { TMUX_TMPDIR: this.folder, TMUX: '' };
+    mkdirSync(dirname(this.socket), { mode: 0o700 });
+    onTestFinished(() => {
+      spawnSync('tmux', ['-S', this.socket, 'kill-server']);
+      rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+    });
+  }
+
+  run(...args) {
+    const env = { PATH: process.env.PATH, HOME: this.folder, SHELL: '/bin/sh', ...this.env };
+    return execFileSync('tmux', ['-u', '-f', '/dev/null', '-S', this.socket, ...args], {
+      encoding: 'utf8',
+      env,
+    });
+  }
+
+  /** A session that runs a command. */
+  session(name, ...command) {
+    this.run('new-session', '-d', '-s', name, '-x', '100', '-y', '30', ...command);
+    return new Pane(this, name);
+  }
+
+  /** A session with a stand-in agent. `shell` is a script that starts it, as `"$@"`. */
+  async agent(name, { shell, ...script } = {}) {
+    const pane = new Pane(this, name);
+    pane.script(script);
+    const wrapper = shell === undefined ? [] : ['sh', '-c', shell, 'sh'];
+    this.session(name, ...wrapper, process.execPath, AGENT, pane.folder);
+    await pane.shows('> Try');
+    return pane;
+  }
+}
