@@ -18,7 +18,8 @@ function follow() {
   const text = readFileSync(join(folder, 'script.json'), 'utf8');
   if (text === scriptText) return;
   [scriptText, script] = [text, JSON.parse(text)];
-  if (script.exit) process.exit();
+  if (script.isFrozen) process.stdin.pause();
+  else process.stdin.resume();
   draw();
 }
 

@@ -25,7 +25,7 @@ class Pane {
 
   /**
    * `status` and `statusAfterSubmit` are a line above the input. `swallowEnters` is a count. `killOnPaste` and
-   * `killOnSubmit` are a process id. `exit` ends the agent.
+   * `killOnSubmit` are a process id. With `isFrozen` it reads nothing.
    */
   script(script) {
     writeFileSync(join(this.folder, 'next'), JSON.stringify({ ...script, count: ++this.#scripts }));

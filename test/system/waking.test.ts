@@ -1,7 +1,11 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeEach, expect, test } from 'vitest';
-import { sharedWorld } from '../support/hooks.js';
+import { pino } from 'pino';
+import { beforeEach, expect, onTestFinished, test } from 'vitest';
+import { wakeSettingsSchema } from '../../dist/platform/wake-settings.js';
+import { Journal } from '../../dist/relay/journal.js';
+import { Waker } from '../../dist/relay/waking/waker.js';
+import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { BotBus } from '../support/tmux-bus.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
 
@@ -124,4 +128,34 @@ test('an agent of another layout is woken again, ever more slowly, while its mai
   const pane = await tmux.agent('bot-02_build');
   expect(await pane.receives(3)).toEqual(Array(3).fill(expect.stringContaining('You have new mail in')));
   expect(pane.prompts()[2].atMs - pane.prompts()[1].atMs).toBeGreaterThanOrEqual(400);
+});
+
+test("a layout's own target is woken on its socket once the backlog is in, unless that is turned off", async () => {
+  const tmux = new TmuxServer();
+  const [coder, qa] = await Promise.all([tmux.agent('coder'), tmux.agent('QA')]);
+  const memory = await Journal.open(scratchFolder());
+  let looks = 0;
+  const waking = {
+    targetOf: (target) => ({ socket: tmux.socket, target }),
+    promptFor: async () => ({ key: 'k', text: `after look ${looks}` }),
+  };
+  const waker = new Waker(waking, {
+    ...{ memory, log: pino({ level: 'silent' }), settings: wakeSettingsSchema.parse(QUICK_WAKE) },
+    members: () => ['coder', 'QA'].map((name) => ({ name, is: 'local' })),
+    wakes: () => [{ agent: 'QA', target: '' }],
+    isReceiving: () => ++looks < 3,
+  });
+  onTestFinished(() => waker.stop().then(() => memory.close()));
+  for (const agent of ['QA', 'coder']) waker.hint(agent);
+  expect([await coder.receives(1), qa.prompts()]).toEqual([['after look 3'], []]);
+});
+
+test('a frozen agent gets its message once when it thaws', async () => {
+  const { tmux, bus, start } = await setUp(['oper'], { confirmWithin: '150ms', repeat: '50ms' });
+  const pane = await tmux.agent('bot-oper', { isFrozen: true });
+  const { id } = bus.send('ann', 'oper', 'hi');
+  await (await start()).logged(/seems frozen/);
+  pane.script({});
+  await bus.holds('oper', 0);
+  expect(await pane.receives(1)).toEqual([promptOf(id, 'hi')]);
 });

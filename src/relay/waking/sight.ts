@@ -45,7 +45,10 @@ export function whyUnfit({ foreground }: Sight, { text }: Prompt): string | unde
     : undefined;
 }
 
-export const isAsBefore = ({ before }: Attempt, { text }: Sight): boolean => before === hashOf(text);
+/** A frozen program reads the paste when it thaws, and would then have the message twice. A reminder twice does no harm. */
+export function mayYetAppear({ isMessage, step, inputLine, before }: Attempt, { text }: Sight): boolean {
+  return isMessage && step === 'pasted' && inputLine === undefined && before === hashOf(text);
+}
 
 export function isInInput({ inputLine }: Attempt, sight: Sight): boolean {
   if (sight.isInputEmpty || sight.inputLine === undefined) return false;

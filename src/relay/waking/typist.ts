@@ -9,8 +9,8 @@ import { readScreen, tailOf } from './screen.js';
 import {
   type Attempt,
   hasLeftInput,
-  isAsBefore,
   isInInput,
+  mayYetAppear,
   obstacleIn,
   type Sight,
   wasSubmitted,
@@ -59,7 +59,7 @@ export class Typist {
     if (earlier?.reader === sight.reader && !obstacleIn(sight)) {
       if (wasSubmitted(earlier, sight)) return this.#submitted(earlier);
       if (!sight.shows && isInInput(earlier, sight)) return this.#enter(target, earlier, sight);
-      if (earlier.step === 'pasted' && isAsBefore(earlier, sight))
+      if (mayYetAppear(earlier, sight))
         return { is: 'not idle', reason: 'it seems frozen: the text that was pasted has not appeared' };
     }
     const reason = whyNotIdle(sight) ?? whyUnfit(sight, prompt);
@@ -92,6 +92,7 @@ export class Typist {
       return isInInput(attempt, sight) || (isSteady && !sight.isInputEmpty);
     });
     if (shown.isInputEmpty) return { is: 'failed', reason: 'the text did not appear in its input' };
+    this.#attempts.put(agent, { ...attempt, inputLine: shown.inputLine });
     return this.#enter(target, attempt, shown);
   }
 
