@@ -1,8 +1,9 @@
 // Mounts each snapshot of files that a real tool wrote, and checks what the other host gets. Usage: node test/fixtures.js FOLDER
 import assert from 'node:assert/strict';
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { StandIn } from './support/claude-stand-in.js';
+import { headersIn, swarmHost } from './support/swarm-stand-in.js';
 import { until } from './support/wait.js';
 import { World } from './support/world.js';
 
@@ -51,6 +52,39 @@ async function checkClaudeSnapshot(world, snapshot) {
   return `${entries.length} entries, ${tasks.length} tasks`;
 }
 
+/** Notes must arrive as the stock daemon delivered them. The commits of the rest are not to be had, so those must fail. */
+async function checkSwarmForge(world, folder) {
+  const team = world.team();
+  const [a, b] = [
+    await swarmHost(team, 'a', ['architect', 'coder']),
+    await swarmHost(team, 'b', ['cleaner']),
+  ];
+  await Promise.all([a.host.startRelay(), b.host.startRelay()]);
+  const unstamped = (text) => text.replace(/^enqueued_at: .*$/m, 'enqueued_at:');
+  const names = readdirSync(join(folder, '1-sent-as-queued'));
+  let compared = 0;
+  for (const name of names) {
+    const text = readFileSync(join(folder, '1-sent-as-queued', name), 'utf8');
+    const { from, to, commit } = headersIn(text);
+    const sender = a.roles[from];
+    writeFileSync(sender.path('outbox', name), text);
+    if (commit && to !== 'coder') {
+      await sender.has('failed', name);
+      assert.match(sender.read('failed', `${name}.err`), new RegExp(commit));
+      continue;
+    }
+    for (const recipient of to.split(',')) {
+      const role = a.roles[recipient] ?? b.roles[recipient];
+      await role.has('inbox/new', name);
+      const stock = readFileSync(join(folder, '2-inbox-new', recipient, name), 'utf8');
+      assert.equal(unstamped(role.read('inbox/new', name)), unstamped(stock));
+      compared++;
+    }
+  }
+  assert.ok(compared > 0);
+  return `${names.length} handoffs, ${compared} copies as the daemon wrote them`;
+}
+
 const fixtures = join(process.argv[2], 'claude-teams');
 const world = await World.start();
 try {
@@ -62,6 +96,7 @@ try {
       await world.tidy();
     }
   }
+  console.log(`swarmforge: ${await checkSwarmForge(world, join(process.argv[2], 'swarmforge'))}`);
 } catch (error) {
   console.error(world.logs());
   throw error;

@@ -1,4 +1,4 @@
-// None of the commands here starts a server. Text travels on stdin, so tmux never reads it as a key or a flag.
+// Text travels on stdin, so tmux never reads it as a key or a flag.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { hasCode, PostriderError } from '../core/errors.js';

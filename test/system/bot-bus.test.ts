@@ -2,7 +2,7 @@ import { mkdirSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { preload } from '../support/processes.js';
-import { BotBus } from '../support/tmux-bus.js';
+import { BotBus } from '../support/bot-bus.js';
 import { untilAgent } from '../support/wait.js';
 
 const world = sharedWorld({ limits: { unknownNameGrace: '200ms' } });

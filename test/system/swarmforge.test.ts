@@ -1,15 +1,14 @@
-import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { preload } from '../support/processes.js';
 import { commitIn, git, headersIn, newRepository, Role, swarmHost } from '../support/swarm-stand-in.js';
+import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
 import { collect, firstOf, until, untilTask } from '../support/wait.js';
 
 const world = sharedWorld();
-const hasTmux = spawnSync('tmux', ['-V']).status === 0;
 const refsOf = (folder) => git(folder, 'for-each-ref', 'refs/heads', 'refs/remotes', 'refs/tags');
 
 async function twoSwarms(rolesOnA = ['architect', 'coder']) {
@@ -30,13 +29,10 @@ async function twoSwarms(rolesOnA = ['architect', 'coder']) {
 }
 
 function tmuxFor(swarm) {
-  const socket = join(scratchFolder(), 's');
-  const tmux = (...args) =>
-    execFileSync('tmux', ['-S', socket, '-f', '/dev/null', ...args], { encoding: 'utf8', stdio: 'pipe' });
-  writeFileSync(swarm.state('tmux-socket'), `${socket}\n`);
-  for (const name of Object.keys(swarm.roles))
-    tmux('new-session', '-d', '-s', `swarmforge-${name}`, 'exec cat');
-  onTestFinished(() => spawnSync('tmux', ['-S', socket, 'kill-server']));
+  const server = new TmuxServer();
+  const tmux = (...args) => server.run(...args);
+  writeFileSync(swarm.state('tmux-socket'), `${server.socket}\n`);
+  for (const name of Object.keys(swarm.roles)) server.session(`swarmforge-${name}`, 'exec cat');
   return { tmux, sessions: () => tmux('list-sessions', '-F', '#S').trim().split('\n') };
 }
 
@@ -150,67 +146,67 @@ test('with no daemon the relay does its job: each recipient gets one copy throug
   expect([coder.list('inbox/new'), QA.list('inbox/new').length]).toEqual([[other], 2]);
 });
 
-test.skipIf(!hasTmux)(
-  'beside a daemon it keeps spool rows and their session, mends what the daemon fails, and takes over when that stops (needs tmux)',
-  async () => {
-    const { team, a, architect, coder, QA, start } = await twoSwarms();
-    const tutor = await team.client('life_tutor');
-    const { tmux, sessions } = tmuxFor(a);
-    const wake = (session) => tmux('send-keys', '-t', `=${session}:`, '-l', 'wake');
-    a.startDaemon();
-    await start();
-    await Promise.all([
-      a.lists('QA'),
-      a.lists('tasks'),
-      until('the sink', () => sessions().includes('postrider-sink')),
-    ]);
-    const alias = a.rows().find(([role]) => role.startsWith('life-tutor-'))[0];
+test('beside a daemon it keeps spool rows and their session, mends what the daemon fails, and takes over when that stops (needs tmux)', async ({
+  skip,
+}) => {
+  skip(!hasTmux, NO_TMUX);
+  const { team, a, architect, coder, QA, start } = await twoSwarms();
+  const tutor = await team.client('life_tutor');
+  const { tmux, sessions } = tmuxFor(a);
+  const wake = (session) => tmux('send-keys', '-t', `=${session}:`, '-l', 'wake');
+  a.startDaemon();
+  await start();
+  await Promise.all([
+    a.lists('QA'),
+    a.lists('tasks'),
+    until('the sink', () => sessions().includes('postrider-sink')),
+  ]);
+  const alias = a.rows().find(([role]) => role.startsWith('life-tutor-'))[0];
 
-    const first = coder.send(`QA,architect,${alias}`, { message: 'By the daemon' });
-    // Mail that comes in meanwhile shows that the relay has had time to look.
-    let looks = 0;
-    const whileHalfWritten = () =>
-      tutor.send({ to: 'coder', body: 'tick' }).then(() => coder.receives(++looks));
-    await whileHalfWritten();
-    expect(coder.list('outbox')).toEqual([first]);
-    await a.pass({ wake, whileHalfWritten });
-    expect([
-      await QA.receives(1),
-      QA.read('inbox/new', first),
-      (await firstOf(tutor.receive())).body,
-    ]).toEqual([[first], expect.stringMatching(/By the daemon\n$/), 'By the daemon']);
+  const first = coder.send(`QA,architect,${alias}`, { message: 'By the daemon' });
+  // Mail that comes in meanwhile shows that the relay has had time to look.
+  let looks = 0;
+  const whileHalfWritten = () =>
+    tutor.send({ to: 'coder', body: 'tick' }).then(() => coder.receives(++looks));
+  await whileHalfWritten();
+  expect(coder.list('outbox')).toEqual([first]);
+  await a.pass({ wake, whileHalfWritten });
+  expect([await QA.receives(1), QA.read('inbox/new', first), (await firstOf(tutor.receive())).body]).toEqual([
+    [first],
+    expect.stringMatching(/By the daemon\n$/),
+    'By the daemon',
+  ]);
 
-    // A relaunch: the rows are gone for a moment, and the daemon gives up after the first recipient.
-    await a.host.relay.stop();
-    a.launch(['architect', 'coder', 'cleaner']);
-    tmux('kill-session', '-t', '=postrider-sink');
-    const second = coder.send('architect,QA,cleaner');
-    await a.pass({ wake });
-    architect.move(second, 'new', 'completed');
-    await a.host.startRelay();
-    await Promise.all([
-      QA.receives(2),
-      a.roles.cleaner.receives(1),
-      coder.has('sent', second),
-      a.lists('QA'),
-      until('the sink', () => sessions().includes('postrider-sink')),
-    ]);
-    expect([architect.list('inbox/new'), coder.list('failed'), coder.list('outbox')]).toEqual([
-      [first],
-      [],
-      [],
-    ]);
+  // A relaunch: the rows are gone for a moment, and the daemon gives up after the first recipient.
+  await a.host.relay.stop();
+  a.launch(['architect', 'coder', 'cleaner']);
+  tmux('kill-session', '-t', '=postrider-sink');
+  const second = coder.send('architect,QA,cleaner');
+  await a.pass({ wake });
+  architect.move(second, 'new', 'completed');
+  await a.host.startRelay();
+  await Promise.all([
+    QA.receives(2),
+    a.roles.cleaner.receives(1),
+    coder.has('sent', second),
+    a.lists('QA'),
+    until('the sink', () => sessions().includes('postrider-sink')),
+  ]);
+  expect([architect.list('inbox/new'), coder.list('failed'), coder.list('outbox')]).toEqual([
+    [first],
+    [],
+    [],
+  ]);
 
-    a.stopDaemon();
-    coder.send('QA');
-    await QA.receives(3);
-    expect(await a.host.run(['unmount', a.root])).toMatchObject({ code: 0 });
-    await until(
-      'the rows and the sink to go',
-      () => a.copies.every((copy) => a.rows(copy).length === 3) && !sessions().includes('postrider-sink'),
-    );
-  },
-);
+  a.stopDaemon();
+  coder.send('QA');
+  await QA.receives(3);
+  expect(await a.host.run(['unmount', a.root])).toMatchObject({ code: 0 });
+  await until(
+    'the rows and the sink to go',
+    () => a.copies.every((copy) => a.rows(copy).length === 3) && !sessions().includes('postrider-sink'),
+  );
+});
 
 test('a role that lives elsewhere is named with its line in swarmforge.conf, and a bare tree takes --agent', async () => {
   const { team, a, architect, start } = await twoSwarms();
@@ -291,4 +287,26 @@ test("a role serves a queue one task at a time, or all of one priority in batch 
   await tester.merge();
   await untilTask(tasks, 5, { status: 'completed' });
   expect(readFileSync(join(tester.worktree, 'feature'), 'utf8')).toBe('feature');
+});
+
+test('an idle role is woken by default, and not while it has work in hand', async ({ skip }) => {
+  skip(!hasTmux, NO_TMUX);
+  const { b, coder, QA, start } = await twoSwarms();
+  const server = new TmuxServer();
+  const pane = await server.agent('swarmforge-QA');
+  writeFileSync(b.state('tmux-socket'), `${server.socket}\n`);
+  b.host.configure({ relay: { rescan: '200ms', wake: QUICK_WAKE } });
+  await start();
+  const text = 'You have new handoff mail. If idle, run ready_for_next.sh.';
+  const first = coder.send('QA');
+  expect(await pane.receives(1)).toEqual([text]);
+  expect(QA.list('inbox/new')).toEqual([first]);
+  QA.move(first, 'new', 'in_process');
+  await coder.has('sent', coder.send('QA'));
+  await QA.receives(1);
+  await coder.has('sent', coder.send('QA'));
+  await QA.receives(2);
+  expect(pane.prompts()).toHaveLength(1);
+  QA.move(first, 'in_process', 'completed');
+  expect(await pane.receives(2)).toEqual([text, text]);
 });

@@ -6,7 +6,7 @@ import { wakeSettingsSchema } from '../../dist/platform/wake-settings.js';
 import { Journal } from '../../dist/relay/journal.js';
 import { Waker } from '../../dist/relay/waking/waker.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
-import { BotBus } from '../support/tmux-bus.js';
+import { BotBus } from '../support/bot-bus.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
 
 const world = sharedWorld();

@@ -6,7 +6,7 @@ import { botBusLayout } from '../../src/layouts/bot-bus/bot-bus-layout.js';
 import { readSettings } from '../../src/platform/settings.js';
 import { Journal } from '../../src/relay/journal.js';
 import { scratchFolder } from '../support/hooks.js';
-import { BotBus } from '../support/tmux-bus.js';
+import { BotBus } from '../support/bot-bus.js';
 
 describe('the send.sh that ships', () => {
   test('writes any text as valid JSON', () => {

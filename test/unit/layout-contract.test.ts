@@ -7,10 +7,11 @@ import { idSequence } from '../../src/core/message-id.js';
 import { LAYOUTS } from '../../src/layouts/registry.js';
 import { readSettings } from '../../src/platform/settings.js';
 import { Journal } from '../../src/relay/journal.js';
+import { BotBus } from '../support/bot-bus.js';
 import { StandIn } from '../support/claude-stand-in.js';
 import { scratchFolder } from '../support/hooks.js';
 import { Mailbox } from '../support/mailbox.js';
-import { BotBus } from '../support/tmux-bus.js';
+import { Role } from '../support/swarm-stand-in.js';
 import { numbered } from '../support/wait.js';
 
 const DRIVERS = {
@@ -55,6 +56,24 @@ const DRIVERS = {
       finishFirst: () => moveFirst('inbox/in_process', 'inbox/completed'),
       failures: () =>
         box.list('failed').flatMap((name) => (name.endsWith('.err') ? box.read('failed', name) : [])),
+    };
+  },
+
+  swarmforge(root) {
+    const role = new Role(root, 'alice');
+    const moveFirst = (from, to) => role.move(role.list(`inbox/${from}`)[0], from, to);
+    return {
+      outgoingPlace: '*',
+      // Only a launch lists roles.
+      findable: undefined,
+      send: (to, message) => role.send(to, { message }),
+      unread: () =>
+        role.list('inbox/new').map((name) => role.read('inbox/new', name).split('\n\n')[1].trim()),
+      consumeAll: () => role.list('inbox/new').forEach((name) => rmSync(role.path('inbox/new', name))),
+      takeFirst: () => moveFirst('new', 'in_process'),
+      finishFirst: () => moveFirst('in_process', 'completed'),
+      failures: () =>
+        role.list('failed').flatMap((name) => (name.endsWith('.err') ? role.read('failed', name) : [])),
     };
   },
 };

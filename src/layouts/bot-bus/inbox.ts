@@ -1,81 +1,51 @@
-import { readdirSync, rmSync } from 'node:fs';
-import { basename, join } from 'node:path';
-import { z } from 'zod';
-import { messageOf, PostriderError } from '../../core/errors.js';
-import { newGroup } from '../../core/message-id.js';
-import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
-import { StagingFolder } from '../staging-folder.js';
+import { RenameDelivery } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
 import { nativeFileIn, promptText, translated } from './bus-format.js';
 import { type Bus, InboxReader } from './bus.js';
 import { ELSEWHERE, inboxOf, messagesIn, stagingOf } from './folders.js';
-
-const ticketSchema = z.object({ staging: z.string(), staged: z.string(), name: z.string() });
 
 /** The inbox of a bot that lives here. The drain deletes what it reads, so only the staging folder can tell what went in. */
 export class Inbox {
   readonly #bus: Bus;
   readonly #bot: string;
   readonly #reader: InboxReader;
-  #staging: StagingFolder | undefined;
+  readonly #delivery: RenameDelivery;
 
   constructor(bus: Bus, bot: string) {
     this.#bus = bus;
     this.#bot = bot;
     this.#reader = new InboxReader(bus, bot);
+    this.#delivery = new RenameDelivery(bus.root, stagingOf(bot));
   }
 
   async stage(deliveries: Delivery[]): Promise<Staged[]> {
-    if (!this.#staging || !isRealPath(this.#staging.path)) {
-      // A name that is never used again, so that a deleted folder is never mistaken for an emptied one.
-      this.#staging = new StagingFolder(await folderIn(this.#bus.root, ...stagingOf(this.#bot), newGroup()));
-    }
-    const staging = this.#staging;
     const inbox = await this.#folder();
     const names = new Set<string>();
     const isTaken = (name: string): boolean => names.has(name) || statOf(join(inbox, name)) !== undefined;
-    const results = deliveries.map((delivery): Staged => {
-      try {
-        const { name, text } = this.#fileFor(delivery, isTaken);
-        names.add(name);
-        const ticket = { staging: basename(staging.path), staged: staging.write(text), name };
-        return { result: 'staged', ticket };
-      } catch (error) {
-        return { result: error instanceof PostriderError ? 'refused' : 'wait', reason: messageOf(error) };
-      }
+    return this.#delivery.stage(deliveries, (delivery) => {
+      const file = this.#fileFor(delivery, isTaken);
+      names.add(file.name);
+      return file;
     });
-    await staging.syncNames();
-    return results;
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
-    const staging = this.#staging;
-    if (!staging) throw new PostriderError('internal', 'Nothing is staged');
-    const moves = tickets.map((ticket) => ticketSchema.parse(ticket));
-    await staging.moveOut(moves, await this.#folder());
-    if (tickets.length === 1) await staging.prepareSpare();
+    await this.#delivery.commit(tickets, await this.#folder());
   }
 
-  async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
-    const { root } = this.#bus;
-    const { staging, staged, name } = ticketSchema.parse(ticket);
-    const stagingPath = join(root, ...stagingOf(this.#bot), staging);
-    if (this.#staging?.path === stagingPath && this.#staging.wasNotMoved(staged)) return 'not committed';
-    assertMounted(root);
-    if (statOf(join(stagingPath, staged))) return 'not committed';
-    if (!isRealPath(stagingPath) && !isRealPath(join(root, ...inboxOf(this.#bot), name))) return 'unknown';
-    // The crash may have come between the rename and its sync.
-    await syncPath(await this.#folder());
-    return 'committed';
+  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+    const has = (name: string): boolean => isRealPath(join(this.#bus.root, ...inboxOf(this.#bot), name));
+    return this.#delivery.fateOf(ticket, { has, folder: () => this.#folder() });
   }
 
   async discardStaged(): Promise<void> {
     const { root } = this.#bus;
-    this.#staging = undefined;
-    const folder = await folderIn(root, ...stagingOf(this.#bot));
-    for (const name of readdirSync(folder)) rmSync(join(folder, name), { recursive: true, force: true });
+    await this.#delivery.discardStaged();
     // The bot may have moved here.
     rmSync(join(await folderIn(root, ...ELSEWHERE), this.#bot), { recursive: true, force: true });
   }

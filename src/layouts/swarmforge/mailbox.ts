@@ -73,19 +73,12 @@ export class Mailbox {
     // A worktree that is being made afresh says nothing of its mail.
     if (!isRealPath(inbox)) return [];
     const untouched = new Set(namesIn(join(inbox, 'new')));
-    return [...delivered].flatMap(
-      ([
-        id,
-        {
-          ticket: { name = '' },
-        },
-      ]): Progress[] => {
-        const stage = untouched.has(name) ? 'new' : this.#find(name, inbox)?.stage;
-        return stage === 'new'
-          ? []
-          : [{ id, state: stage === 'completed' ? 'done' : 'taken', final: stage !== 'in_process' }];
-      },
-    );
+    return [...delivered].flatMap(([id, { ticket }]): Progress[] => {
+      const name = ticket.name ?? '';
+      const stage = untouched.has(name) ? 'new' : this.#find(name, inbox)?.stage;
+      if (stage === 'new') return [];
+      return [{ id, state: stage === 'completed' ? 'done' : 'taken', final: stage !== 'in_process' }];
+    });
   }
 
   async withdraw({ name = '' }: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {

@@ -1,19 +1,15 @@
 // The stock helper and daemon know only the roles in roles.tsv. So each name that lives elsewhere gets a row
 // whose worktree is a spool folder, and whose tmux session swallows the daemon's wake-ups.
-import { execFile } from 'node:child_process';
 import { join } from 'node:path';
-import { promisify } from 'node:util';
 import { compareText } from '../../core/text.js';
 import { folderIn, isSameVersion, statOf } from '../../platform/confined-files.js';
 import { replaceDurably } from '../../platform/durable-files.js';
+import { tmux } from '../../platform/tmux.js';
 import { pause } from '../../platform/waiting.js';
 import { handoffsOf, isSpoolRow, SINK_SESSION, SPOOLS, type Swarm, textAt } from './swarm.js';
 
 /** The launcher writes roles.tsv in place, in several writes. */
 const QUIET_MS = 100;
-
-const tmux = (socket: string, ...args: string[]): Promise<unknown> =>
-  promisify(execFile)('tmux', ['-S', socket, ...args], { timeout: 10_000 });
 
 /** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
 export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
@@ -42,12 +38,12 @@ export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
 export async function keepSink(swarm: Swarm): Promise<void> {
   const socket = swarm.socket();
   if (!socket) return;
-  await tmux(socket, 'has-session', '-t', `=${SINK_SESSION}`).catch(() =>
-    tmux(socket, 'new-session', '-d', '-s', SINK_SESSION, '-c', '/', 'cat >/dev/null'),
+  await tmux(socket, ['has-session', '-t', `=${SINK_SESSION}`]).catch(() =>
+    tmux(socket, ['new-session', '-d', '-s', SINK_SESSION, '-c', '/', 'cat >/dev/null']),
   );
 }
 
 export async function removeSink(swarm: Swarm): Promise<void> {
   const socket = swarm.socket();
-  if (socket) await tmux(socket, 'kill-session', '-t', `=${SINK_SESSION}`).catch(() => undefined);
+  if (socket) await tmux(socket, ['kill-session', '-t', `=${SINK_SESSION}`]).catch(() => undefined);
 }
