@@ -1,15 +1,18 @@
 import type { ObjectStore } from '@nats-io/obj';
+import { z } from 'zod';
 import type { Attachment } from '../core/attachment.js';
 import { PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { CHUNK_BYTES, type Chunks } from '../platform/streamed-files.js';
 import { withObjectStore } from './blob-store.js';
+import { jsonIn } from './connection.js';
 import { translated } from './nats-errors.js';
 import { chunkSubject, freedSubject, holdSubject, metaSubject, namesIn, STREAMS } from './subjects.js';
 import type { TeamContext } from './team-context.js';
 
 const PREFIX = 'attachment-';
+const metaSchema = z.object({ name: z.string(), nuid: z.string(), deleted: z.boolean().optional() });
 
 /** Attachments' bytes. Whatever refers to one is signed and holds its checksum. */
 export class AttachmentStore {
@@ -69,6 +72,27 @@ export class AttachmentStore {
     for (const { id } of attachments) {
       await this.#mark(freedSubject(id));
       await this.#purge(STREAMS.presence, holdSubject(id, holder));
+    }
+  }
+
+  /**
+   * Removes the chunks of uploads that were cut off, and large bodies whose mail never came or is gone.
+   * Attachments that are whole stay.
+   */
+  async removeStrays({ stalledMs, bodyMs }: { stalledMs: number; bodyMs: number }): Promise<void> {
+    const { connection } = this.#context;
+    const startedAtMs = Date.now();
+    // Listed first, so that an upload that ends meanwhile is seen to have its name.
+    const unnamed = new Set(await this.#subjects(STREAMS.blobs, chunkSubject('*')));
+    for await (const { subject, data, storedAtMs } of connection.scan(STREAMS.blobs, metaSubject('*'))) {
+      const { name = '', nuid, deleted } = metaSchema.safeParse(jsonIn(data)).data ?? {};
+      const isStray = deleted || (!name.startsWith(PREFIX) && startedAtMs - storedAtMs > bodyMs);
+      if (isStray) await this.#purge(STREAMS.blobs, subject);
+      else if (nuid) unnamed.delete(chunkSubject(nuid));
+    }
+    for (const subject of unnamed) {
+      const last = await connection.read(STREAMS.blobs, { last_by_subj: subject });
+      if (last && startedAtMs - last.storedAtMs > stalledMs) await this.#purge(STREAMS.blobs, subject);
     }
   }
 

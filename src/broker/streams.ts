@@ -45,9 +45,10 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     }
   }
 
-  // Receipts and blobs must outlast the mail that they belong to. The server refuses an age below its dedupe window.
+  // Receipts must outlast the mail that they belong to. The server refuses an age below its dedupe window.
   const maxAge = nanos(Math.max(2 * limits.mailKeepMs, 120_000));
   const board = { max_bytes: limits.boardBytes, allow_direct: false };
+  // No age limit, because a task may hold an attachment for any time.
   const blobs = { max_bytes: limits.blobBytes };
   return translated(async () => {
     // A full stream refuses new mail rather than evict any, and no age limit drops it unannounced.
@@ -58,8 +59,8 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     await ensure(STREAMS.board, board, () =>
       new Kvm(jetstream).create(BOARD_BUCKET, { ...board, history: 1 }),
     );
-    await ensure(STREAMS.blobs, { ...blobs, max_age: maxAge }, () =>
-      new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, ttl: maxAge }),
+    await ensure(STREAMS.blobs, { ...blobs, max_age: 0 }, () =>
+      new Objm(jetstream).create(BLOB_BUCKET, blobs),
     );
     const latest = [activitySubject(), shutdownSubject(), gatewaySubject(), holdSubject(), freedSubject()];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { bundleNameOf } from '../core/attachment.js';
 import { HOUR } from '../core/duration.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 import { Repository } from '../platform/git.js';
 import { chunksOf, Meter, verified, writeChunks } from '../platform/streamed-files.js';
@@ -85,7 +85,10 @@ export function download(
     await writeChunks(
       path,
       verified(chunks(), attachment, (bytes) => onProgress?.({ name, bytes, totalBytes })),
-    );
+    ).catch((error: unknown) => {
+      if (!hasCode(error, 'not_found')) throw error;
+      throw new PostriderError('not_found', `The attachment ${quoted(name)} is no longer on the hub`);
+    });
   });
 }
 

@@ -1,9 +1,11 @@
 import type { Parcel } from '../broker/mail-store.js';
 import type { Session } from '../broker/team-link.js';
-import { HOUR } from '../core/duration.js';
+import { HOUR, MINUTE } from '../core/duration.js';
 
 /** Time for whoever has uploaded an attachment to send the mail that names it. */
 const UNCLAIMED_MS = HOUR;
+/** An upload that has been silent for this long has lost its connection. */
+const STALLED_MS = 10 * MINUTE;
 
 interface Use {
   origin: string;
@@ -19,6 +21,7 @@ export class AttachmentSweeper {
   readonly #inParcels = new Map<number, string[]>();
   readonly #uses = new Map<string, Use>();
   #unusedSince = new Map<string, number>();
+  #straysDueAt = 0;
 
   constructor(session: Session) {
     this.#session = session;
@@ -40,6 +43,7 @@ export class AttachmentSweeper {
   /** Call only when every parcel but the newest has been noted. */
   async sweep(): Promise<void> {
     const { attachments } = this.#session;
+    await this.#removeStrays();
     const inMail = new Set([...this.#inParcels.values()].flat());
     const stored = new Set(await attachments.ids());
     for (const id of this.#uses.keys()) if (!stored.has(id)) this.#uses.delete(id);
@@ -62,6 +66,14 @@ export class AttachmentSweeper {
       )
         await attachments.remove(id);
     }
+  }
+
+  async #removeStrays(): Promise<void> {
+    if (performance.now() < this.#straysDueAt) return;
+    const outlastsMailMs = 2 * this.#session.roster().record.limits.mailKeepMs;
+    const stalledMs = Math.min(STALLED_MS, outlastsMailMs);
+    this.#straysDueAt = performance.now() + stalledMs / 2;
+    await this.#session.attachments.removeStrays({ stalledMs, bodyMs: Math.max(outlastsMailMs, STALLED_MS) });
   }
 
   /** Another recipient's copy may not have reached the hub yet. */

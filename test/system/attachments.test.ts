@@ -9,12 +9,13 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test } from 'vitest';
 import { claudeHost } from '../support/claude-stand-in.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { startProxy } from '../support/proxy.js';
 import { firstOf, until } from '../support/wait.js';
+import { World } from '../support/world.js';
 
 const world = sharedWorld({ limits: { attachmentBytes: 5_000_000 } });
 const BYTES = randomBytes(3_000_001);
@@ -169,4 +170,22 @@ test("a task's attachments outlast its mail and a failed attempt, reach a runner
   ).toMatchObject({ code: 0 });
   expect([(await lead.tasks.get(1)).result, (await lead.tasks.get(2)).result]).toEqual(['one', 'two']);
   await hubIsEmpty(team);
+});
+
+test("an upload that was cut off leaves the hub, and a task's attachment has no age limit", async () => {
+  const own = await World.start({ limits: { mailKeep: '2s' } });
+  onTestFinished(() => own.close());
+  const team = own.team();
+  const client = await team.client('lead');
+  const { attachments } = await client.tasks.create({ subject: 'Later', attachments: [fileWith('kept')] });
+  const { nats, state } = await storeOf(own, team);
+  const { messages } = await state('OBJ_blobs');
+  await nats.jetstream().publish('$O.blobs.C.unfinished', 'a chunk');
+  await until('the chunk to go', async () => (await state('OBJ_blobs')).messages === messages, {
+    everyMs: 50,
+  });
+  const path = join(scratchFolder(), 'saved');
+  await client.download(attachments[0], path);
+  const { config } = await (await nats.jetstreamManager()).streams.info('OBJ_blobs');
+  expect([readFileSync(path, 'utf8'), config.max_age]).toEqual(['kept', 0]);
 });

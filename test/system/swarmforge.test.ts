@@ -6,7 +6,7 @@ import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { preload } from '../support/processes.js';
 import { commitIn, git, headersIn, newRepository, Role, swarmHost } from '../support/swarm-stand-in.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
-import { collect, firstOf, until, untilTask } from '../support/wait.js';
+import { collect, firstOf, numbered, until, untilTask } from '../support/wait.js';
 
 const world = sharedWorld();
 const refsOf = (folder) => git(folder, 'for-each-ref', 'refs/heads', 'refs/remotes', 'refs/tags');
@@ -309,4 +309,51 @@ test('an idle role is woken by default, and not while it has work in hand', asyn
   expect(pane.prompts()).toHaveLength(1);
   QA.move(first, 'in_process', 'completed');
   expect(await pane.receives(2)).toEqual([text, text]);
+});
+
+test('a sender that cannot be an agent, or a commit that git cannot offer, fails its own handoff and holds up no other', async () => {
+  const { a, coder, QA, start } = await twoSwarms();
+  const commit = commitIn(coder.worktree, 'feature');
+  mkdirSync(join(a.root, '.git/refs/postrider/sent'), { recursive: true });
+  writeFileSync(join(a.root, `.git/refs/postrider/sent/${commit}.lock`), '');
+  a.startDaemon();
+  await start();
+  a.launch(['architect', 'coder', 'c++']);
+  await a.lists('QA');
+  const misnamed = a.roles['c++'].send('QA');
+  await a.pass({ wake() {} });
+  const [locked, note] = [coder.send('QA', { commit }), coder.send('QA')];
+  await a.pass({ wake() {} });
+  expect(await QA.receives(1)).toEqual([note]);
+  await Promise.all([coder.has('failed', locked), a.roles.architect.has('failed', misnamed)]);
+  expect([
+    coder.read('failed', `${locked}.err`),
+    a.roles.architect.read('failed', `${misnamed}.err`),
+  ]).toEqual([expect.stringContaining('.lock'), expect.stringContaining('cannot be an agent')]);
+});
+
+test('a commit from a folder that is no repository fails with that reason', async () => {
+  const team = world.team();
+  const [host] = [await team.host('a'), await swarmHost(team, 'b', ['QA'])];
+  await host.mount(['solo'], { layout: 'swarmforge' });
+  await host.startRelay();
+  const solo = new Role(host.root, 'solo');
+  const name = solo.send('QA', { commit: '0123456789' });
+  await solo.has('failed', name);
+  expect(solo.read('failed', `${name}.err`)).toContain('not a git repository');
+});
+
+test('a backlog of commits is all in before the wake', async ({ skip }) => {
+  skip(!hasTmux, NO_TMUX);
+  const { a, b, coder, QA } = await twoSwarms();
+  await a.host.startRelay();
+  const names = numbered(8).map((file) => coder.send('QA', { commit: commitIn(coder.worktree, file) }));
+  for (const name of names) await coder.has('sent', name);
+  const server = new TmuxServer();
+  const pane = await server.agent('swarmforge-QA');
+  writeFileSync(b.state('tmux-socket'), `${server.socket}\n`);
+  b.host.configure({ relay: { wake: QUICK_WAKE } });
+  await b.host.startRelay();
+  await pane.receives(1);
+  expect(QA.list('inbox/new')).toEqual(names);
 });

@@ -115,8 +115,9 @@ export class Outgoing {
       if (takings.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
       const taking = await this.#examine(source, { members, worktrees, intake });
       if (typeof taking === 'object') takings.set(source, taking);
-      if (taking !== 'wait') continue;
-      held.add(source.spool);
+      if (typeof taking === 'object' || taking === 'done') continue;
+      // A newcomer's files all wait, so they stay in order without holding up anybody else's.
+      if (taking === 'wait') held.add(source.spool);
       againInMs ??= Date.now() - source.writtenAtMs < QUIET_MS ? LOOK_AGAIN_MS : 1000;
     }
     if (takings.size === 0) return { accepted: [], againInMs };
@@ -147,7 +148,7 @@ export class Outgoing {
   async #examine(
     source: Source,
     { members, worktrees, intake }: { members: Map<string, Member>; worktrees: string[][]; intake: Intake },
-  ): Promise<Taking | 'wait' | 'done'> {
+  ): Promise<Taking | 'wait' | 'newcomer' | 'done'> {
     const { name, path, spool } = source;
     const isQuiet = Date.now() - source.writtenAtMs >= QUIET_MS;
     // The daemon writes a spool's copy in place, and moves the original only after the last one.
@@ -168,7 +169,7 @@ export class Outgoing {
       }
       if (!spool && !isQuiet && !isWhole) return 'wait';
       const from = this.#senderOf(handoff, source, members);
-      return from ? this.#take(source, { text, handoff, from, members }, intake) : 'wait';
+      return from ? this.#take(source, { text, handoff, from, members }, intake) : 'newcomer';
     } catch (error) {
       if (hasCode(error, 'ENOENT')) return 'done';
       if (!(error instanceof PostriderError) && !hasCode(error, 'ELOOP', 'EACCES')) throw error;
@@ -187,6 +188,8 @@ export class Outgoing {
     const from = headers.get('from') ?? (another ? undefined : owner);
     if (from === undefined) throw new PostriderError('invalid', 'It has no "from" header');
     if (local.includes(from)) return from;
+    if (!isName(from))
+      throw new PostriderError('invalid', `Its sender cannot be an agent. ${whyNotAName(from)}`);
     if (!members.has(from) && this.#swarm.role(from)) return undefined;
     throw new PostriderError(
       'invalid',

@@ -10,6 +10,9 @@ import { ProgressTracker } from './progress-tracker.js';
 import { Unpacker } from './unpacker.js';
 import { type Incoming, WaitingMail } from './waiting-mail.js';
 
+/** A fetch that takes longer is a download, and no reason to let the agent sleep. */
+const BRIEF_FETCH_MS = 10_000;
+
 export interface InboxOptions {
   agent: string;
   mount: MountRef;
@@ -29,6 +32,8 @@ export class AgentInbox {
   readonly #loop: Loop;
   readonly #rounds = new Turns();
   readonly #roundEnded = new Condition();
+  /** By sender. */
+  readonly #fetchingSince = new Map<string, number>();
   /** True whenever staged files may lie about whose fate the ledger does not know. */
   #mustRecover = true;
 
@@ -48,7 +53,8 @@ export class AgentInbox {
 
   /** Whether mail is ready to go in just now. Mail that must wait does not count. */
   get isReceiving(): boolean {
-    return this.#waiting.nextDueInMs() === 0;
+    const isBrief = (since: number): boolean => performance.now() - since < BRIEF_FETCH_MS;
+    return this.#waiting.nextDueInMs() === 0 || [...this.#fetchingSince.values()].some(isBrief);
   }
 
   /** Whether a message is waiting here or settled. */
@@ -154,6 +160,7 @@ export class AgentInbox {
 
   async #fetch(from: string, copies: Incoming[]): Promise<void> {
     this.#waiting.suspend(from);
+    this.#fetchingSince.set(from, performance.now());
     try {
       await allFinished(copies.filter((copy) => !copy.content()).map((copy) => copy.fetch()));
       const [first] = copies;
@@ -164,6 +171,7 @@ export class AgentInbox {
     } catch (error) {
       this.#holdBack(from, messageOf(error));
     }
+    this.#fetchingSince.delete(from);
     this.#loop.wake();
   }
 

@@ -32,6 +32,8 @@ export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #loop: Loop;
   readonly #landed = new Condition();
+  /** Each has one parcel that waits for its attachments to go up, and meanwhile takes no room in the window. */
+  readonly #uploading = new Set<Lane>();
   #parcelsInFlight = 0;
   #bytesInFlight = 0;
 
@@ -82,7 +84,10 @@ export class Dispatcher {
   #mayPublish(lane: Lane): boolean {
     // After a refusal, one parcel at a time: later ones could fill the room that the first one needs.
     if (lane.failures > 0 && lane.parcelsInFlight > 0) return false;
-    return this.#parcelsInFlight < WINDOW_PARCELS && this.#bytesInFlight < WINDOW_BYTES;
+    if (this.#uploading.has(lane)) return false;
+    return (
+      this.#parcelsInFlight - this.#uploading.size < WINDOW_PARCELS && this.#bytesInFlight < WINDOW_BYTES
+    );
   }
 
   #deliverLocally(lane: Lane): void {
@@ -108,7 +113,7 @@ export class Dispatcher {
   }
 
   async #publish(session: Session, lane: Lane, slots: Slot[]): Promise<void> {
-    const { spool, lanes, luggage } = this.#options;
+    const { spool, lanes } = this.#options;
     // A blob goes up a chunk at a time, so it does not take the whole window from other lanes.
     const bytes = Math.min(
       WINDOW_BYTES / 2,
@@ -119,9 +124,8 @@ export class Dispatcher {
       const [first, ...rest] = slots.map(({ letter, before }): Envelope => {
         return { ...spool.messageOf(letter), previous: before?.letter.id };
       });
-      for (const { id, attachments = [] } of first ? [first, ...rest] : []) {
-        for (const attachment of attachments) await luggage.upload(session, id, attachment);
-      }
+      const laden = (first ? [first, ...rest] : []).filter(({ attachments }) => attachments);
+      if (laden.length > 0) await this.#upload(session, lane, laden, bytes);
       if (first) await session.mail.store(lane.to, [first, ...rest]);
       lane.failures = 0;
       for (const slot of slots) {
@@ -138,6 +142,18 @@ export class Dispatcher {
       this.#count(lane, -1, -bytes);
       this.#landed.notify();
       if (lanes.busy.size > 0) this.wake();
+    }
+  }
+
+  async #upload(session: Session, lane: Lane, envelopes: Envelope[], parcelBytes: number): Promise<void> {
+    this.#uploading.add(lane);
+    this.#bytesInFlight -= parcelBytes;
+    try {
+      for (const { id, attachments = [] } of envelopes)
+        for (const attachment of attachments) await this.#options.luggage.upload(session, id, attachment);
+    } finally {
+      this.#uploading.delete(lane);
+      this.#bytesInFlight += parcelBytes;
     }
   }
 

@@ -9,6 +9,7 @@ import {
   bundleNameOf,
   type HistoryRequest,
 } from '../../core/attachment.js';
+import { MINUTE } from '../../core/duration.js';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import type { Draft } from '../../core/message.js';
 import { quoted } from '../../core/text.js';
@@ -20,6 +21,10 @@ import { Repository } from '../../platform/git.js';
 import { type Chunks, chunksOf, Meter, writeChunks } from '../../platform/streamed-files.js';
 import type { HostContext, MountRef } from '../host-context.js';
 
+const GIT_TRIES = 3;
+/** Well within the time for which the hub keeps an upload that no mail names. */
+const REUSE_MS = 10 * MINUTE;
+
 export type Packed = Pick<Draft, 'attachments' | 'commit'> & { refusal?: string };
 
 /** The relay's own copies of outgoing attachments. Each stays until its message is settled, so the sender may delete its file. */
@@ -28,6 +33,8 @@ export class Luggage {
   readonly #folder: string;
   /** Several recipients share one upload. */
   readonly #uploads = new Map<string, Promise<void>>();
+  /** By request. A receiver that cannot store a bundle asks for it again and again. */
+  readonly #widened = new Map<string, Attachment>();
 
   constructor(context: HostContext) {
     this.#context = context;
@@ -43,12 +50,9 @@ export class Luggage {
     try {
       const attachments: Attachment[] = [];
       for (const path of files) attachments.push(await this.#copy(path, folder));
-      const repository = abbreviation === undefined ? undefined : await this.#repositoryOf(mount);
-      const commit = await repository?.offer(abbreviation ?? '');
-      const bundle = join(folder, bundleNameOf(commit ?? ''));
-      if (commit && (await repository?.writeThinBundle(commit, bundle)))
-        attachments.push(await this.#copy(bundle, folder));
-      rmSync(bundle, { force: true });
+      const { commit, bundle } =
+        abbreviation === undefined ? {} : await this.#packCommit(abbreviation, mount, folder);
+      if (bundle) attachments.push(bundle);
       return {
         commit,
         attachments:
@@ -83,6 +87,9 @@ export class Luggage {
         'invalid',
         `More history is needed, and ${quoted(request.from)} has no repository on its host any more`,
       );
+    const key = JSON.stringify(request);
+    const earlier = this.#widened.get(key);
+    if (earlier && (await session.attachments.has(earlier))) return earlier;
     const [id, name, meter] = [randomUUID(), bundleNameOf(request.commit), new Meter()];
     await createFolders(join(this.#folder, id), 0o700);
     try {
@@ -90,7 +97,10 @@ export class Luggage {
       await repository.writeWideBundle(request.commit, request, path);
       assertAttachmentSize(name, statOf(path)?.size ?? 0, this.#context.limits());
       await session.attachments.put(id, meter.pass(chunksOf(path)));
-      return { id, name, ...meter.result() };
+      const bundle = { id, name, ...meter.result() };
+      this.#widened.set(key, bundle);
+      setTimeout(() => this.#widened.delete(key), REUSE_MS).unref();
+      return bundle;
     } finally {
       this.discard(id);
     }
@@ -104,6 +114,34 @@ export class Luggage {
   discardAllBut(isKept: (messageId: string) => boolean): void {
     for (const id of existsSync(this.#folder) ? readdirSync(this.#folder) : [])
       if (!isKept(id)) this.discard(id);
+  }
+
+  /** A fault of git's that stays must fail this message, or it would hold up all the mount's mail. */
+  async #packCommit(
+    abbreviation: string,
+    mount: MountRef,
+    folder: string,
+  ): Promise<{ commit?: string; bundle?: Attachment }> {
+    for (let tries = 1; ; tries++) {
+      try {
+        const repository = await this.#repositoryOf(mount);
+        if (!repository)
+          throw new PostriderError(
+            'invalid',
+            "It hands over a commit, and the sender's folder is not a git repository",
+          );
+        const commit = await repository.offer(abbreviation);
+        const path = join(folder, bundleNameOf(commit));
+        const bundle = (await repository.writeThinBundle(commit, path))
+          ? await this.#copy(path, folder)
+          : undefined;
+        rmSync(path, { force: true });
+        return { commit, bundle };
+      } catch (error) {
+        if (!hasCode(error, 'wrong_state') || /no space|quota/i.test(messageOf(error))) throw error;
+        if (tries === GIT_TRIES) throw new PostriderError('invalid', messageOf(error));
+      }
+    }
   }
 
   async #repositoryOf(mount: MountRef): Promise<Repository | undefined> {
