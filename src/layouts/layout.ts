@@ -36,7 +36,10 @@ export interface Layout {
   /** Takes the relay's additions out of the tool's own files, at `unmount`. Safe to repeat. */
   cleanUp?(site: Site): Promise<void>;
   /** What a user must do next, such as the command that starts each agent. */
-  instructions?(site: Site, mounted: { team: string; agents: string[]; wakes: { agent: string }[] }): string;
+  instructions?(
+    site: Site,
+    mounted: { team: string; agents: string[]; wakes: { agent: string; target: string }[] },
+  ): string;
   /** Touches nothing yet. */
   open(site: Site, context: MountContext): Mount;
 }

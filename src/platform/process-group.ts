@@ -33,12 +33,9 @@ export interface Exit {
 
 /** Runs a command, with no shell, in a process group of its own, and leaves nothing of that group behind. Throws only if it cannot start. */
 export async function runInGroup(options: GroupOptions): Promise<Exit> {
-  const { command, input, env, cwd, signal, killAfterMs } = options;
-  const [program = '', ...args] = command;
-  const child = spawn(program, args, { env, cwd, detached: true });
-  await once(child, 'spawn');
+  const { input, signal, killAfterMs } = options;
+  const { child, dismissGuard } = await startGuarded(options);
   const group = child.pid as number;
-  const dismissGuard = guard(group);
   const exited = once(child, 'exit') as Promise<[Exit['code'], Exit['signal']]>;
   const closed = once(child, 'close');
   const ending = new Scope([signal]);
@@ -98,14 +95,29 @@ async function stopGroup(group: number, killAfterMs: number): Promise<void> {
   signalGroup(group, 'SIGKILL');
 }
 
-/** If this process is killed, its end of the pipe closes, and the guard kills the group. */
-function guard(group: number): () => void {
-  const script = 'read dismissed || kill -s KILL -- "-$0"';
-  const { stdin } = spawn('/bin/sh', ['-c', script, String(group)], {
+/**
+ * If this process is killed, its end of a pipe closes, and a guard kills the group. The guard starts first,
+ * because the command can be well under way in the time that starting a process takes.
+ */
+async function startGuarded({
+  command: [program = '', ...args],
+  env,
+  cwd,
+}: GroupOptions): Promise<{ child: ChildProcessWithoutNullStreams; dismissGuard: () => void }> {
+  const script = 'read group && { read dismissed || kill -s KILL -- "-$group"; }';
+  const { stdin: guard } = spawn('/bin/sh', ['-c', script], {
     detached: true,
     env: {},
     stdio: ['pipe', 'ignore', 'ignore'],
   }).on('error', () => undefined);
-  stdin.on('error', () => undefined);
-  return () => stdin.end('\n');
+  guard.on('error', () => undefined);
+  try {
+    const child = spawn(program, args, { env, cwd, detached: true });
+    if (child.pid !== undefined) guard.write(`${child.pid}\n`);
+    await once(child, 'spawn');
+    return { child, dismissGuard: () => guard.end('\n') };
+  } catch (error) {
+    guard.end();
+    throw error;
+  }
 }

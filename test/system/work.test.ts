@@ -98,13 +98,14 @@ test('a cancellation and a time limit each stop the whole process group, with KI
 test('a runner that was paused past its lease stops its command, and one that is killed takes its command along', async () => {
   const { tasks, work, begun } = await setUp();
   for (const subject of numbered(2)) await tasks.create({ subject, maxAttempts: 1 });
-  const runner = work(['--ttl', '1s', ...sh(HELD)]);
+  const runner = work(['--ttl', '1s', ...sh(`echo running $POSTRIDER_TASK_ID; ${HELD}`)]);
   const first = await begun(1);
   runner.process.kill('SIGSTOP');
   await untilTask(tasks, 1, { status: 'failed' });
   runner.process.kill('SIGCONT');
   const second = await begun(2);
   expect(isRunning(first.pid)).toBe(false);
+  await until('the runner to pass its output on', () => runner.stdout.includes('running 2'));
   await runner.stop('SIGKILL');
   await until('the command to be gone', () => !isRunning(second.pid));
 });

@@ -82,7 +82,7 @@ export const botBusLayout: Layout = {
       for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
   },
   instructions(_site, { wakes }) {
-    const woken = wakes.filter((wake) => !('target' in wake) || wake.target !== '');
+    const woken = wakes.filter(({ target }) => target !== '');
     const whose = woken.some(({ agent }) => agent === '*')
       ? 'the bots'
       : woken.map(({ agent }) => agent).join(', ');
