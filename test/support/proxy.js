@@ -1,20 +1,31 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
 
+function slowDown(socket, bytes, perSecond) {
+  if (perSecond === Infinity) return;
+  socket.pause();
+  setTimeout(() => socket.resume(), (1000 * bytes.length) / perSecond);
+}
+
 /** A TCP proxy on loopback, whose connections can be slow, or fall silent without closing. */
-export async function startProxy(world, address, { bytesPerSecond = Infinity } = {}) {
+export async function startProxy(
+  world,
+  address,
+  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity } = {},
+) {
   const [host, port] = address.split(':');
   const links = [];
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
-    near.on('data', (bytes) => link.up && link.far.write(bytes));
+    near.on('data', (bytes) => {
+      if (link.up) link.far.write(bytes);
+      slowDown(near, bytes, bytesUpPerSecond);
+    });
     link.far.on('data', (bytes) => {
       if (link.down) near.write(bytes);
       proxy.bytesDown += bytes.length;
-      if (bytesPerSecond === Infinity) return;
-      link.far.pause();
-      setTimeout(() => link.far.resume(), (1000 * bytes.length) / bytesPerSecond);
+      slowDown(link.far, bytes, bytesPerSecond);
     });
     for (const socket of [near, link.far]) {
       socket.on('error', () => undefined);

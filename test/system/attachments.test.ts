@@ -14,7 +14,7 @@ import { claudeHost } from '../support/claude-stand-in.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { startProxy } from '../support/proxy.js';
-import { firstOf, until } from '../support/wait.js';
+import { firstOf, numbered, until } from '../support/wait.js';
 import { World } from '../support/world.js';
 
 const world = sharedWorld({ limits: { attachmentBytes: 5_000_000 } });
@@ -188,4 +188,22 @@ test("an upload that was cut off leaves the hub, and a task's attachment has no 
   await client.download(attachments[0], path);
   const { config } = await (await nats.jetstreamManager()).streams.info('OBJ_blobs');
   expect([readFileSync(path, 'utf8'), config.max_age]).toEqual(['kept', 0]);
+});
+
+test("an upload for many recipients holds up no other sender's mail", async () => {
+  const team = world.team();
+  const crowd = numbered(70, 'agent');
+  const [a, b] = [await team.host('a', ['alice', 'ann']), await team.host('b', ['bob'])];
+  await team.host('c', crowd);
+  await a.reachNatsAt(
+    (await startProxy(world, world.hub.addresses.nats, { bytesUpPerSecond: 100_000 })).address,
+  );
+  await Promise.all([a.startRelay(), b.startRelay()]);
+  const { state } = await storeOf(world, team);
+  const alice = a.mailbox('alice');
+  alice.drop({ to: crowd, body: 'large', attachments: [fileWith(BYTES, undefined, alice.folder)] });
+  await until('the upload to begin', async () => (await state('OBJ_blobs')).bytes > 0, { everyMs: 50 });
+  a.mailbox('ann').drop({ to: 'bob', body: 'small' });
+  expect(await b.mailbox('bob').bodies(1)).toEqual(['small']);
+  expect((await state('OBJ_blobs')).bytes).toBeLessThan(BYTES.length);
 });
