@@ -23,8 +23,8 @@ export interface Layout {
   readonly spawnsAgents?: boolean;
   /** For a layout with options: checks those asked for, and fills in the rest. Mounts of one root must differ in them. */
   chooseOptions?(root: string, team: string, asked: LayoutOptions): LayoutOptions;
-  /** Whether a folder, which need not exist, looks like this tool's. */
-  recognizes?(folder: string): boolean;
+  /** The sign by which a folder, which need not exist, looks like this tool's, such as a path in it. */
+  recognizes?(folder: string): string | undefined;
   /** Why the tool cannot have an agent of that name. */
   whyNotAnAgent?(name: string): string | undefined;
   /** The agents that the folder shows, perhaps with names that are not valid. Undefined if it cannot tell just now. */

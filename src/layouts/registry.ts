@@ -1,5 +1,5 @@
 import { PostriderError } from '../core/errors.js';
-import { quoted } from '../core/text.js';
+import { printable, quoted } from '../core/text.js';
 import { botBusLayout } from './bot-bus/bot-bus-layout.js';
 import { claudeTeamsLayout } from './claude-teams/claude-teams-layout.js';
 import type { Layout } from './layout.js';
@@ -15,7 +15,16 @@ export function layoutNamed(name: string): Layout {
   throw new PostriderError('invalid', `There is no layout ${quoted(name)}. Layouts: ${known}`);
 }
 
-/** The layout that a folder looks like. */
-export function layoutFor(folder: string): Layout {
-  return LAYOUTS.find((layout) => layout.recognizes?.(folder)) ?? plainLayout;
+/** The layout that a folder looks like, and by which sign. With no sign it is plain, and with those of several, a question. */
+export function detectLayout(folder: string): { layout: Layout; sign?: string } {
+  const found = LAYOUTS.flatMap((layout) => {
+    const sign = layout.recognizes?.(folder);
+    return sign === undefined ? [] : { layout, sign: printable(sign) };
+  });
+  if (found.length <= 1) return found[0] ?? { layout: plainLayout };
+  const candidates = found.map(({ layout, sign }) => `${layout.name} (by ${sign})`).join(', ');
+  throw new PostriderError(
+    'invalid',
+    `${folder} fits several layouts: ${candidates}. Choose one with --layout`,
+  );
 }

@@ -3,8 +3,8 @@ import { type Command, InvalidArgumentError } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/names.js';
 import { HostHome, type MountRecord, tokenOf } from '../../identity/host-home.js';
-import type { LayoutOptions } from '../../layouts/layout.js';
-import { layoutFor, layoutNamed, LAYOUTS } from '../../layouts/registry.js';
+import type { Layout, LayoutOptions } from '../../layouts/layout.js';
+import { detectLayout, layoutNamed, LAYOUTS } from '../../layouts/registry.js';
 import { homeFolder } from '../../platform/environment.js';
 import { isLocked } from '../../platform/process-lock.js';
 import { mountFolder, rootOf } from '../../relay/mounting.js';
@@ -54,6 +54,16 @@ async function assertQueues(token: string, serve: Serving[]): Promise<void> {
     );
 }
 
+function detected(folder: string): Layout {
+  const { layout, sign } = detectLayout(folder);
+  remark(
+    sign === undefined
+      ? `Found no sign of a tool in ${folder}, so its layout is ${layout.name}. For another, give --layout`
+      : `Found the ${layout.name} layout in ${folder}, by ${sign}`,
+  );
+  return layout;
+}
+
 export function register(program: Command): void {
   program
     .command('mount')
@@ -91,7 +101,7 @@ export function register(program: Command): void {
         const home = new HostHome(homeFolder());
         const [existing, another] = home.mounts().filter(({ root }) => root === rootOf(folder));
         const named = flags.layout ?? existing?.layout;
-        const layout = named === undefined ? layoutFor(resolve(folder)) : layoutNamed(named);
+        const layout = named === undefined ? detected(resolve(folder)) : layoutNamed(named);
         const options: LayoutOptions = flags.nativeTeam === undefined ? {} : { nativeTeam: flags.nativeTeam };
         const wrongName = agents.find((name) => !isName(name));
         if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));

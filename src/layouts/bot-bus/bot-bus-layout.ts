@@ -5,6 +5,7 @@ import { HOUR } from '../../core/duration.js';
 import { isName } from '../../core/names.js';
 import { folderIn } from '../../platform/confined-files.js';
 import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { entriesOf, firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './bus-format.js';
 import type { Bus } from './bus.js';
 import { Complaints } from './complaints.js';
@@ -73,8 +74,16 @@ function open({ root }: Site, context: MountContext): Mount {
 export const botBusLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: false,
-  // In the plain layout, an agent may be named "sessions".
-  recognizes: (folder) => existsSync(join(folder, SESSIONS)) && !existsSync(join(folder, SESSIONS, 'outbox')),
+  recognizes(folder) {
+    // In the plain layout an agent may be named "sessions", and other tools have such a folder among theirs.
+    if (existsSync(join(folder, SESSIONS, 'outbox'))) return undefined;
+    const isBus = String(entriesOf(folder)) === SESSIONS || existsSync(join(folder, 'send.sh'));
+    return firstPathIn(folder, [
+      `${SESSIONS}/*/inbox/`,
+      `${OWN.join('/')}/`,
+      ...(isBus ? [`${SESSIONS}/`] : []),
+    ]);
+  },
   findAgents: ({ root }) => findBots(root),
   async prepare({ root }, bots) {
     await folderIn(root, ...OWN);

@@ -1,10 +1,10 @@
-import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { environment } from '../../platform/environment.js';
 import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
+import { entriesOf, firstPathIn } from '../signs.js';
 import { isClientName } from './aliases.js';
 import { launchInstructions } from './launching.js';
 import { LocalInbox } from './local-inbox.js';
@@ -111,10 +111,13 @@ export const claudeTeamsLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: false,
   spawnsAgents: true,
-  recognizes: (folder) =>
-    basename(folder) === '.claude' ||
-    folder === environment('CLAUDE_CONFIG_DIR') ||
-    (existsSync(join(folder, 'teams')) && !existsSync(join(folder, 'teams', 'outbox'))),
+  recognizes(folder) {
+    if (basename(folder) === '.claude') return 'its name';
+    if (folder === environment('CLAUDE_CONFIG_DIR')) return 'CLAUDE_CONFIG_DIR';
+    // Any project may have a folder named "teams". The client leaves it empty when its last team ends.
+    if (entriesOf(join(folder, 'teams'))?.length === 0) return 'teams/';
+    return firstPathIn(folder, ['teams/*/config.json', 'teams/*/inboxes/']);
+  },
   chooseOptions,
   whyNotAnAgent: (name) =>
     isClientName(name)

@@ -2,6 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { firstPathIn } from '../signs.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
 import { Outbox } from './outbox.js';
@@ -46,6 +47,7 @@ function open({ root }: Site, context: MountContext): Mount {
 export const plainLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
+  recognizes: (folder) => firstPathIn(folder, ['*/outbox/']),
   findAgents: ({ root }) =>
     readdirSync(root, { withFileTypes: true })
       .filter((entry) => entry.isDirectory() && !entry.name.startsWith('.'))

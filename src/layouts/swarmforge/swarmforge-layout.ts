@@ -1,9 +1,8 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
 import { quoted } from '../../core/text.js';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { ReplyGuesses } from '../reply-guesses.js';
+import { firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './handoff-format.js';
 import { Mailbox } from './mailbox.js';
 import { Outgoing } from './outgoing.js';
@@ -90,8 +89,7 @@ export const swarmforgeLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
   spawnsAgents: true,
-  recognizes: (folder) =>
-    existsSync(join(folder, STATE)) || existsSync(join(folder, 'swarmforge', 'swarmforge.conf')),
+  recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, 'swarmforge/swarmforge.conf']),
   whyNotAnAgent: (name) =>
     roleNames.isLegal(name)
       ? undefined
