@@ -56,6 +56,7 @@ export class AdminClient {
     layout: string;
     onHeld: OnHeld;
     options?: Record<string, string>;
+    ignoresCase?: boolean;
   }): Promise<Roster> {
     const request = { ...claim, onHeld: ON_HELD[onHeld] };
     const { rosterJson } = await this.#channel.call(adminService.ClaimAgents, () => request, this.#options);

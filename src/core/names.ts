@@ -33,6 +33,17 @@ export function cliAgentOf(host: string): string {
   return `${host}-cli`;
 }
 
+/** Two of these names that a disk which ignores case would take for one, the earlier first. */
+export function caseTwinsIn(names: readonly string[]): [string, string] | undefined {
+  const firsts = new Map<string, string>();
+  for (const name of names) {
+    const first = firsts.get(name.toLowerCase()) ?? name;
+    if (first !== name) return [first, name];
+    firsts.set(name.toLowerCase(), name);
+  }
+  return undefined;
+}
+
 export function nearestNames(name: string, known: readonly string[]): string[] {
   return known
     .map((candidate) => ({ candidate, edits: distance(name.toLowerCase(), candidate.toLowerCase()) }))

@@ -5,7 +5,14 @@ import { FORMAT_VERSION } from './validate.js';
 import { GATES } from './vocabulary.js';
 
 const agentSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('folder'), name: nameSchema, host: nameSchema, layout: z.string() }),
+  z.object({
+    type: z.literal('folder'),
+    name: nameSchema,
+    host: nameSchema,
+    layout: z.string(),
+    /** Its mount keeps a file or folder for each name in the team, on a disk that ignores case. */
+    ignoresCase: z.boolean().optional(),
+  }),
   z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
   z.object({ type: z.literal('token'), name: nameSchema, secretHashes: z.array(z.string()) }),
 ]);

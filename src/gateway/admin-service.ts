@@ -33,6 +33,7 @@ export interface Administration {
       layout: string;
       onHeld: OnHeld;
       options: Record<string, string>;
+      ignoresCase: boolean;
     },
   ): Promise<RosterRecord>;
   releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
@@ -50,6 +51,7 @@ const teamSchema = z.object({ team: nameSchema });
 const agentsSchema = z.object({ agents: z.array(nameSchema).max(10_000) });
 const claimSchema = agentsSchema.extend({
   layout: nameSchema,
+  ignoresCase: z.boolean(),
   options: z.record(nameSchema, z.string().max(256)),
   onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
 });

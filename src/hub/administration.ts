@@ -112,10 +112,11 @@ export function administration({
       return encodePass('token', { address: addresses.grpc, team, secret });
     },
 
-    async claimAgents(team, { host, agents, layout, onHeld, options }) {
+    async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase }) {
       for (const name of agents) rules.assertNameFits(name, limits);
       await change(team, (draft) => {
-        for (const name of agents) rules.placeAgent(draft, { type: 'folder', name, host, layout }, onHeld);
+        for (const name of agents)
+          rules.placeAgent(draft, { type: 'folder', name, host, layout, ignoresCase }, onHeld);
         if (Object.keys(options).length > 0)
           draft.layoutOptions = { ...draft.layoutOptions, [layout]: options };
       });

@@ -10,7 +10,7 @@ import { HostHome, type Membership } from '../identity/host-home.js';
 import { gateFor, type Settings } from '../platform/settings.js';
 import { Turns } from '../platform/waiting.js';
 import type { HubHome, HubIdentity, TeamRecord } from './hub-home.js';
-import { addHost, assertNameFits, forgetThePast } from './team-rules.js';
+import { addHost, assertNameFits, assertNamesApart, forgetThePast } from './team-rules.js';
 
 const OWN_HOST = 'hub';
 
@@ -104,6 +104,7 @@ export class Registry {
       draft.revision = Math.max(draft.revision + 1, now);
       forgetThePast(draft, this.#limits, now);
       const result = rule(draft);
+      assertNamesApart(draft);
       await this.#save(draft);
       return result;
     });

@@ -1,7 +1,7 @@
 // Who may hold which name. Each rule changes a draft of the team's record, whose revision is already the new one.
 import { PostriderError } from '../core/errors.js';
 import type { Limits } from '../core/limits.js';
-import { cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../core/names.js';
+import { caseTwinsIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../core/names.js';
 import { type Agent, holderOf, type OnHeld } from '../core/roster.js';
 import type { PublicHostKeys } from '../identity/host-home.js';
 import type { TeamRecord } from './hub-home.js';
@@ -32,6 +32,19 @@ function assertFree(team: TeamRecord, name: string, advice = ''): void {
     );
 }
 
+/** Holds after every change, so it refuses whichever comes last: one of the two names, or the mount. */
+export function assertNamesApart(team: TeamRecord, ...coming: string[]): void {
+  const agent = team.agents.find((other) => other.type === 'folder' && other.ignoresCase);
+  if (agent?.type !== 'folder') return;
+  const twins = caseTwinsIn([POSTMASTER, ...team.queues, ...team.agents.map(({ name }) => name), ...coming]);
+  if (!twins) return;
+  throw new PostriderError(
+    'invalid',
+    `Team ${team.name} cannot have both "${twins[0]}" and "${twins[1]}" with the ${agent.layout} mount on host ${agent.host}: ` +
+      'its disk ignores letter case, and would give them one mailbox. Rename one of them, or mount on a disk that tells case apart',
+  );
+}
+
 export function assertNewHost(team: TeamRecord, host: string): void {
   if (team.hosts.some(({ name }) => name === host)) {
     throw new PostriderError(
@@ -40,6 +53,7 @@ export function assertNewHost(team: TeamRecord, host: string): void {
     );
   }
   assertFree(team, cliAgentOf(host), ', and the new host would need it');
+  assertNamesApart(team, cliAgentOf(host));
 }
 
 export function addHost(team: TeamRecord, host: string, { signingKey, secretHash }: PublicHostKeys): void {

@@ -2,12 +2,15 @@
 import { createHash } from 'node:crypto';
 import type { Member } from './layout.js';
 
+/** No name of this form stands for itself, in any letter case, or it could be another's alias. */
+const ALIAS = /--[\da-f]{8}$/i;
+
 export class Aliases {
   readonly isLegal: (name: string) => boolean;
 
   /** The tool must take letters, digits and "-". */
   constructor(isLegal: (name: string) => boolean) {
-    this.isLegal = isLegal;
+    this.isLegal = (name) => isLegal(name) && !ALIAS.test(name);
   }
 
   /** The same on every host, and never that of two names. */
@@ -17,8 +20,15 @@ export class Aliases {
       name
         .replace(/[^A-Za-z0-9]/g, '-')
         .replace(/^-+/, '')
-        .slice(0, 55) || 'agent';
-    return `${stem}-${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+        .slice(0, 54) || 'agent';
+    return `${stem}--${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+  };
+
+  /** Why a local agent cannot have that name. `refusal` is the tool's own reason. */
+  readonly whyNot = (name: string, refusal: string): string | undefined => {
+    if (ALIAS.test(name))
+      return `"${name}" ends as an alias does, in "--" and 8 hex digits: choose another name`;
+    return this.isLegal(name) ? undefined : refusal;
   };
 
   readonly index = (members: Member[]): Map<string, Member> =>

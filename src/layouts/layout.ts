@@ -21,6 +21,8 @@ export interface Layout {
   readonly canServe: boolean;
   /** Whether the tool starts and ends agents by itself, so that the mount's agents are those that `findAgents` shows. */
   readonly spawnsAgents?: boolean;
+  /** Whether nothing on disk is named after a member that lives elsewhere. */
+  readonly namesOnlyOwnAgents?: boolean;
   /** For a layout with options: checks those asked for, and fills in the rest. Mounts of one root must differ in them. */
   chooseOptions?(root: string, team: string, asked: LayoutOptions): LayoutOptions;
   /** The sign by which a folder, which need not exist, looks like this tool's, such as a path in it. */

@@ -2,8 +2,9 @@ import { hasCode, messageOf } from '../core/errors.js';
 import { isName, whyNotAName } from '../core/names.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import { layoutNamed } from '../layouts/registry.js';
+import type { Mounter } from './claiming.js';
 import type { HostContext } from './host-context.js';
-import { adoptAgents, dropAgents, type Mounter } from './mounting.js';
+import { adoptAgents, dropAgents } from './mounting.js';
 
 /** Long enough for its last mail to have been taken in. */
 const GONE_AFTER_MS = 1000;

@@ -2,20 +2,13 @@
 import { realpathSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
-import type { AdminClient } from '../client/admin-client.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { isName } from '../core/names.js';
-import type { OnHeld } from '../core/roster.js';
-import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
+import type { MountRecord } from '../identity/host-home.js';
 import type { Layout, LayoutOptions } from '../layouts/layout.js';
 import { layoutNamed } from '../layouts/registry.js';
 import { createFolders } from '../platform/durable-files.js';
-
-export interface Mounter {
-  home: HostHome;
-  membership: Membership;
-  admin: AdminClient;
-}
+import { claim, type Mounter } from './claiming.js';
 
 export interface MountRequest {
   folder: string;
@@ -195,32 +188,6 @@ function changeMount(
   return home.updateMounts((mounts) =>
     mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
   );
-}
-
-interface Claim {
-  mount: MountRecord;
-  layout: Layout;
-  agents: string[];
-  onHeld: OnHeld;
-  /** Options for the team's later mounts to take over. */
-  shared?: LayoutOptions;
-}
-
-async function claim({ home, membership, admin }: Mounter, { mount, layout, agents, onHeld, shared }: Claim) {
-  const siblings = home.mounts().filter(({ team, root }) => team === mount.team && root !== mount.root);
-  const wanted = agents.filter((agent) => {
-    const sibling = siblings.find((other) => other.agents.includes(agent));
-    if (!sibling || onHeld === 'take over') return true;
-    if (onHeld === 'skip') return false;
-    const where = `on this host (${membership.host}), in ${sibling.root}`;
-    throw new PostriderError(
-      'already_exists',
-      `The agent "${agent}" lives ${where}. To move it, add --takeover`,
-    );
-  });
-  const roster = await admin.claimAgents({ agents: wanted, layout: layout.name, onHeld, options: shared });
-  await home.saveRoster(roster);
-  return wanted.filter((agent) => roster.hasFolderOn(membership.host, agent));
 }
 
 function leaving(mount: MountRecord, names: string[]): MountRecord {

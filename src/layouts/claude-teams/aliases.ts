@@ -1,7 +1,7 @@
 import { Aliases } from '../aliases.js';
 
 export const {
-  isLegal: isClientName,
+  whyNot: whyNotAClientName,
   of: aliasOf,
   index: byAlias,
 } = new Aliases((name) => /^[A-Za-z0-9][\w-]{0,63}$/.test(name));

@@ -5,7 +5,7 @@ import { folderIn, statOf } from '../../platform/confined-files.js';
 import { environment } from '../../platform/environment.js';
 import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
 import { entriesOf, firstPathIn } from '../signs.js';
-import { isClientName } from './aliases.js';
+import { whyNotAClientName } from './aliases.js';
 import { launchInstructions } from './launching.js';
 import { LocalInbox } from './local-inbox.js';
 import { Outgoing } from './outgoing.js';
@@ -120,9 +120,10 @@ export const claudeTeamsLayout: Layout = {
   },
   chooseOptions,
   whyNotAnAgent: (name) =>
-    isClientName(name)
-      ? undefined
-      : `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
+    whyNotAClientName(
+      name,
+      `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
+    ),
   findAgents(site) {
     const paths = new TeamPaths(site);
     return (paths.isAlive ? readConfig(paths.config) : undefined)?.members

@@ -7,6 +7,7 @@ import { GROUP_SIZE } from '../../core/message-id.js';
 import { quoted, shortened } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { isRealPath } from '../../platform/confined-files.js';
+import { ignoresCase } from '../../platform/letter-case.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
 import { byAlias } from './aliases.js';
 import { entryFrom, entryJson, type InboxEntry } from './inbox-file.js';
@@ -62,9 +63,11 @@ export class Outgoing {
       ? readdirSync(folder).flatMap((name) => /^([\w-]+)\.json$/.exec(name)?.[1] ?? [])
       : [];
     const members = byAlias(context.members());
+    const strangers = this.#options.listed().filter((name) => !members.has(name));
     let againInMs = Infinity;
     for (const alias of names) {
       try {
+        if (this.#isShared(alias, strangers, members)) continue;
         const inbox = this.#inboxOf(alias);
         if (this.#takeFrom(inbox, members, { intake, accepted })) againInMs = LOOK_AGAIN_MS;
         if (accepted.length >= GROUP_SIZE) againInMs = 0;
@@ -99,6 +102,19 @@ export class Outgoing {
   /** An agent that has come to live here must not find the entries that were sent on to it. */
   async dropSentTo(agent: string): Promise<void> {
     await this.#inboxOf(agent).trim({ now: true });
+  }
+
+  /** The hub refuses a teammate `qa` beside `QA` on a disk that ignores case, but the client has started it by then. */
+  #isShared(alias: string, strangers: string[], members: Map<string, Member>): boolean {
+    const { paths, context } = this.#options;
+    const isAlike = (name: string): boolean => name.toLowerCase() === alias.toLowerCase();
+    const stranger = strangers.find(isAlike);
+    const member = stranger && [...members.keys()].find(isAlike);
+    if (!stranger || !member || !ignoresCase(paths.root)) return false;
+    const advice = `"${member}" and the teammate "${stranger}" share one inbox, because this disk ignores letter case. Nothing in it is sent on, and the teammate may read it all. Shut the teammate down, and spawn it under another name`;
+    if (!this.#complaints.has(advice) && members.get(LEAD)?.is === 'local') context.notify(LEAD, advice);
+    this.#complain(advice, { file: paths.inboxOf(alias) }, advice);
+    return true;
   }
 
   #inboxOf(alias: string): OutgoingInbox {

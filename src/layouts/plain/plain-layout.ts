@@ -47,6 +47,7 @@ function open({ root }: Site, context: MountContext): Mount {
 export const plainLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
+  namesOnlyOwnAgents: true,
   recognizes: (folder) => firstPathIn(folder, ['*/outbox/']),
   findAgents: ({ root }) =>
     readdirSync(root, { withFileTypes: true })

@@ -91,9 +91,7 @@ export const swarmforgeLayout: Layout = {
   spawnsAgents: true,
   recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, 'swarmforge/swarmforge.conf']),
   whyNotAnAgent: (name) =>
-    roleNames.isLegal(name)
-      ? undefined
-      : `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`,
+    roleNames.whyNot(name, `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`),
   findAgents: ({ root }) => new Swarm(root).roles()?.map(({ name }) => name),
   adviceOnHeldName({ root }, name) {
     const swarm = new Swarm(root);
