@@ -62,8 +62,8 @@ export class Role {
     return readFileSync(this.path(...names), 'utf8');
   }
 
-  /** Returns the file's name. With a `commit`, it is a git_handoff. */
-  send(to, { priority = '50', message = 'A note', commit, ...more } = {}) {
+  /** Returns the file's name. With a `commit`, it is a git_handoff. A `body` of its own is one written by hand. */
+  send(to, { priority = '50', message = 'A note', commit, body = message, ...more } = {}) {
     const id = `20261225T042800Z_${String(++this.#sequence).padStart(6, '0')}_from_${this.name}`;
     const own = commit
       ? { type: 'git_handoff', role: this.name, task: 'work', commit: commit.slice(0, 10) }
@@ -73,10 +73,10 @@ export class Role {
     );
     const name = `${priority}_${id}_to_${to.replaceAll(',', '_')}.handoff`;
     mkdirSync(this.path('outbox/tmp'), { recursive: true });
-    const body = commit ? `merge_and_process ${this.name} ${own.commit}` : message;
+    const payload = commit ? `merge_and_process ${this.name} ${own.commit}` : body;
     writeFileSync(
       this.path('outbox/tmp', name),
-      `${headers.join('\n')}\n\nRe-read your role and constitution.\n\n${body}\n`,
+      `${headers.join('\n')}\n\nRe-read your role and constitution.\n\n${payload}\n`,
     );
     renameSync(this.path('outbox/tmp', name), this.path('outbox', name));
     return name;

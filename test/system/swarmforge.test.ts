@@ -246,7 +246,22 @@ test('mail from outside is a note whose moves are receipts, and whose answer fin
   QA.move(name, `in_process/${batch}`, `completed/${batch}`);
   await ci.status(id, { waitFor: 'done' });
   QA.send('ci', { message: 'Seen' });
-  expect(await firstOf(ci.receive())).toMatchObject({ body: 'Seen', replyTo: id });
+  const answer = await firstOf(ci.receive());
+  expect(answer).toMatchObject({ body: 'Seen', replyTo: id });
+  await answer.ack();
+
+  // With two questions open, a bare note answers neither, and the role is told how to answer one.
+  const first = await ci.send({ to: 'QA', body: 'This?', kind: 'question' });
+  await ci.send({ to: 'QA', body: 'That?', kind: 'question' });
+  const [asked] = await QA.receives(2);
+  QA.send('ci', { message: 'Yes' });
+  const unclear = await firstOf(ci.receive());
+  expect([unclear.body, unclear.replyTo]).toEqual(['Yes', undefined]);
+  await unclear.ack();
+  const [notice] = await QA.receives(3);
+  expect(QA.read('inbox/new', notice)).toContain(`The open ones: ${first.id}`);
+  QA.send('ci', { message: 'This', reply_to: headersIn(QA.read('inbox/new', asked)).id });
+  expect(await firstOf(ci.receive())).toMatchObject({ body: 'This', replyTo: first.id });
 });
 
 test("a role serves a queue one task at a time, or all of one priority in batch mode, with a handoff's commit", async () => {

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { HOUR } from '../../core/duration.js';
 import { isName } from '../../core/names.js';
 import { folderIn } from '../../platform/confined-files.js';
 import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { Replies } from '../replies.js';
 import { entriesOf, firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './bus-format.js';
 import type { Bus } from './bus.js';
@@ -12,7 +12,6 @@ import { Complaints } from './complaints.js';
 import { acceptedOf, inboxOf, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
 import { Inbox } from './inbox.js';
 import { conclude, Outbox } from './outbox.js';
-import { Replies } from './replies.js';
 import { findBots, Strays } from './sessions.js';
 
 /** Stands for every name that has no outgoing place of its own. */
@@ -29,18 +28,15 @@ function onePerName<T>(make: (name: string) => T): (name: string) => T {
 }
 
 function open({ root }: Site, context: MountContext): Mount {
-  const bus: Bus = { root, context, replies: new Replies(context), complaints: new Complaints(context) };
+  const replies = new Replies(context, () => 'To answer one, send the answer again with its id as reply_to.');
+  const bus: Bus = { root, context, replies, complaints: new Complaints(context) };
   const inbox = onePerName((bot) => new Inbox(bus, bot));
   const outbox = onePerName((to) => new Outbox(bus, to));
   const strays = new Strays(bus);
-  let pruneAt = 0;
 
   async function tendOthers(intake: Intake): Promise<Collected> {
     strays.report();
-    if (performance.now() >= pruneAt) {
-      pruneAt = performance.now() + HOUR;
-      await Promise.all([bus.replies.prune(), bus.complaints.prune()]);
-    }
+    await Promise.all([replies.prune(), bus.complaints.prune()]);
     // Mail that was accepted just before a crash, for a name that has since left the team or moved here.
     for (const to of namesIn(join(root, ...acceptedOf(context.team))).filter(isName)) {
       if (context.members().some(({ name, is }) => name === to && is !== 'local')) continue;

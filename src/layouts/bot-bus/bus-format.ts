@@ -8,6 +8,7 @@ import { isName, nameSchema, POSTMASTER } from '../../core/names.js';
 import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { readRegularFile } from '../../platform/confined-files.js';
+import { textWithFields } from '../message-text.js';
 
 export const LAYOUT_NAME = 'bot-bus';
 
@@ -56,14 +57,12 @@ export function nativeFileIn({ from, content: { body, native } }: Message): BusF
 
 /** Mail from elsewhere, as send.sh would have written it. `arrival` is in microseconds, so names sort with the bus's own. */
 export function translated(
-  { from, kind, content: { body, data } }: Message,
+  message: Message,
   { to, arrival, replyTo }: { to: string; arrival: number; replyTo?: string },
 ): BusFile {
   const ts = `${arrival}000`.padStart(19, '0');
   const id = `${ts}-0-0`;
-  const label = kind === 'message' || from === POSTMASTER ? '' : `[${kind}] `;
-  const content = `${label}${body}${data === undefined ? '' : `\n\nData: ${data}`}`;
-  const fields = { id, from, to, ts, content, reply_to: replyTo };
+  const fields = { id, from: message.from, to, ts, content: textWithFields(message), reply_to: replyTo };
   return { ...fields, name: `${id}.msg`, text: `${JSON.stringify(fields)}\n` };
 }
 

@@ -4,9 +4,9 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import type { Limits } from '../../core/limits.js';
 import { assertRegular, isSameVersion, statOf } from '../../platform/confined-files.js';
 import type { MountContext } from '../layout.js';
+import type { Replies } from '../replies.js';
 import { type BusFile, readBusFile } from './bus-format.js';
 import type { Complaints } from './complaints.js';
-import type { Replies } from './replies.js';
 
 /** send.sh renames a whole file into place, but other writers may still be at work. */
 export const QUIET_MS = 2000;

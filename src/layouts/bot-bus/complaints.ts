@@ -2,7 +2,7 @@ import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { z } from 'zod';
 import { printable } from '../../core/text.js';
 import type { MountContext, Outcome, Ticket } from '../layout.js';
-import { Records } from './records.js';
+import { Records } from '../records.js';
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), start: z.string() });
 

@@ -85,8 +85,8 @@ export class Inbox {
     const { replies } = this.#bus;
     const native = nativeFileIn(message);
     const file =
-      native ?? translated(message, { to: this.#bot, arrival, replyTo: replies.busIdOf(message.replyTo) });
-    replies.noteReceived(this.#bot, message, { busId: file.id, isNative: native !== undefined });
+      native ?? translated(message, { to: this.#bot, arrival, replyTo: replies.ownIdOf(message.replyTo) });
+    replies.noteReceived(this.#bot, message, { ownId: file.id, isNative: native !== undefined });
     // The sender chose the name, and must not be able to replace somebody's waiting mail with it.
     const name = isTaken(file.name)
       ? `${file.name.slice(0, -'.msg'.length).slice(0, 100)}_${arrival}.msg`

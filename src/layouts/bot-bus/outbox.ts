@@ -142,7 +142,13 @@ export class Outbox {
   #asAccepted(id: string, file: BusFile): Accepted {
     const { from, name, content } = file;
     const to = this.#to;
-    const replyTo = this.#bus.replies.noteSent(id, to, file);
+    // The stock send.sh drops its fourth argument, so `reply_to` is mostly missing.
+    const replyTo = this.#bus.replies.noteSent(id, {
+      from,
+      to,
+      ownId: file.id,
+      named: file.reply_to ?? undefined,
+    });
     return {
       id,
       draft: {

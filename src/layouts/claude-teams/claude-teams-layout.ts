@@ -18,7 +18,7 @@ import { Threads } from './threads.js';
 
 function open(site: Site, context: MountContext): Mount {
   const paths = new TeamPaths(site);
-  const threads = new Threads(context.memory);
+  const threads = new Threads(context);
   const tasks = new TaskFolder(paths, context);
   const roster = new RosterKeeper(paths, context);
   const outgoing = new Outgoing({
@@ -53,7 +53,10 @@ function open(site: Site, context: MountContext): Mount {
     tasks,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     places,
-    tend: () => roster.tend(),
+    async tend() {
+      await roster.tend();
+      await threads.prune();
+    },
     collect: (_member, intake) => outgoing.collect(intake),
     conclude(ticket, outcome) {
       outgoing.conclude(ticket, outcome);

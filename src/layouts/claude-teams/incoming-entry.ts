@@ -4,6 +4,7 @@ import { PostriderError } from '../../core/errors.js';
 import type { Message } from '../../core/message.js';
 import { shortened } from '../../core/text.js';
 import type { Member } from '../layout.js';
+import { textWithFields } from '../message-text.js';
 import { aliasOf } from './aliases.js';
 import { entryJson, type Fields, objectIn } from './inbox-file.js';
 import { LAYOUT_NAME, LEAD } from './paths.js';
@@ -76,20 +77,15 @@ function translated(message: Message, reading: Reading): string {
     from,
     text: withoutTags(textOf(message, from)),
     ...(summary && { summary }),
+    // The client keeps a key that it does not know, and does not show it.
+    ...(message.replyTo && { reply_to: reading.threads.ownIdOf(message.replyTo) }),
     ...fields,
   });
 }
 
-function textOf({ id, kind, content: { body, data } }: Message, from: string): string {
-  const isLabelled = ['steer', 'follow_up', 'nudge', 'task'].includes(kind);
-  const parts = [
-    isLabelled ? `[${kind}] ${body}` : body,
-    ...(data === undefined ? [] : [`Data: ${data}`]),
-    ...(kind === 'question'
-      ? [`${from} waits for your answer. Send it with SendMessage, and begin it with "Re ${id}:".`]
-      : []),
-  ];
-  const text = parts.join('\n\n');
+function textOf(message: Message, from: string): string {
+  const howToAnswer = `${from} waits for your answer. Send it with SendMessage, and begin it with "Re ${message.id}:".`;
+  const text = textWithFields(message, { howToAnswer });
   return objectIn(text.trim()) ? asPlainText(text, from) : text;
 }
 

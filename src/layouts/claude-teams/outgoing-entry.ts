@@ -1,6 +1,7 @@
 // An inbox entry as a message. Another Claude mount gets the entry itself; everybody else gets this reading of it.
 import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
 import type { Member } from '../layout.js';
+import { markedReplyIn } from '../replies.js';
 import { type Fields, type InboxEntry, objectIn } from './inbox-file.js';
 import { LAYOUT_NAME } from './paths.js';
 import type { Threads } from './threads.js';
@@ -15,7 +16,6 @@ export interface Sending {
   /** Unset for an entry that stays here, and is only overheard. */
   to: Member | undefined;
   threads: Threads;
-  notify: (agent: string, body: string) => void;
 }
 
 export function draftFor(entry: InboxEntry, sending: Sending): Draft {
@@ -32,7 +32,7 @@ export function draftFor(entry: InboxEntry, sending: Sending): Draft {
 
 type Meaning = Pick<Draft, 'kind' | 'replyTo'> & { body: string; data?: object; also?: string };
 
-function meaningOf(entry: InboxEntry, { id, from, to, threads, notify }: Sending): Meaning {
+function meaningOf(entry: InboxEntry, { id, from, to, threads }: Sending): Meaning {
   const control = controlIn(entry);
   const [reason, requestId] = [textIn(control.reason), textIn(control.requestId)];
   switch (control.type) {
@@ -55,13 +55,8 @@ function meaningOf(entry: InboxEntry, { id, from, to, threads, notify }: Sending
   }
   const text = textIn(entry.fields.text);
   if (!to || to.is === 'queue') return { kind: 'message', body: text };
-  const { body, replyTo, ambiguous } = threads.readReply(from, to.name, text);
-  if (ambiguous) {
-    const advice = `To answer one, send the answer again and begin it with "Re <id>:". The open ones: ${ambiguous.join(', ')}`;
-    notify(
-      from,
-      `${to.name} has asked you several questions, so your message went as ordinary mail and answered none. ${advice}`,
-    );
-  }
+  const { body, named } = markedReplyIn(text);
+  const ownId = textIn(entry.fields.msg_id) || undefined;
+  const replyTo = threads.noteSent(id, { from, to: to.name, ownId, named });
   return { kind: 'message', body, replyTo };
 }

@@ -156,7 +156,7 @@ export class Outgoing {
       inbox.markHandled(entry, { isSent: to !== undefined });
       if (handling === 'drop') continue;
       const id = intake.newId();
-      const draft = draftFor(handling.send, { id, from: sender.name, to, threads, notify: context.notify });
+      const draft = draftFor(handling.send, { id, from: sender.name, to, threads });
       const activity = draft.to.length === 0 ? activityShownBy(draft) : undefined;
       if (activity) context.reportActivity(sender.name, activity);
       if (draft.to.length === 0) continue;

@@ -1,5 +1,5 @@
-import type { Memory, Table } from '../layout.js';
-import { ReplyGuesses } from '../reply-guesses.js';
+import type { MountContext, Table } from '../layout.js';
+import { adviceOnMarking, Replies } from '../replies.js';
 
 const KEPT = 20;
 
@@ -11,12 +11,12 @@ interface Shutdown {
 }
 
 /** Also remembers requests to shut down, for which the client has ids of its own. */
-export class Threads extends ReplyGuesses {
+export class Threads extends Replies {
   readonly #shutdowns: Table<Shutdown[]>;
 
-  constructor(memory: Memory) {
-    super(memory);
-    this.#shutdowns = memory.table('shutdowns');
+  constructor(context: MountContext) {
+    super(context, adviceOnMarking);
+    this.#shutdowns = context.memory.table('shutdowns');
   }
 
   /** `to` is the agent that is asked to shut down. */

@@ -12,7 +12,7 @@ import {
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { RenameDelivery } from '../rename-delivery.js';
-import type { ReplyGuesses } from '../reply-guesses.js';
+import type { Replies } from '../replies.js';
 import type { Prompt } from '../waking.js';
 import { ENDING, essenceOf, handoffText, isHandoffName, parseHandoff } from './handoff-format.js';
 import { handoffsOf, PRIVATE, type Swarm, textAt } from './swarm.js';
@@ -26,13 +26,13 @@ type Stage = (typeof STAGES)[number];
 export class Mailbox {
   readonly #swarm: Swarm;
   readonly #agent: string;
-  readonly #guesses: ReplyGuesses;
+  readonly #replies: Replies;
   readonly #delivery: RenameDelivery;
 
-  constructor(swarm: Swarm, agent: string, guesses: ReplyGuesses) {
+  constructor(swarm: Swarm, agent: string, replies: Replies) {
     this.#swarm = swarm;
     this.#agent = agent;
-    this.#guesses = guesses;
+    this.#replies = replies;
     this.#delivery = new RenameDelivery(swarm.root, [...PRIVATE, 'staging', agent]);
   }
 
@@ -44,7 +44,7 @@ export class Mailbox {
     if (!isRealPath(this.#swarm.path(...worktree))) return deliveries.map(() => ({ result: 'wait', reason }));
     const inBatch = new Map<string, string>();
     return this.#delivery.stage(deliveries, (delivery) => {
-      const handoff = handoffFor(delivery, this.#agent, this.#guesses);
+      const handoff = handoffFor(delivery, this.#agent, this.#replies);
       const { name, isRepeat } = this.#nameFor(handoff, inBatch);
       inBatch.set(name, essenceOf(handoff));
       return isRepeat ? { result: 'staged', ticket: { name } } : { name, text: handoffText(handoff) };

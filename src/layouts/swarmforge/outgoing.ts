@@ -10,7 +10,7 @@ import { folderIn, readRegularFile, statOf } from '../../platform/confined-files
 import { decodeText } from '../../platform/decode-text.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
-import type { ReplyGuesses } from '../reply-guesses.js';
+import type { Replies } from '../replies.js';
 import { essenceOf, type Handoff, parseHandoff, recipientsIn } from './handoff-format.js';
 import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
 import { listSources, outboxesOf, type Source } from './sources.js';
@@ -39,15 +39,15 @@ interface Taking {
 export class Outgoing {
   readonly #swarm: Swarm;
   readonly #context: MountContext;
-  readonly #guesses: ReplyGuesses;
+  readonly #replies: Replies;
   readonly #taken: Table<Taking>;
   readonly #sentAt: Table<number>;
   #hasRecovered = false;
 
-  constructor(swarm: Swarm, context: MountContext, guesses: ReplyGuesses) {
+  constructor(swarm: Swarm, context: MountContext, replies: Replies) {
     this.#swarm = swarm;
     this.#context = context;
-    this.#guesses = guesses;
+    this.#replies = replies;
     this.#taken = context.memory.table('taken');
     this.#sentAt = context.memory.table('sent');
   }
@@ -216,11 +216,15 @@ export class Outgoing {
     const [only, another] = to;
     const isNote =
       only !== undefined && another === undefined && members.get(roleNames.of(only))?.is !== 'queue';
-    const replyTo = isNote
-      ? this.#guesses.readReply(from, only, handoff.headers.get('message') ?? '').replyTo
-      : undefined;
-    const draft = draftFrom({ name, text }, { from, to, replyTo });
     const id = intake.newId();
+    const written = draftFrom({ name, text }, { from, to });
+    const sent = {
+      from,
+      to: isNote ? only : undefined,
+      ownId: handoff.headers.get('id'),
+      named: written.replyTo,
+    };
+    const draft = { ...written, replyTo: this.#replies.noteSent(id, sent) };
     const isLocal = to.every((recipient) => members.get(recipient)?.is === 'local');
     const commit = isLocal ? undefined : handoff.headers.get('commit');
     const marks = to.map(markOf);

@@ -1,7 +1,7 @@
 import { quoted } from '../../core/text.js';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { ReplyGuesses } from '../reply-guesses.js';
+import { adviceOnMarking, Replies } from '../replies.js';
 import { firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './handoff-format.js';
 import { Mailbox } from './mailbox.js';
@@ -21,11 +21,11 @@ const FOLDERS = [
 
 function open({ root }: Site, context: MountContext): Mount {
   const swarm = new Swarm(root);
-  const guesses = new ReplyGuesses(context.memory);
-  const outgoing = new Outgoing(swarm, context, guesses);
+  const replies = new Replies(context, adviceOnMarking);
+  const outgoing = new Outgoing(swarm, context, replies);
   const mailboxes = new Map<string, Mailbox>();
   const mailboxOf = (agent: string): Mailbox => {
-    const mailbox = mailboxes.get(agent) ?? new Mailbox(swarm, agent, guesses);
+    const mailbox = mailboxes.get(agent) ?? new Mailbox(swarm, agent, replies);
     mailboxes.set(agent, mailbox);
     return mailbox;
   };
@@ -71,6 +71,7 @@ function open({ root }: Site, context: MountContext): Mount {
       // The session first: without it, the daemon fails a handoff to a row.
       const sink = swarm.hasDaemon ? keepSink(swarm) : Promise.resolve();
       await sink.finally(() => keepRows(swarm, elsewhere()));
+      await replies.prune();
     },
     takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
     collect: (_member, intake) => outgoing.collect(intake),

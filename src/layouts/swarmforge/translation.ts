@@ -7,7 +7,8 @@ import { quoted, shortened } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import type { Delivery } from '../layout.js';
-import type { ReplyGuesses } from '../reply-guesses.js';
+import { textWithFields } from '../message-text.js';
+import { markedReplyIn, type Replies } from '../replies.js';
 import { ENDING, type Handoff, isHandoffName, LAYOUT_NAME, parseHandoff } from './handoff-format.js';
 import { roleNames } from './swarm.js';
 
@@ -20,10 +21,10 @@ export interface Named extends Handoff {
   name: string;
 }
 
-/** Throws for a handoff that is no message. */
+/** Its `replyTo` is as the role wrote it. Throws for a handoff that is no message. */
 export function draftFrom(
   file: { name: string; text: string },
-  route: { from: string; to: string[]; replyTo?: string },
+  route: { from: string; to: string[] },
 ): Draft {
   const { headers, body } = parseHandoff(file.text);
   const written = headers.get('priority') ?? /^\d\d(?=_)/.exec(file.name)?.[0] ?? String(DEFAULT_PRIORITY);
@@ -41,25 +42,36 @@ export function draftFrom(
   const native = { layout: LAYOUT_NAME, text: JSON.stringify(file) };
   // The helper puts a reminder for the role before the text, which means nothing to anybody else.
   const own = body.replace(/^Re-read your role[^\n]*\n\s*\n/, '').trimEnd() || (headers.get('message') ?? '');
-  const replyTo = headers.get('reply_to')?.slice(0, 256) ?? route.replyTo;
+  const marked = markedReplyIn(own);
+  const replyTo =
+    headers.get('reply_to')?.slice(0, 256) ??
+    marked.named ??
+    markedReplyIn(headers.get('message') ?? '').named;
+  const data = { ...facts, ...flags };
+  // Other layouts would show a note's text a second time, as its data.
+  const saysNoMore = Object.entries(data).every(([key, value]) =>
+    key === 'type' ? value === 'note' : key === 'message' && own.includes(String(value)),
+  );
   return {
     ...route,
     replyTo,
     kind,
     priority: Number(written),
-    content: { body: own, data: JSON.stringify({ ...facts, ...flags }), native },
+    content: { body: marked.body, data: saysNoMore ? undefined : JSON.stringify(data), native },
   };
 }
 
 /** The inbox copy, stamped as the daemon would. Throws if it must not be delivered. */
-export function handoffFor(delivery: Delivery, agent: string, guesses: ReplyGuesses): Named {
+export function handoffFor(delivery: Delivery, agent: string, replies: Replies): Named {
   const { message } = delivery;
   const own = message.content.native?.layout === LAYOUT_NAME ? relayed(delivery) : undefined;
-  if (!own && !message.task) guesses.noteReceived(agent, message);
   // A task can be handed to a role twice, and a name that comes twice wedges it.
   const { name, headers, body } =
-    own && !message.task ? own : { ...written(delivery, agent), ...own, name: nameFor(delivery, agent) };
+    own && !message.task
+      ? own
+      : { ...written(delivery, agent, replies), ...own, name: nameFor(delivery, agent) };
   if (message.task) headers.set('postrider_id', message.id).set('postrider_task', String(message.task.id));
+  else replies.noteReceived(agent, message, { ownId: headers.get('id'), isNative: own !== undefined });
   return {
     name,
     body,
@@ -96,8 +108,9 @@ const twoDigits = (priority: number): string => String(priority).padStart(2, '0'
 const nameFor = (delivery: Delivery, agent: string): string =>
   `${twoDigits(delivery.message.priority)}_${idFor(delivery)}_to_${agent}`.slice(0, 240) + ENDING;
 
-function written(delivery: Delivery, agent: string): Handoff {
-  const { id, from, kind, priority, createdAt, replyTo, content } = delivery.message;
+function written(delivery: Delivery, agent: string, replies: Replies): Handoff {
+  const { id, from, kind, priority, createdAt, content } = delivery.message;
+  const replyTo = replies.ownIdOf(delivery.message.replyTo);
   const headers = {
     ...{
       id: idFor(delivery),
@@ -114,6 +127,8 @@ function written(delivery: Delivery, agent: string): Handoff {
     ...(kind !== 'message' && { kind }),
     ...(replyTo && { reply_to: replyTo.replace(/\p{Cc}/gu, ' ') }),
   };
-  const text = content.data === undefined ? content.body : `${content.body}\n\nData: ${content.data}`;
+  const howToAnswer = `${headers.from} waits for your answer. Send it as a note, and begin it with "Re ${id}:".`;
+  // Of the headers, the helper shows a role only the sender, the type and the priority.
+  const text = textWithFields(delivery.message, { showsPriority: true, howToAnswer });
   return { headers: new Map(Object.entries(headers)), body: text.endsWith('\n') ? text : `${text}\n` };
 }

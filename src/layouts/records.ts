@@ -1,9 +1,11 @@
-import type { MountContext, Table } from '../layout.js';
+import { HOUR } from '../core/duration.js';
+import type { MountContext, Table } from './layout.js';
 
 /** A table whose entries are forgotten once mail of their age would have expired. */
 export class Records<T> {
   readonly #context: MountContext;
   readonly #table: Table<{ value: T; atMs: number }>;
+  #pruneAt = 0;
 
   constructor(context: MountContext, name: string) {
     this.#context = context;
@@ -18,7 +20,10 @@ export class Records<T> {
     this.#table.put(key, { value, atMs: Date.now() });
   }
 
+  /** Call it often: it works once an hour. */
   async prune(): Promise<void> {
+    if (performance.now() < this.#pruneAt) return;
+    this.#pruneAt = performance.now() + HOUR;
     const oldestMs = Date.now() - this.#context.limits().mailKeepMs;
     for await (const [key, { atMs }] of this.#table.entries())
       if (atMs < oldestMs && this.#table.get(key)?.atMs === atMs) this.#table.delete(key);
