@@ -98,7 +98,7 @@ test('a bundle is thin, is widened for a receiver or a runner that lacks its bas
     await world.home('ci').run(command, { cwd: clone, env: { POSTRIDER_TOKEN: await team.token('ci') } }),
   ).toMatchObject({ code: 0, stdout: 'small200000\n' });
   const [result] = await coder.receives(1);
-  expect(coder.read('inbox/new', result)).toMatch(/^from: tasks$[^]*\n\nsmall200000/m);
+  expect(coder.read('inbox/new', result)).toMatch(/^from: tasks$[^]*\n\n\[response\] small200000/m);
 
   await coder.has('failed', name);
   expect([coder.read('failed', `${name}.err`), stranger.roles.stranger.list('inbox/new')]).toEqual([
