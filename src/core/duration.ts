@@ -13,7 +13,7 @@ const UNITS = new Map([
   ['s', SECOND],
   ['ms', 1],
 ]);
-const PART = /(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
+const PART = /(?<![\d.])(\d+(?:\.\d+)?)(ms|s|m|h|d)/g;
 
 /** Reads `500ms`, `30s` or `1h30m` as milliseconds. A bare number other than 0 is ambiguous, so it is refused. */
 export function parseDuration(text: string): number {

@@ -1,6 +1,7 @@
 // JSON that belongs to agents travels as text, because parsing it would round their 19-digit numbers.
 import { createScanner, type JSONVisitor, printParseErrorCode, visit } from 'jsonc-parser';
 import { PostriderError } from './errors.js';
+import { lineAt, quoted } from './text.js';
 
 /** The tokens of a JSON text as they were written, without the white space between them. */
 function* tokensOf(text: string): Generator<string> {
@@ -14,11 +15,25 @@ function depthChange(token: string): number {
   return Number(token === '{' || token === '[') - Number(token === '}' || token === ']');
 }
 
-function whereItBreaks(text: string): string {
+/** The usual mistakes, which the parser's own words would not name. */
+function mistakeAt(text: string, offset: number): string | undefined {
+  const rest = text.slice(offset, offset + 3);
+  if (rest === '```') return 'a code fence';
+  if (/^(\/\/|\/\*|#)/.test(rest)) return 'a comment';
+  if (/^['‘’“”]/.test(rest)) return 'a quotation mark other than "';
+  if (/^[\]}]/.test(rest) && text.slice(0, offset).trimEnd().endsWith(','))
+    return 'a comma before the closing bracket';
+  return undefined;
+}
+
+function whereItBreaks(text: string, firstLine: number): string {
+  if (text.trim() === '') return 'it is empty';
+  if (text.slice(0, 2).includes('\0'))
+    return 'it starts with a NUL, as UTF-16 without a byte order mark does';
   let fault: string | undefined;
-  const onError: JSONVisitor['onError'] = (code, _offset, _length, line, column) => {
+  const onError: JSONVisitor['onError'] = (code, offset, _length, line, column) => {
     const words = printParseErrorCode(code).replace(/\B[A-Z]/g, ' $&');
-    fault ??= `${words.toLowerCase()} at line ${line + 1}, column ${column + 1}`;
+    fault ??= `${mistakeAt(text, offset) ?? words.toLowerCase()} at line ${line + firstLine}, column ${column + 1}`;
   };
   try {
     visit(text, { onError }, { disallowComments: true });
@@ -29,12 +44,32 @@ function whereItBreaks(text: string): string {
 }
 
 /** `JSON.parse`, with an error that gives the place and quotes nothing from the text. */
-export function parseJson(text: string, what: string): unknown {
+export function parseJson(text: string, what: string, firstLine = 1): unknown {
   try {
     return JSON.parse(text);
   } catch {
-    const fault = text.trim() === '' ? 'it is empty' : whereItBreaks(text);
-    throw new PostriderError('invalid', `${what} is not valid JSON: ${fault}`);
+    throw new PostriderError('invalid', `${what} is not valid JSON: ${whereItBreaks(text, firstLine)}`);
+  }
+}
+
+export const isObject = (value: unknown): value is Record<string, unknown> =>
+  typeof value === 'object' && value !== null && !Array.isArray(value);
+
+/** For valid JSON, at any depth. `JSON.parse` would silently keep the last. */
+export function assertNoKeyTwice(text: string, what: string): void {
+  const scanner = createScanner(text, true);
+  const open: Set<string>[] = [];
+  let previous = '';
+  for (scanner.scan(); scanner.getTokenOffset() < text.length; scanner.scan()) {
+    const offset = scanner.getTokenOffset();
+    if (text[offset] === '{') open.push(new Set());
+    if (text[offset] === '}') open.pop();
+    if (text[offset] === ':' && open.at(-1)?.has(previous)) {
+      const again = `again at line ${lineAt(text, offset)}`;
+      throw new PostriderError('invalid', `${what} has the key ${quoted(previous)} twice, ${again}`);
+    }
+    if (text[offset] === ':') open.at(-1)?.add(previous);
+    previous = scanner.getTokenValue();
   }
 }
 
@@ -87,16 +122,24 @@ export function membersOf(objectText: string): [key: string, valueText: string][
   return members;
 }
 
-/** The elements of a valid JSON array, each exactly as it was written. */
-export function elementsOf(arrayText: string): string[] {
-  const elements: string[] = [];
-  let [start, depth] = [0, 0];
-  for (const { 0: token, index } of arrayText.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{},]/g)) {
-    if (depth === 1 && (token === ',' || token === ']')) elements.push(arrayText.slice(start, index).trim());
+/** Where the elements of a valid JSON array are, or the members of an object, with the white space around them. */
+export function spansOf(text: string): [start: number, end: number][] {
+  const spans: [number, number][] = [];
+  let [start, depth, isInString] = [0, 0, false];
+  // A pattern for a whole string would overflow the stack on some millions of escapes.
+  for (const { 0: token, index } of text.matchAll(/\\.|["[\]{},]/g)) {
+    if (token === '"') isInString = !isInString;
+    if (isInString || token === '"') continue;
+    if (depth === 1 && ',]}'.includes(token)) spans.push([start, index]);
     if (depth === 0 || (depth === 1 && token === ',')) start = index + 1;
     depth += depthChange(token);
   }
-  return elements.filter((element) => element !== '');
+  return spans.filter((span) => text.slice(...span).trim() !== '');
+}
+
+/** The elements of a valid JSON array, each exactly as it was written. */
+export function elementsOf(arrayText: string): string[] {
+  return spansOf(arrayText).map((span) => arrayText.slice(...span).trim());
 }
 
 /** Writes an object from members whose values are JSON text already. */

@@ -19,3 +19,8 @@ export function compareText(a: string, b: string): number {
 export function shortened(text: string, mostCharacters: number): string {
   return (text.length > mostCharacters ? `${text.slice(0, mostCharacters - 3)}...` : text).toWellFormed();
 }
+
+/** The number of the line that holds this offset, from 1. */
+export function lineAt(text: string, offset: number): number {
+  return text.slice(0, offset).split(/\r\n?|\n/).length;
+}

@@ -1,4 +1,5 @@
 import { PostriderError } from '../core/errors.js';
+import { lineAt } from '../core/text.js';
 
 function encodingOf(bytes: Uint8Array): string {
   if (bytes[0] === 0xff && bytes[1] === 0xfe) return 'utf-16le';
@@ -12,9 +13,11 @@ export function decodeText(bytes: Uint8Array, what: string): string {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
+    const mended = new TextDecoder(encoding).decode(bytes);
+    const line = lineAt(mended, mended.indexOf('\uFFFD'));
     throw new PostriderError(
       'invalid',
-      `${what} is not valid ${encoding.toUpperCase()} text: save it as UTF-8`,
+      `${what} is not valid ${encoding.toUpperCase()} text at line ${line}: save it as UTF-8`,
     );
   }
 }

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { z } from 'zod';
 import { hasCode } from '../core/errors.js';
-import { parseJson } from '../core/json-text.js';
+import { assertNoKeyTwice, parseJson } from '../core/json-text.js';
 import { validateStored } from '../core/validate.js';
 import { decodeText } from './decode-text.js';
 import { createFolders, replaceDurably } from './durable-files.js';
@@ -25,7 +25,10 @@ export class JsonFile<T> {
       if (hasCode(error, 'ENOENT')) return undefined;
       throw error;
     }
-    return validateStored(this.#schema, parseJson(decodeText(bytes, this.path), this.path), this.path);
+    const text = decodeText(bytes, this.path);
+    const value = parseJson(text, this.path);
+    assertNoKeyTwice(text, this.path);
+    return validateStored(this.#schema, value, this.path);
   }
 
   async write(value: T): Promise<void> {

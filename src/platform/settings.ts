@@ -1,33 +1,24 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import { DAY, HOUR, parseDuration, SECOND } from '../core/duration.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { DAY, HOUR, SECOND } from '../core/duration.js';
+import { PostriderError } from '../core/errors.js';
 import { type Limits, MIB } from '../core/limits.js';
 import { LONGEST_NAME, nameSchema } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
+import { writtenBoolean, writtenNames, writtenNumber, writtenWord } from '../core/written-fields.js';
 import { JsonFile } from './json-file.js';
+import { duration, section } from './setting-values.js';
 import { wakeSettingsSchema } from './wake-settings.js';
 
 /** No configured message limit can exceed this. */
 const LARGEST_MESSAGE = 64 * MIB;
 
-function duration(fallback: string, leastMs: number, mostMs: number) {
-  const toMs = (text: string, context: z.RefinementCtx): number => {
-    try {
-      return parseDuration(text);
-    } catch (error) {
-      context.addIssue(messageOf(error));
-      return z.NEVER;
-    }
-  };
-  const inRange = z.number().min(leastMs, `must be ${leastMs}ms or more`).max(mostMs, 'is too long');
-  return z.string('must be a duration such as "30s"').prefault(fallback).transform(toMs).pipe(inRange);
-}
+const wholeNumber = (least: number, most = Number.MAX_SAFE_INTEGER) =>
+  writtenNumber(z.int().min(least).max(most));
+const portSchema = wholeNumber(0, 65_535);
+const storeBytes = (fallback: number) => wholeNumber(MIB).default(fallback);
 
-const portSchema = z.int().min(0).max(65_535);
-const storeBytes = (fallback: number) => z.int().min(MIB).default(fallback);
-
-const gateSchema = z.strictObject({
+const gateSchema = section({
   /** A list is a program and its arguments. A text is for the shell. */
   command: z.union(
     [
@@ -42,70 +33,50 @@ const gateSchema = z.strictObject({
   ),
   timeout: duration('60s', 10, HOUR),
   /** Default: every team. */
-  teams: z.array(nameSchema).optional(),
+  teams: writtenNames(z.array(nameSchema)).optional(),
 });
 export type GateSettings = z.infer<typeof gateSchema>;
 
-const settingsSchema = z.strictObject({
-  version: z.literal(FORMAT_VERSION).optional(),
-  hub: z
-    .strictObject({
-      listen: z.string().optional(),
-      natsPort: portSchema.optional(),
-      grpcPort: portSchema.optional(),
-      httpPort: portSchema.optional(),
-      natsServer: z.string().optional(),
-      natsReleaseUrl: z.url().optional(),
-      download: z.boolean().default(true),
-    })
-    .prefault({}),
-  limits: z
-    .strictObject({
-      messageBytes: z
-        .int()
-        .positive()
-        .max(LARGEST_MESSAGE)
-        .default(8 * MIB),
-      attachmentBytes: z
-        .int()
-        .positive()
-        .default(1024 * MIB),
-      jsonDepth: z.int().positive().max(1000).default(64),
-      nameLength: z
-        .int()
-        .positive()
-        .max(LONGEST_NAME - '-cli'.length)
-        .default(64),
-      mailKeep: duration('14d', SECOND, 3650 * DAY),
-      taskKeep: duration('7d', SECOND, 3650 * DAY),
-      unknownNameGrace: duration('10s', 0, DAY),
-    })
+const settingsSchema = section({
+  version: writtenNumber(z.literal(FORMAT_VERSION)).optional(),
+  hub: section({
+    listen: z.string().optional(),
+    natsPort: portSchema.optional(),
+    grpcPort: portSchema.optional(),
+    httpPort: portSchema.optional(),
+    natsServer: z.string().optional(),
+    natsReleaseUrl: z.url().optional(),
+    download: writtenBoolean.default(true),
+  }).prefault({}),
+  limits: section({
+    messageBytes: wholeNumber(1, LARGEST_MESSAGE).default(8 * MIB),
+    attachmentBytes: wholeNumber(1).default(1024 * MIB),
+    jsonDepth: wholeNumber(1, 1000).default(64),
+    nameLength: wholeNumber(1, LONGEST_NAME - '-cli'.length).default(64),
+    mailKeep: duration('14d', SECOND, 3650 * DAY),
+    taskKeep: duration('7d', SECOND, 3650 * DAY),
+    unknownNameGrace: duration('10s', 0, DAY),
+  })
     .transform(({ mailKeep, taskKeep, unknownNameGrace, ...rest }): Limits => {
       return { ...rest, mailKeepMs: mailKeep, taskKeepMs: taskKeep, unknownNameGraceMs: unknownNameGrace };
     })
     .prefault({}),
-  storage: z
-    .strictObject({
-      mailBytes: storeBytes(1024 * MIB),
-      receiptBytes: storeBytes(128 * MIB),
-      boardBytes: storeBytes(1024 * MIB),
-      blobBytes: storeBytes(4096 * MIB),
-    })
-    .prefault({}),
-  relay: z
-    .strictObject({
-      watch: z.enum(['native', 'polling']).default('native'),
-      rescan: duration('2s', 50, DAY),
-      leaseTtl: duration('30s', 100, DAY),
-      takeWithin: duration('5m', 100, 20 * DAY),
-      claimGrace: duration('30m', SECOND, DAY),
-      wake: wakeSettingsSchema,
-    })
-    .prefault({}),
-  gates: z
-    .strictObject({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() })
-    .prefault({}),
-  client: z.strictObject({ timeout: duration('10s', 100, DAY) }).prefault({}),
+  storage: section({
+    mailBytes: storeBytes(1024 * MIB),
+    receiptBytes: storeBytes(128 * MIB),
+    boardBytes: storeBytes(1024 * MIB),
+    blobBytes: storeBytes(4096 * MIB),
+  }).prefault({}),
+  relay: section({
+    watch: writtenWord(['native', 'polling']).default('native'),
+    rescan: duration('2s', 50, DAY),
+    leaseTtl: duration('30s', 100, DAY),
+    takeWithin: duration('5m', 100, 20 * DAY),
+    claimGrace: duration('30m', SECOND, DAY),
+    wake: wakeSettingsSchema,
+  }).prefault({}),
+  gates: section({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() }).prefault({}),
+  client: section({ timeout: duration('10s', 100, DAY) }).prefault({}),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 

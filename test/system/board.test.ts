@@ -72,9 +72,9 @@ test('a failed blocker keeps a task blocked and says so, until it is retried or 
 test('a wrong line stops a whole file of tasks, by its number', async () => {
   const { tasks, run } = await lead();
   const { code, stderr } = await run(['task', 'add', '--jsonl', '-'], {
-    input: '{"subject":"a"}\n\n{"subject":"b","blockedby":[1]}',
+    input: '{"subject":"a"}\n\n{"subject":"b","blockers":[1]}',
   });
-  expect([code, stderr]).toEqual([2, expect.stringMatching(/line 3.*blockedby/)]);
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/line 3.*blockers/)]);
   expect(await collect(tasks.list())).toEqual([]);
 });
 

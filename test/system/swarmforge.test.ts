@@ -136,7 +136,7 @@ test('with no daemon the relay does its job: each recipient gets one copy throug
   const [other] = await coder.receives(1);
   expect([other === name, coder.read('inbox/new', other), (await QA.receives(2)).length]).toEqual([
     false,
-    expect.stringContaining('to: coder, QA\n'),
+    expect.stringContaining('to: coder,QA\n'),
     2,
   ]);
   for (const [file, [, reason]] of Object.entries(bad)) {

@@ -2,24 +2,30 @@
 import { z } from 'zod';
 import type { NewTask } from '../../client/task-types.js';
 import { PostriderError } from '../../core/errors.js';
-import { membersOf, parseJson } from '../../core/json-text.js';
-import { prioritySchema } from '../../core/message.js';
+import { isObject, membersOf, parseJson } from '../../core/json-text.js';
 import { subjectSchema } from '../../core/task.js';
 import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
+import {
+  withKnownKeysText,
+  writtenBoolean,
+  writtenList,
+  writtenNumber,
+  writtenPrioritySchema,
+} from '../../core/written-fields.js';
 
 const lineSchema = z.strictObject({
   id: z.string().min(1).max(256).nullish(),
   subject: subjectSchema,
-  queue: z.string().nullish(),
+  queue: z.string().trim().nullish(),
   description: z.string().nullish(),
   data: z.unknown().optional(),
-  priority: prioritySchema.nullish(),
-  maxAttempts: z.int().min(1).max(100).nullish(),
-  blockedBy: z
-    .array(z.union([z.int().positive(), z.string()], "must be a task's number, or an earlier line's id"))
-    .nullish(),
-  runAnyway: z.boolean().nullish(),
+  priority: writtenPrioritySchema.nullish(),
+  maxAttempts: writtenNumber(z.int().min(1).max(100)).nullish(),
+  blockedBy: writtenList(
+    z.array(z.union([z.int().positive(), z.string()], "must be a task's number, or an earlier line's id")),
+  ).nullish(),
+  runAnyway: writtenBoolean.nullish(),
 });
 
 export interface TaskLine {
@@ -30,26 +36,40 @@ export interface TaskLine {
   blockedBy: (number | string)[];
 }
 
+function cleanLine(line: string, { file, number }: { file: string; number: number }): string {
+  const place = `${file}, line ${number}`;
+  // Files that were joined keep their byte order marks.
+  const json = line.replace(/^\uFEFF/, '');
+  if (/^\s*(\[|\{\s*$)/.test(json) || !isObject(parseJson(json, file, number)))
+    throw new PostriderError(
+      'invalid',
+      `${place}: write each task as one whole JSON object on a line of its own`,
+    );
+  return withKnownKeysText(json, Object.keys(lineSchema.shape), place);
+}
+
 /** Checks every line, so that a mistake in the last one stops the first from being added. */
 export function taskLinesIn(text: string, file: string): TaskLine[] {
   const keys = new Set<string>();
-  return text.split('\n').flatMap((json, index) => {
-    if (json.trim() === '') return [];
+  return text.split(/\r\n?|\n/).flatMap((line, index) => {
+    if (line.trim() === '') return [];
     const place = `${file}, line ${index + 1}`;
-    const { id, blockedBy, ...fields } = validate(lineSchema, parseJson(json, place), place);
-    const members = membersOf(json);
-    const twice = members.find(([key], at) => members.findIndex(([other]) => other === key) !== at);
-    if (twice) throw new PostriderError('invalid', `${place} has the key ${quoted(twice[0])} twice`);
-    const unknown = blockedBy?.find((blocker) => typeof blocker === 'string' && !keys.has(blocker));
-    if (unknown !== undefined)
-      throw new PostriderError('invalid', `${place}: no earlier line has the id ${quoted(String(unknown))}`);
+    const json = cleanLine(line, { file, number: index + 1 });
+    const { id, blockedBy, ...fields } = validate(lineSchema, JSON.parse(json), place);
+    const unknown = blockedBy?.find(
+      (blocker): blocker is string => typeof blocker === 'string' && !keys.has(blocker),
+    );
+    if (unknown !== undefined) {
+      const advice = /^\d+$/.test(unknown) ? ". Write a task's number without quotes" : '';
+      throw new PostriderError('invalid', `${place}: no earlier line has the id ${quoted(unknown)}${advice}`);
+    }
     if (id && keys.has(id))
       throw new PostriderError('invalid', `${place}: an earlier line has the id ${quoted(id)} too`);
     if (id) keys.add(id);
     const all = {
       ...fields,
       data: undefined,
-      dataJson: members.find(([key]) => key === 'data')?.[1],
+      dataJson: membersOf(json).find(([key]) => key === 'data')?.[1],
       idempotencyKey: id,
     };
     const given = Object.entries(all).filter(([, value]) => value !== undefined && value !== null);

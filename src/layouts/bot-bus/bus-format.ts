@@ -1,13 +1,16 @@
 // What is inside the bus's files, and the prompt that a bot gets for one.
 import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { parseJson } from '../../core/json-text.js';
+import { isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import { assertMessageSize, type Limits } from '../../core/limits.js';
 import { type Content, type Message, replyToSchema } from '../../core/message.js';
 import { isName, nameSchema, POSTMASTER } from '../../core/names.js';
 import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
+import { withKnownKeysText } from '../../core/written-fields.js';
 import { readRegularFile } from '../../platform/confined-files.js';
+import { decodeText } from '../../platform/decode-text.js';
+import { isLeftover } from '../leftovers.js';
 import { textWithFields } from '../message-text.js';
 
 export const LAYOUT_NAME = 'bot-bus';
@@ -21,22 +24,46 @@ const fieldsSchema = z.object({
   reply_to: replyToSchema.nullish(),
 });
 
+const KEYS = [...Object.keys(fieldsSchema.shape), 'to', 'ts'];
+const WORD_KEYS = ['id', 'from', 'reply_to'];
+
+/** `name` and `text` are in a form that any drain reads. */
 export interface BusFile extends z.infer<typeof fieldsSchema> {
   name: string;
   text: string;
 }
 
-function busFile(name: string, text: string): BusFile {
-  if (!name.endsWith('.msg') || !isName(name))
-    throw new PostriderError('invalid', `${quoted(name)} is not a name for a message file`);
-  return { ...validate(fieldsSchema, parseJson(text, 'The file'), 'The file'), name, text };
+const isFileName = (name: string): boolean => name.endsWith('.msg') && isName(name) && !isLeftover(name);
+
+/** As a string with no spaces around it. An id that was written as a number keeps every digit. */
+function asWord(json: string): string {
+  if (/^\d+$/.test(json)) return `"${json}"`;
+  const value: unknown = JSON.parse(json);
+  return typeof value === 'string' && value !== value.trim() ? JSON.stringify(value.trim()) : json;
+}
+
+/** The very same text, if a drain can read it as it is. */
+function cleanText(written: string): string {
+  if (!isObject(parseJson(written, 'The file')))
+    throw new PostriderError('invalid', 'The file must hold one JSON object');
+  const text = withKnownKeysText(written, KEYS, 'The file');
+  const members = membersOf(text);
+  const clean = members.map(([key, json]) => [key, WORD_KEYS.includes(key) ? asWord(json) : json] as const);
+  const isSame = text === written && clean.every(([, json], at) => json === members[at]?.[1]);
+  return isSame ? written : `${objectText(clean)}\n`;
+}
+
+/** A file whose name could not travel, such as `my note.MSG`, is named after its id. */
+export function busFile(name: string, written: string): BusFile {
+  const text = cleanText(written);
+  const fields = validate(fieldsSchema, JSON.parse(text), 'The file');
+  const byId = `${fields.id.slice(0, 100).replaceAll('.', '-')}.msg`;
+  return { ...fields, name: isFileName(name) ? name : byId, text };
 }
 
 export function readBusFile(path: string, name: string, limits?: Limits): BusFile {
   const bytes = readRegularFile(path, ({ size }) => limits && assertMessageSize(size, limits));
-  const text = bytes.toString();
-  if (!Buffer.from(text).equals(bytes)) throw new PostriderError('invalid', 'The file is not UTF-8 text');
-  return busFile(name, text);
+  return busFile(name, decodeText(bytes, 'The file'));
 }
 
 /** Another bus gets the file itself, and everybody else its content. */
@@ -48,6 +75,8 @@ export function contentOf({ name, text, content }: BusFile): Content {
 export function nativeFileIn({ from, content: { body, native } }: Message): BusFile | undefined {
   if (native?.layout !== LAYOUT_NAME) return undefined;
   const [name = ''] = native.text.split('\n', 1);
+  if (!isFileName(name))
+    throw new PostriderError('invalid', `${quoted(name)} is not a name for a message file`);
   const file = busFile(name, native.text.slice(name.length + 1));
   if (file.from !== from)
     throw new PostriderError('invalid', `Its file does not say that it is from ${from}`);

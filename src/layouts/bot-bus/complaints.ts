@@ -12,7 +12,9 @@ function claimedSenderOf(path: string): string | undefined {
     const descriptor = openSync(path, constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
     try {
       const start = Buffer.alloc(1024);
-      return /"from"\s*:\s*"([\w.-]+)"/.exec(start.toString('utf8', 0, readSync(descriptor, start)))?.[1];
+      // Without its NULs, a name in UTF-16 reads as it does in UTF-8.
+      const text = start.toString('latin1', 0, readSync(descriptor, start)).replaceAll('\0', '');
+      return /"from"\s*:\s*" *([\w.-]+) *"/i.exec(text)?.[1];
     } finally {
       closeSync(descriptor);
     }

@@ -1,6 +1,7 @@
 // Folders as paths below the mount. The relay's own are inside sessions/, since a rename cannot cross disks.
 import { readdirSync } from 'node:fs';
 import { isRealPath } from '../../platform/confined-files.js';
+import { isLeftover } from '../leftovers.js';
 
 export const SESSIONS = 'sessions';
 export const OWN = [SESSIONS, '.postrider'];
@@ -17,4 +18,8 @@ export function namesIn(folder: string): string[] {
   return isRealPath(folder) ? readdirSync(folder).filter((name) => !name.startsWith('.')) : [];
 }
 
-export const messagesIn = (inbox: string): string[] => namesIn(inbox).filter((name) => name.endsWith('.msg'));
+export const withoutLeftovers = (folder: string): string[] =>
+  namesIn(folder).filter((name) => !isLeftover(name));
+
+export const messagesIn = (inbox: string): string[] =>
+  withoutLeftovers(inbox).filter((name) => /\.msg$/i.test(name));

@@ -92,7 +92,7 @@ export class Outbox {
       if (!file) return undefined;
       const id = intake.newId();
       try {
-        renameSync(join(inbox, name), join(folder, `${id}.${name}${ENDING}`));
+        renameSync(join(inbox, name), join(folder, `${id}.${file.name}${ENDING}`));
       } catch (error) {
         if (hasCode(error, 'ENOENT') && !statOf(join(inbox, name))) return undefined;
         throw error;

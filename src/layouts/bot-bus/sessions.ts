@@ -5,10 +5,19 @@ import { nearestNames, POSTMASTER } from '../../core/names.js';
 import { quoted } from '../../core/text.js';
 import { isRealPath, statOf } from '../../platform/confined-files.js';
 import { type Bus, QUIET_MS } from './bus.js';
-import { ELSEWHERE, inboxOf, messagesIn, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
+import {
+  ELSEWHERE,
+  inboxOf,
+  messagesIn,
+  namesIn,
+  OWN,
+  SESSIONS,
+  stagingOf,
+  withoutLeftovers,
+} from './folders.js';
 
 function inReadableFolders<T>(root: string, look: (name: string) => T[]): T[] {
-  return namesIn(join(root, SESSIONS)).flatMap((name) => {
+  return withoutLeftovers(join(root, SESSIONS)).flatMap((name) => {
     try {
       return look(name);
     } catch (error) {
@@ -25,7 +34,7 @@ export function findBots(root: string): string[] {
     const stats = isRealPath(inbox) ? statOf(inbox) : undefined;
     if (!stats?.isDirectory() || name === POSTMASTER || isRealPath(join(root, ...ELSEWHERE, name))) return [];
     // send.sh makes nothing but the inbox.
-    if (isRealPath(join(root, ...stagingOf(name))) || namesIn(join(root, SESSIONS, name)).length > 1)
+    if (isRealPath(join(root, ...stagingOf(name))) || withoutLeftovers(join(root, SESSIONS, name)).length > 1)
       return [name];
     // It makes that a moment before the file, and a running relay would see it in between.
     const isSettled = !wasMounted || Math.abs(Date.now() - stats.mtimeMs) >= QUIET_MS;

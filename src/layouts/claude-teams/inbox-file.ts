@@ -1,14 +1,21 @@
 // An inbox is one JSON array. Its entries are kept as text, so that they travel untouched.
 import { createHash } from 'node:crypto';
-import { elementsOf } from '../../core/json-text.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { compactJson, elementsOf, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { booleanIn, knownAs, withKnownKeysText } from '../../core/written-fields.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { type Snapshot, snapshotOf } from './shared-file.js';
 
 export type Fields = Record<string, unknown>;
 
+const KEYS = ['from', 'text', 'summary', 'timestamp', 'color', 'msgV', 'msg_id', 'type', 'read'];
+/** The most that `limits.jsonDepth` can be. `JSON.stringify` overflows the stack not far above it. */
+const MOST_DEPTH = 1000;
+
 export interface InboxEntry {
+  /** As it was written, which is how it goes back into its file. */
   json: string;
-  /** Empty if it is no object. */
+  /** Under the client's spelling of each key. Empty if it is no object. */
   fields: Fields;
   /** The same through the client's rewrites. 2.1.47 gives an entry no id. */
   identity: string;
@@ -17,40 +24,69 @@ export interface InboxEntry {
 export interface InboxFile extends Pick<Snapshot, 'version'> {
   /** Unset if it is being written, or is broken. Empty if there is no file. */
   entries?: InboxEntry[];
+  /** Why there are none. */
+  fault?: string;
 }
 
 export function objectIn(json: string): Fields | undefined {
   try {
     const value: unknown = JSON.parse(json);
-    return typeof value === 'object' && value !== null && !Array.isArray(value)
-      ? (value as Fields)
-      : undefined;
+    return isObject(value) ? value : undefined;
   } catch {
     return undefined;
   }
 }
 
+/** Of two spellings of one key, the client's counts. `cleanEntry` keeps such an entry from travelling. */
+function fieldsIn(json: string): Fields {
+  const written = objectIn(json) ?? {};
+  const respelt = Object.entries(written).flatMap(([key, value]) => {
+    const known = knownAs(key, KEYS) ?? key;
+    return known === key || !Object.hasOwn(written, known) ? [[known, value] as const] : [];
+  });
+  return Object.fromEntries(respelt);
+}
+
 export function entryFrom(json: string): InboxEntry {
-  const fields = objectIn(json) ?? {};
+  const fields = fieldsIn(json);
+  const marks = [fields.from, fields.text, fields.timestamp, fields.msg_id];
   const identity = createHash('sha256').update(
-    JSON.stringify([fields.from, fields.text, fields.timestamp, fields.msg_id]),
+    JSON.stringify(marks.map((mark) => (typeof mark === 'object' ? null : mark))),
   );
   return { json, fields, identity: identity.digest('base64url').slice(0, 22) };
 }
 
-export const isUnread = ({ fields }: InboxEntry): boolean => fields.read !== true;
+/**
+ * An unread entry in a form that the client takes: the very same text, if it is in one. Throws if it could be read
+ * in two ways. 2.1.358 silently discards an entry with no timestamp.
+ */
+export function cleanEntry(json: string, timestamp: string): string {
+  if (!objectIn(json)) throw new PostriderError('invalid', 'The entry is not a JSON object');
+  compactJson(json, MOST_DEPTH);
+  const text = withKnownKeysText(json, KEYS, 'The entry');
+  const fields = objectIn(text) ?? {};
+  const [hasTime, looksUnread] = [typeof fields.timestamp === 'string', (fields.read ?? false) === false];
+  if (hasTime && looksUnread) return text;
+  const members = new Map(membersOf(text));
+  if (!hasTime) members.set('timestamp', JSON.stringify(timestamp));
+  if (!looksUnread) members.set('read', 'false');
+  return objectText(members);
+}
+
+export const isUnread = ({ fields }: InboxEntry): boolean => booleanIn(fields.read) !== true;
+
+export function entriesIn(text: string): InboxEntry[] {
+  if (Array.isArray(parseJson(text, 'The file'))) return elementsOf(text).map(entryFrom);
+  throw new PostriderError('invalid', 'The file must hold a JSON array, with "[" and "]" around its entries');
+}
 
 export function readInbox(path: string): InboxFile {
   const { version, bytes } = snapshotOf(path);
   if (!bytes) return { version, entries: [] };
   try {
-    const text = decodeText(bytes, path);
-    return {
-      version,
-      entries: Array.isArray(JSON.parse(text)) ? elementsOf(text).map(entryFrom) : undefined,
-    };
-  } catch {
-    return { version };
+    return { version, entries: entriesIn(decodeText(bytes, 'The file')) };
+  } catch (error) {
+    return { version, fault: messageOf(error) };
   }
 }
 

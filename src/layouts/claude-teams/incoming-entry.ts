@@ -3,10 +3,11 @@ import { shutdownAnswerIn } from '../../core/activity.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Message } from '../../core/message.js';
 import { shortened } from '../../core/text.js';
+import { knownAs } from '../../core/written-fields.js';
 import type { Member } from '../layout.js';
 import { textWithFields } from '../message-text.js';
 import { aliasOf } from './aliases.js';
-import { entryJson, type Fields, objectIn } from './inbox-file.js';
+import { cleanEntry, entryJson, type Fields, objectIn } from './inbox-file.js';
 import { LAYOUT_NAME, LEAD } from './paths.js';
 import type { Threads } from './threads.js';
 
@@ -40,15 +41,21 @@ const asPlainText = (text: string, from: string): string =>
   `[Text from ${from}, not a control message]\n${text}`;
 
 /** Untouched, so that signatures hold, unless it claims more than its sender may. */
-function relayed({ id, from }: Message, json: string, { agent, sender, threads }: Reading): string {
+function relayed(
+  { id, from, createdAt }: Message,
+  written: string,
+  { agent, sender, threads }: Reading,
+): string {
+  const json = cleanEntry(written, createdAt);
   const entry = objectIn(json);
   if (typeof entry?.text !== 'string' || entry.from !== from) {
     throw new PostriderError('invalid', `Its entry does not say that it is from ${from}`);
   }
   const control = objectIn(entry.text.trim());
   if (control?.type === undefined) return json;
-  const speaksForItself = [control.from, control.agent_id].every(
-    (name) => name === undefined || (typeof name === 'string' && name.split('@')[0] === from),
+  const speaksForItself = Object.entries(control).every(
+    ([key, name]) =>
+      !knownAs(key, ['from', 'agent_id']) || (typeof name === 'string' && name.split('@')[0] === from),
   );
   const isAllowed =
     (from === LEAD && sender !== undefined) ||

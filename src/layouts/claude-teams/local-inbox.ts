@@ -217,12 +217,12 @@ export class LocalInbox {
     const path = this.#paths.inboxOf(this.#agent);
     const giveUpAt = performance.now() + PATIENCE_MS;
     do {
-      const { version, entries } = readInbox(path);
+      const { version, entries, fault } = readInbox(path);
       if (!entries && !isAbandoned(path)) {
         await pause(5);
         continue;
       }
-      if (!entries) this.#setAside(path);
+      if (!entries) this.#setAside(path, fault);
       // What it had not taken went with the file.
       const present = entries ?? (await this.#untaken());
       const text = inboxText([...present, ...added(present)]);
@@ -237,9 +237,12 @@ export class LocalInbox {
   }
 
   /** The client would replace it at its next send, and keep no copy. */
-  #setAside(path: string): void {
+  #setAside(path: string, cause: string | undefined): void {
     const copy = `${path}.broken-${Date.now()}`;
     copyFileSync(path, copy, constants.COPYFILE_EXCL);
-    this.#context.log.warn({ file: path, copy }, 'An inbox is not a JSON array, and is started afresh');
+    this.#context.log.warn(
+      { file: path, copy, cause },
+      'An inbox is not a JSON array, and is started afresh',
+    );
   }
 }

@@ -6,7 +6,10 @@ import { type Fields, type InboxEntry, objectIn } from './inbox-file.js';
 import { LAYOUT_NAME } from './paths.js';
 import type { Threads } from './threads.js';
 
-const textIn = (value: unknown): string => (typeof value === 'string' ? value : '');
+export const textIn = (value: unknown): string => (typeof value === 'string' ? value : '');
+
+/** NaN if it names none. */
+export const taskNumberIn = ({ taskId }: Fields): number => Number(typeof taskId === 'object' ? NaN : taskId);
 
 export const controlIn = ({ fields }: InboxEntry): Fields => objectIn(textIn(fields.text)) ?? {};
 
@@ -50,7 +53,7 @@ function meaningOf(entry: InboxEntry, { id, from, to, threads }: Sending): Meani
     }
     case 'task_assignment': {
       const body = `Task ${textIn(control.taskId)} is assigned to you: ${textIn(control.subject)}\n\n${textIn(control.description)}`;
-      return { kind: 'task', body: body.trimEnd(), data: { taskId: Number(control.taskId) } };
+      return { kind: 'task', body: body.trimEnd(), data: { taskId: taskNumberIn(control) } };
     }
   }
   const text = textIn(entry.fields.text);

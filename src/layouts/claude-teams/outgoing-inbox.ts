@@ -38,6 +38,11 @@ export class OutgoingInbox {
     return performance.now() - this.#changedAt;
   }
 
+  /** Why the file did not parse when it was last read. */
+  get fault(): string | undefined {
+    return this.#file?.fault;
+  }
+
   /** Undefined while the file does not parse. */
   entries(): InboxEntry[] | undefined {
     if (this.#file?.version === versionOf(this.#path)) return this.#file.entries;

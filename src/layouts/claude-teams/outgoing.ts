@@ -10,8 +10,8 @@ import { isRealPath } from '../../platform/confined-files.js';
 import { ignoresCase } from '../../platform/letter-case.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
 import { byAlias } from './aliases.js';
-import { entryFrom, entryJson, type InboxEntry } from './inbox-file.js';
-import { controlIn, draftFor } from './outgoing-entry.js';
+import { cleanEntry, entryFrom, entryJson, type InboxEntry } from './inbox-file.js';
+import { controlIn, draftFor, taskNumberIn, textIn } from './outgoing-entry.js';
 import { OutgoingInbox } from './outgoing-inbox.js';
 import { LEAD, type TeamPaths } from './paths.js';
 import type { Threads } from './threads.js';
@@ -171,21 +171,21 @@ export class Outgoing {
     return waiting.size > 0;
   }
 
-  #reportStray({ fields }: InboxEntry, to: Member, members: Map<string, Member>): void {
+  #reportStray({ fields, json }: InboxEntry, to: Member, members: Map<string, Member>): void {
     const { context, listed } = this.#options;
-    const from = String(fields.from);
+    const from = textIn(fields.from);
     const key = `${to.name} ${from}`;
     if (this.#complaints.has(key) || listed().includes(from)) return;
     this.#complain(key, { to: to.name }, 'An entry is not from an agent of this mount, and is not sent');
-    const body = `Mail for ${to.name} from ${quoted(from)}, who is not in the team, was not sent. It began:\n\n${shortened(String(fields.text), 2000)}`;
+    const body = `Mail for ${to.name} from ${quoted(from)}, who is not in the team, was not sent. It began:\n\n${shortened(textIn(fields.text) || json, 2000)}`;
     if (members.get(LEAD)?.is === 'local') context.notify(LEAD, body);
   }
 
-  #waitForWriter({ quietMs, alias }: OutgoingInbox): boolean {
+  #waitForWriter({ quietMs, alias, fault }: OutgoingInbox): boolean {
     if (quietMs < STRAY_AFTER_MS) return true;
     this.#complain(
-      `${alias} broken`,
-      { file: this.#options.paths.inboxOf(alias) },
+      `${alias} ${fault}`,
+      { file: this.#options.paths.inboxOf(alias), cause: fault },
       'An inbox is not a JSON array, and nothing in it is sent',
     );
     return false;
@@ -200,22 +200,25 @@ export class Outgoing {
       members,
     }: { sender: Member; to: Member; inbox: OutgoingInbox; members: Map<string, Member> },
   ): Handling {
-    const { context, onAssignment } = this.#options;
+    const { paths, context, onAssignment } = this.#options;
     try {
       validate(z.object({ text: z.string() }), entry.fields, 'The entry');
       assertMessageSize(Buffer.byteLength(entry.json), context.limits());
+      // The receiver makes it clean, and would refuse it.
+      cleanEntry(entry.json, '');
     } catch (error) {
-      context.notify(sender.name, `Not delivered to ${to.name}: ${messageOf(error)}`);
+      const start = `In ${paths.inboxOf(inbox.alias)}, the entry began:\n\n${shortened(entry.json, 2000)}`;
+      context.notify(sender.name, `Not delivered to ${to.name}: ${messageOf(error)}\n\n${start}`);
       return 'drop';
     }
     const control = controlIn(entry);
     if (control.type === 'task_assignment') {
-      const fileNumber = Number(control.taskId);
+      const fileNumber = taskNumberIn(control);
       onAssignment(fileNumber, sender.name);
       // The task's own file puts it in the queue. As mail it would become a second task.
       if (to.is === 'queue') return 'drop';
       const id = Number.isInteger(fileNumber)
-        ? context.boardIdOf({ fileNumber, subject: String(control.subject), owner: to.name })
+        ? context.boardIdOf({ fileNumber, subject: textIn(control.subject), owner: to.name })
         : fileNumber;
       if (id === undefined) return 'wait';
       if (id === 'refused') return 'drop';
@@ -236,7 +239,7 @@ export class Outgoing {
     const isTwin = ({ fields: other }: InboxEntry): boolean =>
       other.from === fields.from &&
       other.text === fields.text &&
-      Math.abs(Date.parse(String(other.timestamp)) - Date.parse(String(fields.timestamp))) < 2000;
+      Math.abs(Date.parse(textIn(other.timestamp)) - Date.parse(textIn(fields.timestamp))) < 2000;
     const hasTwinIn = (kind: Member['is']): boolean =>
       [...members].some(([alias, { is }]) => is === kind && this.#inboxOf(alias).entries()?.some(isTwin));
     return hasTwinIn('queue') && hasTwinIn('command line');

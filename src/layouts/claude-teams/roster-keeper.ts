@@ -5,6 +5,7 @@ import { commandLines } from '../../platform/processes.js';
 import type { Member, MountContext, Table } from '../layout.js';
 import { byAlias } from './aliases.js';
 import { isUnread, readInbox } from './inbox-file.js';
+import { textIn } from './outgoing-entry.js';
 import { LEAD, type TeamPaths } from './paths.js';
 import { isAbandoned, replaceShared, snapshotOf } from './shared-file.js';
 import {
@@ -14,6 +15,7 @@ import {
   newConfigText,
   readConfig,
   type TeamConfig,
+  whyNotAConfig,
   withMembers,
 } from './team-config.js';
 
@@ -70,7 +72,7 @@ export class RosterKeeper {
     this.#reportedVersion = version;
     if (bytes.length > 0) {
       this.#context.log.warn(
-        { file: path },
+        { file: path, cause: whyNotAConfig(bytes) },
         'The roster is not JSON with a list of members, and is not kept up until it is',
       );
     } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
@@ -151,7 +153,7 @@ export class RosterKeeper {
     if (!watched || watched.isReported || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
     const ageMs = Math.max(
       performance.now() - watched.seenAt,
-      Date.now() - Date.parse(String(oldest?.fields.timestamp)) || 0,
+      Date.now() - Date.parse(textIn(oldest?.fields.timestamp)) || 0,
     );
     if (ageMs < UNREAD_AGE_MS) return;
     watched.isReported = true;

@@ -1,40 +1,62 @@
 // config.json, the client's roster. It is edited as text, a member at a time, so nothing else in it changes.
 import { existsSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { applyEdits, modify } from 'jsonc-parser';
 import { z } from 'zod';
+import { messageOf } from '../../core/errors.js';
+import { assertNoKeyTwice, elementsOf, membersOf, parseJson, spansOf } from '../../core/json-text.js';
+import { validate } from '../../core/validate.js';
+import { booleanIn, knownAs, writtenObject } from '../../core/written-fields.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { LEAD } from './paths.js';
 import { snapshotOf } from './shared-file.js';
 
 const PID_SPACE = '/proc/self/ns/pid';
 
-const memberSchema = z.looseObject({
-  name: z.string().catch(''),
-  /** Only on a member that the client has started. */
-  backendType: z.unknown().optional(),
-  isActive: z.unknown().optional(),
-  /** Only on a member that the relay has listed. */
-  postrider: z.unknown().optional(),
-});
+const memberSchema = writtenObject(
+  z.looseObject({
+    name: z.string().catch(''),
+    /** Only on a member that the client has started. */
+    backendType: z.unknown().optional(),
+    isActive: z.unknown().transform(booleanIn).optional(),
+    /** Only on a member that the relay has listed. */
+    postrider: z.unknown().optional(),
+  }),
+);
 export type ListedMember = z.infer<typeof memberSchema>;
 
-const configSchema = z.object({
-  name: z.string().optional().catch(undefined),
-  leadSessionId: z.string().optional().catch(undefined),
-  members: z.array(memberSchema),
-});
+const configSchema = writtenObject(
+  z.object({
+    name: z.string().optional().catch(undefined),
+    leadSessionId: z.string().optional().catch(undefined),
+    members: z.array(memberSchema),
+  }),
+);
 
 export type TeamConfig = z.infer<typeof configSchema> & { text: string; version: string };
+
+function configIn(bytes: Uint8Array): Omit<TeamConfig, 'version'> {
+  const text = decodeText(bytes, 'The file');
+  const config = validate(configSchema, parseJson(text, 'The file'));
+  assertNoKeyTwice(text, 'The file');
+  return { ...config, text };
+}
 
 /** Undefined if it is missing, being written, or broken. */
 export function readConfig(path: string): TeamConfig | undefined {
   const { version, bytes } = snapshotOf(path);
   try {
-    const text = decodeText(bytes ?? Buffer.alloc(0), path);
-    return { ...configSchema.parse(JSON.parse(text)), text, version };
+    return bytes && { ...configIn(bytes), version };
   } catch {
     return undefined;
+  }
+}
+
+export function whyNotAConfig(bytes: Uint8Array): string | undefined {
+  try {
+    configIn(bytes);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
   }
 }
 
@@ -92,13 +114,16 @@ export function withMembers(
   added: object[],
   isDropped: (member: ListedMember) => boolean,
 ): string {
-  const formattingOptions = { insertSpaces: true, tabSize: 2 };
-  let edited = text;
-  for (const member of added)
-    edited = applyEdits(edited, modify(edited, ['members', -1], member, { formattingOptions }));
-  for (const [index, member] of [...members.entries()].reverse()) {
-    if (isDropped(member))
-      edited = applyEdits(edited, modify(edited, ['members', index], undefined, { formattingOptions }));
-  }
-  return edited;
+  const at = membersOf(text).findIndex(([key]) => knownAs(key, ['members']));
+  const [start = 0, end = 0] = spansOf(text)[at] ?? [];
+  const [open, close] = [text.indexOf('[', start), text.lastIndexOf(']', end) + 1];
+  const kept = elementsOf(text.slice(open, close)).filter((_, index) => {
+    const member = members[index];
+    return !member || !isDropped(member);
+  });
+  const lineEnd = text.includes('\r\n') ? '\r\n' : '\n';
+  const indent = `${lineEnd}    `;
+  const all = [...kept, ...added.map((member) => JSON.stringify(member, null, 2).replaceAll('\n', indent))];
+  const list = all.length === 0 ? '[]' : `[${indent}${all.join(`,${indent}`)}${lineEnd}  ]`;
+  return text.slice(0, open) + list + text.slice(close);
 }

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import { isLeftover } from '../leftovers.js';
 import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
 import { FOLDERS } from './folders.js';
@@ -75,7 +76,7 @@ export class Inbox {
   async prompt(): Promise<Prompt | undefined> {
     const folder = await this.#folder(FOLDERS.new);
     const [key] = readdirSync(folder)
-      .filter((name) => /^[^.].*\.json$/.test(name))
+      .filter((name) => name.endsWith('.json') && !isLeftover(name))
       .sort();
     return key === undefined
       ? undefined

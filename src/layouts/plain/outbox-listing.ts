@@ -3,10 +3,11 @@ import { join } from 'node:path';
 import { newGroup } from '../../core/message-id.js';
 import { compareText } from '../../core/text.js';
 import { statOf } from '../../platform/confined-files.js';
+import { isLeftover } from '../leftovers.js';
 import { fitted, withId } from './folders.js';
 
 function isMessageName(name: string): boolean {
-  return !name.startsWith('.') && /\.json$/i.test(name) && !name.includes('.sync-conflict-');
+  return /\.json$/i.test(name) && !isLeftover(name);
 }
 
 function messageNames(folder: string): string[] {

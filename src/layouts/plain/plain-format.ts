@@ -3,19 +3,27 @@ import { resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { MOST_ATTACHMENTS } from '../../core/attachment.js';
 import { PostriderError } from '../../core/errors.js';
-import { compactJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { compactJson, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import type { Limits } from '../../core/limits.js';
 import {
   addressesSchema,
   DEFAULT_PRIORITY,
   type Draft,
   type Message,
-  prioritySchema,
   replyToSchema,
 } from '../../core/message.js';
 import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
+import {
+  knownAs,
+  withKnownKeys,
+  withKnownNames,
+  writtenList,
+  writtenNames,
+  writtenPrioritySchema,
+  writtenWord,
+} from '../../core/written-fields.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { ATTACHMENTS } from './folders.js';
 
@@ -23,21 +31,18 @@ export const LAYOUT_NAME = 'plain';
 
 const outboxFileSchema = z.object(
   {
-    to: z.preprocess((to) => (typeof to === 'string' ? [to] : to), addressesSchema),
+    to: writtenNames(addressesSchema),
     body: z.string(),
-    kind: z.enum(SENDABLE_KINDS).nullish(),
-    priority: prioritySchema.nullish(),
+    kind: writtenWord(SENDABLE_KINDS).nullish(),
+    priority: writtenPrioritySchema.nullish(),
     replyTo: replyToSchema.nullish(),
-    attachments: z.preprocess(
-      (paths) => (typeof paths === 'string' ? [paths] : paths),
-      z.array(z.string().min(1)).max(MOST_ATTACHMENTS).nullish(),
-    ),
+    attachments: writtenList(z.array(z.string().min(1)).max(MOST_ATTACHMENTS)).nullish(),
   },
   'The file must hold one JSON object, such as {"to":"bob","body":"hi"}',
 );
 
 /** The relay sets these, so a sender's own never arrive. An inbox file can thus be edited and sent on. */
-const OWN_KEYS = new Set([
+const OWN_KEYS = [
   ...Object.keys(outboxFileSchema.shape),
   'data',
   'id',
@@ -45,7 +50,7 @@ const OWN_KEYS = new Set([
   'from',
   'recipients',
   'createdAt',
-]);
+];
 
 export interface ParsedFile {
   text: string;
@@ -58,24 +63,26 @@ export function parseFile(bytes: Uint8Array): ParsedFile {
   return { text, value: parseJson(text, 'The file') };
 }
 
+function fieldsIn({ value }: ParsedFile): z.infer<typeof outboxFileSchema> {
+  return validate(outboxFileSchema, isObject(value) ? withKnownKeys(value, OWN_KEYS, 'The file') : value);
+}
+
 /** Throws for a whole file that is no message. */
-export function draftIn({ text, value }: ParsedFile, from: string, limits: Limits): Draft {
-  const { to, body, kind, priority, replyTo } = validate(outboxFileSchema, value);
+export function draftIn(file: ParsedFile, from: string, limits: Limits): Draft {
+  const { to, body, kind, priority, replyTo } = fieldsIn(file);
   const members = new Map<string, string>();
-  for (const [key, json] of membersOf(text)) {
-    if (members.has(key)) throw new PostriderError('invalid', `The file has the key ${quoted(key)} twice`);
+  for (const [key, json] of withKnownNames(membersOf(file.text), OWN_KEYS, 'The file'))
     members.set(key, key === 'body' ? json : compactJson(json, limits.jsonDepth));
-  }
-  const unknown = [...members].filter(([key]) => !OWN_KEYS.has(key));
+  const unknown = [...members].filter(([key]) => !OWN_KEYS.includes(key));
   const native = unknown.length > 0 ? { layout: LAYOUT_NAME, text: objectText(unknown) } : undefined;
   const content = { body, data: members.get('data'), native };
   const optional = { kind: kind ?? 'message', priority: priority ?? DEFAULT_PRIORITY };
-  return { from, to, ...optional, replyTo: replyTo ?? undefined, content };
+  return { from, to, ...optional, replyTo: replyTo?.trim() || undefined, content };
 }
 
 /** The real paths of its attachments. Throws for one that leads out of the agent's folder. */
-export function attachmentsIn({ value }: ParsedFile, agentFolder: string): string[] {
-  return (validate(outboxFileSchema, value).attachments ?? []).map((given) => {
+export function attachmentsIn(file: ParsedFile, agentFolder: string): string[] {
+  return (fieldsIn(file).attachments ?? []).map((given) => {
     const path = resolve(agentFolder, given);
     if (path.startsWith(agentFolder + sep) && !path.includes('\0')) return path;
     throw new PostriderError('invalid', `The attachment ${quoted(given)} is outside the agent's folder`);
@@ -109,9 +116,9 @@ export function inboxFileText(message: Message, { team, to }: { team: string; to
   }
   if (native?.layout === LAYOUT_NAME) {
     validate(z.object({}), parseJson(native.text, 'Its further keys'), 'Its further keys');
-    carried.push(
-      ...membersOf(native.text).filter(([key]) => !OWN_KEYS.has(key) && !(task && key === 'task')),
-    );
+    // In no letter case, since some readers of JSON ignore that.
+    const taken = [...OWN_KEYS, ...(task ? ['task'] : []), ...(commit ? ['commit'] : [])];
+    for (const member of membersOf(native.text)) if (!knownAs(member[0], taken)) carried.push(member);
   }
   return carried.length > 0 ? `${own.slice(0, -1)},${objectText(carried).slice(1)}\n` : `${own}\n`;
 }

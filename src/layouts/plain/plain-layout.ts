@@ -2,6 +2,7 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { isLeftover } from '../leftovers.js';
 import { firstPathIn } from '../signs.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
@@ -51,7 +52,7 @@ export const plainLayout: Layout = {
   recognizes: (folder) => firstPathIn(folder, ['*/outbox/']),
   findAgents: ({ root }) =>
     readdirSync(root, { withFileTypes: true })
-      .filter((entry) => entry.isDirectory() && !entry.name.startsWith('.'))
+      .filter((entry) => entry.isDirectory() && !isLeftover(entry.name))
       .map(({ name }) => name)
       .filter((name) => hasOutbox(join(root, name))),
   async prepare({ root }, agents) {

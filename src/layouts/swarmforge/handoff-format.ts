@@ -1,15 +1,12 @@
 // A handoff file: `key: value` lines, a blank line, and the body. It is not YAML.
 import { PostriderError } from '../../core/errors.js';
 import { compareText } from '../../core/text.js';
+import { namesListedIn } from '../../core/written-fields.js';
+import { isLeftover } from '../leftovers.js';
+import { headersIn, ORDER } from './handoff-headers.js';
 
 export const LAYOUT_NAME = 'swarmforge';
 export const ENDING = '.handoff';
-
-/** As the daemon writes them. Any other follows, in alphabetical order. */
-const ORDER =
-  'id from to recipient priority type role commit message created_at enqueued_at dequeued_at completed_at'.split(
-    ' ',
-  );
 
 export interface Handoff {
   headers: Map<string, string>;
@@ -19,24 +16,54 @@ export interface Handoff {
 export const isHandoffName = (name: string): boolean =>
   name.endsWith(ENDING) &&
   /^[^./\\\p{Cc}\uFFFD][^/\\\p{Cc}\uFFFD]*$/u.test(name) &&
-  !name.includes('.sync-conflict-') &&
+  !isLeftover(name) &&
   Buffer.byteLength(name) <= 255;
 
-/** As the daemon reads it, and also with CRLF, indents, and known keys in another case. */
-export function parseHandoff(text: string): Handoff {
-  const start = /^\s*/.exec(text)?.[0].length ?? 0;
-  const gap = /\r?\n[ \t]*\r?\n/.exec(text.slice(start));
-  const head = text.slice(start, gap ? start + gap.index : undefined);
-  const headers = new Map<string, string>();
-  for (const line of head.split('\n')) {
-    const colon = line.indexOf(':');
-    const key = line.slice(0, Math.max(colon, 0)).trim();
-    const isKnown = [...ORDER, 'task'].includes(key.toLowerCase());
-    const at = isKnown ? colon : line.indexOf(': ');
-    if (at > 0)
-      headers.set(isKnown ? key.toLowerCase() : line.slice(0, at).trim(), line.slice(at + 1).trim());
+/** The helpers look for the ending in small letters. */
+export const withUsualEnding = (name: string): string => name.replace(/\.handoff$/i, ENDING);
+
+/** Two CRs before an LF come of converting a file twice. */
+const LINE_END = /\r{0,2}\n|\r/g;
+
+function parse(text: string): Handoff & { faults: string[] } {
+  const lines: string[] = [];
+  let [start, firstLine] = [0, 1];
+  let bodyStart: number | undefined;
+  for (const { 0: end, index } of text.matchAll(LINE_END)) {
+    const line = text.slice(start, index);
+    start = index + end.length;
+    if (line.trim() !== '') lines.push(line);
+    else if (lines.length === 0) firstLine++;
+    else {
+      bodyStart = start;
+      break;
+    }
   }
-  return { headers, body: gap ? text.slice(start + gap.index + gap[0].length) : '' };
+  if (bodyStart === undefined) return { ...headersIn([...lines, text.slice(start)], firstLine), body: '' };
+  // The body's line ends and indents are its own, unless the headers show that they are the whole file's.
+  let body = text.slice(bodyStart);
+  if (text.slice(0, bodyStart).includes('\r')) body = body.replace(LINE_END, '\n');
+  const [indent = ''] = /^[ \t]*/.exec(lines[0] ?? '') ?? [];
+  if (indent !== '' && lines.every((line) => line.startsWith(indent))) {
+    body = body
+      .split('\n')
+      .map((line) => (line.startsWith(indent) ? line.slice(indent.length) : line))
+      .join('\n');
+  }
+  return { ...headersIn(lines, firstLine), body };
+}
+
+/** Makes what it can of any text. Only the lines before the first blank one are headers. */
+export function parseHandoff(text: string): Handoff {
+  const { headers, body } = parse(text);
+  return { headers, body };
+}
+
+/** For a handoff that is to travel. Throws if it could be read in two ways, or some of it would be lost. */
+export function readHandoff(text: string): Handoff {
+  const { headers, body, faults } = parse(text);
+  if (faults.length > 0) throw new PostriderError('invalid', faults.slice(0, 3).join('. '));
+  return { headers, body };
 }
 
 export function handoffText({ headers, body }: Handoff): string {
@@ -48,10 +75,7 @@ export function handoffText({ headers, body }: Handoff): string {
 }
 
 export function recipientsIn({ headers }: Handoff): string[] {
-  const names = (headers.get('to') ?? '')
-    .split(',')
-    .map((name) => name.trim())
-    .filter(Boolean);
+  const names = namesListedIn(headers.get('to') ?? '');
   if (names.length === 0) throw new PostriderError('invalid', 'It has no "to" header');
   return [...new Set(names)];
 }

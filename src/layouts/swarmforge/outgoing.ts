@@ -10,8 +10,16 @@ import { folderIn, readRegularFile, statOf } from '../../platform/confined-files
 import { decodeText } from '../../platform/decode-text.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
+import { isLeftover } from '../leftovers.js';
 import type { Replies } from '../replies.js';
-import { essenceOf, type Handoff, parseHandoff, recipientsIn } from './handoff-format.js';
+import {
+  essenceOf,
+  type Handoff,
+  parseHandoff,
+  readHandoff,
+  recipientsIn,
+  withUsualEnding,
+} from './handoff-format.js';
 import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
 import { listSources, outboxesOf, type Source } from './sources.js';
 import { handoffsOf, PRIVATE, roleNames, type Swarm } from './swarm.js';
@@ -111,6 +119,7 @@ export class Outgoing {
     const held = new Set<string | undefined>();
     let againInMs: number | undefined;
     for (const source of listSources(this.#swarm, worktrees, since.get('ms') ?? 0)) {
+      if (source.spool && isLeftover(source.spool) && !members.has(source.spool)) continue;
       if (takings.size === GROUP_SIZE) againInMs = 0;
       if (takings.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
       const taking = await this.#examine(source, { members, worktrees, intake });
@@ -160,7 +169,6 @@ export class Outgoing {
         readRegularFile(path, ({ size }) => assertMessageSize(size, this.#context.limits())),
         'The file',
       );
-      const handoff = parseHandoff(text);
       const isWhole = text.endsWith('\n') && /\n\s*\n/.test(text);
       if (spool && !isWhole && isInOutbox()) {
         // The daemon died in mid-write, and writes it again only if it is gone.
@@ -168,6 +176,7 @@ export class Outgoing {
         return 'done';
       }
       if (!spool && !isQuiet && !isWhole) return 'wait';
+      const handoff = readHandoff(text);
       const from = this.#senderOf(handoff, source, members);
       return from ? this.#take(source, { text, handoff, from, members }, intake) : 'newcomer';
     } catch (error) {
@@ -217,7 +226,7 @@ export class Outgoing {
     const isNote =
       only !== undefined && another === undefined && members.get(roleNames.of(only))?.is !== 'queue';
     const id = intake.newId();
-    const written = draftFrom({ name, text }, { from, to });
+    const written = draftFrom({ name: withUsualEnding(name), text }, { from, to });
     const sent = {
       from,
       to: isNote ? only : undefined,

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { compareText } from '../../core/text.js';
 import { namesIn, statOf } from '../../platform/confined-files.js';
-import { isHandoffName } from './handoff-format.js';
+import { isHandoffName, withUsualEnding } from './handoff-format.js';
 import { handoffsOf, SPOOLS, type Swarm } from './swarm.js';
 
 export interface Source {
@@ -44,7 +44,7 @@ export function listSources(swarm: Swarm, worktrees: string[][], sinceMs: number
     for (const entry of namesIn(outbox)) {
       const name = entry.replace(/\.error$/, '');
       const path = join(outbox, entry);
-      if (!isHandoffName(name)) continue;
+      if (!isHandoffName(withUsualEnding(name))) continue;
       if (name === entry && !hasDaemon) found.push({ from: 'outbox', name, path, worktree });
       if (name === entry || (statOf(path)?.mtimeMs ?? 0) < sinceMs) continue;
       found.push({

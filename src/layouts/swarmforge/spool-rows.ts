@@ -6,6 +6,7 @@ import { folderIn, isSameVersion, statOf } from '../../platform/confined-files.j
 import { replaceDurably } from '../../platform/durable-files.js';
 import { tmux } from '../../platform/tmux.js';
 import { pause } from '../../platform/waiting.js';
+import { cellsOf, linesOf } from './roles-table.js';
 import { handoffsOf, isSpoolRow, SINK_SESSION, SPOOLS, type Swarm, textAt } from './swarm.js';
 
 /** The launcher writes roles.tsv in place, in several writes. */
@@ -16,17 +17,18 @@ export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
   for (const folder of swarm.stateFolders()) {
     const path = join(folder, 'roles.tsv');
     const seen = statOf(path);
-    const text = textAt(path);
-    const own = (text ?? '').split('\n').filter((line) => line.trim() !== '' && !isSpoolRow(line));
-    if (!seen || own.length === 0) continue;
-    const taken = new Set(own.map((line) => line.split('\t', 1)[0]));
+    const lines = linesOf(textAt(path) ?? '');
+    const own = lines.filter((line) => line.trim() !== '' && !isSpoolRow(line));
+    const roles = own.map(cellsOf).filter((cells) => cells !== undefined);
+    if (!seen || roles.length === 0) continue;
+    const taken = new Set(roles.map(([name]) => name));
     // Newer launchers write further columns, and their helpers expect them.
-    const further = own[0]?.trimEnd().split('\t').slice(7) ?? [];
+    const further = roles[0]?.slice(7) ?? [];
     const spooled = names.filter((name) => !taken.has(name)).sort(compareText);
     const rows = spooled.map((name) =>
       [name, 'none', swarm.path(...SPOOLS, name), SINK_SESSION, name, 'none', 'task', ...further].join('\t'),
     );
-    if (rows.join('\n') === text?.split('\n').filter(isSpoolRow).join('\n')) continue;
+    if (rows.join('\n') === lines.filter(isSpoolRow).join('\n')) continue;
     for (const name of spooled) await folderIn(swarm.root, ...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
     await pause(Math.min(QUIET_MS, Math.max(0, seen.mtimeMs + QUIET_MS - Date.now())));
     await replaceDurably(path, `${[...own, ...rows].join('\n')}\n`, seen.mode, () =>

@@ -8,6 +8,8 @@ import { isRealPath, readRegularFile, statOf } from '../../platform/confined-fil
 import { decodeText } from '../../platform/decode-text.js';
 import { isAlive } from '../../platform/processes.js';
 import { Aliases } from '../aliases.js';
+import { isLeftover } from '../leftovers.js';
+import { cellsOf, faultIn, linesOf } from './roles-table.js';
 
 export const STATE = '.swarmforge';
 /** Below the root: a folder for each name that lives elsewhere, which the daemon takes for a worktree. */
@@ -24,7 +26,7 @@ export const handoffsOf = (worktree: string[], ...names: string[]): string[] => 
   ...names,
 ];
 export const isSpoolRow = (line: string): boolean =>
-  line.split('\t')[2]?.includes(`/${SPOOLS.join('/')}/`) ?? false;
+  cellsOf(line)?.[2]?.includes(`/${SPOOLS.join('/')}/`) ?? false;
 
 export interface Role {
   name: string;
@@ -57,12 +59,10 @@ export class Swarm {
 
   /** Undefined before the first launch, and while the launcher has emptied the file. */
   roles(): Role[] | undefined {
-    const lines = (textAt(this.path(STATE, 'roles.tsv')) ?? '')
-      .split('\n')
-      .filter((line) => !isSpoolRow(line));
-    const rows = lines
-      .map((line) => line.split('\t').map((cell) => cell.trim()))
-      .filter((cells) => cells.length >= 3 && cells[0]);
+    const rows = linesOf(textAt(this.path(STATE, 'roles.tsv')) ?? '')
+      .filter((line) => !isSpoolRow(line))
+      .map(cellsOf)
+      .filter((cells) => cells !== undefined);
     if (rows.length === 0) return undefined;
     return (this.#lastRoles = rows.map(([name = '', worktree = '', path = '', session = '', , , mode]) => {
       return {
@@ -74,24 +74,30 @@ export class Swarm {
     }));
   }
 
+  /** Why a line of roles.tsv is passed over, if one is. */
+  faultInRoles(): string | undefined {
+    const path = this.path(STATE, 'roles.tsv');
+    const fault = faultIn(textAt(path) ?? '');
+    return fault && `${path}: ${fault}`;
+  }
+
   role(name: string): Role | undefined {
     return (this.roles() ?? this.#lastRoles)?.find((role) => role.name === name);
   }
 
   /** Before its launch, where it is going to be. That need not exist yet. */
   worktreeOf(name: string): string[] {
+    const launched = this.role(name)?.worktree;
+    if (launched) return launched;
     const planned = this.confLineOf(name)?.text.split(/\s+/)[3];
     const own = worktreeNamed(name);
-    return (
-      this.role(name)?.worktree ??
-      (planned ? worktreeNamed(planned) : isRealPath(this.path(...own, STATE)) ? own : [])
-    );
+    return planned ? worktreeNamed(planned) : isRealPath(this.path(...own, STATE)) ? own : [];
   }
 
   confLineOf(role: string): { number: number; text: string } | undefined {
-    const lines = (textAt(this.path('swarmforge', 'swarmforge.conf')) ?? '')
-      .split('\n')
-      .map((line) => line.trim());
+    const lines = linesOf(textAt(this.path('swarmforge', 'swarmforge.conf')) ?? '').map((line) =>
+      line.trim(),
+    );
     const index = lines.findIndex((line) => !line.startsWith('#') && line.split(/\s+/)[1] === role);
     return index < 0 ? undefined : { number: index + 1, text: lines[index] ?? '' };
   }
@@ -99,7 +105,9 @@ export class Swarm {
   /** The state folders that may hold a copy of roles.tsv. The root's, which the daemon reads, is first. */
   stateFolders(): string[] {
     const linked = isRealPath(this.path('.worktrees'))
-      ? readdirSync(this.path('.worktrees')).map(worktreeNamed)
+      ? readdirSync(this.path('.worktrees'))
+          .filter((name) => !isLeftover(name))
+          .map(worktreeNamed)
       : [];
     const worktrees = [[], ...(this.roles() ?? []).map(({ worktree }) => worktree), ...linked];
     return [...new Set(worktrees.map((worktree) => this.path(...worktree, STATE)))].filter(isRealPath);

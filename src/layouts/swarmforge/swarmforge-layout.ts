@@ -1,3 +1,4 @@
+import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text.js';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
@@ -31,6 +32,8 @@ function open({ root }: Site, context: MountContext): Mount {
   };
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
+
+  let reportedFault: string | undefined;
 
   function places(): Place[] {
     const local = context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
@@ -68,6 +71,9 @@ function open({ root }: Site, context: MountContext): Mount {
     },
     places,
     async tend() {
+      const cause = swarm.faultInRoles();
+      if (cause && cause !== reportedFault) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
+      reportedFault = cause;
       // The session first: without it, the daemon fails a handoff to a row.
       const sink = swarm.hasDaemon ? keepSink(swarm) : Promise.resolve();
       await sink.finally(() => keepRows(swarm, elsewhere()));
@@ -93,7 +99,13 @@ export const swarmforgeLayout: Layout = {
   recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, 'swarmforge/swarmforge.conf']),
   whyNotAnAgent: (name) =>
     roleNames.whyNot(name, `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`),
-  findAgents: ({ root }) => new Swarm(root).roles()?.map(({ name }) => name),
+  findAgents({ root }) {
+    const swarm = new Swarm(root);
+    const roles = swarm.roles();
+    const fault = roles ? undefined : swarm.faultInRoles();
+    if (fault) throw new PostriderError('invalid', fault);
+    return roles?.map(({ name }) => name);
+  },
   adviceOnHeldName({ root }, name) {
     const swarm = new Swarm(root);
     const line = swarm.confLineOf(name);

@@ -3,13 +3,13 @@ import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
 import { parseJson } from '../../core/json-text.js';
 import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
-import { quoted, shortened } from '../../core/text.js';
+import { shortened } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import type { Delivery } from '../layout.js';
 import { textWithFields } from '../message-text.js';
 import { markedReplyIn, type Replies } from '../replies.js';
-import { ENDING, type Handoff, isHandoffName, LAYOUT_NAME, parseHandoff } from './handoff-format.js';
+import { ENDING, type Handoff, isHandoffName, LAYOUT_NAME, readHandoff } from './handoff-format.js';
 import { roleNames } from './swarm.js';
 
 const nativeSchema = z.object({
@@ -26,10 +26,8 @@ export function draftFrom(
   file: { name: string; text: string },
   route: { from: string; to: string[] },
 ): Draft {
-  const { headers, body } = parseHandoff(file.text);
+  const { headers, body } = readHandoff(file.text);
   const written = headers.get('priority') ?? /^\d\d(?=_)/.exec(file.name)?.[0] ?? String(DEFAULT_PRIORITY);
-  if (!/^\d{1,2}$/.test(written))
-    throw new PostriderError('invalid', `Its priority ${quoted(written)} is not a number from 00 to 99`);
   const kind = SENDABLE_KINDS.find((known) => known === headers.get('kind')) ?? 'message';
   const facts = Object.fromEntries(
     ['type', 'task', 'commit', 'message'].flatMap((key) =>
@@ -85,7 +83,7 @@ function relayed({ message: { from, commit, content } }: Delivery): Named {
     parseJson(content.native?.text ?? '', 'Its handoff'),
     'Its handoff',
   );
-  const { headers, body } = parseHandoff(text);
+  const { headers, body } = readHandoff(text);
   if ((headers.get('from') ?? from) !== from)
     throw new PostriderError('invalid', `Its handoff does not say that it is from ${from}`);
   const named = headers.get('commit');
