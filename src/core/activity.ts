@@ -49,6 +49,7 @@ export function activityShownBy({
     const { summary } = fieldsIn(content.data);
     return { state: 'idle', summary: shortened(typeof summary === 'string' ? summary : content.body, 1000) };
   }
+  if (kind === 'notice') return undefined;
   if (kind !== 'shutdown_response') return { state: 'working' };
   const { approved, instance } = shutdownAnswerIn(content);
   if (instance) return undefined;

@@ -7,7 +7,10 @@ import { GATEWAY } from '../core/names.js';
 import { closeQuestion } from '../core/task-leases.js';
 import { groupFrom } from '../identity/secrets.js';
 import { stillWaits } from './asking.js';
+import { messageStatus } from './message-status.js';
 import type { Caller } from './teams.js';
+
+const REFUSAL_WAIT_MS = 3000;
 
 export interface Response {
   questionId: string;
@@ -56,8 +59,15 @@ export async function respond(
   if (taskId && (await stillWaits(board, { id: questionId, taskId }))) {
     await board.changeEvenIfRemoved(taskId, (task) => closeQuestion(task, questionId, answer?.from));
   }
-  if (answer?.id === id) return { id, to };
-  throw notWaiting(questionId, answer ? `${answer.from} has answered it` : 'its asker has given up');
+  if (answer?.id !== id)
+    throw notWaiting(questionId, answer ? `${answer.from} has answered it` : 'its asker has given up');
+  if (session.roster().agent(to)?.type === 'folder') {
+    // Only the asker's own tool may know that it waits no longer.
+    const [copy] = await messageStatus(caller, { id, waitFor: 'delivered', waitMs: REFUSAL_WAIT_MS });
+    if (copy?.state === 'failed')
+      throw new PostriderError('wrong_state', copy.reason ?? 'The answer was refused');
+  }
+  return { id, to };
 }
 
 /** One that was asked at a gateway, or any other mail of the kind `question`. */

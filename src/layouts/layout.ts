@@ -37,6 +37,8 @@ export interface Layout {
   adviceOnHeldName?(site: Site, name: string): string | undefined;
   /** Takes the relay's additions out of the tool's own files, at `unmount`. Safe to repeat. */
   cleanUp?(site: Site): Promise<void>;
+  /** For a tool whose agents wait for answers: where one goes that names no message, but something of the tool's. */
+  routeAnswer?(target: string): { to: string[]; data: object } | undefined;
   /** What a user must do next, such as the command that starts each agent. */
   instructions?(
     site: Site,
@@ -53,6 +55,7 @@ export interface Member {
   is: 'local' | 'remote' | 'queue' | 'command line';
   /** Of its folder, if it has one. */
   layout?: string;
+  host?: string;
   /** It has approved a request to shut down, and shown no life since. */
   hasStopped: boolean;
 }
@@ -80,7 +83,9 @@ export interface MountContext {
   limits: () => Limits;
   members: () => Member[];
   /** Sends one of this mount's agents a notice. */
-  notify: (agent: string, body: string) => void;
+  notify: (agent: string, body: string, dataJson?: string) => void;
+  /** Has `collect` called, for a change that no folder shows. */
+  collectSoon: () => void;
   /** For what the tool shows of an agent other than by mail that the relay carries. */
   reportActivity: (agent: string, activity: Omit<Activity, 'at'>) => void;
   /** The board's id for a task that was assigned in its file. Undefined until the board has ruled on that. */
@@ -116,6 +121,8 @@ export interface Mount {
   collect(member: string, intake: Intake): Promise<Collected>;
   /** Shows the sender how it went: once every copy is stored or failed, and again on a later failure. Safe to repeat. */
   conclude(ticket: Ticket, outcome: Outcome): Promise<void>;
+  /** Word of what a recipient has done with a message of this mount. None comes while the relay is cut off. */
+  hearProgress?(id: string, state: 'taken' | 'done'): Promise<void>;
 
   /** Prepares deliveries out of the agent's sight, durably enough for `fateOf`. One result for each, in order. */
   stage(agent: string, deliveries: Delivery[]): Promise<Staged[]>;
@@ -158,6 +165,9 @@ export interface Collected {
   accepted: Accepted[];
   /** Set when there is more to take, or a file to look at again, with no further hint. */
   againInMs?: number;
+  /** For a tool whose outgoing places also show what its agents do with their mail: who is worth observing. */
+  changedInboxes?: string[];
+  hasNewPlaces?: boolean;
 }
 
 export interface Outcome {
@@ -181,7 +191,8 @@ export type Staged =
 
 export interface Progress {
   id: string;
-  state: 'taken' | 'done';
+  /** `delivered` is for a message of which nothing can be observed. */
+  state: 'delivered' | 'taken' | 'done';
   /** Nothing more can be learnt about it. */
   final: boolean;
 }

@@ -3,10 +3,17 @@ import { printable, quoted } from '../core/text.js';
 import { botBusLayout } from './bot-bus/bot-bus-layout.js';
 import { claudeTeamsLayout } from './claude-teams/claude-teams-layout.js';
 import type { Layout } from './layout.js';
+import { piCrewLayout } from './pi-crew/pi-crew-layout.js';
 import { plainLayout } from './plain/plain-layout.js';
 import { swarmforgeLayout } from './swarmforge/swarmforge-layout.js';
 
-export const LAYOUTS: readonly Layout[] = [plainLayout, claudeTeamsLayout, swarmforgeLayout, botBusLayout];
+export const LAYOUTS: readonly Layout[] = [
+  plainLayout,
+  claudeTeamsLayout,
+  swarmforgeLayout,
+  piCrewLayout,
+  botBusLayout,
+];
 
 export function layoutNamed(name: string): Layout {
   const layout = LAYOUTS.find((candidate) => candidate.name === name);

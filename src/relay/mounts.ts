@@ -1,4 +1,6 @@
+import { messageOf } from '../core/errors.js';
 import { EVERYONE } from '../core/names.js';
+import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
 import type { MountRecord } from '../identity/host-home.js';
 import { hashOf } from '../identity/secrets.js';
@@ -76,6 +78,20 @@ export class Mounts {
     if (ref) await this.#served.get(keyOf(ref))?.served.collectFrom(agent);
   }
 
+  /** Tells a sender's mount how far its message has come. */
+  hear({ id, from, state }: Receipt): void {
+    const ref = this.#options.agents().get(from);
+    if (!ref || (state !== 'taken' && state !== 'done')) return;
+    this.at(ref)
+      .hearProgress?.(id, state)
+      .catch((error: unknown) => {
+        this.#context.log.warn(
+          { id, cause: messageOf(error) },
+          'Cannot show a sender how far its message has come',
+        );
+      });
+  }
+
   async stop(): Promise<void> {
     await Promise.all([this.#close(() => true), this.#stopped?.stop()]);
   }
@@ -105,7 +121,8 @@ export class Mounts {
         sync: () => journal.sync(),
       },
       members: () => this.#membersSeenFrom(key),
-      notify: (agent, body) => outbound.notify(agent, { body }),
+      notify: (agent, body, data) => outbound.notify(agent, { body, data }),
+      collectSoon: () => this.#served.get(key)?.served.collectSoon(),
       reportActivity: (agent, activity) => activities.report(agent, activity),
       boardIdOf: (assignment) => this.#served.get(key)?.mirror?.boardIdOf(assignment),
     };
@@ -122,7 +139,12 @@ export class Mounts {
       const home = homes().get(name);
       const is = home && keyOf(home) === key ? 'local' : agent.type === 'cli' ? 'command line' : 'remote';
       const hasStopped = home ? activities.hasStopped(name) : (this.#stopped?.has(name) ?? false);
-      return { name, is, layout: agent.type === 'folder' ? agent.layout : undefined, hasStopped };
+      return {
+        name,
+        is,
+        hasStopped,
+        ...(agent.type === 'folder' && { layout: agent.layout, host: agent.host }),
+      };
     });
     return [...members, ...queues.map((name): Member => ({ name, is: 'queue', hasStopped: false }))];
   }

@@ -53,11 +53,16 @@ export class ServedMount {
     for (const [key, place] of wanted) if (!this.#places.has(key)) this.#places.set(key, this.#watch(place));
     // What a place means can depend on who is in the team.
     if (this.#files.tend) for (const { look } of this.#places.values()) look();
+    else this.collectSoon();
   }
 
   /** Takes in whatever an agent has sent by now. */
   async collectFrom(agent: string): Promise<void> {
     await (this.#collectors.get(agent) ?? this.#collectors.get('*'))?.runNow();
+  }
+
+  collectSoon(): void {
+    this.#collectors.get('*')?.wake();
   }
 
   async stop(): Promise<void> {
@@ -109,7 +114,7 @@ export class ServedMount {
   }
 
   async #collect(member: string): Promise<number | undefined> {
-    const { hasAccepted, accept } = this.#options;
+    const { hasAccepted, accept, onInboxChange, onPlacesChange } = this.#options;
     const collected =
       this.#unaccepted.get(member) ??
       (await this.#files.collect(member, { newId: idSequence(), has: hasAccepted }));
@@ -118,6 +123,8 @@ export class ServedMount {
     const accepted = collected.accepted.filter(({ id }) => !hasAccepted(id));
     if (accepted.length > 0) await accept(accepted);
     this.#unaccepted.delete(member);
+    for (const agent of collected.changedInboxes ?? []) onInboxChange(agent);
+    if (collected.hasNewPlaces) onPlacesChange();
     return collected.againInMs;
   }
 

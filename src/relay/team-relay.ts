@@ -91,6 +91,7 @@ export class TeamRelay {
       localInboxOf: (agent) => inbound.inboxOf(agent),
       screen: (message, roster) => coordination.screen(message, roster),
       judge: (message) => coordination.judge(message),
+      onReceipt: (receipt) => this.#open.hear(receipt),
     }));
     const inbound: Inbound = (this.#inbound = new Inbound(context, {
       nextArrival,

@@ -11,6 +11,7 @@ import { BotBus } from '../support/bot-bus.js';
 import { StandIn } from '../support/claude-stand-in.js';
 import { scratchFolder } from '../support/hooks.js';
 import { Mailbox } from '../support/mailbox.js';
+import { CrewRun } from '../support/pi-crew.js';
 import { Role } from '../support/swarm-stand-in.js';
 import { numbered } from '../support/wait.js';
 
@@ -38,6 +39,24 @@ const DRIVERS = {
       unread: () => client.inbox().map(({ text }) => text),
       consumeAll: () => client.poll(),
       takeFirst: () => writeFileSync(client.inboxPath(), JSON.stringify(client.inbox().slice(1))),
+      failures: () => notices,
+    };
+  },
+
+  'pi-crew'(root, notices) {
+    const run = new CrewRun(root).start(['alice']);
+    const unread = () => run.mailFor('alice').filter(({ id }) => run.statusOf(id) === 'queued');
+    return {
+      outgoingPlace: '*',
+      // Those with a manifest are the leader's runs.
+      findable: ['leader'],
+      stagesNoFile: true,
+      start: () => run.start(['alice']),
+      send: (to, body) => run.send('alice', to, body),
+      unread: () => unread().map(({ body }) => body),
+      consumeAll: () => writeFileSync(run.path('mailbox/tasks/alice/inbox.jsonl'), ''),
+      takeFirst: () => run.setStatus(unread()[0].id, 'delivered'),
+      finishFirst: () => run.setStatus(run.mailFor('alice')[0].id, 'acknowledged'),
       failures: () => notices,
     };
   },
@@ -97,6 +116,7 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
         { name: 'bob', is: 'remote' },
       ],
       notify: (_agent, body) => notices.push(body),
+      collectSoon: () => undefined,
     };
     const tool = DRIVERS[layout.name](root, notices);
     async function collectAll(mount, has = () => false) {
@@ -163,16 +183,20 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
   });
 
   test('never calls a delivery committed because its folder was deleted, even if that is made again', async () => {
-    const { root, site, open } = await setUp();
+    const { root, site, tool, open } = await setUp();
     const [ticket] = await stage(open(), ['one']);
     for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
     await layout.prepare(site, ['alice']);
+    tool.start?.();
     await stage(open(), ['two']);
     expect(await open().fateOf('alice', ticket)).toBe('unknown');
   });
 
-  test('does not call a delivery committed because its staged file was deleted under it', async () => {
+  test('does not call a delivery committed because its staged file was deleted under it', async ({
+    skip,
+  }) => {
     const { root, tool, open } = await setUp();
+    skip(tool.stagesNoFile === true);
     const mount = open();
     const [ticket] = await stage(mount, ['one']);
     for (const entry of readdirSync(root, { recursive: true, withFileTypes: true })) {
@@ -191,18 +215,17 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
   });
 
   test('reports what the agent takes and finishes, and nothing else', async () => {
-    const { tool, open } = await setUp();
+    const { tool, open, collectAll } = await setUp();
     const mount = open();
     const tickets = await stage(mount, ['one', 'two']);
     await mount.commit('alice', tickets);
     const delivered = new Map(tickets.map((ticket, index) => [`id${index}`, { ticket }]));
-    expect(await mount.observe('alice', delivered)).toEqual([]);
+    const observe = () => collectAll(mount).then(() => mount.observe('alice', delivered));
+    expect(await observe()).toEqual([]);
     tool.takeFirst();
-    expect(await mount.observe('alice', delivered)).toEqual([
-      { id: 'id0', state: 'taken', final: !tool.finishFirst },
-    ]);
+    expect(await observe()).toEqual([{ id: 'id0', state: 'taken', final: !tool.finishFirst }]);
     if (!tool.finishFirst) return;
     tool.finishFirst();
-    expect(await mount.observe('alice', delivered)).toEqual([{ id: 'id0', state: 'done', final: true }]);
+    expect(await observe()).toEqual([{ id: 'id0', state: 'done', final: true }]);
   });
 });

@@ -73,7 +73,7 @@ export class Ledger {
 
   markProgress(copy: Placed, { state, final }: Progress): void {
     if (final) this.close(copy);
-    if (this.#settled.get(keyOf(copy))?.state === state) return;
+    if (state === 'delivered' || this.#settled.get(keyOf(copy))?.state === state) return;
     this.settle(receiptFor(copy, state));
     this.#listeners.onProgress(copy, state);
   }

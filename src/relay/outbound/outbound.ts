@@ -17,6 +17,8 @@ export interface OutboundOptions
   extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ClearanceOptions, 'judge' | 'report'> {
   /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
   screen: (message: Message, roster: Roster) => boolean;
+  /** Told of each receipt for this host's mail, also after the message is settled. */
+  onReceipt: (receipt: Receipt) => void;
 }
 
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
@@ -109,6 +111,7 @@ export class Outbound {
 
   settle(receipt: Receipt): void {
     this.#lanes.settle(receipt);
+    this.#options.onReceipt(receipt);
   }
 
   /** Offers again what a closed inbox had been given. */

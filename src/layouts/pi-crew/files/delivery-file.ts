@@ -1,0 +1,115 @@
+import { renameSync, type Stats } from 'node:fs';
+import { z } from 'zod';
+import { hasCode } from '../../../core/errors.js';
+import { withKnownKeys } from '../../../core/written-fields.js';
+import { isSameVersion, readRegularFile, statOf } from '../../../platform/confined-files.js';
+import { decodeText } from '../../../platform/decode-text.js';
+import { Turns } from '../../../platform/waiting.js';
+import { isFurther, type Status, statusIn } from '../line-format.js';
+import { replaceShared } from './replacing.js';
+import { lockOf } from './tool-lock.js';
+
+/** The tool's own limit, past which it drops acknowledged entries first. */
+const MOST_ENTRIES = 10_000;
+
+const entriesSchema = z.looseObject({ messages: z.record(z.string(), z.unknown()).default({}) });
+const entryText = ([id, status]: [string, unknown]): string =>
+  `\n    ${JSON.stringify(id)}: ${JSON.stringify(status)}`;
+
+/** A run's delivery.json, which holds the statuses of the real dialect. Only single entries ever travel. */
+export class DeliveryFile {
+  readonly #path: string;
+  readonly #turns = new Turns();
+  #stats: Stats | undefined;
+  #isCorrupt = false;
+  #entries = new Map<string, unknown>();
+  /** The entries as they are written, kept so that adding one formats no other. */
+  #text: string | undefined;
+  #changed = new Set<string>();
+
+  constructor(path: string) {
+    this.#path = path;
+  }
+
+  /** As of the last `takeChanged`. Undefined also for one that the tool has redacted. */
+  statusOf(id: string): Status | undefined {
+    return statusIn(this.#entries.get(id));
+  }
+
+  /** The ids whose entries the tool has added or changed since the last call. */
+  takeChanged(): Set<string> {
+    this.#refresh();
+    const changed = this.#changed;
+    this.#changed = new Set();
+    return changed;
+  }
+
+  /** Adds these entries, or moves them forward. */
+  raise(statuses: ReadonlyMap<string, Status>): Promise<void> {
+    return this.#turns.take(() =>
+      replaceShared(this.#path, lockOf(this.#path), () => this.#raised(statuses)),
+    );
+  }
+
+  #raised(statuses: ReadonlyMap<string, Status>) {
+    this.#refresh();
+    const raised = [...statuses].filter(([id, status]) => isFurther(status, this.statusOf(id)));
+    if (raised.length === 0) return undefined;
+    const dropped = this.#entries.size + raised.length > MOST_ENTRIES ? this.#oldestAcknowledged() : [];
+    const apply = (entries: Map<string, unknown>): Map<string, unknown> => {
+      for (const id of dropped) entries.delete(id);
+      for (const [id, status] of raised) entries.set(id, status);
+      return entries;
+    };
+    const onlyAdds = dropped.length === 0 && !raised.some(([id]) => this.#entries.has(id));
+    const text =
+      onlyAdds && this.#text
+        ? [this.#text, ...raised.map(entryText)].join(',')
+        : [...apply(new Map(this.#entries))].map(entryText).join(',');
+    return {
+      bytes: `{\n  "messages": {${text}\n  },\n  "updatedAt": "${new Date().toISOString()}"\n}\n`,
+      over: this.#stats,
+      before: () => {
+        if (this.#isCorrupt) renameSync(this.#path, `${this.#path}.corrupt-${Date.now()}`);
+      },
+      after: () => {
+        apply(this.#entries);
+        [this.#text, this.#stats, this.#isCorrupt] = [text, statOf(this.#path), false];
+      },
+    };
+  }
+
+  /** Not those whose acknowledgement has yet to be passed on. */
+  #oldestAcknowledged(): string[] {
+    const ids: string[] = [];
+    for (const [id, status] of this.#entries)
+      if (status === 'acknowledged' && !this.#changed.has(id) && ids.push(id) >= MOST_ENTRIES / 10) break;
+    return ids;
+  }
+
+  #refresh(): void {
+    const stats = statOf(this.#path);
+    if (isSameVersion(this.#stats, stats)) return;
+    const entries = stats && this.#read();
+    for (const [id, status] of entries ?? []) if (this.#entries.get(id) !== status) this.#changed.add(id);
+    this.#entries = entries ?? new Map<string, unknown>();
+    [this.#text, this.#stats, this.#isCorrupt] = [undefined, stats, stats !== undefined && !entries];
+  }
+
+  #read(): Map<string, unknown> | undefined {
+    let bytes: Buffer;
+    try {
+      bytes = readRegularFile(this.#path);
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return undefined;
+      throw error;
+    }
+    try {
+      const fields = withKnownKeys(JSON.parse(decodeText(bytes, 'It')) as object, ['messages'], 'It');
+      return new Map(Object.entries(entriesSchema.parse(fields).messages));
+    } catch {
+      // As the tool has it: a corrupt file is an empty one, and is set aside by the next write.
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,172 @@
+import { closeSync, constants, linkSync, openSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { PostriderError } from '../../../core/errors.js';
+import { namesIn, readRegularFile, removeFile, statOf } from '../../../platform/confined-files.js';
+import { syncAndClose, syncPath } from '../../../platform/durable-files.js';
+import { Turns } from '../../../platform/waiting.js';
+import { idIn } from '../line-format.js';
+import { LineCodec } from './line-codec.js';
+import { LogCursor } from './log-cursor.js';
+import { replaceShared } from './replacing.js';
+import { archivesOf } from './run-folder.js';
+import { lockOf, underLock } from './tool-lock.js';
+
+const { O_APPEND, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_WRONLY } = constants;
+/** How long a writer that takes no lock is given to finish an append to a file that we have replaced. */
+const STRAGGLER_MS = 5000;
+
+export interface NewLine {
+  id: string;
+  text: string;
+}
+
+function textOf(read: () => string): string {
+  try {
+    return read();
+  } catch (error) {
+    if (error instanceof PostriderError) return '';
+    throw error;
+  }
+}
+
+/** Adds lines to one log and changes them. It remembers the log's ids, so an append reads only what is new. */
+export class LogWriter {
+  readonly #path: string;
+  readonly #isLocked: boolean;
+  readonly #cursor: LogCursor;
+  readonly #ids = new Set<string>();
+  readonly #turns = new Turns();
+  #unended: { id: string | undefined } | undefined;
+  #mayHaveReplaced = true;
+
+  constructor(path: string, { isLocked }: { isLocked: boolean }) {
+    this.#path = path;
+    this.#isLocked = isLocked;
+    this.#cursor = new LogCursor(path);
+  }
+
+  /** Whether the log holds that id, or has held it while we watched. */
+  async has(id: string): Promise<boolean> {
+    while (this.#readOn()) await new Promise(setImmediate);
+    return this.#holds(id);
+  }
+
+  /** Those that it lacks, in one write, durably. */
+  async append(lines: NewLine[]): Promise<void> {
+    await this.has('');
+    const isNew = !statOf(this.#path);
+    const write = (): number => this.#write(lines);
+    await syncAndClose(this.#isLocked ? await underLock(lockOf(this.#path), write) : write());
+    if (isNew) await syncPath(dirname(this.#path));
+  }
+
+  /** Gives each named line, wherever it now is, to its edit. Every other byte stays. */
+  edit(edits: ReadonlyMap<string, (text: string) => string>, options: { hasUnlockedWriters: boolean }) {
+    return this.#turns.take(async () => {
+      const left = new Map(edits);
+      const editIn = async (path: string): Promise<void> => {
+        let found: string[] = [];
+        await replaceShared(path, lockOf(this.#path), () => {
+          const over = statOf(path);
+          const changed = over && edited(readRegularFile(path), left);
+          found = changed?.found ?? [];
+          if (!over || !changed?.bytes) return undefined;
+          const keeps = options.hasUnlockedWriters && path === this.#path;
+          return {
+            bytes: changed.bytes,
+            over,
+            before: () => keeps && this.#keepReplaced(changed.endOfLines),
+          };
+        });
+        for (const id of found) left.delete(id);
+      };
+      await editIn(this.#path);
+      for (const path of archivesOf(this.#path).reverse()) if (left.size > 0) await editIn(path);
+    });
+  }
+
+  /** Brings over what was appended to a file just as we replaced it. Returns whether to call again soon. */
+  async rescue(): Promise<boolean> {
+    if (!this.#mayHaveReplaced) return false;
+    return this.#turns.take(async () => {
+      const [folder, prefix] = [dirname(this.#path), `.${basename(this.#path)}.`];
+      const kept = namesIn(folder).filter((name) => name.startsWith(prefix) && name.endsWith('.replaced'));
+      this.#mayHaveReplaced = kept.length > 0;
+      for (const name of kept) {
+        const [offset = 0, atMs = 0] = name.slice(prefix.length).split('.').map(Number);
+        const path = join(folder, name);
+        const isOld = Math.abs(Date.now() - atMs) > STRAGGLER_MS;
+        const stats = statOf(path);
+        if (stats && stats.size > offset && stats.ino !== statOf(this.#path)?.ino) {
+          const lines = linesAfter(readRegularFile(path), offset);
+          await this.has('');
+          if (!lines.every(({ id }) => this.#holds(id))) await this.append(lines);
+        }
+        if (isOld) removeFile(path);
+      }
+      return this.#mayHaveReplaced;
+    });
+  }
+
+  #keepReplaced(offset: number): void {
+    this.#mayHaveReplaced = true;
+    const name = `.${basename(this.#path)}.${offset}.${Date.now()}.${process.hrtime.bigint()}.replaced`;
+    linkSync(this.#path, join(dirname(this.#path), name));
+  }
+
+  #holds(id: string): boolean {
+    return this.#ids.has(id) || this.#unended?.id === id;
+  }
+
+  #readOn(): boolean {
+    const { lines, hasMore, unended } = this.#cursor.read();
+    for (const { text } of lines) {
+      const id = idIn(textOf(text));
+      if (id !== undefined) this.#ids.add(id);
+    }
+    this.#unended = unended && { id: idIn(textOf(unended.text)) };
+    return hasMore;
+  }
+
+  #write(lines: NewLine[]): number {
+    while (this.#readOn());
+    const missing = new Map(lines.flatMap(({ id, text }) => (this.#holds(id) ? [] : [[id, `${text}\n`]])));
+    // A torn last line would swallow ours.
+    const text = (this.#unended && missing.size > 0 ? '\n' : '') + [...missing.values()].join('');
+    const descriptor = openSync(this.#path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0o600);
+    try {
+      writeFileSync(descriptor, this.#cursor.live.codec.encode(text));
+      return descriptor;
+    } catch (error) {
+      closeSync(descriptor);
+      throw error;
+    }
+  }
+}
+
+function edited(old: Buffer, edits: ReadonlyMap<string, (text: string) => string>) {
+  const codec = new LineCodec(old);
+  const { lines, rest } = codec.split(old);
+  const found: string[] = [];
+  const pieces = [...lines, rest].map((bytes, index) => {
+    const text = textOf(() => codec.decode(bytes));
+    const id = idIn(text);
+    const next = id === undefined ? undefined : edits.get(id)?.(text);
+    if (id === undefined || next === undefined) return bytes;
+    found.push(id);
+    const mark = index === 0 && codec.encode(' ').length > 1 ? '\uFEFF' : '';
+    return next === text ? bytes : codec.encode(`${mark}${next}\n`);
+  });
+  const bytes = Buffer.concat(pieces);
+  return { found, bytes: bytes.equals(old) ? undefined : bytes, endOfLines: old.length - rest.length };
+}
+
+function linesAfter(bytes: Buffer, offset: number): NewLine[] {
+  const codec = new LineCodec(bytes);
+  const { lines, rest } = codec.split(bytes.subarray(offset));
+  return [...lines, rest].flatMap((line) => {
+    const text = textOf(() => codec.decode(line));
+    const id = idIn(text);
+    return id === undefined ? [] : { id, text };
+  });
+}

@@ -1,0 +1,77 @@
+import { randomUUID } from 'node:crypto';
+import {
+  closeSync,
+  fstatSync,
+  fsyncSync,
+  futimesSync,
+  openSync,
+  renameSync,
+  rmSync,
+  type Stats,
+  writeFileSync,
+} from 'node:fs';
+import { dirname } from 'node:path';
+import { isSameVersion, statOf } from '../../../platform/confined-files.js';
+import { syncPath } from '../../../platform/durable-files.js';
+import { underLock } from './tool-lock.js';
+
+const TRIES_OUTSIDE_THE_LOCK = 3;
+
+export interface Replacement {
+  bytes: string | Uint8Array;
+  /** The version that it was made from. Unset if there was no file. */
+  over: Stats | undefined;
+  /** Under the lock, around the rename. */
+  before?: () => void;
+  after?: () => void;
+}
+
+function write(temporary: string, { bytes, over }: Replacement): void {
+  const descriptor = openSync(temporary, 'w', over?.mode ?? 0o600);
+  try {
+    writeFileSync(descriptor, bytes);
+    // The tool caches a file by its time, and would write its stale copy over ours.
+    if (over && fstatSync(descriptor).mtimeMs === over.mtimeMs)
+      futimesSync(descriptor, new Date(), new Date(over.mtimeMs + 2));
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/**
+ * Replaces a file that the tool also writes: prepare, lock, compare, rename. If the tool keeps getting in between,
+ * it prepares under the lock. `make` reads the file, and gives undefined if nothing needs changing.
+ */
+export async function replaceShared(
+  path: string,
+  lock: string,
+  make: () => Replacement | undefined,
+): Promise<void> {
+  const temporary = `${path}.${randomUUID()}.tmp`;
+  const prepare = (): Replacement | undefined => {
+    const replacement = make();
+    if (replacement) write(temporary, replacement);
+    return replacement;
+  };
+  const swap = (replacement: Replacement | undefined): boolean => {
+    if (!replacement) return true;
+    const current = statOf(path);
+    if ((current ?? replacement.over) && !isSameVersion(replacement.over, current)) return false;
+    replacement.before?.();
+    renameSync(temporary, path);
+    replacement.after?.();
+    return true;
+  };
+  try {
+    for (let tries = 0; ; tries++) {
+      const isPatient = tries < TRIES_OUTSIDE_THE_LOCK;
+      const prepared = isPatient ? prepare() : undefined;
+      if (isPatient && !prepared) return;
+      if (await underLock(lock, () => swap(prepared ?? prepare()))) break;
+    }
+  } finally {
+    rmSync(temporary, { force: true });
+  }
+  await syncPath(dirname(path));
+}

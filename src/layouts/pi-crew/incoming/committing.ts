@@ -1,0 +1,56 @@
+import { PostriderError } from '../../../core/errors.js';
+import { replaceDurably } from '../../../platform/durable-files.js';
+import type { Crew } from '../crew.js';
+import { logNamed } from '../files/run-folder.js';
+import { MANIFEST, TASKS } from '../run-state.js';
+import type { Run } from '../run.js';
+import { amend } from './amending.js';
+import { resume } from './answers.js';
+import type { Plan } from './plan.js';
+
+/** Neighbours for the same file go in one write. */
+async function append(run: Run, lines: Plan['lines']): Promise<void> {
+  for (let rest = lines; rest[0];) {
+    const log = logNamed(rest[0].log);
+    const count = rest.findIndex((line) => line.log !== log.name);
+    await run.folder.makeFolderFor(log);
+    await run.writer(log).append(count < 0 ? rest : rest.slice(0, count));
+    rest = count < 0 ? [] : rest.slice(count);
+  }
+}
+
+/** Carries out plans, a run at a time. Safe to repeat. */
+export async function carryOut(crew: Crew, plans: Plan[]): Promise<void> {
+  for (const id of new Set(plans.map(({ run }) => run))) {
+    const [run, own] = [crew.run(id), plans.filter((plan) => plan.run === id)];
+    if (!run.folder.exists) {
+      if (own.every(({ lines }) => lines.length === 0)) continue;
+      throw new PostriderError('wrong_state', `The folder of run ${id} has gone`);
+    }
+    await crew.mirroring.take(async () => {
+      const latest = own.findLast(
+        ({ mirror }) => mirror && mirror.revision === run.record?.mirror?.revision,
+      )?.mirror;
+      // Tasks first: the tool takes a run with a manifest and no tasks for a broken one.
+      for (const [name, text] of [
+        [TASKS, latest?.tasks],
+        [MANIFEST, latest?.manifest],
+      ] as const)
+        if (text !== undefined) await replaceDurably(run.folder.path(name), text, 0o600);
+    });
+    await append(
+      run,
+      own.flatMap(({ lines }) => lines.slice(0, 1)),
+    );
+    await append(
+      run,
+      own.flatMap(({ lines }) => lines.slice(1)),
+    );
+    await amend(
+      crew,
+      run,
+      own.flatMap(({ amendments }) => amendments),
+    );
+    for (const { answer } of own) if (answer) await resume(crew, run, answer);
+  }
+}

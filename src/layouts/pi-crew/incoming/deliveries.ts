@@ -1,0 +1,136 @@
+import { z } from 'zod';
+import { PostriderError } from '../../../core/errors.js';
+import { statOf } from '../../../platform/confined-files.js';
+import type { Delivery, Mount, Progress, Staged, Ticket } from '../../layout.js';
+import type { Prompt } from '../../waking.js';
+import type { Crew } from '../crew.js';
+import { logNamed } from '../files/run-folder.js';
+import { lineKey } from '../records.js';
+import { carryOut } from './committing.js';
+import type { Plan } from './plan.js';
+import { type Arrival, planFor } from './planner.js';
+
+/** A new run's state comes from the leader, and mail from elsewhere can overtake it. */
+const NEW_RUN_GRACE_MS = 3000;
+
+const ticketSchema = z.object({ plan: z.string(), run: z.string(), line: z.string().optional() });
+
+function identityOf(path: string): string | undefined {
+  const stats = statOf(path);
+  return stats && `${stats.ino} ${stats.birthtimeMs}`;
+}
+
+/** Mail for this mount's agents. Staging journals a plan, so no file is touched before the commit. */
+export class Deliveries {
+  readonly #crew: Crew;
+  readonly #unplacedSince = new Map<string, number>();
+  /** By agent. */
+  readonly #oldestUnread = new Map<string, { id: string; run: string }>();
+
+  constructor(crew: Crew) {
+    this.#crew = crew;
+  }
+
+  async stage(agent: string, deliveries: Delivery[]): Promise<Staged[]> {
+    const crew = this.#crew;
+    const results: Staged[] = [];
+    const heldSenders = new Set<string>();
+    let runs = crew.refresh();
+    for (const { message } of deliveries) {
+      const result: Staged = heldSenders.has(message.from)
+        ? { result: 'wait', reason: 'Earlier mail waits' }
+        : await this.#stage({ crew, runs, agent, message });
+      if (result.result === 'wait') heldSenders.add(message.from);
+      if (message.kind === 'notice') runs = crew.refresh();
+      results.push(result);
+    }
+    return results;
+  }
+
+  async commit(tickets: Ticket[]): Promise<void> {
+    const { plans } = this.#crew.records;
+    const keys = tickets.map((ticket) => ticketSchema.parse(ticket).plan);
+    this.#crew.refresh();
+    await carryOut(
+      this.#crew,
+      keys.flatMap((key) => plans.get(key) ?? []),
+    );
+    for (const key of keys) plans.delete(key);
+    this.#crew.context.collectSoon();
+  }
+
+  /** A delivery that has begun is finished here. */
+  async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+    this.#crew.refresh();
+    const plan = this.#crew.records.plans.get(ticketSchema.parse(ticket).plan);
+    if (!plan) return 'committed';
+    const [first] = plan.lines;
+    const run = this.#crew.run(plan.run);
+    if (first && !(await run.writer(logNamed(first.log)).has(first.id))) {
+      const [then, now] = [plan.witness, this.#witness(plan)];
+      const hasOnlyGrown = then?.folder === now?.folder && (then?.file ?? now?.file) === now?.file;
+      return hasOnlyGrown && (then?.size ?? 0) <= (now?.size ?? 0) ? 'not committed' : 'unknown';
+    }
+    await this.commit([ticket]);
+    return 'committed';
+  }
+
+  async discardStaged(agent: string): Promise<void> {
+    const { plans } = this.#crew.records;
+    for await (const [key] of plans.entries(`${agent}/`)) plans.delete(key);
+  }
+
+  /** The collector keeps each line's record up with its status. */
+  observe(agent: string, delivered: ReadonlyMap<string, { ticket: Ticket }>): Progress[] {
+    const { lines, runs } = this.#crew.records;
+    this.#oldestUnread.delete(agent);
+    return [...delivered].flatMap(([id, { ticket }]): Progress | [] => {
+      const { line = '', run = '' } = ticket;
+      const status = lines.get(line)?.status;
+      if (status === 'acknowledged' || status === 'rejected')
+        return { id, state: status === 'rejected' ? 'taken' : 'done', final: true };
+      const isFinal = status === undefined || runs.get(run)?.goneAtMs !== undefined;
+      if (status === 'delivered') return { id, state: 'taken', final: isFinal };
+      if (isFinal) return { id, state: 'delivered', final: true };
+      if (!this.#oldestUnread.has(agent)) this.#oldestUnread.set(agent, { id, run });
+      return [];
+    });
+  }
+
+  promptFor(agent: string): Prompt | undefined {
+    const unread = this.#oldestUnread.get(agent);
+    const text = `You have mail in the mailbox of pi-crew run ${unread?.run ?? ''}. Read it and acknowledge it.`;
+    return unread && { key: unread.id, text };
+  }
+
+  async #stage(arrival: Arrival): Promise<Staged> {
+    const key = `${arrival.agent}/${arrival.message.id}`;
+    const since = this.#unplacedSince.get(key) ?? performance.now();
+    this.#unplacedSince.delete(key);
+    try {
+      const plan = await planFor(arrival);
+      this.#crew.records.plans.put(key, { ...plan, witness: this.#witness(plan) });
+      const [first] = plan.lines;
+      const line = first && { line: lineKey(plan.run, logNamed(first.log), first.id) };
+      return { result: 'staged', ticket: { plan: key, run: plan.run, ...line } };
+    } catch (error) {
+      // A file in a folder's way is for a person to move.
+      if (!(error instanceof PostriderError) || error.code === 'wrong_state') throw error;
+      if (error.code !== 'not_found' || performance.now() - since > NEW_RUN_GRACE_MS)
+        return { result: 'refused', reason: error.message };
+      this.#unplacedSince.set(key, since);
+      return { result: 'wait', reason: error.message };
+    }
+  }
+
+  #witness({ run, lines: [first] }: Plan): Plan['witness'] {
+    if (!first) return undefined;
+    const { folder } = this.#crew.run(run);
+    const path = folder.pathOf(logNamed(first.log));
+    return {
+      folder: identityOf(folder.stateRoot) ?? '',
+      file: identityOf(path),
+      size: statOf(path)?.size ?? 0,
+    };
+  }
+}

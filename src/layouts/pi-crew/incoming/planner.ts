@@ -1,0 +1,143 @@
+// Works out what a message is to do to a run's files, and records its line before the line can be seen.
+import { fieldsIn } from '../../../core/activity.js';
+import { PostriderError } from '../../../core/errors.js';
+import type { Message } from '../../../core/message.js';
+import { quoted } from '../../../core/text.js';
+import type { Crew } from '../crew.js';
+import { logNamed } from '../files/run-folder.js';
+import { fieldOf, LEADER, nameIn, readLine } from '../line-format.js';
+import { fingerprintOf, lineKey } from '../records.js';
+import type { Run } from '../run.js';
+import { type WireOf, wireIn } from '../wire.js';
+import { answerIn } from './answers.js';
+import { runFor } from './choosing-run.js';
+import type { Amendment, Plan } from './plan.js';
+import { linesFor } from './translation.js';
+import { planUpdate } from './updates.js';
+
+const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
+
+export interface Arrival {
+  crew: Crew;
+  /** The runs that have folders here. */
+  runs: Run[];
+  agent: string;
+  message: Message;
+}
+
+/** Throws a `PostriderError` to refuse the message. */
+export async function planFor(arrival: Arrival): Promise<Plan> {
+  const { crew, message } = arrival;
+  const wire = wireIn(message.content);
+  if (!wire) return planForOutsider(arrival);
+  const run = crew.run(wire.run);
+  // The leader's tool alone makes its runs, and nobody makes one again that was pruned.
+  const isNew =
+    !crew.holdsLeader && !run.record && (wire.type === 'line' || (wire.type === 'state' && !wire.isGone));
+  if (isNew) await run.folder.create();
+  if (run.folder.exists) {
+    run.note({ goneAtMs: undefined });
+    return wire.type === 'line' ? planForLine(arrival, run, wire) : planUpdate(crew, run, message.from, wire);
+  }
+  if (wire.type !== 'line') return { run: run.id, lines: [], amendments: [] };
+  const why = run.record ? 'has been pruned from' : 'is not on';
+  throw new PostriderError('invalid', `Run ${run.id} ${why} the host of "${arrival.agent}"`);
+}
+
+/** Records the first line as the message's own, and gives its entry for delivery.json. */
+function link(
+  { crew, agent, message }: Arrival,
+  run: Run,
+  first: Plan['lines'][number],
+  isNative: boolean,
+): Amendment[] {
+  const log = logNamed(first.log);
+  const line = readLine(first.text, log.holds);
+  const { dialect, status, repliedAt } = line;
+  const key = lineKey(run.id, log, first.id);
+  crew.records.lines.put(key, {
+    ...{ fingerprint: fingerprintOf(line), log: log.name, dialect, status, repliedAt },
+    link: { teamId: message.id, agent, peer: message.from, isOwn: false, isNative },
+  });
+  if (!crew.records.references.get(message.id))
+    crew.records.references.put(message.id, { run: run.id, line: key, lineId: first.id });
+  if (dialect) run.note({ dialect });
+  return dialect === 'real' ? [{ id: first.id, log: log.name, dialect, status }] : [];
+}
+
+function planForLine(arrival: Arrival, run: Run, wire: WireOf<'line'>): Plan {
+  const { crew, agent, message } = arrival;
+  const log = logNamed(wire.log);
+  const line = readLine(wire.text, log.holds);
+  const { id, body } = line;
+  if (id === undefined || body !== message.content.body)
+    throw new PostriderError('invalid', 'Its line has no id, or does not hold its body');
+  const claimed = nameIn(line.from ?? message.from, run.id);
+  if (claimed !== message.from && (claimed === LEADER || crew.member(claimed)))
+    throw new PostriderError(
+      'denied',
+      `Its line says that it is from ${quoted(claimed)}, not ${message.from}`,
+    );
+  const known = crew.records.lines.get(lineKey(run.id, log, id));
+  if (known && known.fingerprint !== fingerprintOf(line))
+    throw new PostriderError(
+      'already_exists',
+      `Its id, ${quoted(id)}, is that of another line of run ${run.id}`,
+    );
+  if (known && known.link?.teamId !== message.id) return { run: run.id, lines: [], amendments: [] };
+  const to = nameIn(line.to ?? agent, run.id);
+  const reply = { id, body, kind: fieldOf(line, 'kind') ?? '', replyTo: message.replyTo, task: to };
+  // The leader's host has ruled on its own answers.
+  const isRuled = message.from === LEADER || to === LEADER;
+  const answer = isRuled
+    ? undefined
+    : answerIn(crew, run, { ...reply, questionId: fieldOf(line, 'questionId') });
+  const first = { log: log.name, id, text: line.text };
+  return { run: run.id, lines: [first], amendments: link(arrival, run, first, true), answer };
+}
+
+function planForOutsider(arrival: Arrival): Plan {
+  const { crew, runs, agent, message } = arrival;
+  const { records } = crew;
+  const { from, recipients, replyTo, content } = message;
+  // A second try goes where the first was to go.
+  const earlier = recipients
+    ? undefined
+    : runs.find(({ id }) => id === records.references.get(message.id)?.run);
+  const run = earlier ?? runFor(crew, runs, agent, message);
+  const id = recipients ? `${message.id}_${recipients.indexOf(agent) + 1}` : message.id;
+  const data = fieldsIn(content.data);
+  const task = agent === LEADER ? textIn(data.taskId) : agent;
+  const reply = {
+    id,
+    body: content.body,
+    kind: message.kind,
+    replyTo,
+    task,
+    questionId: textIn(data.questionId),
+  };
+  const answer = answerIn(crew, run, reply);
+  const reference = records.references.get(replyTo ?? '');
+  const original = records.lines.get(reference?.line ?? '');
+  const dialect = answer?.dialect ?? original?.dialect ?? run.dialect ?? 'real';
+  // The leader answers as the tool's `respond` does, and its line then goes wherever the task lives.
+  const isOnBehalf = answer !== undefined && answer.task !== agent && !crew.isLocal(answer.task);
+  const lines = linesFor(message, {
+    ...{ run: run.id, dialect, isInProcess: run.state.isInProcess, id },
+    from: isOnBehalf ? agent : from,
+    to: answer?.task ?? agent,
+    kind: answer ? 'response' : message.kind,
+    replyTo: reference ? reference.lineId : replyTo,
+    questionId: answer?.dialect === 'real' ? answer.key : message.kind === 'question' ? id : undefined,
+    notes: isOnBehalf ? { answeredBy: from } : undefined,
+  });
+  const [first] = lines;
+  const amendments: Amendment[] = first && !isOnBehalf ? link(arrival, run, first, false) : [];
+  if (first && isOnBehalf && dialect === 'real')
+    amendments.push({ id, log: first.log, dialect, status: 'queued' });
+  if (message.kind === 'response' && original?.dialect === 'real' && original.link?.peer === from) {
+    const noted = { repliedAt: message.createdAt, replyContent: content.body };
+    amendments.push({ id: reference?.lineId ?? '', log: original.log, dialect: 'real', reply: noted });
+  }
+  return { run: run.id, lines, amendments, answer };
+}

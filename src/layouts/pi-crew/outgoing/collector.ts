@@ -1,0 +1,88 @@
+import { join } from 'node:path';
+import { HOUR } from '../../../core/duration.js';
+import type { Collected, Intake } from '../../layout.js';
+import type { Crew } from '../crew.js';
+import { runsPathIn } from '../files/run-folder.js';
+import { Batch } from './batch.js';
+import { RunScanner } from './run-scanner.js';
+
+/** Set once the mount has been read through. Runs that had ended before that are history. */
+const HAS_BEGUN = 'has begun';
+
+/** Looks at every run of a mount. */
+export class Collector {
+  readonly #crew: Crew;
+  readonly #scanners = new Map<string, RunScanner>();
+  #mustRecover = true;
+  #pruneAt = 0;
+
+  constructor(crew: Crew) {
+    this.#crew = crew;
+  }
+
+  get folders(): string[] {
+    const { root } = this.#crew;
+    return [
+      join(root, ...runsPathIn(root)),
+      ...[...this.#scanners.values()].flatMap(({ folders }) => folders),
+    ];
+  }
+
+  async collect(intake: Intake): Promise<Collected> {
+    try {
+      return this.#mustRecover ? await this.#recover(intake) : await this.#scan(intake);
+    } catch (error) {
+      // Lines have been read that may not have been dealt with, and the records know which.
+      this.#mustRecover = true;
+      for (const id of this.#scanners.keys()) this.#crew.forget(id);
+      this.#scanners.clear();
+      throw error;
+    }
+  }
+
+  async #recover(intake: Intake): Promise<Collected> {
+    const crew = this.#crew;
+    const present = crew.refresh().map(({ id }) => id);
+    const accepted = [];
+    for await (const [id, one] of crew.records.accepted.entries()) if (!intake.has(id)) accepted.push(one);
+    for await (const [id, { goneAtMs }] of crew.records.runs.entries())
+      if (!present.includes(id) && goneAtMs === undefined)
+        this.#scanners.set(id, new RunScanner(crew, crew.run(id)));
+    await crew.context.memory.sync();
+    this.#mustRecover = false;
+    const changedInboxes = crew.members.filter(({ is }) => is === 'local').map(({ name }) => name);
+    return { accepted, changedInboxes, againInMs: 0 };
+  }
+
+  async #scan(intake: Intake): Promise<Collected> {
+    const crew = this.#crew;
+    const { records, context } = crew;
+    const [watched, batch] = [this.folders.join(), new Batch(records, intake)];
+    const runs = crew.refresh();
+    for (const [id, scanner] of this.#scanners) {
+      if (runs.includes(scanner.run)) continue;
+      if (!runs.some((run) => run.id === id)) scanner.end(batch);
+      this.#scanners.delete(id);
+    }
+    const hasBegun = records.flags.get(HAS_BEGUN) === true;
+    for (const run of runs) {
+      const scanner = this.#scanners.get(run.id) ?? new RunScanner(crew, run);
+      this.#scanners.set(run.id, scanner);
+      await scanner.scan(batch, { isHistory: !hasBegun && !run.state.isLive });
+    }
+    if (!hasBegun && batch.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
+    if (performance.now() >= this.#pruneAt) {
+      this.#pruneAt = performance.now() + HOUR;
+      await records.forgetRunsGoneBefore(Date.now() - context.limits().mailKeepMs);
+    }
+    // Were a record lost after its message had left, the line would be sent again under a new id.
+    if (batch.accepted.length > 0) await context.memory.sync();
+    const { accepted, changedInboxes, againInMs } = batch;
+    return {
+      accepted,
+      againInMs,
+      changedInboxes: [...changedInboxes],
+      hasNewPlaces: this.folders.join() !== watched,
+    };
+  }
+}

@@ -1,0 +1,38 @@
+// Shows a line's writer what became of it, where no pi-crew mount is there to say.
+import { shortened } from '../../../core/text.js';
+import type { Outcome, Ticket } from '../../layout.js';
+import type { Crew } from '../crew.js';
+import { amend } from '../incoming/amending.js';
+import { isFurther, type Status } from '../line-format.js';
+
+async function setStatus(crew: Crew, teamId: string, status: Status): Promise<void> {
+  const { run: runId = '', line = '', lineId: id = '' } = crew.records.references.get(teamId) ?? {};
+  const { log, dialect, link, status: known } = crew.records.lines.get(line) ?? {};
+  if (!log || !dialect || !link?.isOwn || (link.isNative && status !== 'rejected')) return;
+  const run = crew.run(runId);
+  if (run.folder.exists && isFurther(status, known)) await amend(crew, run, [{ id, log, dialect, status }]);
+}
+
+export async function conclude(
+  crew: Crew,
+  { id = '' }: Ticket,
+  { failures: [failure] }: Outcome,
+): Promise<void> {
+  const { references, lines, accepted } = crew.records;
+  const reference = references.get(id);
+  const link = lines.get(reference?.line ?? '')?.link;
+  if (failure && reference && link && !reference.hasFailed) {
+    await setStatus(crew, id, 'rejected');
+    references.put(id, { ...reference, hasFailed: true });
+    const which = shortened(reference.lineId ?? '', 100);
+    crew.notify(
+      link.agent,
+      reference.run,
+      `Message ${which} was not delivered to ${failure.to}: ${failure.reason}`,
+    );
+  }
+  accepted.delete(id);
+}
+
+export const hearProgress = (crew: Crew, id: string, state: 'taken' | 'done'): Promise<void> =>
+  setStatus(crew, id, state === 'done' ? 'acknowledged' : 'delivered');

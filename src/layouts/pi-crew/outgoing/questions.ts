@@ -1,0 +1,124 @@
+import { fieldsIn } from '../../../core/activity.js';
+import { hasCode, PostriderError } from '../../../core/errors.js';
+import { DEFAULT_PRIORITY } from '../../../core/message.js';
+import { type Crew, isCrewmate } from '../crew.js';
+import { FileCursor } from '../files/log-cursor.js';
+import { fieldOf, LEADER, nameIn } from '../line-format.js';
+import type { WaitRecord } from '../records.js';
+import { EVENTS, type TaskState } from '../run-state.js';
+import type { Run } from '../run.js';
+import { updateDraft } from '../wire.js';
+import type { Batch } from './batch.js';
+import type { FoundLine } from './run-reader.js';
+
+/** If the team has an agent of this name, it alone gets the workers' questions. */
+const QUESTION_DESK = 'questions';
+/** The tool logs a question just after it has made the task wait. */
+const EVENT_LAG_MS = 2000;
+
+/** Makes a question of each wait, for the agents outside pi-crew, which cannot see the run. */
+export class Questions {
+  readonly #crew: Crew;
+  readonly #run: Run;
+  /** Each task's latest words to the leader, for the described dialect, whose waits have no text. */
+  readonly #lastWords = new Map<string, string>();
+  readonly #textless = new Map<string, number>();
+
+  constructor(crew: Crew, run: Run) {
+    this.#crew = crew;
+    this.#run = run;
+  }
+
+  see({ line, log }: FoundLine): void {
+    const [from, to] = [line.from, line.to].map((address) => nameIn(address ?? '', this.#run.id));
+    if (from && to === LEADER) this.#lastWords.set(from, line.body);
+    const task = this.#run.task(fieldOf(line, 'kind') === 'response' ? (log.task ?? to) : undefined);
+    // The tool's own `respond` has been here, and the task waits on until its worker has read that.
+    if (!task?.wait?.questionId || task.wait.questionId !== fieldOf(line, 'questionId')) return;
+    const record = this.#recordOf(task);
+    if (!record.answerId) this.#crew.records.waits.put(this.#keyOf(task), { ...record, answerId: line.id });
+  }
+
+  review(batch: Batch): void {
+    const { waits } = this.#crew.records;
+    const { tasks = [], isLive } = this.#run.state;
+    for (const task of tasks) {
+      const [key, run] = [this.#keyOf(task), this.#run.id];
+      const record = waits.get(key);
+      if (record?.untold !== undefined && this.#crew.isLocal(task.id)) {
+        const { key: waitKey, answerId: id = '', untold: body } = record;
+        batch.add(
+          updateDraft(task.id, LEADER, { type: 'answered', run, task: task.id, key: waitKey, id, body }),
+        );
+        waits.put(key, { ...record, untold: undefined });
+      }
+      if (record && record.key !== task.wait?.key) waits.delete(key);
+      if (task.wait && isLive && !this.#run.isMirrored) this.#ask(task, batch);
+    }
+  }
+
+  #ask(task: TaskState, batch: Batch): void {
+    const crew = this.#crew;
+    const record = this.#recordOf(task);
+    const from = [task.id, LEADER].find((name) => crew.isLocal(name));
+    const outsiders = crew.members.filter(
+      (one) => one.is === 'remote' && !isCrewmate(one) && one.name !== task.id,
+    );
+    const desk = outsiders.filter(({ name }) => name === QUESTION_DESK);
+    const to = (desk.length > 0 ? desk : outsiders).map(({ name }) => name);
+    if ((record.questionTeamId ?? record.answerId) !== undefined || !from || to.length === 0) return;
+    const event = this.#eventOf(task);
+    const since = this.#textless.get(record.key) ?? performance.now();
+    if (!event && task.wait?.questionId && performance.now() - since < EVENT_LAG_MS) {
+      this.#textless.set(record.key, since);
+      batch.lookAgainIn(100);
+      return;
+    }
+    this.#textless.delete(record.key);
+    const { id: runId } = this.#run;
+    const body = event?.message ?? this.#lastWords.get(task.id) ?? `Task ${task.id} waits for an answer.`;
+    const data = JSON.stringify({
+      runId,
+      taskId: task.id,
+      questionId: task.wait?.questionId,
+      options: event?.options,
+    });
+    const id = batch.add({ from, to, kind: 'question', priority: DEFAULT_PRIORITY, content: { body, data } });
+    crew.records.references.put(id, { run: runId, askedBy: task.id });
+    crew.records.waits.put(this.#keyOf(task), { ...record, questionTeamId: id });
+  }
+
+  /** The question's text is nowhere else. */
+  #eventOf({ id, wait }: TaskState): { message: string; options?: unknown } | undefined {
+    const cursor = new FileCursor(this.#run.folder.path(EVENTS));
+    let found: { message: string; options?: unknown } | undefined;
+    try {
+      for (let hasMore = true; hasMore;) {
+        const chunk = cursor.read();
+        for (const { text } of [...chunk.lines, ...(chunk.unended ? [chunk.unended] : [])]) {
+          const { type, taskId, message, data } = fieldsIn(text());
+          if (taskId !== id || typeof message !== 'string') continue;
+          const { questionId, options } = fieldsIn(JSON.stringify(data));
+          const isAsked = wait?.questionId
+            ? type === 'ask.requested' && questionId === wait.questionId
+            : type === 'supervisor.contact';
+          if (isAsked) found = { message, options };
+          else if (type === 'task.responded') found = undefined;
+        }
+        ({ hasMore } = chunk);
+      }
+    } catch (error) {
+      if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'ELOOP')) throw error;
+    }
+    return found;
+  }
+
+  #keyOf({ id }: TaskState): string {
+    return `${this.#run.id}/${id}`;
+  }
+
+  #recordOf(task: TaskState): WaitRecord {
+    const record = this.#crew.records.waits.get(this.#keyOf(task));
+    return record && record.key === task.wait?.key ? record : { key: task.wait?.key ?? '' };
+  }
+}

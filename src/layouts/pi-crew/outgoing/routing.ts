@@ -1,0 +1,134 @@
+// Who gets a line that was written here, and in what form.
+import { PostriderError } from '../../../core/errors.js';
+import { compactJson } from '../../../core/json-text.js';
+import { assertMessageSize } from '../../../core/limits.js';
+import { DEFAULT_PRIORITY, type Draft } from '../../../core/message.js';
+import { quoted } from '../../../core/text.js';
+import { type Kind, SENDABLE_KINDS } from '../../../core/vocabulary.js';
+import { knownAs } from '../../../core/written-fields.js';
+import type { Member } from '../../layout.js';
+import { type Crew, isCrewmate } from '../crew.js';
+import type { Log } from '../files/run-folder.js';
+import { dataTextOf, fieldOf, LEADER, type Line, nameIn } from '../line-format.js';
+import { fingerprintOf, lineKey, type LineRecord } from '../records.js';
+import type { Run } from '../run.js';
+import { nativeOf } from '../wire.js';
+import type { Batch } from './batch.js';
+import { isReplay } from './respawns.js';
+import type { FoundLine } from './run-reader.js';
+
+function kindOf(line: Line, log: Log): Kind {
+  const written = [line.kind === 'message' ? undefined : line.kind, line.data?.kind].find(
+    (one) => typeof one === 'string',
+  );
+  const unnamed = log.name === 'mailbox/steering.jsonl' ? 'steer' : 'message';
+  const kind = knownAs(written?.replace('-', '_') ?? '', SENDABLE_KINDS) ?? unnamed;
+  const isNudge = line.data?.source === 'nudge-agent' || line.data?.kind === 'nudge';
+  return kind === 'steer' && isNudge ? 'nudge' : kind;
+}
+
+/** The member that is to have the line. Undefined while there is none. */
+function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | undefined {
+  // A worker reads its own inbox, whatever a line there says.
+  const reader = log.name.endsWith('/outbox.jsonl') ? undefined : log.task;
+  const member =
+    crew.member(nameIn(line.to ?? '', run.id)) ??
+    crew.member(reader) ??
+    (crew.holdsLeader ? undefined : crew.member(LEADER));
+  // A run that a pi session has started on a worker's host is not the leader's, though its task ids are the same.
+  const isPrivate = isCrewmate(crew.member(LEADER)) && !run.isMirrored && run.state.hasManifest;
+  return isPrivate && isCrewmate(member) ? undefined : member;
+}
+
+function senderOf(crew: Crew, run: Run, { log, line }: FoundLine): string | undefined {
+  const name = line.from === undefined ? undefined : nameIn(line.from, run.id);
+  if (crew.isLocal(name)) return name;
+  if (!crew.member(name)) return crew.speakerFor(log.task);
+  throw new PostriderError('denied', `Its sender, ${quoted(name ?? '')}, does not live in this mount`);
+}
+
+/** Returns the team's id of the message that the line answers. */
+function noteReply({ records }: Crew, run: Run, line: Line, to: string): string | undefined {
+  for (const named of [fieldOf(line, 'replyTo'), fieldOf(line, 'questionId')]) {
+    const key = lineKey(run.id, 'mail', named ?? '');
+    const original = records.lines.get(key);
+    if (!original?.link) continue;
+    if (original.link.peer === to) records.lines.put(key, { ...original, isAnswered: true });
+    return original.link.teamId;
+  }
+  return fieldOf(line, 'replyTo')?.slice(0, 256);
+}
+
+/** For a reader with one inbox, where a steer or a control request would only repeat its mailbox line. */
+function isEcho({ records }: Crew, run: Run, { log, line }: FoundLine): boolean {
+  const twin =
+    log.holds === 'mail' ? { holds: 'steers' as const, name: `steering/${log.task ?? ''}.jsonl` } : 'mail';
+  return log.holds === 'controls' || records.lines.get(lineKey(run.id, twin, line.id))?.link !== undefined;
+}
+
+function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from: string; batch: Batch }) {
+  const { log, line } = found;
+  const { to, from, batch } = route;
+  const limits = crew.context.limits();
+  assertMessageSize(Buffer.byteLength(line.text), limits);
+  if (line.data) compactJson(line.text, limits.jsonDepth);
+  const isNative = isCrewmate(to);
+  const native = isNative
+    ? nativeOf({ type: 'line', run: run.id, log: log.name, text: line.text })
+    : undefined;
+  const draft: Draft = {
+    from,
+    to: [to.name],
+    kind: kindOf(line, log),
+    priority: line.priority ?? DEFAULT_PRIORITY,
+    replyTo: noteReply(crew, run, line, to.name),
+    content: { body: line.body, data: dataTextOf(line), native },
+  };
+  const teamId = batch.add(draft);
+  crew.records.references.put(teamId, { run: run.id, line: lineKey(run.id, log, line.id), lineId: line.id });
+  return { teamId, agent: from, peer: to.name, isOwn: true, isNative };
+}
+
+/** Sends a line if it is new and for somebody elsewhere. Returns its record, unless it is a fault. */
+export function route(
+  crew: Crew,
+  run: Run,
+  found: FoundLine,
+  { batch, isHistory }: { batch: Batch; isHistory: boolean },
+): LineRecord | undefined {
+  const { log, file, number, line } = found;
+  const key = lineKey(run.id, log, line.id);
+  const known = crew.records.lines.get(key);
+  const record: LineRecord = { fingerprint: fingerprintOf(line), log: log.name, dialect: line.dialect };
+  if (known?.fingerprint === record.fingerprint && !known.isParked) return known;
+  let from: string | undefined;
+  try {
+    if (known && known.fingerprint !== record.fingerprint) {
+      from = senderOf(crew, run, found);
+      throw new PostriderError('invalid', `Its id, ${quoted(line.id)}, is that of another line of this run`);
+    }
+    const to = addresseeOf(crew, run, found);
+    const isSpent = known
+      ? !run.state.isLive || [line.status, run.deliveries.statusOf(line.id)].includes('acknowledged')
+      : isHistory || (log.holds === 'steers' && isReplay(crew.records, run, found));
+    const stays = isSpent || to?.is === 'local' || (to && !isCrewmate(to) && isEcho(crew, run, found));
+    from = stays || !to ? undefined : senderOf(crew, run, found);
+    if (to && from !== undefined) {
+      record.link = send(crew, run, found, { to, from, batch });
+      Object.assign(record, { status: line.status, repliedAt: line.repliedAt });
+    } else if (!stays) record.isParked = true;
+  } catch (error) {
+    if (!(error instanceof PostriderError)) throw error;
+    crew.complain(run, {
+      file,
+      line: number,
+      cause: error.message,
+      text: `${key} ${record.fingerprint}`,
+      agent: from,
+    });
+    return undefined;
+  }
+  if (!(known && record.isParked)) crew.records.lines.put(key, record);
+  if (line.dialect && !known) run.note({ dialect: line.dialect });
+  return record;
+}

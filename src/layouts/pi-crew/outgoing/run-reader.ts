@@ -1,0 +1,109 @@
+import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
+import { compareText } from '../../../core/text.js';
+import type { Crew } from '../crew.js';
+import { LogCursor, type RawLine } from '../files/log-cursor.js';
+import type { Log } from '../files/run-folder.js';
+import { type Line, readLine, withFields } from '../line-format.js';
+import { digest } from '../records.js';
+import type { Run } from '../run.js';
+import type { Batch } from './batch.js';
+
+/** A last line with no newline is taken once it has been left alone this long, if it is whole. */
+const QUIET_MS = 2000;
+
+export interface FoundLine {
+  log: Log;
+  file: string;
+  number: number;
+  line: Line & { id: string };
+  /** The line had none, and got one of ours. */
+  hasOurId: boolean;
+}
+
+interface Followed {
+  cursor: LogCursor;
+  /** How often each steer with no id has come so far in the file. */
+  repeats: Map<string, number>;
+}
+
+/** Gives the lines that a run's logs have gained. After a rewrite or a restart it gives old ones again. */
+export class RunReader {
+  readonly #crew: Crew;
+  readonly #run: Run;
+  readonly #followed = new Map<string, Followed>();
+
+  constructor(crew: Crew, run: Run) {
+    this.#crew = crew;
+    this.#run = run;
+  }
+
+  rewind(log: string): void {
+    this.#followed.delete(log);
+  }
+
+  /** In each file's own order, and between files by the times in the lines. */
+  read(logs: Log[], batch: Batch): { found: FoundLine[]; hasMore: boolean } {
+    const timed: { time: string; found: FoundLine }[] = [];
+    let hasMore = false;
+    for (const log of logs) {
+      const chunk = this.#readOn(log, batch);
+      let time = '';
+      for (const found of chunk.found) {
+        if ((found.line.time ?? '') > time) time = found.line.time ?? '';
+        timed.push({ time, found });
+      }
+      hasMore ||= chunk.hasMore;
+    }
+    if (hasMore) batch.lookAgainIn(0);
+    return { found: timed.sort((a, b) => compareText(a.time, b.time)).map(({ found }) => found), hasMore };
+  }
+
+  #readOn(log: Log, batch: Batch): { found: FoundLine[]; hasMore: boolean } {
+    const file = this.#run.folder.pathOf(log);
+    const followed = this.#followed.get(log.name) ?? {
+      cursor: new LogCursor(file),
+      repeats: new Map<string, number>(),
+    };
+    this.#followed.set(log.name, followed);
+    try {
+      const { lines, isFromTheTop, hasMore, unended } = followed.cursor.read();
+      if (isFromTheTop) followed.repeats.clear();
+      const found = lines.flatMap((raw) => this.#parse(log, raw, followed.repeats) ?? []);
+      const waitMs = unended ? unended.sinceMs + QUIET_MS - performance.now() : 0;
+      if (waitMs > 0) batch.lookAgainIn(waitMs);
+      const last = unended && waitMs <= 0 && this.#parse(log, unended, new Map(followed.repeats));
+      return { found: last ? [...found, last] : found, hasMore };
+    } catch (error) {
+      if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM', 'ELOOP')) throw error;
+      this.#crew.complain(this.#run, { file, cause: messageOf(error) });
+      return { found: [], hasMore: false };
+    }
+  }
+
+  #parse(log: Log, { file, number, text }: RawLine, repeats: Map<string, number>): FoundLine | undefined {
+    let row: string | undefined;
+    try {
+      row = text();
+      if (row === '') return undefined;
+      const line = readLine(row, log.holds);
+      if (line.id !== undefined)
+        return { log, file, number, line: { ...line, id: line.id }, hasOurId: false };
+      const same = digest(line.time, line.body);
+      const earlier = repeats.get(same) ?? 0;
+      repeats.set(same, earlier + 1);
+      const id = `steer_${digest(same, earlier)}`;
+      return {
+        log,
+        file,
+        number,
+        line: { ...line, id, text: withFields(line.text, { id }) },
+        hasOurId: true,
+      };
+    } catch (error) {
+      if (!(error instanceof PostriderError)) throw error;
+      const cause = error.message.replace('at line 1, column', 'at column');
+      this.#crew.complain(this.#run, { file, line: number, cause, text: row ?? `${file}:${number}` });
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,83 @@
+import type { Crew } from '../crew.js';
+import { type Line, nameIn } from '../line-format.js';
+import type { Run } from '../run.js';
+import type { Batch } from './batch.js';
+import { passOnNews } from './line-news.js';
+import { Questions } from './questions.js';
+import { notePendingSteers } from './respawns.js';
+import { route } from './routing.js';
+import { RunReader } from './run-reader.js';
+import { StateSharing } from './state-sharing.js';
+
+/** A run that has ended is not watched, and is looked at no more often than this. */
+const REST_MS = 1000;
+
+/** Finds all that one run has to send: its state, new lines, news of old ones, and questions, in that order. */
+export class RunScanner {
+  readonly run: Run;
+  /** Those worth watching. */
+  folders: string[] = [];
+  readonly #crew: Crew;
+  readonly #reader: RunReader;
+  readonly #sharing: StateSharing;
+  readonly #questions: Questions;
+  readonly #logsWithParkedLines = new Set<string>();
+  #routes = '';
+  #restsUntil = 0;
+  #hasMore = false;
+
+  constructor(crew: Crew, run: Run) {
+    this.#crew = crew;
+    this.run = run;
+    this.#reader = new RunReader(crew, run);
+    this.#sharing = new StateSharing(crew, run);
+    this.#questions = new Questions(crew, run);
+  }
+
+  /** The lines of a run that `isHistory` stay where they are. */
+  async scan(batch: Batch, { isHistory }: { isHistory: boolean }): Promise<void> {
+    const [crew, run] = [this.#crew, this.run];
+    const { isLive } = run.state;
+    if (!isLive && !this.#hasMore && performance.now() < this.#restsUntil) return;
+    this.#restsUntil = isLive ? 0 : performance.now() + REST_MS;
+    const { logs, folders } = run.folder.survey();
+    for (const log of logs)
+      if (log.holds === 'mail' && (await run.writer(log).rescue())) batch.lookAgainIn(250);
+    this.folders = isLive ? folders : [];
+    run.note({ goneAtMs: undefined });
+    this.#reconsiderParkedLines();
+    if (!run.isMirrored) notePendingSteers(crew.records, run);
+
+    const seen = new Map<string, Line | undefined>(
+      [...run.deliveries.takeChanged()].map((id) => [id, undefined]),
+    );
+    const { found, hasMore } = this.#reader.read(logs, batch);
+    this.#hasMore = hasMore;
+    const addressees = found.flatMap(({ line, log }) => [nameIn(line.to ?? '', run.id), log.task ?? '']);
+    this.#sharing.share(batch, new Set(isHistory || !isLive ? [] : addressees));
+    for (const one of found) {
+      const record = route(crew, run, one, { batch, isHistory });
+      if (record?.isParked) this.#logsWithParkedLines.add(one.log.name);
+      if (!record || one.log.holds !== 'mail') continue;
+      seen.set(one.line.id, one.line);
+      this.#questions.see(one);
+    }
+    passOnNews(crew, run, seen, batch);
+    this.#questions.review(batch);
+  }
+
+  /** Its folder has gone. */
+  end(batch: Batch): void {
+    this.run.note({ goneAtMs: Date.now() });
+    this.#sharing.shareEnd(batch);
+  }
+
+  #reconsiderParkedLines(): void {
+    const names = this.#crew.members.map(({ name, is }) => `${name} ${is}`);
+    const routes = `${String(this.run.isMirrored)} ${names.join()}`;
+    if (routes === this.#routes) return;
+    this.#routes = routes;
+    for (const log of this.#logsWithParkedLines) this.#reader.rewind(log);
+    this.#logsWithParkedLines.clear();
+  }
+}

@@ -1,0 +1,63 @@
+import { type Crew, isCrewmate } from '../crew.js';
+import { LEADER } from '../line-format.js';
+import { digest } from '../records.js';
+import type { StateFiles } from '../run-state.js';
+import type { Run } from '../run.js';
+import { updateDraft, type WireOf } from '../wire.js';
+import type { Batch } from './batch.js';
+
+const RETRY_MS = 250;
+/** For an agent that is away. The relay's rescan still looks. */
+const RETRY_FOR_MS = 10_000;
+
+/** Sends a run's manifest and tasks from the leader to the agents that work in it. */
+export class StateSharing {
+  readonly #crew: Crew;
+  readonly #run: Run;
+  #current: { files: StateFiles; digest: string } | undefined;
+  #revision = 0;
+
+  constructor(crew: Crew, run: Run) {
+    this.#crew = crew;
+    this.#run = run;
+  }
+
+  /** `addressees` are about to get lines of the run, and need it even if it has no task of theirs. */
+  share(batch: Batch, addressees: ReadonlySet<string>): void {
+    const { files, state } = this.#run.own;
+    if (!state.hasManifest && !state.tasks) return;
+    if (this.#current?.files !== files) this.#current = { files, digest: digest(files) };
+    const { dialect } = this.#run;
+    const isDue = (agent: string): boolean =>
+      addressees.has(agent) || (state.isLive && (state.tasks?.some(({ id }) => id === agent) ?? true));
+    this.#send(batch, { ...files, dialect }, `${this.#current.digest} ${dialect ?? ''}`, isDue);
+  }
+
+  shareEnd(batch: Batch): void {
+    this.#send(batch, { isGone: true }, 'gone', () => false);
+  }
+
+  #send(
+    batch: Batch,
+    state: Partial<WireOf<'state'>>,
+    version: string,
+    isDue: (agent: string) => boolean,
+  ): void {
+    const { records, members, root, holdsLeader } = this.#crew;
+    const run = this.#run.id;
+    for (const { name, host } of holdsLeader ? members.filter(isCrewmate) : []) {
+      const last = records.shared.get(`${run}/${name}`);
+      if (last ? last.digest === `${version} ${host ?? ''}` : !isDue(name)) continue;
+      // One at a time, so that a host that is away comes back to the latest, and not to every heartbeat.
+      if (last && !state.isGone && batch.isOnItsWay(last.teamId)) {
+        if (Date.now() - last.revision < RETRY_FOR_MS) batch.lookAgainIn(RETRY_MS);
+        continue;
+      }
+      const revision = (this.#revision = Math.max(Date.now(), this.#revision + 1, (last?.revision ?? 0) + 1));
+      const teamId = batch.add(
+        updateDraft(LEADER, name, { ...state, type: 'state', run, revision, project: root }),
+      );
+      records.shared.put(`${run}/${name}`, { digest: `${version} ${host ?? ''}`, teamId, revision });
+    }
+  }
+}

@@ -1,0 +1,57 @@
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
+import { folderIn } from '../../platform/confined-files.js';
+import type { Layout, Mount, MountContext, Site } from '../layout.js';
+import { Crew } from './crew.js';
+import { crewPathIn, isId, RunFolder, runIdsIn, runsPathIn } from './files/run-folder.js';
+import { Deliveries } from './incoming/deliveries.js';
+import { LAYOUT_NAME, LEADER } from './line-format.js';
+import { Collector } from './outgoing/collector.js';
+import { conclude, hearProgress } from './outgoing/outcomes.js';
+import { MANIFEST } from './run-state.js';
+
+const QUESTION_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
+
+function open({ root }: Site, context: MountContext): Mount {
+  const crew = new Crew(root, context);
+  const [collector, deliveries] = [new Collector(crew), new Deliveries(crew)];
+  return {
+    waking: { promptFor: (agent) => Promise.resolve(deliveries.promptFor(agent)) },
+    places: () => collector.folders.map((folder) => ({ holds: 'outgoing', folder, member: '*' })),
+    collect: (_member, intake) => collector.collect(intake),
+    conclude: (ticket, outcome) => conclude(crew, ticket, outcome),
+    hearProgress: (id, state) => hearProgress(crew, id, state),
+    stage: (agent, some) => deliveries.stage(agent, some),
+    commit: (_agent, tickets) => deliveries.commit(tickets),
+    fateOf: (_agent, ticket) => deliveries.fateOf(ticket),
+    discardStaged: (agent) => deliveries.discardStaged(agent),
+    observe: (agent, delivered) => Promise.resolve(deliveries.observe(agent, delivered)),
+  };
+}
+
+/** A project whose runs each have a mailbox of append-only logs. See docs/pi-crew.md. */
+export const piCrewLayout: Layout = {
+  name: LAYOUT_NAME,
+  canServe: false,
+  namesOnlyOwnAgents: true,
+  recognizes(folder) {
+    const crew = crewPathIn(folder).join('/');
+    return existsSync(join(folder, crew)) ? `${crew}/` : undefined;
+  },
+  whyNotAnAgent: (name) =>
+    isId(name) ? undefined : `"${name}" looks like an editor's leftover, so it cannot be a task`,
+  findAgents: ({ root }) =>
+    runIdsIn(root).some((id) => existsSync(new RunFolder(root, id).path(MANIFEST))) ? [LEADER] : [],
+  async prepare({ root }) {
+    await folderIn(root, ...runsPathIn(root));
+  },
+  routeAnswer(target) {
+    if (QUESTION_ID.test(target)) return { to: [LEADER], data: { questionId: target } };
+    const [taskId = '', runId, rest] = target.split(':').reverse();
+    if (rest !== undefined || ![taskId, runId ?? taskId].every(isId)) return undefined;
+    return { to: [LEADER, taskId], data: { runId, taskId } };
+  },
+  instructions: () =>
+    "Run the relay as pi-crew's own user, and not in a container apart from it: they share private files and locks.",
+  open,
+};

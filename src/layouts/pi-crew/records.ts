@@ -1,0 +1,119 @@
+// What a mount remembers. None of it goes into the lines, because the tool strips unknown fields.
+import { createHash } from 'node:crypto';
+import type { Accepted, Memory, Table } from '../layout.js';
+import type { Log } from './files/run-folder.js';
+import type { Plan } from './incoming/plan.js';
+import type { Dialect, Line, Status } from './line-format.js';
+import type { RunState } from './run-state.js';
+
+export interface RunRecord {
+  dialect?: Dialect;
+  /** The leader's word, which no local edit changes. */
+  mirror?: { revision: number; state: RunState };
+  /** Since when its folder has been missing; 0 once its lines are forgotten. This stays, so that it is never made again. */
+  goneAtMs?: number;
+}
+
+export interface LineRecord {
+  fingerprint: string;
+  log: string;
+  dialect?: Dialect;
+  /** It has had no known addressee so far. */
+  isParked?: boolean;
+  /** Unset for a line that stays on this host. */
+  link?: {
+    teamId: string;
+    /** This mount's end of it, and the other. */
+    agent: string;
+    peer: string;
+    isOwn: boolean;
+    /** The peer is a pi-crew mount, and has the line too. */
+    isNative: boolean;
+  };
+  /** As far as the peer knows. */
+  status?: Status;
+  repliedAt?: string;
+  /** The peer has had a line that replies to it. */
+  isAnswered?: boolean;
+}
+
+/** What a message of the team is in this mount. */
+export interface Reference {
+  run: string;
+  /** The key of its line's record, or, for a worker's question, its task. */
+  line?: string;
+  lineId?: string;
+  askedBy?: string;
+  hasFailed?: boolean;
+}
+
+/** One wait of one task. */
+export interface WaitRecord {
+  key: string;
+  questionTeamId?: string;
+  answerId?: string;
+  /** An answer that was given here, and that the leader has yet to hear of. */
+  untold?: string;
+}
+
+/** Digests of the steers in a task's steering file. See `respawns.ts`. */
+export interface SteerRecord {
+  firstId?: string;
+  written: string[];
+  pending: string[];
+  replays: string[];
+}
+
+export const digest = (...values: unknown[]): string =>
+  createHash('sha256').update(JSON.stringify(values)).digest('hex').slice(0, 24);
+
+/** Tells a second line with the same id from the first. A rewrite can redact a body, but changes none of these. */
+export const fingerprintOf = ({ from, to, time, body }: Line): string => digest(from, to, time ?? body);
+
+/** An id names one line in all of a run's mailbox. A steer may have the id of its mailbox line. */
+export const lineKey = (run: string, log: Pick<Log, 'holds' | 'name'> | 'mail', id: string): string =>
+  `${run}/${log === 'mail' || log.holds === 'mail' ? 'mail' : log.name}/${id}`;
+
+export class Records {
+  readonly runs: Table<RunRecord>;
+  /** By the team's id. */
+  readonly references: Table<Reference>;
+  readonly accepted: Table<Accepted>;
+  /** By `<agent>/<team's id>`, from staging until every step is done. */
+  readonly plans: Table<Plan>;
+  readonly flags: Table<true>;
+  // The keys of these start with `<run>/`.
+  readonly lines: Table<LineRecord>;
+  readonly waits: Table<WaitRecord>;
+  readonly steers: Table<SteerRecord>;
+  /** The last state that each agent was sent. */
+  readonly shared: Table<{ digest: string; teamId: string; revision: number }>;
+  readonly complaints: Table<true>;
+
+  constructor(memory: Memory) {
+    this.runs = memory.table('runs');
+    this.references = memory.table('references');
+    this.accepted = memory.table('accepted');
+    this.plans = memory.table('plans');
+    this.flags = memory.table('flags');
+    this.lines = memory.table('lines');
+    this.waits = memory.table('waits');
+    this.steers = memory.table('steers');
+    this.shared = memory.table('shared');
+    this.complaints = memory.table('complaints');
+  }
+
+  /** A line's record must last as long as its file, so records go only with their run. */
+  async forgetRunsGoneBefore(ms: number): Promise<void> {
+    const gone = new Set<string>();
+    for await (const [run, { goneAtMs }] of this.runs.entries()) if (goneAtMs && goneAtMs < ms) gone.add(run);
+    for (const run of gone) {
+      for (const table of [this.lines, this.waits, this.steers, this.shared, this.complaints])
+        for await (const [key] of table.entries(`${run}/`)) table.delete(key);
+      this.runs.put(run, { goneAtMs: 0 });
+    }
+    if (gone.size === 0) return;
+    for await (const [id, { run }] of this.references.entries())
+      if (gone.has(run)) this.references.delete(id);
+  }
+}

@@ -1,0 +1,89 @@
+import type { Stats } from 'node:fs';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { isSameVersion, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { decodeText } from '../../platform/decode-text.js';
+import type { Crew } from './crew.js';
+import { DeliveryFile } from './files/delivery-file.js';
+import { LogWriter } from './files/log-writer.js';
+import { type Log, RunFolder } from './files/run-folder.js';
+import type { Dialect } from './line-format.js';
+import type { RunRecord } from './records.js';
+import { MANIFEST, type RunState, type StateFiles, stateIn, TASKS, type TaskState } from './run-state.js';
+
+/** One run, as this mount has it. */
+export class Run {
+  readonly id: string;
+  readonly folder: RunFolder;
+  readonly deliveries: DeliveryFile;
+  readonly #crew: Crew;
+  readonly #writers = new Map<string, LogWriter>();
+  #versions: (Stats | undefined)[] | undefined;
+  #own: { files: StateFiles; state: RunState } = { files: {}, state: stateIn({}) };
+
+  constructor(crew: Crew, id: string) {
+    this.#crew = crew;
+    this.id = id;
+    this.folder = new RunFolder(crew.root, id);
+    this.deliveries = new DeliveryFile(this.folder.path('mailbox', 'delivery.json'));
+  }
+
+  get record(): RunRecord | undefined {
+    return this.#crew.records.runs.get(this.id);
+  }
+
+  note(changes: RunRecord): void {
+    const record = this.record;
+    const changed = { ...record, ...changes };
+    if (JSON.stringify(changed) !== JSON.stringify(record)) this.#crew.records.runs.put(this.id, changed);
+  }
+
+  get isMirrored(): boolean {
+    return !this.#crew.holdsLeader && this.record?.mirror !== undefined;
+  }
+
+  get state(): RunState {
+    return (this.isMirrored ? this.record?.mirror?.state : undefined) ?? this.own.state;
+  }
+
+  /** This host's manifest and tasks, as they last were when both could be read. */
+  get own(): { files: StateFiles; state: RunState } {
+    const versions = [MANIFEST, TASKS].map((name) => statOf(this.folder.path(name)));
+    const isSame = (old: Stats | undefined, index: number): boolean =>
+      old === versions[index] || isSameVersion(old, versions[index]);
+    if (this.#versions?.every(isSame)) return this.#own;
+    try {
+      const [manifest, tasks] = [MANIFEST, TASKS].map(
+        (name, index) => versions[index] && decodeText(readRegularFile(this.folder.path(name)), name),
+      );
+      this.#own = { files: { manifest, tasks }, state: stateIn({ manifest, tasks }) };
+    } catch (error) {
+      if (!(error instanceof PostriderError) && !hasCode(error, 'ENOENT', 'ELOOP', 'EACCES')) throw error;
+      this.#crew.complain(this, { file: this.folder.stateRoot, cause: messageOf(error) });
+    }
+    this.#versions = versions;
+    return this.#own;
+  }
+
+  task(id: string | undefined): TaskState | undefined {
+    return this.state.tasks?.find((task) => task.id === id);
+  }
+
+  /** That of its lines, or of whatever else shows one. */
+  get dialect(): Dialect | undefined {
+    const has = (name: string): boolean => statOf(this.folder.path('mailbox', name)) !== undefined;
+    if (this.record?.dialect) return this.record.dialect;
+    if (has('delivery.json')) return 'real';
+    const waitsAsDescribed = this.state.tasks?.some(({ wait }) => wait && wait.questionId === undefined);
+    return waitsAsDescribed === true || ['steering.jsonl', 'inbox.jsonl', 'outbox.jsonl'].some(has)
+      ? 'described'
+      : undefined;
+  }
+
+  writer(log: Log): LogWriter {
+    const writer =
+      this.#writers.get(log.name) ??
+      new LogWriter(this.folder.pathOf(log), { isLocked: log.holds === 'mail' });
+    this.#writers.set(log.name, writer);
+    return writer;
+  }
+}

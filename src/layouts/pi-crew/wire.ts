@@ -1,0 +1,71 @@
+// What one pi-crew mount sends another, as a message's native content.
+import { z } from 'zod';
+import { parseJson } from '../../core/json-text.js';
+import { type Content, DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
+import { nameSchema } from '../../core/names.js';
+import { validate } from '../../core/validate.js';
+import { isId } from './files/run-folder.js';
+import { LAYOUT_NAME, lineIdSchema, STATUSES } from './line-format.js';
+
+/** What has become of a line since it was written. */
+const newsSchema = z.object({
+  id: lineIdSchema,
+  status: z.enum(STATUSES).optional(),
+  deliveredAt: z.string().optional(),
+  reply: z.object({ repliedAt: z.string(), replyContent: z.string() }).optional(),
+});
+export type News = z.infer<typeof newsSchema>;
+
+const run = z.string().refine(isId, 'is not a run id');
+const dialect = z.enum(['real', 'described']);
+
+const wireSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('line'), run, log: z.string(), text: z.string() }),
+  z.object({ type: z.literal('news'), run, news: z.array(newsSchema) }),
+  // From the leader. With `isGone`, it has the run no longer.
+  z.object({
+    type: z.literal('state'),
+    run,
+    revision: z.number(),
+    project: z.string(),
+    manifest: z.string().optional(),
+    tasks: z.string().optional(),
+    dialect: dialect.optional(),
+    isGone: z.boolean().optional(),
+  }),
+  // To the leader: a task's own host has given it an answer.
+  z.object({
+    type: z.literal('answered'),
+    run,
+    task: nameSchema,
+    key: z.string(),
+    id: z.string(),
+    body: z.string(),
+  }),
+]);
+export type Wire = z.infer<typeof wireSchema>;
+export type WireOf<Type> = Extract<Wire, { type: Type }>;
+
+export const nativeOf = (wire: Wire): Content['native'] => ({
+  layout: LAYOUT_NAME,
+  text: JSON.stringify(wire),
+});
+
+export function wireIn({ native }: Content): Wire | undefined {
+  const what = 'Its pi-crew content';
+  return native?.layout === LAYOUT_NAME
+    ? validate(wireSchema, parseJson(native.text, what), what)
+    : undefined;
+}
+
+/** Sent as mail, it keeps its place among the lines, and outlasts whatever they do. Only a mount sees it. */
+export function updateDraft(from: string, to: string, wire: Exclude<Wire, { type: 'line' }>): Draft {
+  const body = `An update of pi-crew run ${wire.run}. It needs no reply.`;
+  return {
+    from,
+    to: [to],
+    kind: 'notice',
+    priority: DEFAULT_PRIORITY,
+    content: { body, native: nativeOf(wire) },
+  };
+}
