@@ -1,3 +1,5 @@
+import { mkdirSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { busBot, claudeLead, gatewayToken, plainAgent, swarmRole } from '../support/team-members.js';
@@ -59,12 +61,7 @@ test('a member of each layout and a token message every other, and each reply fi
     expect(reply, tag).toMatchObject({
       from: await nameOf(reader, sender),
       text,
-      ...(id && { replyTo: id }),
-    });
-    if (id) return;
-    expect(await sender.statusOf(reply.replyTo), tag).toMatchObject({
-      from: sender.name,
-      deliveries: [{ to: reader.name }],
+      replyTo: id,
     });
   }
   for (const sender of members)
@@ -86,4 +83,16 @@ test('a member of each layout and a token message every other, and each reply fi
   expect(await Promise.all(members.map((member) => member.count()))).toEqual(
     members.map((member) => 2 * others + (member === ci ? others : 2)),
   );
+});
+
+test('mount says which layout it found and by which sign, and a mounted folder keeps its own', async () => {
+  const host = await world.team().host('a');
+  mkdirSync(join(host.root, 'sessions/oper/inbox'), { recursive: true });
+  const mounted = { code: 0, stdout: expect.stringContaining('(bot-bus layout). Agents: oper') };
+  expect(await host.run(['mount', host.root])).toMatchObject({
+    ...mounted,
+    stderr: expect.stringContaining(`Found the bot-bus layout in ${host.root}, by sessions/oper/inbox/`),
+  });
+  mkdirSync(join(host.root, '.swarmforge'));
+  expect(await host.run(['mount', host.root])).toMatchObject(mounted);
 });

@@ -1,5 +1,5 @@
 // One team member for each tool. Each sends, reads and replies only as that tool's agent can.
-// `send` gives the id by which the sender knows its message, if any. `gets` waits for a text, and gives what the tool shows.
+// `send` gives the id by which the sender knows its message. `gets` waits for a text, and gives what the tool shows.
 import { until } from './wait.js';
 import { BotBus } from './bot-bus.js';
 import { claudeHost } from './claude-stand-in.js';
@@ -88,12 +88,10 @@ export async function plainAgent(team, name) {
   const reply = (got, body) => mailbox.drop({ to: got.from, body, replyTo: got.id });
   return {
     name,
-    // Its folder does not show the id, so the hub is asked which message a reference means.
-    send: (to, message) => void mailbox.drop({ to, ...message }),
-    statusOf: (id) => team.world.client({ token: host.token }).status(id),
+    send: (to, message) => mailbox.drop({ to, ...message }),
     async gets(part) {
       const message = await mailbox.finds(({ body }) => body.includes(part));
-      return { ...message, text: message.body };
+      return { ...message, text: message.body, replyTo: message.replyToFile };
     },
     reply,
     answer: reply,

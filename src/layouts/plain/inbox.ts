@@ -4,6 +4,7 @@ import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confine
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { isLeftover } from '../leftovers.js';
+import type { Records } from '../records.js';
 import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
 import { FOLDERS } from './folders.js';
@@ -14,19 +15,29 @@ export class Inbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #team: string;
+  readonly #sentNames: Records<string>;
   readonly #delivery: RenameDelivery;
 
-  constructor(root: string, agent: string, team: string) {
+  constructor(
+    root: string,
+    agent: string,
+    { team, sentNames }: { team: string; sentNames: Records<string> },
+  ) {
     this.#root = root;
     this.#agent = agent;
     this.#team = team;
+    this.#sentNames = sentNames;
     this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
   }
 
   stage(deliveries: Delivery[]): Promise<Staged[]> {
     return this.#delivery.stage(deliveries, ({ message, arrival }) => ({
       name: inboxFileName(message, arrival),
-      text: inboxFileText(message, { team: this.#team, to: this.#agent }),
+      text: inboxFileText(message, {
+        team: this.#team,
+        to: this.#agent,
+        replyToFile: message.replyTo ? this.#sentNames.get(`${this.#agent}/${message.replyTo}`) : undefined,
+      }),
     }));
   }
 

@@ -50,6 +50,7 @@ const OWN_KEYS = [
   'from',
   'recipients',
   'createdAt',
+  'replyToFile',
 ];
 
 export interface ParsedFile {
@@ -90,7 +91,10 @@ export function attachmentsIn(file: ParsedFile, agentFolder: string): string[] {
 }
 
 /** Throws if the sender's JSON is not JSON, since it goes into the file as it is. */
-export function inboxFileText(message: Message, { team, to }: { team: string; to: string }): string {
+export function inboxFileText(
+  message: Message,
+  { team, to, replyToFile }: { team: string; to: string; replyToFile?: string },
+): string {
   const { id, from, recipients, kind, priority, createdAt, replyTo, task, commit, content } = message;
   const attachments = message.attachments?.map(({ name }) => `${ATTACHMENTS}/${id}/${name}`);
   const { body, data, native } = content;
@@ -105,6 +109,7 @@ export function inboxFileText(message: Message, { team, to }: { team: string; to
     priority,
     createdAt,
     replyTo,
+    replyToFile,
     task,
     attachments,
     commit,

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { isLeftover } from '../leftovers.js';
+import { Records } from '../records.js';
 import { firstPathIn } from '../signs.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
@@ -11,10 +12,12 @@ import { conclude } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
 
 function open({ root }: Site, context: MountContext): Mount {
+  // By `<agent>/<id>`. A sender never sees its message's id, so a reply also names the file.
+  const sentNames = new Records<string>(context, 'sent-names');
   const agents = new Map<string, { inbox: Inbox; outbox: Outbox }>();
   const boxesOf = (agent: string): { inbox: Inbox; outbox: Outbox } => {
     const boxes = agents.get(agent) ?? {
-      inbox: new Inbox(root, agent, context.team),
+      inbox: new Inbox(root, agent, { team: context.team, sentNames }),
       outbox: new Outbox(root, agent, context),
     };
     agents.set(agent, boxes);
@@ -31,9 +34,15 @@ function open({ root }: Site, context: MountContext): Mount {
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     places: () => [
       { holds: 'agents', folder: root },
+      { holds: 'roster', folder: root },
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? placesOf(name) : [])),
     ],
-    collect: (agent, intake) => boxesOf(agent).outbox.collect(intake),
+    async collect(agent, intake) {
+      const collected = await boxesOf(agent).outbox.collect(intake);
+      for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
+      return collected;
+    },
+    tend: () => sentNames.prune(),
     conclude: (ticket, outcome) => conclude({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
     commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),
