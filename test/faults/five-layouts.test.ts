@@ -2,7 +2,14 @@ import { mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
-import { busBot, claudeLead, gatewayToken, plainAgent, swarmRole } from '../support/team-members.js';
+import {
+  busBot,
+  claudeLead,
+  crewWorkers,
+  gatewayToken,
+  plainAgent,
+  swarmRole,
+} from '../support/team-members.js';
 
 const world = sharedWorld();
 
@@ -21,20 +28,30 @@ const URGENT_STEER = { kind: 'steer', priority: 5 };
 const ORDINARY = { kind: 'message', priority: 50 };
 
 // docs/between-layouts.md, as what each tool can send and what it shows.
+const withData = (body: string, data?: object) => (data ? `${body}\n\nData: ${JSON.stringify(data)}` : body);
 const asFields = (body: string, head: object) => ({ text: body, ...head });
-const asLabel = (body: string, { kind, priority }) => ({
-  text: kind === 'message' ? body : `[${kind}, priority ${priority}] ${body}`,
+const asLabel = (body: string, { kind, priority, data }) => ({
+  text: withData(kind === 'message' ? body : `[${kind}, priority ${priority}] ${body}`, data),
 });
-const asHandoff = (body: string, { kind, priority }) => ({
-  text: kind === 'message' ? body : `[${kind}] ${body}`,
+const asHandoff = (body: string, { kind, priority, data }) => ({
+  text: withData(kind === 'message' ? body : `[${kind}] ${body}`, data),
   message: `${body.slice(0, 77)}...`,
   kind: kind === 'message' ? undefined : kind,
   priority: String(priority).padStart(2, '0'),
 });
+const asLine =
+  (urgent: string) =>
+  (body: string, { kind, priority }) => ({ text: body, kind, priority: priority < 25 ? urgent : 'normal' });
 
 test('a member of each layout and a token message every other, and each reply finds its way back', async () => {
   const team = world.team();
+  const [real, described] = await crewWorkers(team, { real: '02_execute', described: '03_review' });
+  const crew = [
+    { ...real, sends: { kind: 'steer', priority: 0 }, shows: asLine('urgent') },
+    { ...described, sends: { kind: 'steer', priority: 10, data: { kind: 'steer' } }, shows: asLine('high') },
+  ];
   const members = [
+    ...crew,
     { ...(await claudeLead(team)), sends: ORDINARY, shows: asLabel },
     { ...(await swarmRole(team, 'coder')), sends: URGENT_STEER, shows: asHandoff },
     // Neither name is legal everywhere: SwarmForge takes no "_", and Claude Code no ".".
@@ -43,7 +60,9 @@ test('a member of each layout and a token message every other, and each reply fi
     { ...(await gatewayToken(team, 'ci')), sends: URGENT_STEER, shows: asFields },
   ];
   const nameOf = async (member, seenBy) => (await seenBy.addressOf?.(member.name)) ?? member.name;
-  const othersThan = (member) => members.filter((other) => other !== member);
+  // The two workers are in different runs, and a line between them stays in its own.
+  const othersThan = (member) =>
+    members.filter((other) => other !== member && !(crew.includes(member) && crew.includes(other)));
 
   async function exchange(sender, reader): Promise<void> {
     const tag = `<${sender.name} to ${reader.name}>`;
@@ -58,9 +77,10 @@ test('a member of each layout and a token message every other, and each reply fi
     const text = `${reader.name} has read ${sender.name}`;
     await reader.reply(got, text);
     const reply = await sender.gets(text);
+    const data = reader.name === described.name ? { replyTo: got.id } : undefined;
     expect(reply, tag).toMatchObject({
       from: await nameOf(reader, sender),
-      text,
+      text: sender.shows(text, { ...ORDINARY, data }).text,
       replyTo: id,
     });
   }
@@ -79,9 +99,8 @@ test('a member of each layout and a token message every other, and each reply fi
   }
   await Promise.all(othersThan(ci).map(answerTheFirst));
 
-  const others = members.length - 1;
   expect(await Promise.all(members.map((member) => member.count()))).toEqual(
-    members.map((member) => 2 * others + (member === ci ? others : 2)),
+    members.map((member) => (member === ci ? 3 * othersThan(ci).length : 2 * othersThan(member).length + 2)),
   );
 });
 

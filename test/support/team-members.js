@@ -3,6 +3,7 @@
 import { until } from './wait.js';
 import { BotBus } from './bot-bus.js';
 import { claudeHost } from './claude-stand-in.js';
+import { CrewRun } from './pi-crew.js';
 import { headersIn, swarmHost } from './swarm-stand-in.js';
 
 /** Among the names in a tool's own roster: the name itself, or its alias. */
@@ -78,6 +79,46 @@ export async function busBot(team, name) {
     reply: (got, text) => bus.send(name, got.from, text),
     answer: (got, text) => bus.sendSh(name, got.from, text, got.id),
     count: () => bus.list(name).length,
+  };
+}
+
+/** A worker in each dialect, on a host apart from their leader's. */
+export async function crewWorkers(team, names) {
+  const [leader, host] = [await team.host('crew-leader'), await team.host('crew')];
+  const runs = Object.entries(names).map(([dialect, name]) => {
+    return { name, run: new CrewRun(leader.root, { dialect }).start([name]) };
+  });
+  await leader.mount(['leader'], { layout: 'pi-crew' });
+  await host.mount(Object.values(names), { layout: 'pi-crew' });
+  await Promise.all([leader.startRelay(), host.startRelay()]);
+  return Promise.all(runs.map(({ name, run }) => crewWorker(run, run.at(host.root), name)));
+}
+
+async function crewWorker(original, run, name) {
+  original.send('leader', name, 'Start');
+  await until(`the run of ${name}`, () => run.load() && run.mailFor(name).length > 0);
+  // The described dialect has no fields for a kind or a reference.
+  const asFields = (fields) => (run.dialect === 'real' ? fields : { data: fields });
+  const urgent = run.dialect === 'real' ? 'urgent' : 'high';
+  const reply = (got, body) => run.send(name, got.from, body, asFields({ replyTo: got.id }));
+  return {
+    name,
+    send: (to, { body, kind }) => run.send(name, to, body, { priority: urgent, ...asFields({ kind }) }).id,
+    async gets(part) {
+      const find = () => run.mailFor(name).find(({ body }) => body.includes(part));
+      const { id, from, body, priority, kind, replyTo, data } = await until(`${name} to get "${part}"`, find);
+      return {
+        id,
+        from,
+        text: body,
+        priority,
+        kind: kind ?? data?.kind ?? 'message',
+        replyTo: replyTo ?? data?.replyTo,
+      };
+    },
+    reply,
+    answer: reply,
+    count: () => run.mailFor(name).filter(({ from }) => from !== 'leader').length,
   };
 }
 
