@@ -51,11 +51,11 @@ export default defineConfig(
     },
   },
   ...Object.keys(ROOMS).map((room) => ({ files: [`src/${room}/**/*.ts`], rules: importRule(room) })),
-  {
-    files: ['src/layouts/*/**/*.ts'],
+  ...['*', '*/*'].map((folder) => ({
+    files: [`src/layouts/${folder}/*.ts`],
     rules: importRule('layouts', {
-      regex: '^\\.\\./([^./]+/|registry)',
+      regex: `^${folder.replaceAll('*', '\\.\\.')}/([^./]+/|registry)`,
       message: 'A layout knows no other.',
     }),
-  },
+  })),
 );

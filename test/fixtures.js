@@ -1,10 +1,11 @@
 // Mounts each snapshot of files that a real tool wrote, and checks what the other host gets. Usage: node test/fixtures.js FOLDER
 import assert from 'node:assert/strict';
-import { chmodSync, cpSync, existsSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { StandIn } from './support/claude-stand-in.js';
+import { CrewRun } from './support/pi-crew.js';
 import { headersIn, swarmHost } from './support/swarm-stand-in.js';
-import { until } from './support/wait.js';
+import { firstOf, until } from './support/wait.js';
 import { World } from './support/world.js';
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
@@ -85,6 +86,51 @@ async function checkSwarmForge(world, folder) {
   return `${names.length} handoffs, ${compared} copies as the daemon wrote them`;
 }
 
+/** Every line and status must arrive, and the run must load. A waiting task's question must be put and answered. */
+async function checkPiCrew(world, folder, snapshot) {
+  const team = world.team();
+  const [a, b] = [await team.host('a'), await team.host('b')];
+  await a.mount(['leader'], { layout: 'pi-crew' });
+  await b.mount(['02_execute'], { layout: 'pi-crew' });
+  const { runId: id } = readJson(join(folder, '1-running/manifest.json'));
+  const [run, worker] = [a, b].map(({ root }) => new CrewRun(root, { id }));
+  for (const layer of ['1-running', snapshot]) {
+    for (const name of readdirSync(join(folder, layer), { recursive: true }).filter((one) =>
+      /\.jsonl?$/.test(one),
+    )) {
+      const target = name.startsWith('artifacts-steering') ? run.steeringFile('02_execute') : run.path(name);
+      mkdirSync(dirname(target), { recursive: true });
+      writeFileSync(target, readFileSync(join(folder, layer, name)));
+    }
+  }
+  cpSync(join(folder, 'events.excerpt.jsonl'), run.path('events.jsonl'));
+  const ci = await team.client('ci');
+  await Promise.all([a.startRelay(), b.startRelay()]);
+  const files = ['mailbox/tasks/02_execute/inbox.jsonl', 'agents/02_execute/live-control.jsonl'];
+  const textsIn = (place) =>
+    files.map((file) => existsSync(place.path(file)) && readFileSync(place.path(file), 'utf8'));
+  await until(`the lines of ${snapshot}`, () => textsIn(worker).join() === textsIn(run).join());
+  const lines = run.lines(files[0]);
+  await until('the statuses', () =>
+    lines.every((line) => worker.statusOf(line.id) === run.statusOf(line.id)),
+  );
+  await until('the steer', () => worker.steersOf('02_execute').join() === 'Stop and rerun the cart tests');
+  assert.ok(!/"\/home\/dev/.test(JSON.stringify(worker.load())));
+  const { status, waiting } = worker.task('02_execute');
+  if (status === 'waiting') {
+    const question = await firstOf(ci.receive());
+    assert.deepEqual(
+      [question.body, question.data.options],
+      ['Round per line or per cart?', ['line', 'cart']],
+    );
+    await ci.respond(question.id, { body: 'Per cart.' });
+    await until('the answer', () =>
+      worker.mailFor('02_execute').some((line) => line.questionId === waiting.questionId),
+    );
+  }
+  return `${lines.length} lines, a task that is ${status}`;
+}
+
 const fixtures = join(process.argv[2], 'claude-teams');
 const world = await World.start();
 try {
@@ -97,6 +143,12 @@ try {
     }
   }
   console.log(`swarmforge: ${await checkSwarmForge(world, join(process.argv[2], 'swarmforge'))}`);
+  for (const snapshot of ['2-waiting', '3-answered', '4-requeued']) {
+    await world.tidy();
+    console.log(
+      `pi-crew/${snapshot}: ${await checkPiCrew(world, join(process.argv[2], 'pi-crew'), snapshot)}`,
+    );
+  }
 } catch (error) {
   console.error(world.logs());
   throw error;

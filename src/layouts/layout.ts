@@ -82,6 +82,8 @@ export interface MountContext {
   memory: Memory;
   limits: () => Limits;
   members: () => Member[];
+  /** Whether the hub is there, so that `members` is up to date. */
+  isInTouch: () => boolean;
   /** Sends one of this mount's agents a notice. */
   notify: (agent: string, body: string, dataJson?: string) => void;
   /** Has `collect` called, for a change that no folder shows. */

@@ -121,6 +121,7 @@ export class Mounts {
         sync: () => journal.sync(),
       },
       members: () => this.#membersSeenFrom(key),
+      isInTouch: () => this.#context.link.session !== undefined,
       notify: (agent, body, data) => outbound.notify(agent, { body, data }),
       collectSoon: () => this.#served.get(key)?.served.collectSoon(),
       reportActivity: (agent, activity) => activities.report(agent, activity),

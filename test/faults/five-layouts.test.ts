@@ -48,7 +48,7 @@ test('a member of each layout and a token message every other, and each reply fi
   const [real, described] = await crewWorkers(team, { real: '02_execute', described: '03_review' });
   const crew = [
     { ...real, sends: { kind: 'steer', priority: 0 }, shows: asLine('urgent') },
-    { ...described, sends: { kind: 'steer', priority: 10, data: { kind: 'steer' } }, shows: asLine('high') },
+    { ...described, sends: { kind: 'steer', priority: 10 }, shows: asLine('high') },
   ];
   const members = [
     ...crew,
@@ -77,10 +77,10 @@ test('a member of each layout and a token message every other, and each reply fi
     const text = `${reader.name} has read ${sender.name}`;
     await reader.reply(got, text);
     const reply = await sender.gets(text);
-    const data = reader.name === described.name ? { replyTo: got.id } : undefined;
+
     expect(reply, tag).toMatchObject({
       from: await nameOf(reader, sender),
-      text: sender.shows(text, { ...ORDINARY, data }).text,
+      text: sender.shows(text, ORDINARY).text,
       replyTo: id,
     });
   }

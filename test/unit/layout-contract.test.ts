@@ -117,6 +117,7 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
       ],
       notify: (_agent, body) => notices.push(body),
       collectSoon: () => undefined,
+      isInTouch: () => true,
     };
     const tool = DRIVERS[layout.name](root, notices);
     async function collectAll(mount, has = () => false) {

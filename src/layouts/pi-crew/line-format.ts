@@ -3,7 +3,12 @@ import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
 import { isJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import { validate } from '../../core/validate.js';
-import { knownAs, withKnownKeys, withKnownNames, writtenPrioritySchema } from '../../core/written-fields.js';
+import {
+  knownAs,
+  withKnownKeysText,
+  withKnownNames,
+  writtenPrioritySchema,
+} from '../../core/written-fields.js';
 import type { Log } from './files/run-folder.js';
 
 export const LAYOUT_NAME = 'pi-crew';
@@ -88,7 +93,8 @@ function withoutTornStart(row: string): string {
 }
 
 function objectIn(row: string): { text: string; value: object } {
-  let [text, value]: [string, unknown] = [row, undefined];
+  let text = row;
+  let value: unknown;
   try {
     value = JSON.parse(row);
   } catch {
@@ -118,14 +124,24 @@ export function withFields(text: string, fields: Record<string, unknown>): strin
   return objectText(members);
 }
 
-export const dataTextOf = ({ text }: Line): string | undefined =>
-  membersOf(text).find(([key, value]) => key === 'data' && value !== 'null')?.[1];
+/** Without the members that only say what a message has fields for. */
+export function dataTextOf({ text }: Line, said: Record<string, string | undefined>): string | undefined {
+  const data = membersOf(text).find(([key, value]) => key === 'data' && value !== 'null')?.[1];
+  if (!data?.startsWith('{')) return data;
+  const rest = membersOf(data).filter(
+    ([key, value]) => value.replace('-', '_') !== JSON.stringify(said[key]?.replace('-', '_')),
+  );
+  return rest.length > 0 ? objectText(rest) : undefined;
+}
 
 export function readLine(row: string, holds: Log['holds']): Line {
   const { text: written, value } = objectIn(row);
-  const isClean = Object.keys(value).every((key) => KEYS.includes(key) || !knownAs(key, KEYS));
-  const fields = isClean ? (value as Record<string, unknown>) : withKnownKeys(value, KEYS, 'It');
-  const text = isClean && !/[\r\n]/.test(written) ? written : withFields(written, {});
+  // A line that JSON.stringify could have written has no key twice, and needs no closer look.
+  const isClean =
+    JSON.stringify(value) === written &&
+    Object.keys(value).every((key) => (knownAs(key, KEYS) ?? key) === key);
+  const text = isClean ? written : withKnownKeysText(written.replace(/[\r\n]/g, ' '), KEYS, 'It');
+  const fields = (text === written ? value : JSON.parse(text)) as Record<string, unknown>;
   if (holds === 'mail') return mailLine(text, fields);
   if (holds === 'steers') {
     const { id, message, ts } = validate(steerSchema, fields);

@@ -64,8 +64,6 @@ export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | un
 
 /** Once the answer's line is written. Safe to repeat. */
 export async function resume(crew: Crew, run: Run, answer: Answer): Promise<void> {
-  // The real worker ends its own wait, which the tool refuses unless the task is still waiting.
-  if (answer.dialect === 'real') return;
   const { waits } = crew.records;
   const key = `${run.id}/${answer.task}`;
   const record = waits.get(key);
@@ -75,7 +73,8 @@ export async function resume(crew: Crew, run: Run, answer: Answer): Promise<void
     crew.context.collectSoon();
     return;
   }
-  if (hasLogged(run, answer)) return;
+  // The real worker ends its own wait, which the tool refuses unless the task is still waiting.
+  if (answer.dialect === 'real' || hasLogged(run, answer)) return;
   await setRunning(run, answer);
   await logResponse(run, answer);
   if (waits.get(key)?.answerId === answer.id) waits.delete(key);

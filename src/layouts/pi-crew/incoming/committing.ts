@@ -46,11 +46,11 @@ export async function carryOut(crew: Crew, plans: Plan[]): Promise<void> {
       run,
       own.flatMap(({ lines }) => lines.slice(1)),
     );
+    for (const { answer } of own) if (answer) await resume(crew, run, answer);
     await amend(
       crew,
       run,
       own.flatMap(({ amendments }) => amendments),
     );
-    for (const { answer } of own) if (answer) await resume(crew, run, answer);
   }
 }

@@ -17,8 +17,12 @@ export function planUpdate(crew: Crew, run: Run, from: string, wire: Exclude<Wir
   if (wire.type === 'answered') {
     const { task, key, id, body } = wire;
     const wait = task === from && !run.isMirrored ? run.task(task)?.wait : undefined;
-    const stillWaits = wait?.key === key && wait.questionId === undefined;
-    return stillWaits ? { ...plan, answer: { task, key, id, body, dialect: 'described' } } : plan;
+    if (wait?.key !== key) return plan;
+    const known = crew.records.waits.get(`${run.id}/${task}`);
+    crew.records.waits.put(`${run.id}/${task}`, { ...(known?.key === key && known), key, answerId: id });
+    return wait.questionId === undefined
+      ? { ...plan, answer: { task, key, id, body, dialect: 'described' } }
+      : plan;
   }
   for (const news of wire.news) {
     const { log, dialect, link } = crew.records.lines.get(lineKey(run.id, 'mail', news.id)) ?? {};

@@ -31,20 +31,20 @@ function kindOf(line: Line, log: Log): Kind {
 function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | undefined {
   // A worker reads its own inbox, whatever a line there says.
   const reader = log.name.endsWith('/outbox.jsonl') ? undefined : log.task;
-  const member =
-    crew.member(nameIn(line.to ?? '', run.id)) ??
-    crew.member(reader) ??
-    (crew.holdsLeader ? undefined : crew.member(LEADER));
+  // Only the hub can say that a name is unknown.
+  const fallback = !crew.holdsLeader && crew.context.isInTouch() ? LEADER : undefined;
+  const names = [nameIn(line.to ?? '', run.id), reader, fallback];
+  const member = names.map((name) => crew.member(name)).find(Boolean);
   // A run that a pi session has started on a worker's host is not the leader's, though its task ids are the same.
   const isPrivate = isCrewmate(crew.member(LEADER)) && !run.isMirrored && run.state.hasManifest;
   return isPrivate && isCrewmate(member) ? undefined : member;
 }
 
 function senderOf(crew: Crew, run: Run, { log, line }: FoundLine): string | undefined {
-  const name = line.from === undefined ? undefined : nameIn(line.from, run.id);
-  if (crew.isLocal(name)) return name;
-  if (!crew.member(name)) return crew.speakerFor(log.task);
-  throw new PostriderError('denied', `Its sender, ${quoted(name ?? '')}, does not live in this mount`);
+  const member = crew.member(nameIn(line.from ?? '', run.id));
+  if (!member) return crew.speakerFor(log.task);
+  if (member.is === 'local') return member.name;
+  throw new PostriderError('denied', `Its sender, ${quoted(member.name)}, does not live in this mount`);
 }
 
 /** Returns the team's id of the message that the line answers. */
@@ -76,13 +76,15 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
   const native = isNative
     ? nativeOf({ type: 'line', run: run.id, log: log.name, text: line.text })
     : undefined;
+  const kind = kindOf(line, log);
+  const data = dataTextOf(line, { kind, replyTo: fieldOf(line, 'replyTo') });
   const draft: Draft = {
     from,
     to: [to.name],
-    kind: kindOf(line, log),
+    kind,
     priority: line.priority ?? DEFAULT_PRIORITY,
     replyTo: noteReply(crew, run, line, to.name),
-    content: { body: line.body, data: dataTextOf(line), native },
+    content: { body: line.body, data, native },
   };
   const teamId = batch.add(draft);
   crew.records.references.put(teamId, { run: run.id, line: lineKey(run.id, log, line.id), lineId: line.id });
@@ -108,8 +110,9 @@ export function route(
       throw new PostriderError('invalid', `Its id, ${quoted(line.id)}, is that of another line of this run`);
     }
     const to = addresseeOf(crew, run, found);
+    const wasRead = [line.status, run.deliveries.statusOf(line.id)].includes('acknowledged');
     const isSpent = known
-      ? !run.state.isLive || [line.status, run.deliveries.statusOf(line.id)].includes('acknowledged')
+      ? crew.holdsLeader && (!run.state.isLive || (wasRead && to !== undefined && !isCrewmate(to)))
       : isHistory || (log.holds === 'steers' && isReplay(crew.records, run, found));
     const stays = isSpent || to?.is === 'local' || (to && !isCrewmate(to) && isEcho(crew, run, found));
     from = stays || !to ? undefined : senderOf(crew, run, found);

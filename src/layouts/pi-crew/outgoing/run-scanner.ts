@@ -74,7 +74,7 @@ export class RunScanner {
 
   #reconsiderParkedLines(): void {
     const names = this.#crew.members.map(({ name, is }) => `${name} ${is}`);
-    const routes = `${String(this.run.isMirrored)} ${names.join()}`;
+    const routes = [this.run.isMirrored, this.#crew.context.isInTouch(), ...names].join();
     if (routes === this.#routes) return;
     this.#routes = routes;
     for (const log of this.#logsWithParkedLines) this.#reader.rewind(log);
