@@ -24,6 +24,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   queue: () => import('./commands/queue.js'),
   task: () => import('./commands/task.js'),
   work: () => import('./commands/work.js'),
+  status: () => import('./commands/status.js'),
   team: () => import('./commands/team.js'),
 };
 

@@ -186,3 +186,17 @@ test('a wait during which the gateway dies ends as unreachable, not as an empty 
   await gateway.child.stop('SIGKILL');
   expect((await waiting.ended).code).toBe(6);
 });
+
+test('status shows each agent with its host and state, and each queue with its counts', async () => {
+  const team = world.team();
+  await team.host('a', ['alice']);
+  const ci = await runner(team);
+  await (await team.client('ci')).tasks.create({ subject: 'Wait here' });
+
+  expect((await ci.run(['status'])).stdout).toMatch(/^alice +a +offline$[^]*^tasks +1 +0$/m);
+  expect(await ci.json('status')).toMatchObject({
+    team: team.name,
+    agents: expect.arrayContaining([expect.objectContaining({ name: 'alice', host: 'a', state: 'offline' })]),
+    queues: [{ name: 'tasks', pending: 1, inProgress: 0 }],
+  });
+});
