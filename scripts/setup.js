@@ -34,9 +34,23 @@ function whenChanged(inputs, stamp, step) {
 }
 
 whenChanged(['package-lock.json'], 'node_modules/.installed', () => {
+  // npm runs this as "prepare" straight after its own install, which is how a git URL gets built.
+  const afterInstall =
+    process.env.npm_lifecycle_event === 'prepare' && ['install', 'ci'].includes(process.env.npm_command);
+  if (afterInstall && existsSync('node_modules/.bin/tsc')) return;
   console.error('Installing dependencies...');
+  // An npm that runs us passes its own flags down through the environment.
+  const here = ['--global=false', '--dry-run=false'];
   // Every binary that we need ships in its package, so no install script has to run, or needs a compiler.
-  run('npm', ['ci', '--include=dev', '--ignore-scripts', '--no-audit', '--no-fund', '--loglevel=error']);
+  run('npm', [
+    'ci',
+    ...here,
+    '--include=dev',
+    '--ignore-scripts',
+    '--no-audit',
+    '--no-fund',
+    '--loglevel=error',
+  ]);
 });
 
 const protos = filesIn('proto', '.proto');
