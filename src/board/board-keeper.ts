@@ -6,6 +6,7 @@ import { Condition, Scope, within } from '../platform/waiting.js';
 import { Board, boardIsAway } from './board.js';
 import { Claims } from './claims.js';
 import { Courier } from './courier.js';
+import { startEvictor } from './evictor.js';
 import { Pruner } from './pruner.js';
 import { startQuestionCloser } from './question-closer.js';
 
@@ -57,6 +58,7 @@ export class BoardKeeper {
             new Courier(board, session, this.#log),
             new Pruner(board, session, this.#log),
             startQuestionCloser(board, session, this.#log),
+            startEvictor(board, session, this.#log),
           );
           this.#view = view;
           this.#changes.notify();

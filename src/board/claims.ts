@@ -1,5 +1,6 @@
 import { randomBytes } from 'node:crypto';
-import { hasCode } from '../core/errors.js';
+import { hasCode, PostriderError } from '../core/errors.js';
+import type { Grant } from '../core/grants.js';
 import { MIB } from '../core/limits.js';
 import { claim, release, renew } from '../core/task-leases.js';
 import type { Task } from '../core/task.js';
@@ -14,6 +15,8 @@ const BATCH_BYTES = 2 * MIB;
 export interface ClaimRequest {
   wanted: Wanted;
   owner: string;
+  /** Of the token that claims. */
+  grant: Grant;
   ttlMs: number;
   waitMs: number;
   /** Above 1, it also takes claimable tasks of the first one's queue and priority. */
@@ -45,7 +48,7 @@ export class Claims {
       await earlierStopped;
       if (key && !request.isFirstTry) await this.#board.catchUp();
       // The client may hold these leases from an earlier answer, so a repeat never gives them back.
-      const held = key ? await this.#heldWith(key) : [];
+      const held = key ? await this.#heldWith(key, request.grant) : [];
       if (held.length > 0) return held;
       const first = await this.#claimFirst(request, signal);
       const tasks = first ? await this.#batchFrom(first, request, signal) : [];
@@ -109,13 +112,20 @@ export class Claims {
   }
 
   async #take(
-    { id, revision, runAnyway }: Summary,
-    { owner, ttlMs, key }: ClaimRequest,
+    { id, revision, runAnyway, queue }: Summary,
+    { owner, ttlMs, key, grant }: ClaimRequest,
   ): Promise<Task | undefined> {
     const board = this.#board;
-    const lease = { secret: randomBytes(16).toString('hex'), ttlMs, claimKey: key };
+    const lease = {
+      secret: randomBytes(16).toString('hex'),
+      ttlMs,
+      claimKey: key,
+      credential: grant.secretHash,
+    };
     try {
       if (board.signal.aborted) throw boardIsAway();
+      if (grant.queues?.includes(queue) === false)
+        throw new PostriderError('denied', `Task ${id} has been moved out of this token's queues`);
       // A completed blocker stays so, but a failed one may have been retried through another gateway.
       if (runAnyway) await board.catchUp();
       if (!board.index.get(id)?.claimable) return undefined;
@@ -126,15 +136,18 @@ export class Claims {
   }
 
   /** The tasks that a claim with this key holds, with their leases started afresh. */
-  async #heldWith(key: string): Promise<Task[]> {
+  async #heldWith(key: string, grant?: Grant): Promise<Task[]> {
+    // Another token of the same agent may have the same key, and other limits.
+    const isOurs = ({ lease }: Task): boolean =>
+      lease?.claimKey === key && (!grant || lease.credential === grant.secretHash);
     const renewing = this.#board.index
       .claimedWith(key)
       .map((id) =>
         this.#board.changeEvenIfRemoved(id, (task) =>
-          task.lease?.claimKey === key ? renew(task, task.lease.secret) : task,
+          task.lease && isOurs(task) ? renew(task, task.lease.secret) : task,
         ),
       );
-    return (await Promise.all(renewing)).filter(({ lease }) => lease?.claimKey === key);
+    return (await Promise.all(renewing)).filter(isOurs);
   }
 
   async #stopRunning(key: string): Promise<void> {

@@ -6,6 +6,8 @@ import { type Board, boardIsAway } from './board.js';
 
 export interface TaskFilter {
   queue?: string;
+  /** Tasks of other queues are left out. */
+  among?: string[];
   status?: TaskStatus;
   /** An agent, with all of its runners, or one runner. */
   owner?: string;
@@ -19,6 +21,7 @@ export async function listTasks(
   await board.catchUp();
   const matches = ({ queue, status, owner }: Pick<Task, 'queue' | 'status' | 'owner'>): boolean =>
     (filter.queue ?? queue) === queue &&
+    (filter.among?.includes(queue) ?? true) &&
     (filter.status ?? status) === status &&
     (filter.owner === undefined || `${owner ?? ''}/`.startsWith(`${filter.owner}/`));
   const ids: number[] = [];

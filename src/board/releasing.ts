@@ -14,14 +14,19 @@ export async function releaseTasksOf(
     // Its relay may be about to pass on that the task is completed.
     if ((keeper || status === 'pending') && !isAskedByRelay) continue;
     if (status === 'pending') {
-      await board.changeEvenIfRemoved(id, (task) =>
-        task.status === 'pending' && task.owner === agent
-          ? withEvent({ ...task, owner: undefined }, 'task.released', agent)
-          : task,
-      );
+      await unassign(board, id, agent);
       continue;
     }
     const task = (await board.read(id))?.task;
     if (task?.owner === agent) await giveBack(board, task);
   }
+}
+
+/** Does nothing unless the task is still pending and assigned to that agent. */
+export async function unassign(board: Board, id: number, agent: string): Promise<void> {
+  await board.changeEvenIfRemoved(id, (task) =>
+    task.status === 'pending' && task.owner === agent
+      ? withEvent({ ...task, owner: undefined }, 'task.released', agent)
+      : task,
+  );
 }

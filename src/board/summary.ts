@@ -11,6 +11,7 @@ export interface Summary extends Pick<
   /** The owner, while it has a lease. */
   holder: string | undefined;
   keeper: string | undefined;
+  credential: string | undefined;
   claimKey: string | undefined;
   creationKey: string | undefined;
   owesMail: boolean;
@@ -37,6 +38,7 @@ export function summaryOf(task: Task, { revision, bytes }: Pick<Summary, 'revisi
     updatedAtMs: Date.parse(task.updatedAt),
     holder: lease && owner,
     keeper: lease?.keeper,
+    credential: lease?.credential,
     claimKey: lease?.claimKey,
     creationKey: task.creation?.key,
     owesMail: task.owed.length > 0,

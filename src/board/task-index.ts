@@ -39,6 +39,7 @@ export class TaskIndex {
   readonly #byClaimKey = new IdSets<string>();
   readonly #byAgent = new IdSets<string>();
   readonly #byKeeper = new IdSets<string>();
+  readonly #byCredential = new IdSets<string>();
   #lowestId = 1;
   #closed = false;
 
@@ -106,6 +107,10 @@ export class TaskIndex {
   /** Also by its runners. */
   heldBy(agent: string): Summary[] {
     return this.#byAgent.get(agent).flatMap((id) => this.#tasks.get(id) ?? []);
+  }
+
+  leasedWith(credential: string): number[] {
+    return this.#byCredential.get(credential);
   }
 
   keptBy(host: string): number[] {
@@ -181,6 +186,7 @@ export class TaskIndex {
       isIn ? map.set(key, value) : map.delete(key);
     this.bytes += isIn ? summary.bytes : -summary.bytes;
     this.#byClaimKey.set(claimKey, id, isIn);
+    this.#byCredential.set(summary.credential, id, isIn);
     this.#byKeeper.set(summary.keeper, id, isIn);
     this.#byAgent.set(holder && agentOfOwner(holder), id, isIn);
     if (creationKey && (isIn || this.#byCreationKey.get(creationKey) === id))

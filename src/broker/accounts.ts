@@ -1,8 +1,10 @@
 // NATS in operator mode: an account for each team, and a user for each host.
 import {
+  type Account as AccountClaims,
   createAccount,
   createOperator,
   createUser,
+  decode,
   encodeAccount,
   encodeOperator,
   encodeUser,
@@ -11,12 +13,13 @@ import {
   type KeyPair,
 } from '@nats-io/jwt';
 import { nanos } from '@nats-io/transport-node';
-import { HOUR } from '../core/duration.js';
+import { HOUR, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import type { HostKeys, PublicHostKeys } from '../identity/host-home.js';
 import type { Account, Operator } from '../identity/nats-keys.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import { newSigningKeys } from '../identity/signatures.js';
+import { pause } from '../platform/waiting.js';
 import { dial } from './connection.js';
 import { translated } from './nats-errors.js';
 import {
@@ -35,6 +38,9 @@ import {
 // A limit that is left out means zero.
 const UNLIMITED = { conn: -1, subs: -1, data: -1, payload: -1, imports: -1, exports: -1, wildcards: true };
 const JETSTREAM = { disk_storage: -1, mem_storage: -1, streams: -1, consumer: -1 };
+
+// A revocation covers only JWTs issued before its stamp, and the clock may have gone back since.
+const REVOKED_FOR_GOOD = Date.UTC(2200, 0) / SECOND;
 
 const seedOf = (keys: KeyPair): string => Buffer.from(keys.getSeed()).toString();
 const keysOf = (seed: string): KeyPair => fromSeed(Buffer.from(seed));
@@ -70,6 +76,20 @@ export async function closedAccount(operator: Operator, account: Account): Promi
     { limits },
     { signer: keysOf(operator.seed) },
   );
+  return { ...account, jwt };
+}
+
+/** The same account with one more user shut out, for good. */
+export async function accountWithout(
+  operator: Operator,
+  account: Account,
+  userKey: string,
+): Promise<Account> {
+  const { name, iat, nats } = decode<AccountClaims>(account.jwt);
+  // Servers that compare their copies keep the one issued later, in whole seconds.
+  await pause(Math.max(0, Math.min((iat + 1) * SECOND + 5 - Date.now(), SECOND + 5)));
+  const claims = { ...nats, revocations: { ...nats.revocations, [userKey]: REVOKED_FOR_GOOD } };
+  const jwt = await encodeAccount(name, keysOf(account.seed), claims, { signer: keysOf(operator.seed) });
   return { ...account, jwt };
 }
 

@@ -20,14 +20,16 @@ export interface TeamContext {
 /** The content of a record if `signer` really signed it. Anything else is logged and passed over. */
 export async function openSigned<T>(
   context: TeamContext,
-  record: SignedRecord,
+  record: SignedRecord & { storedAtMs?: number },
   { signer, schema }: { signer: string; schema: z.ZodType<T> },
 ): Promise<T | undefined> {
   const { connection, log } = context;
   const passOver = (cause: string): void => {
     log.warn({ subject: record.subject, cause }, 'Passed over a record on the hub');
   };
-  if (!(await context.rosterAllows((roster) => connection.isSignedBy(roster.signingKeyOf(signer), record)))) {
+  const isSigned = (roster: Roster): boolean =>
+    roster.signingKeysOf(signer, record.storedAtMs).some((key) => connection.isSignedBy(key, record));
+  if (!(await context.rosterAllows(isSigned))) {
     passOver(`It is not signed by ${signer}`);
     return undefined;
   }

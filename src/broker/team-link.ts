@@ -51,7 +51,7 @@ export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'ro
 interface LinkEvents {
   connect: [Session];
   /** A connection ended, or an attempt at one failed. */
-  away: [];
+  away: [cause: string];
   roster: [Roster];
 }
 
@@ -117,7 +117,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
         return messageOf(session.signal.reason);
       }).catch(messageOf);
       this.session = undefined;
-      this.emit('away');
+      this.emit('away', cause);
       if (cause !== lastCause && !(closing.aborted as boolean)) {
         this.#log.warn({ cause }, 'The hub is away; will keep trying');
       }

@@ -1,6 +1,6 @@
 import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError } from 'commander';
-import { parseDuration } from '../core/duration.js';
+import { DAY, parseDuration, SECOND } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { decodeText } from '../platform/decode-text.js';
 import { remark } from './output.js';
@@ -11,6 +11,13 @@ export function duration(text: string): number {
   } catch (error) {
     throw new InvalidArgumentError(messageOf(error));
   }
+}
+
+/** How long a token or an invitation works. */
+export function lifetime(text: string): number {
+  const ms = duration(text);
+  if (ms >= SECOND && ms <= 3650 * DAY) return ms;
+  throw new InvalidArgumentError('It must be from 1s to 3650d.');
 }
 
 export function wholeNumber(least: number, most = 2 ** 32 - 1): (text: string) => number {

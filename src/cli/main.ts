@@ -13,6 +13,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   invite: () => import('./commands/invite.js'),
   join: () => import('./commands/join.js'),
   token: () => import('./commands/token.js'),
+  revoke: () => import('./commands/revoke.js'),
   mount: () => import('./commands/mount.js'),
   unmount: () => import('./commands/unmount.js'),
   relay: () => import('./commands/relay.js'),

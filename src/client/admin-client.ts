@@ -1,9 +1,11 @@
 import { HOUR } from '../core/duration.js';
+import { REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/grants.js';
 import { type OnHeld, Roster, rosterSchema } from '../core/roster.js';
 import { validateStored } from '../core/validate.js';
 import type { JoinRequest } from '../rpc/generated/postrider/v1/JoinRequest.js';
 import type { JoinResponse__Output as JoinResponse } from '../rpc/generated/postrider/v1/JoinResponse.js';
 import { adminService, teamService } from '../rpc/services.js';
+import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './channel.js';
 import type { CallOptions } from './types.js';
 
@@ -12,6 +14,8 @@ const ON_HELD = {
   skip: 'ON_HELD_SKIP',
   'take over': 'ON_HELD_TAKE_OVER',
 } as const;
+
+const wireLife = (ms: number | undefined) => (ms === undefined ? undefined : wireTime(ms));
 
 /** The calls that only the command line and the relay make. The package does not export it. */
 export class AdminClient {
@@ -35,17 +39,32 @@ export class AdminClient {
     await this.#channel.call(adminService.RequireGates, () => ({ team, gates }), this.#options);
   }
 
-  async invite(team: string, host: string): Promise<string> {
-    return (await this.#channel.call(adminService.CreateInvitation, () => ({ team, host }), this.#options))
-      .invitation;
+  async invite(team: string, host: string, lifeMs?: number): Promise<string> {
+    const life = wireLife(lifeMs);
+    return (
+      await this.#channel.call(adminService.CreateInvitation, () => ({ team, host, life }), this.#options)
+    ).invitation;
   }
 
   join(request: JoinRequest): Promise<JoinResponse> {
     return this.#channel.call(adminService.Join, () => request, this.#options);
   }
 
-  async createToken(request: { team: string; agent: string; takeover: boolean }): Promise<string> {
+  async createToken({
+    lifeMs,
+    ...fields
+  }: { team: string; agent: string; takeover: boolean } & TokenLimits): Promise<string> {
+    const request = { ...fields, life: wireLife(lifeMs) };
     return (await this.#channel.call(adminService.CreateToken, () => request, this.#options)).token;
+  }
+
+  async revoke(team: string, revoking: Revoking): Promise<Revoked> {
+    const { type, ...names } = await this.#channel.call(
+      adminService.Revoke,
+      () => ({ team, ...revoking }),
+      this.#options,
+    );
+    return { type: REVOCABLE.find((known) => known === type) ?? 'token', ...names };
   }
 
   async claimAgents({

@@ -11,6 +11,7 @@ import {
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { backoffMs } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
+import { isPassing } from '../core/limits.js';
 import { decodePass } from '../identity/passes.js';
 import { environment } from '../platform/environment.js';
 import { onAbort, pause, Scope, within } from '../platform/waiting.js';
@@ -59,7 +60,7 @@ export class Channel {
     setMaxListeners(0, this.#closing.signal);
   }
 
-  /** Repeats the call while the gateway is out of reach. `request` is told how much of the wait is left. */
+  /** Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much of the wait is left. */
   call<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
@@ -76,7 +77,7 @@ export class Channel {
           return await this.#callOnce(client, method, { request: request(waitLeftMs), deadline }, calling);
         } catch (cause) {
           const error = this.errorFrom(cause, calling);
-          if (error.code !== 'unreachable' || performance.now() >= giveUpAt) throw error;
+          if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
           await pause(backoffMs(failures, 50, 1000), calling);
         }
       }
@@ -161,7 +162,7 @@ export class Channel {
         return await transfer(attempt.signal);
       } catch (cause) {
         const error = this.errorFrom(cause, attempt.signal);
-        if (error.code !== 'unreachable' || failures === TRANSFER_TRIES) throw error;
+        if (!isPassing(error) || failures === TRANSFER_TRIES) throw error;
       } finally {
         attempt.end();
       }

@@ -1,5 +1,6 @@
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { backoffMs } from '../core/duration.js';
+import { isPassing } from '../core/limits.js';
 import { pause } from '../platform/waiting.js';
 import type { Channel } from './channel.js';
 
@@ -28,7 +29,7 @@ export async function* resumedStream<Request, Response>(
         return;
       } catch (cause) {
         const error = channel.errorFrom(cause, reading.signal);
-        if (error.code !== 'unreachable' || performance.now() >= state.giveUpAt) throw error;
+        if (!isPassing(error) || performance.now() >= state.giveUpAt) throw error;
       } finally {
         attempt.end();
       }

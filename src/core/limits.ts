@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { DAY } from './duration.js';
-import { PostriderError } from './errors.js';
+import { hasCode, messageOf, PostriderError } from './errors.js';
+
+export const DEFAULT_CALLS_PER_SECOND = 10_000;
 
 /** Set in the hub's config.json and published in each roster, so that a whole team agrees on them. */
 export const limitsSchema = z.object({
@@ -17,6 +19,7 @@ export const limitsSchema = z.object({
     .positive()
     .default(7 * DAY),
   unknownNameGraceMs: z.int().nonnegative(),
+  callsPerSecond: z.int().positive().default(DEFAULT_CALLS_PER_SECOND),
 });
 export type Limits = z.infer<typeof limitsSchema>;
 
@@ -28,5 +31,21 @@ export function assertMessageSize(bytes: number, { messageBytes }: Limits): void
   throw new PostriderError(
     'invalid',
     `The message is too large: ${bytes} bytes, over the limit of ${messageBytes} (limits.messageBytes)`,
+  );
+}
+
+const RATE_SETTING = '(limits.callsPerSecond)';
+
+export function overTheRate(callsPerSecond: number): PostriderError {
+  return new PostriderError(
+    'exhausted',
+    `This token is over its limit of ${callsPerSecond} calls a second ${RATE_SETTING}`,
+  );
+}
+
+/** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to pass. */
+export function isPassing(error: unknown): boolean {
+  return (
+    hasCode(error, 'unreachable') || (hasCode(error, 'exhausted') && messageOf(error).endsWith(RATE_SETTING))
   );
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { CUT_OFF_WITHIN_MS, grantSchema, revocationSchema } from './grants.js';
 import { limitsSchema } from './limits.js';
 import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
 import { FORMAT_VERSION } from './validate.js';
@@ -14,7 +15,7 @@ const agentSchema = z.discriminatedUnion('type', [
     ignoresCase: z.boolean().optional(),
   }),
   z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
-  z.object({ type: z.literal('token'), name: nameSchema, secretHashes: z.array(z.string()) }),
+  z.object({ type: z.literal('token'), name: nameSchema, tokens: z.array(grantSchema) }),
 ]);
 export type Agent = z.infer<typeof agentSchema>;
 
@@ -25,7 +26,9 @@ export const rosterSchema = z.object({
   revision: z.int(),
   limits: limitsSchema,
   gatewayKey: z.string(),
-  hosts: z.array(z.object({ name: nameSchema, signingKey: z.string(), secretHash: z.string() })),
+  hosts: z.array(
+    z.object({ name: nameSchema, signingKey: z.string(), secretHash: z.string(), natsKey: z.string() }),
+  ),
   agents: z.array(agentSchema),
   queues: z.array(nameSchema),
   /** The gates that every gateway must run. */
@@ -34,6 +37,7 @@ export const rosterSchema = z.object({
   layoutOptions: z.record(z.string(), z.record(z.string(), z.string())).default({}),
   /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
   formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
+  revocations: z.array(revocationSchema).default([]),
 });
 export type RosterRecord = z.infer<typeof rosterSchema>;
 
@@ -69,9 +73,14 @@ export class Roster {
     return agent?.type === 'folder' && agent.host === host;
   }
 
-  signingKeyOf(signer: string): string | undefined {
-    if (signer === GATEWAY) return this.record.gatewayKey;
-    return this.record.hosts.find(({ name }) => name === signer)?.signingKey;
+  /** A revoked host's key is good only for what the hub had stored by then. */
+  signingKeysOf(signer: string, storedAtMs = Infinity): string[] {
+    const { gatewayKey, hosts, revocations } = this.record;
+    if (signer === GATEWAY) return [gatewayKey];
+    const revoked = revocations.filter(({ atMs }) => storedAtMs <= atMs + CUT_OFF_WITHIN_MS);
+    return [...hosts, ...revoked].flatMap(({ name, signingKey }) =>
+      name === signer && signingKey ? signingKey : [],
+    );
   }
 
   formerHoldersOf(name: string): RosterRecord['formerHolders'] {

@@ -24,6 +24,8 @@ const leaseSchema = z.object({
   secret: z.string(),
   ttlMs: z.int().positive(),
   claimKey: z.string().optional(),
+  /** The hash of the token that claimed it. The lease ends when that token is revoked or expires. */
+  credential: z.string().optional(),
   /** For a claim made in a tool's own task files: the host whose relay renews it. */
   keeper: z.string().optional(),
 });

@@ -1,6 +1,8 @@
 import { z } from 'zod';
 import { isUserKey } from '../broker/accounts.js';
+import { DAY, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
+import { ABILITIES, REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/grants.js';
 import { nameSchema } from '../core/names.js';
 import type { OnHeld, RosterRecord } from '../core/roster.js';
 import { validate } from '../core/validate.js';
@@ -11,7 +13,9 @@ import { keyTextSchema } from '../identity/signatures.js';
 import type { AdminServiceHandlers } from '../rpc/generated/postrider/v1/AdminService.js';
 import { agentStates } from './agent-states.js';
 import type { Call, Calls } from './calls.js';
-import type { Teams } from './teams.js';
+import { beyondQueues } from './permissions.js';
+import { durationField, orUnset } from './request-fields.js';
+import type { Caller, Teams } from './teams.js';
 
 /** What the hub does for its gateway. Callers have been authorized. */
 export interface Administration {
@@ -19,12 +23,13 @@ export interface Administration {
   createTeam(team: string): Promise<void>;
   deleteTeam(team: string): Promise<void>;
   requireGates(team: string, gates: GateName[]): Promise<void>;
-  invite(team: string, host: string): Promise<string>;
+  invite(team: string, host: string, lifeMs?: number): Promise<string>;
   join(
     invitation: Pass,
     keys: PublicHostKeys,
   ): Promise<{ host: string; natsAddress: string; natsJwt: string; hubKey: string }>;
-  createToken(team: string, agent: string, onHeld: OnHeld): Promise<string>;
+  createToken(team: string, agent: string, onHeld: OnHeld, limits: TokenLimits): Promise<string>;
+  revoke(team: string, revoking: Revoking): Promise<Revoked>;
   claimAgents(
     team: string,
     claim: {
@@ -55,6 +60,19 @@ const claimSchema = agentsSchema.extend({
   options: z.record(nameSchema, z.string().max(256)),
   onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
 });
+const lifeField = durationField(SECOND, 3650 * DAY);
+const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
+const tokenSchema = teamSchema.extend({
+  agent: nameSchema,
+  life: lifeField,
+  only: z.array(z.enum(ABILITIES)).max(ABILITIES.length).transform(unlessEmpty),
+  queues: z.array(nameSchema).max(1000).transform(unlessEmpty),
+});
+const revokeSchema = teamSchema.extend({
+  name: nameSchema,
+  type: z.string().transform(orUnset).pipe(z.enum(REVOCABLE).optional()),
+  keepNames: z.boolean(),
+});
 const queueSchema = z.object({ name: nameSchema });
 const keysSchema = z.object({
   signingKey: keyTextSchema,
@@ -73,6 +91,12 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
     const { team, principal } = await teams.authenticate(call);
     if (principal.type === 'host') return { team, host: principal.name };
     throw new PostriderError('denied', "Only a host may do that, and this is an agent's token");
+  }
+
+  async function keeperOfQueues(call: Call): Promise<Caller> {
+    const caller = await teams.authenticate(call);
+    if (!caller.principal.grant.queues) return caller;
+    throw beyondQueues(caller.principal.grant, 'it cannot add or remove one');
   }
 
   return {
@@ -109,8 +133,11 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
 
     CreateInvitation: calls.unary(async (request, call) => {
       await assertAdmin(call);
-      const { team, host } = validate(teamSchema.extend({ host: nameSchema }), request);
-      return { invitation: await hub.invite(team, host) };
+      const { team, host, life } = validate(
+        teamSchema.extend({ host: nameSchema, life: lifeField }),
+        request,
+      );
+      return { invitation: await hub.invite(team, host, life) };
     }),
 
     Join: calls.unary(async (request) =>
@@ -119,8 +146,15 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
 
     CreateToken: calls.unary(async (request, call) => {
       await assertAdmin(call);
-      const { team, agent } = validate(teamSchema.extend({ agent: nameSchema }), request);
-      return { token: await hub.createToken(team, agent, request.takeover ? 'take over' : 'refuse') };
+      const { team, agent, life: lifeMs, ...limits } = validate(tokenSchema, request);
+      const onHeld = request.takeover ? 'take over' : 'refuse';
+      return { token: await hub.createToken(team, agent, onHeld, { lifeMs, ...limits }) };
+    }),
+
+    Revoke: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { team, ...revoking } = validate(revokeSchema, request);
+      return hub.revoke(team, revoking);
     }),
 
     ClaimAgents: calls.unary(async (request, call) => {
@@ -137,13 +171,13 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
     }),
 
     CreateQueue: calls.unary(async (request, call) => {
-      const { team } = await teams.authenticate(call);
+      const { team } = await keeperOfQueues(call);
       await hub.createQueue(team, validate(queueSchema, request).name);
       return {};
     }),
 
     DeleteQueue: calls.unary(async (request, call) => {
-      const { team, boards } = await teams.authenticate(call);
+      const { team, boards } = await keeperOfQueues(call);
       const { name } = validate(queueSchema, request);
       const { board } = await boards.view(call.signal);
       await board.catchUp();

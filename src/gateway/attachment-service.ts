@@ -14,6 +14,7 @@ import { validate } from '../core/validate.js';
 import { Meter } from '../platform/streamed-files.js';
 import type { AttachmentServiceHandlers } from '../rpc/generated/postrider/v1/AttachmentService.js';
 import type { Calls } from './calls.js';
+import { assertTasksInReach } from './permissions.js';
 import type { Teams } from './teams.js';
 
 export function attachmentsIn(request: { attachments: unknown[] }): Attachment[] | undefined {
@@ -69,13 +70,11 @@ export function attachmentHandlers(calls: Calls, teams: Teams): AttachmentServic
     }),
 
     WidenBundle: calls.unary(async (request, call) => {
-      const { session, boards, signal } = await teams.authenticate(call);
-      const {
-        id,
-        commit,
-        mail,
-        createdBy: from,
-      } = await (await boards.view(signal)).board.get(request.taskId);
+      const caller = await teams.authenticate(call);
+      const { session, boards, signal } = caller;
+      const { board } = await boards.view(signal);
+      await assertTasksInReach(caller, board, [request.taskId]);
+      const { id, commit, mail, createdBy: from } = await board.get(request.taskId);
       if (!commit || !mail) throw new PostriderError('invalid', `Task ${id} has no commit`);
       return {
         attachment: await session.history.request(

@@ -16,6 +16,10 @@ import { STATUS_OF } from '../rpc/status-codes.js';
 export interface Call {
   /** Aborted on cancellation, at the deadline and at shutdown. */
   signal: AbortSignal;
+  /** Such as `Send`. */
+  method: string;
+  /** Answers with that error at once, whatever the handler is waiting for, and aborts the signal. */
+  refuse(error: PostriderError): void;
   /** Throws if the call carries no token. The token is not checked yet. */
   token(): Pass;
 }
@@ -92,7 +96,15 @@ export class Calls {
     };
     if (serverCall.cancelled) cancel();
     serverCall.once('cancelled', cancel);
-    return within(scope, async (signal) => work({ signal, token: () => tokenIn(serverCall.metadata) }));
+    const method = serverCall.getPath().split('/').at(-1) ?? '';
+    return new Promise((resolve, reject) => {
+      const refuse = (error: PostriderError): void => {
+        reject(error);
+        scope.end(error);
+      };
+      const token = (): Pass => tokenIn(serverCall.metadata);
+      within(scope, async (signal) => work({ signal, method, refuse, token })).then(resolve, reject);
+    });
   }
 
   #statusOf(error: unknown, serverCall: ServerCall): Pick<StatusObject, 'code' | 'details'> {

@@ -1,5 +1,6 @@
 // Who a token is, and whom it may act as.
 import { PostriderError } from '../core/errors.js';
+import { type Grant, hasExpired, revokedInWords } from '../core/grants.js';
 import { cliAgentOf } from '../core/names.js';
 import { holderOf, type Roster } from '../core/roster.js';
 import { quoted } from '../core/text.js';
@@ -7,16 +8,40 @@ import { quoted } from '../core/text.js';
 export interface Principal {
   type: 'host' | 'agent';
   name: string;
+  /** For a task's token, that of the token which claimed the task. */
+  grant: Grant;
   /** Set for a token that is limited to one task and to sending. */
   task?: { id: number; lease: string };
 }
 
-export function principalOf(roster: Roster, secretHash: string): Principal | undefined {
+function ownerOf(roster: Roster, secretHash: string): Principal | undefined {
   const { hosts, agents } = roster.record;
-  const agent = agents.find((found) => found.type === 'token' && found.secretHashes.includes(secretHash));
-  if (agent) return { type: 'agent', name: agent.name };
+  for (const agent of agents) {
+    const grant = agent.type === 'token' && agent.tokens.find((found) => found.secretHash === secretHash);
+    if (grant) return { type: 'agent', name: agent.name, grant };
+  }
   const host = hosts.find((found) => found.secretHash === secretHash);
-  return host && { type: 'host', name: host.name };
+  return host && { type: 'host', name: host.name, grant: { secretHash } };
+}
+
+/** Undefined unless the token is good at this moment. */
+export function principalOf(roster: Roster, secretHash: string): Principal | undefined {
+  const principal = ownerOf(roster, secretHash);
+  return principal && !hasExpired(principal.grant, Date.now()) ? principal : undefined;
+}
+
+/** Why a token is no good. Only somebody who has its secret learns that. */
+export function refusalOfToken(roster: Roster, secretHash: string): PostriderError {
+  const { team, revocations } = roster.record;
+  const refusal = (what: string, atMs: number): PostriderError =>
+    new PostriderError('unauthenticated', `${what} at ${new Date(atMs).toISOString()}`);
+  const revoked = revocations.find(({ secretHashes }) => secretHashes.includes(secretHash));
+  if (revoked) return refusal(revokedInWords(revoked.type, revoked.name, team), revoked.atMs);
+  const owner = ownerOf(roster, secretHash);
+  const expiresAtMs = owner?.grant.expiresAtMs;
+  return owner && expiresAtMs
+    ? refusal(`This token of "${owner.name}" expired`, expiresAtMs)
+    : unknownToken();
 }
 
 export function mayActAs(roster: Roster, { type, name, task }: Principal, agentName: string): boolean {

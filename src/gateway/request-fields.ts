@@ -1,5 +1,6 @@
 // Fields that several requests share. Protobuf gives "" for a string that was left out.
 import { z } from 'zod';
+import { formatDuration } from '../core/duration.js';
 import { compactJson, parseJson } from '../core/json-text.js';
 import { assertMessageSize, type Limits } from '../core/limits.js';
 import { type Content, DEFAULT_PRIORITY, prioritySchema } from '../core/message.js';
@@ -12,13 +13,13 @@ export const priorityField = prioritySchema.default(DEFAULT_PRIORITY);
 export const keyField = z.string().max(256).transform(orUnset);
 export const instanceField = z.string().transform(orUnset).pipe(nameSchema.optional());
 
-export function durationField(leastMs: number): z.ZodType<number | undefined> {
-  const rule = `must be from ${leastMs}ms to 24h`;
+export function durationField(leastMs: number, mostMs = LONGEST_WAIT_MS): z.ZodType<number | undefined> {
+  const rule = `must be from ${leastMs}ms to ${mostMs === LONGEST_WAIT_MS ? '24h' : formatDuration(mostMs)}`;
   return z
     .object({ seconds: z.number(), nanos: z.number() })
     .nullable()
     .transform((time) => (time ? msOf(time) : undefined))
-    .pipe(z.number().min(leastMs, rule).max(LONGEST_WAIT_MS, rule).optional());
+    .pipe(z.number().min(leastMs, rule).max(mostMs, rule).optional());
 }
 
 /** An enum's "unspecified" gives undefined. A number is a value that this release does not know. */

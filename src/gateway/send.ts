@@ -11,6 +11,7 @@ import { allFinished } from '../platform/waiting.js';
 import { assertUploaded, contentsOf } from './attachment-service.js';
 import { refusedByGate } from './completions.js';
 import { checkIdle } from './idle-gate.js';
+import { assertMaySend, assertReaches } from './permissions.js';
 import type { Caller } from './teams.js';
 
 export interface Sending {
@@ -34,6 +35,7 @@ export async function send(
 ): Promise<Sent> {
   const { session } = caller;
   const { from, to, kind, priority, replyTo, content } = draft;
+  await assertMaySend(caller, draft);
   if (finishesHandedTask(draft)) {
     throw new PostriderError(
       'invalid',
@@ -54,6 +56,8 @@ export async function send(
   const keyName = key === undefined ? undefined : groupFrom(from, key, ...(idPrefix ? [idPrefix] : []));
 
   const { recipients, refusal } = await recipientsOf(session, draft);
+  for (const name of recipients)
+    if (session.roster().hasQueue(name)) assertReaches(caller.principal.grant, name);
   if (kind === 'idle' && !refusal && !(keyName && (await session.sendKeys.find(keyName)))) {
     const feedback = await checkIdle(caller, from, key);
     if (feedback !== undefined) throw refusedByGate(feedback);

@@ -49,7 +49,7 @@ export function editingHandlers(
     }),
 
     UpdateTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: [request.taskId] });
       const { taskId, ...changes } = validate(updateSchema, request);
       const { dataJson } = request;
       const data =
@@ -62,14 +62,14 @@ export function editingHandlers(
     }),
 
     CancelTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: [request.taskId] });
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
     }),
 
     RetryTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: [request.taskId] });
       const { taskId, idempotencyKey } = validate(retrySchema, request);
       const by = await agentOf(caller, request.agent);
       const { queue } = await board.get(taskId);
@@ -79,7 +79,7 @@ export function editingHandlers(
     }),
 
     DeleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: [request.taskId] });
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));

@@ -15,7 +15,7 @@ type Leasing = 'ClaimTask' | 'AbandonClaim' | 'RenewLease' | 'CompleteTask' | 'F
 export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers<Leasing> {
   return {
     ClaimTask: calls.unary(async (request, call) => {
-      const { caller, board, claims } = await open(call);
+      const { caller, board, claims } = await open(call, { about: [request.taskId] });
       const {
         queue,
         taskId,
@@ -36,7 +36,17 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
       const wanted = taskId ? { id: taskId } : { queue };
       const key = idempotencyKey && digestOf(owner, idempotencyKey);
       const tasks = await claims.claim(
-        { wanted, owner, ttlMs, waitMs, most: batch ? BATCH_SIZE : 1, stopWhenEmpty, key, isFirstTry },
+        {
+          wanted,
+          owner,
+          ttlMs,
+          waitMs,
+          most: batch ? BATCH_SIZE : 1,
+          stopWhenEmpty,
+          key,
+          isFirstTry,
+          grant: caller.principal.grant,
+        },
         caller.signal,
       );
       const [first, ...others] = tasks.map((task) => ({
@@ -61,7 +71,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     RenewLease: calls.unary(async (request, call) => {
-      const { board } = await open(call);
+      const { board } = await open(call, { about: [request.taskId] });
       const { taskId, lease, ttl } = validate(renewSchema, request);
       return {
         task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl)), board),
@@ -69,7 +79,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     CompleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: [request.taskId] });
       const { taskId: id, lease } = validate(leaseSchema, request);
       const { result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -80,7 +90,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     FailTask: calls.unary(async (request, call) => {
-      const { board } = await open(call);
+      const { board } = await open(call, { about: [request.taskId] });
       const { taskId, lease } = validate(leaseSchema, request);
       const { reason, result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -91,7 +101,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     ReleaseTask: calls.unary(async (request, call) => {
-      const { board } = await open(call);
+      const { board } = await open(call, { about: [request.taskId] });
       const { taskId, lease } = validate(leaseSchema, request);
       return {
         task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => release(task, lease)), board),

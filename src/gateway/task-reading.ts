@@ -6,6 +6,7 @@ import { validate } from '../core/validate.js';
 import { Scope, within } from '../platform/waiting.js';
 import { wireTimestamp } from '../rpc/wire-values.js';
 import type { Calls } from './calls.js';
+import { assertMaySurvey, assertReaches, reaches } from './permissions.js';
 import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
 import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
 import { beyondTaskToken, countAsOnline } from './teams.js';
@@ -20,7 +21,7 @@ export function readingHandlers(
 ): SomeTaskHandlers<'GetTask' | 'ListTasks' | 'WaitForTasks' | 'WatchTasks' | 'ListQueues'> {
   return {
     GetTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { takesTaskToken: true });
+      const { caller, board } = await open(call, { takesTaskToken: true, about: [request.taskId] });
       const { taskId } = validate(getSchema, request);
       const ownId = caller.principal.task?.id ?? taskId;
       if (ownId !== taskId) throw beyondTaskToken(ownId);
@@ -32,7 +33,13 @@ export function readingHandlers(
     ListTasks: calls.unary(async (request, call) => {
       const { caller, board } = await open(call);
       const { pageSize, pageToken, ...filter } = validate(listSchema, request);
-      const { tasks, lastId } = await listTasks(board, filter, { afterId: pageToken, size: pageSize });
+      const { grant } = caller.principal;
+      if (filter.queue) assertReaches(grant, filter.queue);
+      const { tasks, lastId } = await listTasks(
+        board,
+        { ...filter, among: grant.queues },
+        { afterId: pageToken, size: pageSize },
+      );
       // A removed queue's finished tasks can still be listed.
       if (filter.queue && !pageToken && tasks.length === 0) await assertQueue(caller, filter.queue);
       let bytes = 0;
@@ -44,15 +51,16 @@ export function readingHandlers(
     }),
 
     WaitForTasks: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: request.taskIds });
       const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
+      if (ids.length === 0) assertMaySurvey(caller.principal.grant, queue);
       if (queue) await assertQueue(caller, queue);
       countAsOnline(caller);
       return awaitTasks(board, { ids, queue, waitMs }, caller.signal);
     }),
 
     WatchTasks: calls.stream(async (request, call, write) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await open(call, { about: request.taskIds });
       const { taskIds, queue, resumeToken } = validate(watchSchema, request);
       if (queue && !resumeToken) await assertQueue(caller, queue);
       countAsOnline(caller);
@@ -62,6 +70,7 @@ export function readingHandlers(
           if ('caughtUpTo' in news) {
             await write({ resumeToken: `${news.caughtUpTo.epoch}.${news.caughtUpTo.revision}` });
           } else if (
+            reaches(caller.principal.grant, news.task.queue) &&
             (queue ?? news.task.queue) === news.task.queue &&
             (ids.size === 0 || ids.has(news.task.id))
           ) {
@@ -78,7 +87,9 @@ export function readingHandlers(
 
     ListQueues: calls.unary(async (_request, call) => {
       const { caller, board } = await open(call);
-      const names = (await caller.session.refreshRoster()).record.queues.toSorted();
+      const names = (await caller.session.refreshRoster()).record.queues
+        .filter((name) => reaches(caller.principal.grant, name))
+        .sort();
       await board.catchUp();
       return { queues: names.map((name) => ({ name, ...board.index.countsOf(name) })) };
     }),

@@ -7,6 +7,7 @@ import { MOST_BLOCKERS } from '../core/task-edits.js';
 import { DEFAULT_ATTEMPTS, subjectSchema } from '../core/task.js';
 import { quoted } from '../core/text.js';
 import { taskStatusCodec } from '../rpc/wire-values.js';
+import { assertReaches } from './permissions.js';
 import {
   durationField,
   enumField,
@@ -95,7 +96,8 @@ export const watchSchema = z.object({
     }),
 });
 
-export async function assertQueue({ session }: Caller, queue: string): Promise<void> {
+export async function assertQueue({ session, principal }: Caller, queue: string): Promise<void> {
+  assertReaches(principal.grant, queue);
   if (await session.rosterAllows((roster) => roster.hasQueue(queue))) return;
   const known = session.roster().record.queues.join(', ');
   throw new PostriderError(

@@ -1,6 +1,7 @@
 import type { BoardView } from '../board/board-keeper.js';
 import type { TaskServiceHandlers } from '../rpc/generated/postrider/v1/TaskService.js';
 import type { Call, Calls } from './calls.js';
+import { assertTasksInReach } from './permissions.js';
 import { editingHandlers } from './task-editing.js';
 import { leasingHandlers } from './task-leasing.js';
 import { readingHandlers } from './task-reading.js';
@@ -8,14 +9,17 @@ import type { Caller, Teams } from './teams.js';
 
 export type OpenBoard = (
   call: Call,
-  options?: { takesTaskToken: boolean },
+  /** `about` lists the tasks that the call names. */
+  options?: { takesTaskToken?: boolean; about?: number[] },
 ) => Promise<BoardView & { caller: Caller }>;
 export type SomeTaskHandlers<Name extends keyof TaskServiceHandlers> = Pick<TaskServiceHandlers, Name>;
 
 export function taskHandlers(calls: Calls, teams: Teams): TaskServiceHandlers {
   const open: OpenBoard = async (call, options) => {
     const caller = await teams.authenticate(call, options);
-    return { caller, ...(await caller.boards.view(call.signal)) };
+    const view = await caller.boards.view(call.signal);
+    await assertTasksInReach(caller, view.board, options?.about?.filter((id) => id > 0) ?? []);
+    return { caller, ...view };
   };
   return {
     ...editingHandlers(calls, open),

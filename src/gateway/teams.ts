@@ -3,21 +3,24 @@ import type { Gates } from '../board/gates.js';
 import type { Session, TeamAccess } from '../broker/team-link.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import type { Roster } from '../core/roster.js';
 import { agentOfOwner } from '../core/task.js';
 import { hashOf } from '../identity/secrets.js';
 import { taskIdIn, taskSecretOf } from '../identity/task-tokens.js';
 import { onAbort, Scope } from '../platform/waiting.js';
 import type { Call } from './calls.js';
+import { assertMayCall } from './permissions.js';
 import {
   defaultSender,
   mayActAs,
   type Principal,
   principalOf,
+  refusalOfToken,
   refusalToActAs,
   unknownToken,
 } from './principal.js';
+import { RateLimiter } from './rate-limiter.js';
 import { openTeam, type ServedTeam } from './served-team.js';
+import { watchToken } from './token-watch.js';
 
 /** A call whose token is good. */
 export interface Caller extends ServedTeam {
@@ -52,6 +55,7 @@ export class Teams extends EventEmitter<{ change: [] }> {
   readonly #gates: Gates;
   readonly #log: Logger;
   readonly #teams = new Map<string, ServedTeam & { jwt: string }>();
+  readonly #rates = new RateLimiter();
   #closed = false;
 
   constructor(directory: () => TeamAccess[], gates: Gates, log: Logger) {
@@ -78,24 +82,25 @@ export class Teams extends EventEmitter<{ change: [] }> {
     const team = this.named(name);
     if (!team) throw unknownToken();
     const allowed = new Scope([call.signal, team.closed]);
+    // Otherwise the team's signal would keep a listener for every call.
+    onAbort(call.signal, allowed.end);
     const session = await team.link.sessionSoon(allowed.signal);
     const caller = { ...team, session, signal: allowed.signal };
 
     const taskId = taskIdIn(secret);
-    if (taskId !== undefined) {
-      const principal = await holderOfTask(caller, taskId, secret);
-      if (!takesTaskToken) throw beyondTaskToken(taskId);
-      return { ...caller, principal };
-    }
-    const secretHash = hashOf(secret);
-    const principal =
+    // A task's token can do no more, and lasts no longer, than the token that claimed the task.
+    const holder = taskId === undefined ? undefined : await holderOfTask(caller, taskId, secret);
+    const secretHash = holder?.credential ?? hashOf(secret);
+    const owner =
       principalOf(session.roster(), secretHash) ?? principalOf(await session.refreshRoster(), secretHash);
-    if (!principal) throw unknownToken();
-    const checkToken = (roster: Roster): void => {
-      if (!principalOf(roster, secretHash)) allowed.end(unknownToken());
-    };
-    team.link.on('roster', checkToken);
-    onAbort(allowed.signal, () => team.link.off('roster', checkToken));
+    if (!owner) throw refusalOfToken(session.roster(), secretHash);
+    this.#rates.admit(secretHash, call.method, session.roster().record.limits.callsPerSecond);
+    if (holder && !takesTaskToken) throw beyondTaskToken(holder.task.id);
+    assertMayCall(owner.grant, call.method);
+    watchToken(call, team.link, session.roster(), secretHash);
+    const principal: Principal = holder
+      ? { type: 'agent', name: holder.name, task: holder.task, grant: owner.grant }
+      : owner;
     return { ...caller, principal };
   }
 
@@ -134,10 +139,10 @@ async function holderOfTask(
   { session }: { session: Session },
   id: number,
   secret: string,
-): Promise<Principal> {
+): Promise<Required<Pick<Principal, 'name' | 'task'>> & { credential: string }> {
   const { lease, owner } = (await session.board.get(id))?.task ?? {};
-  if (lease && owner && hashOf(taskSecretOf(id, lease.secret)) === hashOf(secret)) {
-    return { type: 'agent', name: agentOfOwner(owner), task: { id, lease: lease.secret } };
+  if (lease?.credential && owner && hashOf(taskSecretOf(id, lease.secret)) === hashOf(secret)) {
+    return { name: agentOfOwner(owner), task: { id, lease: lease.secret }, credential: lease.credential };
   }
   throw new PostriderError('unauthenticated', `This token was for one lease on task ${id}, which is over`);
 }

@@ -6,6 +6,7 @@ import type { Administration } from '../gateway/admin-service.js';
 import { encodePass } from '../identity/passes.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import type { TeamRecord } from './hub-home.js';
+import { revoker } from './revoker.js';
 import * as rules from './team-rules.js';
 import type { StewardOptions, TeamSteward } from './team-steward.js';
 
@@ -44,6 +45,7 @@ export function administration({
 
   return {
     createTeam,
+    revoke: revoker({ identity, registry, stewardOf, log }),
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
 
     async deleteTeam(team) {
@@ -65,7 +67,7 @@ export function administration({
         registry.requireGates(team, gates);
       }),
 
-    async invite(team, host) {
+    async invite(team, host, lifeMs = INVITATION_LIFE_MS) {
       rules.assertNameFits(host, limits);
       await createTeam(team);
       const secret = newSecret();
@@ -74,7 +76,7 @@ export function administration({
         draft.invitations.push({
           host,
           secretHash: hashOf(secret),
-          expiresAtMs: Date.now() + INVITATION_LIFE_MS,
+          expiresAtMs: Date.now() + lifeMs,
         });
       });
       return encodePass('invitation', { address: addresses.grpc, team, secret });
@@ -102,12 +104,19 @@ export function administration({
       return { host, natsJwt, natsAddress: addresses.nats, hubKey: keys.hub.public };
     },
 
-    async createToken(team, name, onHeld) {
+    async createToken(team, name, onHeld, { lifeMs, only, queues }) {
       rules.assertNameFits(name, limits);
       await createTeam(team);
       const secret = newSecret();
       await change(team, (draft) => {
-        rules.placeAgent(draft, { type: 'token', name, secretHashes: [hashOf(secret)] }, onHeld);
+        const grant = {
+          secretHash: hashOf(secret),
+          expiresAtMs: lifeMs && Date.now() + lifeMs,
+          only,
+          queues,
+        };
+        for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
+        rules.placeAgent(draft, { type: 'token', name, tokens: [grant] }, onHeld);
       });
       return encodePass('token', { address: addresses.grpc, team, secret });
     },

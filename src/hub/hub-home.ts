@@ -32,6 +32,7 @@ const teamSchema = rosterSchema
   .pick({ revision: true, hosts: true, agents: true, queues: true, layoutOptions: true, formerHolders: true })
   .extend({
     name: nameSchema,
+    revocations: rosterSchema.shape.revocations,
     account: accountSchema,
     /** The hub's home is a host of every team. */
     ownHost: hostKeysSchema.extend({ natsJwt: z.string() }),

@@ -10,9 +10,7 @@ import { HostHome, type Membership } from '../identity/host-home.js';
 import { gateFor, type Settings } from '../platform/settings.js';
 import { Turns } from '../platform/waiting.js';
 import type { HubHome, HubIdentity, TeamRecord } from './hub-home.js';
-import { addHost, assertNameFits, assertNamesApart, forgetThePast } from './team-rules.js';
-
-const OWN_HOST = 'hub';
+import { addHost, assertNameFits, assertNamesApart, forgetThePast, OWN_HOST } from './team-rules.js';
 
 /** The hub's teams. Changes take turns, and each is on disk before anybody hears of it. */
 export class Registry {
@@ -48,7 +46,7 @@ export class Registry {
   }
 
   rosterOf(name: string): RosterRecord {
-    const { revision, hosts, agents, queues, layoutOptions, formerHolders } = this.get(name);
+    const { revision, hosts, agents, queues, layoutOptions, formerHolders, revocations } = this.get(name);
     const [limits, gatewayKey] = [this.#limits, this.#identity.keys.gateway.public];
     return {
       version: FORMAT_VERSION,
@@ -64,6 +62,7 @@ export class Registry {
       ),
       layoutOptions,
       formerHolders,
+      revocations,
     };
   }
 
@@ -86,6 +85,7 @@ export class Registry {
         queues: [DEFAULT_QUEUE],
         layoutOptions: {},
         formerHolders: [],
+        revocations: [],
         invitations: [],
       };
       const team: TeamRecord = { name, revision: Date.now(), account, ownHost, ...members };
@@ -97,13 +97,13 @@ export class Registry {
   }
 
   /** If the rule throws, nothing is changed. */
-  change<T>(name: string, rule: (draft: TeamRecord) => T): Promise<T> {
+  change<T>(name: string, rule: (draft: TeamRecord) => T | Promise<T>): Promise<T> {
     return this.#turns.take(async () => {
       const draft = structuredClone(this.get(name));
       const now = Date.now();
       draft.revision = Math.max(draft.revision + 1, now);
       forgetThePast(draft, this.#limits, now);
-      const result = rule(draft);
+      const result = await rule(draft);
       assertNamesApart(draft);
       await this.#save(draft);
       return result;

@@ -1,10 +1,15 @@
 // Who may hold which name. Each rule changes a draft of the team's record, whose revision is already the new one.
+import { DAY } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
+import { hasExpired } from '../core/grants.js';
 import type { Limits } from '../core/limits.js';
 import { caseTwinsIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../core/names.js';
 import { type Agent, holderOf, type OnHeld } from '../core/roster.js';
 import type { PublicHostKeys } from '../identity/host-home.js';
 import type { TeamRecord } from './hub-home.js';
+
+/** The hub's home is a host of every team, under this name. */
+export const OWN_HOST = 'hub';
 
 export function assertNameFits(name: string, { nameLength }: Limits): void {
   if (name.length <= nameLength) return;
@@ -56,9 +61,13 @@ export function assertNewHost(team: TeamRecord, host: string): void {
   assertNamesApart(team, cliAgentOf(host));
 }
 
-export function addHost(team: TeamRecord, host: string, { signingKey, secretHash }: PublicHostKeys): void {
+export function addHost(
+  team: TeamRecord,
+  host: string,
+  { signingKey, secretHash, natsKey }: PublicHostKeys,
+): void {
   assertNewHost(team, host);
-  team.hosts.push({ name: host, signingKey, secretHash });
+  team.hosts.push({ name: host, signingKey, secretHash, natsKey });
   team.agents.push({ type: 'cli', name: cliAgentOf(host), host });
 }
 
@@ -66,7 +75,7 @@ export function addHost(team: TeamRecord, host: string, { signingKey, secretHash
 export function placeAgent(team: TeamRecord, agent: Agent, onHeld: OnHeld): void {
   const current = team.agents.find(({ name }) => name === agent.name);
   if (current?.type === 'token' && agent.type === 'token') {
-    current.secretHashes.push(...agent.secretHashes);
+    current.tokens.push(...agent.tokens);
     return;
   }
   const isMovable = current !== undefined && current.type !== 'cli';
@@ -74,7 +83,9 @@ export function placeAgent(team: TeamRecord, agent: Agent, onHeld: OnHeld): void
     Object.assign(current, agent);
     return;
   }
-  if (isMovable && onHeld === 'take over') removeAgent(team, current);
+  // A name that a revocation has left without a holder is anybody's.
+  const isVacant = current?.type === 'token' && current.tokens.length === 0;
+  if (isMovable && (isVacant || onHeld === 'take over')) removeAgent(team, current);
   if (onHeld === 'skip' && holderInWords(team, agent.name)) return;
   assertFree(team, agent.name, isMovable ? '. To move it here with its waiting mail, add --takeover' : '');
   team.agents.push(agent);
@@ -87,7 +98,7 @@ export function releaseAgents(team: TeamRecord, host: string, names: string[]): 
   }
 }
 
-function removeAgent(team: TeamRecord, agent: Agent): void {
+export function removeAgent(team: TeamRecord, agent: Agent): void {
   const holder = holderOf(agent);
   team.agents = team.agents.filter((other) => other !== agent);
   team.formerHolders = team.formerHolders.filter(
@@ -102,14 +113,22 @@ export function addQueue(team: TeamRecord, name: string): void {
   team.queues.push(name);
 }
 
+export function assertHasQueue(team: TeamRecord, name: string): void {
+  if (!team.queues.includes(name)) throw new PostriderError('not_found', `There is no queue "${name}"`);
+}
+
 export function removeQueue(team: TeamRecord, name: string): void {
   if (name === DEFAULT_QUEUE) throw new PostriderError('wrong_state', `Every team has the queue "${name}"`);
-  if (!team.queues.includes(name)) throw new PostriderError('not_found', `There is no queue "${name}"`);
+  assertHasQueue(team, name);
   team.queues = team.queues.filter((other) => other !== name);
 }
 
-/** Drops invitations that have run out, and former holders whose mail and receipts have. */
+/** Drops invitations that have run out, and what is remembered of members whose mail and receipts have. */
 export function forgetThePast(team: TeamRecord, { mailKeepMs }: Limits, nowMs: number): void {
   team.invitations = team.invitations.filter(({ expiresAtMs }) => expiresAtMs > nowMs);
   team.formerHolders = team.formerHolders.filter(({ until }) => until + 2 * mailKeepMs > nowMs);
+  const longAgoMs = nowMs - Math.max(2 * mailKeepMs, DAY);
+  team.revocations = team.revocations.filter(({ atMs }) => atMs > longAgoMs);
+  for (const agent of team.agents)
+    if (agent.type === 'token') agent.tokens = agent.tokens.filter((grant) => !hasExpired(grant, longAgoMs));
 }

@@ -32,6 +32,8 @@ export class TeamSteward {
   readonly #options: StewardOptions;
   readonly #loop: Loop;
   readonly #publications = new Turns();
+  readonly #pushes = new Turns();
+  #pushedJwt = '';
   #housekeeper: Housekeeper | undefined;
 
   constructor(team: string, options: StewardOptions) {
@@ -53,7 +55,7 @@ export class TeamSteward {
       this.#loop.wake();
     });
     this.link.start(async (connect) => {
-      await pushAccount(identity.addresses.nats, identity.keys.operator, registry.get(team).account);
+      await this.publishAccount();
       const connection = await connect();
       await provisionStreams(connection, storage);
       // A new revision tells every relay to check that the hub still has its mail.
@@ -65,6 +67,16 @@ export class TeamSteward {
 
   async publishRoster(): Promise<void> {
     await this.#storeRoster((await this.link.sessionSoon()).connection);
+  }
+
+  /** The last push wins, even that of an older account, which would undo a revocation. So they take turns. */
+  publishAccount(): Promise<void> {
+    const { registry, identity } = this.#options;
+    return this.#pushes.take(async () => {
+      const { account } = registry.get(this.#team);
+      await pushAccount(identity.addresses.nats, identity.keys.operator, account);
+      this.#pushedJwt = account.jwt;
+    });
   }
 
   async close(): Promise<void> {
@@ -101,6 +113,7 @@ export class TeamSteward {
         await session.connection.close();
         return undefined;
       }
+      if (this.#pushedJwt !== this.#options.registry.get(this.#team).account.jwt) await this.publishAccount();
       if (session.roster().record.revision < this.#options.registry.get(this.#team).revision) {
         await this.publishRoster();
       }

@@ -116,7 +116,10 @@ async function openTeam(options: TeamRelayOptions): Promise<TeamRelay> {
   const { team, signingKeys } = membership;
   const identities = journal.table<string>('@identity');
   if ((identities.get(team) ?? signingKeys.public) !== signingKeys.public) {
-    log.warn({}, 'An earlier team of this name was deleted, and its undelivered mail is dropped');
+    log.warn(
+      {},
+      'This host has joined anew, after a revocation or the deletion of its team. The earlier journal is dropped',
+    );
     const records = journal.table(team);
     for await (const [key] of records.entries()) records.delete(key);
   }

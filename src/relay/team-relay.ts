@@ -17,6 +17,7 @@ import type { Journal } from './journal.js';
 import { Mounts } from './mounts.js';
 import { Outbound } from './outbound/outbound.js';
 import { ReceiptSender } from './receipt-sender.js';
+import { watchForRevocation } from './revocation-watch.js';
 
 const PATIENCE_MS = 2000;
 
@@ -118,6 +119,7 @@ export class TeamRelay {
         resolve(undefined);
       }),
     );
+    watchForRevocation(context);
     link.on('roster', this.#rosterFollower.wake).on('connect', (session) => {
       session.handover.serve(host, () => this.#letGo(session));
       session.history.serve(host, (request) =>

@@ -1,7 +1,7 @@
 import type { ClaimedTask } from '../client/task-types.js';
 import type { Message } from '../client/types.js';
 import { hasCode } from '../core/errors.js';
-import { Condition, onAbort, Scope } from '../platform/waiting.js';
+import { Condition, onAbort, pause, Scope } from '../platform/waiting.js';
 import { attempt, type AttemptEnd, type AttemptOptions, persistently } from './attempt.js';
 
 export interface RunnerOptions extends AttemptOptions {
@@ -95,8 +95,8 @@ export class Runner {
         () => client.send({ ...response, idempotencyKey: `${id}/${instance}` }, { agent, signal }),
         signal,
       ).catch((error: unknown) => {
-        // Whoever asked has left the team meanwhile.
-        if (!hasCode(error, 'not_found')) throw error;
+        // Whoever asked has left the team meanwhile, or a later request has replaced the one that this token may answer.
+        if (!hasCode(error, 'not_found', 'denied')) throw error;
       });
     }
   }
@@ -106,7 +106,9 @@ export class Runner {
     const { signal } = this.#draining;
     while (await this.#changes.until(() => this.#running < concurrency, signal)) {
       if (signal.aborted) return;
-      const task = await this.#claim(signal).catch((error: unknown) => {
+      const task = await this.#claim(signal).catch(async (error: unknown) => {
+        // Its token is over its rate, or the board is full. Both pass.
+        if (hasCode(error, 'exhausted')) return pause(500, signal).then(() => null);
         // With work in hand, the address is right, and this is an outage.
         if (this.#running > 0 && hasCode(error, 'unreachable')) return null;
         throw error;

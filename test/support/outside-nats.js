@@ -8,6 +8,11 @@ export async function connectAs(world, { jwt, seed, ...options }) {
   return world.closeLater(await connect({ servers: world.hub.addresses.nats, authenticator, ...options }));
 }
 
+export function connectAsHost(world, { membership }, options) {
+  const { natsJwt: jwt, natsSeed: seed, host } = membership;
+  return connectAs(world, { jwt, seed, inboxPrefix: `_INBOX_${host}`, ...options });
+}
+
 /** With the hub's own credential for the team. */
 export async function storeOf(world, team) {
   const { teams } = JSON.parse(readFileSync(join(world.hub.home, 'hub/teams.json'), 'utf8'));

@@ -158,8 +158,8 @@ class Team {
     return { team: this, a, b, alice: a.mailbox('alice'), bob: b.mailbox('bob') };
   }
 
-  token(agent, { takeover = false } = {}) {
-    return this.world.hub.admin().createToken({ team: this.name, agent, takeover });
+  token(agent, { takeover = false, ...limits } = {}) {
+    return this.world.hub.admin().createToken({ team: this.name, agent, takeover, ...limits });
   }
 
   async client(agent, options) {

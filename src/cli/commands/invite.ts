@@ -1,18 +1,18 @@
 import type { Command } from 'commander';
 import { hubAdmin, hubTeamFor, using } from '../access.js';
+import { lifetime } from '../input.js';
 import { example, printResult } from '../output.js';
 
 export function register(program: Command): void {
   program
     .command('invite')
-    .description(
-      "Print an invitation for a host. It works once, within 24 hours. Run this in the hub's home.",
-    )
+    .description("Print an invitation for a host. It works once. Run this in the hub's home.")
     .argument('<host>', 'the name that the host will have')
+    .option('--expires <duration>', 'how long it works (default: 24h)', lifetime)
     .addHelpText('after', example('postrider invite laptop --team demo'))
-    .action((host: string, _flags: object, command: Command) =>
+    .action((host: string, { expires }: { expires?: number }, command: Command) =>
       using(hubAdmin(), async (admin) => {
-        const invitation = await admin.invite(hubTeamFor(command), host);
+        const invitation = await admin.invite(hubTeamFor(command), host, expires);
         await printResult(command, { invitation }, invitation);
       }),
     );

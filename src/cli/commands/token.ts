@@ -1,6 +1,26 @@
-import type { Command } from 'commander';
+import { type Command, InvalidArgumentError } from 'commander';
+import { ABILITIES, type Ability } from '../../core/grants.js';
 import { hubAdmin, hubTeamFor, using } from '../access.js';
+import { lifetime } from '../input.js';
 import { example, printResult } from '../output.js';
+
+interface Flags {
+  takeover?: boolean;
+  expires?: number;
+  only?: Ability[];
+  queue?: string[];
+}
+
+const listed = (text: string, earlier: string[] = []): string[] => [
+  ...new Set([...earlier, ...text.split(',').map((word) => word.trim())]),
+];
+
+function abilities(text: string, earlier?: Ability[]): Ability[] {
+  const words = listed(text, earlier);
+  const known = ABILITIES.filter((ability) => words.includes(ability));
+  if (known.length === words.length) return known;
+  throw new InvalidArgumentError(`It must be one or more of ${ABILITIES.join(', ')}.`);
+}
 
 export function register(program: Command): void {
   program
@@ -9,11 +29,15 @@ export function register(program: Command): void {
       "Register an agent that has no folder, and print a gateway token for it. Run this in the hub's home.",
     )
     .argument('<name>', "the agent's name")
+    .option('--expires <duration>', 'how long it works, such as 30d (default: until it is revoked)', lifetime)
+    .option('--only <abilities>', `limit it to some of: ${ABILITIES.join(', ')}; repeatable`, abilities)
+    .option('--queue <name>', 'limit it to this queue among the queues; repeatable', listed)
     .option('--takeover', 'move the name here from the host that holds it, with its waiting mail')
-    .addHelpText('after', example('export POSTRIDER_TOKEN=$(postrider token ci --team demo)'))
-    .action((agent: string, { takeover = false }: { takeover?: boolean }, command: Command) =>
+    .addHelpText('after', example('export POSTRIDER_TOKEN=$(postrider token ci --team demo --expires 30d)'))
+    .action((agent: string, { takeover = false, expires, only, queue }: Flags, command: Command) =>
       using(hubAdmin(), async (admin) => {
-        const token = await admin.createToken({ team: hubTeamFor(command), agent, takeover });
+        const limits = { lifeMs: expires, only, queues: queue };
+        const token = await admin.createToken({ team: hubTeamFor(command), agent, takeover, ...limits });
         await printResult(command, { token }, token);
       }),
     );

@@ -1,0 +1,60 @@
+import type { Session } from '../broker/team-link.js';
+import { hasExpired } from '../core/grants.js';
+import type { Logger } from '../core/logger.js';
+import type { Roster } from '../core/roster.js';
+import type { Task } from '../core/task.js';
+import { Loop } from '../platform/loop.js';
+import { allFinished } from '../platform/waiting.js';
+import type { Board } from './board.js';
+import { giveBack } from './claims.js';
+import { unassign } from './releasing.js';
+
+const LOOK_EVERY_MS = 2000;
+
+/** Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does, from the roster alone. */
+export function startEvictor(board: Board, session: Session, log: Logger): Loop {
+  let unassignedUpToMs = 0;
+
+  async function free(ids: number[], isTheirs: (task: Task) => boolean): Promise<void> {
+    await allFinished(
+      ids.map(async (id) => {
+        const task = (await board.read(id))?.task;
+        if (!task?.lease || !isTheirs(task)) return;
+        await giveBack(board, task);
+        log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
+      }),
+    );
+  }
+
+  async function run(): Promise<void> {
+    // Asking also bounds how long a gateway that missed a roster goes on taking a revoked token.
+    const roster = await session.refreshRoster();
+    const { revocations, hosts } = roster.record;
+    for (const hash of endedCredentials(roster))
+      await free(board.index.leasedWith(hash), ({ lease }) => lease?.credential === hash);
+    for (const { type, name, agents, atMs } of revocations) {
+      if (type === 'host' && !hosts.some((host) => host.name === name))
+        await free(board.index.keptBy(name), ({ lease }) => lease?.keeper === name);
+      const gone = atMs > unassignedUpToMs ? agents.filter((agent) => !roster.agent(agent)) : [];
+      for (const { id, owner = '', status } of gone.length > 0 ? [...board.index.after(0)] : [])
+        if (status === 'pending' && gone.includes(owner)) await unassign(board, id, owner);
+    }
+    unassignedUpToMs = revocations.at(-1)?.atMs ?? 0;
+  }
+
+  const quietly = (): Promise<void> =>
+    run().catch((error: unknown) => {
+      if (!session.signal.aborted) throw error;
+    });
+  const loop = new Loop({ job: "free revoked members' tasks", log, run: quietly, everyMs: LOOK_EVERY_MS });
+  loop.wake();
+  return loop;
+}
+
+function endedCredentials({ record }: Roster): string[] {
+  const tokens = record.agents.flatMap((agent) => (agent.type === 'token' ? agent.tokens : []));
+  return [
+    ...record.revocations.flatMap(({ secretHashes }) => secretHashes),
+    ...tokens.filter((grant) => hasExpired(grant, Date.now())).map(({ secretHash }) => secretHash),
+  ];
+}
