@@ -20,7 +20,7 @@ import type { Account, Operator } from '../identity/nats-keys.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import { newSigningKeys } from '../identity/signatures.js';
 import { pause } from '../platform/waiting.js';
-import { dial } from './connection.js';
+import { dial, type NatsLogin } from './connection.js';
 import { translated } from './nats-errors.js';
 import {
   activitySubject,
@@ -28,6 +28,7 @@ import {
   handoverSubject,
   historySubject,
   inboxPrefixOf,
+  LEADER_ELECTED,
   mailSubject,
   receiptSubject,
   rollCallSubject,
@@ -132,6 +133,7 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
   ];
   const subscribe = [
     `${inboxPrefixOf(host)}.>`,
+    LEADER_ELECTED,
     ROSTER_SUBJECT,
     receiptSubject({ origin: host }),
     handoverSubject(host),
@@ -147,8 +149,8 @@ export function hostJwt(account: Account, host: string, userKey: string): Promis
 }
 
 /** Makes the server know an account. Safe to repeat. */
-export async function pushAccount(address: string, operator: Operator, account: Account): Promise<void> {
-  const nats = await dial({ address, ...operator.system.owner }, 'hub');
+export async function pushAccount(system: NatsLogin, account: Account): Promise<void> {
+  const nats = await dial(system, 'hub');
   try {
     const reply = await translated(() =>
       nats.request('$SYS.REQ.CLAIMS.UPDATE', account.jwt, { timeout: 5000 }),

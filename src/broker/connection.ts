@@ -15,8 +15,9 @@ import {
   type NatsConnection,
 } from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../core/errors.js';
+import { type Pin, routesTo } from '../identity/pin.js';
 import { isSignedBy, type Sign } from '../identity/signatures.js';
-import { onAbort } from '../platform/waiting.js';
+import { firstToSucceed, onAbort } from '../platform/waiting.js';
 import { translated } from './nats-errors.js';
 import { inboxPrefixOf } from './subjects.js';
 
@@ -24,7 +25,9 @@ const SIGNATURE_HEADER = 'Postrider-Signature';
 const REQUEST_TIMEOUT_MS = 15_000;
 
 export interface NatsLogin {
-  address: string;
+  /** In order of preference. */
+  addresses: string[];
+  pin: Pin | undefined;
   jwt: string;
   seed: string;
 }
@@ -50,24 +53,35 @@ export function jsonIn(data: Uint8Array): unknown {
 }
 
 /** Never reconnects: whatever was built on a connection dies with it, so nothing stale outlives an outage. */
-export async function dial({ address, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
-  try {
-    return await connect({
-      servers: address,
-      name,
-      authenticator: jwtAuthenticator(jwt, Buffer.from(seed)),
-      inboxPrefix: inboxPrefixOf(name),
-      reconnect: false,
-      timeout: 5000,
-      pingInterval: 5000,
-      maxPingOut: 2,
-      noAsyncTraces: true,
-    });
-  } catch (cause) {
-    throw new PostriderError('unreachable', `No way in to NATS at ${address}: ${messageOf(cause)}`, {
-      cause,
-    });
-  }
+export function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
+  const faults = new Map<string, string>();
+  const attempts = routesTo(addresses, pin).map(
+    ({ address, tls }) =>
+      () =>
+        connect({
+          servers: address,
+          tls: tls ?? null,
+          name,
+          authenticator: jwtAuthenticator(jwt, Buffer.from(seed)),
+          inboxPrefix: inboxPrefixOf(name),
+          reconnect: false,
+          ignoreClusterUpdates: true,
+          timeout: 5000,
+          pingInterval: 5000,
+          maxPingOut: 2,
+          noAsyncTraces: true,
+        }).catch((cause: unknown) => {
+          // Of an address's two attempts, with TLS and without, the wrong one has nothing to tell.
+          if (!faults.has(address) || !/'tls' /.test(messageOf(cause))) faults.set(address, messageOf(cause));
+          throw cause;
+        }),
+  );
+  return firstToSucceed(attempts, { headStartMs: 500, discard: (late) => void late.close() }).catch(
+    (cause: unknown) => {
+      const tried = [...new Set(addresses)].map((address) => `${address}: ${faults.get(address) ?? ''}`);
+      throw new PostriderError('unreachable', `No way in to NATS at ${tried.join('; ')}`, { cause });
+    },
+  );
 }
 
 /** One connection to one team's account, and the signing of what crosses it. */
@@ -97,6 +111,10 @@ export class Connection {
       const why = cause ? `: ${cause.message}` : '';
       lost.abort(new PostriderError('unreachable', `The connection to the hub's store ended${why}`));
     });
+  }
+
+  get isClustered(): boolean {
+    return this.nats.info?.cluster !== undefined;
   }
 
   close(): Promise<void> {

@@ -5,14 +5,17 @@ import { nanos } from '@nats-io/transport-node';
 import { MIB } from '../core/limits.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
+import { REPLICAS } from './snapshots.js';
 import {
   activitySubject,
   BLOB_BUCKET,
   BOARD_BUCKET,
+  chunkSubject,
   freedSubject,
   gatewaySubject,
   holdSubject,
   mailSubject,
+  metaSubject,
   receiptSubject,
   replySubject,
   requestSubject,
@@ -31,7 +34,9 @@ export interface StorageLimits {
 }
 
 /** Creates whatever streams a team lacks, and brings the limits of the others up to date. */
-export function provisionStreams({ manager, jetstream }: Connection, limits: StorageLimits): Promise<void> {
+export function provisionStreams(connection: Connection, limits: StorageLimits): Promise<void> {
+  const { manager, jetstream } = connection;
+  const replicas = connection.isClustered ? REPLICAS : 1;
   async function ensure(name: string, config: Partial<StreamConfig>, create?: () => Promise<unknown>) {
     try {
       const current = (await manager.streams.info(name)).config;
@@ -41,7 +46,8 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
       if (changed) await manager.streams.update(name, config);
     } catch (error) {
       if (!hasApiCode(error, JetStreamApiCodes.StreamNotFound)) throw error;
-      await (create?.() ?? manager.streams.add({ name, storage: StorageType.File, ...config }));
+      await (create?.() ??
+        manager.streams.add({ name, storage: StorageType.File, num_replicas: replicas, ...config }));
     }
   }
 
@@ -56,11 +62,13 @@ export function provisionStreams({ manager, jetstream }: Connection, limits: Sto
     await ensure(STREAMS.mail, mail);
     const subjects = [receiptSubject({}), sendKeySubject(), requestSubject(), replySubject()];
     await ensure(STREAMS.receipts, { subjects, max_bytes: limits.receiptBytes, max_age: maxAge });
-    await ensure(STREAMS.board, board, () =>
-      new Kvm(jetstream).create(BOARD_BUCKET, { ...board, history: 1 }),
+    await ensure(STREAMS.board, { ...board, subjects: [`$KV.${BOARD_BUCKET}.>`] }, () =>
+      new Kvm(jetstream).create(BOARD_BUCKET, { ...board, history: 1, replicas }),
     );
-    await ensure(STREAMS.blobs, { ...blobs, max_age: 0 }, () =>
-      new Objm(jetstream).create(BLOB_BUCKET, blobs),
+    await ensure(
+      STREAMS.blobs,
+      { ...blobs, max_age: 0, subjects: [chunkSubject('>'), metaSubject('>')] },
+      () => new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, replicas }),
     );
     const latest = [activitySubject(), shutdownSubject(), gatewaySubject(), holdSubject(), freedSubject()];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });

@@ -11,6 +11,8 @@ export const STREAMS = {
 export const BOARD_BUCKET = 'board';
 export const BLOB_BUCKET = 'blobs';
 export const ROSTER_SUBJECT = 'roster';
+/** The server's own word that a stream has a new leader. */
+export const LEADER_ELECTED = '$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*';
 
 /** A name may hold dots, which separate tokens, but never a tilde. A name left out matches every name. */
 const token = (name: string | undefined): string => name?.replaceAll('.', '~') ?? '*';

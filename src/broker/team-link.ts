@@ -10,6 +10,7 @@ import { BoardStore } from './board-store.js';
 import { Connection, type NatsLogin } from './connection.js';
 import { Handover } from './handover.js';
 import { History } from './history.js';
+import { closeWhenLeadersChange } from './leader-watch.js';
 import { MailStore } from './mail-store.js';
 import { PresenceStore } from './presence-store.js';
 import { ReceiptStore } from './receipt-store.js';
@@ -64,6 +65,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
   readonly #closing = new AbortController();
   readonly #changes = new Condition();
   #running: Promise<void> | undefined;
+  #setbacks = 0;
 
   constructor(access: TeamAccess, log: Logger) {
     super();
@@ -128,7 +130,11 @@ export class TeamLink extends EventEmitter<LinkEvents> {
 
   async #connect(attempt: AbortSignal): Promise<Connection> {
     const { login, team, signer } = this.#access;
-    const connection = await Connection.open(login, team, signer);
+    const all = [...login.addresses, ...(this.roster?.record.hubs.flatMap(({ nats }) => nats) ?? [])];
+    // A server that lets us in may yet be cut off from the others, so each failure starts with the next.
+    const addresses = [...all.slice(this.#setbacks % all.length), ...all];
+    const connection = await Connection.open({ ...login, addresses }, team, signer);
+    if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#setbacks++);
     onAbort(attempt, () => void connection.close());
     return connection;
   }

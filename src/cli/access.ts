@@ -6,6 +6,7 @@ import { PostriderError } from '../core/errors.js';
 import { HubHome } from '../hub/hub-home.js';
 import { HostHome, type Membership, tokenOf } from '../identity/host-home.js';
 import { decodePass } from '../identity/passes.js';
+import { isLoopback, splitAddress } from '../platform/address.js';
 import { environment, homeFolder } from '../platform/environment.js';
 import { readSettings } from '../platform/settings.js';
 import { globalsOf, remark } from './output.js';
@@ -25,15 +26,23 @@ export async function using<Client extends { close(): void }, T>(
 
 /** Always at the hub's own address: a further gateway, which POSTRIDER_ADDRESS may name, does not administer. */
 export function adminClient(token: string): AdminClient {
-  return new AdminClient({ token, address: decodePass('token', token).address, timeoutMs: timeoutMs() });
+  return new AdminClient({ token, address: '', timeoutMs: timeoutMs() });
 }
 
-export function anonymousClient(address: string): AdminClient {
-  return new AdminClient({ anonymous: true, address, timeoutMs: timeoutMs() });
+export function invitedClient(invitation: string): AdminClient {
+  return new AdminClient({ invitation, timeoutMs: timeoutMs() });
 }
 
 export function hubAdmin(): AdminClient {
   return adminClient(new HubHome(homeFolder()).requireIdentity().adminToken());
+}
+
+export function warnIfLoopback(type: 'token' | 'invitation', text: string): void {
+  const { address, also = [] } = decodePass(type, text);
+  if ([address, ...also].every((one) => isLoopback(splitAddress(one).host)))
+    remark(
+      `This ${type} holds the loopback address ${address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0`,
+    );
 }
 
 function teamAmong(teams: string[], team: string | undefined): string {

@@ -20,11 +20,17 @@ const wireLife = (ms: number | undefined) => (ms === undefined ? undefined : wir
 /** The calls that only the command line and the relay make. The package does not export it. */
 export class AdminClient {
   readonly #channel: Channel;
+  readonly #anyGateway: Channel;
   readonly #options: CallOptions;
 
   constructor({ signal, ...options }: ChannelOptions & CallOptions) {
-    this.#channel = new Channel(options);
+    this.#channel = new Channel({ ...options, isForFirstHub: true });
+    this.#anyGateway = new Channel(options);
     this.#options = { signal };
+  }
+
+  get address(): string {
+    return this.#channel.address;
   }
 
   async createTeam(team: string): Promise<void> {
@@ -48,6 +54,21 @@ export class AdminClient {
 
   join(request: JoinRequest): Promise<JoinResponse> {
     return this.#channel.call(adminService.Join, () => request, this.#options);
+  }
+
+  async inviteHub(name: string, lifeMs?: number): Promise<string> {
+    return (
+      await this.#channel.call(
+        adminService.CreateHubInvitation,
+        () => ({ name, life: wireLife(lifeMs) }),
+        this.#options,
+      )
+    ).invitation;
+  }
+
+  async joinHub(invitation: string, hubJson: string): Promise<string> {
+    return (await this.#channel.call(adminService.JoinHub, () => ({ invitation, hubJson }), this.#options))
+      .shareJson;
   }
 
   async createToken({
@@ -90,12 +111,13 @@ export class AdminClient {
   async checkIdle(agent: string, idempotencyKey: string): Promise<string | undefined> {
     const options = { ...this.#options, workMs: HOUR };
     return (
-      (await this.#channel.call(teamService.CheckIdle, () => ({ agent, idempotencyKey }), options))
+      (await this.#anyGateway.call(teamService.CheckIdle, () => ({ agent, idempotencyKey }), options))
         .feedback || undefined
     );
   }
 
   close(): void {
     this.#channel.close();
+    this.#anyGateway.close();
   }
 }

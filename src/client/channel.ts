@@ -1,22 +1,17 @@
 import { setMaxListeners } from 'node:events';
 import { Readable, type Writable } from 'node:stream';
-import {
-  Client,
-  type ClientReadableStream,
-  credentials,
-  Metadata,
-  type ServiceError,
-  status,
-} from '@grpc/grpc-js';
+import { type Client, type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { backoffMs } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { isPassing } from '../core/limits.js';
+import { namesListedIn } from '../core/written-fields.js';
 import { decodePass } from '../identity/passes.js';
 import { environment } from '../platform/environment.js';
 import { onAbort, pause, Scope, within } from '../platform/waiting.js';
 import { codeOf } from '../rpc/status-codes.js';
 import { LONGEST_WAIT_MS } from '../rpc/wire-values.js';
+import { Dialer } from './dialer.js';
 import type { ClientOptions } from './types.js';
 
 const TRANSFER_TRIES = 3;
@@ -24,8 +19,9 @@ const TRANSFER_TRIES = 3;
 type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
 
 export interface ChannelOptions extends ClientOptions {
-  /** For the one call that needs no token. */
-  anonymous?: boolean;
+  /** For the calls that need no token. It says where the hub is. */
+  invitation?: string;
+  isForFirstHub?: boolean;
 }
 
 export interface Attempts {
@@ -41,23 +37,30 @@ const isServiceError = (error: unknown): error is ServiceError =>
 
 /** A connection to a gateway that is made afresh when it dies or stalls. Every call on it must be safe to repeat. */
 export class Channel {
-  readonly address: string;
   readonly timeoutMs: number;
-  readonly #keepaliveMs: number;
+  readonly #dialer: Dialer;
   readonly #metadata = new Metadata();
   readonly #closing = new AbortController();
-  #client: Client | undefined;
 
-  constructor({ token = environment('POSTRIDER_TOKEN'), anonymous, ...options }: ChannelOptions) {
-    if (!anonymous && !token) {
+  /** An empty `address` stands for the token's own, whatever the environment says. */
+  constructor({ token = environment('POSTRIDER_TOKEN'), invitation, ...options }: ChannelOptions) {
+    if (!invitation && !token) {
       throw new PostriderError('unauthenticated', 'No token: pass one, or set POSTRIDER_TOKEN');
     }
-    const pass = anonymous || !token ? undefined : decodePass('token', token);
-    if (pass) this.#metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
-    this.address = options.address ?? environment('POSTRIDER_ADDRESS') ?? pass?.address ?? '';
+    const {
+      address = environment('POSTRIDER_ADDRESS') ?? '',
+      isForFirstHub = false,
+      keepaliveMs = 5000,
+    } = options;
+    const pass = invitation ? decodePass('invitation', invitation) : decodePass('token', token ?? '');
+    if (!invitation) this.#metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
+    this.#dialer = new Dialer({ pass, addresses: namesListedIn(address), isForFirstHub, keepaliveMs });
     this.timeoutMs = options.timeoutMs ?? 10_000;
-    this.#keepaliveMs = options.keepaliveMs ?? 5000;
     setMaxListeners(0, this.#closing.signal);
+  }
+
+  get address(): string {
+    return this.#dialer.address;
   }
 
   /** Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much of the wait is left. */
@@ -71,7 +74,7 @@ export class Channel {
     return within(this.scope(signal), async (calling) => {
       for (let failures = 1; ; failures++) {
         try {
-          const client = await this.#connected(giveUpAt, calling);
+          const client = await this.#dialer.connected(giveUpAt, calling);
           const waitLeftMs = Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
           const deadline = Date.now() + waitLeftMs + workMs + this.timeoutMs;
           return await this.#callOnce(client, method, { request: request(waitLeftMs), deadline }, calling);
@@ -105,7 +108,7 @@ export class Channel {
     request: Request,
     signal: AbortSignal,
   ): Promise<ClientReadableStream<Response>> {
-    const client = await this.#connected(performance.now() + this.timeoutMs, signal);
+    const client = await this.#dialer.connected(performance.now() + this.timeoutMs, signal);
     const { path, requestSerialize, responseDeserialize } = method;
     const stream = client.makeServerStreamRequest(
       path,
@@ -115,7 +118,7 @@ export class Channel {
       this.#metadata,
     );
     // Cancelling raises an error even when nobody reads any more.
-    stream.on('error', () => undefined);
+    stream.on('error', () => undefined).on('metadata', this.#dialer.learnFrom);
     onAbort(signal, () => {
       stream.cancel();
     });
@@ -128,7 +131,7 @@ export class Channel {
     requests: AsyncIterable<Request>,
     signal: AbortSignal,
   ): Promise<Response> {
-    const client = await this.#connected(performance.now() + this.timeoutMs, signal);
+    const client = await this.#dialer.connected(performance.now() + this.timeoutMs, signal);
     const { path, requestSerialize, responseDeserialize } = method;
     return new Promise((resolve, reject) => {
       const call = client.makeClientStreamRequest(
@@ -188,16 +191,16 @@ export class Channel {
         cause,
       });
     }
+    const { address } = this;
+    if (code === 'unreachable') this.#dialer.tryAnother();
     const message =
-      code === 'unreachable'
-        ? `No answer from the gateway at ${this.address}: ${cause.details}`
-        : cause.details;
+      code === 'unreachable' ? `No answer from the gateway at ${address}: ${cause.details}` : cause.details;
     return new PostriderError(code, message, { cause });
   }
 
   close(): void {
     this.#closing.abort();
-    this.#client?.close();
+    this.#dialer.close();
   }
 
   #callOnce<Request, Response>(
@@ -221,54 +224,10 @@ export class Channel {
         { deadline },
         answered,
       );
+      call.on('metadata', this.#dialer.learnFrom);
       const detach = onAbort(signal, () => {
         call.cancel();
       });
     });
-  }
-
-  /** A connection that is accepted and never answered would stay "connecting" for ever, so it is replaced. */
-  async #connected(giveUpAt: number, signal: AbortSignal): Promise<Client> {
-    signal.throwIfAborted();
-    const client = (this.#client ??= this.#newClient());
-    const patienceMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#keepaliveMs));
-    const waitEndsAt = Date.now() + patienceMs;
-    let isReady = false;
-    // In slices, because its timer cannot be stopped, and would keep the process alive.
-    while (!isReady && !signal.aborted && this.#client === client && Date.now() < waitEndsAt) {
-      isReady = await new Promise<boolean>((resolve) => {
-        client.waitForReady(Math.min(waitEndsAt, Date.now() + 200), (error) => resolve(!error));
-      });
-    }
-    signal.throwIfAborted();
-    if (isReady) return client;
-    if (this.#client === client) {
-      this.#client = undefined;
-      client.close();
-    }
-    throw new PostriderError(
-      'unreachable',
-      `Cannot reach the gateway at ${this.address}. Is "postrider hub" running?`,
-    );
-  }
-
-  #newClient(): Client {
-    try {
-      return new Client(this.address, credentials.createInsecure(), {
-        'grpc.keepalive_time_ms': this.#keepaliveMs,
-        'grpc.keepalive_timeout_ms': this.#keepaliveMs,
-        'grpc.initial_reconnect_backoff_ms': 100,
-        'grpc.max_reconnect_backoff_ms': 1000,
-        'grpc.max_receive_message_length': -1,
-        'grpc.use_local_subchannel_pool': 1,
-        'grpc.enable_retries': 0,
-        // Without TLS, a proxy would see the token.
-        'grpc.enable_http_proxy': 0,
-      });
-    } catch (cause) {
-      throw new PostriderError('invalid', `"${this.address}" is not a gateway's address: write host:port`, {
-        cause,
-      });
-    }
   }
 }

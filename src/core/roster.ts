@@ -31,6 +31,10 @@ export const rosterSchema = z.object({
   ),
   agents: z.array(agentSchema),
   queues: z.array(nameSchema),
+  /** The hubs that have joined the first. */
+  hubs: z
+    .array(z.object({ name: nameSchema, grpc: z.array(z.string()), nats: z.array(z.string()) }))
+    .default([]),
   /** The gates that every gateway must run. */
   gates: z.array(z.enum(GATES)).default([]),
   /** By layout: what one host's mount has told the others, such as the tool's own name for the team. */

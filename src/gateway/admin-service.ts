@@ -3,6 +3,7 @@ import { isUserKey } from '../broker/accounts.js';
 import { DAY, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import { ABILITIES, REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/grants.js';
+import { parseJson } from '../core/json-text.js';
 import { nameSchema } from '../core/names.js';
 import type { OnHeld, RosterRecord } from '../core/roster.js';
 import { validate } from '../core/validate.js';
@@ -27,7 +28,16 @@ export interface Administration {
   join(
     invitation: Pass,
     keys: PublicHostKeys,
-  ): Promise<{ host: string; natsAddress: string; natsJwt: string; hubKey: string }>;
+  ): Promise<{
+    host: string;
+    natsAddress: string;
+    furtherNatsAddresses: string[];
+    natsJwt: string;
+    hubKey: string;
+  }>;
+  inviteHub(name: string, lifeMs?: number): Promise<string>;
+  /** Returns what that hub needs in order to serve. */
+  joinHub(invitation: Pass, hub: unknown): Promise<object>;
   createToken(team: string, agent: string, onHeld: OnHeld, limits: TokenLimits): Promise<string>;
   revoke(team: string, revoking: Revoking): Promise<Revoked>;
   claimAgents(
@@ -73,7 +83,7 @@ const revokeSchema = teamSchema.extend({
   type: z.string().transform(orUnset).pipe(z.enum(REVOCABLE).optional()),
   keepNames: z.boolean(),
 });
-const queueSchema = z.object({ name: nameSchema });
+const namedSchema = z.object({ name: nameSchema });
 const keysSchema = z.object({
   signingKey: keyTextSchema,
   natsKey: z.string().refine(isUserKey, 'is not a public NATS user key'),
@@ -144,6 +154,17 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
       hub.join(decodePass('invitation', request.invitation), validate(keysSchema, request)),
     ),
 
+    CreateHubInvitation: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      const { name, life } = validate(namedSchema.extend({ life: lifeField }), request);
+      return { invitation: await hub.inviteHub(name, life) };
+    }),
+
+    JoinHub: calls.unary(async ({ invitation, hubJson }) => {
+      const share = await hub.joinHub(decodePass('invitation', invitation), parseJson(hubJson, '"hubJson"'));
+      return { shareJson: JSON.stringify(share) };
+    }),
+
     CreateToken: calls.unary(async (request, call) => {
       await assertAdmin(call);
       const { team, agent, life: lifeMs, ...limits } = validate(tokenSchema, request);
@@ -172,13 +193,13 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
 
     CreateQueue: calls.unary(async (request, call) => {
       const { team } = await keeperOfQueues(call);
-      await hub.createQueue(team, validate(queueSchema, request).name);
+      await hub.createQueue(team, validate(namedSchema, request).name);
       return {};
     }),
 
     DeleteQueue: calls.unary(async (request, call) => {
       const { team, boards } = await keeperOfQueues(call);
-      const { name } = validate(queueSchema, request);
+      const { name } = validate(namedSchema, request);
       const { board } = await boards.view(call.signal);
       await board.catchUp();
       const { pending, inProgress } = board.index.countsOf(name);

@@ -1,13 +1,15 @@
 import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
-import { logVerbosity, Server, ServerCredentials, setLogVerbosity } from '@grpc/grpc-js';
+import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { Gates } from '../board/gates.js';
 import type { TeamAccess } from '../broker/team-link.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { PostriderError } from '../core/errors.js';
 import { MIB } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
+import { cannotListen } from '../platform/address.js';
 import { environment } from '../platform/environment.js';
+import type { ServerCertificate } from '../platform/tls-server.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
 import {
   adminService,
@@ -20,6 +22,7 @@ import {
 import { adminHandlers, type Administration } from './admin-service.js';
 import { attachmentHandlers } from './attachment-service.js';
 import { Calls } from './calls.js';
+import { listen, namingGateways } from './listening.js';
 import { mailHandlers } from './mail-service.js';
 import { mirrorHandlers } from './mirror-service.js';
 import { addReflection } from './reflection.js';
@@ -29,6 +32,10 @@ import { Teams } from './teams.js';
 
 export interface GatewayOptions {
   address: string;
+  /** Without one it speaks in the clear, which is for loopback alone. */
+  certificate: ServerCertificate | undefined;
+  /** The gateways of the hubs that have joined the first. */
+  otherGateways: () => string[];
   /** The teams that it may serve. Asked again when a token names a team that it does not know. */
   directory: () => TeamAccess[];
   messageBytes: number;
@@ -41,6 +48,8 @@ export interface GatewayOptions {
 export interface Gateway {
   /** Whether it is in touch with the store. */
   isReady: () => boolean;
+  /** Reads the directory again. */
+  followDirectory: () => void;
   close: () => Promise<void>;
 }
 
@@ -54,6 +63,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     // Ends the streams and waiting claims of clients that have silently gone.
     'grpc.keepalive_time_ms': 10_000,
     'grpc.keepalive_timeout_ms': 20_000,
+    interceptors: [namingGateways(options.otherGateways)],
   });
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
@@ -85,7 +95,9 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   health.addToServer(server);
   addReflection(server, [...served, 'grpc.health.v1.Health']);
 
+  let stopListening: (() => void) | undefined;
   async function close(): Promise<void> {
+    stopListening?.();
     closing.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
     showHealth();
     const drained = promisify(server.tryShutdown.bind(server))();
@@ -95,14 +107,10 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   }
 
   try {
-    await promisify(server.bindAsync.bind(server))(address, ServerCredentials.createInsecure());
+    stopListening = await listen(server, address, options.certificate);
   } catch (cause) {
     await close();
-    const why = messageOf(cause).includes('EADDRINUSE') ? 'the port is in use' : messageOf(cause);
-    throw new PostriderError(
-      'wrong_state',
-      `The gateway cannot listen on ${address}: ${why}. Try --grpc-port`,
-    );
+    throw cannotListen(address, cause, '--grpc-port');
   }
-  return { isReady, close };
+  return { isReady, followDirectory: () => teams.followDirectory(), close };
 }

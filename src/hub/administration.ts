@@ -3,31 +3,40 @@ import { DAY } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import type { Limits } from '../core/limits.js';
 import type { Administration } from '../gateway/admin-service.js';
-import { encodePass } from '../identity/passes.js';
+import { encodePass, type Pass } from '../identity/passes.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
+import type { Cluster } from './cluster/cluster.js';
 import type { TeamRecord } from './hub-home.js';
 import { revoker } from './revoker.js';
+import { otherGatewaysIn } from './share.js';
+import type { Stewards } from './stewards.js';
 import * as rules from './team-rules.js';
-import type { StewardOptions, TeamSteward } from './team-steward.js';
+import type { StewardOptions } from './team-steward.js';
 
 const INVITATION_LIFE_MS = DAY;
 
 export interface AdministrationOptions extends Pick<StewardOptions, 'identity' | 'registry' | 'log'> {
   limits: Limits;
-  stewardOf: (team: string) => TeamSteward;
-  /** Forgets a steward that has closed. */
-  dismiss: (team: string) => void;
+  stewards: Stewards;
+  cluster: Cluster;
 }
 
 export function administration({
   identity,
   registry,
   limits,
-  stewardOf,
-  dismiss,
+  stewards,
+  cluster,
   log,
 }: AdministrationOptions): Administration {
-  const { addresses, keys } = identity;
+  const { keys } = identity;
+  const stewardOf = stewards.of;
+  const passFor = (team: string, secret: string): Pass => ({
+    ...identity.reach,
+    others: otherGatewaysIn(cluster.joinedHubs),
+    team,
+    secret,
+  });
 
   /** Resolves once relays and gateways can see the change. */
   async function change<T>(team: string, rule: (draft: TeamRecord) => T): Promise<T> {
@@ -39,13 +48,17 @@ export function administration({
   }
 
   async function createTeam(team: string): Promise<void> {
-    if (await registry.ensureTeam(team)) log.info({ team }, 'Created a team');
+    stewards.assertRunning();
+    if (await registry.ensureTeam(team)) {
+      log.info({ team }, 'Created a team');
+      cluster.announce();
+    }
     await stewardOf(team).link.sessionSoon();
   }
 
   return {
     createTeam,
-    revoke: revoker({ identity, registry, stewardOf, log }),
+    revoke: revoker({ identity, registry, stewards, log }),
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
 
     async deleteTeam(team) {
@@ -56,7 +69,8 @@ export function administration({
         await steward.dissolve();
         await registry.remove(team);
       } finally {
-        dismiss(team);
+        stewards.dismiss(team);
+        cluster.announce();
         if (registry.has(team)) stewardOf(team);
       }
       log.info({ team }, 'Deleted a team');
@@ -79,7 +93,7 @@ export function administration({
           expiresAtMs: Date.now() + lifeMs,
         });
       });
-      return encodePass('invitation', { address: addresses.grpc, team, secret });
+      return encodePass('invitation', passFor(team, secret));
     },
 
     async join({ team, secret }, hostKeys) {
@@ -101,8 +115,16 @@ export function administration({
       });
       log.info({ team, host }, 'A host joined');
       const natsJwt = await hostJwt(registry.get(team).account, host, hostKeys.natsKey);
-      return { host, natsJwt, natsAddress: addresses.nats, hubKey: keys.hub.public };
+      const [natsAddress = '', ...furtherNatsAddresses] = identity.network.advertised.nats;
+      return { host, natsJwt, natsAddress, furtherNatsAddresses, hubKey: keys.hub.public };
     },
+
+    async inviteHub(name, lifeMs = INVITATION_LIFE_MS) {
+      rules.assertNameFits(name, limits);
+      return encodePass('invitation', passFor('', await cluster.invite(name, lifeMs)));
+    },
+
+    joinHub: ({ secret }, hub) => cluster.admit(secret, hub),
 
     async createToken(team, name, onHeld, { lifeMs, only, queues }) {
       rules.assertNameFits(name, limits);
@@ -118,7 +140,7 @@ export function administration({
         for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
         rules.placeAgent(draft, { type: 'token', name, tokens: [grant] }, onHeld);
       });
-      return encodePass('token', { address: addresses.grpc, team, secret });
+      return encodePass('token', passFor(team, secret));
     },
 
     async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase }) {

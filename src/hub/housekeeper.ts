@@ -11,6 +11,7 @@ import type { Returns } from './returns.js';
 /** Long enough for a receipt that was overheard to have been stored. */
 const SETTLING_MS = 1000;
 const PARCELS_PER_SWEEP = 100;
+export const SWEEP_EVERY_MS = 1000;
 
 type Held = Route & { storedAtMs: number };
 

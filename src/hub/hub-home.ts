@@ -1,16 +1,19 @@
 import { join } from 'node:path';
 import { z } from 'zod';
+import type { NatsLogin } from '../broker/connection.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
-import { GATEWAY, nameSchema } from '../core/names.js';
+import { nameSchema } from '../core/names.js';
 import { rosterSchema } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { hostKeysSchema } from '../identity/host-home.js';
-import { accountSchema, operatorSchema } from '../identity/nats-keys.js';
-import { encodePass } from '../identity/passes.js';
+import { accountSchema, authoritySchema, operatorSchema } from '../identity/nats-keys.js';
+import { encodePass, type Pass } from '../identity/passes.js';
+import { type Pin, pinSchema } from '../identity/pin.js';
 import { signingKeysSchema } from '../identity/signatures.js';
-import { joinAddress } from '../platform/address.js';
 import { JsonFile } from '../platform/json-file.js';
+import { HubNetwork, networkSchema } from './network.js';
+import { accessTo, hubEntrySchema, shareSchema, systemLogin } from './share.js';
 
 const version = z.literal(FORMAT_VERSION);
 
@@ -22,11 +25,37 @@ const keysSchema = z.object({
   /** Signs what gateways and the hub's housekeeping publish. */
   gateway: signingKeysSchema,
   adminSecret: z.string(),
+  authority: authoritySchema,
 });
 export type HubKeys = z.infer<typeof keysSchema>;
 
-const portsSchema = z.object({ version, listen: z.string(), nats: z.int(), grpc: z.int(), http: z.int() });
-export type Ports = z.infer<typeof portsSchema>;
+const addressSchema = networkSchema.extend({ pin: pinSchema });
+
+const clusterSchema = z.object({
+  version,
+  /** The hubs that have joined this one. */
+  hubs: z.array(hubEntrySchema),
+  invitations: z.array(
+    z.object({
+      name: nameSchema,
+      secretHash: z.string(),
+      expiresAtMs: z.int(),
+      usedBy: z.string().optional(),
+    }),
+  ),
+  /** Where the teams' streams are: with this hub's server alone, in files on their way, or on three servers. */
+  store: z.enum(['single', 'saved', 'replicated']),
+});
+export type ClusterRecord = z.infer<typeof clusterSchema>;
+
+/** A hub that joins another has this, and no keys or teams of its own. */
+const joinedSchema = z.object({
+  version,
+  id: z.string(),
+  firstNats: z.array(z.string()),
+  share: shareSchema.optional(),
+});
+export type JoinedRecord = z.infer<typeof joinedSchema>;
 
 const teamSchema = rosterSchema
   .pick({ revision: true, hosts: true, agents: true, queues: true, layoutOptions: true, formerHolders: true })
@@ -55,7 +84,9 @@ export class HubHome {
   readonly folder: string;
   readonly lockFolder: string;
   readonly keys: JsonFile<HubKeys>;
-  readonly ports: JsonFile<Ports>;
+  readonly network: JsonFile<z.infer<typeof addressSchema>>;
+  readonly cluster: JsonFile<ClusterRecord>;
+  readonly joined: JsonFile<JoinedRecord>;
   readonly #teams: JsonFile<z.infer<typeof teamsSchema>>;
 
   constructor(home: string) {
@@ -63,7 +94,9 @@ export class HubHome {
     this.folder = join(home, 'hub');
     this.lockFolder = join(home, 'locks', 'hub');
     this.keys = new JsonFile(join(this.folder, 'keys.json'), keysSchema);
-    this.ports = new JsonFile(join(this.folder, 'ports.json'), portsSchema);
+    this.network = new JsonFile(join(this.folder, 'network.json'), addressSchema);
+    this.cluster = new JsonFile(join(this.folder, 'cluster.json'), clusterSchema);
+    this.joined = new JsonFile(join(this.folder, 'joined.json'), joinedSchema);
     this.#teams = new JsonFile(join(this.folder, 'teams.json'), teamsSchema);
   }
 
@@ -77,8 +110,8 @@ export class HubHome {
 
   /** Undefined unless a hub has run in this home. */
   identity(): HubIdentity | undefined {
-    const [keys, ports] = [this.keys.read(), this.ports.read()];
-    return keys && ports && new HubIdentity(keys, ports);
+    const [keys, network] = [this.keys.read(), this.network.read()];
+    return keys && network && new HubIdentity(keys, new HubNetwork(network), network.pin);
   }
 
   requireIdentity(): HubIdentity {
@@ -86,38 +119,43 @@ export class HubHome {
     if (identity) return identity;
     throw new PostriderError(
       'denied',
-      `No hub has run in ${this.home}. Run this in the hub's home (POSTRIDER_HOME)`,
+      this.joined.read()
+        ? "This hub has joined another, which administers. Run this in the first hub's home"
+        : `No hub has run in ${this.home}. Run this in the hub's home (POSTRIDER_HOME)`,
     );
   }
 }
 
 export class HubIdentity {
   readonly keys: HubKeys;
-  readonly listen: string;
-  readonly addresses: { nats: string; grpc: string; http: string };
+  readonly network: HubNetwork;
+  readonly pin: Pin;
 
-  constructor(keys: HubKeys, { listen, nats, grpc, http }: Ports) {
+  constructor(keys: HubKeys, network: HubNetwork, pin: Pin) {
     this.keys = keys;
-    this.listen = listen;
-    this.addresses = {
-      nats: joinAddress(listen, nats),
-      grpc: joinAddress(listen, grpc),
-      http: joinAddress(listen, http),
-    };
+    this.network = network;
+    this.pin = pin;
+  }
+
+  get systemLogin(): NatsLogin {
+    return systemLogin({ system: this.keys.operator.system, pin: this.pin }, [this.network.local.nats]);
   }
 
   adminToken(): string {
-    return encodePass('token', { address: this.addresses.grpc, team: '', secret: this.keys.adminSecret });
+    const { network, pin, keys } = this;
+    return encodePass('token', { address: network.local.grpc, pin, team: '', secret: keys.adminSecret });
   }
 
-  accessTo({ name, account }: TeamRecord): TeamAccess {
-    const login = { address: this.addresses.nats, ...account.owner };
-    return {
-      team: name,
-      login,
-      signer: GATEWAY,
-      signingKeys: this.keys.gateway,
-      hubKey: this.keys.hub.public,
-    };
+  /** The part of a token or an invitation that says where this hub is. */
+  get reach(): Pick<Pass, 'address' | 'also' | 'pin'> {
+    const [address = '', ...also] = this.network.advertised.grpc;
+    return { address, also, pin: this.pin };
+  }
+
+  accessTo({ name, account: { owner } }: TeamRecord): TeamAccess {
+    const { keys, pin, network } = this;
+    return accessTo({ gatewayKeys: keys.gateway, hubKey: keys.hub.public, pin }, { name, owner }, [
+      network.local.nats,
+    ]);
   }
 }

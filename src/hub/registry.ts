@@ -10,6 +10,7 @@ import { HostHome, type Membership } from '../identity/host-home.js';
 import { gateFor, type Settings } from '../platform/settings.js';
 import { Turns } from '../platform/waiting.js';
 import type { HubHome, HubIdentity, TeamRecord } from './hub-home.js';
+import type { HubEntry } from './share.js';
 import { addHost, assertNameFits, assertNamesApart, forgetThePast, OWN_HOST } from './team-rules.js';
 
 /** The hub's teams. Changes take turns, and each is on disk before anybody hears of it. */
@@ -18,12 +19,14 @@ export class Registry {
   readonly #identity: HubIdentity;
   readonly #limits: Limits;
   readonly #gates: Settings['gates'];
+  readonly #hubs: () => HubEntry[];
   /** As `<team>/<gate>`. Further gateways name theirs again whenever a roster lacks them. */
   readonly #furtherGates = new Set<string>();
   readonly #turns = new Turns();
   #teams: Map<string, TeamRecord>;
 
-  constructor(home: HubHome, identity: HubIdentity, { limits, gates }: Settings) {
+  constructor(home: HubHome, identity: HubIdentity, { limits, gates }: Settings, hubs: () => HubEntry[]) {
+    this.#hubs = hubs;
     this.#gates = gates;
     this.#home = home;
     this.#identity = identity;
@@ -57,6 +60,7 @@ export class Registry {
       hosts,
       agents,
       queues,
+      hubs: this.#hubs().map(({ name, grpc, nats }) => ({ name, grpc, nats })),
       gates: GATES.filter(
         (gate) => gateFor(this.#gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
       ),
@@ -124,8 +128,9 @@ export class Registry {
 
   /** Makes the hub's home a host of each of its teams, at the hub's present addresses. Safe to repeat. */
   async enrolOwnHome(): Promise<void> {
-    const { addresses, keys } = this.#identity;
-    const reach = { gatewayAddress: addresses.grpc, natsAddress: addresses.nats, hubKey: keys.hub.public };
+    const { network, keys, pin } = this.#identity;
+    const { grpc: gatewayAddress, nats: natsAddress } = network.local;
+    const reach = { gatewayAddress, natsAddress, also: { grpc: [], nats: [] }, pin, hubKey: keys.hub.public };
     const own = [...this.#teams.values()].map(({ name, ownHost }): Membership => {
       return { ...ownHost, team: name, host: OWN_HOST, ...reach };
     });

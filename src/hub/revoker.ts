@@ -7,12 +7,12 @@ import { revocableNamed, revoke } from './revocation-rules.js';
 export function revoker({
   identity,
   registry,
-  stewardOf,
+  stewards,
   log,
-}: Pick<AdministrationOptions, 'identity' | 'registry' | 'stewardOf' | 'log'>): Administration['revoke'] {
+}: Pick<AdministrationOptions, 'identity' | 'registry' | 'stewards' | 'log'>): Administration['revoke'] {
   return async (team, revoking) => {
     revocableNamed(registry.get(team), revoking);
-    const steward = stewardOf(team);
+    const steward = stewards.of(team);
     await steward.link.sessionSoon();
     const revoked = await registry.change(team, async (draft) => {
       const before = draft.hosts;

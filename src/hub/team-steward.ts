@@ -10,12 +10,10 @@ import { GATEWAY } from '../core/names.js';
 import { signerFor } from '../identity/signatures.js';
 import { Loop } from '../platform/loop.js';
 import { Turns } from '../platform/waiting.js';
-import { Housekeeper } from './housekeeper.js';
+import { Housekeeper, SWEEP_EVERY_MS } from './housekeeper.js';
 import type { HubIdentity } from './hub-home.js';
 import type { Registry } from './registry.js';
 import { Returns } from './returns.js';
-
-const SWEEP_EVERY_MS = 1000;
 
 export interface StewardOptions {
   folder: string;
@@ -74,7 +72,7 @@ export class TeamSteward {
     const { registry, identity } = this.#options;
     return this.#pushes.take(async () => {
       const { account } = registry.get(this.#team);
-      await pushAccount(identity.addresses.nats, identity.keys.operator, account);
+      await pushAccount(identity.systemLogin, account);
       this.#pushedJwt = account.jwt;
     });
   }
@@ -91,7 +89,7 @@ export class TeamSteward {
     await this.close();
     const connection = await Connection.open(identity.accessTo(team).login, team.name, GATEWAY);
     await deleteStreams(connection).finally(() => connection.close());
-    await pushAccount(identity.addresses.nats, operator, await closedAccount(operator, team.account));
+    await pushAccount(identity.systemLogin, await closedAccount(operator, team.account));
     rmSync(join(folder, 'returns', team.name), { recursive: true, force: true });
   }
 

@@ -6,6 +6,7 @@ import { Roster, type RosterRecord, rosterSchema } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { JsonFile } from '../platform/json-file.js';
 import { encodePass } from './passes.js';
+import { pinSchema } from './pin.js';
 import { signingKeysSchema } from './signatures.js';
 
 const version = z.literal(FORMAT_VERSION);
@@ -29,6 +30,9 @@ const membershipSchema = hostKeysSchema.extend({
   host: nameSchema,
   gatewayAddress: z.string(),
   natsAddress: z.string(),
+  /** Further addresses of the hub that it joined. A cluster's other hubs are in the roster. */
+  also: z.object({ grpc: z.array(z.string()), nats: z.array(z.string()) }).default({ grpc: [], nats: [] }),
+  pin: pinSchema.optional(),
   natsJwt: z.string(),
   hubKey: z.string(),
 });
@@ -65,8 +69,8 @@ export type MountRecord = z.infer<typeof mountSchema>;
 
 const mountsSchema = z.object({ version, mounts: z.array(mountSchema) });
 
-export function tokenOf({ gatewayAddress, team, secret }: Membership): string {
-  return encodePass('token', { address: gatewayAddress, team, secret });
+export function tokenOf({ gatewayAddress, also, pin, team, secret }: Membership): string {
+  return encodePass('token', { address: gatewayAddress, also: also.grpc, pin, team, secret });
 }
 
 /** One machine's identity and mounts, as files that the command line and the relay share. */

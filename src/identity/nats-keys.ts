@@ -12,3 +12,7 @@ export type Account = z.infer<typeof accountSchema>;
 
 export const operatorSchema = z.object({ seed: z.string(), jwt: z.string(), system: accountSchema });
 export type Operator = z.infer<typeof operatorSchema>;
+
+/** A certificate authority, as base64 DER. */
+export const authoritySchema = z.object({ certificate: z.base64(), key: z.base64() });
+export type Authority = z.infer<typeof authoritySchema>;

@@ -2,6 +2,7 @@
 import { z } from 'zod';
 import { PostriderError } from '../core/errors.js';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
+import { pinSchema } from './pin.js';
 
 const PREFIXES = { token: 'prt_', invitation: 'pri_' };
 type PassType = keyof typeof PREFIXES;
@@ -9,14 +10,22 @@ type PassType = keyof typeof PREFIXES;
 const passSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   address: z.string(),
+  /** Further addresses of the same hub, which is the one that administers. */
+  also: z.array(z.string()).optional(),
+  /** The gateways of a cluster's other hubs. */
+  others: z.array(z.string()).optional(),
+  pin: pinSchema.optional(),
   /** Empty in the admin's token, which is for every team. */
   team: z.string(),
   secret: z.string(),
 });
 export type Pass = Omit<z.infer<typeof passSchema>, 'version'>;
 
-export function encodePass(type: PassType, { address, team, secret }: Pass): string {
-  const json = JSON.stringify({ version: FORMAT_VERSION, address, team, secret });
+const unlessEmpty = (list: string[] | undefined): string[] | undefined => (list?.length ? list : undefined);
+
+export function encodePass(type: PassType, { address, also, others, pin, team, secret }: Pass): string {
+  const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), pin };
+  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...reach });
   return PREFIXES[type] + Buffer.from(json).toString('base64url');
 }
 

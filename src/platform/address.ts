@@ -1,24 +1,54 @@
 import { randomInt } from 'node:crypto';
-import { createServer, isIPv4, isIPv6 } from 'node:net';
-import { PostriderError } from '../core/errors.js';
+import { connect, createServer, isIPv4, isIPv6 } from 'node:net';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 
 export function joinAddress(host: string, port: number): string {
   return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
-function isLoopback(host: string): boolean {
+/** Of `host:port` or `[host]:port`. */
+export function splitAddress(address: string): { host: string; port: number } {
+  const [, bracketed, bare, port] = /^(?:\[([^\]]+)\]|([^:/\s]+)):(\d{1,5})$/.exec(address) ?? [];
+  const host = bracketed ?? bare;
+  if (host !== undefined && Number(port) <= 65_535) return { host, port: Number(port) };
+  throw new PostriderError('invalid', `${quoted(address)} is not an address: write host:port`);
+}
+
+export function isLoopback(host: string): boolean {
   return host === 'localhost' || host === '::1' || (isIPv4(host) && host.startsWith('127.'));
 }
 
-/** Tokens and mail would cross the network in the clear. */
-export function assertLoopback(host: string): void {
-  if (isLoopback(host)) return;
-  throw new PostriderError(
-    'invalid',
-    `Cannot listen on ${quoted(host)}: without TLS, Postrider listens on loopback only. ` +
-      'Reach it from other machines through an SSH tunnel.',
-  );
+/** Undefined if a connection can be made. */
+function whyUnreachable(address: string, timeoutMs = 3000): Promise<string | undefined> {
+  return new Promise((resolve) => {
+    const socket = connect({ ...splitAddress(address), timeout: timeoutMs });
+    const end = (why?: string): void => {
+      socket.destroy();
+      resolve(why);
+    };
+    socket.once('connect', end).once('timeout', () => end('no answer'));
+    socket.once('error', (error: NodeJS.ErrnoException) => end(error.code ?? error.message));
+  });
+}
+
+export async function assertReachable(what: string, addresses: string[], advice: string): Promise<void> {
+  const attempts = addresses.map(async (address) => {
+    const why = await whyUnreachable(address);
+    if (why !== undefined) throw new Error(`${address} (${why})`);
+  });
+  await Promise.any(attempts).catch((error: unknown) => {
+    const faults = (error as AggregateError).errors.map(messageOf).join(', ');
+    throw new PostriderError('unreachable', `Cannot reach ${what} at ${faults}. ${advice}`);
+  });
+}
+
+export function cannotListen(address: string, cause: unknown, flag: string): PostriderError {
+  const why =
+    hasCode(cause, 'EADDRINUSE') || messageOf(cause).includes('EADDRINUSE')
+      ? 'the port is in use'
+      : messageOf(cause);
+  return new PostriderError('wrong_state', `Cannot listen on ${address}: ${why}. Try ${flag}`, { cause });
 }
 
 function isFree(host: string, port: number): Promise<boolean> {

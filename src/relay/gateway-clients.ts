@@ -12,7 +12,7 @@ export class GatewayClients {
   #mirror: Promise<MirrorClient> | undefined;
 
   constructor(membership: Membership, closed: AbortSignal) {
-    this.#access = { token: tokenOf(membership), address: membership.gatewayAddress };
+    this.#access = { token: tokenOf(membership), address: '' };
     this.#closed = closed;
   }
 

@@ -5,6 +5,7 @@ import type { Logger } from '../core/logger.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
+import { noteGateways } from '../identity/known-gateways.js';
 import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
 import { aborted, Scope, Turns, within } from '../platform/waiting.js';
@@ -54,16 +55,16 @@ export class TeamRelay {
     const {
       team,
       host,
-      natsAddress: address,
+      natsAddress,
+      also,
+      pin,
       natsJwt: jwt,
       natsSeed: seed,
       signingKeys,
       hubKey,
     } = membership;
-    const link = new TeamLink(
-      { team, login: { address, jwt, seed }, signer: host, signingKeys, hubKey },
-      log,
-    );
+    const login = { addresses: [natsAddress, ...also.nats], pin, jwt, seed };
+    const link = new TeamLink({ team, login, signer: host, signingKeys, hubKey }, log);
     const limits: HostContext['limits'] = () => this.#roster().record.limits;
     const context = {
       team,
@@ -197,7 +198,13 @@ export class TeamRelay {
 
   async #applyRoster(): Promise<void> {
     await this.#reconcile();
-    await this.#options.home.saveRoster(this.#roster());
+    const { home, membership } = this.#options;
+    if (membership.pin)
+      noteGateways(
+        membership.pin,
+        this.#roster().record.hubs.flatMap(({ grpc }) => grpc),
+      );
+    await home.saveRoster(this.#roster());
   }
 
   async #letGo(session: Session): Promise<void> {

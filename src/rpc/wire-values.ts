@@ -39,3 +39,6 @@ export const kindCodec = enumCodec('KIND', KINDS);
 export const deliveryStateCodec = enumCodec('DELIVERY_STATE', DELIVERY_STATES);
 export const taskStatusCodec = enumCodec('TASK_STATUS', TASK_STATUSES);
 export const agentStateCodec = enumCodec('AGENT_STATE', AGENT_STATES);
+
+/** In a cluster, each answer's metadata lists the joined hubs' gateways, with spaces between them. */
+export const GATEWAYS_HEADER = 'postrider-gateways';

@@ -17,8 +17,9 @@ test('the hub serves on loopback, syncs each write, keeps its ports, and takes i
   const first = hub.spawn(['hub', '--json', '--nats-port', '0', '--grpc-port', '0', '--http-port', '0']);
   const ready = await first.ready();
   const address = expect.stringMatching(/^127\.0\.0\.1:\d+$/);
-  expect(ready).toEqual({
+  expect(ready).toMatchObject({
     event: 'ready',
+    tls: false,
     nats: address,
     grpc: address,
     http: expect.stringMatching(/^http:\/\/127\.0\.0\.1:/),
@@ -68,7 +69,7 @@ test("a stranger that has the old server's pid is left alone", async () => {
   expect(stranger.hasEnded).toBeUndefined();
 });
 
-test('a port in use, or an address beyond loopback, is refused with the way out', async () => {
+test('a port in use, or an address that is none, is refused with the way out', async () => {
   const world = await ownWorld();
   for (const name of ['nats', 'grpc', 'http']) {
     const ports = { nats: 0, grpc: 0, http: 0, [name]: world.hub.ports[name] };
@@ -78,8 +79,8 @@ test('a port in use, or an address beyond loopback, is refused with the way out'
       stderr: expect.stringContaining(`Try --${name}-port`),
     });
   }
-  expect(await world.home('open').run(['hub', '--listen', '0.0.0.0'])).toMatchObject({
+  expect(await world.home('open').run(['hub', '--listen', '127.0.0.1:4723'])).toMatchObject({
     code: 2,
-    stderr: expect.stringContaining('loopback only'),
+    stderr: expect.stringContaining('with no port'),
   });
 });

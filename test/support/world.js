@@ -66,10 +66,15 @@ class Home {
 }
 
 class Hub extends Home {
-  async start(options) {
-    this.ports ??= { nats: await freePort(), grpc: await freePort(), http: await freePort() };
+  async start({ args = [], ...options } = {}) {
+    this.ports ??= {
+      nats: await freePort(),
+      grpc: await freePort(),
+      http: await freePort(),
+      cluster: await freePort(),
+    };
     const flags = Object.entries(this.ports).flatMap(([name, port]) => [`--${name}-port`, String(port)]);
-    this.child = this.spawn(['hub', '--json', ...flags], options);
+    this.child = this.spawn(['hub', '--json', ...flags, ...args], options);
     this.addresses = await this.child.ready();
   }
 
@@ -146,7 +151,12 @@ class Team {
   async host(name, agents = []) {
     const host = new Host(this.world, `${this.name}-${name}`);
     const admin = this.world.hub.admin();
-    await joinTeam(new HostHome(host.home), await admin.invite(this.name, name), admin);
+    const invitation = await admin.invite(this.name, name);
+    await joinTeam(
+      new HostHome(host.home),
+      invitation,
+      this.world.closeLater(new AdminClient({ invitation })),
+    );
     if (agents.length > 0) await host.mount(agents);
     return host;
   }
@@ -190,6 +200,11 @@ export class World {
 
   home(name) {
     return new Host(this, name);
+  }
+
+  /** A home for a hub that is to join this world's. */
+  furtherHub(name) {
+    return new Hub(this, name);
   }
 
   /** Starts `postrider work` with a token and an empty home. */

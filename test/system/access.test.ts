@@ -23,7 +23,7 @@ test("no token, a made-up one, or another team's secret opens no method", async 
   for (const token of tokens) {
     for (const service of ['MailService', 'TaskService', 'AdminService']) {
       const client = rawClient(world, service, token);
-      for (const method of client.methods.filter((name) => name !== 'Join')) {
+      for (const method of client.methods.filter((name) => !name.startsWith('Join'))) {
         const code = await client.call(method).catch((error) => error.code);
         expect([method, code]).toEqual([method, status.UNAUTHENTICATED]);
       }
@@ -165,6 +165,7 @@ test('an outside NATS client finds mail, receipts, the roster and tasks on the d
   });
   expect((await last('ROSTER', 'roster')).agents).toContainEqual({
     type: 'folder',
+    ignoresCase: false,
     name: 'alice',
     host: 'a',
     layout: 'plain',

@@ -1,8 +1,10 @@
 import type { Command } from 'commander';
 import { Gates } from '../../board/gates.js';
 import { startGateway } from '../../gateway/gateway.js';
+import { Certificates } from '../../hub/certificates.js';
 import { HubHome } from '../../hub/hub-home.js';
-import { assertLoopback, freePort, joinAddress } from '../../platform/address.js';
+import { otherGatewaysIn } from '../../hub/share.js';
+import { freePort, isLoopback, joinAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
 import { readSettings, readSettingsFile } from '../../platform/settings.js';
@@ -16,7 +18,7 @@ export function register(program: Command): void {
   program
     .command('gateway')
     .description("Run a further gateway, in the hub's home. Clients choose it with POSTRIDER_ADDRESS.")
-    .option('--listen <address>', "a loopback address (default: the hub's)")
+    .option('--listen <address>', "beyond loopback it uses TLS (default: the hub's)")
     .option('--grpc-port <port>', 'default: a free one', port)
     .option('--config <file>', "its settings, such as gates (default: the home's config.json)", notEmpty)
     .addHelpText('after', example('postrider gateway --grpc-port 4733'))
@@ -25,22 +27,34 @@ export function register(program: Command): void {
       const home = new HubHome(homeFolder());
       const identity = home.requireIdentity();
       const settings = flags.config ? readSettingsFile(flags.config) : readSettings(home.home);
-      const { listen = identity.listen, grpcPort = 0 } = flags;
-      assertLoopback(listen);
+      const { network, keys, pin } = identity;
+      const { listen = network.record.listen, grpcPort = 0 } = flags;
       const address = joinAddress(listen, grpcPort === 0 ? await freePort(listen, []) : grpcPort);
+      const log = createLog();
+      const lifeMs = settings.hub.certificateLife;
+      const certificate =
+        pin.plain && isLoopback(listen)
+          ? undefined
+          : await Certificates.start({ authority: keys.authority, network, lifeMs, log });
+      const others = otherGatewaysIn(home.cluster.read()?.hubs ?? []);
       const gateway = await startGateway({
         address,
+        certificate,
+        otherGateways: () => others,
         directory: () => home.teams().map((team) => identity.accessTo(team)),
         messageBytes: readSettings(home.home).limits.messageBytes,
         gates: new Gates(settings.gates, home.home, (team, gates) =>
           using(hubAdmin(), (admin) => admin.requireGates(team, gates)),
         ),
-        log: createLog(),
+        log,
+      }).catch(async (error: unknown) => {
+        await certificate?.stop();
+        throw error;
       });
       printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(
         () => undefined,
       );
       await aborted(stopped);
-      await gateway.close();
+      await Promise.all([gateway.close(), certificate?.stop()]);
     });
 }

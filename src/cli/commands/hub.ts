@@ -1,36 +1,114 @@
 import type { Command } from 'commander';
+import { PostriderError } from '../../core/errors.js';
+import type { Joining } from '../../hub/cluster/joined-hub.js';
 import { HubHome } from '../../hub/hub-home.js';
 import { runHub } from '../../hub/hub.js';
+import type { Station } from '../../hub/station.js';
+import { decodePass } from '../../identity/passes.js';
+import { isLoopback, splitAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
 import { readSettings, type Settings } from '../../platform/settings.js';
-import { port } from '../input.js';
+import { reachVia } from '../../relay/joining.js';
+import { invitedClient, using } from '../access.js';
+import { port, repeated, textOrStdin } from '../input.js';
 import { untilStopped } from '../lifetime.js';
-import { example, printResult } from '../output.js';
+import { example, printResult, remark } from '../output.js';
+
+interface Flags extends Partial<Settings['hub']> {
+  join?: string;
+  prepare?: boolean;
+}
+
+function joiningWith(invitation: string): Joining {
+  if (decodePass('invitation', invitation).team !== '')
+    throw new PostriderError(
+      'invalid',
+      'That invitation is for a host. One for a hub comes from "postrider invite NAME --hub"',
+    );
+  return (card) =>
+    using(invitedClient(invitation), async (first) => ({
+      shareJson: await first.joinHub(invitation, JSON.stringify(card)),
+      natsVia(advertised) {
+        const { natsAddress, also } = reachVia(first.address, advertised);
+        return [natsAddress, ...also.nats];
+      },
+    }));
+}
+
+function describe({ network, usesTls }: Station) {
+  const { local, advertised, record } = network;
+  const http = `${usesTls ? 'https' : 'http'}://${local.http}`;
+  const ready = { event: 'ready', nats: local.nats, grpc: local.grpc, http, tls: usesTls, advertised };
+  const isOpen = !isLoopback(record.listen);
+  const lines = [
+    `The hub is ready${usesTls ? ', with TLS' : ''}: NATS on ${local.nats}, gRPC on ${local.grpc}, health on ${http}/readyz`,
+    isOpen
+      ? `Open these TCP ports: ${record.nats} (NATS) and ${record.grpc} (gRPC) to hosts, ${record.grpc} to runners, ` +
+        `${record.cluster} to the other hubs of a cluster, and ${record.http} (HTTP) if you wish.`
+      : 'It serves this machine alone. To open it to others, add --listen 0.0.0.0',
+    ...(isOpen
+      ? [`Others are told to dial ${advertised.grpc.join(', ')}. To change that, use --advertise.`]
+      : []),
+  ];
+  return { ready, text: lines.join('\n') };
+}
 
 export function register(program: Command): void {
   program
     .command('hub')
-    .description('Run nats-server and the gateway. Its home is the admin, and a host of every team.')
-    .option('--listen <address>', 'a loopback address (default: 127.0.0.1)')
-    .option('--nats-port <port>', 'default: as last time, else 4722; 0 picks a free one, once', port)
-    .option('--grpc-port <port>', 'likewise, else 4723', port)
-    .option('--http-port <port>', 'likewise, else 4724', port)
+    .description(
+      'Run nats-server and the gateway. Its home is the admin, and a host of every team. It remembers its flags.',
+    )
+    .option('--listen <address>', 'beyond loopback, everything uses TLS (default: 127.0.0.1)')
+    .option(
+      '--advertise <address>',
+      'where others dial it: HOST[:GRPC_PORT][,nats=[HOST:]PORT][,cluster=...]; repeatable',
+      repeated,
+    )
+    .option('--nats-port <port>', 'default: 4722; 0 picks a free one, once', port)
+    .option('--grpc-port <port>', 'default: 4723', port)
+    .option('--http-port <port>', 'default: 4724', port)
+    .option('--cluster-port <port>', 'default: 4725, or a free one if the NATS port is not 4722', port)
+    .option('--tls', 'use TLS on loopback too')
+    .option('--tls-cert <file>', "your own certificate chain, in place of one from the hub's CA")
+    .option('--tls-key <file>', 'its key')
+    .option('--tls-ca <file>', 'its CA, for tokens to pin (default: any that the system trusts)')
+    .option('--join <invitation>', 'become one of a cluster of three; "-" reads it from stdin')
+    .option('--external-server <host>', 'write the config of nats-server, and leave running it there to you')
+    .option(
+      '--server-dir <folder>',
+      "for the server's config, certificates and store (default: hub/ in the home)",
+    )
+    .option('--monitor-port <port>', "the server's own monitoring, on 127.0.0.1; not remembered", port)
+    .option('--prepare', "make the secrets, write the server's files, and exit")
     .option('--no-download', 'if there is no nats-server, say how to install one instead of fetching it')
-    .addHelpText('after', example('postrider hub'))
-    .action(async (flags: Partial<Settings['hub']>, command: Command) => {
+    .addHelpText('after', example('postrider hub --listen 0.0.0.0 --advertise hub.example'))
+    .action(async ({ join, prepare, ...flags }: Flags, command: Command) => {
       const home = new HubHome(homeFolder());
       const settings = readSettings(home.home);
       const download = settings.hub.download && flags.download !== false;
       await runHub({
         home,
         settings: { ...settings, hub: { ...settings.hub, ...flags, download } },
+        joining: join === undefined ? undefined : joiningWith((await textOrStdin(join)).trim()),
+        onlyPrepares: prepare,
         log: createLog(),
         signal: untilStopped(),
-        onReady({ nats, grpc, http }) {
-          const ready = { event: 'ready', nats, grpc, http: `http://${http}` };
-          const text = `The hub is ready: NATS on ${nats}, gRPC on ${grpc}, health on ${ready.http}/readyz`;
+        onReady(station) {
+          const config = `${station.server.folder}/nats-server.conf`;
+          const { ready, text } = prepare
+            ? { ready: { event: 'prepared', config }, text: `Wrote ${config}` }
+            : describe(station);
           printResult(command, ready, text).catch(() => undefined);
+          const { record, advertised } = station.network;
+          if (
+            isLoopback(record.listen) &&
+            !advertised.grpc.every((one) => isLoopback(splitAddress(one).host))
+          )
+            remark(
+              `It advertises ${advertised.grpc.join(', ')}, but listens on loopback. Unless a tunnel leads there, add --listen.`,
+            );
         },
       });
     });

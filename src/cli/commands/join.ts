@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { HostHome } from '../../identity/host-home.js';
-import { decodePass } from '../../identity/passes.js';
+import { assertReachable } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { joinTeam } from '../../relay/joining.js';
-import { anonymousClient, using } from '../access.js';
+import { invitedClient, using } from '../access.js';
 import { textOrStdin } from '../input.js';
 import { example, printResult } from '../output.js';
 
@@ -15,10 +15,15 @@ export function register(program: Command): void {
     .addHelpText('after', example('postrider join pri_...'))
     .action(async (given: string | undefined, _flags: object, command: Command) => {
       const invitation = await textOrStdin(given);
-      const { team, host } = await using(
-        anonymousClient(decodePass('invitation', invitation).address),
-        (hub) => joinTeam(new HostHome(homeFolder()), invitation, hub),
+      const home = new HostHome(homeFolder());
+      const { team, host, natsAddress, also } = await using(invitedClient(invitation), (hub) =>
+        joinTeam(home, invitation, hub),
       );
       await printResult(command, { team, host }, `This home is now host ${host} in team ${team}.`);
+      await assertReachable(
+        'NATS',
+        [natsAddress, ...also.nats],
+        'Open that port to this machine, and then mount a folder',
+      );
     });
 }

@@ -1,6 +1,6 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { ABILITIES, type Ability } from '../../core/grants.js';
-import { hubAdmin, hubTeamFor, using } from '../access.js';
+import { hubAdmin, hubTeamFor, using, warnIfLoopback } from '../access.js';
 import { lifetime } from '../input.js';
 import { example, printResult } from '../output.js';
 
@@ -38,6 +38,7 @@ export function register(program: Command): void {
       using(hubAdmin(), async (admin) => {
         const limits = { lifeMs: expires, only, queues: queue };
         const token = await admin.createToken({ team: hubTeamFor(command), agent, takeover, ...limits });
+        warnIfLoopback('token', token);
         await printResult(command, { token }, token);
       }),
     );

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
-import { OLDEST_SERVER } from '../../broker/server-config.js';
+import { isRecentEnough, OLDEST_SERVER } from '../../broker/server-config.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { cacheFolder, environment } from '../../platform/environment.js';
@@ -20,10 +20,6 @@ export type BinarySettings = Pick<Settings['hub'], 'natsServer' | 'natsReleaseUr
 async function versionOf(path: string): Promise<string | undefined> {
   const answer = await promisify(execFile)(path, ['--version'], { timeout: 10_000 }).catch(() => undefined);
   return /^nats-server: v?(\d+\.\d+\.\d+)/.exec(answer?.stdout ?? '')?.[1];
-}
-
-function isRecentEnough(version: string): boolean {
-  return version.localeCompare(OLDEST_SERVER, 'en', { numeric: true }) >= 0;
 }
 
 /** The first nats-server that is recent enough: the one named, one on PATH, the cached one, else a new download. */

@@ -57,7 +57,9 @@ export class ServerProcess {
         else log.warn({ from: 'nats-server' }, (lastWords = text));
       });
       void this.#exited.then(() => {
-        const advice = lastWords.includes('address already in use') ? '. Try --nats-port' : '';
+        const advice = lastWords.includes('address already in use')
+          ? `. Try --${/router/i.test(lastWords) ? 'cluster' : 'nats'}-port`
+          : '';
         reject(new PostriderError('wrong_state', `nats-server did not start: ${lastWords}${advice}`));
       });
     });

@@ -1,36 +1,18 @@
 import { rmSync } from 'node:fs';
-import { join } from 'node:path';
-import { serverConfigText } from '../../broker/server-config.js';
+import { dirname, join } from 'node:path';
 import { backoffMs } from '../../core/duration.js';
 import { MIB } from '../../core/limits.js';
 import type { Logger } from '../../core/logger.js';
 import { replaceDurably } from '../../platform/durable-files.js';
 import { aborted, pause, Scope, within } from '../../platform/waiting.js';
-import type { HubIdentity } from '../hub-home.js';
-import { endOrphan, ServerProcess } from './server-process.js';
+import { type ServerFiles, ServerProcess } from './server-process.js';
 
 /** A server that has run this long was not failing to start. */
 const STEADY_MS = 5000;
 
-export interface SupervisorOptions {
-  binary: string;
-  folder: string;
-  identity: HubIdentity;
-  log: Logger;
-}
-
 /** Starts nats-server, and again whenever it is of no more use. Resolves, once it serves, with the way to stop it. */
-export async function superviseServer({ binary, folder, identity, log }: SupervisorOptions) {
-  const files = {
-    binary,
-    configFile: join(folder, 'nats-server.conf'),
-    pidFile: join(folder, 'nats-server.pid'),
-  };
-  const { operator } = identity.keys;
-  await endOrphan(files, log);
-  const config = { address: identity.addresses.nats, dataFolder: folder };
-  const text = serverConfigText({ ...config, operatorJwt: operator.jwt, systemAccount: operator.system });
-  await replaceDurably(files.configFile, text, 0o600);
+export async function superviseServer(files: ServerFiles, log: Logger): Promise<() => Promise<void>> {
+  const folder = dirname(files.configFile);
   let server = new ServerProcess(files, log);
   await server.ready;
 

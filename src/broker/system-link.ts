@@ -1,0 +1,82 @@
+// The system account, which only hubs are in: their word to their servers, and to each other.
+import type { NatsConnection } from '@nats-io/transport-node';
+import { PostriderError } from '../core/errors.js';
+import { dial, jsonIn, type NatsLogin } from './connection.js';
+import { translated } from './nats-errors.js';
+
+const SHARE = 'postrider.share';
+const SHARE_CHANGED = 'postrider.share.changed';
+
+/** Says which server it is. */
+export async function greetServer(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
+  const nats = await dial(login, 'hub');
+  const { version = '', cluster } = nats.info ?? {};
+  await nats.close();
+  return { version, isClustered: cluster !== undefined };
+}
+
+/** Has the server read its config and certificates again. Its connections stay. */
+export async function reloadServer(login: NatsLogin): Promise<void> {
+  const nats = await dial(login, 'hub');
+  try {
+    const reply = await translated(() =>
+      nats.request(`$SYS.REQ.SERVER.${nats.info?.server_id ?? ''}.RELOAD`, '', { timeout: 5000 }),
+    );
+    const { error } = reply.json<{ error?: { description?: string } }>();
+    if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
+  } finally {
+    await nats.close();
+  }
+}
+
+export interface ShareListeners {
+  /** The first hub's. */
+  answer?: (asker: unknown) => Promise<unknown>;
+  /** A joined hub's. */
+  onChange?: () => void;
+}
+
+/** Carries what joined hubs must know from the first. It connects when it is used. */
+export class ShareLink {
+  readonly #login: NatsLogin;
+  readonly #listeners: ShareListeners;
+  #nats: NatsConnection | undefined;
+
+  constructor(login: NatsLogin, listeners: ShareListeners) {
+    this.#login = login;
+    this.#listeners = listeners;
+  }
+
+  /** Calls must not overlap. */
+  async connect(): Promise<NatsConnection> {
+    if (this.#nats?.isClosed() === false) return this.#nats;
+    const nats = (this.#nats = await dial(this.#login, 'hub'));
+    const { answer, onChange } = this.#listeners;
+    if (onChange) nats.subscribe(SHARE_CHANGED, { callback: onChange });
+    if (answer)
+      nats.subscribe(SHARE, {
+        callback(error, request) {
+          const respond = async (): Promise<unknown> =>
+            request.respond(JSON.stringify(await answer(jsonIn(request.data))));
+          if (!error) respond().catch(() => undefined);
+        },
+      });
+    return nats;
+  }
+
+  /** A hint: joined hubs also ask on a timer. */
+  announce(): void {
+    if (this.#nats?.isClosed() === false) this.#nats.publish(SHARE_CHANGED);
+  }
+
+  async ask(asker: unknown): Promise<unknown> {
+    const nats = await this.connect();
+    return jsonIn(
+      (await translated(() => nats.request(SHARE, JSON.stringify(asker), { timeout: 2000 }))).data,
+    );
+  }
+
+  async close(): Promise<void> {
+    await this.#nats?.close();
+  }
+}

@@ -1,0 +1,100 @@
+import { EventEmitter, once } from 'node:events';
+import { connect } from 'node:tls';
+import { DAY, MINUTE } from '../core/duration.js';
+import { messageOf, PostriderError } from '../core/errors.js';
+import type { Logger } from '../core/logger.js';
+import type { Authority } from '../identity/nats-keys.js';
+import { type Pin, tlsOptionsFor } from '../identity/pin.js';
+import { splitAddress } from '../platform/address.js';
+import { Loop } from '../platform/loop.js';
+import type { ServerCertificate } from '../platform/tls-server.js';
+import type { HubNetwork } from './network.js';
+import { readOperatorCertificate } from './operator-certificate.js';
+
+const WARN_WITHIN_MS = 14 * DAY;
+
+export interface CertificateOptions {
+  authority: Authority;
+  network: HubNetwork;
+  lifeMs: number;
+  log: Logger;
+}
+
+/** Issues this process a certificate of the hub's own CA, again when half its life is over, and follows the operator's. */
+export class Certificates extends EventEmitter<{ renewed: [] }> implements ServerCertificate {
+  /** What hubs show each other. */
+  ownPem = '';
+  readonly #options: CertificateOptions;
+  readonly #loop: Loop;
+  #operatorPem: string | undefined;
+  #renewAtMs = 0;
+  #warnAtMs = 0;
+
+  static async start(options: CertificateOptions): Promise<Certificates> {
+    const certificates = new Certificates(options);
+    await certificates.#check();
+    certificates.#loop.wake();
+    return certificates;
+  }
+
+  private constructor(options: CertificateOptions) {
+    super();
+    this.#options = options;
+    const everyMs = Math.min(options.lifeMs / 10, MINUTE);
+    this.#loop = new Loop({
+      job: 'renew the certificate',
+      log: options.log,
+      run: () => this.#check(),
+      everyMs,
+    });
+  }
+
+  get pem(): string {
+    return this.#operatorPem ?? this.ownPem;
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #check(): Promise<void> {
+    const { authority, network, lifeMs, log } = this.#options;
+    // By the wall clock, which is what clients go by, and which runs on while this machine sleeps.
+    if (Date.now() >= this.#renewAtMs) {
+      const { issue } = await import('../identity/authority.js');
+      this.ownPem = await issue(authority, network.hosts, lifeMs);
+      this.#renewAtMs = Date.now() + lifeMs / 2;
+      this.emit('renewed');
+    }
+    const given = readOperatorCertificate(network);
+    if (given?.pem !== this.#operatorPem) {
+      this.#operatorPem = given?.pem;
+      this.emit('renewed');
+    }
+    if (
+      given &&
+      Date.parse(given.leaf.validTo) - Date.now() < WARN_WITHIN_MS &&
+      Date.now() >= this.#warnAtMs
+    ) {
+      this.#warnAtMs = Date.now() + DAY;
+      log.warn(
+        { file: network.record.tlsCert, expires: given.leaf.validTo },
+        'The certificate expires soon: replace its files',
+      );
+    }
+  }
+}
+
+/** Tries a listener as a client with that pin would. */
+export async function assertPinFits(address: string, pin: Pin): Promise<void> {
+  const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
+  try {
+    await once(socket, 'secureConnect');
+  } catch (cause) {
+    const wanted = pin.name === undefined ? "the hub's own CA" : `a certificate for ${pin.name}`;
+    const advice = `Tokens expect ${wanted}: check --tls-cert, and name a private CA with --tls-ca`;
+    throw new PostriderError('invalid', `Clients would not trust this hub: ${messageOf(cause)}. ${advice}`);
+  } finally {
+    socket.destroy();
+  }
+}

@@ -1,0 +1,48 @@
+import { join } from 'node:path';
+import { type TeamAccess, TeamLink } from '../../broker/team-link.js';
+import type { Logger } from '../../core/logger.js';
+import { Loop } from '../../platform/loop.js';
+import { Housekeeper, SWEEP_EVERY_MS } from '../housekeeper.js';
+import { Returns } from '../returns.js';
+
+/**
+ * Tidies a team's mail while the first hub is away, since readers rely on settled mail being removed.
+ * Every step of that is safe to repeat, so it does no harm that both joined hubs take it up.
+ */
+export class Deputy {
+  readonly #link: TeamLink;
+  readonly #loop: Loop;
+  #housekeeper: Housekeeper | undefined;
+
+  constructor(access: TeamAccess, folder: string, hubLog: Logger) {
+    const log = hubLog.child({ team: access.team });
+    this.#loop = new Loop({
+      job: 'tidy the mail store',
+      log,
+      run: () => this.#tidy(),
+      everyMs: SWEEP_EVERY_MS,
+    });
+    this.#link = new TeamLink(access, log).on('connect', (session) => {
+      this.#housekeeper = new Housekeeper(
+        session,
+        new Returns(session, join(folder, 'returns', access.team), log),
+      );
+      this.#loop.wake();
+    });
+    this.#link.start();
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#loop.stop(), this.#link.close()]);
+  }
+
+  async #tidy(): Promise<number | undefined> {
+    const { session } = this.#link;
+    try {
+      return session && (await this.#housekeeper?.sweep()) ? 0 : undefined;
+    } catch (error) {
+      if (session?.signal.aborted) return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,97 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { assertReachable } from '../../platform/address.js';
+import { Loop } from '../../platform/loop.js';
+import type { HubIdentity } from '../hub-home.js';
+import type { Registry } from '../registry.js';
+import { CLUSTER_SIZE } from '../share.js';
+import type { Station } from '../station.js';
+import type { Stewards } from '../stewards.js';
+import type { Cluster } from './cluster.js';
+import { StoreMove } from './store-move.js';
+
+export interface FormationOptions {
+  station: Station;
+  identity: HubIdentity;
+  registry: Registry;
+  cluster: Cluster;
+  stewards: Stewards;
+}
+
+/**
+ * Two servers would be less available than one, so the cluster forms when the third hub has joined. The streams
+ * are frozen, saved to files and restored on three servers. The record of each step is written after it, so
+ * a crash repeats the step, and nothing can be stored until the last one.
+ */
+export class Formation {
+  readonly #options: FormationOptions;
+  readonly #folder: string;
+  readonly #loop: Loop;
+  #mustTellTeams = false;
+
+  constructor(options: FormationOptions) {
+    const { home, log } = options.station;
+    this.#options = options;
+    this.#folder = join(home.folder, 'moving');
+    this.#loop = new Loop({ job: 'form the cluster', log, run: () => this.#advance() });
+  }
+
+  readonly onHubsChange = (): void => {
+    this.#mustTellTeams = true;
+    this.#loop.wake();
+  };
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #advance(): Promise<void> {
+    const { station, cluster, registry } = this.#options;
+    if (cluster.joinedHubs.length === 0) return;
+    if (this.#mustTellTeams) {
+      this.#mustTellTeams = false;
+      // Each steward publishes the new revision, with the hubs' addresses.
+      for (const team of registry.names()) await registry.change(team, () => undefined);
+    }
+    if (cluster.joinedHubs.length < CLUSTER_SIZE - 1) return;
+    if (cluster.store === 'single') await this.#save();
+    await station.server.run(cluster.share(), cluster.ownName);
+    if (cluster.store === 'saved') await this.#restore();
+    rmSync(this.#folder, { recursive: true, force: true });
+    station.server.discardSingleStore();
+  }
+
+  async #save(): Promise<void> {
+    const { station, cluster, stewards } = this.#options;
+    // Mail stops from here until all three are in touch, so a closed port must show before.
+    for (const { name, cluster: addresses } of cluster.joinedHubs)
+      await assertReachable(`the server of hub ${name}`, addresses, 'Is that port open?');
+    station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
+    await stewards.pause();
+    try {
+      for (const move of this.#moves()) await move.save();
+      await cluster.setStore('saved');
+    } catch (error) {
+      await stewards.resume(station.signal);
+      throw error;
+    }
+  }
+
+  async #restore(): Promise<void> {
+    const { station, cluster, stewards } = this.#options;
+    for (const move of this.#moves()) await move.restore();
+    await cluster.setStore('replicated');
+    await stewards.resume(station.signal);
+    station.log.info({}, 'The cluster has formed, and every team has three replicas');
+  }
+
+  #moves(): StoreMove[] {
+    const { identity, registry, station } = this.#options;
+    return registry
+      .names()
+      .map(
+        (team) =>
+          new StoreMove(identity.accessTo(registry.get(team)), join(this.#folder, team), station.signal),
+      );
+  }
+}

@@ -1,0 +1,93 @@
+// The hub that signs: it keeps the teams, administers, and forms the cluster.
+import { isDeepStrictEqual } from 'node:util';
+import { newOperator } from '../broker/accounts.js';
+import { PostriderError } from '../core/errors.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { newSecret } from '../identity/secrets.js';
+import { newSigningKeys } from '../identity/signatures.js';
+import { administration } from './administration.js';
+import { Cluster } from './cluster/cluster.js';
+import { Formation } from './cluster/formation.js';
+import { type HubHome, HubIdentity, type HubKeys } from './hub-home.js';
+import { HubNetwork } from './network.js';
+import { operatorPin } from './operator-certificate.js';
+import { Registry } from './registry.js';
+import { type Premises, Station } from './station.js';
+import { Stewards } from './stewards.js';
+
+export async function startFirstHub(
+  premises: Premises,
+  { onlyPrepares }: { onlyPrepares: boolean },
+): Promise<Station> {
+  const { home, network, settings, log, signal, atEnd } = premises;
+  const { limits } = settings;
+  const given = operatorPin(network);
+  const keys = await keysIn(home);
+  const pin = given ?? { ca: [keys.authority.certificate], ...(!network.needsTls && { plain: true }) };
+  const identity = new HubIdentity(keys, network, pin);
+  const station = new Station(premises, { authority: keys.authority, pin });
+  const registry: Registry = new Registry(home, identity, settings, () => cluster.joinedHubs);
+  const cluster = new Cluster({ home, identity, registry, limits, log });
+  atEnd(() => cluster.stop());
+  await station.publishAuthority();
+  if (onlyPrepares) {
+    await station.server.prepare(cluster.share(), cluster.ownName);
+    await remember(premises, identity);
+    return station;
+  }
+  await station.server.run(cluster.share(), cluster.ownName);
+
+  const storage = { ...settings.storage, mailKeepMs: limits.mailKeepMs };
+  const stewards = new Stewards({ folder: home.folder, identity, registry, storage, log });
+  atEnd(() => stewards.pause());
+  if (cluster.store !== 'saved') await stewards.resume(signal);
+  const formation = new Formation({ station, identity, registry, cluster, stewards });
+  atEnd(() => formation.stop());
+  cluster.start(formation.onHubsChange);
+
+  const admin = administration({ identity, registry, limits, stewards, cluster, log });
+  await station.serve(() => cluster.share(), [network.local.nats], admin);
+  await remember(premises, identity);
+  await registry.enrolOwnHome();
+  return station;
+}
+
+async function keysIn(home: HubHome): Promise<HubKeys> {
+  const existing = home.keys.read();
+  if (existing) return existing;
+  if (home.teams().length > 0) {
+    throw new PostriderError(
+      'wrong_state',
+      `${home.keys.path} is missing, and the teams need it: restore it from a backup`,
+    );
+  }
+  const { newAuthority } = await import('../identity/authority.js');
+  const keys: HubKeys = {
+    version: FORMAT_VERSION,
+    operator: await newOperator(),
+    hub: newSigningKeys(),
+    gateway: newSigningKeys(),
+    adminSecret: newSecret(),
+    authority: await newAuthority(),
+  };
+  await home.keys.write(keys);
+  return keys;
+}
+
+async function remember({ home, network, log }: Premises, { pin }: HubIdentity): Promise<void> {
+  const last = home.network.read();
+  await home.network.write({ ...network.record, pin });
+  if (!last) return;
+  const before = new HubNetwork(last).advertised;
+  const isKept = (service: 'grpc' | 'nats'): boolean =>
+    before[service].some((address) =>
+      [...network.advertised[service], network.local[service]].includes(address),
+    );
+  if (!isKept('grpc') || !isKept('nats'))
+    log.warn({}, "The hub's address has changed. Hosts and tokens from before still hold the old one");
+  if (!isDeepStrictEqual([last.pin.ca, last.pin.name], [pin.ca, pin.name]) || (pin.plain && !last.pin.plain))
+    log.warn(
+      {},
+      "The hub's certificate has another issuer, or it has none now. Hosts and tokens from before will not trust it",
+    );
+}

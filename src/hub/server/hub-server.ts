@@ -1,0 +1,137 @@
+import { existsSync, readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { isRecentEnough, OLDEST_SERVER, serverConfigText } from '../../broker/server-config.js';
+import { greetServer, reloadServer } from '../../broker/system-link.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/logger.js';
+import { pemOf } from '../../identity/pin.js';
+import { joinAddress } from '../../platform/address.js';
+import { createFolders, replaceDurably } from '../../platform/durable-files.js';
+import { Loop } from '../../platform/loop.js';
+import { pause, Turns } from '../../platform/waiting.js';
+import { type Share, systemLogin } from '../share.js';
+import type { Station } from '../station.js';
+import { findBinary } from './find-binary.js';
+import { endOrphan } from './server-process.js';
+import { superviseServer } from './supervisor.js';
+
+/** A hub's nats-server: its files, and its process unless somebody else runs that. */
+export class HubServer {
+  readonly folder: string;
+  readonly #station: Station;
+  readonly #log: Logger;
+  readonly #turns = new Turns();
+  readonly #reloader: Loop;
+  #share: Share | undefined;
+  #running: { text: string; stop?: () => Promise<void> } | undefined;
+
+  constructor(station: Station) {
+    const { home, network, log } = station;
+    this.#station = station;
+    this.#log = log;
+    this.folder = network.record.serverDir ?? home.folder;
+    this.#reloader = new Loop({ job: "renew nats-server's certificate", log, run: () => this.#reload() });
+  }
+
+  /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
+  async prepare(share: Share, name: string | undefined): Promise<string> {
+    const { network, settings } = this.#station;
+    const { monitorPort } = settings.hub;
+    const own = share.hubs.find((hub) => hub.name === name);
+    await createFolders(this.folder, 0o700);
+    this.#share = share;
+    if (own ?? this.#station.usesTls) await this.#writeCertificates(share);
+    const text = serverConfigText({
+      address: network.listening('nats'),
+      monitorAddress: monitorPort ? joinAddress('127.0.0.1', monitorPort) : undefined,
+      dataFolder: this.folder,
+      operatorJwt: share.operatorJwt,
+      systemAccount: share.system,
+      pemFile: this.#station.usesTls ? this.#path('server.pem') : undefined,
+      cluster: own && {
+        name: own.name,
+        address: network.listening('cluster'),
+        advertised: network.advertised.cluster[0] ?? '',
+        routes: share.hubs.flatMap((hub) => (hub === own ? [] : hub.cluster)),
+        pemFile: this.#path('routes.pem'),
+        caFile: this.#path('ca.pem'),
+      },
+    });
+    await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
+    return text;
+  }
+
+  /** Resolves once a server runs with that config. One that ran with another is started again. */
+  run(share: Share, name: string | undefined): Promise<void> {
+    return this.#turns.take(async () => {
+      const configFile = this.#path('nats-server.conf');
+      const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
+      const text = await this.prepare(share, name);
+      if (text === this.#running?.text) return;
+      await this.#running?.stop?.();
+      this.#running = undefined;
+      const { network, settings, signal } = this.#station;
+      if (network.record.externalServer) {
+        if (earlier !== undefined && earlier !== text)
+          this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
+        await this.#awaitExternal(share, name !== undefined);
+        this.#running = { text };
+        this.#reloader.wake();
+        return;
+      }
+      const binary = await findBinary(settings.hub, this.#log, signal);
+      const files = { binary, configFile, pidFile: this.#path('nats-server.pid') };
+      await endOrphan(files, this.#log);
+      this.#running = { text, stop: await superviseServer(files, this.#log) };
+    });
+  }
+
+  /** What the server stored while it was alone. */
+  discardSingleStore(): void {
+    rmSync(this.#path('jetstream'), { recursive: true, force: true });
+  }
+
+  async stop(): Promise<void> {
+    await this.#reloader.stop();
+    await this.#turns.take(async () => this.#running?.stop?.());
+  }
+
+  #path(name: string): string {
+    return join(this.folder, name);
+  }
+
+  async #writeCertificates({ authority }: Share): Promise<void> {
+    const certificates = await this.#station.certificates();
+    certificates.off('renewed', this.#reloader.wake).on('renewed', this.#reloader.wake);
+    await replaceDurably(this.#path('server.pem'), certificates.pem, 0o600);
+    await replaceDurably(this.#path('routes.pem'), certificates.ownPem, 0o600);
+    await replaceDurably(this.#path('ca.pem'), pemOf(authority.certificate), 0o644);
+  }
+
+  async #reload(): Promise<void> {
+    const share = this.#share;
+    if (!share || !existsSync(this.#path('routes.pem'))) return;
+    await this.#writeCertificates(share);
+    // After a long sleep the server's certificate has expired, and only a signal can reach it.
+    if (this.#running?.stop)
+      process.kill(Number(readFileSync(this.#path('nats-server.pid'), 'utf8')), 'SIGHUP');
+    else if (this.#running) await reloadServer(systemLogin(share, [this.#station.network.local.nats]));
+  }
+
+  async #awaitExternal(share: Share, mustBeClustered: boolean): Promise<void> {
+    const { network, signal } = this.#station;
+    for (let lastCause = ''; ; await pause(250, signal)) {
+      signal.throwIfAborted();
+      const server = await greetServer(systemLogin(share, [network.local.nats])).catch(messageOf);
+      if (typeof server !== 'string' && !isRecentEnough(server.version)) {
+        const found = `The nats-server at ${network.local.nats} is version ${server.version}`;
+        throw new PostriderError('unsupported', `${found}, and Postrider needs ${OLDEST_SERVER} or newer`);
+      }
+      if (typeof server !== 'string' && server.isClustered === mustBeClustered) return;
+      const cause = typeof server === 'string' ? server : 'It runs with an earlier config';
+      if (cause !== lastCause)
+        this.#log.warn({ cause }, `Waiting for: nats-server --config ${this.#path('nats-server.conf')}`);
+      lastCause = cause;
+    }
+  }
+}

@@ -1,0 +1,77 @@
+// What a hub needs in order to serve. The first hub makes it from its files, and gives it to those that join.
+import { z } from 'zod';
+import type { NatsLogin } from '../broker/connection.js';
+import type { TeamAccess } from '../broker/team-link.js';
+import { GATEWAY, nameSchema } from '../core/names.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { accountSchema, authoritySchema } from '../identity/nats-keys.js';
+import { pinSchema } from '../identity/pin.js';
+import { signingKeysSchema } from '../identity/signatures.js';
+import type { HubNetwork } from './network.js';
+
+export const FIRST_HUB = 'hub';
+export const CLUSTER_SIZE = 3;
+
+const addresses = z
+  .array(z.string().regex(/^[\w.:[\]-]+:\d+$/))
+  .min(1)
+  .max(32);
+
+/** What a hub says of itself. Its id is made at its first start, and tells it from one that it replaces. */
+export const hubCardSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  id: z.string().min(1).max(64),
+  grpc: addresses,
+  nats: addresses,
+  cluster: addresses,
+});
+export type HubCard = z.infer<typeof hubCardSchema>;
+export const hubEntrySchema = hubCardSchema.extend({ name: nameSchema });
+export type HubEntry = z.infer<typeof hubEntrySchema>;
+
+export function cardOf(id: string, { advertised: { grpc, nats, cluster } }: HubNetwork): HubCard {
+  return { version: FORMAT_VERSION, id, grpc, nats, cluster };
+}
+
+/** It has no key that signs accounts, hosts or rosters. */
+export const shareSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  operatorJwt: z.string(),
+  system: accountSchema.omit({ seed: true }),
+  gatewayKeys: signingKeysSchema,
+  hubKey: z.string(),
+  authority: authoritySchema,
+  pin: pinSchema,
+  messageBytes: z.int(),
+  /** The first hub first. */
+  hubs: z.array(hubEntrySchema),
+  isReplicated: z.boolean(),
+  teams: z.array(z.object({ name: nameSchema, owner: accountSchema.shape.owner })),
+});
+export type Share = z.infer<typeof shareSchema>;
+
+export const systemLogin = (
+  { system, pin }: Pick<Share, 'system' | 'pin'>,
+  addresses: string[],
+): NatsLogin => ({
+  addresses,
+  pin,
+  ...system.owner,
+});
+
+export function accessTo(
+  { gatewayKeys, hubKey, pin }: Pick<Share, 'gatewayKeys' | 'hubKey' | 'pin'>,
+  { name, owner }: Share['teams'][number],
+  addresses: string[],
+): TeamAccess {
+  return {
+    team: name,
+    login: { addresses, pin, ...owner },
+    signer: GATEWAY,
+    signingKeys: gatewayKeys,
+    hubKey,
+  };
+}
+
+export const otherGatewaysIn = (hubs: HubEntry[]): string[] =>
+  hubs.flatMap(({ name, grpc }) => (name === FIRST_HUB ? [] : grpc));

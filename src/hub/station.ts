@@ -1,0 +1,80 @@
+import { join } from 'node:path';
+import { Gates } from '../board/gates.js';
+import type { Logger } from '../core/logger.js';
+import type { Administration } from '../gateway/admin-service.js';
+import { type Gateway, startGateway } from '../gateway/gateway.js';
+import type { Authority } from '../identity/nats-keys.js';
+import { pemOf } from '../identity/pin.js';
+import { replaceDurably } from '../platform/durable-files.js';
+import type { Settings } from '../platform/settings.js';
+import { assertPinFits, Certificates } from './certificates.js';
+import { serveHealth } from './health-endpoint.js';
+import type { HubHome } from './hub-home.js';
+import type { HubNetwork } from './network.js';
+import { HubServer } from './server/hub-server.js';
+import { accessTo, otherGatewaysIn, type Share } from './share.js';
+
+export interface Premises {
+  home: HubHome;
+  network: HubNetwork;
+  settings: Settings;
+  log: Logger;
+  signal: AbortSignal;
+  /** Takes what is to be done at the end. The last comes first. */
+  atEnd: (stop: () => unknown) => void;
+}
+
+/** What every hub has, the first or a joined one: certificates, a server, a gateway and a health endpoint. */
+export class Station {
+  readonly home: HubHome;
+  readonly network: HubNetwork;
+  readonly settings: Settings;
+  readonly log: Logger;
+  readonly signal: AbortSignal;
+  readonly atEnd: Premises['atEnd'];
+  readonly usesTls: boolean;
+  readonly server: HubServer;
+  readonly #authority: Authority;
+  #certificates: Promise<Certificates> | undefined;
+
+  constructor(premises: Premises, { authority, pin }: Pick<Share, 'authority' | 'pin'>) {
+    ({ home: this.home, network: this.network, settings: this.settings } = premises);
+    ({ log: this.log, signal: this.signal, atEnd: this.atEnd } = premises);
+    this.#authority = authority;
+    this.usesTls = this.network.needsTls || !pin.plain;
+    this.server = new HubServer(this);
+    this.atEnd(async () => (await this.#certificates?.catch(() => undefined))?.stop());
+    this.atEnd(() => this.server.stop());
+  }
+
+  /** A single hub on loopback needs none. */
+  certificates(): Promise<Certificates> {
+    const { network, log, settings } = this;
+    const options = { authority: this.#authority, network, log, lifeMs: settings.hub.certificateLife };
+    return (this.#certificates ??= Certificates.start(options));
+  }
+
+  /** For clients that take a file, such as grpcurl. */
+  async publishAuthority(): Promise<void> {
+    await replaceDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#authority.certificate), 0o644);
+  }
+
+  async serve(share: () => Share, nats: string[], administration?: Administration): Promise<Gateway> {
+    const { home, network, settings, log } = this;
+    const certificate = this.usesTls ? await this.certificates() : undefined;
+    const gateway = await startGateway({
+      address: network.listening('grpc'),
+      certificate,
+      otherGateways: () => otherGatewaysIn(share().hubs),
+      directory: () => share().teams.map((team) => accessTo(share(), team, nats)),
+      messageBytes: share().messageBytes,
+      gates: new Gates(settings.gates, home.home),
+      administration,
+      log,
+    });
+    this.atEnd(gateway.close);
+    if (certificate) await assertPinFits(network.local.grpc, share().pin);
+    this.atEnd(await serveHealth(network.listening('http'), certificate, gateway.isReady));
+    return gateway;
+  }
+}

@@ -1,0 +1,52 @@
+// How a client knows its hub, at whatever address it dials.
+import { checkServerIdentity, type PeerCertificate } from 'node:tls';
+import { isIP } from 'node:net';
+import { z } from 'zod';
+import { isLoopback, splitAddress } from '../platform/address.js';
+
+/** In every certificate that a hub's own CA issues. That CA signs for nobody else, so the name need not vary. */
+export const HUB_NAME = 'hub.postrider.invalid';
+
+export const pinSchema = z.object({
+  /** The only authorities to trust, as base64 DER. None: the system's. */
+  ca: z.array(z.base64()),
+  /** What the certificate must be for. Default: `HUB_NAME`. */
+  name: z.string().optional(),
+  /** The hub served loopback alone, without TLS, when it gave this out. */
+  plain: z.boolean().optional(),
+});
+export type Pin = z.infer<typeof pinSchema>;
+
+export interface TlsOptions {
+  ca: string | undefined;
+  servername: string;
+  checkServerIdentity: (dialled: string, certificate: PeerCertificate) => Error | undefined;
+}
+
+/** One way to try a hub. */
+export interface Route {
+  address: string;
+  tls?: TlsOptions;
+}
+
+export const pemOf = (base64: string, label = 'CERTIFICATE'): string =>
+  `-----BEGIN ${label}-----\n${base64.replace(/.{1,64}/g, '$&\n')}-----END ${label}-----\n`;
+
+export function tlsOptionsFor({ ca, name = HUB_NAME }: Pin): TlsOptions {
+  return {
+    ca: ca.length > 0 ? ca.map((der) => pemOf(der)).join('') : undefined,
+    servername: isIP(name) ? HUB_NAME : name,
+    checkServerIdentity: (_dialled, certificate) => checkServerIdentity(name, certificate),
+  };
+}
+
+/** Nothing leaves the machine in the clear. A hub that was on loopback may have been opened since, so TLS follows. */
+export function routesTo(addresses: string[], pin: Pin = { ca: [], plain: true }): Route[] {
+  const unique = [...new Set(addresses)];
+  const local = unique.filter((address) => isLoopback(splitAddress(address).host));
+  const tls = tlsOptionsFor(pin);
+  return [
+    ...(pin.plain ? local : []).map((address) => ({ address })),
+    ...unique.map((address) => ({ address, tls })),
+  ];
+}

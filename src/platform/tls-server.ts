@@ -1,0 +1,22 @@
+import type { EventEmitter } from 'node:events';
+import type { SecureContextOptions, Server } from 'node:tls';
+
+/** A key and its certificate chain in one PEM text, which is replaced before it expires. */
+export interface ServerCertificate extends EventEmitter<{ renewed: [] }> {
+  readonly pem: string;
+}
+
+/** Makes a server that shows each renewed certificate to new connections, and keeps its open ones. */
+export function serveWith<S extends Server>(
+  certificate: ServerCertificate,
+  create: (options: SecureContextOptions) => S,
+): S {
+  const options = (): SecureContextOptions => ({
+    key: certificate.pem,
+    cert: certificate.pem,
+    minVersion: 'TLSv1.2',
+  });
+  const server = create(options());
+  certificate.on('renewed', () => server.setSecureContext(options()));
+  return server;
+}
