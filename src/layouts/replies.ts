@@ -1,7 +1,7 @@
 import { MESSAGE_ID } from '../core/message-id.js';
 import type { Message } from '../core/message.js';
 import type { MountContext } from './layout.js';
-import { Records } from './records.js';
+import { ExpiringTable } from './expiring-table.js';
 
 const QUESTIONS_KEPT = 20;
 
@@ -35,18 +35,18 @@ export class Replies {
   readonly #context: MountContext;
   readonly #advice: (questions: string[]) => string;
   /** By `<agent>/<own id>`. */
-  readonly #teamIds: Records<string>;
+  readonly #teamIds: ExpiringTable<string>;
   /** By the team's id. `replyTo` is kept so that a message that is read again after a crash means the same. */
-  readonly #sent: Records<{ ownId?: string; replyTo?: string }>;
-  readonly #threads: Records<Thread>;
+  readonly #sent: ExpiringTable<{ ownId?: string; replyTo?: string }>;
+  readonly #threads: ExpiringTable<Thread>;
 
   /** `advice` tells an agent of this tool how to say which question it answers. */
   constructor(context: MountContext, advice: (questions: string[]) => string) {
     this.#context = context;
     this.#advice = advice;
-    this.#teamIds = new Records(context, 'team-ids');
-    this.#sent = new Records(context, 'reply-ids');
-    this.#threads = new Records(context, 'threads');
+    this.#teamIds = new ExpiringTable(context, 'team-ids');
+    this.#sent = new ExpiringTable(context, 'reply-ids');
+    this.#threads = new ExpiringTable(context, 'threads');
   }
 
   /** The id by which this mount's agents know a message that they sent. Any other stays as it is. */

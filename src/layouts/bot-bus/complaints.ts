@@ -2,7 +2,7 @@ import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { z } from 'zod';
 import { printable } from '../../core/text.js';
 import type { MountContext, Outcome, Ticket } from '../layout.js';
-import { Records } from '../records.js';
+import { ExpiringTable } from '../expiring-table.js';
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), start: z.string() });
 
@@ -26,11 +26,11 @@ function claimedSenderOf(path: string): string | undefined {
 /** The bus has no place for failed mail, so its sender gets a notice: once, even across restarts. */
 export class Complaints {
   readonly #context: MountContext;
-  readonly #told: Records<number>;
+  readonly #told: ExpiringTable<number>;
 
   constructor(context: MountContext) {
     this.#context = context;
-    this.#told = new Records(context, 'told');
+    this.#told = new ExpiringTable(context, 'told');
   }
 
   /** For a file that stays where it is. */

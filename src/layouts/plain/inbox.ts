@@ -4,7 +4,7 @@ import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confine
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { isLeftover } from '../leftovers.js';
-import type { Records } from '../records.js';
+import type { ExpiringTable } from '../expiring-table.js';
 import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
 import { FOLDERS } from './folders.js';
@@ -15,13 +15,13 @@ export class Inbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #team: string;
-  readonly #sentNames: Records<string>;
+  readonly #sentNames: ExpiringTable<string>;
   readonly #delivery: RenameDelivery;
 
   constructor(
     root: string,
     agent: string,
-    { team, sentNames }: { team: string; sentNames: Records<string> },
+    { team, sentNames }: { team: string; sentNames: ExpiringTable<string> },
   ) {
     this.#root = root;
     this.#agent = agent;

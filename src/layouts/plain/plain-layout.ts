@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { isLeftover } from '../leftovers.js';
-import { Records } from '../records.js';
+import { ExpiringTable } from '../expiring-table.js';
 import { firstPathIn } from '../signs.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
@@ -13,7 +13,7 @@ import { LAYOUT_NAME } from './plain-format.js';
 
 function open({ root }: Site, context: MountContext): Mount {
   // By `<agent>/<id>`. A sender never sees its message's id, so a reply also names the file.
-  const sentNames = new Records<string>(context, 'sent-names');
+  const sentNames = new ExpiringTable<string>(context, 'sent-names');
   const agents = new Map<string, { inbox: Inbox; outbox: Outbox }>();
   const boxesOf = (agent: string): { inbox: Inbox; outbox: Outbox } => {
     const boxes = agents.get(agent) ?? {

@@ -2,7 +2,7 @@ import { HOUR } from '../core/duration.js';
 import type { MountContext, Table } from './layout.js';
 
 /** A table whose entries are forgotten once mail of their age would have expired. */
-export class Records<T> {
+export class ExpiringTable<T> {
   readonly #context: MountContext;
   readonly #table: Table<{ value: T; atMs: number }>;
   #pruneAt = 0;
