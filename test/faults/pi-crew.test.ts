@@ -10,40 +10,23 @@ import {
 import { describe, expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { CrewRun } from '../support/pi-crew.js';
+import {
+  bodiesIn,
+  crewIn,
+  fateOf,
+  gets,
+  INBOX,
+  LOCAL,
+  mirrorOf,
+  OTHER,
+  TASKS,
+  WORKER,
+} from '../support/pi-crew-team.js';
 import { preload } from '../support/processes.js';
 import { firstOf, numbered, until } from '../support/wait.js';
 
 const world = sharedWorld();
-const [WORKER, OTHER, LOCAL] = ['02_execute', '03_verify', '01_explore'];
-const TASKS = [LOCAL, WORKER, OTHER];
-const INBOX = `mailbox/tasks/${WORKER}/inbox.jsonl`;
-
-/** The leader's host, and one for each list of tasks. */
-async function crew(...workers) {
-  const team = world.team();
-  const hosts = [];
-  for (const [index, agents] of [['leader'], ...workers].entries()) {
-    const host = await team.host(`h${index}`);
-    await host.mount(agents, { layout: 'pi-crew' });
-    hosts.push(host);
-  }
-  await Promise.all(hosts.map((host) => host.startRelay()));
-  return {
-    team,
-    hosts,
-    start: (dialect, manifest) => new CrewRun(hosts[0].root, { dialect }).start(TASKS, manifest),
-  };
-}
-
-const bodiesIn = (run, file) => run.lines(file).map(({ body }) => body);
-const gets = (run, to, body) =>
-  until(`${to} to get "${body}"`, () => run.mailFor(to).find((line) => line.body === body));
-const mirrorOf = (run, host) => until('the mirror', () => run.at(host.root).load() && run.at(host.root));
-
-async function fateOf(client, message) {
-  const { id } = await client.send(message);
-  return { id, ...(await client.status(id, { waitFor: 'delivered' })).deliveries[0] };
-}
+const crew = (...workers) => crewIn(world, ...workers);
 
 describe.each(['real', 'described'])('the %s dialect', (dialect) => {
   const first = dialect === 'real' ? 'queued' : 'pending';

@@ -1,15 +1,26 @@
-import { appendFileSync, closeSync, openSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
+import {
+  appendFileSync,
+  closeSync,
+  existsSync,
+  openSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { PostriderError } from '../../src/core/errors.js';
 import { KINDS } from '../../src/core/vocabulary.js';
+import { DeliveryFile } from '../../src/layouts/pi-crew/files/delivery-file.js';
 import { LogCursor } from '../../src/layouts/pi-crew/files/log-cursor.js';
 import { LogWriter } from '../../src/layouts/pi-crew/files/log-writer.js';
 import { linesFor } from '../../src/layouts/pi-crew/incoming/translation.js';
 import { readLine, withFields } from '../../src/layouts/pi-crew/line-format.js';
 import { stateIn } from '../../src/layouts/pi-crew/run-state.js';
 import { scratchFolder } from '../support/hooks.js';
+import { until } from '../support/wait.js';
 
 const SEEDED = { seed: 6, numRuns: 300 };
 const LINE = { id: 'm1', direction: 'inbox', from: 'leader', to: 'w', body: 'Größe 寸法 🙂' };
@@ -136,4 +147,17 @@ test('an append by a writer that opened the file before a rewrite is brought ove
   await writer.rescue();
   await writer.rescue();
   expect(readFileSync(path, 'utf8')).toBe(`${row('edited')}broken\r\n${row('late')}`);
+});
+
+test.each([
+  ['inbox.jsonl', '', (path) => new LogWriter(path, { isLocked: true }).append([{ id: 'm1', text: CLEAN }])],
+  ['delivery.json', '{"messages":{}}', (path) => new DeliveryFile(path).raise(new Map([['m1', 'queued']]))],
+])('a first write to %s outlasts the empty file that the tool is just making', async (name, empty, write) => {
+  const path = join(scratchFolder(), name);
+  writeFileSync(`${path}.1.tmp`, empty);
+  const written = write(path);
+  await until('the file', () => existsSync(path));
+  renameSync(`${path}.1.tmp`, path);
+  await written;
+  expect(readFileSync(path, 'utf8')).toContain('"m1"');
 });

@@ -19,6 +19,7 @@ export class Crew {
   readonly mirroring = new Turns();
   readonly #runs = new Map<string, Run>();
   #members = new Map<string, Member>();
+  #knowsAllMembers = false;
 
   constructor(root: string, context: MountContext) {
     this.root = root;
@@ -30,6 +31,7 @@ export class Crew {
   refresh(): Run[] {
     assertMounted(this.root);
     this.#members = new Map(this.context.members().map((member) => [member.name, member]));
+    this.#knowsAllMembers = this.context.isInTouch();
     const ids = runIdsIn(this.root);
     for (const id of this.#runs.keys()) if (!ids.includes(id)) this.#runs.delete(id);
     return ids.map((id) => this.run(id)).filter(({ folder }) => folder.exists);
@@ -48,6 +50,11 @@ export class Crew {
 
   get members(): Member[] {
     return [...this.#members.values()];
+  }
+
+  /** Only the hub can say that a name is unknown. */
+  get knowsAllMembers(): boolean {
+    return this.#knowsAllMembers;
   }
 
   member(name: string | undefined): Member | undefined {

@@ -20,6 +20,8 @@ export interface LineRecord {
   dialect?: Dialect;
   /** It has had no known addressee so far. */
   isParked?: boolean;
+  /** And so far only by a roster that may have been out of date. */
+  isUnchecked?: boolean;
   /** Unset for a line that stays on this host. */
   link?: {
     teamId: string;
@@ -44,6 +46,7 @@ export interface Reference {
   line?: string;
   lineId?: string;
   askedBy?: string;
+  waitKey?: string;
   hasFailed?: boolean;
 }
 

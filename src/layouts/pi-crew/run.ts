@@ -68,11 +68,16 @@ export class Run {
     return this.state.tasks?.find((task) => task.id === id);
   }
 
+  /** The real tool skips described lines, so no sign of that dialect outweighs one of the tool's. */
+  noteDialect(dialect: Dialect | undefined): void {
+    if (dialect && this.record?.dialect !== 'real') this.note({ dialect });
+  }
+
   /** That of its lines, or of whatever else shows one. */
   get dialect(): Dialect | undefined {
     const has = (name: string): boolean => statOf(this.folder.path('mailbox', name)) !== undefined;
-    if (this.record?.dialect) return this.record.dialect;
     if (has('delivery.json')) return 'real';
+    if (this.record?.dialect) return this.record.dialect;
     const waitsAsDescribed = this.state.tasks?.some(({ wait }) => wait && wait.questionId === undefined);
     return waitsAsDescribed === true || ['steering.jsonl', 'inbox.jsonl', 'outbox.jsonl'].some(has)
       ? 'described'

@@ -33,6 +33,8 @@ const wireSchema = z.discriminatedUnion('type', [
     dialect: dialect.optional(),
     isGone: z.boolean().optional(),
   }),
+  // From the leader to a task's host: the question that went out for its wait, to which replies may come there.
+  z.object({ type: z.literal('asked'), run, task: nameSchema, key: z.string(), teamId: lineIdSchema }),
   // To the leader: a task's own host has given it an answer.
   z.object({
     type: z.literal('answered'),

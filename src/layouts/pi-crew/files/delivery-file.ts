@@ -1,12 +1,12 @@
 import { renameSync, type Stats } from 'node:fs';
 import { z } from 'zod';
-import { hasCode } from '../../../core/errors.js';
+import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
 import { withKnownKeys } from '../../../core/written-fields.js';
 import { isSameVersion, readRegularFile, statOf } from '../../../platform/confined-files.js';
 import { decodeText } from '../../../platform/decode-text.js';
 import { Turns } from '../../../platform/waiting.js';
 import { isFurther, type Status, statusIn } from '../line-format.js';
-import { replaceShared } from './replacing.js';
+import { outwaitCreation, replaceShared } from './replacing.js';
 import { lockOf } from './tool-lock.js';
 
 /** The tool's own limit, past which it drops acknowledged entries first. */
@@ -46,9 +46,15 @@ export class DeliveryFile {
 
   /** Adds these entries, or moves them forward. */
   raise(statuses: ReadonlyMap<string, Status>): Promise<void> {
-    return this.#turns.take(() =>
-      replaceShared(this.#path, lockOf(this.#path), () => this.#raised(statuses)),
-    );
+    return this.#turns.take(async () => {
+      const replace = (): Promise<void> =>
+        replaceShared(this.#path, lockOf(this.#path), () => this.#raised(statuses));
+      const isNew = !statOf(this.#path);
+      await replace();
+      if (!isNew) return;
+      await outwaitCreation(this.#path);
+      await replace();
+    });
   }
 
   #raised(statuses: ReadonlyMap<string, Status>) {
@@ -102,7 +108,7 @@ export class DeliveryFile {
       bytes = readRegularFile(this.#path);
     } catch (error) {
       if (hasCode(error, 'ENOENT')) return undefined;
-      throw error;
+      throw new PostriderError('wrong_state', `Cannot read ${this.#path}: ${messageOf(error)}`);
     }
     try {
       const fields = withKnownKeys(JSON.parse(decodeText(bytes, 'It')) as object, ['messages'], 'It');

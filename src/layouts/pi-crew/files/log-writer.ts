@@ -7,7 +7,7 @@ import { Turns } from '../../../platform/waiting.js';
 import { idIn } from '../line-format.js';
 import { LineCodec } from './line-codec.js';
 import { LogCursor } from './log-cursor.js';
-import { replaceShared } from './replacing.js';
+import { outwaitCreation, replaceShared } from './replacing.js';
 import { archivesOf } from './run-folder.js';
 import { lockOf, underLock } from './tool-lock.js';
 
@@ -19,6 +19,9 @@ export interface NewLine {
   id: string;
   text: string;
 }
+
+export const openToAppend = (path: string): number =>
+  openSync(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0o600);
 
 function textOf(read: () => string): string {
   try {
@@ -55,6 +58,10 @@ export class LogWriter {
   async append(lines: NewLine[]): Promise<void> {
     await this.has('');
     const isNew = !statOf(this.#path);
+    if (isNew && this.#isLocked) {
+      closeSync(openToAppend(this.#path));
+      await outwaitCreation(this.#path);
+    }
     const write = (): number => this.#write(lines);
     await syncAndClose(this.#isLocked ? await underLock(lockOf(this.#path), write) : write());
     if (isNew) await syncPath(dirname(this.#path));
@@ -133,7 +140,7 @@ export class LogWriter {
     const missing = new Map(lines.flatMap(({ id, text }) => (this.#holds(id) ? [] : [[id, `${text}\n`]])));
     // A torn last line would swallow ours.
     const text = (this.#unended && missing.size > 0 ? '\n' : '') + [...missing.values()].join('');
-    const descriptor = openSync(this.#path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0o600);
+    const descriptor = openToAppend(this.#path);
     try {
       writeFileSync(descriptor, this.#cursor.live.codec.encode(text));
       return descriptor;

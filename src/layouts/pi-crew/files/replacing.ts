@@ -10,12 +10,16 @@ import {
   type Stats,
   writeFileSync,
 } from 'node:fs';
-import { dirname } from 'node:path';
-import { isSameVersion, statOf } from '../../../platform/confined-files.js';
+import { basename, dirname, join } from 'node:path';
+import { isSameVersion, namesIn, statOf } from '../../../platform/confined-files.js';
 import { syncPath } from '../../../platform/durable-files.js';
+import { pause } from '../../../platform/waiting.js';
 import { underLock } from './tool-lock.js';
 
 const TRIES_OUTSIDE_THE_LOCK = 3;
+const CREATION_POLL_MS = 5;
+/** An older temporary file is a crashed writer's. */
+const CREATION_MS = 2000;
 
 export interface Replacement {
   bytes: string | Uint8Array;
@@ -37,6 +41,19 @@ function write(temporary: string, { bytes, over }: Replacement): void {
   } finally {
     closeSync(descriptor);
   }
+}
+
+/**
+ * Call after making a mailbox file. With no lock, the tool renames an empty file over one that it has found
+ * missing, so what we write is safe only once any such temporary file has gone.
+ */
+export async function outwaitCreation(path: string): Promise<void> {
+  const isUnderWay = (name: string): boolean =>
+    name.startsWith(`${basename(path)}.`) &&
+    name.endsWith('.tmp') &&
+    Math.abs(Date.now() - (statOf(join(dirname(path), name))?.mtimeMs ?? 0)) < CREATION_MS;
+  do await pause(CREATION_POLL_MS);
+  while (namesIn(dirname(path)).some(isUnderWay));
 }
 
 /**

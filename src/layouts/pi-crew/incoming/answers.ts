@@ -1,18 +1,17 @@
 // An answer to a worker that waits: whether a message is one, and what the run's dialect wants done about it.
-import { appendFileSync, constants, openSync } from 'node:fs';
+import { appendFileSync } from 'node:fs';
 import { PostriderError } from '../../../core/errors.js';
 import { quoted } from '../../../core/text.js';
 import { readRegularFile, statOf } from '../../../platform/confined-files.js';
 import { decodeText } from '../../../platform/decode-text.js';
 import { syncAndClose } from '../../../platform/durable-files.js';
 import { type Crew, isCrewmate } from '../crew.js';
+import { openToAppend } from '../files/log-writer.js';
 import { replaceShared } from '../files/replacing.js';
 import { LEADER } from '../line-format.js';
 import { EVENTS, TASKS, tasksIn, taskStateOf } from '../run-state.js';
 import type { Run } from '../run.js';
 import type { Plan } from './plan.js';
-
-const { O_APPEND, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_WRONLY } = constants;
 
 export type Answer = NonNullable<Plan['answer']>;
 
@@ -29,7 +28,7 @@ export interface Reply {
 /** Undefined for ordinary mail. Throws for an answer that nothing waits for. */
 export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | undefined {
   const { id, body, kind, replyTo, questionId } = reply;
-  const askedBy = records.references.get(replyTo ?? '')?.askedBy;
+  const { askedBy, waitKey } = records.references.get(replyTo ?? '') ?? {};
   if (askedBy === undefined ? kind !== 'response' : !['response', 'message'].includes(kind)) return undefined;
   const waiter = questionId && run.state.tasks?.find(({ wait }) => wait?.questionId === questionId)?.id;
   const name = askedBy ?? reply.task ?? waiter;
@@ -38,9 +37,12 @@ export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | un
   // The described dialect has no question but the worker's own line, so a reply to that is its answer.
   if (isPlainReply && (!wait || wait.questionId !== undefined)) return undefined;
   if (!name && questionId === undefined) return undefined;
+  // An answer can overtake the leader's word of its question. One that names the question is safe to try again.
+  const namedKey = waitKey ?? questionId;
+  const mayBeEarly = run.isMirrored && Boolean(namedKey) && namedKey !== wait?.key;
   const refuse = (why: string): PostriderError =>
     new PostriderError(
-      'invalid',
+      mayBeEarly ? 'not_found' : 'invalid',
       `${name ? `Task ${quoted(name)}` : 'That question'} of run ${run.id} is not waiting for an answer: ${why}`,
     );
   if (!name || !wait) throw refuse(status ? `it is ${status}` : 'the run has no such task or question');
@@ -48,7 +50,7 @@ export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | un
   const known = records.waits.get(`${run.id}/${name}`);
   const record = known?.key === wait.key ? known : { key: wait.key };
   const isStale = askedBy
-    ? record.questionTeamId !== replyTo
+    ? waitKey !== wait.key || (!run.isMirrored && record.questionTeamId !== replyTo)
     : (questionId ?? wait.questionId) !== wait.questionId;
   if (isStale) throw refuse('it waits for the answer to another question');
   if ((record.answerId ?? id) !== id) throw refuse('it has had one');
@@ -104,11 +106,7 @@ async function logResponse(run: Run, { task, id, body }: Answer): Promise<void> 
   const event = { time: new Date().toISOString(), type: 'task.responded', runId: run.id, taskId: task };
   const text = JSON.stringify({ ...event, message: body, data: { mailboxMessageId: id, action: 'respond' } });
   const gap = /[^\n]$/.test(eventsOf(run).slice(-1)) ? '\n' : '';
-  const descriptor = openSync(
-    run.folder.path(EVENTS),
-    O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK,
-    0o600,
-  );
+  const descriptor = openToAppend(run.folder.path(EVENTS));
   try {
     appendFileSync(descriptor, `${gap}${text}\n`);
   } finally {

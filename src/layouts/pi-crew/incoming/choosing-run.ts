@@ -38,7 +38,7 @@ export function runFor(crew: Crew, runs: Run[], agent: string, { from, replyTo, 
   throw candidates
     ? new PostriderError(
         'invalid',
-        `"${agent}" is in several live runs: ${listed(candidates)}. Name one in data.runId`,
+        `"${agent}" is in several live runs: ${listed(candidates)}. Name one in data.runId, or to "postrider respond" as RUN:TASK`,
       )
     : new PostriderError('not_found', `"${agent}" is in no live run. Its host's runs: ${listed(runs)}`);
 }

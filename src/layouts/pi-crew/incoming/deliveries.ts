@@ -10,8 +10,8 @@ import { carryOut } from './committing.js';
 import type { Plan } from './plan.js';
 import { type Arrival, planFor } from './planner.js';
 
-/** A new run's state comes from the leader, and mail from elsewhere can overtake it. */
-const NEW_RUN_GRACE_MS = 3000;
+/** A run's state comes from the leader, and mail from elsewhere can overtake it. */
+const STATE_GRACE_MS = 3000;
 
 const ticketSchema = z.object({ plan: z.string(), run: z.string(), line: z.string().optional() });
 
@@ -65,6 +65,8 @@ export class Deliveries {
     const plan = this.#crew.records.plans.get(ticketSchema.parse(ticket).plan);
     if (!plan) return 'committed';
     const [first] = plan.lines;
+    // Staged afresh, an update comes after the lines that it may be about.
+    if (!first && !plan.answer) return 'not committed';
     const run = this.#crew.run(plan.run);
     if (first && !(await run.writer(logNamed(first.log)).has(first.id))) {
       const [then, now] = [plan.witness, this.#witness(plan)];
@@ -116,7 +118,7 @@ export class Deliveries {
     } catch (error) {
       // A file in a folder's way is for a person to move.
       if (!(error instanceof PostriderError) || error.code === 'wrong_state') throw error;
-      if (error.code !== 'not_found' || performance.now() - since > NEW_RUN_GRACE_MS)
+      if (error.code !== 'not_found' || performance.now() - since > STATE_GRACE_MS)
         return { result: 'refused', reason: error.message };
       this.#unplacedSince.set(key, since);
       return { result: 'wait', reason: error.message };

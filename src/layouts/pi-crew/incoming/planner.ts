@@ -61,7 +61,7 @@ function link(
   });
   if (!crew.records.references.get(message.id))
     crew.records.references.put(message.id, { run: run.id, line: key, lineId: first.id });
-  if (dialect) run.note({ dialect });
+  run.noteDialect(dialect);
   return dialect === 'real' ? [{ id: first.id, log: log.name, dialect, status }] : [];
 }
 
@@ -84,15 +84,19 @@ function planForLine(arrival: Arrival, run: Run, wire: WireOf<'line'>): Plan {
       'already_exists',
       `Its id, ${quoted(id)}, is that of another line of run ${run.id}`,
     );
-  if (known && known.link?.teamId !== message.id) return { run: run.id, lines: [], amendments: [] };
+  const first = { log: log.name, id, text: line.text };
+  if (known && known.link?.teamId !== message.id) {
+    // Both hosts had it from the start, as after a copy of the project.
+    if (!known.link) link(arrival, run, { ...first, log: known.log }, true);
+    return { run: run.id, lines: [], amendments: [] };
+  }
   const to = nameIn(line.to ?? agent, run.id);
   const reply = { id, body, kind: fieldOf(line, 'kind') ?? '', replyTo: message.replyTo, task: to };
-  // The leader's host has ruled on its own answers.
-  const isRuled = message.from === LEADER || to === LEADER;
-  const answer = isRuled
-    ? undefined
-    : answerIn(crew, run, { ...reply, questionId: fieldOf(line, 'questionId') });
-  const first = { log: log.name, id, text: line.text };
+  // The leader's host has ruled on its own answers, and only a task can wait for one.
+  const needsRuling = message.from !== LEADER && run.task(to) !== undefined;
+  const answer = needsRuling
+    ? answerIn(crew, run, { ...reply, questionId: fieldOf(line, 'questionId') })
+    : undefined;
   return { run: run.id, lines: [first], amendments: link(arrival, run, first, true), answer };
 }
 
@@ -119,7 +123,8 @@ function planForOutsider(arrival: Arrival): Plan {
   const answer = answerIn(crew, run, reply);
   const reference = records.references.get(replyTo ?? '');
   const original = records.lines.get(reference?.line ?? '');
-  const dialect = answer?.dialect ?? original?.dialect ?? run.dialect ?? 'real';
+  // A wait with no key at all shows no dialect: the real tool's old records have such.
+  const dialect = (answer?.key ? answer.dialect : original?.dialect) ?? run.dialect ?? 'real';
   // The leader answers as the tool's `respond` does, and its line then goes wherever the task lives.
   const isOnBehalf = answer !== undefined && answer.task !== agent && !crew.isLocal(answer.task);
   const lines = linesFor(message, {

@@ -10,9 +10,12 @@ import type { Plan } from './plan.js';
 
 export function planUpdate(crew: Crew, run: Run, from: string, wire: Exclude<Wire, { type: 'line' }>): Plan {
   const plan: Plan = { run: run.id, lines: [], amendments: [] };
-  if (wire.type === 'state') {
-    if (from !== LEADER) throw new PostriderError('denied', `Only "${LEADER}" may send the state of a run`);
-    return crew.holdsLeader ? plan : { ...plan, mirror: noteState(crew, run, wire) };
+  if (['state', 'asked'].includes(wire.type) && from !== LEADER)
+    throw new PostriderError('denied', `Only "${LEADER}" may send the state of a run`);
+  if (wire.type === 'state') return crew.holdsLeader ? plan : { ...plan, mirror: noteState(crew, run, wire) };
+  if (wire.type === 'asked') {
+    crew.records.references.put(wire.teamId, { run: run.id, askedBy: wire.task, waitKey: wire.key });
+    return plan;
   }
   if (wire.type === 'answered') {
     const { task, key, id, body } = wire;
@@ -40,7 +43,8 @@ function noteState({ records }: Crew, run: Run, wire: WireOf<'state'>): Plan['mi
   const state = isGone ? { ...run.state, isLive: false } : stateIn(wire);
   const files = isGone ? undefined : { ...mirrored(wire, run.id, run.folder), revision };
   const tasks = state.tasks?.map((task) => ({ ...task, pendingSteers: [] }));
-  run.note({ mirror: { revision, state: { ...state, tasks } }, dialect: run.record?.dialect ?? dialect });
+  run.note({ mirror: { revision, state: { ...state, tasks } } });
+  run.noteDialect(dialect);
   // A wait with no key cannot be told from the next, which this may be.
   for (const { id } of tasks ?? []) {
     const wait = records.waits.get(`${run.id}/${id}`);

@@ -84,7 +84,9 @@ export class Questions {
       options: event?.options,
     });
     const id = batch.add({ from, to, kind: 'question', priority: DEFAULT_PRIORITY, content: { body, data } });
-    crew.records.references.put(id, { run: runId, askedBy: task.id });
+    crew.records.references.put(id, { run: runId, askedBy: task.id, waitKey: record.key });
+    const asked = { type: 'asked', run: runId, task: task.id, key: record.key, teamId: id } as const;
+    if (isCrewmate(crew.member(task.id))) batch.add(updateDraft(LEADER, task.id, asked));
     crew.records.waits.put(this.#keyOf(task), { ...record, questionTeamId: id });
   }
 

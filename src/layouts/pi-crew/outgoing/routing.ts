@@ -31,8 +31,7 @@ function kindOf(line: Line, log: Log): Kind {
 function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | undefined {
   // A worker reads its own inbox, whatever a line there says.
   const reader = log.name.endsWith('/outbox.jsonl') ? undefined : log.task;
-  // Only the hub can say that a name is unknown.
-  const fallback = !crew.holdsLeader && crew.context.isInTouch() ? LEADER : undefined;
+  const fallback = !crew.holdsLeader && crew.knowsAllMembers ? LEADER : undefined;
   const names = [nameIn(line.to ?? '', run.id), reader, fallback];
   const member = names.map((name) => crew.member(name)).find(Boolean);
   // A run that a pi session has started on a worker's host is not the leader's, though its task ids are the same.
@@ -91,12 +90,19 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
   return { teamId, agent: from, peer: to.name, isOwn: true, isNative };
 }
 
+export interface Routing {
+  batch: Batch;
+  isHistory: boolean;
+  /** Called before a line goes to another pi-crew mount. */
+  introduceRun: (agent: string) => void;
+}
+
 /** Sends a line if it is new and for somebody elsewhere. Returns its record, unless it is a fault. */
 export function route(
   crew: Crew,
   run: Run,
   found: FoundLine,
-  { batch, isHistory }: { batch: Batch; isHistory: boolean },
+  { batch, isHistory, introduceRun }: Routing,
 ): LineRecord | undefined {
   const { log, file, number, line } = found;
   const key = lineKey(run.id, log, line.id);
@@ -111,15 +117,20 @@ export function route(
     }
     const to = addresseeOf(crew, run, found);
     const wasRead = [line.status, run.deliveries.statusOf(line.id)].includes('acknowledged');
+    const isOver = !run.state.isLive || (wasRead && to !== undefined && !isCrewmate(to));
     const isSpent = known
-      ? crew.holdsLeader && (!run.state.isLive || (wasRead && to !== undefined && !isCrewmate(to)))
+      ? crew.holdsLeader && !known.isUnchecked && isOver
       : isHistory || (log.holds === 'steers' && isReplay(crew.records, run, found));
     const stays = isSpent || to?.is === 'local' || (to && !isCrewmate(to) && isEcho(crew, run, found));
     from = stays || !to ? undefined : senderOf(crew, run, found);
     if (to && from !== undefined) {
+      if (isCrewmate(to)) introduceRun(to.name);
       record.link = send(crew, run, found, { to, from, batch });
       Object.assign(record, { status: line.status, repliedAt: line.repliedAt });
-    } else if (!stays) record.isParked = true;
+    } else if (!stays) {
+      record.isParked = true;
+      if (!crew.knowsAllMembers && (!known || known.isUnchecked)) record.isUnchecked = true;
+    }
   } catch (error) {
     if (!(error instanceof PostriderError)) throw error;
     crew.complain(run, {
@@ -131,7 +142,8 @@ export function route(
     });
     return undefined;
   }
-  if (!(known && record.isParked)) crew.records.lines.put(key, record);
-  if (line.dialect && !known) run.note({ dialect: line.dialect });
+  if (!known || !record.isParked || known.isUnchecked !== record.isUnchecked)
+    crew.records.lines.put(key, record);
+  if (!known) run.noteDialect(line.dialect);
   return record;
 }

@@ -1,5 +1,5 @@
 import type { Crew } from '../crew.js';
-import { type Line, nameIn } from '../line-format.js';
+import type { Line } from '../line-format.js';
 import type { Run } from '../run.js';
 import type { Batch } from './batch.js';
 import { passOnNews } from './line-news.js';
@@ -53,11 +53,12 @@ export class RunScanner {
     );
     const { found, hasMore } = this.#reader.read(logs, batch);
     this.#hasMore = hasMore;
-    const addressees = found.flatMap(({ line, log }) => [nameIn(line.to ?? '', run.id), log.task ?? '']);
-    this.#sharing.share(batch, new Set(isHistory || !isLive ? [] : addressees));
+    this.#sharing.share(batch);
+    const introduceRun = (agent: string): void => this.#sharing.share(batch, agent);
     for (const one of found) {
-      const record = route(crew, run, one, { batch, isHistory });
-      if (record?.isParked) this.#logsWithParkedLines.add(one.log.name);
+      const record = route(crew, run, one, { batch, isHistory, introduceRun });
+      // A fault, too, can end with a change in the team, as when the line's sender moves here.
+      if (!record || record.isParked) this.#logsWithParkedLines.add(one.log.name);
       if (!record || one.log.holds !== 'mail') continue;
       seen.set(one.line.id, one.line);
       this.#questions.see(one);
@@ -74,7 +75,7 @@ export class RunScanner {
 
   #reconsiderParkedLines(): void {
     const names = this.#crew.members.map(({ name, is }) => `${name} ${is}`);
-    const routes = [this.run.isMirrored, this.#crew.context.isInTouch(), ...names].join();
+    const routes = [this.run.isMirrored, this.#crew.knowsAllMembers, ...names].join();
     if (routes === this.#routes) return;
     this.#routes = routes;
     for (const log of this.#logsWithParkedLines) this.#reader.rewind(log);

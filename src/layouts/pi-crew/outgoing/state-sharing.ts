@@ -22,14 +22,15 @@ export class StateSharing {
     this.#run = run;
   }
 
-  /** `addressees` are about to get lines of the run, and need it even if it has no task of theirs. */
-  share(batch: Batch, addressees: ReadonlySet<string>): void {
+  /** An `addressee` is about to get a line of the run, and needs its state even if it has no task there or that has ended. */
+  share(batch: Batch, addressee?: string): void {
+    if (addressee !== undefined && this.#crew.records.shared.get(`${this.#run.id}/${addressee}`)) return;
     const { files, state } = this.#run.own;
     if (!state.hasManifest && !state.tasks) return;
     if (this.#current?.files !== files) this.#current = { files, digest: digest(files) };
     const { dialect } = this.#run;
     const isDue = (agent: string): boolean =>
-      addressees.has(agent) || (state.isLive && (state.tasks?.some(({ id }) => id === agent) ?? true));
+      agent === addressee || (state.isLive && (state.tasks?.some(({ id }) => id === agent) ?? true));
     this.#send(batch, { ...files, dialect }, `${this.#current.digest} ${dialect ?? ''}`, isDue);
   }
 
@@ -53,7 +54,9 @@ export class StateSharing {
         if (Date.now() - last.revision < RETRY_FOR_MS) batch.lookAgainIn(RETRY_MS);
         continue;
       }
-      const revision = (this.#revision = Math.max(Date.now(), this.#revision + 1, (last?.revision ?? 0) + 1));
+      // The clock of a former leader, whose word this mount has had, may have been ahead.
+      const before = Math.max(this.#revision, last?.revision ?? 0, this.#run.record?.mirror?.revision ?? 0);
+      const revision = (this.#revision = Math.max(Date.now(), before + 1));
       const teamId = batch.add(
         updateDraft(LEADER, name, { ...state, type: 'state', run, revision, project: root }),
       );
