@@ -123,8 +123,12 @@ describe.each(['real', 'described'])('the %s dialect', (dialect) => {
     const responded = () => run.events().filter(({ type }) => type === 'task.responded');
     async function ask(task, text) {
       const questionId = run.ask(task, text, ['line', 'cart']);
-      const question = await firstOf(human.receive());
-      await question.ack();
+      let question;
+      // The refused answers come back to the same inbox, whenever the hub gets to them.
+      for await (question of human.receive()) {
+        await question.ack();
+        if (question.kind !== 'notice') break;
+      }
       expect(question).toMatchObject({ kind: 'question', body: text, data: { runId: run.id, taskId: task } });
       await until('the wait', () => [worker, other].every((one) => one.task(task).status === 'waiting'));
       return { id: question.id, questionId };
@@ -237,9 +241,10 @@ test('torn lines, truncation, held locks and a crash before delivery.json lose n
 
   writeFileSync(run.path(INBOX), `${JSON.stringify(crashed)}\n`);
   run.append(INBOX, `${JSON.stringify({ ...crashed, createdAt: 'later', body: 'same id' })}\nnot JSON\n`);
-  run.append(INBOX, JSON.stringify(run.lineFor('leader', WORKER, 'no newline')));
+  for (const body of ['same row', 'no newline'])
+    run.append(INBOX, JSON.stringify(run.lineFor('leader', WORKER, body)));
   await gets(worker, WORKER, 'no newline');
-  expect(bodiesIn(worker, INBOX)).toEqual(['crash', 'after a torn line', large, 'no newline']);
+  expect(bodiesIn(worker, INBOX)).toEqual(['crash', 'after a torn line', large, 'same row', 'no newline']);
   expect(hosts[0].relay.stderr).toMatch(/inbox\.jsonl","line":3,"cause":"It is not valid JSON/);
   await until('the notice', () =>
     run.mailFor('leader').find(({ body }) => /line 2 of .* another line/.test(body)),

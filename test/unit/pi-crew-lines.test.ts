@@ -16,6 +16,7 @@ import { KINDS } from '../../src/core/vocabulary.js';
 import { DeliveryFile } from '../../src/layouts/pi-crew/files/delivery-file.js';
 import { LogCursor } from '../../src/layouts/pi-crew/files/log-cursor.js';
 import { LogWriter } from '../../src/layouts/pi-crew/files/log-writer.js';
+import { linesInRow } from '../../src/layouts/pi-crew/files/rows.js';
 import { linesFor } from '../../src/layouts/pi-crew/incoming/translation.js';
 import { readLine, withFields } from '../../src/layouts/pi-crew/line-format.js';
 import { stateIn } from '../../src/layouts/pi-crew/run-state.js';
@@ -62,6 +63,30 @@ test.each([
   expect(() => readLine(text, 'mail')).toThrow(cause);
 });
 
+test('lines that share a row come apart, whatever their bodies hold', () => {
+  const bodies = fc.array(fc.string({ unit: fc.constantFrom(...'{}"\\ a') }), { minLength: 1 });
+  fc.assert(
+    fc.property(bodies, fc.constantFrom('', '\r', ' '), (bodies, gap) => {
+      const lines = bodies.map((body) => JSON.stringify({ body, data: {} }));
+      expect(linesInRow([...lines, '{"torn'].join(gap))).toEqual([...lines, '{"torn']);
+    }),
+    SEEDED,
+  );
+});
+
+test('a line in a shared row is not appended again, and an edit of its neighbour keeps it', async () => {
+  const path = fileWith(row('a').trim() + row('b'));
+  const writer = new LogWriter(path, { isLocked: true });
+  await writer.append([{ id: 'a', text: row('a').trim() }]);
+  await writer.edit(new Map([['b', (text) => withFields(text, { id: 'c' })]]), {});
+  expect(readFileSync(path, 'utf8')).toBe(row('a') + row('c'));
+});
+
+test('a corrupt delivery.json has its cause named', () => {
+  const file = new DeliveryFile(fileWith('{"messages":{"a":"queued",}}'));
+  expect([file.takeChanged().size, file.fault.cause]).toEqual([0, expect.stringContaining('a comma before')]);
+});
+
 test('changing a field rounds no number', () => {
   expect(withFields('{"id":"a","n":1234567890123456789}', { status: 'delivered' })).toBe(
     '{"id":"a","n":1234567890123456789,"status":"delivered"}',
@@ -92,6 +117,7 @@ test('no input crashes a reader', () => {
     .map(([at, cut, text]) => CLEAN.slice(0, at) + text + CLEAN.slice(at + cut));
   const readers = [
     ...['mail', 'steers', 'controls'].map((holds) => (text) => readLine(text, holds)),
+    linesInRow,
     (manifest) => stateIn({ manifest }),
     (tasks) => stateIn({ tasks: `[${tasks}]` }),
   ];

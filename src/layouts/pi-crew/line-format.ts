@@ -1,7 +1,6 @@
 // The lines of pi-crew's logs, in the tool's real dialect and in the one that its documentation describes.
 import { z } from 'zod';
-import { PostriderError } from '../../core/errors.js';
-import { isJson, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { membersOf, objectText } from '../../core/json-text.js';
 import { validate } from '../../core/validate.js';
 import {
   knownAs,
@@ -9,6 +8,7 @@ import {
   withKnownNames,
   writtenPrioritySchema,
 } from '../../core/written-fields.js';
+import { objectIn } from './files/rows.js';
 import type { Log } from './files/run-folder.js';
 
 export const LAYOUT_NAME = 'pi-crew';
@@ -84,36 +84,6 @@ export interface Line extends Partial<Omit<z.infer<typeof mailSchema>, 'body' | 
   /** Set for mailbox lines. */
   dialect?: Dialect;
   status?: Status;
-}
-
-/** A line that was appended to a torn one shares its row. */
-function withoutTornStart(row: string): string {
-  const starts = [...row.slice(0, 2 ** 24).matchAll(/(?<![:,[])\{"(?:id|type)":/g)].slice(0, 5);
-  return starts.map(({ index }) => row.slice(index)).find(isJson) ?? row;
-}
-
-function objectIn(row: string): { text: string; value: object } {
-  let text = row;
-  let value: unknown;
-  try {
-    value = JSON.parse(row);
-  } catch {
-    text = withoutTornStart(row);
-    value = parseJson(text, 'It');
-  }
-  if (typeof value === 'object' && value !== null && !Array.isArray(value)) return { text, value };
-  throw new PostriderError('invalid', 'It must be one JSON object');
-}
-
-/** Undefined for a row that is broken or has none. */
-export function idIn(row: string): string | undefined {
-  if (!row.includes('{')) return undefined;
-  try {
-    const id: unknown = Object.entries(objectIn(row).value).find(([key]) => /^id$/i.test(key))?.[1];
-    return typeof id === 'string' ? id : undefined;
-  } catch {
-    return undefined;
-  }
 }
 
 /** The line with these fields set, and its known keys in their own case. No number is rounded. */

@@ -1,6 +1,8 @@
 import { renameSync, type Stats } from 'node:fs';
 import { z } from 'zod';
 import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
+import { parseJson } from '../../../core/json-text.js';
+import { validate } from '../../../core/validate.js';
 import { withKnownKeys } from '../../../core/written-fields.js';
 import { isSameVersion, readRegularFile, statOf } from '../../../platform/confined-files.js';
 import { decodeText } from '../../../platform/decode-text.js';
@@ -21,7 +23,7 @@ export class DeliveryFile {
   readonly #path: string;
   readonly #turns = new Turns();
   #stats: Stats | undefined;
-  #isCorrupt = false;
+  #fault: string | undefined;
   #entries = new Map<string, unknown>();
   /** The entries as they are written, kept so that adding one formats no other. */
   #text: string | undefined;
@@ -29,6 +31,11 @@ export class DeliveryFile {
 
   constructor(path: string) {
     this.#path = path;
+  }
+
+  /** Why the file counts as empty, if it is corrupt. */
+  get fault(): { file: string; cause: string } | undefined {
+    return this.#fault === undefined ? undefined : { file: this.#path, cause: this.#fault };
   }
 
   /** As of the last `takeChanged`. Undefined also for one that the tool has redacted. */
@@ -76,11 +83,11 @@ export class DeliveryFile {
       bytes: `{\n  "messages": {${text}\n  },\n  "updatedAt": "${new Date().toISOString()}"\n}\n`,
       over: this.#stats,
       before: () => {
-        if (this.#isCorrupt) renameSync(this.#path, `${this.#path}.corrupt-${Date.now()}`);
+        if (this.#fault) renameSync(this.#path, `${this.#path}.corrupt-${Date.now()}`);
       },
       after: () => {
         apply(this.#entries);
-        [this.#text, this.#stats, this.#isCorrupt] = [text, statOf(this.#path), false];
+        [this.#text, this.#stats, this.#fault] = [text, statOf(this.#path), undefined];
       },
     };
   }
@@ -96,10 +103,11 @@ export class DeliveryFile {
   #refresh(): void {
     const stats = statOf(this.#path);
     if (isSameVersion(this.#stats, stats)) return;
+    this.#fault = undefined;
     const entries = stats && this.#read();
     for (const [id, status] of entries ?? []) if (this.#entries.get(id) !== status) this.#changed.add(id);
     this.#entries = entries ?? new Map<string, unknown>();
-    [this.#text, this.#stats, this.#isCorrupt] = [undefined, stats, stats !== undefined && !entries];
+    [this.#text, this.#stats] = [undefined, stats];
   }
 
   #read(): Map<string, unknown> | undefined {
@@ -111,9 +119,14 @@ export class DeliveryFile {
       throw new PostriderError('wrong_state', `Cannot read ${this.#path}: ${messageOf(error)}`);
     }
     try {
-      const fields = withKnownKeys(JSON.parse(decodeText(bytes, 'It')) as object, ['messages'], 'It');
-      return new Map(Object.entries(entriesSchema.parse(fields).messages));
-    } catch {
+      const fields = withKnownKeys(
+        validate(z.looseObject({}), parseJson(decodeText(bytes, 'It'), 'It')),
+        ['messages'],
+        'It',
+      );
+      return new Map(Object.entries(validate(entriesSchema, fields).messages));
+    } catch (error) {
+      this.#fault = messageOf(error);
       // As the tool has it: a corrupt file is an empty one, and is set aside by the next write.
       return undefined;
     }

@@ -4,10 +4,10 @@ import { PostriderError } from '../../../core/errors.js';
 import { namesIn, readRegularFile, removeFile, statOf } from '../../../platform/confined-files.js';
 import { syncAndClose, syncPath } from '../../../platform/durable-files.js';
 import { Turns } from '../../../platform/waiting.js';
-import { idIn } from '../line-format.js';
 import { LineCodec } from './line-codec.js';
 import { LogCursor } from './log-cursor.js';
 import { outwaitCreation, replaceShared } from './replacing.js';
+import { idIn, linesInRow } from './rows.js';
 import { archivesOf } from './run-folder.js';
 import { lockOf, underLock } from './tool-lock.js';
 
@@ -23,11 +23,11 @@ export interface NewLine {
 export const openToAppend = (path: string): number =>
   openSync(path, O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK, 0o600);
 
-function textOf(read: () => string): string {
+function linesOf(readRow: () => string): { id: string | undefined; text: string }[] {
   try {
-    return read();
+    return linesInRow(readRow()).map((text) => ({ id: idIn(text), text }));
   } catch (error) {
-    if (error instanceof PostriderError) return '';
+    if (error instanceof PostriderError) return [];
     throw error;
   }
 }
@@ -39,7 +39,8 @@ export class LogWriter {
   readonly #cursor: LogCursor;
   readonly #ids = new Set<string>();
   readonly #turns = new Turns();
-  #unended: { id: string | undefined } | undefined;
+  /** The ids in a last row that has no newline. */
+  #unended: (string | undefined)[] | undefined;
   #mayHaveReplaced = true;
 
   constructor(path: string, { isLocked }: { isLocked: boolean }) {
@@ -122,16 +123,13 @@ export class LogWriter {
   }
 
   #holds(id: string): boolean {
-    return this.#ids.has(id) || this.#unended?.id === id;
+    return this.#ids.has(id) || this.#unended?.includes(id) === true;
   }
 
   #readOn(): boolean {
     const { lines, hasMore, unended } = this.#cursor.read();
-    for (const { text } of lines) {
-      const id = idIn(textOf(text));
-      if (id !== undefined) this.#ids.add(id);
-    }
-    this.#unended = unended && { id: idIn(textOf(unended.text)) };
+    for (const { id } of lines.flatMap(({ text }) => linesOf(text))) if (id !== undefined) this.#ids.add(id);
+    this.#unended = unended && linesOf(unended.text).map(({ id }) => id);
     return hasMore;
   }
 
@@ -156,13 +154,14 @@ function edited(old: Buffer, edits: ReadonlyMap<string, (text: string) => string
   const { lines, rest } = codec.split(old);
   const found: string[] = [];
   const pieces = [...lines, rest].map((bytes, index) => {
-    const text = textOf(() => codec.decode(bytes));
-    const id = idIn(text);
-    const next = id === undefined ? undefined : edits.get(id)?.(text);
-    if (id === undefined || next === undefined) return bytes;
-    found.push(id);
+    const row = linesOf(() => codec.decode(bytes));
+    const next = row.map(({ id = '', text }) => {
+      if (edits.has(id)) found.push(id);
+      return edits.get(id)?.(text) ?? text;
+    });
+    if (row.every(({ text }, at) => text === next[at])) return bytes;
     const mark = index === 0 && codec.encode(' ').length > 1 ? '\uFEFF' : '';
-    return next === text ? bytes : codec.encode(`${mark}${next}\n`);
+    return codec.encode(`${mark}${next.join('\n')}\n`);
   });
   const bytes = Buffer.concat(pieces);
   return { found, bytes: bytes.equals(old) ? undefined : bytes, endOfLines: old.length - rest.length };
@@ -171,9 +170,7 @@ function edited(old: Buffer, edits: ReadonlyMap<string, (text: string) => string
 function linesAfter(bytes: Buffer, offset: number): NewLine[] {
   const codec = new LineCodec(bytes);
   const { lines, rest } = codec.split(bytes.subarray(offset));
-  return [...lines, rest].flatMap((line) => {
-    const text = textOf(() => codec.decode(line));
-    const id = idIn(text);
-    return id === undefined ? [] : { id, text };
-  });
+  return [...lines, rest]
+    .flatMap((row) => linesOf(() => codec.decode(row)))
+    .flatMap(({ id, text }) => (id === undefined ? [] : { id, text }));
 }

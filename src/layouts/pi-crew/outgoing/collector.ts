@@ -89,7 +89,10 @@ export class Collector {
   /** A run that cannot be read holds up no other. */
   async #scanRun(run: Run, batch: Batch, hasBegun: boolean): Promise<void> {
     const [crew, { id }, fault] = [this.#crew, run, this.#faults.get(run.id)];
-    if (fault && performance.now() < fault.retryAt) return batch.lookAgainIn(RETRY_MS);
+    if (fault && performance.now() < fault.retryAt) {
+      batch.lookAgainIn(RETRY_MS);
+      return;
+    }
     const scanner = this.#scanners.get(id) ?? new RunScanner(crew, run);
     this.#scanners.set(id, scanner);
     try {

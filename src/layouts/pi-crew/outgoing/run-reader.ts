@@ -2,6 +2,7 @@ import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
 import { compareText } from '../../../core/text.js';
 import type { Crew } from '../crew.js';
 import { LogCursor, type RawLine } from '../files/log-cursor.js';
+import { linesInRow } from '../files/rows.js';
 import type { Log } from '../files/run-folder.js';
 import { type Line, readLine, withFields } from '../line-format.js';
 import { digest } from '../records.js';
@@ -68,11 +69,11 @@ export class RunReader {
     try {
       const { lines, isFromTheTop, hasMore, unended } = followed.cursor.read();
       if (isFromTheTop) followed.repeats.clear();
-      const found = lines.flatMap((raw) => this.#parse(log, raw, followed.repeats) ?? []);
+      const found = lines.flatMap((raw) => this.#parse(log, raw, followed.repeats));
       const waitMs = unended ? unended.sinceMs + QUIET_MS - performance.now() : 0;
       if (waitMs > 0) batch.lookAgainIn(waitMs);
-      const last = unended && waitMs <= 0 && this.#parse(log, unended, new Map(followed.repeats));
-      return { found: last ? [...found, last] : found, hasMore };
+      const last = unended && waitMs <= 0 ? this.#parse(log, unended, new Map(followed.repeats)) : [];
+      return { found: [...found, ...last], hasMore };
     } catch (error) {
       if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM', 'ELOOP')) throw error;
       this.#crew.complain(this.#run, { file, cause: messageOf(error) });
@@ -80,30 +81,39 @@ export class RunReader {
     }
   }
 
-  #parse(log: Log, { file, number, text }: RawLine, repeats: Map<string, number>): FoundLine | undefined {
-    let row: string | undefined;
+  #parse(log: Log, raw: RawLine, repeats: Map<string, number>): FoundLine[] {
+    const { file, number } = raw;
+    const rows = this.#orComplain(raw, `${file}:${number}`, () => linesInRow(raw.text())).flat();
+    return rows
+      .filter(Boolean)
+      .flatMap((row) =>
+        this.#orComplain(raw, row, () => ({
+          log,
+          file,
+          number,
+          ...withId(readLine(row, log.holds), repeats),
+        })),
+      );
+  }
+
+  /** `text` tells one fault from another. */
+  #orComplain<T>({ file, number }: RawLine, text: string, read: () => T): T[] {
     try {
-      row = text();
-      if (row === '') return undefined;
-      const line = readLine(row, log.holds);
-      if (line.id !== undefined)
-        return { log, file, number, line: { ...line, id: line.id }, hasOurId: false };
-      const same = digest(line.time, line.body);
-      const earlier = repeats.get(same) ?? 0;
-      repeats.set(same, earlier + 1);
-      const id = `steer_${digest(same, earlier)}`;
-      return {
-        log,
-        file,
-        number,
-        line: { ...line, id, text: withFields(line.text, { id }) },
-        hasOurId: true,
-      };
+      return [read()];
     } catch (error) {
       if (!(error instanceof PostriderError)) throw error;
       const cause = error.message.replace('at line 1, column', 'at column');
-      this.#crew.complain(this.#run, { file, line: number, cause, text: row ?? `${file}:${number}` });
-      return undefined;
+      this.#crew.complain(this.#run, { file, line: number, cause, text });
+      return [];
     }
   }
+}
+
+function withId(line: Line, repeats: Map<string, number>): Pick<FoundLine, 'line' | 'hasOurId'> {
+  if (line.id !== undefined) return { line: { ...line, id: line.id }, hasOurId: false };
+  const same = digest(line.time, line.body);
+  const earlier = repeats.get(same) ?? 0;
+  repeats.set(same, earlier + 1);
+  const id = `steer_${digest(same, earlier)}`;
+  return { line: { ...line, id, text: withFields(line.text, { id }) }, hasOurId: true };
 }

@@ -51,6 +51,7 @@ export class RunScanner {
     const seen = new Map<string, Line | undefined>(
       [...run.deliveries.takeChanged()].map((id) => [id, undefined]),
     );
+    if (run.deliveries.fault) crew.complain(run, run.deliveries.fault);
     const { found, hasMore } = this.#reader.read(logs, batch);
     this.#hasMore = hasMore;
     this.#sharing.share(batch);
