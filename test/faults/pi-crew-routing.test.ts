@@ -72,7 +72,7 @@ test('a response that names no task of the run is ordinary mail', async () => {
   await gets(bare.at(hosts[2].root), OTHER, 'no tasks');
 });
 
-test("an answer that goes straight to its task's host finds its run and its wait, even ahead of the leader's word", async () => {
+test("an answer that goes straight to its task's host finds its run and its wait, and is held if it is ahead of the leader's word", async () => {
   const { team, hosts, start } = await crewIn(world, [WORKER]);
   const human = await team.client('human');
   const [run] = [start('real'), start('real')];
@@ -80,6 +80,7 @@ test("an answer that goes straight to its task's host finds its run and its wait
   const first = run.ask(WORKER, 'Which?');
   const { id: replyTo } = await firstOf(human.receive());
   await gets(worker, WORKER, run.send('leader', WORKER, 'behind the question').body);
+  await until('the wait', () => worker.task(WORKER).waiting);
   await fateOf(human, { to: WORKER, kind: 'response', body: 'This', replyTo });
   expect((await gets(worker, WORKER, 'This')).questionId).toBe(first);
 
@@ -87,12 +88,10 @@ test("an answer that goes straight to its task's host finds its run and its wait
   const questionId = run.ask(WORKER, 'And now?');
   const data = { runId: run.id, questionId };
   await human.send({ to: WORKER, kind: 'response', body: 'That', data });
-  await hosts[1].relay.logged(/Mail must wait/);
-  await hosts[0].startRelay();
-  expect((await gets(worker, WORKER, 'That')).questionId).toBe(questionId);
+  await hosts[1].relay.logged(/another question","msg":"Mail must wait/);
 });
 
-test('a task and the leader move between hosts, and each line still arrives once', async () => {
+test('a task and the leader move between hosts, and no file gets a line twice', async () => {
   const { team, hosts, start } = await crewIn(world, [WORKER], [OTHER]);
   const run = start('real');
   const [old, heir] = [await mirrorOf(run, hosts[1]), await mirrorOf(run, hosts[2])];
@@ -104,6 +103,11 @@ test('a task and the leader move between hosts, and each line still arrives once
   const after = run.send('leader', WORKER, 'after');
   await gets(heir, WORKER, 'after');
 
+  const ci = await team.client('ci');
+  const read = run.send('leader', 'ci', 'read');
+  await (await firstOf(ci.receive())).ack();
+  await until('the status', () => run.statusOf(read.id) === 'acknowledged');
+
   const next = await team.host('next');
   await hosts[0].relay.stop();
   const moved = run.at(next.root);
@@ -111,14 +115,14 @@ test('a task and the leader move between hosts, and each line still arrives once
   await next.mount(['leader'], { layout: 'pi-crew', takeover: true });
   await next.startRelay();
   await gets(heir, WORKER, moved.send('leader', WORKER, 'from the new leader').body);
+  moved.send('leader', 'ci', 'unread');
+  expect((await firstOf(ci.receive())).body).toBe('unread');
   heir.setStatus(after.id, 'acknowledged');
   await until('the status', () => moved.statusOf(after.id) === 'acknowledged');
   await gets(moved, 'leader', heir.send(WORKER, 'leader', 'to the new leader').body);
   expect(bodiesIn(moved, 'mailbox/outbox.jsonl')).toEqual(['too early', 'to the new leader']);
-  expect(bodiesIn(heir, 'mailbox/inbox.jsonl').filter((body) => body !== 'before')).toEqual([
-    'after',
-    'from the new leader',
-  ]);
+  // The new leader cannot know that the task's former host has had "before".
+  expect(bodiesIn(heir, 'mailbox/inbox.jsonl')).toEqual(['after', 'before', 'from the new leader']);
 });
 
 test('a line that both hosts had from the start is not doubled, and its status comes back', async () => {

@@ -287,9 +287,13 @@ test('steers go once through respawns, also to a task that is mounted late, and 
   expect(worker.mailFor(WORKER).map(({ body }) => body)).toEqual(['read here', 'early']);
   await until('its status', () => worker.statusOf(read.id) === 'acknowledged');
 
-  const inProcess = await mirrorOf(start('real', { runtimeResolution: { kind: 'live-session' } }), host);
-  await fateOf(ci, { to: WORKER, kind: 'follow_up', body: 'next', data: { runId: inProcess.id } });
-  expect(inProcess.lines(`agents/${WORKER}/live-control.jsonl`)).toMatchObject([
+  await hosts[0].mount([LOCAL], { layout: 'pi-crew' });
+  const inProcess = start('real', { runtimeResolution: { kind: 'live-session' } });
+  const elsewhere = await mirrorOf(inProcess, host);
+  for (const to of [LOCAL, WORKER])
+    await fateOf(ci, { to, kind: 'follow_up', body: 'next', data: { runId: inProcess.id } });
+  expect(elsewhere.steersOf(WORKER)).toEqual(['next']);
+  expect(inProcess.lines(`agents/${LOCAL}/live-control.jsonl`)).toMatchObject([
     { operation: 'follow-up', message: 'next' },
   ]);
 });

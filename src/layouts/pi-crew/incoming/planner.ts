@@ -127,8 +127,10 @@ function planForOutsider(arrival: Arrival): Plan {
   const dialect = (answer?.key ? answer.dialect : original?.dialect) ?? run.dialect ?? 'real';
   // The leader answers as the tool's `respond` does, and its line then goes wherever the task lives.
   const isOnBehalf = answer !== undefined && answer.task !== agent && !crew.isLocal(answer.task);
+  // Sessions in the leader's process are on its host. A worker here is a process of its own.
+  const isInProcess = run.state.isInProcess && !run.isMirrored;
   const lines = linesFor(message, {
-    ...{ run: run.id, dialect, isInProcess: run.state.isInProcess, id },
+    ...{ run: run.id, dialect, isInProcess, id },
     from: isOnBehalf ? agent : from,
     to: answer?.task ?? agent,
     kind: answer ? 'response' : message.kind,

@@ -96,7 +96,7 @@ export class Collector {
     const scanner = this.#scanners.get(id) ?? new RunScanner(crew, run);
     this.#scanners.set(id, scanner);
     try {
-      await scanner.scan(batch, { isHistory: !hasBegun && !run.state.isLive });
+      await scanner.scan(batch, { isFirstLook: !hasBegun });
       this.#faults.delete(id);
     } catch (error) {
       const cause = messageOf(error);

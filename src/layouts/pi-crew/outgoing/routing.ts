@@ -92,7 +92,8 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
 
 export interface Routing {
   batch: Batch;
-  isHistory: boolean;
+  /** The line may be older than the mount. */
+  isFirstLook: boolean;
   /** Called before a line goes to another pi-crew mount. */
   introduceRun: (agent: string) => void;
 }
@@ -102,7 +103,7 @@ export function route(
   crew: Crew,
   run: Run,
   found: FoundLine,
-  { batch, isHistory, introduceRun }: Routing,
+  { batch, isFirstLook, introduceRun }: Routing,
 ): LineRecord | undefined {
   const { log, file, number, line } = found;
   const key = lineKey(run.id, log, line.id);
@@ -120,7 +121,7 @@ export function route(
     const isOver = !run.state.isLive || (wasRead && to !== undefined && !isCrewmate(to));
     const isSpent = known
       ? crew.holdsLeader && !known.isUnchecked && isOver
-      : isHistory || (log.holds === 'steers' && isReplay(crew.records, run, found));
+      : (isFirstLook && isOver) || (log.holds === 'steers' && isReplay(crew.records, run, found));
     const stays = isSpent || to?.is === 'local' || (to && !isCrewmate(to) && isEcho(crew, run, found));
     from = stays || !to ? undefined : senderOf(crew, run, found);
     if (to && from !== undefined) {

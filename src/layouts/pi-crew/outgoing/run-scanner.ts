@@ -5,7 +5,7 @@ import type { Batch } from './batch.js';
 import { passOnNews } from './line-news.js';
 import { Questions } from './questions.js';
 import { notePendingSteers } from './respawns.js';
-import { route } from './routing.js';
+import { route, type Routing } from './routing.js';
 import { RunReader } from './run-reader.js';
 import { StateSharing } from './state-sharing.js';
 
@@ -34,8 +34,7 @@ export class RunScanner {
     this.#questions = new Questions(crew, run);
   }
 
-  /** The lines of a run that `isHistory` stay where they are. */
-  async scan(batch: Batch, { isHistory }: { isHistory: boolean }): Promise<void> {
+  async scan(batch: Batch, { isFirstLook }: Pick<Routing, 'isFirstLook'>): Promise<void> {
     const [crew, run] = [this.#crew, this.run];
     const { isLive } = run.state;
     if (!isLive && !this.#hasMore && performance.now() < this.#restsUntil) return;
@@ -57,7 +56,7 @@ export class RunScanner {
     this.#sharing.share(batch);
     const introduceRun = (agent: string): void => this.#sharing.share(batch, agent);
     for (const one of found) {
-      const record = route(crew, run, one, { batch, isHistory, introduceRun });
+      const record = route(crew, run, one, { batch, isFirstLook, introduceRun });
       // A fault, too, can end with a change in the team, as when the line's sender moves here.
       if (!record || record.isParked) this.#logsWithParkedLines.add(one.log.name);
       if (!record || one.log.holds !== 'mail') continue;
