@@ -1,3 +1,4 @@
+import type { StreamInfo } from '@nats-io/jetstream';
 import { type KV, Kvm } from '@nats-io/kv';
 import { messageOf } from '../core/errors.js';
 import { type Task, taskSchema } from '../core/task.js';
@@ -15,6 +16,9 @@ export interface BoardEntry {
   /** Undefined if the entry cannot be read. It is then left as it is, and its id is not used again. */
   task: Task | undefined;
 }
+
+export const epochOf = ({ config, created }: StreamInfo): string =>
+  config.metadata?.epoch ?? String(Date.parse(created));
 
 /** One entry for each task, changed only by compare-and-set. */
 export class BoardStore {
@@ -48,10 +52,8 @@ export class BoardStore {
 
   /** The epoch tells this board from one that was wiped. */
   async position(): Promise<{ epoch: string; revision: number }> {
-    const { created, state } = await translated(() =>
-      this.#context.connection.manager.streams.info(STREAMS.board),
-    );
-    return { epoch: String(Date.parse(created)), revision: state.last_seq };
+    const info = await translated(() => this.#context.connection.manager.streams.info(STREAMS.board));
+    return { epoch: epochOf(info), revision: info.state.last_seq };
   }
 
   async capacityBytes(): Promise<number> {

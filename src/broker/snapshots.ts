@@ -1,8 +1,9 @@
 // Moves a team's streams from a single server into a cluster, by the server's own snapshot and restore.
-import { JetStreamApiCodes, type StreamConfig, type StreamInfo } from '@nats-io/jetstream';
+import { JetStreamApiCodes, type StreamInfo } from '@nats-io/jetstream';
 import { createInbox } from '@nats-io/transport-node';
 import { PostriderError } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
+import { epochOf } from './board-store.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
 import { inboxPrefixOf, STREAMS } from './subjects.js';
@@ -31,7 +32,12 @@ async function request<T>(
 /** Until the streams are provisioned again, nothing can be stored in them, and senders wait. */
 export function freeze({ manager }: Connection): Promise<void> {
   return translated(async () => {
-    for (const name of MOVED_STREAMS) await manager.streams.update(name, { subjects: [`frozen.${name}`] });
+    for (const name of MOVED_STREAMS) {
+      // A restored stream has a new time of creation, and the board must not seem to have been wiped.
+      const info = await manager.streams.info(name);
+      const metadata = { ...info.config.metadata, epoch: epochOf(info) };
+      await manager.streams.update(name, { subjects: [`frozen.${name}`], metadata });
+    }
   });
 }
 
@@ -94,20 +100,7 @@ export async function restore(
   await request(connection, subject, '', 600_000);
 }
 
-/** Returns whether every hub has all of the stream. Safe to repeat. */
-export function replicate(
-  { manager }: Connection,
-  { config: { name }, state }: SnapshotHead,
-): Promise<boolean> {
-  return translated(async () => {
-    const info = await manager.streams.info(name);
-    if (info.state.last_seq !== state.last_seq)
-      throw new PostriderError(
-        'internal',
-        `${name} was restored to record ${info.state.last_seq} of ${state.last_seq}`,
-      );
-    const wanted: Partial<StreamConfig> = { num_replicas: REPLICAS };
-    if (info.config.num_replicas !== REPLICAS) await manager.streams.update(name, wanted);
-    return info.cluster?.replicas?.filter(({ current, lag }) => current && !lag).length === REPLICAS - 1;
-  });
+/** Safe to repeat. The new replicas then catch up. */
+export async function replicate({ manager }: Connection, stream: string): Promise<void> {
+  await translated(() => manager.streams.update(stream, { num_replicas: REPLICAS }));
 }

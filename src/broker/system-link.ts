@@ -29,6 +29,30 @@ export async function reloadServer(login: NatsLogin): Promise<void> {
   }
 }
 
+interface StoreReport {
+  data?: { account_details?: { stream_detail?: { name: string; state: { last_seq: number } }[] }[] };
+}
+
+/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be hopeful. */
+export async function copiesOf(
+  login: NatsLogin,
+  account: string,
+  servers: number,
+): Promise<{ name: string; lastSequence: number }[]> {
+  const nats = await dial(login, 'hub');
+  try {
+    const asked = JSON.stringify({ account, accounts: true, streams: true });
+    const options = { strategy: 'count', maxMessages: servers, maxWait: 2000 } as const;
+    const copies = [];
+    for await (const reply of await nats.requestMany('$SYS.REQ.SERVER.PING.JSZ', asked, options))
+      for (const { stream_detail: streams = [] } of reply.json<StoreReport>().data?.account_details ?? [])
+        copies.push(...streams.map(({ name, state }) => ({ name, lastSequence: state.last_seq })));
+    return copies;
+  } finally {
+    await nats.close();
+  }
+}
+
 export interface ShareListeners {
   /** The first hub's. */
   answer?: (asker: unknown) => Promise<unknown>;

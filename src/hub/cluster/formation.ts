@@ -87,11 +87,12 @@ export class Formation {
 
   #moves(): StoreMove[] {
     const { identity, registry, station } = this.#options;
-    return registry
-      .names()
-      .map(
-        (team) =>
-          new StoreMove(identity.accessTo(registry.get(team)), join(this.#folder, team), station.signal),
-      );
+    return registry.names().map(
+      (team) =>
+        new StoreMove(identity, registry.get(team), {
+          folder: join(this.#folder, team),
+          signal: station.signal,
+        }),
+    );
   }
 }

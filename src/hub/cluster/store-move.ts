@@ -6,18 +6,22 @@ import {
   freeze,
   lastSequenceOf,
   MOVED_STREAMS,
+  REPLICAS,
   replicate,
   restore,
   snapshot,
   SNAPSHOT_CHUNK_BYTES,
   type SnapshotHead,
 } from '../../broker/snapshots.js';
-import type { TeamAccess } from '../../broker/team-link.js';
+import { copiesOf } from '../../broker/system-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { createFolders, syncPath } from '../../platform/durable-files.js';
 import { JsonFile } from '../../platform/json-file.js';
 import { onAbort, pause } from '../../platform/waiting.js';
+import type { HubIdentity, TeamRecord } from '../hub-home.js';
+
+const STALLED_MS = 20_000;
 
 const headsSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -27,13 +31,19 @@ const headsSchema = z.object({
 
 /** One team's streams on their way from the single server to the cluster. */
 export class StoreMove {
-  readonly #access: TeamAccess;
+  readonly #identity: HubIdentity;
+  readonly #team: TeamRecord;
   readonly #folder: string;
   readonly #signal: AbortSignal;
   readonly #index: JsonFile<z.infer<typeof headsSchema>>;
 
-  constructor(access: TeamAccess, folder: string, signal: AbortSignal) {
-    this.#access = access;
+  constructor(
+    identity: HubIdentity,
+    team: TeamRecord,
+    { folder, signal }: { folder: string; signal: AbortSignal },
+  ) {
+    this.#identity = identity;
+    this.#team = team;
     this.#folder = folder;
     this.#signal = signal;
     this.#index = new JsonFile(join(folder, 'streams.json'), headsSchema);
@@ -72,11 +82,37 @@ export class StoreMove {
         index.restored.push(head.config.name);
         await this.#index.write(index);
       }
-      for (let left = index.heads; left.length > 0; await pause(100)) {
-        const done = await Promise.all(left.map((head) => replicate(connection, head)));
-        left = left.filter((_head, at) => !done[at]);
-      }
+      for (const { config } of index.heads) await replicate(connection, config.name);
+      const lagging = await this.#laggingOf(index.heads);
+      if (lagging.length === 0) return;
+      // The files are still here, and nothing new has been stored.
+      await this.#index.write({
+        ...index,
+        restored: index.restored.filter((name) => !lagging.includes(name)),
+      });
+      throw new PostriderError(
+        'unreachable',
+        `Not every hub has all of ${lagging.join(', ')} of team ${this.#team.name}`,
+      );
     });
+  }
+
+  /** Waits for as long as the copies grow. */
+  async #laggingOf(heads: SnapshotHead[]): Promise<string[]> {
+    for (let [last, since] = ['', performance.now()]; ; await pause(200)) {
+      this.#signal.throwIfAborted();
+      const copies = await copiesOf(this.#identity.systemLogin, this.#team.account.publicKey, REPLICAS);
+      const lagging = heads.flatMap(({ config: { name }, state }) => {
+        const whole = copies.filter((copy) => copy.name === name && copy.lastSequence === state.last_seq);
+        return whole.length === REPLICAS ? [] : name;
+      });
+      const now = copies
+        .map(({ name, lastSequence }) => `${name} ${lastSequence}`)
+        .sort()
+        .join();
+      if (now !== last) [last, since] = [now, performance.now()];
+      if (lagging.length === 0 || performance.now() - since > STALLED_MS) return lagging;
+    }
   }
 
   #pathOf(stream: string): string {
@@ -84,7 +120,7 @@ export class StoreMove {
   }
 
   async #connected(work: (connection: Connection) => Promise<void>): Promise<void> {
-    const { login, team, signer } = this.#access;
+    const { login, team, signer } = this.#identity.accessTo(this.#team);
     const connection = await Connection.open(login, team, signer);
     const detach = onAbort(this.#signal, () => void connection.close());
     try {

@@ -14,6 +14,9 @@ const GRACE_MS = 5000;
 /** After saying one of these, the server stores nothing more until it is started again. */
 const GIVING_UP = /critical write error|will be DISABLED|disabling JetStream/i;
 
+/** It says this several times a second while another hub is away. The first attempt's line is enough. */
+const REPEATS = /connect to route \(attempt (?!1\))/;
+
 export interface ServerFiles {
   binary: string;
   configFile: string;
@@ -53,7 +56,7 @@ export class ServerProcess {
         const [, level, text = line] = /\[([A-Z]{3})\] (.*)/.exec(line) ?? [];
         if (text === 'Server is ready') resolve();
         if (GIVING_UP.test(text)) useless.abort();
-        if (level === 'INF') log.debug({ from: 'nats-server' }, text);
+        if (level === 'INF' || REPEATS.test(text)) log.debug({ from: 'nats-server' }, text);
         else log.warn({ from: 'nats-server' }, (lastWords = text));
       });
       void this.#exited.then(() => {

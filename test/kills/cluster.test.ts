@@ -143,9 +143,7 @@ test(
     await load.flows();
     const streams = await streamsOf(world, hubs);
     expect(Object.values(streams).map(({ config }) => config.num_replicas)).toEqual([3, 3, 3, 3, 3, 3]);
-    expect(streams.KV_board.config.metadata?.epoch ?? String(Date.parse(streams.KV_board.created))).toBe(
-      String(Date.parse(created)),
-    );
+    expect(streams.KV_board.config.metadata.epoch).toBe(String(Date.parse(created)));
     await until('the old store to go', () => !existsSync(join(world.hub.home, 'hub/jetstream')));
     const runner = world.home('runner');
     const command = (...args) => succeeds(runner, args, { env: { POSTRIDER_TOKEN: tokens.lead } });
