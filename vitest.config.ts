@@ -14,6 +14,12 @@ export default defineConfig({
     // The built code is run as users run it.
     server: { deps: { external: [/\/dist\//] } },
     // The kill test checks how soon mail flows again, so it has the machine to itself.
-    projects: [project('unit', 0), project('system', 0), project('faults', 0), project('kills', 1)],
+    projects: [
+      project('unit', 0),
+      project('system', 0),
+      project('faults', 0),
+      project('deploy', 0),
+      project('kills', 1),
+    ],
   },
 });
