@@ -62,7 +62,12 @@ export function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Pr
           servers: address,
           tls: tls ?? null,
           name,
-          authenticator: jwtAuthenticator(jwt, Buffer.from(seed)),
+          // At each reload of its config, the server drops clients that named an nkey which is not listed there.
+          authenticator: (nonce) => ({
+            ...jwtAuthenticator(jwt, Buffer.from(seed))(nonce),
+            jwt,
+            nkey: undefined,
+          }),
           inboxPrefix: inboxPrefixOf(name),
           reconnect: false,
           ignoreClusterUpdates: true,
