@@ -140,7 +140,7 @@ services:
           echo '{"to":"tasks","body":"Say hello"}' > cluster/a/alice/outbox/job.json
         END
         export POSTRIDER_TOKEN="$$(cat /data/passes/runner)"
-        exec postrider work -- sh -c 'printf "The runner did: %s" "$$POSTRIDER_TASK_SUBJECT"'
+        exec postrider work -- sh -c 'echo "The runner did: $$POSTRIDER_TASK_SUBJECT"'
     healthcheck:
       <<: *health
       test:

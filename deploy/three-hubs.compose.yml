@@ -14,11 +14,15 @@ x-hub: &hub
     - -ec
     - |
       set -- --listen=0.0.0.0 --advertise=$$HOST --advertise=localhost \
-        --nats-port=$$NATS_PORT --grpc-port=$$GRPC_PORT --http-port=$$HTTP_PORT --cluster-port=$$CLUSTER_PORT
+        --nats-port=$$NATS_PORT --grpc-port=$$GRPC_PORT --http-port=$$HTTP_PORT --cluster-port=$$CLUSTER_PORT \
+        --monitor-port=$$MONITOR_PORT
       [ -z "$$INVITATION" ] || exec postrider hub "$$@" --join - < $$INVITATION
       exec postrider hub "$$@"
   healthcheck:
-    test: curl -fsS --cacert /data/home/hub/ca.pem https://127.0.0.1:$$HTTP_PORT/readyz
+    # The server's own check passes only once the cluster has a leader.
+    test: >-
+      curl -fsS http://127.0.0.1:$$MONITOR_PORT/healthz &&
+      curl -fsS --cacert /data/home/hub/ca.pem https://127.0.0.1:$$HTTP_PORT/readyz
     interval: 5s
     timeout: 15s
     start_period: 60s
@@ -32,6 +36,7 @@ services:
       GRPC_PORT: 4723
       HTTP_PORT: 4724
       CLUSTER_PORT: 4725
+      MONITOR_PORT: 8222
     volumes: [hub1:/data/home]
     ports: ['127.0.0.1:4722:4722', '127.0.0.1:4723:4723', '127.0.0.1:4724:4724']
 
@@ -65,6 +70,7 @@ services:
       GRPC_PORT: 4733
       HTTP_PORT: 4734
       CLUSTER_PORT: 4735
+      MONITOR_PORT: 8232
     volumes: [hub2:/data/home, passes:/data/passes:ro]
     ports: ['127.0.0.1:4732:4732', '127.0.0.1:4733:4733', '127.0.0.1:4734:4734']
 
@@ -79,6 +85,7 @@ services:
       GRPC_PORT: 4743
       HTTP_PORT: 4744
       CLUSTER_PORT: 4745
+      MONITOR_PORT: 8242
     volumes: [hub3:/data/home, passes:/data/passes:ro]
     ports: ['127.0.0.1:4742:4742', '127.0.0.1:4743:4743', '127.0.0.1:4744:4744']
 

@@ -69,6 +69,8 @@ test(
     const { token, invitation } = await administer(cluster);
     expect(await outside(cluster, {}, 'join', invitation)).toContain('host laptop in team demo');
     expect(cluster.logs()).not.toMatch(/pr[it]_\w{20}/);
+    // The hub has the server reload at start, which must cost nobody their connection.
+    expect(cluster.logs()).not.toMatch(/will keep trying/);
     if (IS_ROOT) {
       const stranger = { uid: 34567, gid: 34567, cwd: cluster.checkout };
       expect((await run(['touch', 'cluster/a/alice/outbox/x.json'], stranger)).stderr).toMatch(/denied/);

@@ -20,7 +20,7 @@ import { CHECKOUT, readImage, readServices } from './files.js';
 import { ownNetwork } from './own-network.js';
 import { IS_ROOT, newCheckout, run } from './user.js';
 
-const PORT = /\b(47\d\d|8222)\b/g;
+const PORT = /\b(47\d\d|82\d2)\b/g;
 const HOST_NAME = /(?<=--(?:advertise|external-server)=)[\w$]+/g;
 
 /** Stands in for the images, in a folder that every uid can read. Returns its PATH. */

@@ -44,7 +44,9 @@ export async function tryTheLoggedLines(cluster) {
   expect(await shell(mail)).toMatchObject({ code: 0 });
   expect(await takeFrom('cluster/b/bob/inbox/new')).toMatchObject({ from: 'alice', body: 'hi' });
   expect(await shell(task)).toMatchObject({ code: 0 });
-  expect(await takeFrom('cluster/a/alice/inbox/new')).toMatchObject({ body: 'The runner did: Say hello' });
+  expect(await takeFrom('cluster/a/alice/inbox/new')).toMatchObject({
+    body: expect.stringContaining('The runner did: Say hello'),
+  });
 }
 
 export async function administer(cluster) {
