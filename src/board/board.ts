@@ -158,7 +158,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     const entry = await this.read(id);
     if (!entry) throw new PostriderError('not_found', `There is no task ${id}`);
     if (!entry.task)
-      throw new PostriderError('unsupported', `This gateway cannot read task ${id}: see its log`);
+      throw new PostriderError('unsupported', `This gateway cannot read task ${id}: ${entry.fault ?? ''}`);
     return { task: entry.task, revision: entry.revision };
   }
 

@@ -1,4 +1,4 @@
-// NATS in operator mode: an account for each team, and a user for each host.
+// NATS in operator mode: two accounts for each team, and a user for each host.
 import {
   type Account as AccountClaims,
   createAccount,
@@ -12,29 +12,16 @@ import {
   fromSeed,
   type KeyPair,
 } from '@nats-io/jwt';
-import { nanos } from '@nats-io/transport-node';
-import { HOUR, SECOND } from '../core/duration.js';
+import { SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import type { HostKeys, PublicHostKeys } from '../identity/host-home.js';
-import type { Account, Operator } from '../identity/nats-keys.js';
+import type { Account, Operator, TeamAccount } from '../identity/nats-keys.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import { newSigningKeys } from '../identity/signatures.js';
 import { pause } from '../platform/waiting.js';
 import { dial, type NatsLogin } from './connection.js';
+import { crossingsOfHosts, crossingsOfStore, permissionsOf } from './host-access.js';
 import { translated } from './nats-errors.js';
-import {
-  activitySubject,
-  BLOB_BUCKET,
-  handoverSubject,
-  historySubject,
-  inboxPrefixOf,
-  LEADER_ELECTED,
-  mailSubject,
-  receiptSubject,
-  rollCallSubject,
-  ROSTER_SUBJECT,
-  STREAMS,
-} from './subjects.js';
 
 // A limit that is left out means zero.
 const UNLIMITED = { conn: -1, subs: -1, data: -1, payload: -1, imports: -1, exports: -1, wildcards: true };
@@ -46,52 +33,71 @@ const REVOKED_FOR_GOOD = Date.UTC(2200, 0) / SECOND;
 const seedOf = (keys: KeyPair): string => Buffer.from(keys.getSeed()).toString();
 const keysOf = (seed: string): KeyPair => fromSeed(Buffer.from(seed));
 
-async function newAccount(name: string, signer: KeyPair, limits: object): Promise<Account> {
+async function newAccount(name: string, signer: KeyPair, claims: Partial<AccountClaims>): Promise<Account> {
   const keys = createAccount();
   const owner = createUser();
   return {
     seed: seedOf(keys),
     publicKey: keys.getPublicKey(),
-    jwt: await encodeAccount(name, keys, { limits }, { signer }),
+    jwt: await encodeAccount(name, keys, claims, { signer }),
     owner: { seed: seedOf(owner), jwt: await encodeUser('hub', owner, keys) },
   };
 }
 
 export async function newOperator(): Promise<Operator> {
   const keys = createOperator();
-  const system = await newAccount('SYS', keys, UNLIMITED);
+  const system = await newAccount('SYS', keys, { limits: UNLIMITED });
   const jwt = await encodeOperator('postrider', keys, { system_account: system.publicKey });
   return { seed: seedOf(keys), jwt, system };
 }
 
-export function newTeamAccount(operator: Operator, team: string): Promise<Account> {
-  return newAccount(team, keysOf(operator.seed), { ...UNLIMITED, ...JETSTREAM });
+export async function newTeamAccount(operator: Operator, team: string): Promise<TeamAccount> {
+  const signer = keysOf(operator.seed);
+  const keys = createAccount();
+  const publicKey = keys.getPublicKey();
+  const store = await newAccount(team, signer, {
+    limits: { ...UNLIMITED, ...JETSTREAM },
+    ...crossingsOfStore(publicKey),
+  });
+  const claims = { limits: UNLIMITED, ...crossingsOfHosts(store.publicKey) };
+  const jwt = await encodeAccount(`${team} hosts`, keys, claims, { signer });
+  return { ...store, hosts: { seed: seedOf(keys), publicKey, jwt } };
 }
 
-/** The same account with no room for a connection. Pushing it cuts off everybody in it. */
-export async function closedAccount(operator: Operator, account: Account): Promise<Account> {
-  const limits = { ...UNLIMITED, conn: 0 };
-  const jwt = await encodeAccount(
-    'deleted',
-    keysOf(account.seed),
-    { limits },
-    { signer: keysOf(operator.seed) },
-  );
-  return { ...account, jwt };
-}
-
-/** The same account with one more user shut out, for good. */
-export async function accountWithout(
+async function reissued<T extends Omit<Account, 'owner'>>(
   operator: Operator,
-  account: Account,
-  userKey: string,
-): Promise<Account> {
+  account: T,
+  change: (claims: Partial<AccountClaims>) => Partial<AccountClaims>,
+): Promise<T> {
   const { name, iat, nats } = decode<AccountClaims>(account.jwt);
   // Servers that compare their copies keep the one issued later, in whole seconds.
   await pause(Math.max(0, Math.min((iat + 1) * SECOND + 5 - Date.now(), SECOND + 5)));
-  const claims = { ...nats, revocations: { ...nats.revocations, [userKey]: REVOKED_FOR_GOOD } };
-  const jwt = await encodeAccount(name, keysOf(account.seed), claims, { signer: keysOf(operator.seed) });
+  const jwt = await encodeAccount(name, keysOf(account.seed), change(nats), {
+    signer: keysOf(operator.seed),
+  });
   return { ...account, jwt };
+}
+
+/** The same account with no room for a connection. Pushing it cuts off everybody in it. */
+export async function closedAccount(operator: Operator, account: TeamAccount): Promise<TeamAccount> {
+  const close = (): Partial<AccountClaims> => ({ limits: { ...UNLIMITED, conn: 0 } });
+  return {
+    ...(await reissued(operator, account, close)),
+    hosts: await reissued(operator, account.hosts, close),
+  };
+}
+
+/** The same account with one more host shut out, for good. */
+export async function accountWithout(
+  operator: Operator,
+  account: TeamAccount,
+  userKey: string,
+): Promise<TeamAccount> {
+  const hosts = await reissued(operator, account.hosts, (claims) => ({
+    ...claims,
+    revocations: { ...claims.revocations, [userKey]: REVOKED_FOR_GOOD },
+  }));
+  return { ...account, hosts };
 }
 
 export function newHostKeys(): HostKeys {
@@ -114,49 +120,19 @@ export function isUserKey(text: string): boolean {
   }
 }
 
-/** A host publishes mail and receipts only under its own name, and cannot reach the board or write the roster. */
-export function hostJwt(account: Account, host: string, userKey: string): Promise<string> {
-  const { mail, receipts, roster, presence, blobs } = STREAMS;
-  const publish = [
-    mailSubject({ origin: host }),
-    receiptSubject({}, host),
-    activitySubject(undefined, host),
-    'handover.*',
-    historySubject(),
-    `$O.${BLOB_BUCKET}.>`,
-    // An upload that fails purges its own chunks.
-    `$JS.API.STREAM.PURGE.${blobs}`,
-    ...[mail, receipts, roster, presence, blobs].map((stream) => `$JS.API.STREAM.MSG.GET.${stream}`),
-    // A consumer with several filters is made without its name in the subject.
-    `$JS.API.CONSUMER.CREATE.${mail}`,
-    ...['CREATE', 'DELETE', 'MSG.NEXT'].map((verb) => `$JS.API.CONSUMER.${verb}.${mail}.>`),
-  ];
-  const subscribe = [
-    `${inboxPrefixOf(host)}.>`,
-    LEADER_ELECTED,
-    ROSTER_SUBJECT,
-    receiptSubject({ origin: host }),
-    handoverSubject(host),
-    rollCallSubject(host),
-    historySubject(host),
-    activitySubject(),
-  ];
-  return encodeUser(host, fromPublic(userKey), keysOf(account.seed), {
-    pub: { allow: publish },
-    sub: { allow: subscribe },
-    resp: { max: 1, ttl: nanos(HOUR) },
-  });
+export function hostJwt({ hosts }: TeamAccount, host: string, userKey: string): Promise<string> {
+  return encodeUser(host, fromPublic(userKey), keysOf(hosts.seed), permissionsOf(host));
 }
 
 /** Makes the server know an account. Safe to repeat. */
-export async function pushAccount(system: NatsLogin, account: Account): Promise<void> {
+export async function pushAccount(system: NatsLogin, account: TeamAccount): Promise<void> {
   const nats = await dial(system, 'hub');
   try {
-    const reply = await translated(() =>
-      nats.request('$SYS.REQ.CLAIMS.UPDATE', account.jwt, { timeout: 5000 }),
-    );
-    const { error } = reply.json<{ error?: { description?: string } }>();
-    if (error) throw new PostriderError('internal', `NATS refused the account: ${error.description ?? ''}`);
+    for (const { jwt } of [account, account.hosts]) {
+      const reply = await translated(() => nats.request('$SYS.REQ.CLAIMS.UPDATE', jwt, { timeout: 5000 }));
+      const { error } = reply.json<{ error?: { description?: string } }>();
+      if (error) throw new PostriderError('internal', `NATS refused the account: ${error.description ?? ''}`);
+    }
   } finally {
     await nats.close();
   }

@@ -56,5 +56,5 @@ export function withObjectStore<T>(
   { jetstream }: Connection,
   use: (store: ObjectStore) => Promise<T>,
 ): Promise<T> {
-  return translated(async () => use(await new Objm(jetstream).open(BLOB_BUCKET, false)));
+  return translated(async () => use(await new Objm(jetstream).open(BLOB_BUCKET, false)), 'storage.blobBytes');
 }

@@ -15,6 +15,8 @@ export interface BoardEntry {
   bytes: number;
   /** Undefined if the entry cannot be read. It is then left as it is, and its id is not used again. */
   task: Task | undefined;
+  /** Why it cannot. */
+  fault?: string;
 }
 
 export const epochOf = ({ config, created }: StreamInfo): string =>
@@ -42,7 +44,7 @@ export class BoardStore {
       const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
       const revision = await unlessBeaten(write);
       return revision === undefined ? undefined : { id: task.id, revision, bytes: data.length, task };
-    });
+    }, 'storage.boardBytes');
   }
 
   async latestRevision(): Promise<number> {
@@ -87,7 +89,7 @@ export class BoardStore {
       };
     } catch (error) {
       this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Passed over an entry of the board');
-      return { id, revision, bytes: data.length, task: undefined };
+      return { id, revision, bytes: data.length, task: undefined, fault: messageOf(error) };
     }
   }
 }

@@ -49,7 +49,10 @@ export class MailStore {
     const stored: StoredEnvelope[] = [];
     for (const envelope of envelopes) stored.push(await this.pack(envelope));
     try {
-      await translated(() => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign));
+      await translated(
+        () => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign),
+        'storage.mailBytes',
+      );
     } catch (error) {
       // Only a refusal proves that nothing refers to the blobs.
       if (hasCode(error, 'exhausted')) await this.removeBlobs(stored);

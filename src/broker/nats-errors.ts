@@ -19,12 +19,19 @@ export async function unlessBeaten<T>(write: Promise<T>): Promise<T | undefined>
   }
 }
 
-/** The one place where the NATS client's errors become ours. */
-export async function translated<T>(call: () => Promise<T>): Promise<T> {
+/** The one place where the NATS client's errors become ours. `limit` is the setting that bounds the store written to. */
+export async function translated<T>(call: () => Promise<T>, limit?: `storage.${string}`): Promise<T> {
   try {
     return await call();
   } catch (cause) {
     if (cause instanceof PostriderError) throw cause;
+    if (limit && hasApiCode(cause, STORE_FAILED) && /maximum bytes|too? large/i.test(messageOf(cause))) {
+      throw new PostriderError(
+        'exhausted',
+        `The hub cannot store more: this team's share is full (${limit})`,
+        { cause },
+      );
+    }
     if (hasApiCode(cause, STORE_FAILED, ...OUT_OF_RESOURCES)) {
       throw new PostriderError('exhausted', `The hub cannot store more: ${messageOf(cause)}`, { cause });
     }

@@ -18,6 +18,14 @@ export async function fetchRoster(connection: Connection, hubKey: string): Promi
   return new Roster(validateStored(rosterSchema, jsonIn(record.data), 'The roster'));
 }
 
+/** No reader of ours pushes. A host could make one that pushes over the roster, and it would outlast that host. */
+export function removePushingReaders({ manager }: Connection): Promise<void> {
+  return translated(async () => {
+    for await (const { name, config } of manager.consumers.list(STREAMS.mail))
+      if (config.deliver_subject) await manager.consumers.delete(STREAMS.mail, name);
+  });
+}
+
 /** Hears each new roster. Some are missed, so the listener must also fetch. */
 export function overhearRosters(
   connection: Connection,

@@ -18,10 +18,17 @@ export function validate<T>(schema: z.ZodType<T>, input: unknown, what?: string)
 /** The version of every stored format. A format that changes gets a number of its own. */
 export const FORMAT_VERSION = 1;
 
+/** In any form that a file written by hand may have it. */
+function versionIn(input: unknown): number {
+  const fields = typeof input === 'object' && input !== null ? Object.entries(input) : [];
+  const version: unknown = fields.find(([key]) => key.trim().toLowerCase() === 'version')?.[1];
+  return typeof version === 'number' || typeof version === 'string' ? Number(version) : 0;
+}
+
 /** Like `validate`, for something stored: one that a newer release wrote is refused as such. */
 export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
-  const version = typeof input === 'object' && input !== null && 'version' in input ? input.version : 0;
-  if (typeof version === 'number' && version > FORMAT_VERSION) {
+  const version = versionIn(input);
+  if (version > FORMAT_VERSION) {
     throw new PostriderError(
       'unsupported',
       `${what} has format version ${version}, and this Postrider reads ${FORMAT_VERSION}. Upgrade Postrider.`,

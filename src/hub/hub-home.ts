@@ -7,7 +7,7 @@ import { nameSchema } from '../core/names.js';
 import { rosterSchema } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { hostKeysSchema } from '../identity/host-home.js';
-import { accountSchema, authoritySchema, operatorSchema } from '../identity/nats-keys.js';
+import { authoritySchema, operatorSchema, teamAccountSchema } from '../identity/nats-keys.js';
 import { encodePass, type Pass } from '../identity/passes.js';
 import { type Pin, pinSchema } from '../identity/pin.js';
 import { signingKeysSchema } from '../identity/signatures.js';
@@ -62,7 +62,7 @@ const teamSchema = rosterSchema
   .extend({
     name: nameSchema,
     revocations: rosterSchema.shape.revocations,
-    account: accountSchema,
+    account: teamAccountSchema,
     /** The hub's home is a host of every team. */
     ownHost: hostKeysSchema.extend({ natsJwt: z.string() }),
     invitations: z.array(

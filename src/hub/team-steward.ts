@@ -2,7 +2,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { closedAccount, pushAccount } from '../broker/accounts.js';
 import { Connection } from '../broker/connection.js';
-import { storeRoster } from '../broker/roster-store.js';
+import { removePushingReaders, storeRoster } from '../broker/roster-store.js';
 import { deleteStreams, isProvisioned, provisionStreams, type StorageLimits } from '../broker/streams.js';
 import { TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
@@ -73,7 +73,7 @@ export class TeamSteward {
     return this.#pushes.take(async () => {
       const { account } = registry.get(this.#team);
       await pushAccount(identity.systemLogin, account);
-      this.#pushedJwt = account.jwt;
+      this.#pushedJwt = account.hosts.jwt;
     });
   }
 
@@ -111,7 +111,12 @@ export class TeamSteward {
         await session.connection.close();
         return undefined;
       }
-      if (this.#pushedJwt !== this.#options.registry.get(this.#team).account.jwt) await this.publishAccount();
+      await session.refreshRoster().catch(async () => {
+        await removePushingReaders(session.connection);
+        await this.publishRoster();
+      });
+      if (this.#pushedJwt !== this.#options.registry.get(this.#team).account.hosts.jwt)
+        await this.publishAccount();
       if (session.roster().record.revision < this.#options.registry.get(this.#team).revision) {
         await this.publishRoster();
       }

@@ -10,6 +10,10 @@ export const accountSchema = z.object({
 });
 export type Account = z.infer<typeof accountSchema>;
 
+/** A team's store, and the account of its hosts, which stores nothing. */
+export const teamAccountSchema = accountSchema.extend({ hosts: accountSchema.omit({ owner: true }) });
+export type TeamAccount = z.infer<typeof teamAccountSchema>;
+
 export const operatorSchema = z.object({ seed: z.string(), jwt: z.string(), system: accountSchema });
 export type Operator = z.infer<typeof operatorSchema>;
 

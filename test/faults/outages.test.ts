@@ -125,7 +125,7 @@ test('a full hub makes the sender wait, and evicts nothing', async () => {
   await a.relay.logged(/The hub cannot store more/);
   await expect(
     world.client({ token: a.token }).send({ to: 'bob', body: 'x'.repeat(400_000) }),
-  ).rejects.toMatchObject({ code: 'exhausted' });
+  ).rejects.toMatchObject({ code: 'exhausted', message: expect.stringContaining('storage.mailBytes') });
   await b.startRelay();
   expect((await b.mailbox('bob').bodies(25)).map((body) => body.trim())).toEqual(numbered(25));
 });

@@ -1,7 +1,8 @@
 // Looks at the hub's store as an outside program would: with version 2 of the NATS client, and none of our code.
+import { createPrivateKey, sign } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { connect, jwtAuthenticator } from 'nats';
+import { connect, headers, jwtAuthenticator } from 'nats';
 
 export async function connectAs(world, { jwt, seed, ...options }) {
   const authenticator = jwtAuthenticator(jwt, Buffer.from(seed));
@@ -25,4 +26,30 @@ export async function storeOf(world, team) {
       ({ config }) => config.filter_subject !== 'mail.tasks.*.*',
     );
   return { nats, manager, state, readers };
+}
+
+let groups = 0;
+
+/** Signs and publishes one envelope as that host's relay would. Returns its id. */
+export async function publishAs(nats, { membership }, { to, from, content, version = 1, msgID }) {
+  const { team, host, signingKeys } = membership;
+  const group = String(++groups).padStart(20, '0');
+  const [id, subject] = [`${group}-00`, `mail.${to}.${host}.${group}`];
+  const head = { id, from, kind: 'message', priority: 50, createdAt: new Date().toISOString() };
+  const payload = JSON.stringify({ version, envelopes: [{ ...head, content }] });
+  const jwk = { kty: 'OKP', crv: 'Ed25519', x: signingKeys.public, d: signingKeys.private };
+  const key = createPrivateKey({ key: jwk, format: 'jwk' });
+  const header = headers();
+  const signature = sign(null, Buffer.from(`postrider\n${team}\n${subject}\n${payload}`), key);
+  header.set('Postrider-Signature', signature.toString('base64url'));
+  await nats.jetstream().publish(subject, payload, { headers: header, msgID });
+  return id;
+}
+
+/** The server's complaint names the subject as it has mapped it, so the client cannot match it to a request. */
+export async function complaintAbout(nats, subject) {
+  const statuses = nats.status();
+  nats.publish(subject, '{}');
+  for await (const { type, permissionContext } of statuses)
+    if (type === 'error') return permissionContext;
 }

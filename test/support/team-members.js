@@ -103,6 +103,7 @@ async function crewWorker(original, run, name) {
   const reply = (got, body) => run.send(name, got.from, body, asFields({ replyTo: got.id }));
   return {
     name,
+    runId: run.id,
     send: (to, { body, kind }) => run.send(name, to, body, { priority: urgent, ...asFields({ kind }) }).id,
     async gets(part) {
       const find = () => run.mailFor(name).find(({ body }) => body.includes(part));

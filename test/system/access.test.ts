@@ -4,7 +4,7 @@ import { connect, headers } from 'nats';
 import { expect, test } from 'vitest';
 import { decodePass, encodePass } from '../../dist/identity/passes.js';
 import { sharedWorld } from '../support/hooks.js';
-import { connectAs, storeOf } from '../support/outside-nats.js';
+import { complaintAbout, connectAs, storeOf } from '../support/outside-nats.js';
 import { rawClient } from '../support/raw-grpc.js';
 import { collect } from '../support/wait.js';
 
@@ -99,7 +99,7 @@ test('NATS wants a credential, and a host cannot publish as another or touch the
     '$JS.API.STREAM.PURGE.MAIL',
   ];
   for (const subject of closed)
-    await expect(nats.request(subject, '{}')).rejects.toThrow('Permissions Violation');
+    expect(await complaintAbout(nats, subject)).toMatchObject({ operation: 'publish', subject: expect.stringContaining(subject) });
 });
 
 test("an envelope is delivered only under its origin's signature, and only from an agent of that origin", async () => {
