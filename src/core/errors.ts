@@ -10,11 +10,11 @@ export type ErrorCode =
   | 'wrong_state'
   /** The lease is no longer current: stop working on the task. */
   | 'lease_lost'
-  /** No token, or one that the hub did not issue. */
+  /** No token, or one that is unknown, expired or revoked. */
   | 'unauthenticated'
   /** The token may not do this. */
   | 'denied'
-  /** A store is full. */
+  /** A store is full, or the token is over its rate. */
   | 'exhausted'
   /** The hub did not answer in time. The call may still have taken effect. */
   | 'unreachable'

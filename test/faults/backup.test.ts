@@ -53,7 +53,11 @@ test('every file of a home has a version, and whatever is newer is refused by na
   const [lead, { nats, manager }] = [await team.client('lead'), await storeOf(world, team)];
 
   const asM = await connectAsHost(world, m);
-  for (const [to, version] of [['alice', 2], ['alice', 1], ['lead', 2]])
+  for (const [to, version] of [
+    ['alice', 2],
+    ['alice', 1],
+    ['lead', 2],
+  ])
     await publishAs(asM, m, { to, from: 'm-cli', content: { body: `version ${version}` }, version });
   await a.startRelay();
   expect(await a.mailbox('alice').bodies(1)).toEqual(['version 1']);
@@ -67,16 +71,23 @@ test('every file of a home has a version, and whatever is newer is refused by na
   const entry = '{"version":2,"id":1,"status":"pending","queue":"tasks"}';
   await nats.jetstream().publish('$KV.board.task.1', entry);
   const newer = { code: 'unsupported', message: expect.stringContaining('Task 1 has format version 2') };
-  for (const call of ['get', 'cancel', 'delete']) await expect(lead.tasks[call](1)).rejects.toMatchObject(newer);
+  for (const call of ['get', 'cancel', 'delete'])
+    await expect(lead.tasks[call](1)).rejects.toMatchObject(newer);
   expect(await lead.tasks.claim()).toBeUndefined();
   expect(await lead.tasks.create({ subject: 'next' })).toMatchObject({ id: 2 });
-  expect((await manager.streams.getMessage('KV_board', { last_by_subj: '$KV.board.task.1' })).string()).toBe(entry);
+  expect((await manager.streams.getMessage('KV_board', { last_by_subj: '$KV.board.task.1' })).string()).toBe(
+    entry,
+  );
 
   await Promise.all([a.relay.stop(), world.hub.child.stop()]);
   async function refuses(home, command, name, text): Promise<void> {
     const path = join(home.home, name);
     const original = readFileSync(path, 'utf8');
-    text ??= JSON.stringify({ ...JSON.parse(original), version: JSON.parse(original).version + 1, later: true });
+    text ??= JSON.stringify({
+      ...JSON.parse(original),
+      version: JSON.parse(original).version + 1,
+      later: true,
+    });
     writeFileSync(path, text);
     const refusal = { code: 1, stderr: expect.stringContaining(`${path} has format version 2`) };
     expect(await home.spawn([command]).ended, name).toMatchObject(refusal);
@@ -86,9 +97,12 @@ test('every file of a home has a version, and whatever is newer is refused by na
   const filesIn = ({ home }, folder) =>
     readdirSync(join(home, folder)).flatMap((name) => (name.endsWith('.json') ? join(folder, name) : []));
   const [ofHost, ofHub] = [[...filesIn(a, '.'), ...filesIn(a, 'rosters')], filesIn(world.hub, 'hub')];
-  expect([...ofHost, ...ofHub]).toEqual(expect.arrayContaining(['host.json', 'mounts.json', 'hub/teams.json']));
+  expect([...ofHost, ...ofHub]).toEqual(
+    expect.arrayContaining(['host.json', 'mounts.json', 'hub/teams.json']),
+  );
   for (const name of ofHost) await refuses(a, 'relay', name);
   for (const name of ofHub) await refuses(world.hub, 'hub', name);
   a.configure({});
-  for (const text of ['{"version":2,"later":true}', '{"Version":"2"}']) await refuses(a, 'relay', 'config.json', text);
+  for (const text of ['{"version":2,"later":true}', '{"Version":"2"}'])
+    await refuses(a, 'relay', 'config.json', text);
 }, 120_000);

@@ -32,7 +32,9 @@ test("another team's mail, board and blobs are out of a host's reach, though the
   });
   expect(await sees(inside)).toEqual({ mail: true, blobs: true, waiting: 1 });
   expect(await sees(outside)).toEqual({ mail: false, blobs: false, waiting: 0 });
-  expect(await complaintAbout(outside, '$JS.API.STREAM.MSG.GET.KV_board')).toMatchObject({ operation: 'publish' });
+  expect(await complaintAbout(outside, '$JS.API.STREAM.MSG.GET.KV_board')).toMatchObject({
+    operation: 'publish',
+  });
   await api(outside, 'STREAM.PURGE.OBJ_blobs', {});
   await publishAs(outside, outsider, { to: 'ci', from: 'alice', content: { body: 'from blue' } });
 

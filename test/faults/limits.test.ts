@@ -9,12 +9,16 @@ import { collect, numbered, until, untilTask } from '../support/wait.js';
 
 const MIB = 2 ** 20;
 const world = sharedWorld({ limits: { callsPerSecond: 5 }, storage: { blobBytes: 2 * MIB } });
-const overTheRate = { code: status.RESOURCE_EXHAUSTED, details: expect.stringContaining('limits.callsPerSecond') };
+const overTheRate = {
+  code: status.RESOURCE_EXHAUSTED,
+  details: expect.stringContaining('limits.callsPerSecond'),
+};
 
 /** Calls in bursts until one call is refused, and returns that refusal. */
 function useUp(token, [service, method, request] = ['TaskService', 'ListQueues']) {
   const client = rawClient(world, service, token);
-  const burst = () => Promise.all(numbered(12).map(() => client.call(method, request).catch((error) => error)));
+  const burst = () =>
+    Promise.all(numbered(12).map(() => client.call(method, request).catch((error) => error)));
   return until('a refusal', async () => (await burst()).find((answer) => answer instanceof Error));
 }
 
@@ -25,14 +29,18 @@ test("a token over its rate is refused by name, with its task's token, and keeps
   await tasks.create({ subject: 'work' });
   const task = await tasks.claim();
   expect(await useUp(token)).toMatchObject(overTheRate);
-  expect(await useUp(taskTokenFrom(token, task), ['TaskService', 'GetTask', { taskId: 1 }])).toMatchObject(overTheRate);
+  expect(await useUp(taskTokenFrom(token, task), ['TaskService', 'GetTask', { taskId: 1 }])).toMatchObject(
+    overTheRate,
+  );
   await rawClient(world, 'TaskService', other).call('ListQueues');
 
   const raw = rawClient(world, 'TaskService', token);
   const lease = { taskId: task.id, lease: task.lease };
   await Promise.all(numbered(20).map(() => raw.call('RenewLease', lease)));
   await useUp(token);
-  expect(await raw.call('CompleteTask', { ...lease, result: 'kept' })).toMatchObject({ task: { result: 'kept' } });
+  expect(await raw.call('CompleteTask', { ...lease, result: 'kept' })).toMatchObject({
+    task: { result: 'kept' },
+  });
 });
 
 test('the SDK waits a rate limit out, and sends each message once', async () => {
@@ -46,14 +54,20 @@ test('the SDK waits a rate limit out, and sends each message once', async () => 
 test('a runner whose token is kept over its rate holds its lease and stores its result, then claims on', async () => {
   const team = world.team();
   const [lead, token] = [await team.client('lead'), await team.token('ci')];
-  const [first, second] = [await lead.tasks.create({ subject: 'a' }), await lead.tasks.create({ subject: 'b' })];
+  const [first, second] = [
+    await lead.tasks.create({ subject: 'a' }),
+    await lead.tasks.create({ subject: 'b' }),
+  ];
   const go = join(world.folder, 'go');
   const script = `until [ -e ${go} ]; do sleep 0.1; done; echo built`;
   world.work(token, ['--ttl', '3s', '--', 'sh', '-c', script]);
   const { updatedAt } = await untilTask(lead.tasks, first.id, { status: 'in_progress' });
   const whileOver = (what, check) =>
     until(what, async () => (await useUp(token)) && check(await lead.tasks.get(first.id)), { everyMs: 50 });
-  await whileOver('renewals for longer than the lease', (task) => new Date(task.updatedAt) - new Date(updatedAt) > 3000);
+  await whileOver(
+    'renewals for longer than the lease',
+    (task) => new Date(task.updatedAt) - new Date(updatedAt) > 3000,
+  );
   writeFileSync(go, '');
   await whileOver('the result', (task) => task.status === 'completed');
   expect(await lead.tasks.get(first.id)).toMatchObject({ attempts: 1, result: 'built\n' });

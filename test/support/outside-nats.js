@@ -50,6 +50,5 @@ export async function publishAs(nats, { membership }, { to, from, content, versi
 export async function complaintAbout(nats, subject) {
   const statuses = nats.status();
   nats.publish(subject, '{}');
-  for await (const { type, permissionContext } of statuses)
-    if (type === 'error') return permissionContext;
+  for await (const { type, permissionContext } of statuses) if (type === 'error') return permissionContext;
 }

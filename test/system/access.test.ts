@@ -99,7 +99,10 @@ test('NATS wants a credential, and a host cannot publish as another or touch the
     '$JS.API.STREAM.PURGE.MAIL',
   ];
   for (const subject of closed)
-    expect(await complaintAbout(nats, subject)).toMatchObject({ operation: 'publish', subject: expect.stringContaining(subject) });
+    expect(await complaintAbout(nats, subject)).toMatchObject({
+      operation: 'publish',
+      subject: expect.stringContaining(subject),
+    });
 });
 
 test("an envelope is delivered only under its origin's signature, and only from an agent of that origin", async () => {
