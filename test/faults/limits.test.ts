@@ -79,7 +79,8 @@ test("a team's full blob store refuses a sender by name and makes a relay wait, 
   const [a, b] = [await team.host('a', ['alice']), await team.host('b', ['bob'])];
   await a.startRelay();
   const bodies = numbered(4).map((body) => body.padEnd(0.8 * MIB));
-  for (const body of bodies) a.mailbox('alice').drop({ to: 'bob', body });
+  const alice = a.mailbox('alice');
+  for (const body of bodies) alice.drop({ to: 'bob', body });
   await a.relay.logged(/storage\.blobBytes/);
   const large = { to: 'ci', body: 'x'.repeat(MIB) };
   await expect((await team.client('ci')).send(large)).rejects.toMatchObject({
