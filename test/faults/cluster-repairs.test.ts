@@ -1,0 +1,76 @@
+import { readFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { ownWorld } from '../support/hooks.js';
+import { firstOf, until } from '../support/wait.js';
+
+test(
+  'a cluster forms through a crash, and outlives a silent hub, a new disk and a restart of all',
+  { timeout: 300_000 },
+  async () => {
+    const world = await ownWorld();
+    const { team, alice, bob, b } = await world.team().pair();
+    const [lead, away] = [
+      await team.client('lead', { timeoutMs: 60_000 }),
+      await team.client('away', { timeoutMs: 60_000 }),
+    ];
+    await lead.send({ to: 'away', body: 'kept' });
+    await lead.tasks.create({ subject: 'kept' });
+    const joinAs = async (hub, name) =>
+      hub.start({ args: ['--join', await world.hub.admin().inviteHub(name)] });
+    const bodies = [];
+    async function expectFlow(body) {
+      alice.drop({ to: 'bob', body });
+      bodies.push(body);
+      expect(await bob.bodies(bodies.length, { timeoutMs: 60_000 })).toEqual(bodies);
+      expect((await lead.tasks.create({ subject: body })).id).toBe(bodies.length + 1);
+    }
+
+    const [two, three, spare] = ['two', 'three', 'spare'].map((name) => world.furtherHub(name));
+    await joinAs(two, 'two');
+    expect(
+      (await world.client({ token: await team.token('early'), address: two.addresses.grpc }).tasks.get(1))
+        .subject,
+    ).toBe('kept');
+    expect((await two.run(['token', 'ci'])).stderr).toContain("first hub's home");
+    const joined = joinAs(three, 'three');
+    const store = () => JSON.parse(readFileSync(join(world.hub.home, 'hub/cluster.json'), 'utf8')).store;
+    await until('the store to be saved', () => store() === 'saved');
+    world.hub.child.process.kill('SIGKILL');
+    await world.hub.child.ended;
+    await Promise.all([world.hub.start(), joined]);
+    await expectFlow('formed');
+
+    const silenced = [world.hub.child.process.pid, world.hub.serverPid()];
+    for (const pid of silenced) process.kill(pid, 'SIGSTOP');
+    await expectFlow('the first hub is silent').finally(() =>
+      silenced.forEach((pid) => process.kill(pid, 'SIGCONT')),
+    );
+
+    await two.crash();
+    rmSync(two.home, { recursive: true });
+    await until('the first hub to administer', () => team.token('later').catch(() => undefined));
+    await joinAs(spare, 'two');
+    await expectFlow('one is replaced');
+    await three.crash();
+    await expectFlow('the new one is needed');
+
+    expect((await world.hub.run(['revoke', 'b'])).code).toBe(0);
+    await Promise.all([world.hub.child.stop(), spare.child.stop()]);
+    await Promise.all([three.start(), spare.start()]);
+    expect([(await firstOf(away.receive())).body, (await lead.tasks.get(1)).subject]).toEqual([
+      'kept',
+      'kept',
+    ]);
+    const revoked = world.client({ token: b.token, address: three.addresses.grpc, timeoutMs: 60_000 });
+    await expect(revoked.tasks.get(1)).rejects.toMatchObject({ code: 'unauthenticated' });
+
+    rmSync(join(world.hub.home, 'hub/cluster'), { recursive: true });
+    await world.hub.start();
+    const restored = world.client({
+      token: await until('administration', () => team.token('last').catch(() => undefined)),
+      timeoutMs: 60_000,
+    });
+    expect((await restored.tasks.get(1)).subject).toBe('kept');
+  },
+);
