@@ -77,7 +77,7 @@ export function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Pr
           noAsyncTraces: true,
         }).catch((cause: unknown) => {
           // Of an address's two attempts, with TLS and without, the wrong one has nothing to tell.
-          if (!faults.has(address) || !/'tls' /.test(messageOf(cause))) faults.set(address, messageOf(cause));
+          if (!faults.has(address) || !/'tls'/.test(messageOf(cause))) faults.set(address, messageOf(cause));
           throw cause;
         }),
   );
