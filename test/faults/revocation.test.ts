@@ -4,8 +4,8 @@ import { expect, test } from 'vitest';
 import { HostHome } from '../../dist/identity/host-home.js';
 import { joinTeam } from '../../dist/relay/joining.js';
 import { sharedWorld } from '../support/hooks.js';
-import { connectAsHost } from '../support/outside-nats.js';
-import { firstOf, until, untilTask } from '../support/wait.js';
+import { connectAsHost, storeOf } from '../support/outside-nats.js';
+import { collect, firstOf, until, untilTask } from '../support/wait.js';
 
 const world = sharedWorld({ limits: { unknownNameGrace: '500ms' } });
 const HOUR = 3_600_000;
@@ -54,6 +54,31 @@ test('revoking a host cuts NATS and gRPC, frees its tasks, and its relay says so
     stderr: expect.stringContaining('revoked'),
   });
   expect(await revoke(team, 'b')).toMatchObject({ type: 'host', agents: [] });
+});
+
+test("tasks that a revoked host's agents hold or were assigned in a tool's own files are freed, and no others", async () => {
+  const team = world.team();
+  await Promise.all([team.host('a', ['alice']), team.host('b', ['bob'])]);
+  const [{ tasks }, { nats, manager }] = [await team.client('lead'), await storeOf(world, team)];
+  const kept = (owner, keeper) => ({
+    status: 'in_progress',
+    owner,
+    attempts: 1,
+    lease: { secret: owner, ttlMs: HOUR, keeper },
+  });
+  for (const fields of [kept('alice', 'a'), { owner: 'alice' }, kept('bob', 'b'), { owner: 'bob' }]) {
+    const subject = `$KV.board.task.${(await tasks.create({ subject: 'from a file' })).id}`;
+    const entry = (await manager.streams.getMessage('KV_board', { last_by_subj: subject })).json();
+    await nats.jetstream().publish(subject, JSON.stringify({ ...entry, ...fields }));
+  }
+  await revoke(team, 'b');
+  await untilTask(tasks, 4, { owner: undefined });
+  expect((await collect(tasks.list())).map(({ status, owner }) => [status, owner])).toEqual([
+    ['in_progress', 'alice'],
+    ['pending', 'alice'],
+    ['pending', undefined],
+    ['pending', undefined],
+  ]);
 });
 
 test('what a host had sent still arrives, and kept names wait with their mail for the same host to return', async () => {

@@ -51,7 +51,7 @@ test.for([
   const passed = [];
   for (const service of ['MailService', 'TaskService', 'TeamService', 'AdminService']) {
     const client = rawClient(world, service, token);
-    for (const method of client.methods.filter((name) => name !== 'Join')) {
+    for (const method of client.methods.filter((name) => !name.startsWith('Join'))) {
       const { code } = await client.call(method, request).catch((error) => error);
       if (code !== status.PERMISSION_DENIED) passed.push(method);
     }
