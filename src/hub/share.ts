@@ -30,7 +30,8 @@ export const hubEntrySchema = hubCardSchema.extend({ name: nameSchema });
 export type HubEntry = z.infer<typeof hubEntrySchema>;
 
 export function cardOf(id: string, { advertised: { grpc, nats, cluster } }: HubNetwork): HubCard {
-  return { version: FORMAT_VERSION, id, grpc, nats, cluster };
+  // nats-server takes each route for a server, and waits for all of them before its first election.
+  return { version: FORMAT_VERSION, id, grpc, nats, cluster: cluster.slice(0, 1) };
 }
 
 /** It has no key that signs accounts, hosts or rosters. */
