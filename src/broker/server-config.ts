@@ -57,7 +57,8 @@ export function serverConfigText(config: ServerConfig): string {
   const { address, monitorAddress, dataFolder, operatorJwt, systemAccount, pemFile, cluster } = config;
   const optional = [
     monitorAddress && `http: ${quote(monitorAddress)}`,
-    pemFile && `tls { ${keyPair(pemFile)} }`,
+    // Otherwise it greets in the clear, and clients believe that greeting.
+    pemFile && `tls { ${keyPair(pemFile)}, handshake_first: true }`,
     cluster && clusterText(cluster),
   ];
   return `# Written by postrider hub at each start.

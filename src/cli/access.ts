@@ -41,7 +41,7 @@ export function warnIfLoopback(type: 'token' | 'invitation', text: string): void
   const { address, also = [] } = decodePass(type, text);
   if ([address, ...also].every((one) => isLoopback(splitAddress(one).host)))
     remark(
-      `This ${type} holds the loopback address ${address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0`,
+      `This ${type} holds the loopback address ${address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0 --advertise NAME_OR_IP`,
     );
 }
 

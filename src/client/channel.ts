@@ -44,7 +44,7 @@ export class Channel {
 
   /** An empty `address` stands for the token's own, whatever the environment says. */
   constructor({ token = environment('POSTRIDER_TOKEN'), invitation, ...options }: ChannelOptions) {
-    if (!invitation && !token) {
+    if (invitation === undefined && !token) {
       throw new PostriderError('unauthenticated', 'No token: pass one, or set POSTRIDER_TOKEN');
     }
     const {
@@ -52,7 +52,8 @@ export class Channel {
       isForFirstHub = false,
       keepaliveMs = 5000,
     } = options;
-    const pass = invitation ? decodePass('invitation', invitation) : decodePass('token', token ?? '');
+    const pass =
+      invitation !== undefined ? decodePass('invitation', invitation) : decodePass('token', token ?? '');
     if (!invitation) this.#metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
     this.#dialer = new Dialer({ pass, addresses: namesListedIn(address), isForFirstHub, keepaliveMs });
     this.timeoutMs = options.timeoutMs ?? 10_000;

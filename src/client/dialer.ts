@@ -1,8 +1,9 @@
+import { createSecureContext } from 'node:tls';
 import { Client, connectivityState, credentials, type Metadata } from '@grpc/grpc-js';
 import { PostriderError } from '../core/errors.js';
 import { knownGateways, noteGateways } from '../identity/known-gateways.js';
 import type { Pass } from '../identity/passes.js';
-import { type Route, routesTo } from '../identity/pin.js';
+import { type Route, routesTo, tlsFaultIn } from '../identity/pin.js';
 import { GATEWAYS_HEADER } from '../rpc/wire-values.js';
 
 const { READY, TRANSIENT_FAILURE } = connectivityState;
@@ -61,9 +62,12 @@ export class Dialer {
     const tried = [...new Map(faults)].map(([address, why]) => `${address} (${why})`);
     const who =
       this.#options.isForFirstHub && this.#others().length > 0 ? 'The first hub alone administers. ' : '';
+    const advice = tried.some((one) => one.includes('pinned'))
+      ? 'That is another hub, or its certificate has a new issuer: check the address, or ask for a new token or invitation'
+      : 'Is "postrider hub" running, and its port open?';
     throw new PostriderError(
       'unreachable',
-      `Cannot reach the gateway at ${tried.join(', ') || this.address}. ${who}Is "postrider hub" running, and its port open?`,
+      `Cannot reach the gateway at ${tried.join(', ') || this.address}. ${who}${advice}`,
     );
   }
 
@@ -120,8 +124,9 @@ export class Dialer {
 
   #newClient({ address, tls }: Route): Client {
     const { keepaliveMs } = this.#options;
+    // Not `createSsl`, which has a list of system CAs of its own, unlike the one that NATS is dialled with.
     const security = tls
-      ? credentials.createSsl(tls.ca === undefined ? null : Buffer.from(tls.ca), null, null, {
+      ? credentials.createFromSecureContext(createSecureContext({ ca: tls.ca }), {
           checkServerIdentity: tls.checkServerIdentity,
         })
       : credentials.createInsecure();
@@ -157,16 +162,8 @@ function faultOf(attempt: Attempt): Promise<[address: string, why: string]> {
     const options = { deadline: Date.now() + SLICE_MS };
     client.makeUnaryRequest('/grpc.health.v1.Health/Check', nothing, nothing, {}, options, (error) => {
       const details = error?.details ?? '';
-      const isUntrusted = /certificate|altnames/i.test(details);
-      const why =
-        /\bE[A-Z_]{5,}\b|Name resolution failed|wrong version number/.exec(details)?.[0] ?? 'no answer';
-      const untrusted = /expired/.test(details)
-        ? 'its certificate has expired'
-        : 'its certificate is not the pinned one';
-      resolve([
-        route.address,
-        isUntrusted ? untrusted : why.replace('wrong version number', 'it does not speak TLS'),
-      ]);
+      const why = tlsFaultIn(details) ?? /\bE[A-Z_]{5,}\b|Name resolution failed/.exec(details)?.[0];
+      resolve([route.address, why ?? 'no answer']);
     });
   });
 }

@@ -93,7 +93,7 @@ export function administration({
           expiresAtMs: Date.now() + lifeMs,
         });
       });
-      return encodePass('invitation', passFor(team, secret));
+      return encodePass('invitation', { ...passFor(team, secret), nats: identity.network.advertised.nats });
     },
 
     async join({ team, secret }, hostKeys) {

@@ -1,21 +1,20 @@
-import { EventEmitter, once } from 'node:events';
-import { connect } from 'node:tls';
+import { EventEmitter } from 'node:events';
 import { DAY, MINUTE } from '../core/duration.js';
-import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Authority } from '../identity/nats-keys.js';
-import { type Pin, tlsOptionsFor } from '../identity/pin.js';
-import { splitAddress } from '../platform/address.js';
+import type { Pin } from '../identity/pin.js';
 import { Loop } from '../platform/loop.js';
 import type { ServerCertificate } from '../platform/tls-server.js';
 import type { HubNetwork } from './network.js';
-import { readOperatorCertificate } from './operator-certificate.js';
+import { assertPinFits, readOperatorCertificate } from './operator-certificate.js';
 
 const WARN_WITHIN_MS = 14 * DAY;
 
 export interface CertificateOptions {
   authority: Authority;
   network: HubNetwork;
+  /** What clients expect. A certificate that does not fit it is never shown. */
+  pin: Pin;
   lifeMs: number;
   log: Logger;
 }
@@ -33,6 +32,7 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
   static async start(options: CertificateOptions): Promise<Certificates> {
     const certificates = new Certificates(options);
     await certificates.#check();
+    if (certificates.#operatorPem === undefined) await assertPinFits(certificates.ownPem, options.pin);
     certificates.#loop.wake();
     return certificates;
   }
@@ -58,7 +58,7 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
   }
 
   async #check(): Promise<void> {
-    const { authority, network, lifeMs, log } = this.#options;
+    const { authority, network, pin, lifeMs, log } = this.#options;
     // By the wall clock, which is what clients go by, and which runs on while this machine sleeps.
     if (Date.now() >= this.#renewAtMs) {
       const { issue } = await import('../identity/authority.js');
@@ -67,34 +67,18 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
       this.emit('renewed');
     }
     const given = readOperatorCertificate(network);
-    if (given?.pem !== this.#operatorPem) {
-      this.#operatorPem = given?.pem;
+    if (!given) return;
+    if (given.pem !== this.#operatorPem) {
+      await assertPinFits(given.pem, pin);
+      this.#operatorPem = given.pem;
       this.emit('renewed');
     }
-    if (
-      given &&
-      Date.parse(given.leaf.validTo) - Date.now() < WARN_WITHIN_MS &&
-      Date.now() >= this.#warnAtMs
-    ) {
+    if (Date.parse(given.leaf.validTo) - Date.now() < WARN_WITHIN_MS && Date.now() >= this.#warnAtMs) {
       this.#warnAtMs = Date.now() + DAY;
       log.warn(
         { file: network.record.tlsCert, expires: given.leaf.validTo },
         'The certificate expires soon: replace its files',
       );
     }
-  }
-}
-
-/** Tries a listener as a client with that pin would. */
-export async function assertPinFits(address: string, pin: Pin): Promise<void> {
-  const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
-  try {
-    await once(socket, 'secureConnect');
-  } catch (cause) {
-    const wanted = pin.name === undefined ? "the hub's own CA" : `a certificate for ${pin.name}`;
-    const advice = `Tokens expect ${wanted}: check --tls-cert, and name a private CA with --tls-ca`;
-    throw new PostriderError('invalid', `Clients would not trust this hub: ${messageOf(cause)}. ${advice}`);
-  } finally {
-    socket.destroy();
   }
 }

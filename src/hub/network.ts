@@ -13,9 +13,22 @@ const DEFAULT_PORTS = { nats: 4722, grpc: 4723, http: 4724, cluster: 4725 };
 const SERVICES = ['nats', 'grpc', 'http', 'cluster'] as const;
 const PATHS = ['tlsCert', 'tlsKey', 'tlsCa', 'serverDir'] as const;
 const EVERY_INTERFACE = ['0.0.0.0', '::'];
-const HOST = /^[a-z\d_]([\w.-]*[a-z\d])?$/i;
+const NAME = /^(?![\d.]+$)[a-z\d_]([\w.-]*[a-z\d])?$/i;
+
+/** An IPv6 zone means nothing to another machine, or in a certificate. */
+const isHost = (text: string): boolean => (isIP(text) > 0 && !text.includes('%')) || NAME.test(text);
+const unbracketed = (text: string): string => text.replace(/^\[(.*)\]$/, '$1');
+
+export function hostIn(text: string, flag: string): string {
+  if (isHost(unbracketed(text))) return unbracketed(text);
+  throw new PostriderError(
+    'invalid',
+    `${flag} cannot be ${quoted(text)}: give an IP address or a name, with no port`,
+  );
+}
 
 type Service = (typeof SERVICES)[number];
+const isServers = (service: Service): boolean => service === 'nats' || service === 'cluster';
 const eachService = <T>(make: (service: Service) => T): Record<Service, T> =>
   Object.fromEntries(SERVICES.map((service) => [service, make(service)])) as Record<Service, T>;
 
@@ -38,19 +51,15 @@ export async function chooseNetwork(
   wanted: Settings['hub'],
   last: NetworkRecord | undefined,
 ): Promise<HubNetwork> {
-  const listen = (wanted.listen ?? last?.listen ?? '127.0.0.1').replace(/^\[(.*)\]$/, '$1');
-  if (!isIP(listen) && !HOST.test(listen))
-    throw new PostriderError(
-      'invalid',
-      `Cannot listen on ${quoted(listen)}: give an IP address or a name, with no port`,
-    );
+  const listen = hostIn(wanted.listen ?? last?.listen ?? '127.0.0.1', '--listen');
   const advertise = (wanted.advertise ?? last?.advertise ?? []).filter(Boolean);
   const record: NetworkRecord = {
     version: FORMAT_VERSION,
     listen,
     ...DEFAULT_PORTS,
     advertise,
-    tls: wanted.tls ?? last?.tls,
+    // Tokens that were made under TLS insist on it.
+    tls: wanted.tls ?? (last && new HubNetwork(last).needsTls),
   };
   for (const name of SERVICES) {
     // A hub that picks its ports picks this one too, so that several can share a machine.
@@ -70,11 +79,19 @@ export async function chooseNetwork(
   }
   for (const name of [...PATHS, 'externalServer'] as const) {
     const value = wanted[name] ?? last?.[name];
-    if (value) record[name] = name === 'externalServer' ? value : resolve(value);
+    if (value) record[name] = name === 'externalServer' ? hostIn(value, '--external-server') : resolve(value);
   }
   if (!record.tlsCert !== !record.tlsKey)
     throw new PostriderError('invalid', '--tls-cert and --tls-key go together');
-  return new HubNetwork(record);
+  if (wanted.tlsCa && !record.tlsCert) throw new PostriderError('invalid', '--tls-ca needs --tls-cert');
+  if (!record.tlsCert) delete record.tlsCa;
+  const network = new HubNetwork(record);
+  if (wanted.tls === false && network.needsTls)
+    throw new PostriderError(
+      'invalid',
+      'TLS can be off only for a hub that listens on loopback, advertises nothing else, and has no --tls-cert',
+    );
+  return network;
 }
 
 const defaultClusterPort = (natsPort: number): number | undefined =>
@@ -91,15 +108,13 @@ function parseAdvertised(text: string, ports: NetworkRecord): Record<Service, st
     part: string,
     fallback: { host?: string; port?: number },
   ): { host: string; port: number } => {
-    const bare = part.replace(/^\[(.*)\]$/, '$1');
     const written = /^\d+$/.test(part)
       ? { port: Number(part) }
-      : isIP(bare) || HOST.test(part)
-        ? { host: bare }
-        : splitAddress(part);
+      : /^(\[.+\]|[^:]+):\d{1,5}$/.test(part)
+        ? { host: unbracketed(part.replace(/:\d+$/, '')), port: Number(part.split(':').at(-1)) }
+        : { host: unbracketed(part) };
     const { host = '', port = 0 } = { ...fallback, ...written };
-    if (!(isIP(host) || HOST.test(host)) || EVERY_INTERFACE.includes(host) || port < 1 || port > 65_535)
-      throw wrong;
+    if (!isHost(host) || EVERY_INTERFACE.includes(host) || port < 1 || port > 65_535) throw wrong;
     return { host, port };
   };
   const { host, port } = addressIn(first, { port: ports.grpc });
@@ -119,7 +134,7 @@ function ownHosts(): string[] {
     .filter(([name]) => !/^(docker|br-|virbr)/.test(name))
     .flatMap(([, some = []]) => some.filter(({ internal, family }) => !internal && family === 'IPv4'));
   const names = [...addresses.slice(0, 3).map(({ address }) => address), hostname()];
-  return names.filter((name) => HOST.test(name));
+  return names.filter((name) => isHost(name));
 }
 
 export class HubNetwork {
@@ -133,17 +148,15 @@ export class HubNetwork {
     const isEverywhere = EVERY_INTERFACE.includes(listen);
     this.record = record;
     this.local = eachService((service) => {
-      const isServers = service === 'nats' || service === 'cluster';
       return joinAddress(
-        (isServers ? externalServer : undefined) ?? (isEverywhere ? '127.0.0.1' : listen),
+        (isServers(service) ? externalServer : undefined) ?? (isEverywhere ? '127.0.0.1' : listen),
         record[service],
       );
     });
     const texts = advertise.length > 0 ? advertise : isEverywhere ? ownHosts() : [listen];
     const parsed = texts.map((text) => parseAdvertised(text, record));
     this.advertised = eachService((service) => {
-      const external =
-        externalServer && (service === 'nats' || service === 'cluster') ? [this.local[service]] : [];
+      const external = externalServer && isServers(service) ? [this.local[service]] : [];
       return [...new Set([...parsed.map((addresses) => addresses[service]), ...external])];
     });
   }
@@ -164,6 +177,10 @@ export class HubNetwork {
   }
 
   listening(service: Service): string {
-    return joinAddress(this.record.listen, this.record[service]);
+    const { listen, externalServer = listen } = this.record;
+    // A server on another machine has neither this one's address nor its loopback.
+    const isElsewhere =
+      isServers(service) && !isLoopback(externalServer) && !EVERY_INTERFACE.includes(listen);
+    return joinAddress(isElsewhere ? externalServer : listen, this.record[service]);
   }
 }

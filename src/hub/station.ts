@@ -3,11 +3,10 @@ import { Gates } from '../board/gates.js';
 import type { Logger } from '../core/logger.js';
 import type { Administration } from '../gateway/admin-service.js';
 import { type Gateway, startGateway } from '../gateway/gateway.js';
-import type { Authority } from '../identity/nats-keys.js';
 import { pemOf } from '../identity/pin.js';
 import { replaceDurably } from '../platform/durable-files.js';
 import type { Settings } from '../platform/settings.js';
-import { assertPinFits, Certificates } from './certificates.js';
+import { Certificates } from './certificates.js';
 import { serveHealth } from './health-endpoint.js';
 import type { HubHome } from './hub-home.js';
 import type { HubNetwork } from './network.js';
@@ -34,13 +33,13 @@ export class Station {
   readonly atEnd: Premises['atEnd'];
   readonly usesTls: boolean;
   readonly server: HubServer;
-  readonly #authority: Authority;
+  readonly #trust: Pick<Share, 'authority' | 'pin'>;
   #certificates: Promise<Certificates> | undefined;
 
   constructor(premises: Premises, { authority, pin }: Pick<Share, 'authority' | 'pin'>) {
     ({ home: this.home, network: this.network, settings: this.settings } = premises);
     ({ log: this.log, signal: this.signal, atEnd: this.atEnd } = premises);
-    this.#authority = authority;
+    this.#trust = { authority, pin };
     this.usesTls = this.network.needsTls || !pin.plain;
     this.server = new HubServer(this);
     this.atEnd(async () => (await this.#certificates?.catch(() => undefined))?.stop());
@@ -50,13 +49,13 @@ export class Station {
   /** A single hub on loopback needs none. */
   certificates(): Promise<Certificates> {
     const { network, log, settings } = this;
-    const options = { authority: this.#authority, network, log, lifeMs: settings.hub.certificateLife };
+    const options = { ...this.#trust, network, log, lifeMs: settings.hub.certificateLife };
     return (this.#certificates ??= Certificates.start(options));
   }
 
   /** For clients that take a file, such as grpcurl. */
   async publishAuthority(): Promise<void> {
-    await replaceDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#authority.certificate), 0o644);
+    await replaceDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#trust.authority.certificate), 0o644);
   }
 
   async serve(share: () => Share, nats: string[], administration?: Administration): Promise<Gateway> {
@@ -73,7 +72,6 @@ export class Station {
       log,
     });
     this.atEnd(gateway.close);
-    if (certificate) await assertPinFits(network.local.grpc, share().pin);
     this.atEnd(await serveHealth(network.listening('http'), certificate, gateway.isReady));
     return gateway;
   }

@@ -41,7 +41,7 @@ export type Membership = z.infer<typeof membershipSchema>;
 const hostSchema = z.object({
   version,
   memberships: z.array(membershipSchema),
-  /** Keys sent with an invitation whose answer has not been recorded, by the invitation's hash. */
+  /** Keys sent with an invitation whose joining is not complete, by the invitation's hash. */
   joining: z.array(hostKeysSchema.extend({ invitation: z.string() })),
 });
 type HostRecord = z.infer<typeof hostSchema>;
@@ -91,6 +91,10 @@ export class HostHome {
 
   memberships(): Membership[] {
     return this.#host.read()?.memberships ?? [];
+  }
+
+  joining(): HostRecord['joining'] {
+    return this.#host.read()?.joining ?? [];
   }
 
   updateHost(change: (record: HostRecord) => HostRecord): Promise<HostRecord> {

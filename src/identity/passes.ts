@@ -14,6 +14,8 @@ const passSchema = z.object({
   also: z.array(z.string()).optional(),
   /** The gateways of a cluster's other hubs. */
   others: z.array(z.string()).optional(),
+  /** In an invitation, so that one try names every port that is shut. */
+  nats: z.array(z.string()).optional(),
   pin: pinSchema.optional(),
   /** Empty in the admin's token, which is for every team. */
   team: z.string(),
@@ -23,8 +25,8 @@ export type Pass = Omit<z.infer<typeof passSchema>, 'version'>;
 
 const unlessEmpty = (list: string[] | undefined): string[] | undefined => (list?.length ? list : undefined);
 
-export function encodePass(type: PassType, { address, also, others, pin, team, secret }: Pass): string {
-  const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), pin };
+export function encodePass(type: PassType, { address, also, others, nats, pin, team, secret }: Pass): string {
+  const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
   const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...reach });
   return PREFIXES[type] + Buffer.from(json).toString('base64url');
 }

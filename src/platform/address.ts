@@ -52,10 +52,11 @@ export function cannotListen(address: string, cause: unknown, flag: string): Pos
 }
 
 function isFree(host: string, port: number): Promise<boolean> {
-  return new Promise((resolve) => {
+  return new Promise((resolve, reject) => {
     const server = createServer();
-    server.once('error', () => {
-      resolve(false);
+    server.once('error', (error) => {
+      if (hasCode(error, 'EADDRINUSE', 'EACCES')) resolve(false);
+      else reject(cannotListen(host, error, '--listen'));
     });
     server.listen(port, host, () =>
       server.close(() => {

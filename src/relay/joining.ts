@@ -1,17 +1,24 @@
 import { newHostKeys, publicHalvesOf } from '../broker/accounts.js';
+import { dial } from '../broker/connection.js';
 import { AdminClient } from '../client/admin-client.js';
-import { hasCode, PostriderError } from '../core/errors.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { type HostHome, type Membership, tokenOf } from '../identity/host-home.js';
 import { decodePass } from '../identity/passes.js';
 import { hashOf } from '../identity/secrets.js';
-import { joinAddress, splitAddress } from '../platform/address.js';
+import { assertReachable, joinAddress, splitAddress } from '../platform/address.js';
+import { pause } from '../platform/waiting.js';
 
-/** Trades an invitation for a place in its team. The host's private keys are made here and stay here. */
+/**
+ * Trades an invitation for a place in its team. The host's private keys are made here and stay here.
+ * Until both of the hub's ports have answered, it can be run again with the same invitation.
+ */
 export async function joinTeam(home: HostHome, invitation: string, hub: AdminClient): Promise<Membership> {
-  const { address, also = [], pin, team, secret } = decodePass('invitation', invitation);
+  const { address, also = [], nats = [], pin, team, secret } = decodePass('invitation', invitation);
   if (team === '')
     throw new PostriderError('invalid', 'That invitation is for a hub: give it to "postrider hub --join"');
-  const existing = home.memberships().find((membership) => membership.team === team);
+  const isThis = (attempt: { invitation: string }): boolean => attempt.invitation === hashOf(secret);
+  const begun = home.joining().find(isThis);
+  const existing = home.memberships().find((other) => other.team === team && other.secret !== begun?.secret);
   if (existing && (await isStillGood(existing))) {
     const advice = 'For a second host on this machine, set POSTRIDER_HOME to another folder';
     throw new PostriderError(
@@ -21,25 +28,54 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   }
   // The keys are saved first: if the answer is lost, the same invitation works again with the same keys.
   const fresh = { ...newHostKeys(), invitation: hashOf(secret) };
-  const isThis = (attempt: { invitation: string }): boolean => attempt.invitation === fresh.invitation;
   const { joining } = await home.updateHost((host) =>
     host.joining.some(isThis) ? host : { ...host, joining: [...host.joining, fresh] },
   );
   const { signingKeys, natsSeed, secret: hostSecret } = joining.find(isThis) ?? fresh;
   const keys = { signingKeys, natsSeed, secret: hostSecret };
-  const { natsAddress, furtherNatsAddresses, ...answer } = await hub.join({
-    invitation,
-    ...publicHalvesOf(keys),
-  });
+  const { natsAddress, furtherNatsAddresses, ...answer } = await hub
+    .join({ invitation, ...publicHalvesOf(keys) })
+    .catch(async (error: unknown) => {
+      if (!hasCode(error, 'unreachable') || nats.length === 0) throw error;
+      const via = reachVia(hub.address, { grpc: [address, ...also], nats });
+      await assertReachable('NATS', [via.natsAddress, ...via.also.nats], 'Open that port too').catch(
+        (too: unknown) => {
+          throw new PostriderError('unreachable', `${messageOf(error)}\n${messageOf(too)}`);
+        },
+      );
+      throw error;
+    });
   if (existing) await home.forgetMountsOf(team);
   const advertised = { grpc: [address, ...also], nats: [natsAddress, ...furtherNatsAddresses] };
   const membership = { ...keys, ...answer, team, pin, ...reachVia(hub.address, advertised) };
   await home.updateHost((host) => ({
     ...host,
     memberships: [...host.memberships.filter((other) => other.team !== team), membership],
-    joining: host.joining.filter((attempt) => !isThis(attempt)),
   }));
+  await assertNatsAdmits(membership);
+  await home.updateHost((host) => ({ ...host, joining: host.joining.filter((attempt) => !isThis(attempt)) }));
   return membership;
+}
+
+async function assertNatsAdmits({
+  natsAddress,
+  also,
+  pin,
+  natsJwt,
+  natsSeed,
+  host,
+}: Membership): Promise<void> {
+  const login = { addresses: [natsAddress, ...also.nats], pin, jwt: natsJwt, seed: natsSeed };
+  // A server turns newcomers away for a moment while it reloads or restarts.
+  const secondTry = () => pause(500).then(() => dial(login, host));
+  const nats = await dial(login, host)
+    .catch(secondTry)
+    .catch((cause: unknown) => {
+      const advice =
+        'Open that port to this machine, or correct the hub\'s --advertise, and run the same "join" again';
+      throw new PostriderError('unreachable', `${messageOf(cause)}. ${advice}`, { cause });
+    });
+  await nats.close();
 }
 
 /** The address that has worked comes first. Its host may well be the way to NATS too. */

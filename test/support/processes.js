@@ -14,14 +14,15 @@ function environmentWith(env) {
   return { ...Object.fromEntries(inherited), ...env };
 }
 
-/** A Node process whose output is kept. */
+/** A Node process whose output is kept. `via` is a command that becomes it. */
 export class Child {
   stdout = '';
   stderr = '';
 
-  constructor(args, { env, input = '', ipc = false, cwd } = {}) {
+  constructor(args, { env, input = '', ipc = false, cwd, via = [] } = {}) {
     const stdio = ['pipe', 'pipe', 'pipe', ...(ipc ? ['ipc'] : [])];
-    this.process = spawn(process.execPath, args, { env: environmentWith(env), stdio, cwd });
+    const [program, ...words] = [...via, process.execPath, ...args];
+    this.process = spawn(program, words, { env: environmentWith(env), stdio, cwd });
     this.process.stdout.setEncoding('utf8').on('data', (text) => (this.stdout += text));
     this.process.stderr.setEncoding('utf8').on('data', (text) => (this.stderr += text));
     this.process.stdin.on('error', () => undefined).end(input);

@@ -11,7 +11,7 @@ function slowDown(socket, bytes, perSecond) {
 export async function startProxy(
   world,
   address,
-  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity } = {},
+  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity, port: ownPort = 0 } = {},
 ) {
   const [host, port] = address.split(':');
   const links = [];
@@ -32,7 +32,7 @@ export async function startProxy(
       socket.on('close', () => link.up && link.down && [near, link.far].forEach((end) => end.destroy()));
     }
   });
-  await once(server.listen(0, '127.0.0.1'), 'listening');
+  await once(server.listen(ownPort, '127.0.0.1'), 'listening');
   const cut = () => links.splice(0).forEach(({ near, far }) => [near, far].forEach((end) => end.destroy()));
   const proxy = {
     address: `127.0.0.1:${server.address().port}`,

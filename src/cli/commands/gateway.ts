@@ -3,6 +3,7 @@ import { Gates } from '../../board/gates.js';
 import { startGateway } from '../../gateway/gateway.js';
 import { Certificates } from '../../hub/certificates.js';
 import { HubHome } from '../../hub/hub-home.js';
+import { hostIn } from '../../hub/network.js';
 import { otherGatewaysIn } from '../../hub/share.js';
 import { freePort, isLoopback, joinAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
@@ -28,14 +29,15 @@ export function register(program: Command): void {
       const identity = home.requireIdentity();
       const settings = flags.config ? readSettingsFile(flags.config) : readSettings(home.home);
       const { network, keys, pin } = identity;
-      const { listen = network.record.listen, grpcPort = 0 } = flags;
+      const { grpcPort = 0 } = flags;
+      const listen = hostIn(flags.listen ?? network.record.listen, '--listen');
       const address = joinAddress(listen, grpcPort === 0 ? await freePort(listen, []) : grpcPort);
       const log = createLog();
       const lifeMs = settings.hub.certificateLife;
       const certificate =
         pin.plain && isLoopback(listen)
           ? undefined
-          : await Certificates.start({ authority: keys.authority, network, lifeMs, log });
+          : await Certificates.start({ authority: keys.authority, network, pin, lifeMs, log });
       const others = otherGatewaysIn(home.cluster.read()?.hubs ?? []);
       const gateway = await startGateway({
         address,

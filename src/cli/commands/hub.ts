@@ -71,6 +71,7 @@ export function register(program: Command): void {
     .option('--http-port <port>', 'default: 4724', port)
     .option('--cluster-port <port>', 'default: 4725, or a free one if the NATS port is not 4722', port)
     .option('--tls', 'use TLS on loopback too')
+    .option('--no-tls', 'stop using it there; tokens and hosts that were made under TLS stop working')
     .option('--tls-cert <file>', "your own certificate chain, in place of one from the hub's CA")
     .option('--tls-key <file>', 'its key')
     .option('--tls-ca <file>', 'its CA, for tokens to pin (default: any that the system trusts)')

@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { HostHome } from '../../identity/host-home.js';
-import { assertReachable } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { joinTeam } from '../../relay/joining.js';
 import { invitedClient, using } from '../access.js';
@@ -16,14 +15,7 @@ export function register(program: Command): void {
     .action(async (given: string | undefined, _flags: object, command: Command) => {
       const invitation = await textOrStdin(given);
       const home = new HostHome(homeFolder());
-      const { team, host, natsAddress, also } = await using(invitedClient(invitation), (hub) =>
-        joinTeam(home, invitation, hub),
-      );
+      const { team, host } = await using(invitedClient(invitation), (hub) => joinTeam(home, invitation, hub));
       await printResult(command, { team, host }, `This home is now host ${host} in team ${team}.`);
-      await assertReachable(
-        'NATS',
-        [natsAddress, ...also.nats],
-        'Open that port to this machine, and then mount a folder',
-      );
     });
 }

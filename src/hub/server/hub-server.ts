@@ -13,7 +13,7 @@ import { type Share, systemLogin } from '../share.js';
 import type { Station } from '../station.js';
 import { findBinary } from './find-binary.js';
 import { endOrphan } from './server-process.js';
-import { superviseServer } from './supervisor.js';
+import { type RunningServer, superviseServer } from './supervisor.js';
 
 /** A hub's nats-server: its files, and its process unless somebody else runs that. */
 export class HubServer {
@@ -22,8 +22,11 @@ export class HubServer {
   readonly #log: Logger;
   readonly #turns = new Turns();
   readonly #reloader: Loop;
+  /** Set once the server has certificates. */
   #share: Share | undefined;
-  #running: { text: string; stop?: () => Promise<void> } | undefined;
+  #running: (RunningServer & { text: string }) | undefined;
+  /** Whether the files may hold a certificate that the server has not read. */
+  #isStale = false;
 
   constructor(station: Station) {
     const { home, network, log } = station;
@@ -39,7 +42,6 @@ export class HubServer {
     const { monitorPort } = settings.hub;
     const own = share.hubs.find((hub) => hub.name === name);
     await createFolders(this.folder, 0o700);
-    this.#share = share;
     if (own ?? this.#station.usesTls) await this.#writeCertificates(share);
     const text = serverConfigText({
       address: network.listening('nats'),
@@ -68,21 +70,24 @@ export class HubServer {
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
       const text = await this.prepare(share, name);
       if (text === this.#running?.text) return;
-      await this.#running?.stop?.();
+      await this.#running?.stop();
       this.#running = undefined;
       const { network, settings, signal } = this.#station;
       if (network.record.externalServer) {
         if (earlier !== undefined && earlier !== text)
           this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
         await this.#awaitExternal(share, name !== undefined);
-        this.#running = { text };
-        this.#reloader.wake();
+        const reload = (): Promise<void> => reloadServer(systemLogin(share, [network.local.nats]));
+        this.#running = { text, reload, stop: () => Promise.resolve() };
+        // It may have run since before this hub did.
+        if (this.#share) this.#onRenewed();
         return;
       }
       const binary = await findBinary(settings.hub, this.#log, signal);
       const files = { binary, configFile, pidFile: this.#path('nats-server.pid') };
       await endOrphan(files, this.#log);
-      this.#running = { text, stop: await superviseServer(files, this.#log) };
+      this.#running = { text, ...(await superviseServer(files, this.#log)) };
+      if (this.#isStale) this.#reloader.wake();
     });
   }
 
@@ -93,29 +98,34 @@ export class HubServer {
 
   async stop(): Promise<void> {
     await this.#reloader.stop();
-    await this.#turns.take(async () => this.#running?.stop?.());
+    await this.#turns.take(async () => {
+      await this.#running?.stop();
+    });
   }
 
   #path(name: string): string {
     return join(this.folder, name);
   }
 
-  async #writeCertificates({ authority }: Share): Promise<void> {
+  async #writeCertificates(share: Share): Promise<void> {
+    this.#share = share;
     const certificates = await this.#station.certificates();
-    certificates.off('renewed', this.#reloader.wake).on('renewed', this.#reloader.wake);
+    certificates.off('renewed', this.#onRenewed).on('renewed', this.#onRenewed);
     await replaceDurably(this.#path('server.pem'), certificates.pem, 0o600);
     await replaceDurably(this.#path('routes.pem'), certificates.ownPem, 0o600);
-    await replaceDurably(this.#path('ca.pem'), pemOf(authority.certificate), 0o644);
+    await replaceDurably(this.#path('ca.pem'), pemOf(share.authority.certificate), 0o644);
   }
 
+  readonly #onRenewed = (): void => {
+    this.#isStale = true;
+    this.#reloader.wake();
+  };
+
   async #reload(): Promise<void> {
-    const share = this.#share;
-    if (!share || !existsSync(this.#path('routes.pem'))) return;
-    await this.#writeCertificates(share);
-    // After a long sleep the server's certificate has expired, and only a signal can reach it.
-    if (this.#running?.stop)
-      process.kill(Number(readFileSync(this.#path('nats-server.pid'), 'utf8')), 'SIGHUP');
-    else if (this.#running) await reloadServer(systemLogin(share, [this.#station.network.local.nats]));
+    if (this.#share) await this.#writeCertificates(this.#share);
+    if (!this.#running) return;
+    await this.#running.reload();
+    this.#isStale = false;
   }
 
   async #awaitExternal(share: Share, mustBeClustered: boolean): Promise<void> {

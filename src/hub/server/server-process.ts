@@ -16,6 +16,8 @@ const GIVING_UP = /critical write error|will be DISABLED|disabling JetStream/i;
 
 /** It says this several times a second while another hub is away. The first attempt's line is enough. */
 const REPEATS = /connect to route \(attempt (?!1\))/;
+/** It warns of this setting of ours at each start. */
+const INTENDED = /TLS Handshake First/;
 
 export interface ServerFiles {
   binary: string;
@@ -56,7 +58,8 @@ export class ServerProcess {
         const [, level, text = line] = /\[([A-Z]{3})\] (.*)/.exec(line) ?? [];
         if (text === 'Server is ready') resolve();
         if (GIVING_UP.test(text)) useless.abort();
-        if (level === 'INF' || REPEATS.test(text)) log.debug({ from: 'nats-server' }, text);
+        if (level === 'INF' || REPEATS.test(text) || INTENDED.test(text))
+          log.debug({ from: 'nats-server' }, text);
         else log.warn({ from: 'nats-server' }, (lastWords = text));
       });
       void this.#exited.then(() => {
@@ -71,6 +74,12 @@ export class ServerProcess {
     } catch {
       // On a full disk, the tether alone must do.
     }
+  }
+
+  /** Has it read its certificates again. Until it is ready, that signal would end it. */
+  async reload(): Promise<void> {
+    await this.ready;
+    this.#child.kill('SIGHUP');
   }
 
   async stop(): Promise<void> {

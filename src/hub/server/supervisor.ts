@@ -10,8 +10,13 @@ import { type ServerFiles, ServerProcess } from './server-process.js';
 /** A server that has run this long was not failing to start. */
 const STEADY_MS = 5000;
 
-/** Starts nats-server, and again whenever it is of no more use. Resolves, once it serves, with the way to stop it. */
-export async function superviseServer(files: ServerFiles, log: Logger): Promise<() => Promise<void>> {
+export interface RunningServer {
+  reload: () => Promise<void>;
+  stop: () => Promise<void>;
+}
+
+/** Starts nats-server, and again whenever it is of no more use. Resolves once it serves. */
+export async function superviseServer(files: ServerFiles, log: Logger): Promise<RunningServer> {
   const folder = dirname(files.configFile);
   let server = new ServerProcess(files, log);
   await server.ready;
@@ -36,10 +41,13 @@ export async function superviseServer(files: ServerFiles, log: Logger): Promise<
   }
 
   const supervising = restartOnExit();
-  return async (): Promise<void> => {
-    stopping.abort();
-    await supervising;
-    await server.stop();
+  return {
+    reload: () => server.reload(),
+    async stop() {
+      stopping.abort();
+      await supervising;
+      await server.stop();
+    },
   };
 }
 
