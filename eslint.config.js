@@ -7,7 +7,7 @@ import typescript from 'typescript-eslint';
 const ROOMS = {
   core: [],
   platform: [],
-  rpc: [],
+  rpc: ['platform'],
   identity: ['platform'],
   layouts: ['platform'],
   broker: ['platform', 'identity'],

@@ -1,7 +1,7 @@
 // Installs dependencies and builds, each only when its inputs have changed. Needs nothing but Node and npm.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -69,13 +69,13 @@ whenChanged([...protos, 'package-lock.json'], `${GENERATED}/.generated`, () => {
 });
 
 whenChanged(
-  [...protos, ...filesIn('src', '.ts'), 'tsconfig.json', 'package-lock.json'],
+  [...protos, ...filesIn('src', '.ts'), 'tsconfig.json', 'package-lock.json', 'scripts/bundle.js'],
   'dist/.built',
   () => {
     console.error('Building...');
     rmSync('dist', { recursive: true, force: true });
     run('node_modules/.bin/tsc', []);
-    chmodSync('dist/cli/main.js', 0o755);
+    run(process.execPath, ['scripts/bundle.js']);
     mkdirSync('dist/descriptors');
     for (const [name, folder] of Object.entries({
       postrider: '.',

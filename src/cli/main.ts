@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
+import { packageFile } from '../platform/environment.js';
 import { EXIT, exitCodeOf } from './exit-codes.js';
 import { notEmpty } from './input.js';
 import { complain } from './output.js';
@@ -29,7 +30,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   team: () => import('./commands/team.js'),
 };
 
-const manifest = readFileSync(new URL('../../package.json', import.meta.url), 'utf8');
+const manifest = readFileSync(packageFile('package.json'), 'utf8');
 
 /** Every level takes these, and only in its own part of the line, so no text or value is mistaken for one. */
 function addCommonOptions(command: Command): void {

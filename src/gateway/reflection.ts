@@ -3,12 +3,11 @@ import type { Server } from '@grpc/grpc-js';
 import type { PackageDefinition } from '@grpc/proto-loader';
 import { ReflectionService } from '@grpc/reflection';
 import protobuf from 'protobufjs/minimal.js';
+import { packageFile } from '../platform/environment.js';
 
 /** A FileDescriptorSet is one repeated field of files. */
 function filesIn(name: string): Buffer[] {
-  const reader = protobuf.Reader.create(
-    readFileSync(new URL(`../descriptors/${name}.binpb`, import.meta.url)),
-  );
+  const reader = protobuf.Reader.create(readFileSync(packageFile(`dist/descriptors/${name}.binpb`)));
   const files: Buffer[] = [];
   while (reader.pos < reader.len) {
     reader.uint32();

@@ -1,5 +1,6 @@
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 
 /** An empty variable counts as unset. */
 export function environment(name: string): string | undefined {
@@ -14,4 +15,9 @@ export function homeFolder(): string {
 
 export function cacheFolder(): string {
   return resolve(environment('XDG_CACHE_HOME') ?? join(homedir(), '.cache'), 'postrider');
+}
+
+/** Right from this file and from the command line's bundle, which lie equally deep. */
+export function packageFile(path: string): string {
+  return fileURLToPath(new URL(`../../${path}`, import.meta.url));
 }

@@ -1,5 +1,5 @@
-import { fileURLToPath } from 'node:url';
 import { loadSync } from '@grpc/proto-loader';
+import { packageFile } from '../platform/environment.js';
 import type { AdminServiceDefinition } from './generated/postrider/v1/AdminService.js';
 import type { AttachmentServiceDefinition } from './generated/postrider/v1/AttachmentService.js';
 import type { MailServiceDefinition } from './generated/postrider/v1/MailService.js';
@@ -11,7 +11,7 @@ import type { TeamServiceDefinition } from './generated/postrider/v1/TeamService
 const packageDefinition = loadSync(
   ['attachment', 'mail', 'task', 'team', 'mirror', 'admin'].map((name) => `postrider/v1/${name}.proto`),
   {
-    includeDirs: [fileURLToPath(new URL('../../proto', import.meta.url))],
+    includeDirs: [packageFile('proto')],
     longs: Number,
     enums: String,
     defaults: true,

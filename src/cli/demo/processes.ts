@@ -3,10 +3,10 @@ import { once } from 'node:events';
 import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
+import { packageFile } from '../../platform/environment.js';
 
-export const MAIN = fileURLToPath(new URL('../main.js', import.meta.url));
+export const MAIN = packageFile('dist/cli/main.js');
 
 /** The demo's own `postrider` processes, each with a home of its own. */
 export class Processes {

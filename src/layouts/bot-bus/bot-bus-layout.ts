@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { isName } from '../../core/names.js';
 import { folderIn } from '../../platform/confined-files.js';
+import { packageFile } from '../../platform/environment.js';
 import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { Replies } from '../replies.js';
 import { entriesOf, firstPathIn } from '../signs.js';
@@ -16,7 +16,7 @@ import { findBots, Strays } from './sessions.js';
 
 /** Stands for every name that has no outgoing place of its own. */
 const OTHERS = '*';
-const SEND_SCRIPT = fileURLToPath(new URL('../../../deploy/bot-bus/send.sh', import.meta.url));
+const SEND_SCRIPT = packageFile('deploy/bot-bus/send.sh');
 
 function onePerName<T>(make: (name: string) => T): (name: string) => T {
   const made = new Map<string, T>();
