@@ -21,8 +21,8 @@ x-hub: &hub
   healthcheck:
     # The server's own check passes only once the cluster has a leader.
     test: >-
-      curl -fsS http://127.0.0.1:$$MONITOR_PORT/healthz &&
-      curl -fsS --cacert /data/home/hub/ca.pem https://127.0.0.1:$$HTTP_PORT/readyz
+      curl -fsS http://127.0.0.1:$$MONITOR_PORT/healthz && curl -fsS --cacert /data/home/hub/ca.pem
+      https://127.0.0.1:$$HTTP_PORT/readyz
     interval: 5s
     timeout: 15s
     start_period: 60s
