@@ -1,4 +1,5 @@
 import type { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
 import type { SecureContextOptions, Server } from 'node:tls';
 
 /** A key and its certificate chain in one PEM text, which is replaced before it expires. */
@@ -17,6 +18,8 @@ export function serveWith<S extends Server>(
     minVersion: 'TLSv1.2',
   });
   const server = create(options());
+  // Once it is closed, a stranger who never shakes hands must not keep the process alive.
+  server.on('connection', (socket: Socket) => socket.unref());
   certificate.on('renewed', () => server.setSecureContext(options()));
   return server;
 }

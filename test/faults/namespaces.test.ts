@@ -96,5 +96,7 @@ test("a loopback hub's token never crosses a wire in the clear, and works once t
   await closed.stop();
   expect(await hub.spawn(['hub', '--json', '--listen', '10.77.1.1']).ready()).toMatchObject({ tls: true });
   runner.home.configure({});
-  expect(await send('10.77.1.1:4723')).toMatchObject({ code: 0 });
+  // The kernel would retry the silent address for longer than this test may take.
+  hub.space.drop('tcp dport 9001');
+  expect(await send('10.77.1.1:9001,10.77.1.1:4723')).toMatchObject({ code: 0 });
 });
