@@ -82,7 +82,7 @@ export class PlainProcesses {
     const { dependsOn, command } = this.services[name];
     await Promise.all(dependsOn.map(([other, condition]) => reach(other, condition)));
     const [[program, ...args], options] = this.#inside(name, command);
-    const child = spawn(program, args, { ...options, detached: true, stdio: ['ignore', 'pipe', 'pipe'] });
+    const child = spawn(program, args, { ...options, stdio: ['ignore', 'pipe', 'pipe'] });
     for (const output of [child.stdout, child.stderr])
       output.setEncoding('utf8').on('data', (text) => (this.#log += text.replace(/^(?=.)/gm, `${name} | `)));
     const service = { child, ended: once(child, 'close').then(([code]) => code) };
@@ -96,7 +96,10 @@ export class PlainProcesses {
       if ((exitCode ?? signalCode) !== null) throw new Error(`${name} ended with ${exitCode ?? signalCode}`);
       return this.isHealthy(name);
     };
-    await until(`${name} to be healthy`, check, { everyMs: 300, timeoutMs: 60_000 });
+    await until(`${name} to be healthy`, check, { everyMs: 300, timeoutMs: 60_000 }).catch(async (error) => {
+      const { stdout, stderr } = await this.exec(name, this.services[name].healthCheck);
+      throw new Error(`${error.message}. Its check says: ${stdout}${stderr}`);
+    });
   }
 
   async isHealthy(name) {
@@ -117,10 +120,10 @@ export class PlainProcesses {
     return this.#log;
   }
 
-  /** As an engine does: SIGTERM for the first process, and after 10 s SIGKILL for all. Returns the exit code. */
+  /** As an engine does: SIGTERM, and after 10 s SIGKILL. Returns the exit code. */
   stop(name) {
     const { child, ended } = this.#running.get(name);
-    const patience = setTimeout(() => process.kill(-child.pid, 'SIGKILL'), 10_000);
+    const patience = setTimeout(() => child.kill('SIGKILL'), 10_000);
     child.kill();
     return ended.finally(() => clearTimeout(patience));
   }
