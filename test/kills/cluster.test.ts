@@ -19,7 +19,7 @@ async function streamsOf(world, hubs) {
   const nats = await connect({
     servers: hubs.map(({ addresses }) => addresses.nats),
     authenticator: jwtAuthenticator(account.owner.jwt, Buffer.from(account.owner.seed)),
-    tls: { caFile: join(world.hub.home, 'hub/ca.pem') },
+    tls: { caFile: join(world.hub.home, 'hub/ca.pem'), handshakeFirst: true },
   });
   try {
     const streams = await collect((await nats.jetstreamManager({ timeout: 10_000 })).streams.list());
