@@ -53,6 +53,8 @@ export class MailFeed {
         onEmpty?.();
         continue;
       }
+      // A reader that starts afresh meets all that the hub has yet to remove.
+      if (parcel.envelopes.every(({ id }) => this.#passed.has(id))) continue;
       const settled = await session.receipts.settledOn(parcel);
       for (const envelope of parcel.envelopes) {
         if (settled.has(envelope.id)) this.#passed.add(envelope.id);

@@ -4,7 +4,8 @@ import { recordIfReply } from '../broker/replies.js';
 import type { Route } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
-import { receiptFor } from '../core/receipt.js';
+import { type Receipt, receiptFor } from '../core/receipt.js';
+import { allFinished } from '../platform/waiting.js';
 import { AttachmentSweeper } from './attachment-sweeper.js';
 import type { Returns } from './returns.js';
 
@@ -41,7 +42,7 @@ export class Housekeeper {
 
   /** Returns whether there is more to do at once. */
   async sweep(): Promise<boolean> {
-    const { mail } = this.#session;
+    const { mail, receipts } = this.#session;
     const startedAt = performance.now();
     for (const [sequence, held] of this.#held) {
       if (!this.#heardAt.has(keyOf(held)) && !this.#whyUndeliverable(held)) continue;
@@ -53,26 +54,30 @@ export class Housekeeper {
       }
     }
     for (const [key, at] of this.#heardAt) if (at < startedAt - SETTLING_MS) this.#heardAt.delete(key);
-    let examined = 0;
+    const parcels: Parcel[] = [];
     for await (const parcel of mail.find({}, this.#scanned)) {
       // Most of the newest mail is about to be settled.
       if (Math.abs(Date.now() - parcel.storedAtMs) < SETTLING_MS) break;
+      if (parcels.push(parcel) === PARCELS_PER_SWEEP) break;
+    }
+    // One round trip after another would fall behind a busy team, most of all in a cluster.
+    const settled = await allFinished(parcels.map((parcel) => receipts.settledOn(parcel)));
+    for (const [at, parcel] of parcels.entries()) {
       // Its asker may be between two gateways just now, and the mail gone by the time it is back.
       for (const envelope of parcel.envelopes) await recordIfReply(this.#session, parcel, envelope);
-      await this.#examine(parcel);
+      await this.#examine(parcel, settled[at]);
       this.#scanned = parcel.sequence;
-      if (++examined === PARCELS_PER_SWEEP) break;
     }
     await this.#remove();
     await this.#returns.retry();
-    if (examined < PARCELS_PER_SWEEP) await this.#attachments.sweep();
-    return examined === PARCELS_PER_SWEEP;
+    if (parcels.length < PARCELS_PER_SWEEP) await this.#attachments.sweep();
+    return parcels.length === PARCELS_PER_SWEEP;
   }
 
-  async #examine(parcel: Parcel): Promise<void> {
+  async #examine(parcel: Parcel, known?: Map<string, Receipt>): Promise<void> {
     const { mail, receipts } = this.#session;
     const { sequence, envelopes, to, origin, group, storedAtMs } = parcel;
-    const settled = await receipts.settledOn(parcel);
+    const settled = known ?? (await receipts.settledOn(parcel));
     const unsettled = envelopes.filter(({ id }) => !settled.has(id));
     // A record that we cannot read may be from a newer release, so it too gets its full time.
     if (unsettled.length > 0 || envelopes.length === 0) {
@@ -109,16 +114,19 @@ export class Housekeeper {
     return now - goneAt > unknownNameGraceMs ? roster.whyNoRecipient(to) : undefined;
   }
 
-  /** One purge takes all that is older than the oldest held parcel. The rest goes one by one. */
+  /** One purge takes all that is older than the oldest held parcel. The rest is removed by number. */
   async #remove(): Promise<void> {
     const { mail } = this.#session;
     const [oldestHeld = Infinity] = this.#held.keys();
     const removable = [...this.#removable].sort((a, b) => a - b);
     const lastOfRun = removable.findLast((sequence) => sequence < oldestHeld);
     if (lastOfRun !== undefined) await mail.removeUpTo(lastOfRun);
-    for (const sequence of removable) {
-      if (sequence > oldestHeld) await mail.remove(sequence);
-      this.#removable.delete(sequence);
+    for (let at = 0; at < removable.length; at += PARCELS_PER_SWEEP) {
+      const some = removable.slice(at, at + PARCELS_PER_SWEEP);
+      await allFinished(
+        some.filter((sequence) => sequence > oldestHeld).map((sequence) => mail.remove(sequence)),
+      );
+      for (const sequence of some) this.#removable.delete(sequence);
     }
   }
 }

@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
 import { connect, jwtAuthenticator } from 'nats';
 import { expect, test } from 'vitest';
 import { emptyWorld } from '../support/hooks.js';
@@ -46,6 +47,7 @@ function startLoad(world, { alice, bob, tokens }) {
     whileSending(async (count) => {
       alice.drop({ to: 'bob', body: `file ${count}` });
       seen.files.push(`file ${count}`);
+      await setTimeout(25);
       await until('room', () => seen.files.length - bob.list('inbox/new').length < 5 || !isSending, {
         everyMs: 50,
         timeoutMs: 60_000,
@@ -55,10 +57,14 @@ function startLoad(world, { alice, bob, tokens }) {
       await lead.send({ to: 'reader', body: `mail ${count}` });
       seen.sent.push(`mail ${count}`);
       seen.added.push((await lead.tasks.create({ subject: `task ${count}`, maxAttempts: 20 })).id);
-      await until('room', () => seen.added.length - seen.results.length < 5 || !isSending, {
-        everyMs: 50,
-        timeoutMs: 60_000,
-      });
+      await until(
+        'room',
+        () => seen.added.length - Math.min(seen.results.length, seen.received.length) < 5 || !isSending,
+        {
+          everyMs: 50,
+          timeoutMs: 60_000,
+        },
+      );
     }),
   ];
   async function read() {
@@ -81,16 +87,15 @@ function startLoad(world, { alice, bob, tokens }) {
   const counts = () => [bob.list('inbox/new').length, seen.received.length, seen.results.length];
   return {
     seen,
-    /** Resolves once every kind of traffic has moved further than what was in flight could take it. */
+    /** Resolves once a file, a message and a task that were begun after this call have each come through. */
     async flows(timeoutMs = 60_000) {
-      const before = counts();
-      const moved = () => counts().every((count, at) => count > before[at] + 6);
-      await Promise.race([
-        failure,
-        until(`traffic beyond ${before}`, moved, { timeoutMs, everyMs: 50 }),
-      ]).catch((error) => {
-        throw new Error(`${error.message}, with ${counts()}`, { cause: error });
+      const startedAt = performance.now();
+      const begun = { files: seen.files.length, mail: seen.sent.length + 1, tasks: seen.added.length + 1 };
+      const times = Object.entries(begun).map(async ([kind, count], at) => {
+        await until(`${kind} to flow`, () => counts()[at] > count, { timeoutMs, everyMs: 100 });
+        return `${kind} ${((performance.now() - startedAt) / 1000).toFixed(1)} s`;
       });
+      return Promise.race([failure, Promise.all(times)]);
     },
     async finish() {
       isSending = false;
@@ -152,18 +157,17 @@ test(
     // Each in turn, so every leader is among them.
     for (const victim of hubs) {
       const others = hubs.filter((hub) => hub !== victim);
+
       await victim.crash();
-      const killedAt = performance.now();
-      await load.flows(FLOWS_AGAIN_MS);
-      console.log(`Traffic flowed again after ${Math.round(performance.now() - killedAt)} ms`);
+      console.log(`Flowing again: ${(await load.flows(FLOWS_AGAIN_MS)).join(', ')}`);
       if (victim === world.hub) {
         await command('task', 'show', String(held.id));
-        const { first_seq: first } = (await streamsOf(world, others)).MAIL.state;
-        await until(
-          'settled mail to be removed',
-          async () => (await streamsOf(world, others)).MAIL.state.num_deleted > 0 || first === 0,
-          { everyMs: 500 },
-        );
+        // Behind the mail that is kept for "away", each removal leaves a gap.
+        const removed = async () => (await streamsOf(world, others)).MAIL.state.num_deleted;
+        const before = await removed();
+        await until('the other hubs to remove settled mail', async () => (await removed()) > before, {
+          everyMs: 500,
+        });
       }
       await victim.start();
       const isWhole = ({ cluster }) => cluster.leader && cluster.replicas.every(({ current }) => current);
