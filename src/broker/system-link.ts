@@ -15,18 +15,32 @@ export async function greetServer(login: NatsLogin): Promise<{ version: string; 
   return { version, isClustered: cluster !== undefined };
 }
 
-/** Has the server read its config and certificates again. Its connections stay. */
-export async function reloadServer(login: NatsLogin): Promise<void> {
+async function askServer(login: NatsLogin, verb: string, options: (version: string) => object | undefined) {
   const nats = await dial(login, 'hub');
   try {
+    const { server_id: id = '', version = '' } = nats.info ?? {};
+    const body = JSON.stringify(options(version)) as string | undefined;
     const reply = await translated(() =>
-      nats.request(`$SYS.REQ.SERVER.${nats.info?.server_id ?? ''}.RELOAD`, '', { timeout: 5000 }),
+      nats.request(`$SYS.REQ.SERVER.${id}.${verb}`, body, { timeout: 5000 }),
     );
-    const { error } = reply.json<{ error?: { description?: string } }>();
-    if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
+    return reply.json<{ error?: { description?: string }; data?: { error?: string } }>();
   } finally {
     await nats.close();
   }
+}
+
+/** Has the server read its config and certificates again. Its connections stay. */
+export async function reloadServer(login: NatsLogin): Promise<void> {
+  const { error } = await askServer(login, 'RELOAD', () => undefined);
+  if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
+}
+
+/** Why the server is not following the cluster's leader. Streams that it is still copying do not count. */
+export async function whyOutOfStep(login: NatsLogin): Promise<string | undefined> {
+  const options = (version: string): object => ({
+    [version.startsWith('2.10.') ? 'js-server-only' : 'js-meta-only']: true,
+  });
+  return (await askServer(login, 'HEALTHZ', options)).data?.error;
 }
 
 interface StoreReport {

@@ -72,7 +72,8 @@ export class Station {
       log,
     });
     this.atEnd(gateway.close);
-    this.atEnd(await serveHealth(network.listening('http'), certificate, gateway.isReady));
+    const isReady = (): boolean => gateway.isReady() && this.server.isInStep;
+    this.atEnd(await serveHealth(network.listening('http'), certificate, isReady));
     return gateway;
   }
 }

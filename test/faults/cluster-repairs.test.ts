@@ -57,7 +57,14 @@ test(
 
     expect((await world.hub.run(['revoke', 'b'])).code).toBe(0);
     await Promise.all([world.hub.child.stop(), spare.child.stop()]);
-    await Promise.all([three.start(), spare.start()]);
+    await three.start();
+    const readiness = async () => (await fetch(`${three.addresses.http}/readyz`)).status;
+    const alone = three.serverPid();
+    expect(await readiness()).toBe(503);
+    await three.child.logged(/out of step with the cluster; starting it again/);
+    await until('a new server', () => three.serverPid() !== alone);
+    await spare.start();
+    await until('readiness', async () => (await readiness()) === 200, { everyMs: 200, timeoutMs: 90_000 });
     expect([(await firstOf(away.receive())).body, (await lead.tasks.get(1)).subject]).toEqual([
       'kept',
       'kept',

@@ -100,6 +100,7 @@ class JoinedHub {
     const { signal } = this.station;
     while (
       !this.#gateway?.isReady() ||
+      !this.station.server.isInStep ||
       (this.share.hubs.length === CLUSTER_SIZE && !this.share.isReplicated)
     ) {
       await pause(50, signal);

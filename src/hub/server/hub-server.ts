@@ -1,5 +1,6 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import type { NatsLogin } from '../../broker/connection.js';
 import { isRecentEnough, OLDEST_SERVER, serverConfigText } from '../../broker/server-config.js';
 import { greetServer, reloadServer } from '../../broker/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
@@ -13,6 +14,7 @@ import { type Share, systemLogin } from '../share.js';
 import type { Station } from '../station.js';
 import { findBinary } from './find-binary.js';
 import { endOrphan } from './server-process.js';
+import { ServerWatch } from './server-watch.js';
 import { type RunningServer, superviseServer } from './supervisor.js';
 
 /** A hub's nats-server: its files, and its process unless somebody else runs that. */
@@ -25,6 +27,7 @@ export class HubServer {
   /** Set once the server has certificates. */
   #share: Share | undefined;
   #running: (RunningServer & { text: string }) | undefined;
+  #watch: ServerWatch | undefined;
   /** Whether the files may hold a certificate that the server has not read. */
   #isStale = false;
 
@@ -70,25 +73,24 @@ export class HubServer {
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
       const text = await this.prepare(share, name);
       if (text === this.#running?.text) return;
-      await this.#running?.stop();
-      this.#running = undefined;
-      const { network, settings, signal } = this.#station;
-      if (network.record.externalServer) {
-        if (earlier !== undefined && earlier !== text)
-          this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
-        await this.#awaitExternal(share, name !== undefined);
-        const reload = (): Promise<void> => reloadServer(systemLogin(share, [network.local.nats]));
-        this.#running = { text, reload, stop: () => Promise.resolve() };
-        // It may have run since before this hub did.
-        if (this.#share) this.#onRenewed();
-        return;
-      }
-      const binary = await findBinary(settings.hub, this.#log, signal);
-      const files = { binary, configFile, pidFile: this.#path('nats-server.pid') };
-      await endOrphan(files, this.#log);
-      this.#running = { text, ...(await superviseServer(files, this.#log)) };
-      if (this.#isStale) this.#reloader.wake();
+      await this.#stopRunning();
+      const login = systemLogin(share, [this.#station.network.local.nats]);
+      const isExternal = this.#station.network.record.externalServer !== undefined;
+      if (isExternal && earlier !== undefined && earlier !== text)
+        this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
+      const server = await (isExternal
+        ? this.#awaitExternal(login, name !== undefined)
+        : this.#start(configFile));
+      this.#running = { text, ...server };
+      if (name !== undefined) this.#watch = new ServerWatch(login, server.restart, this.#log);
+      // An external one may have run since before this hub did.
+      if (this.#isStale || (isExternal && this.#share)) this.#onRenewed();
     });
+  }
+
+  /** False while its server is a member of a cluster that it does not follow. */
+  get isInStep(): boolean {
+    return this.#watch?.isInStep ?? true;
   }
 
   /** What the server stored while it was alone. */
@@ -98,9 +100,13 @@ export class HubServer {
 
   async stop(): Promise<void> {
     await this.#reloader.stop();
-    await this.#turns.take(async () => {
-      await this.#running?.stop();
-    });
+    await this.#turns.take(() => this.#stopRunning());
+  }
+
+  async #stopRunning(): Promise<void> {
+    await this.#watch?.stop();
+    await this.#running?.stop();
+    [this.#watch, this.#running] = [undefined, undefined];
   }
 
   #path(name: string): string {
@@ -128,16 +134,25 @@ export class HubServer {
     this.#isStale = false;
   }
 
-  async #awaitExternal(share: Share, mustBeClustered: boolean): Promise<void> {
+  async #start(configFile: string): Promise<RunningServer> {
+    const { settings, signal } = this.#station;
+    const binary = await findBinary(settings.hub, this.#log, signal);
+    const files = { binary, configFile, pidFile: this.#path('nats-server.pid') };
+    await endOrphan(files, this.#log);
+    return superviseServer(files, this.#log);
+  }
+
+  async #awaitExternal(login: NatsLogin, mustBeClustered: boolean): Promise<RunningServer> {
     const { network, signal } = this.#station;
     for (let lastCause = ''; ; await pause(250, signal)) {
       signal.throwIfAborted();
-      const server = await greetServer(systemLogin(share, [network.local.nats])).catch(messageOf);
+      const server = await greetServer(login).catch(messageOf);
       if (typeof server !== 'string' && !isRecentEnough(server.version)) {
         const found = `The nats-server at ${network.local.nats} is version ${server.version}`;
         throw new PostriderError('unsupported', `${found}, and Postrider needs ${OLDEST_SERVER} or newer`);
       }
-      if (typeof server !== 'string' && server.isClustered === mustBeClustered) return;
+      if (typeof server !== 'string' && server.isClustered === mustBeClustered)
+        return { reload: () => reloadServer(login), stop: () => Promise.resolve() };
       const cause = typeof server === 'string' ? server : 'It runs with an earlier config';
       if (cause !== lastCause)
         this.#log.warn({ cause }, `Waiting for: nats-server --config ${this.#path('nats-server.conf')}`);

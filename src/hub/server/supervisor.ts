@@ -12,6 +12,7 @@ const STEADY_MS = 5000;
 
 export interface RunningServer {
   reload: () => Promise<void>;
+  restart?: () => void;
   stop: () => Promise<void>;
 }
 
@@ -43,6 +44,7 @@ export async function superviseServer(files: ServerFiles, log: Logger): Promise<
   const supervising = restartOnExit();
   return {
     reload: () => server.reload(),
+    restart: () => void server.stop(),
     async stop() {
       stopping.abort();
       await supervising;
