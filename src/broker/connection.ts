@@ -15,11 +15,12 @@ import {
   type NatsConnection,
 } from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../core/errors.js';
+import { GATEWAY } from '../core/names.js';
 import { NO_TLS, type Pin, type Route, routesTo, tlsFaultIn } from '../identity/pin.js';
 import { isSignedBy, type Sign } from '../identity/signatures.js';
 import { firstToSucceed, onAbort } from '../platform/waiting.js';
 import { translated } from './nats-errors.js';
-import { inboxPrefixOf } from './subjects.js';
+import { inboxPrefixOf, outward } from './subjects.js';
 
 const SIGNATURE_HEADER = 'Postrider-Signature';
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -108,14 +109,16 @@ export class Connection {
   /** Aborted once the connection is closed or lost. */
   readonly signal: AbortSignal;
   readonly #team: string;
+  readonly #isHost: boolean;
 
   static async open(login: NatsLogin, team: string, name: string): Promise<Connection> {
     const nats = await dial(login, name);
     const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
-    return new Connection(nats, manager, team);
+    return new Connection(nats, manager, team, name !== GATEWAY);
   }
 
-  private constructor(nats: NatsConnection, manager: JetStreamManager, team: string) {
+  private constructor(nats: NatsConnection, manager: JetStreamManager, team: string, isHost: boolean) {
+    this.#isHost = isHost;
     this.nats = nats;
     this.manager = manager;
     this.jetstream = jetstream(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
@@ -169,11 +172,22 @@ export class Connection {
 
   /** Hears records as they are published. They may not be stored yet, and none comes twice or late. */
   overhear(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    this.#hear(filter, '', listener, until);
+  }
+
+  /** Like `overhear`. What one host publishes never comes back from the store's account, so another hears it on its way out. */
+  overhearWithHosts(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    this.overhear(filter, listener, until);
+    if (this.#isHost) this.#hear(filter, outward(''), listener, until);
+  }
+
+  #hear(filter: string, prefix: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
     if (this.nats.isClosed()) return;
-    const subscription = this.nats.subscribe(filter, {
+    const subscription = this.nats.subscribe(prefix + filter, {
       callback: (error, message) => {
         if (error) return;
-        listener({ subject: message.subject, data: message.data, signature: signatureIn(message.headers) });
+        const { subject, data } = message;
+        listener({ subject: subject.slice(prefix.length), data, signature: signatureIn(message.headers) });
       },
     });
     onAbort(until, () => {

@@ -12,6 +12,7 @@ import {
   inboxPrefixOf,
   LEADER_ELECTED,
   mailSubject,
+  outward,
   receiptSubject,
   rollCallSubject,
   ROSTER_SUBJECT,
@@ -37,9 +38,6 @@ const requestsOf = (host?: string): string[] => [
 ];
 const OVERHEARD = [LEADER_ELECTED, ROSTER_SUBJECT, receiptSubject({}), activitySubject()];
 const ASKED_OF_HOSTS = [rollCallSubject('*'), historySubject()];
-
-/** The server puts this before a host's requests, which keeps them apart from what the host overhears. */
-const outward = (subject: string): string => `hub.${subject}`;
 
 type Crossings = Pick<AccountClaims, 'imports' | 'exports'>;
 
@@ -75,11 +73,13 @@ export function permissionsOf(host: string): Partial<Permissions> {
     `${inboxPrefixOf(host)}.>`,
     LEADER_ELECTED,
     ROSTER_SUBJECT,
-    receiptSubject({ origin: host }),
+    ...[receiptSubject({ origin: host }), activitySubject()].flatMap((subject) => [
+      subject,
+      outward(subject),
+    ]),
     handoverSubject(host),
     rollCallSubject(host),
     historySubject(host),
-    activitySubject(),
   ];
   return {
     pub: { allow: [...requestsOf(host).map(outward), handoverSubject('*'), historySubject()] },

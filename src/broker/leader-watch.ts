@@ -15,13 +15,14 @@ export function closeWhenLeadersChange(connection: Connection, onCutOff: () => v
   connection.overhear(LEADER_ELECTED, () => void connection.close());
   async function probe(): Promise<void> {
     const request = JSON.stringify({ last_by_subj: ROSTER_SUBJECT });
-    for (let failures = 0; !signal.aborted; await pause(PROBE_EVERY_MS, signal)) {
+    for (let failures = 0; !signal.aborted;) {
+      await pause(PROBE_EVERY_MS, signal);
       const answer = await nats
         .request(`$JS.API.STREAM.MSG.GET.${STREAMS.roster}`, request, { timeout: PROBE_TIMEOUT_MS })
         .then((reply) => reply.json<{ error?: { code: number } }>())
         .catch(() => undefined);
       failures = answer && answer.error?.code !== 503 ? 0 : failures + (answer ? 1 : 3);
-      if (failures < 3 || (signal.aborted as boolean)) continue;
+      if (failures < 3 || nats.isClosed()) continue;
       onCutOff();
       await connection.close();
     }

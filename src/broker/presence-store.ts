@@ -31,7 +31,7 @@ export class PresenceStore {
 
   /** Hears reports as they are published. Some are missed, so the listener must also ask. */
   overhearActivity(listener: (agent: string, reporter: string, activity: Activity) => void): void {
-    this.#context.connection.overhear(activitySubject(), (record) => {
+    this.#context.connection.overhearWithHosts(activitySubject(), (record) => {
       const [, agent = '', signer = ''] = namesIn(record.subject);
       openSigned(this.#context, record, { signer, schema: activityRecordSchema }).then(
         (activity) => activity && listener(agent, signer, activity),

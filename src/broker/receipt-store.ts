@@ -50,7 +50,7 @@ export class ReceiptStore {
     const onRecord = (record: SignedRecord): void => {
       this.#receiptsIn(record).then(listener, () => undefined);
     };
-    this.#context.connection.overhear(receiptSubject(route), onRecord, until);
+    this.#context.connection.overhearWithHosts(receiptSubject(route), onRecord, until);
   }
 
   /** Like `overhear`, but cheap and unchecked: it only says where to look. */

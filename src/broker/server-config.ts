@@ -80,6 +80,11 @@ ${optional.filter(Boolean).join('\n')}
 `;
 }
 
+export function differInRoutesOnly(one: string, other: string): boolean {
+  const withoutRoutes = (text: string): string => text.replace(/^ {2}routes: .*$/m, '');
+  return withoutRoutes(one) === withoutRoutes(other);
+}
+
 export function isRecentEnough(version: string): boolean {
   return version.localeCompare(OLDEST_SERVER, 'en', { numeric: true }) >= 0;
 }

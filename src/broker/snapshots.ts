@@ -41,6 +41,11 @@ export function freeze({ manager }: Connection): Promise<void> {
   });
 }
 
+export async function storedBytes({ manager }: Connection): Promise<number> {
+  const streams = await translated(() => manager.streams.list().next());
+  return streams.reduce((sum, { state }) => sum + state.bytes, 0);
+}
+
 export async function lastSequenceOf({ manager }: Connection, stream: string): Promise<number> {
   return (await translated(() => manager.streams.info(stream))).state.last_seq;
 }
@@ -97,7 +102,8 @@ export async function restore(
     asked,
   );
   for await (const chunk of chunks) await request(connection, subject, chunk, 30_000);
-  await request(connection, subject, '', 600_000);
+  // The server unpacks it now, at 1 MB/s or better.
+  await request(connection, subject, '', 30_000 + Math.ceil(state.bytes / 1000));
 }
 
 /** Safe to repeat. The new replicas then catch up. */

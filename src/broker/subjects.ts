@@ -58,6 +58,8 @@ export const historySubject = (host?: string): string => `history.${token(host)}
 /** For a host's name, or a gateway's id. */
 export const rollCallSubject = (who: string): string => `rollcall.${token(who)}`;
 export const handoverSubject = (host: string): string => `handover.${token(host)}`;
+/** The server puts this before a host's requests, which keeps them apart from what comes out of the store's account. */
+export const outward = (subject: string): string => `hub.${subject}`;
 export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)}`;
 export const taskKey = (id: number | '*'): string => `task.${id}`;
 export const taskSubject = (id: number | '*'): string => `$KV.${BOARD_BUCKET}.${taskKey(id)}`;

@@ -35,10 +35,13 @@ export async function reloadServer(login: NatsLogin): Promise<void> {
   if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
 }
 
-/** Why the server is not following the cluster's leader. Streams that it is still copying do not count. */
-export async function whyOutOfStep(login: NatsLogin): Promise<string | undefined> {
+/** Why the server is not following the cluster's leader or, if that is asked, has not caught up with every stream. */
+export async function whyOutOfStep(
+  login: NatsLogin,
+  { withStreams = false } = {},
+): Promise<string | undefined> {
   const options = (version: string): object => ({
-    [version.startsWith('2.10.') ? 'js-server-only' : 'js-meta-only']: true,
+    [version.startsWith('2.10.') ? 'js-server-only' : 'js-meta-only']: !withStreams,
   });
   return (await askServer(login, 'HEALTHZ', options)).data?.error;
 }
@@ -107,11 +110,17 @@ export class ShareLink {
     if (this.#nats?.isClosed() === false) this.#nats.publish(SHARE_CHANGED);
   }
 
+  /** After a failure it dials afresh, since this server may have no route to the first hub's. */
   async ask(asker: unknown): Promise<unknown> {
     const nats = await this.connect();
-    return jsonIn(
-      (await translated(() => nats.request(SHARE, JSON.stringify(asker), { timeout: 2000 }))).data,
-    );
+    try {
+      return jsonIn(
+        (await translated(() => nats.request(SHARE, JSON.stringify(asker), { timeout: 2000 }))).data,
+      );
+    } catch (error) {
+      await nats.close();
+      throw error;
+    }
   }
 
   async close(): Promise<void> {

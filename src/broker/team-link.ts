@@ -111,6 +111,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     while (!closing.aborted) {
       const cause = await within(new Scope([closing]), async (attempt) => {
         const session = await this.#sessionOn(await open(() => this.#connect(attempt)));
+        this.#setbacks = 0;
         if (lastCause) this.#log.info({}, 'Connected to the hub');
         [failures, lastCause, this.session] = [0, '', session];
         this.emit('connect', session);
@@ -118,6 +119,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
         await aborted(session.signal);
         return messageOf(session.signal.reason);
       }).catch(messageOf);
+      if (!this.session) this.#setbacks++;
       this.session = undefined;
       this.emit('away', cause);
       if (cause !== lastCause && !(closing.aborted as boolean)) {

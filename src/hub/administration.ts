@@ -49,6 +49,7 @@ export function administration({
 
   async function createTeam(team: string): Promise<void> {
     stewards.assertRunning();
+    if (!registry.has(team)) cluster.assertAllPresent();
     if (await registry.ensureTeam(team)) {
       log.info({ team }, 'Created a team');
       cluster.announce();
@@ -69,7 +70,7 @@ export function administration({
         await steward.dissolve();
         await registry.remove(team);
       } finally {
-        stewards.dismiss(team);
+        await stewards.dismiss(team);
         cluster.announce();
         if (registry.has(team)) stewardOf(team);
       }

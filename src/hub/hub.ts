@@ -2,8 +2,9 @@ import { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { holdLock } from '../platform/process-lock.js';
 import type { Settings } from '../platform/settings.js';
-import { aborted } from '../platform/waiting.js';
-import { type Joining, startJoinedHub } from './cluster/joined-hub.js';
+import { aborted, Scope } from '../platform/waiting.js';
+import { startJoinedHub } from './cluster/joined-hub.js';
+import type { Joining } from './cluster/joining-hub.js';
 import { startFirstHub } from './first-hub.js';
 import type { HubHome } from './hub-home.js';
 import { chooseNetwork } from './network.js';
@@ -27,27 +28,30 @@ export async function runHub({
   onReady,
   ...options
 }: HubOptions): Promise<void> {
-  const { home, settings, signal } = options;
+  const { home, settings } = options;
+  const { signal, end } = new Scope([options.signal]);
   const stops: (() => unknown)[] = [];
   try {
     stops.push(await holdLock(home.lockFolder, `Another hub is already running on ${home.home}`));
     const network = await chooseNetwork(settings.hub, home.network.read());
-    const premises: Premises = { ...options, network, atEnd: (stop) => stops.push(stop) };
+    const premises: Premises = { ...options, network, signal, atEnd: (stop) => stops.push(stop), fail: end };
     if (joining && home.keys.read())
       throw new PostriderError(
         'wrong_state',
         `${home.home} is a hub of its own. To join another, use a new home (POSTRIDER_HOME)`,
       );
-    const isJoined = joining !== undefined || home.joined.read()?.share !== undefined;
+    const isJoined = joining !== undefined || (home.joined.read() !== undefined && !home.keys.read());
     onReady(
       await (isJoined
         ? startJoinedHub(premises, { joining, onlyPrepares })
         : startFirstHub(premises, { onlyPrepares })),
     );
     if (!onlyPrepares) await aborted(signal);
+    signal.throwIfAborted();
   } catch (error) {
-    if (error !== signal.reason) throw error;
+    if (error !== options.signal.reason) throw error;
   } finally {
+    end();
     for (const stop of stops.reverse()) await stop();
   }
 }

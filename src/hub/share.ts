@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { NatsLogin } from '../broker/connection.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { GATEWAY, nameSchema } from '../core/names.js';
-import { FORMAT_VERSION } from '../core/validate.js';
+import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import { accountSchema, authoritySchema } from '../identity/nats-keys.js';
 import { pinSchema } from '../identity/pin.js';
 import { signingKeysSchema } from '../identity/signatures.js';
@@ -11,6 +11,8 @@ import type { HubNetwork } from './network.js';
 
 export const FIRST_HUB = 'hub';
 export const CLUSTER_SIZE = 3;
+/** A joined hub asks the first each second. This long without that, either takes the other to be away. */
+export const AWAY_AFTER_MS = 3000;
 
 const addresses = z
   .array(z.string().regex(/^[\w.:[\]-]+:\d+$/))
@@ -50,6 +52,9 @@ export const shareSchema = z.object({
   teams: z.array(z.object({ name: nameSchema, owner: accountSchema.shape.owner })),
 });
 export type Share = z.infer<typeof shareSchema>;
+
+export const shareIn = (value: unknown): Share =>
+  validateStored(shareSchema, value, "The first hub's answer");
 
 export const systemLogin = (
   { system, pin }: Pick<Share, 'system' | 'pin'>,

@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { Gates } from '../board/gates.js';
+import type { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Administration } from '../gateway/admin-service.js';
 import { type Gateway, startGateway } from '../gateway/gateway.js';
@@ -21,6 +22,8 @@ export interface Premises {
   signal: AbortSignal;
   /** Takes what is to be done at the end. The last comes first. */
   atEnd: (stop: () => unknown) => void;
+  /** Ends the hub with that error. */
+  fail: (error: PostriderError) => void;
 }
 
 /** What every hub has, the first or a joined one: certificates, a server, a gateway and a health endpoint. */

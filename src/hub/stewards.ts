@@ -23,9 +23,10 @@ export class Stewards {
     return steward;
   };
 
-  /** Forgets one that has closed. */
-  dismiss(team: string): void {
+  async dismiss(team: string): Promise<void> {
+    const steward = this.#stewards.get(team);
     this.#stewards.delete(team);
+    await steward?.close();
   }
 
   /** A team that cannot be set up keeps trying, and does not keep the others waiting. */

@@ -51,7 +51,7 @@ export function cannotListen(address: string, cause: unknown, flag: string): Pos
   return new PostriderError('wrong_state', `Cannot listen on ${address}: ${why}. Try ${flag}`, { cause });
 }
 
-function isFree(host: string, port: number): Promise<boolean> {
+export function isFree(host: string, port: number): Promise<boolean> {
   return new Promise((resolve, reject) => {
     const server = createServer();
     server.once('error', (error) => {

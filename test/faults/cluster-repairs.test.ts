@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ownWorld } from '../support/hooks.js';
 import { firstOf, until } from '../support/wait.js';
+import { freePort } from '../support/world.js';
 
 test(
   'a cluster forms through a crash, and outlives a silent hub, a new disk and a restart of all',
@@ -33,7 +34,21 @@ test(
         .subject,
     ).toBe('kept');
     expect((await two.run(['token', 'ci'])).stderr).toContain("first hub's home");
-    const joined = joinAs(three, 'three');
+    // It gives a wrong port at first, so the first hub goes on serving alone.
+    const misled = three.spawn([
+      'hub',
+      '--nats-port=0',
+      '--grpc-port=0',
+      '--http-port=0',
+      '--advertise',
+      `127.0.0.1,cluster=${await freePort()}`,
+      '--join',
+      await world.hub.admin().inviteHub('three'),
+    ]);
+    await world.hub.child.logged(/Cannot reach the server of hub three/);
+    await expectFlow('not formed');
+    await misled.stop();
+    const joined = three.start({ args: ['--advertise', ''] });
     const store = () => JSON.parse(readFileSync(join(world.hub.home, 'hub/cluster.json'), 'utf8')).store;
     await until('the store to be saved', () => store() === 'saved');
     world.hub.child.process.kill('SIGKILL');
@@ -48,14 +63,21 @@ test(
     );
 
     await two.crash();
-    rmSync(two.home, { recursive: true });
     await until('the first hub to administer', () => team.token('later').catch(() => undefined));
     await joinAs(spare, 'two');
     await expectFlow('one is replaced');
+    expect(await two.run(['hub'])).toMatchObject({
+      code: 5,
+      stderr: expect.stringContaining('does not know this one'),
+    });
     await three.crash();
+    const crashedAt = performance.now();
     await expectFlow('the new one is needed');
 
     expect((await world.hub.run(['revoke', 'b'])).code).toBe(0);
+    world.hub.configure({ client: { timeout: '1s' } });
+    await until('three to be missed', () => performance.now() > crashedAt + 3500);
+    expect((await world.hub.run(['token', 'ci', '--team', 'new'])).stderr).toContain('hub three is away');
     await Promise.all([world.hub.child.stop(), spare.child.stop()]);
     await three.start();
     const readiness = async () => (await fetch(`${three.addresses.http}/readyz`)).status;

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
-import type { Joining } from '../../hub/cluster/joined-hub.js';
+import type { Joining } from '../../hub/cluster/joining-hub.js';
 import { HubHome } from '../../hub/hub-home.js';
 import { runHub } from '../../hub/hub.js';
 import type { Station } from '../../hub/station.js';

@@ -9,7 +9,15 @@ import { Loop } from '../../platform/loop.js';
 import { Turns } from '../../platform/waiting.js';
 import type { ClusterRecord, HubHome, HubIdentity } from '../hub-home.js';
 import type { Registry } from '../registry.js';
-import { cardOf, CLUSTER_SIZE, FIRST_HUB, hubCardSchema, type HubEntry, type Share } from '../share.js';
+import {
+  AWAY_AFTER_MS,
+  cardOf,
+  CLUSTER_SIZE,
+  FIRST_HUB,
+  hubCardSchema,
+  type HubEntry,
+  type Share,
+} from '../share.js';
 
 export interface ClusterOptions {
   home: HubHome;
@@ -25,6 +33,7 @@ export class Cluster {
   readonly #turns = new Turns();
   readonly #link: ShareLink;
   readonly #listener: Loop;
+  readonly #heardAt = new Map<string, number>();
   #record: ClusterRecord;
   #onChange: (() => void) | undefined;
 
@@ -76,6 +85,18 @@ export class Cluster {
       isReplicated: this.store === 'replicated',
       teams: registry.names().map((name) => ({ name, owner: registry.get(name).account.owner })),
     };
+  }
+
+  /** A new team's streams need all three servers. */
+  assertAllPresent(): void {
+    const isAway = ({ id }: HubEntry): boolean =>
+      performance.now() - (this.#heardAt.get(id) ?? -Infinity) > AWAY_AFTER_MS;
+    const away = this.store === 'single' ? undefined : this.joinedHubs.find(isAway);
+    if (away)
+      throw new PostriderError(
+        'unreachable',
+        `A new team needs all three hubs, and hub ${away.name} is away`,
+      );
   }
 
   /** Has the joined hubs ask at once. */
@@ -140,6 +161,7 @@ export class Cluster {
   /** A hub that has moved says so as it asks. One that has been replaced finds itself missing from the answer. */
   async #answer(written: unknown): Promise<Share> {
     const card = validateStored(hubCardSchema, written, 'A hub');
+    this.#heardAt.set(card.id, performance.now());
     await this.#change((record) => {
       record.hubs = record.hubs.map((hub) => (hub.id === card.id ? { ...card, name: hub.name } : hub));
     });

@@ -1,9 +1,17 @@
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { type TeamAccess, TeamLink } from '../../broker/team-link.js';
 import type { Logger } from '../../core/logger.js';
 import { Loop } from '../../platform/loop.js';
 import { Housekeeper, SWEEP_EVERY_MS } from '../housekeeper.js';
 import { Returns } from '../returns.js';
+
+const returnsOf = (folder: string, team: string): string => join(folder, 'returns', team);
+
+/** Whether a deputy has left returned mail here for which the store had no room. Nobody else would send it. */
+export const hasMailToReturn = (folder: string, team: string): boolean =>
+  existsSync(returnsOf(folder, team)) &&
+  readdirSync(returnsOf(folder, team)).some((name) => name.endsWith('.json'));
 
 /**
  * Tidies a team's mail while the first hub is away, since readers rely on settled mail being removed.
@@ -23,10 +31,7 @@ export class Deputy {
       everyMs: SWEEP_EVERY_MS,
     });
     this.#link = new TeamLink(access, log).on('connect', (session) => {
-      this.#housekeeper = new Housekeeper(
-        session,
-        new Returns(session, join(folder, 'returns', access.team), log),
-      );
+      this.#housekeeper = new Housekeeper(session, new Returns(session, returnsOf(folder, access.team), log));
       this.#loop.wake();
     });
     this.#link.start();

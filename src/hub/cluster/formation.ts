@@ -1,6 +1,8 @@
-import { rmSync } from 'node:fs';
+import { rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
-import { assertReachable } from '../../platform/address.js';
+import { PostriderError } from '../../core/errors.js';
+import { MIB } from '../../core/limits.js';
+import { assertReachable, isFree } from '../../platform/address.js';
 import { Loop } from '../../platform/loop.js';
 import type { HubIdentity } from '../hub-home.js';
 import type { Registry } from '../registry.js';
@@ -63,18 +65,45 @@ export class Formation {
 
   async #save(): Promise<void> {
     const { station, cluster, stewards } = this.#options;
-    // Mail stops from here until all three are in touch, so a closed port must show before.
-    for (const { name, cluster: addresses } of cluster.joinedHubs)
-      await assertReachable(`the server of hub ${name}`, addresses, 'Is that port open?');
+    await this.#assertPossible();
     station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
     await stewards.pause();
     try {
       for (const move of this.#moves()) await move.save();
       await cluster.setStore('saved');
     } catch (error) {
+      // Unless the record was written after all, and only its sync failed.
+      if (station.home.cluster.read()?.store === 'single')
+        rmSync(this.#folder, { recursive: true, force: true });
       await stewards.resume(station.signal);
       throw error;
     }
+  }
+
+  /** Mail stops from the freeze until all three are in touch, so whatever would prevent that must show before. */
+  async #assertPossible(): Promise<void> {
+    const { station, cluster } = this.#options;
+    const { listen, cluster: port, externalServer } = station.network.record;
+    for (const { name, cluster: addresses } of cluster.joinedHubs)
+      await assertReachable(
+        `the server of hub ${name}`,
+        addresses,
+        "Open that port, or correct that hub's --advertise",
+      );
+    if (!externalServer && !(await isFree(listen, port)))
+      throw new PostriderError(
+        'wrong_state',
+        `This hub's cluster port, ${port}, is in use. Try --cluster-port`,
+      );
+    // The snapshots, and the new store beside the old one.
+    let needed = 0;
+    for (const move of this.#moves()) needed += 2 * (await move.bytes());
+    const { bavail, bsize } = statfsSync(station.home.folder);
+    if (bavail * bsize < needed)
+      throw new PostriderError(
+        'exhausted',
+        `Moving the store takes ${Math.ceil(needed / MIB)} MiB of free disk in ${station.home.folder}`,
+      );
   }
 
   async #restore(): Promise<void> {

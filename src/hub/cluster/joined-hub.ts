@@ -1,109 +1,81 @@
-// A hub that has joined the first. It runs a gateway at once, and a server when there are three.
 import { isDeepStrictEqual } from 'node:util';
-import { ShareLink } from '../../broker/system-link.js';
-import { PostriderError } from '../../core/errors.js';
-import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
+import { ShareLink, whyOutOfStep } from '../../broker/system-link.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Gateway } from '../../gateway/gateway.js';
-import { newSecret } from '../../identity/secrets.js';
-import { assertReachable } from '../../platform/address.js';
 import { Loop } from '../../platform/loop.js';
 import { pause } from '../../platform/waiting.js';
 import type { JoinedRecord } from '../hub-home.js';
-import {
-  accessTo,
-  cardOf,
-  CLUSTER_SIZE,
-  type HubCard,
-  type Share,
-  shareSchema,
-  systemLogin,
-} from '../share.js';
+import { accessTo, AWAY_AFTER_MS, cardOf, CLUSTER_SIZE, type Share, shareIn, systemLogin } from '../share.js';
 import { type Premises, Station } from '../station.js';
-import { Deputy } from './deputy.js';
+import { Deputy, hasMailToReturn } from './deputy.js';
+import { joinFirstHub, type Joining } from './joining-hub.js';
 
 const ASK_EVERY_MS = 1000;
-const AWAY_AFTER_MS = 3000;
 
-/** Trades an invitation for the share, as JSON, and says at which of the first hub's addresses it was given. */
-export type Joining = (
-  card: HubCard,
-) => Promise<{ shareJson: string; natsVia: (first: HubCard) => string[] }>;
-
-const shareIn = (value: unknown): Share => validateStored(shareSchema, value, "The first hub's answer");
-
-async function join(
-  { home, network }: Premises,
-  joining: Joining | undefined,
-): Promise<Required<JoinedRecord>> {
-  // The id is saved first: if the answer is lost, the same invitation works again.
-  const record = home.joined.read() ?? { version: FORMAT_VERSION, id: newSecret(), firstNats: [] };
-  if (record.share) return { ...record, share: record.share };
-  if (!joining) throw new PostriderError('invalid', 'This hub has yet to join: give it --join');
-  await home.joined.write(record);
-  const { shareJson, natsVia } = await joining(cardOf(record.id, network));
-  const share = shareIn(JSON.parse(shareJson));
-  const joined = { ...record, share, firstNats: share.hubs.slice(0, 1).flatMap(natsVia) };
-  await home.joined.write(joined);
-  await home.network.write({ ...network.record, pin: share.pin });
-  await assertReachable("the first hub's NATS", joined.firstNats, 'Open that port, and start this hub again');
-  return joined;
-}
-
+/** A hub that has joined the first. It runs a gateway at once, and a server when there are three. */
 class JoinedHub {
   readonly station: Station;
+  readonly #fail: Premises['fail'];
   readonly #link: ShareLink;
   readonly #loop: Loop;
+  readonly #deputies = new Map<string, Deputy>();
   #record: Required<JoinedRecord>;
   #gateway: Gateway | undefined;
-  #deputies: Deputy[] = [];
   #heardAt = performance.now();
-  #isServerStale = false;
+  #isServerStale = true;
 
   constructor(premises: Premises, record: Required<JoinedRecord>) {
+    const { log, fail } = premises;
     this.#record = record;
+    this.#fail = fail;
     this.station = new Station(premises, record.share);
     this.#loop = new Loop({
       job: 'hear from the first hub',
-      log: premises.log,
-      run: () => this.#ask(),
+      log,
+      run: () => this.#follow(),
       everyMs: ASK_EVERY_MS,
     });
-    this.#link = new ShareLink(systemLogin(record.share, this.#nats), { onChange: this.#loop.wake });
+    // The first hub's server first: until the cluster has formed, ours has no route to it.
+    const login = systemLogin(record.share, [...record.firstNats, ...this.#nats]);
+    this.#link = new ShareLink(login, { onChange: this.#loop.wake });
   }
 
   get share(): Share {
     return this.#record.share;
   }
 
-  get name(): string {
-    const own = this.share.hubs.find(({ id }) => id === this.#record.id);
-    if (own) return own.name;
-    throw new PostriderError(
-      'unauthenticated',
-      'Another hub has taken the place of this one. To come back, join from a new home',
-    );
+  get name(): string | undefined {
+    return this.share.hubs.find(({ id }) => id === this.#record.id)?.name;
   }
 
   async start(): Promise<void> {
     const { station } = this;
+    station.atEnd(() => this.#link.close());
+    // Before its server takes a name that another may have by now.
+    await this.#ask().catch(() => undefined);
+    station.signal.throwIfAborted();
     await this.#runServer();
     this.#gateway = await station.serve(() => this.share, this.#nats);
     station.atEnd(async () => {
       await this.#loop.stop();
-      await Promise.all([this.#link.close(), this.#dismissDeputies()]);
+      await Promise.all([...this.#deputies.values()].map((deputy) => deputy.close()));
     });
     this.#loop.wake();
   }
 
-  /** Until every team is served from the cluster, or, before there is one, from the first hub. */
+  /** Until it serves every team and, in a cluster, has its own copy of every stream. */
   async untilServing(): Promise<void> {
-    const { signal } = this.station;
+    const { signal, network } = this.station;
+    const hasAllStreams = async (): Promise<boolean> =>
+      this.share.isReplicated &&
+      !(await whyOutOfStep(systemLogin(this.share, [network.local.nats]), { withStreams: true }).catch(
+        messageOf,
+      ));
     while (
       !this.#gateway?.isReady() ||
-      !this.station.server.isInStep ||
-      (this.share.hubs.length === CLUSTER_SIZE && !this.share.isReplicated)
+      (this.share.hubs.length === CLUSTER_SIZE && !(await hasAllStreams()))
     ) {
-      await pause(50, signal);
+      await pause(200, signal);
       signal.throwIfAborted();
     }
   }
@@ -115,36 +87,47 @@ class JoinedHub {
   }
 
   async #runServer(): Promise<void> {
-    const { name, share } = this;
-    if (share.hubs.length === CLUSTER_SIZE) await this.station.server.run(share, name);
-  }
-
-  async #ask(): Promise<void> {
-    const { home, network, log } = this.station;
-    const answer = await this.#link.ask(cardOf(this.#record.id, network)).catch((error: unknown) => {
-      if (this.#deputies.length === 0 && performance.now() - this.#heardAt > AWAY_AFTER_MS)
-        this.#deputies = this.share.teams.map(
-          (team) => new Deputy(accessTo(this.share, team, this.#nats), home.folder, log),
-        );
-      throw error;
-    });
-    this.#heardAt = performance.now();
-    await this.#dismissDeputies();
-    const share = shareIn(answer);
-    if (!isDeepStrictEqual(share, this.share)) {
-      await home.joined.write({ ...this.#record, share });
-      this.#record = { ...this.#record, share };
-      this.#gateway?.followDirectory();
-      this.#isServerStale = true;
-    }
-    if (!this.#isServerStale) return;
-    if (!share.hubs.some(({ id }) => id === this.#record.id)) await this.station.server.stop();
-    await this.#runServer();
+    if (this.#isServerStale && this.share.hubs.length === CLUSTER_SIZE)
+      await this.station.server.run(this.share, this.name);
     this.#isServerStale = false;
   }
 
-  async #dismissDeputies(): Promise<void> {
-    await Promise.all(this.#deputies.splice(0).map((deputy) => deputy.close()));
+  async #follow(): Promise<void> {
+    try {
+      await this.#ask();
+    } finally {
+      await this.#appointDeputies();
+    }
+    await this.#runServer();
+  }
+
+  async #ask(): Promise<void> {
+    const { home, network } = this.station;
+    const share = shareIn(await this.#link.ask(cardOf(this.#record.id, network)));
+    this.#heardAt = performance.now();
+    if (!share.hubs.some(({ id }) => id === this.#record.id)) {
+      const advice =
+        'Another has taken its place, or the first was restored from an older backup. To come back, join from a new home';
+      this.#fail(new PostriderError('unauthenticated', `The first hub does not know this one. ${advice}`));
+    } else if (!isDeepStrictEqual(share, this.share)) {
+      await home.joined.write({ ...this.#record, share });
+      this.#record = { ...this.#record, share };
+      this.#isServerStale = true;
+      this.#gateway?.followDirectory();
+    }
+  }
+
+  async #appointDeputies(): Promise<void> {
+    const { home, log } = this.station;
+    const isFirstAway = performance.now() - this.#heardAt > AWAY_AFTER_MS;
+    const teams = this.share.teams.filter(({ name }) => isFirstAway || hasMailToReturn(home.folder, name));
+    for (const [name, deputy] of this.#deputies) {
+      if (teams.some((team) => team.name === name)) continue;
+      this.#deputies.delete(name);
+      await deputy.close();
+    }
+    for (const team of teams.filter(({ name }) => !this.#deputies.has(name)))
+      this.#deputies.set(team.name, new Deputy(accessTo(this.share, team, this.#nats), home.folder, log));
   }
 }
 
@@ -154,7 +137,7 @@ export async function startJoinedHub(
 ): Promise<Station> {
   const { home, network } = premises;
   const isNew = !home.joined.read()?.share;
-  const hub = new JoinedHub(premises, await join(premises, joining));
+  const hub = new JoinedHub(premises, await joinFirstHub(premises, joining));
   await hub.station.publishAuthority();
   if (onlyPrepares) await hub.station.server.prepare(hub.share, hub.name);
   else await hub.start();

@@ -12,6 +12,7 @@ import {
   snapshot,
   SNAPSHOT_CHUNK_BYTES,
   type SnapshotHead,
+  storedBytes,
 } from '../../broker/snapshots.js';
 import { copiesOf } from '../../broker/system-link.js';
 import { PostriderError } from '../../core/errors.js';
@@ -49,6 +50,10 @@ export class StoreMove {
     this.#index = new JsonFile(join(folder, 'streams.json'), headsSchema);
   }
 
+  bytes(): Promise<number> {
+    return this.#connected(storedBytes);
+  }
+
   save(): Promise<void> {
     return this.#connected(async (connection) => {
       await createFolders(this.#folder, 0o700);
@@ -68,17 +73,13 @@ export class StoreMove {
     });
   }
 
-  restore(): Promise<void> {
-    return this.#connected(async (connection) => {
-      // A team that was made as the move began has nothing saved.
-      const index = this.#index.read();
-      if (!index) return;
+  async restore(): Promise<void> {
+    // A team that was made as the move began has nothing saved, and no account on the server yet.
+    const index = this.#index.read();
+    if (!index) return;
+    await this.#connected(async (connection) => {
       for (const head of index.heads.filter(({ config }) => !index.restored.includes(config.name))) {
-        await restore(
-          connection,
-          head,
-          createReadStream(this.#pathOf(head.config.name), { highWaterMark: SNAPSHOT_CHUNK_BYTES }),
-        );
+        await restore(connection, head, this.#chunksOf(head.config.name));
         index.restored.push(head.config.name);
         await this.#index.write(index);
       }
@@ -99,7 +100,8 @@ export class StoreMove {
 
   /** Waits for as long as the copies grow. */
   async #laggingOf(heads: SnapshotHead[]): Promise<string[]> {
-    for (let [last, since] = ['', performance.now()]; ; await pause(200)) {
+    for (let [last, since] = ['', performance.now()]; ;) {
+      await pause(200, this.#signal);
       this.#signal.throwIfAborted();
       const copies = await copiesOf(this.#identity.systemLogin, this.#team.account.publicKey, REPLICAS);
       const lagging = heads.flatMap(({ config: { name }, state }) => {
@@ -115,16 +117,23 @@ export class StoreMove {
     }
   }
 
+  /** Opens the file only once it is read. */
+  async *#chunksOf(stream: string): AsyncGenerator<Buffer> {
+    yield* createReadStream(this.#pathOf(stream), {
+      highWaterMark: SNAPSHOT_CHUNK_BYTES,
+    }) as AsyncIterable<Buffer>;
+  }
+
   #pathOf(stream: string): string {
     return join(this.#folder, `${stream}.snapshot`);
   }
 
-  async #connected(work: (connection: Connection) => Promise<void>): Promise<void> {
+  async #connected<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
     const { login, team, signer } = this.#identity.accessTo(this.#team);
     const connection = await Connection.open(login, team, signer);
     const detach = onAbort(this.#signal, () => void connection.close());
     try {
-      await work(connection);
+      return await work(connection);
     } finally {
       detach();
       await connection.close();

@@ -1,7 +1,12 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { NatsLogin } from '../../broker/connection.js';
-import { isRecentEnough, OLDEST_SERVER, serverConfigText } from '../../broker/server-config.js';
+import {
+  differInRoutesOnly,
+  isRecentEnough,
+  OLDEST_SERVER,
+  serverConfigText,
+} from '../../broker/server-config.js';
 import { greetServer, reloadServer } from '../../broker/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
@@ -73,6 +78,12 @@ export class HubServer {
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
       const text = await this.prepare(share, name);
       if (text === this.#running?.text) return;
+      // When a hub is replaced, both others get new routes, and must not stop at once.
+      if (this.#running && differInRoutesOnly(text, this.#running.text)) {
+        await this.#running.reload();
+        this.#running.text = text;
+        return;
+      }
       await this.#stopRunning();
       const login = systemLogin(share, [this.#station.network.local.nats]);
       const isExternal = this.#station.network.record.externalServer !== undefined;
@@ -144,7 +155,7 @@ export class HubServer {
 
   async #awaitExternal(login: NatsLogin, mustBeClustered: boolean): Promise<RunningServer> {
     const { network, signal } = this.#station;
-    for (let lastCause = ''; ; await pause(250, signal)) {
+    for (let lastCause = ''; ;) {
       signal.throwIfAborted();
       const server = await greetServer(login).catch(messageOf);
       if (typeof server !== 'string' && !isRecentEnough(server.version)) {
@@ -157,6 +168,7 @@ export class HubServer {
       if (cause !== lastCause)
         this.#log.warn({ cause }, `Waiting for: nats-server --config ${this.#path('nats-server.conf')}`);
       lastCause = cause;
+      await pause(250, signal);
     }
   }
 }

@@ -34,15 +34,17 @@ function open({ root }: Site, context: MountContext): Mount {
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     places: () => [
       { holds: 'agents', folder: root },
-      { holds: 'roster', folder: root },
+
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? placesOf(name) : [])),
     ],
     async collect(agent, intake) {
       const collected = await boxesOf(agent).outbox.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
+      // Not awaited, so that it holds up no mail. What it misses, it gets in an hour.
+      sentNames.prune().catch(() => undefined);
       return collected;
     },
-    tend: () => sentNames.prune(),
+
     conclude: (ticket, outcome) => conclude({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
     commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),

@@ -84,16 +84,14 @@ export class RunReader {
   #parse(log: Log, raw: RawLine, repeats: Map<string, number>): FoundLine[] {
     const { file, number } = raw;
     const rows = this.#orComplain(raw, `${file}:${number}`, () => linesInRow(raw.text())).flat();
-    return rows
-      .filter(Boolean)
-      .flatMap((row) =>
-        this.#orComplain(raw, row, () => ({
-          log,
-          file,
-          number,
-          ...withId(readLine(row, log.holds), repeats),
-        })),
-      );
+    return rows.filter(Boolean).flatMap((row) =>
+      this.#orComplain(raw, row, () => ({
+        log,
+        file,
+        number,
+        ...withId(readLine(row, log.holds), repeats),
+      })),
+    );
   }
 
   /** `text` tells one fault from another. */

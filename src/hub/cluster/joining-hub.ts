@@ -1,0 +1,35 @@
+import { PostriderError } from '../../core/errors.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { newSecret } from '../../identity/secrets.js';
+import { assertReachable } from '../../platform/address.js';
+import type { JoinedRecord } from '../hub-home.js';
+import { cardOf, type HubCard, shareIn } from '../share.js';
+import type { Premises } from '../station.js';
+
+/** Trades an invitation for the share, as JSON, and says at which of the first hub's addresses it was given. */
+export type Joining = (
+  card: HubCard,
+) => Promise<{ shareJson: string; natsVia: (first: HubCard) => string[] }>;
+
+/** Does nothing in a home that has joined. */
+export async function joinFirstHub(
+  { home, network }: Premises,
+  joining: Joining | undefined,
+): Promise<Required<JoinedRecord>> {
+  // The id is saved first: if the answer is lost, the same invitation works again.
+  const record = home.joined.read() ?? { version: FORMAT_VERSION, id: newSecret(), firstNats: [] };
+  if (record.share) return { ...record, share: record.share };
+  if (!joining)
+    throw new PostriderError(
+      'invalid',
+      `This hub has begun to join another: give it --join again. To make it a hub of its own, delete ${home.joined.path}`,
+    );
+  await home.joined.write(record);
+  const { shareJson, natsVia } = await joining(cardOf(record.id, network));
+  const share = shareIn(JSON.parse(shareJson));
+  const joined = { ...record, share, firstNats: share.hubs.slice(0, 1).flatMap(natsVia) };
+  await home.joined.write(joined);
+  await home.network.write({ ...network.record, pin: share.pin });
+  await assertReachable("the first hub's NATS", joined.firstNats, 'Open that port, and start this hub again');
+  return joined;
+}
