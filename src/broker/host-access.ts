@@ -22,11 +22,14 @@ import {
 const { mail, receipts, roster, presence, blobs } = STREAMS;
 const PULL = `$JS.API.CONSUMER.MSG.NEXT.${mail}.>`;
 
-/** Without a host, those of all hosts. */
-const requestsOf = (host?: string): string[] => [
+const recordsOf = (host: string): string[] => [
   mailSubject({ origin: host }),
   receiptSubject({}, host),
   activitySubject(undefined, host),
+];
+/** With no `*`: nats-server 2.10 crashes if a host has a reader's messages sent to an import that has one. */
+const RECORDS = ['mail.>', 'receipt.>', 'activity.>'];
+const REQUESTS = [
   `$O.${BLOB_BUCKET}.>`,
   // An upload that fails purges its own chunks.
   `$JS.API.STREAM.PURGE.${blobs}`,
@@ -45,7 +48,7 @@ const service = (subject: string) => ({ name: subject, subject, type: 'service' 
 const stream = (subject: string) => ({ name: subject, subject, type: 'stream' as const });
 
 export function crossingsOfStore(hostsAccount: string): Crossings {
-  const served = requestsOf().map((subject) => ({
+  const served = [...RECORDS, ...REQUESTS].map((subject) => ({
     ...service(subject),
     response_type: subject === PULL ? ('Stream' as const) : ('Singleton' as const),
   }));
@@ -56,11 +59,15 @@ export function crossingsOfStore(hostsAccount: string): Crossings {
 }
 
 export function crossingsOfHosts(account: string): Crossings & { mappings: object } {
-  const mapped = ['mail.>', 'receipt.>', 'activity.>', '$O.>', '$JS.API.>'];
+  const mapped = [...RECORDS, '$O.>', '$JS.API.>'];
   return {
     exports: ASKED_OF_HOSTS.map((subject) => ({ ...service(subject), response_threshold: nanos(HOUR) })),
     imports: [
-      ...requestsOf().map((subject) => ({ ...service(subject), account, local_subject: outward(subject) })),
+      ...[...RECORDS, ...REQUESTS].map((subject) => ({
+        ...service(subject),
+        account,
+        local_subject: outward(subject),
+      })),
       ...OVERHEARD.map((subject) => ({ ...stream(subject), account })),
     ],
     mappings: Object.fromEntries(mapped.map((subject) => [subject, [{ subject: outward(subject) }]])),
@@ -82,7 +89,9 @@ export function permissionsOf(host: string): Partial<Permissions> {
     historySubject(host),
   ];
   return {
-    pub: { allow: [...requestsOf(host).map(outward), handoverSubject('*'), historySubject()] },
+    pub: {
+      allow: [...[...recordsOf(host), ...REQUESTS].map(outward), handoverSubject('*'), historySubject()],
+    },
     sub: { allow: subscribe },
     resp: { max: 1, ttl: nanos(HOUR) },
   };

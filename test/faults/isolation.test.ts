@@ -190,7 +190,7 @@ test('mail and receipts that a host slips in under another name, or repeats, cha
   await alice.has('sent', alice.drop({ to: ['ci', 'bob'], body: 'once' }));
   const { id } = await firstOf(ci.receive());
   const [group] = id.split('-');
-  const { last_seq: before } = await state('MAIL');
+  const [{ last_seq: before }, server] = [await state('MAIL'), world.hub.serverPid()];
 
   nats.subscribe('handover.m', { callback: (_error, request) => request.respond(request.data) });
   const failed = JSON.stringify({
@@ -202,8 +202,17 @@ test('mail and receipts that a host slips in under another name, or repeats, cha
     const { message } = await api(nats, 'STREAM.MSG.GET.MAIL', { last_by_subj: 'mail.ci.a.*' });
     nats.publish('handover.m', Buffer.from(message.data, 'base64'), { reply: `hub.mail.${to}.a.${group}` });
   }
-  await addReader(nats, { name: 'again', filter_subject: 'mail.ci.a.*' });
-  nats.publish('$JS.API.CONSUMER.MSG.NEXT.MAIL.again', '1', { reply: `hub.mail.ci.a.${group}` });
+  const crossings = [
+    `mail.ci.a.${group}`,
+    `receipt.a.${group}.ci.a`,
+    'activity.alice.a',
+    '$O.blobs.C.x',
+    '$JS.API.CONSUMER.DELETE.MAIL.x',
+  ];
+  for (const [index, subject] of crossings.entries()) {
+    await addReader(nats, { name: `again${index}`, filter_subject: 'mail.ci.a.*' });
+    nats.publish(`$JS.API.CONSUMER.MSG.NEXT.MAIL.again${index}`, '1', { reply: `hub.${subject}` });
+  }
   await until('them to be stored', async () => (await state('MAIL')).last_seq >= before + 2);
 
   await alice.has('sent', alice.drop({ to: ['ci', 'bob'], body: 'last' }));
@@ -211,6 +220,7 @@ test('mail and receipts that a host slips in under another name, or repeats, cha
   expect(await collect(ci.receive({ follow: false }))).toMatchObject([{ body: 'once' }, { body: 'last' }]);
   const { deliveries } = await world.client({ token: a.token }).status(id);
   expect(deliveries).toContainEqual(expect.objectContaining({ to: 'ci', state: 'stored' }));
+  expect(world.hub.serverPid()).toBe(server);
 });
 
 test("a Msg-Id that one host has used drops none of another's mail, since Postrider sets none", async () => {
