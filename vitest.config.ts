@@ -1,4 +1,13 @@
 import { defineConfig } from 'vitest/config';
+import { BaseSequencer } from 'vitest/node';
+
+/** The tests of a cluster are the longest, and mostly wait for elections. */
+class ClustersFirst extends BaseSequencer {
+  async sort(files) {
+    const isCluster = ({ moduleId }) => Number(/\/cluster[^/]*$/.test(moduleId));
+    return (await super.sort(files)).sort((one, other) => isCluster(other) - isCluster(one));
+  }
+}
 
 const project = (name: string, groupOrder: number) => ({
   extends: true as const,
@@ -10,6 +19,7 @@ export default defineConfig({
     testTimeout: 90_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
+    sequence: { sequencer: ClustersFirst },
     globalSetup: 'test/support/global-setup.js',
     // The built code is run as users run it.
     server: { deps: { external: [/\/dist\//] } },

@@ -19,7 +19,7 @@ import type { Account, Operator, TeamAccount } from '../identity/nats-keys.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import { newSigningKeys } from '../identity/signatures.js';
 import { pause } from '../platform/waiting.js';
-import { dial, type NatsLogin } from './connection.js';
+import { dial, type NatsLogin } from './dial.js';
 import { crossingsOfHosts, crossingsOfStore, permissionsOf } from './host-access.js';
 import { translated } from './nats-errors.js';
 

@@ -1,7 +1,8 @@
 // The system account, which only hubs are in: their word to their servers, and to each other.
 import type { NatsConnection } from '@nats-io/transport-node';
 import { PostriderError } from '../core/errors.js';
-import { dial, jsonIn, type NatsLogin } from './connection.js';
+import { jsonIn } from './connection.js';
+import { dial, type NatsLogin } from './dial.js';
 import { translated } from './nats-errors.js';
 
 const SHARE = 'postrider.share';

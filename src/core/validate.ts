@@ -36,3 +36,5 @@ export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: st
   }
   return validate(schema, input, what);
 }
+
+export const unlessEmpty = <T>(list: T[] | undefined): T[] | undefined => (list?.length ? list : undefined);

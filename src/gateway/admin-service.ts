@@ -6,7 +6,7 @@ import { ABILITIES, REVOCABLE, type Revoked, type Revoking, type TokenLimits } f
 import { parseJson } from '../core/json-text.js';
 import { nameSchema } from '../core/names.js';
 import type { OnHeld, RosterRecord } from '../core/roster.js';
-import { validate } from '../core/validate.js';
+import { unlessEmpty, validate } from '../core/validate.js';
 import { type GateName, GATES } from '../core/vocabulary.js';
 import type { PublicHostKeys } from '../identity/host-home.js';
 import { decodePass, type Pass } from '../identity/passes.js';
@@ -71,7 +71,6 @@ const claimSchema = agentsSchema.extend({
   onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
 });
 const lifeField = durationField(SECOND, 3650 * DAY);
-const unlessEmpty = <T>(list: T[]): T[] | undefined => (list.length > 0 ? list : undefined);
 const tokenSchema = teamSchema.extend({
   agent: nameSchema,
   life: lifeField,

@@ -1,6 +1,6 @@
 import { join } from 'node:path';
 import { z } from 'zod';
-import type { NatsLogin } from '../broker/connection.js';
+import type { NatsLogin } from '../broker/dial.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import { nameSchema } from '../core/names.js';

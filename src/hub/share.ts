@@ -1,6 +1,6 @@
 // What a hub needs in order to serve. The first hub makes it from its files, and gives it to those that join.
 import { z } from 'zod';
-import type { NatsLogin } from '../broker/connection.js';
+import type { NatsLogin } from '../broker/dial.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { GATEWAY, nameSchema } from '../core/names.js';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';

@@ -1,7 +1,7 @@
 // Tokens and invitations: one string that says where the gateway is, and proves who may come in.
 import { z } from 'zod';
 import { PostriderError } from '../core/errors.js';
-import { FORMAT_VERSION, validateStored } from '../core/validate.js';
+import { FORMAT_VERSION, unlessEmpty, validateStored } from '../core/validate.js';
 import { pinSchema } from './pin.js';
 
 const PREFIXES = { token: 'prt_', invitation: 'pri_' };
@@ -22,8 +22,6 @@ const passSchema = z.object({
   secret: z.string(),
 });
 export type Pass = Omit<z.infer<typeof passSchema>, 'version'>;
-
-const unlessEmpty = (list: string[] | undefined): string[] | undefined => (list?.length ? list : undefined);
 
 export function encodePass(type: PassType, { address, also, others, nats, pin, team, secret }: Pass): string {
   const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };

@@ -1,5 +1,5 @@
 import { newHostKeys, publicHalvesOf } from '../broker/accounts.js';
-import { dial } from '../broker/connection.js';
+import { dial } from '../broker/dial.js';
 import { AdminClient } from '../client/admin-client.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { type HostHome, type Membership, tokenOf } from '../identity/host-home.js';

@@ -4,7 +4,7 @@ import { connect } from 'node:net';
 import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { dial } from '../../dist/broker/connection.js';
+import { dial } from '../../dist/broker/dial.js';
 import { decodePass } from '../../dist/identity/passes.js';
 import { shownAt, shownBy } from '../support/certificates.js';
 import { emptyWorld, ownWorld, sharedWorld } from '../support/hooks.js';

@@ -1,6 +1,6 @@
 import { rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
-import { PostriderError } from '../../core/errors.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 import { assertReachable, isFree } from '../../platform/address.js';
 import { Loop } from '../../platform/loop.js';
@@ -11,6 +11,8 @@ import type { Station } from '../station.js';
 import type { Stewards } from '../stewards.js';
 import type { Cluster } from './cluster.js';
 import { StoreMove } from './store-move.js';
+
+const RETRY_MS = 1000;
 
 export interface FormationOptions {
   station: Station;
@@ -29,6 +31,7 @@ export class Formation {
   readonly #options: FormationOptions;
   readonly #folder: string;
   readonly #loop: Loop;
+  #obstacle: string | undefined;
   #mustTellTeams = false;
 
   constructor(options: FormationOptions) {
@@ -47,25 +50,28 @@ export class Formation {
     return this.#loop.stop();
   }
 
-  async #advance(): Promise<void> {
+  async #advance(): Promise<number | undefined> {
     const { station, cluster, registry } = this.#options;
-    if (cluster.joinedHubs.length === 0) return;
+    if (cluster.joinedHubs.length === 0) return undefined;
     if (this.#mustTellTeams) {
       this.#mustTellTeams = false;
       // Each steward publishes the new revision, with the hubs' addresses.
       for (const team of registry.names()) await registry.change(team, () => undefined);
     }
-    if (cluster.joinedHubs.length < CLUSTER_SIZE - 1) return;
-    if (cluster.store === 'single') await this.#save();
+    if (cluster.joinedHubs.length < CLUSTER_SIZE - 1) return undefined;
+    if (cluster.store === 'single') {
+      if (await this.#isHindered()) return RETRY_MS;
+      await this.#save();
+    }
     await station.server.run(cluster.share(), cluster.ownName);
     if (cluster.store === 'saved') await this.#restore();
     rmSync(this.#folder, { recursive: true, force: true });
     station.server.discardSingleStore();
+    return undefined;
   }
 
   async #save(): Promise<void> {
     const { station, cluster, stewards } = this.#options;
-    await this.#assertPossible();
     station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
     await stewards.pause();
     try {
@@ -78,6 +84,15 @@ export class Formation {
       await stewards.resume(station.signal);
       throw error;
     }
+  }
+
+  /** Logs each new obstacle, since the first is mostly just a server that has yet to start. */
+  async #isHindered(): Promise<boolean> {
+    const cause = await this.#assertPossible().then(() => undefined, messageOf);
+    if (cause !== undefined && cause !== this.#obstacle)
+      this.#options.station.log.warn({ cause }, 'Cannot form the cluster yet; serving alone meanwhile');
+    this.#obstacle = cause;
+    return cause !== undefined;
   }
 
   /** Mail stops from the freeze until all three are in touch, so whatever would prevent that must show before. */

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { NatsLogin } from '../../broker/connection.js';
+import type { NatsLogin } from '../../broker/dial.js';
 import {
   differInRoutesOnly,
   isRecentEnough,

@@ -1,4 +1,4 @@
-import type { NatsLogin } from '../../broker/connection.js';
+import type { NatsLogin } from '../../broker/dial.js';
 import { whyOutOfStep } from '../../broker/system-link.js';
 import { backoffMs, MINUTE } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';

@@ -1,6 +1,6 @@
 // A row of a log is meant to be one line, but a writer that dies or leaves out its newline makes it hold several.
 import { PostriderError } from '../../../core/errors.js';
-import { isJson, parseJson } from '../../../core/json-text.js';
+import { isJson, isObject, parseJson } from '../../../core/json-text.js';
 
 /** Just past the brace that closes the first one from `start` on. */
 function endOfObject(row: string, start: number): number {
@@ -43,7 +43,7 @@ export function objectIn(row: string): { text: string; value: object } {
     text = withoutTornStart(row);
     value = parseJson(text, 'It');
   }
-  if (typeof value === 'object' && value !== null && !Array.isArray(value)) return { text, value };
+  if (isObject(value)) return { text, value };
   throw new PostriderError('invalid', 'It must be one JSON object');
 }
 

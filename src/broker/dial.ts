@@ -1,0 +1,61 @@
+import { connect, jwtAuthenticator, type NatsConnection } from '@nats-io/transport-node';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { NO_TLS, type Pin, type Route, routesTo, tlsFaultIn } from '../identity/pin.js';
+import { firstToSucceed } from '../platform/waiting.js';
+import { inboxPrefixOf } from './subjects.js';
+
+export interface NatsLogin {
+  /** In order of preference. */
+  addresses: string[];
+  pin: Pin | undefined;
+  jwt: string;
+  seed: string;
+}
+
+/** Never reconnects: whatever was built on a connection dies with it, so nothing stale outlives an outage. */
+export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
+  const faults = new Map<string, string>();
+  // The client leaves the socket of an unanswered attempt open, which keeps the process alive for minutes.
+  const unanswered = new Set<AbortController>();
+  async function attempt({ address, tls }: Route): Promise<NatsConnection> {
+    const hangUp = new AbortController();
+    const tlsOptions = tls && { ...tls, handshakeFirst: true, signal: hangUp.signal };
+    unanswered.add(hangUp);
+    try {
+      const nats = await connect({
+        servers: address,
+        tls: tlsOptions ?? null,
+        name,
+        // At each reload of its config, the server drops clients that named an nkey which is not listed there.
+        authenticator: (nonce) => ({
+          ...jwtAuthenticator(jwt, Buffer.from(seed))(nonce),
+          jwt,
+          nkey: undefined,
+        }),
+        inboxPrefix: inboxPrefixOf(name),
+        reconnect: false,
+        ignoreClusterUpdates: true,
+        timeout: 5000,
+        pingInterval: 5000,
+        maxPingOut: 2,
+        noAsyncTraces: true,
+      });
+      unanswered.delete(hangUp);
+      return nats;
+    } catch (cause) {
+      // Of an address's two attempts, with TLS and without, the wrong one has nothing to tell.
+      const why = tlsFaultIn(messageOf(cause)) ?? messageOf(cause).replace(/^timeout$/, 'no answer');
+      if (!faults.has(address) || ![NO_TLS, 'no answer'].includes(why)) faults.set(address, why);
+      throw cause;
+    }
+  }
+  const attempts = routesTo(addresses, pin).map((route) => () => attempt(route));
+  try {
+    return await firstToSucceed(attempts, { headStartMs: 500, discard: (late) => void late.close() });
+  } catch (cause) {
+    const tried = [...new Set(addresses)].map((address) => `${address} (${faults.get(address) ?? ''})`);
+    throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause });
+  } finally {
+    for (const hangUp of unanswered) hangUp.abort();
+  }
+}
