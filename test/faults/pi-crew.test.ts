@@ -3,6 +3,7 @@ import {
   existsSync,
   readdirSync,
   readFileSync,
+  renameSync,
   rmSync,
   statSync,
   writeFileSync,
@@ -332,7 +333,8 @@ test("a run's state goes one way, and a pruned, private or long ended run is lef
     'running',
   ]);
 
-  rmSync(worker.stateRoot, { recursive: true });
+  // In one step, since the relay may be writing the run's state there.
+  renameSync(worker.stateRoot, `${host.root}/pruned`);
   run.setTask(WORKER, { status: 'completed' });
   run.send('leader', WORKER, 'too late');
   await until('the notice', () => run.mailFor('leader').find(({ body }) => body.includes('has been pruned')));

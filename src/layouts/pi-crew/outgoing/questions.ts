@@ -5,7 +5,7 @@ import { type Crew, isCrewmate } from '../crew.js';
 import { FileCursor } from '../files/log-cursor.js';
 import { fieldOf, LEADER, nameIn } from '../line-format.js';
 import type { WaitRecord } from '../records.js';
-import { EVENTS, type TaskState } from '../run-state.js';
+import { EVENTS, type RunState, type TaskState } from '../run-state.js';
 import type { Run } from '../run.js';
 import { updateDraft } from '../wire.js';
 import type { Batch } from './batch.js';
@@ -39,7 +39,8 @@ export class Questions {
     if (!record.answerId) this.#crew.records.waits.put(this.#keyOf(task), { ...record, answerId: line.id });
   }
 
-  review(batch: Batch): void {
+  /** `before` is the state from before the logs were read to their ends. A later wait's words may be unread. */
+  review(batch: Batch, before: RunState | undefined): void {
     const { waits } = this.#crew.records;
     const { tasks = [], isLive } = this.#run.state;
     for (const task of tasks) {
@@ -53,7 +54,10 @@ export class Questions {
         waits.put(key, { ...record, untold: undefined });
       }
       if (record && record.key !== task.wait?.key) waits.delete(key);
-      if (task.wait && isLive && !this.#run.isMirrored) this.#ask(task, batch);
+      if (!task.wait || !isLive || this.#run.isMirrored) continue;
+      if (before?.tasks?.find(({ id }) => id === task.id)?.wait?.key === task.wait.key)
+        this.#ask(task, batch);
+      else batch.lookAgainIn(0);
     }
   }
 

@@ -36,7 +36,8 @@ export class RunScanner {
 
   async scan(batch: Batch, { isFirstLook }: Pick<Routing, 'isFirstLook'>): Promise<void> {
     const [crew, run] = [this.#crew, this.run];
-    const { isLive } = run.state;
+    const { state } = run;
+    const { isLive } = state;
     if (!isLive && !this.#hasMore && performance.now() < this.#restsUntil) return;
     this.#restsUntil = isLive ? 0 : performance.now() + REST_MS;
     const { logs, folders } = run.folder.survey();
@@ -64,7 +65,7 @@ export class RunScanner {
       this.#questions.see(one);
     }
     passOnNews(crew, run, seen, batch);
-    this.#questions.review(batch);
+    this.#questions.review(batch, hasMore ? undefined : state);
   }
 
   /** Its folder has gone. */
