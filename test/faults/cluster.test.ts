@@ -15,7 +15,7 @@ async function succeeds(home, args, options) {
 }
 
 /** As an outside client with the hub's own credential sees them. */
-async function streamsOf(world, hubs) {
+async function listStreams(world, hubs) {
   const [{ account }] = JSON.parse(readFileSync(join(world.hub.home, 'hub/teams.json'), 'utf8')).teams;
   const nats = await connect({
     servers: hubs.map(({ addresses }) => addresses.nats),
@@ -28,6 +28,13 @@ async function streamsOf(world, hubs) {
   } finally {
     await nats.close();
   }
+}
+
+/** During an election a listing fails, or leaves streams out. */
+function streamsOf(world, hubs) {
+  const whole = (streams) => Object.keys(streams).length === 6 && streams;
+  const list = () => listStreams(world, hubs).then(whole, () => false);
+  return until('a listing of every stream', list, { everyMs: 500, timeoutMs: 60_000 });
 }
 
 /** Mail between two relays, mail from a token to a token, and tasks that three workers race for, until it is stopped. */
@@ -170,7 +177,7 @@ test(
         });
       }
       await victim.start();
-      const isWhole = ({ cluster }) => cluster.leader && cluster.replicas.every(({ current }) => current);
+      const isWhole = ({ cluster }) => cluster.leader && cluster.replicas?.every(({ current }) => current);
       await until(
         'three current replicas',
         async () => Object.values(await streamsOf(world, others)).every(isWhole),

@@ -54,7 +54,7 @@ describe.each(['real', 'described'])('the %s dialect', (dialect) => {
     expect(run.lines('mailbox/outbox.jsonl')).toEqual(up.slice(0, 2));
     expect([other.lines(files[0]), other.lines('mailbox/outbox.jsonl')]).toEqual([[viaRun], [up[2]]]);
     expect(statSync(worker.path(INBOX)).mode & 0o777).toBe(0o600);
-    await until('its first status', () => worker.statusOf(sent[1].id) === first);
+    await until('their first statuses', () => sent.every(({ id }) => worker.statusOf(id) === first));
     expect(existsSync(worker.path('mailbox/delivery.json'))).toBe(dialect === 'real');
 
     worker.setStatus(sent[1].id, 'acknowledged');
@@ -355,10 +355,10 @@ test.skipIf(!existsSync('/proc/self/io'))(
     const run = start('real');
     const worker = await mirrorOf(run, hosts[1]);
     const old = numbered(100).map((name) =>
-      JSON.stringify(run.lineFor('leader', LOCAL, name.padEnd(104_000))),
+      JSON.stringify(run.lineFor('leader', 'leader', name.padEnd(104_000))),
     );
     run.append(INBOX, `${old.join('\n')}\n`);
-    worker.append(INBOX, `${old.join('\n').replaceAll(LOCAL, WORKER)}\n`);
+    worker.append(INBOX, `${old.join('\n').replaceAll('"leader"', `"${WORKER}"`)}\n`);
     async function roundTrip(body) {
       const { id } = run.send('leader', WORKER, body, { taskId: WORKER });
       await until('its entry', () => worker.statusOf(id));

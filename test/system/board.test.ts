@@ -178,8 +178,8 @@ test('finished tasks are pruned unless they block one, and no id is used again',
   const team = own.team();
   const { tasks } = await team.client('lead', { timeoutMs: 60_000 });
   await tasks.create({ subject: 'blocks', maxAttempts: 1 });
-  await tasks.fail(await tasks.claim());
   await tasks.create({ subject: 'blocked', blockedBy: [1] });
+  await tasks.fail(await tasks.claim());
   for (const subject of numbered(3))
     await tasks.complete(await tasks.claim({ id: (await tasks.create({ subject })).id }));
   await until('the pruning', async () => (await collect(tasks.list())).length === 2, { everyMs: 50 });

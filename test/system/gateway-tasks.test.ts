@@ -116,7 +116,7 @@ test('claims go by queue, priority and id; a release costs nothing, and the last
 });
 
 test('a list is paged and filtered', async () => {
-  const { tasks } = await world.team().client('ci');
+  const { tasks } = await world.team().client('ci', { timeoutMs: 60_000 });
   await Promise.all(numbered(205).map((subject) => tasks.create({ subject })));
   await tasks.claim({ id: 101 });
   expect((await collect(tasks.list())).map(({ id }) => id)).toEqual(
