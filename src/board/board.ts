@@ -56,9 +56,9 @@ export class Board extends EventEmitter<{ written: [Task] }> {
         if (repeated) return repeated;
         await this.#assertRoom();
         await this.assertBlockersExist(fields.blockedBy);
-        // Looking for the blockers may have brought the key to light.
-        if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
         if (await this.#passOverIdsBelow(wantedId, fields.createdBy)) continue;
+        // Any wait may bring the key to light, so none may come between this look and the choice of an id.
+        if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
         const task = create(this.index.nextId, fields, new Date().toISOString());
         if (await this.#put(task, 0)) return task;
         // Another gateway took that id, perhaps for this very task.
