@@ -15,6 +15,8 @@ export async function startProxy(
 ) {
   const [host, port] = address.split(':');
   const links = [];
+  let isHeld = false;
+  const endsOf = ({ near, far }) => [near, far];
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
@@ -31,6 +33,7 @@ export async function startProxy(
       socket.on('error', () => undefined);
       socket.on('close', () => link.up && link.down && [near, link.far].forEach((end) => end.destroy()));
     }
+    if (isHeld) endsOf(link).forEach((end) => end.pause());
   });
   await once(server.listen(ownPort, '127.0.0.1'), 'listening');
   const cut = () => links.splice(0).forEach(({ near, far }) => [near, far].forEach((end) => end.destroy()));
@@ -42,6 +45,15 @@ export async function startProxy(
     stall: () => links.forEach((link) => Object.assign(link, { up: false, down: false })),
     /** Requests on open connections arrive, and their answers are lost. */
     loseReplies: () => links.forEach((link) => (link.down = false)),
+    /** No connection carries anything, new ones included, until the returned function lets all of it through late. */
+    hold() {
+      isHeld = true;
+      links.flatMap(endsOf).forEach((end) => end.pause());
+      return () => {
+        isHeld = false;
+        links.flatMap(endsOf).forEach((end) => end.resume());
+      };
+    },
     close() {
       cut();
       server.close();

@@ -18,9 +18,9 @@ import { postrider, startPostrider } from './processes.js';
 // Each test worker has ports of its own, outside the ephemeral range, so a stopped hub finds its own free again.
 let nextPort = 10_000 + 1000 * (Number(process.env.VITEST_POOL_ID ?? 0) % 10) + 10 * (process.pid % 50);
 
-export async function freePort() {
+export async function freePort(from) {
   for (;;) {
-    const port = nextPort++;
+    const port = from === undefined ? nextPort++ : from++;
     const server = createServer();
     const isFree = await new Promise((resolve) => {
       server

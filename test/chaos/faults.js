@@ -1,0 +1,172 @@
+// Each fault's `inject` resolves with the function that heals it. Faults with one `turn` wait for each other.
+import { spawnSync } from 'node:child_process';
+import { chmodSync, rmSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { isRunning } from '../support/processes.js';
+import { until } from '../support/wait.js';
+import { CAST, HOSTS } from './cast.js';
+
+const RELAYS = HOSTS.map((host) => `relay ${host}`);
+const RUNNERS = ['runner-1', 'runner-2'];
+const NATS_LINKS = HOSTS.map((host) => `${host} NATS`);
+const GRPC_USERS = ['clients', ...RUNNERS];
+/** From past a lease to days. Beyond `limits.mailKeep`, mail would rightly expire. */
+const SKEWS_MS = [5000, 90_000, 3_600_000, 3 * 86_400_000];
+
+const nothing = () => undefined;
+
+/** The hub's only child. Its pid file would not do, since a full disk leaves that empty. */
+function serverOf(rig) {
+  const hub = rig.services.get('hub');
+  const find = () => Number(spawnSync('pgrep', ['-P', String(hub.child.process.pid)]).stdout);
+  return hub.serving().then(() => until('nats-server to run', find, { timeoutMs: 120_000, everyMs: 100 }));
+}
+
+function signal(pid, name) {
+  try {
+    process.kill(pid, name);
+  } catch (error) {
+    if (error.code !== 'ESRCH') throw error;
+  }
+}
+
+async function kill(rig, name) {
+  const service = rig.services.get(name);
+  await service.running();
+  await service.kill();
+  return () => service.start();
+}
+
+async function pause(rig, name) {
+  const child = await rig.services.get(name).running();
+  child.kill('SIGSTOP');
+  return () => child.kill('SIGCONT');
+}
+
+async function killServer(rig) {
+  signal(await serverOf(rig), 'SIGKILL');
+  return nothing;
+}
+
+async function pauseServer(rig) {
+  const pid = await serverOf(rig);
+  signal(pid, 'SIGSTOP');
+  return () => signal(pid, 'SIGCONT');
+}
+
+async function wipe(rig) {
+  const hub = rig.services.get('hub');
+  const pid = await serverOf(rig);
+  // Or it would start another server.
+  hub.child.process.kill('SIGSTOP');
+  signal(pid, 'SIGKILL');
+  await hub.kill();
+  await until('nats-server to die', () => !isRunning(pid));
+  rmSync(join(rig.world.hub.home, 'hub/jetstream'), { recursive: true, force: true, maxRetries: 5 });
+  rig.record('wipe');
+  return () => hub.start();
+}
+
+const linksOf = (rig, target) =>
+  [...rig.proxies].flatMap(([name, proxy]) => (name.startsWith(target) ? proxy : []));
+
+function cut(rig, target) {
+  for (const proxy of linksOf(rig, target)) proxy.cut();
+  return nothing;
+}
+
+/** Only `hold` ends. In the other ways a connection stays silent, and Postrider must find that out by itself. */
+function stall(rig, target, way) {
+  const proxies = linksOf(rig, target);
+  if (way !== 'hold') {
+    for (const proxy of proxies) proxy[way]();
+    return nothing;
+  }
+  const releases = proxies.map((proxy) => proxy.hold());
+  return () => releases.forEach((release) => release());
+}
+
+function onMachine(rig, name, changes) {
+  rig.setMachine(name, changes);
+  return () => rig.setMachine(name, Object.fromEntries(Object.keys(changes).map((key) => [key, undefined])));
+}
+
+async function fillHost(rig, host, disks) {
+  if (rig.disks.size === 0) return onMachine(rig, `relay ${host}`, { isFull: true });
+  const agents = rig.services.get(`agents ${host}`);
+  await agents.ask('diskFull', disks.includes('mounts'));
+  const frees = disks.map((disk) => rig.disks.get(`${host} ${disk}`).fill());
+  return () => {
+    for (const free of frees) free();
+    return agents.ask('diskFull', false);
+  };
+}
+
+const fillHub = (rig) => rig.disks.get('hub')?.fill() ?? onMachine(rig, 'hub', { isFull: true });
+
+async function protectInbox(rig, agent) {
+  const folder = rig.inboxes.get(agent);
+  const { mode } = await until(`the inbox of ${agent}`, () => statSync(folder, { throwIfNoEntry: false }));
+  chmodSync(folder, 0o555);
+  return () => chmodSync(folder, mode);
+}
+
+const ofProcess = (what, targets, weight) => [
+  { kind: `SIGKILL ${what}`, targets, weight, turn: 'process', inject: kill },
+  { kind: `SIGSTOP ${what}`, targets, turn: 'process', inject: pause },
+];
+const ofLinks = (what, targets) => [
+  { kind: `cut ${what}`, targets, turn: 'link', inject: cut },
+  { kind: `stall ${what}`, targets, ways: ['stall', 'loseReplies', 'hold'], turn: 'link', inject: stall },
+];
+const ofClock = (direction, sign) => ({
+  kind: `clock ${direction}`,
+  targets: ['hub', 'gateway', 'clients', ...RELAYS, ...RUNNERS],
+  ways: SKEWS_MS.map((ms) => sign * ms),
+  turn: 'clock',
+  sign: new RegExp(`chaos: the clock is ${direction}`),
+  inject: (rig, name, skewMs) => onMachine(rig, name, { skewMs }),
+});
+const NO_SPACE = /ENOSPC|no space left/i;
+
+/** `weight` is how often it comes in a round of all faults, and `sign` what a process logs when it meets it. */
+export const FAULTS = [
+  ...ofProcess('relay', RELAYS, 4),
+  ...ofProcess('gateway', ['gateway']),
+  ...ofProcess('hub', ['hub']),
+  ...ofProcess('runner', RUNNERS),
+  { kind: 'SIGKILL server', targets: ['hub'], turn: 'process', inject: killServer },
+  { kind: 'SIGSTOP server', targets: ['hub'], turn: 'process', inject: pauseServer },
+  ...ofLinks('NATS', NATS_LINKS),
+  ...ofLinks('gRPC', GRPC_USERS),
+  // Rarer, because a new store hides whatever had gone wrong in the old one.
+  { kind: 'wiped store', targets: ['hub'], weight: 1 / 3, turn: 'process', inject: wipe },
+  {
+    kind: 'full disk, host',
+    targets: HOSTS,
+    ways: [['home'], ['mounts'], ['home', 'mounts']],
+    weight: 2,
+    turn: 'disk',
+    sign: NO_SPACE,
+    inject: fillHost,
+  },
+  { kind: 'full disk, hub', targets: ['hub'], turn: 'disk', sign: NO_SPACE, inject: fillHub },
+  {
+    kind: 'read-only inbox',
+    targets: CAST.filter(({ layout }) => layout !== 'gateway').map(({ name }) => name),
+    weight: 2,
+    turn: 'inbox',
+    sign: /EACCES/,
+    isPossible: (rig) => rig.modesBind !== undefined,
+    inject: protectInbox,
+  },
+  ofClock('ahead', 1),
+  ofClock('behind', -1),
+  {
+    kind: 'lost watch events',
+    targets: RELAYS,
+    turn: 'watch',
+    sign: /chaos: watch events are lost/,
+    inject: (rig, name) => onMachine(rig, name, { isDeaf: true }),
+  },
+];

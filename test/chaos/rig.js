@@ -1,0 +1,178 @@
+// Everything that a run starts: a hub, a further gateway, three hosts, two runners, and their users.
+import { randomInt } from 'node:crypto';
+import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { CrewRun } from '../support/pi-crew.js';
+import { MAIN, preload } from '../support/processes.js';
+import { startProxy } from '../support/proxy.js';
+import { newRepository, Swarm } from '../support/swarm-stand-in.js';
+import { until } from '../support/wait.js';
+import { freePort, World } from '../support/world.js';
+import { CAST, HOSTS, runIdOf } from './cast.js';
+import { recorderTo } from './history.js';
+import { buildMutant } from './mutants.js';
+import { boundByModes, Disk, isInNamespace } from './sandbox.js';
+import { Service } from './service.js';
+import { toolOf } from './tools.js';
+
+const inLoad = (name) => fileURLToPath(new URL(`load/${name}`, import.meta.url));
+
+export class Rig {
+  world = new World();
+  services = new Map();
+  /** `<host> NATS`, and `<user> <gateway>` for gRPC. */
+  proxies = new Map();
+  /** `hub`, `<host> home` and `<host> mounts`. Empty without a mount namespace. */
+  disks = new Map();
+  /** The folder that each agent's mail is put in. */
+  inboxes = new Map();
+  modesBind = boundByModes();
+  #machines = new Map();
+  #options;
+  #main;
+
+  /** `folder` gets the history and the logs, and `onLine` each line of those. */
+  constructor(options) {
+    const { folder, without } = options;
+    this.#options = options;
+    this.history = join(folder, 'history.jsonl');
+    this.record = recorderTo(this.history);
+    this.#main = without ? buildMutant(without, join(this.world.folder, 'mutant')) : MAIN;
+  }
+
+  async start() {
+    const gateways = await this.#startHub();
+    // A Claude Code mount would put a wiped board's tasks back, so the board is another team's.
+    const [mailTeam, boardTeam] = [this.world.team(), this.world.team()];
+    const hosts = [];
+    for (const name of HOSTS) hosts.push(await this.#setUpHost(mailTeam, name));
+    const tokens = {};
+    for (const { name } of CAST.filter(({ layout }) => layout === 'gateway'))
+      tokens[name] = await mailTeam.token(name);
+    for (const name of ['author', 'claimer', 'runner']) tokens[name] = await boardTeam.token(name);
+
+    for (const { name, home } of hosts)
+      this.#postrider(`relay ${name}`, ['relay', '--json'], { home, via: this.modesBind });
+    for (const [index, name] of ['runner-1', 'runner-2'].entries()) {
+      const addresses = await this.#proxiesFor(name, gateways);
+      const env = {
+        POSTRIDER_TOKEN: tokens.runner,
+        POSTRIDER_ADDRESS: String(index ? addresses.reverse() : addresses),
+      };
+      const args = ['work', '--ttl', '2s', '--concurrency', '2', 'sh', inLoad('task.sh'), this.history, name];
+      const serves = ({ stderr }) => stderr.includes('postrider: Task');
+      this.#postrider(name, args, { home: join(this.world.folder, name), env, serves });
+    }
+    for (const { name, tools } of hosts) {
+      await this.services.get(`relay ${name}`).serving();
+      await until(`the runs on host ${name}`, () => tools.every((tool) => tool.isReady?.() ?? true));
+    }
+    for (const { name, folder } of hosts)
+      this.#users(`agents ${name}`, 'folder-agents.js', { host: name, folder, team: mailTeam.name });
+    const addresses = await this.#proxiesFor('clients', gateways);
+    this.#users('clients', 'gateway-clients.js', { tokens, addresses }, preload('../chaos/machine.js'));
+    await Promise.all([...this.services.values()].map((service) => service.serving()));
+  }
+
+  /** Changes what machine.js does to a service, now and after its restarts. */
+  setMachine(name, changes) {
+    const file = join(this.#options.folder, `${name.replace(' ', '-')}.machine.json`);
+    this.#machines.set(name, { ...this.#machines.get(name), ...changes });
+    writeFileSync(`${file}.tmp`, JSON.stringify(this.#machines.get(name)));
+    renameSync(`${file}.tmp`, file);
+    return file;
+  }
+
+  /** With `keepsFiles`, the homes and mounts are copied beside the logs. */
+  async stop({ keepsFiles }) {
+    await Promise.all([...this.services.values()].map((service) => service.kill()));
+    await this.world.tidy();
+    const filter = (path) => !['mutant', '.filler'].includes(basename(path));
+    if (keepsFiles)
+      cpSync(this.world.folder, join(this.#options.folder, 'files'), { recursive: true, filter });
+    for (const disk of this.disks.values()) disk.unmount();
+    rmSync(this.world.folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  async #startHub() {
+    const { home } = this.world.hub;
+    this.#addDisk('hub', home);
+    // Apart from the tests' ports and the ephemeral ones, so that a killed hub finds its own free again.
+    const from = 20_000 + 10 * randomInt(1200);
+    const ports = {};
+    for (const [index, name] of ['nats', 'grpc', 'http', 'cluster'].entries())
+      ports[name] = await freePort(from + 2 * index);
+    const flags = Object.entries(ports).flatMap(([name, port]) => [`--${name}-port`, String(port)]);
+    await this.#postrider('hub', ['hub', '--json', ...flags], { home }).serving();
+    const further = await freePort(from + 8);
+    this.#postrider('gateway', ['gateway', '--json', '--grpc-port', String(further)], { home });
+    this.natsAddress = `127.0.0.1:${ports.nats}`;
+    return { hub: `127.0.0.1:${ports.grpc}`, gateway: `127.0.0.1:${further}` };
+  }
+
+  async #setUpHost(team, name) {
+    const { home, root: folder } = this.world.home(`${team.name}-${name}`);
+    this.#addDisk(`${name} home`, home);
+    this.#addDisk(`${name} mounts`, folder);
+    const host = await team.host(name);
+    const members = CAST.filter((member) => member.host === name);
+    for (const layout of new Set(members.map((member) => member.layout))) {
+      const root = join(folder, layout);
+      const agents = members.filter((member) => member.layout === layout).map((member) => member.name);
+      if (layout === 'swarmforge') new Swarm(newRepository(root)).launch(agents);
+      if (agents.includes('leader')) startRuns(root);
+      await host.mount(agents, { layout, folder: root });
+    }
+    const proxy = await startProxy(this.world, this.natsAddress);
+    this.proxies.set(`${name} NATS`, proxy);
+    await host.reachNatsAt(proxy.address);
+    const tools = members.map((member) => toolOf(member, { folder, team: team.name }));
+    members.forEach((member, index) => this.inboxes.set(member.name, tools[index].inbox));
+    return { name, home, folder, tools };
+  }
+
+  #addDisk(name, folder) {
+    mkdirSync(dirname(folder), { recursive: true });
+    if (isInNamespace) this.disks.set(name, new Disk(folder));
+  }
+
+  async #proxiesFor(user, gateways) {
+    const addresses = [];
+    for (const [name, address] of Object.entries(gateways)) {
+      const proxy = await startProxy(this.world, address);
+      this.proxies.set(`${user} ${name}`, proxy);
+      addresses.push(proxy.address);
+    }
+    return addresses;
+  }
+
+  #postrider(name, args, { home, env, ...options }) {
+    const all = [...preload('../chaos/machine.js'), this.#main, ...args];
+    return this.#start(name, { ...options, args: all, env: { ...env, POSTRIDER_HOME: home } });
+  }
+
+  #users(name, script, orders, node = []) {
+    const CHAOS_ORDERS = JSON.stringify({ ...orders, seed: this.#options.seed, history: this.history });
+    const POSTRIDER_HOME = join(this.world.folder, 'clients');
+    this.#start(name, { args: [...node, inLoad(script)], env: { CHAOS_ORDERS, POSTRIDER_HOME } });
+  }
+
+  #start(name, { env, ...options }) {
+    const { folder, onLine } = this.#options;
+    const service = new Service(name, {
+      ...options,
+      env: { ...env, CHAOS_MACHINE: this.setMachine(name, {}) },
+      logFile: join(folder, `${name.replace(' ', '-')}.log`),
+      onLine: (line) => onLine(name, line),
+    });
+    this.services.set(name, service);
+    service.start();
+    return service;
+  }
+}
+
+function startRuns(root) {
+  for (const { name, dialects } of CAST.filter((member) => member.dialects?.length === 1))
+    new CrewRun(root, { id: runIdOf(dialects[0]), dialect: dialects[0] }).start([name]);
+}

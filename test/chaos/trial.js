@@ -1,0 +1,123 @@
+// One run: load, faults, healing, draining, and the checker's verdict.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { check, COUNTS } from './checker/check.js';
+import { FAULTS } from './faults.js';
+import { nowMs, readerOf } from './history.js';
+import { casesSoFar, idleParts, progressLine, summary } from './report.js';
+import { Rig } from './rig.js';
+import { injectFaults, planFaults } from './schedule.js';
+
+/** A backlog that has not shrunk for this long never will. */
+const STUCK_MS = 90_000;
+const PROGRESS_EVERY_MS = 30_000;
+
+const countIn = (counts, key) => counts.set(key, (counts.get(key) ?? 0) + 1);
+
+export class Trial {
+  #options;
+  #rig;
+  #events;
+  #injected = new Map();
+  #felt = new Map();
+  #told = new Set();
+  #cutShort = new AbortController();
+
+  constructor(options) {
+    this.#options = options;
+    this.#rig = new Rig({ ...options, onLine: (service, line) => this.#noteSigns(service, line) });
+    this.#events = readerOf(this.#rig.history);
+  }
+
+  /** Heals the faults and goes on to the verdict. */
+  cutShort() {
+    this.#cutShort.abort();
+  }
+
+  /** Prints the verdict, and resolves with whether it is the wanted one. */
+  async run() {
+    const faults = FAULTS.filter((fault) => fault.isPossible?.(this.#rig) ?? true);
+    for (const { kind } of FAULTS.filter((fault) => !faults.includes(fault)))
+      console.log(`Skipped, since root ignores modes and setpriv is not at hand: ${kind}`);
+    const troubles = [];
+    await this.#suffer(faults).catch((error) => troubles.push(error.message));
+
+    const verdict = check(this.#events());
+    const notices = this.#events().filter(({ type }) => type === 'notice').length;
+    console.log(summary(verdict, { faults, injected: this.#injected, felt: this.#felt, notices }));
+    const { expect } = this.#options;
+    troubles.push(...this.#crashes(), ...(expect ? [] : idleParts(verdict)));
+    for (const trouble of troubles) console.log(trouble);
+    const isClean =
+      troubles.length === 0 && Object.values(verdict.found).every((cases) => cases.length === 0);
+    const isWanted = expect ? casesSoFar(verdict).some(({ count }) => count === expect) : isClean;
+    if (expect) console.log(`The checker ${isWanted ? 'found' : 'should have found'} ${COUNTS[expect]}.`);
+    else console.log(isClean ? 'Every promise held.' : 'FAILED');
+    await this.#rig.stop({ keepsFiles: !isWanted });
+    return isWanted;
+  }
+
+  async #suffer(faults) {
+    const rig = this.#rig;
+    await rig.start();
+    const startedAt = nowMs();
+    const timers = [
+      setInterval(() => this.#tellNews(), this.#options.expect ? 500 : 10_000),
+      setInterval(() => {
+        const seconds = Math.round((nowMs() - startedAt) / 1000);
+        console.log(progressLine(check(this.#events()), { injected: this.#injected, seconds }));
+      }, PROGRESS_EVERY_MS),
+    ];
+    try {
+      const onInjected = ({ kind }) => countIn(this.#injected, kind);
+      await injectFaults(rig, planFaults(faults, this.#options), {
+        onInjected,
+        signal: this.#cutShort.signal,
+      });
+      if (!this.#options.expect) await this.#drain();
+    } finally {
+      timers.forEach(clearInterval);
+    }
+  }
+
+  async #drain() {
+    const { services } = this.#rig;
+    const healedAt = nowMs();
+    const users = [...services.values()].filter(({ name }) => /^(agents|clients)/.test(name));
+    await Promise.all(users.map((service) => service.ask('finish')));
+    for (let least = Infinity, shrankAt = nowMs(); ; await sleep(500)) {
+      const verdict = check(this.#events());
+      const forGood = casesSoFar(verdict).filter(({ count }) => count.startsWith('lost')).length;
+      const backlog = verdict.found.lost.length + verdict.found.lostTasks.length - forGood;
+      if (backlog === 0) break;
+      if (backlog < least) [least, shrankAt] = [backlog, nowMs()];
+      if (nowMs() - shrankAt > STUCK_MS)
+        throw new Error(`A backlog of ${backlog} messages and tasks never drained`);
+    }
+    console.log(
+      `The backlog had drained ${((nowMs() - healedAt) / 1000).toFixed(1)} s after the last fault.`,
+    );
+    await services.get('clients').ask('reread');
+  }
+
+  #tellNews() {
+    const cases = casesSoFar(check(this.#events()));
+    for (const text of [...cases.map((one) => one.text), ...this.#crashes()]) {
+      if (!this.#told.has(text) && this.#told.size < 100) console.log(`! ${text}`);
+      this.#told.add(text);
+    }
+    if (cases.some(({ count }) => count === this.#options.expect)) this.cutShort();
+  }
+
+  #crashes() {
+    return [...this.#rig.services.values()].flatMap(({ crashes }) => crashes);
+  }
+
+  #noteSigns(service, line) {
+    if (service.startsWith('agents')) return;
+    const aims = ({ targets }) =>
+      targets.some((target) => service === target || service === `relay ${target}`);
+    const fitting = FAULTS.filter(({ sign }) => sign?.test(line));
+    const fault = fitting.find(aims) ?? fitting[0];
+    if (fault) countIn(this.#felt, fault.kind);
+  }
+}

@@ -1,0 +1,78 @@
+import { expect, test } from 'vitest';
+import { check } from '../chaos/checker/check.js';
+
+const mail = (n) => ({ from: 'a', to: 'b', n, digest: `digest ${n}` });
+const send = (n, more = {}) => [
+  { type: 'sending', ...mail(n), ...more },
+  { type: 'sent', ...mail(n) },
+];
+const viaGateway = (n) => send(n, { viaGateway: true });
+const read = (n, more = {}) => ({ type: 'read', by: 'b', ...mail(n), atMs: 0, ...more });
+const acknowledged = (n, more = {}) => read(n, { id: `id ${n}`, ...more });
+const wipe = { type: 'wipe', atMs: 0 };
+
+const task = (type, more = {}) => ({ type, task: 't', made: 'first', ...more });
+const [adding, added, missing] = [{ type: 'adding', task: 't' }, task('added'), task('missing')];
+const held = (fence, more = {}) => task('held', { fence, ...more });
+const result = (type, fence, who = 'x') => task(type, { fence, result: `t ${fence} ${who}` });
+const done = (fence) => [result('accepted', fence), result('finished', fence)];
+const lease = (askedAtMs) => ({ askedAtMs, ttlMs: 1000 });
+
+const countsIn = (lists) =>
+  Object.fromEntries(Object.entries(lists).flatMap(([name, { length }]) => (length ? [[name, length]] : [])));
+
+test.each([
+  ['mail that arrives', [send(1), send(2), read(1), read(2)], {}],
+  ['a send that failed, and never arrives', [send(1)[0]], {}],
+  ['mail that never arrives', [send(1), send(2), read(2)], { lost: 1 }],
+  ['relayed mail that goes with a wipe', [send(1), wipe], { lost: 1 }],
+  ['gateway mail that goes with a wipe', [viaGateway(1), wipe, viaGateway(2), read(2)], {}, { lost: 1 }],
+  ['gateway mail that goes after a wipe', [wipe, viaGateway(1)], { lost: 1 }],
+  ['gateway mail passed over before a wipe', [viaGateway(1), viaGateway(2), wipe, read(2)], { lost: 1 }],
+  ['a repeat', [send(1), acknowledged(1), acknowledged(1)], { doubled: 1 }],
+  ['a repeat in a folder after a wipe', [send(1), read(1), wipe, read(1)], { doubled: 1 }],
+  ["a token's repeat after a wipe", [send(1), acknowledged(1), wipe, acknowledged(1)], {}, { doubled: 1 }],
+  [
+    'one long after its first',
+    [send(1), acknowledged(1, { atMs: -1e6 }), wipe, acknowledged(1)],
+    { doubled: 1 },
+  ],
+  ['one under a new id', [send(1), acknowledged(1), wipe, acknowledged(1, { id: 'new' })], { doubled: 1 }],
+  ['a changed text', [send(1), read(1, { digest: 'other' })], { torn: 1, lost: 1 }],
+  ['mail in the wrong inbox', [send(1), read(1), read(1, { by: 'c' })], { torn: 1 }],
+  ['mail that overtakes', [send(1), send(2), read(2), read(1)], { reordered: 1 }],
+
+  ['a lease that passes on', [adding, added, held(1, lease(0)), held(2, { atMs: 1000 }), done(2)], {}],
+  ['one fence given twice', [adding, added, held(1), held(1), done(1)], { twoHolders: 1 }],
+  [
+    'a lease that passes on too soon',
+    [
+      adding,
+      added,
+      held(1, lease(0)),
+      task('renewed', { fence: 1, ...lease(900) }),
+      held(2, { atMs: 1500 }),
+      done(2),
+    ],
+    { twoHolders: 1 },
+  ],
+  [
+    "a former holder's result",
+    [adding, added, held(1), held(2), result('accepted', 1), done(2)],
+    { stale: 1 },
+  ],
+  ['a result that is replaced', [adding, added, held(1), done(1), result('finished', 1, 'y')], { stale: 1 }],
+  ['a task that is never completed', [adding, added, wipe], { lostTasks: 1 }],
+  ['a task that vanishes', [wipe, adding, added, done(1), missing, wipe], { lostTasks: 1 }],
+  ['a task that goes with a wipe', [adding, added, wipe, missing], {}, { lostTasks: 1 }],
+  ['a task made twice', [adding, added, wipe, held(1, { made: 'second' }), done(1)], { doubledTasks: 1 }],
+  [
+    'a task made again across a wipe',
+    [adding, held(1, { made: 'old' }), wipe, added, done(1)],
+    {},
+    { doubledTasks: 1 },
+  ],
+])('the checker judges %s', (_, history, found, excused = {}) => {
+  const verdict = check(history.flat());
+  expect([countsIn(verdict.found), countsIn(verdict.excused)]).toEqual([found, excused]);
+});
