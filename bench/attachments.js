@@ -1,15 +1,16 @@
 // How much memory does a large attachment add to each process? Linux only. See docs/performance.md.
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { appendFileSync, readFileSync, statSync } from 'node:fs';
+import { appendFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { until } from '../test/support/wait.js';
 import { World } from '../test/support/world.js';
+import { memoryOf } from './support/programs.js';
 
 const { values } = parseArgs({ options: { megabytes: { type: 'string', default: '500' } } });
 const PATIENCE = { timeoutMs: 600_000, everyMs: 20 };
-const peakMb = (pid) => /VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1] * 0.001024;
+const peakMb = (pid) => memoryOf(pid).peak;
 const REPORT_PEAK = "process.on('exit', () => console.error('peak', process.resourceUsage().maxRSS))";
 
 /** Sends one file every way there is, and returns each process's peak so far. */

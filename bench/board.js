@@ -3,12 +3,11 @@ import { parseArgs } from 'node:util';
 import { create } from '../dist/core/task.js';
 import { storeOf } from '../test/support/outside-nats.js';
 import { World } from '../test/support/world.js';
+import { quantile } from './support/rounds.js';
 
 const option = (fallback) => ({ type: 'string', default: String(fallback) });
 const { values } = parseArgs({ options: { tasks: option(10_000), rounds: option(5), samples: option(200) } });
 const [small, rounds, samples] = [values.tasks, values.rounds, values.samples].map(Number);
-const quantile = (numbers, share) =>
-  numbers.toSorted((a, b) => a - b)[Math.floor(share * (numbers.length - 1))];
 
 /** Straight into the store, which is faster than the API. Every fourth task waits for the one before it. */
 async function boardOf(world, size) {

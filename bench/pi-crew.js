@@ -3,9 +3,9 @@ import { statSync, writeFileSync } from 'node:fs';
 import { CrewRun } from '../test/support/pi-crew.js';
 import { numbered, until } from '../test/support/wait.js';
 import { World } from '../test/support/world.js';
+import { median } from './support/rounds.js';
 
 const [ROUNDS, INBOX] = [200, 'mailbox/tasks/worker/inbox.jsonl'];
-const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 const sizeOf = (path) => statSync(path, { throwIfNoEntry: false })?.size;
 
 async function runWith(count, [lead, host]) {
