@@ -50,7 +50,7 @@ export class BoardKeeper {
     const view = { board, claims: new Claims(board) };
     const chores: { stop(): Promise<void> }[] = [];
     try {
-      for await (const entry of session.board.follow(run.signal)) {
+      for await (const entry of session.board.follow(run.signal, { isKnown: board.knows })) {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
           board.index.finishLoading();

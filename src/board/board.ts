@@ -5,6 +5,7 @@ import type { Logger } from '../core/logger.js';
 import { expire } from '../core/task-leases.js';
 import { create, type NewTask, stamped, type Task, unusedId } from '../core/task.js';
 import { Scope, Turns, within } from '../platform/waiting.js';
+import { RecentEntries } from './recent-entries.js';
 import { TaskIndex } from './task-index.js';
 
 const WIDEST_GAP = 10_000;
@@ -20,6 +21,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   readonly #run: Scope;
   readonly #log: Logger;
   readonly #creations = new Turns();
+  readonly #recent = new RecentEntries();
   #followedRevision = 0;
   #capacityBytes: number | undefined;
 
@@ -32,9 +34,11 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     this.index = new TaskIndex((id, revision) => void this.#expire(id, revision));
   }
 
+  readonly knows = (id: number, revision: number): boolean => (this.index.get(id)?.revision ?? 0) >= revision;
+
   onFollowed(entry: BoardEntry): void {
     this.#followedRevision = entry.revision;
-    this.index.apply(entry);
+    this.#apply(entry);
     this.index.changes.notify();
   }
 
@@ -91,6 +95,8 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   }
 
   async changeEvenIfRemoved(id: number, rule: Rule): Promise<Task> {
+    const guessed = await this.#changeUnread(this.#recent.get(id), rule);
+    if (guessed) return guessed;
     for (;;) {
       const { task, revision } = await this.#readTask(id);
       const changed = await this.#write(task, rule(task), revision);
@@ -100,6 +106,9 @@ export class Board extends EventEmitter<{ written: [Task] }> {
 
   /** Applies a rule only if the task is still at the revision that the index saw. */
   async changeAt(id: number, revision: number, rule: Rule): Promise<Task | undefined> {
+    const recent = this.#recent.get(id);
+    const guessed = recent?.revision === revision && (await this.#changeUnread(recent, rule));
+    if (guessed) return guessed;
     const entry = await this.read(id);
     if (!entry || entry.revision < revision) {
       // The store has gone back in time, so nothing that the index knows can be trusted.
@@ -114,8 +123,26 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   /** Asks the store, and brings the index up to date with the answer. */
   async read(id: number): Promise<BoardEntry | undefined> {
     const entry = await this.#store.get(id);
-    if (entry) this.index.apply(entry);
+    if (entry) this.#apply(entry);
     return entry;
+  }
+
+  #apply(entry: BoardEntry): void {
+    if (this.knows(entry.id, entry.revision)) return;
+    this.#recent.note(entry);
+    this.index.apply(entry);
+  }
+
+  /** Our copy may be stale, so only a write that the store takes counts. A refusal or a repeat is for a read to find. */
+  async #changeUnread(entry: BoardEntry | undefined, rule: Rule): Promise<Task | undefined> {
+    if (!entry?.task || this.signal.aborted) return undefined;
+    let next: Task;
+    try {
+      next = rule(entry.task);
+    } catch {
+      return undefined;
+    }
+    return next === entry.task ? undefined : this.#write(entry.task, next, entry.revision);
   }
 
   /** The rest is for claims and results: a board that is full to the last byte could finish nothing. */
@@ -149,7 +176,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   async #put(task: Task, revision: number): Promise<boolean> {
     const entry = await this.#store.put(task, revision);
     if (!entry) return false;
-    this.index.apply(entry);
+    this.#apply(entry);
     this.emit('written', task);
     return true;
   }

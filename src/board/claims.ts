@@ -1,4 +1,4 @@
-import { randomBytes } from 'node:crypto';
+import { randomUUID } from 'node:crypto';
 import { hasCode, PostriderError } from '../core/errors.js';
 import type { Grant } from '../core/grants.js';
 import { MIB } from '../core/limits.js';
@@ -73,6 +73,9 @@ export class Claims {
     const board = this.#board;
     const { wanted, stopWhenEmpty } = request;
     if ('id' in wanted) await board.get(wanted.id);
+    const ready = caller.aborted ? undefined : board.index.reserve(wanted);
+    const taken = ready && (await this.#take(ready, request));
+    if (taken) return taken;
     const isEmpty = (): boolean =>
       stopWhenEmpty && 'queue' in wanted && !board.index.hasProspects(wanted.queue);
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
@@ -117,7 +120,7 @@ export class Claims {
   ): Promise<Task | undefined> {
     const board = this.#board;
     const lease = {
-      secret: randomBytes(16).toString('hex'),
+      secret: randomUUID().replaceAll('-', ''),
       ttlMs,
       claimKey: key,
       credential: grant.secretHash,

@@ -27,7 +27,7 @@ export async function* followEvents(
   let followed = settled;
   const given = new Map<number, number>();
   if (!from) yield { caughtUpTo: now };
-  for await (const entry of store.follow(signal, settled)) {
+  for await (const entry of store.follow(signal, { after: settled })) {
     if (entry === CAUGHT_UP) {
       settled = followed;
       given.clear();

@@ -70,16 +70,23 @@ export class BoardStore {
     );
   }
 
-  /** Every entry past a revision, then each change. See `follow`. */
-  async *follow(signal: AbortSignal, after = 0): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
+  /** Every entry past a revision, then each change. See `follow`. One that `isKnown` comes without its task. */
+  async *follow(
+    signal: AbortSignal,
+    { after = 0, isKnown }: { after?: number; isKnown?: (id: number, revision: number) => boolean } = {},
+  ): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
     const source = { stream: STREAMS.board, filters: [taskSubject('*')], after };
     for await (const record of follow(this.#context.connection, source, { signal })) {
-      yield record === CAUGHT_UP ? record : this.#entryIn(record);
+      yield record === CAUGHT_UP ? record : this.#entryIn(record, isKnown);
     }
   }
 
-  #entryIn({ subject, sequence: revision, data }: StoredRecord): BoardEntry {
+  #entryIn(
+    { subject, sequence: revision, data }: StoredRecord,
+    isKnown?: (id: number, revision: number) => boolean,
+  ): BoardEntry {
     const id = Number(subject.slice(subject.lastIndexOf('.') + 1));
+    if (isKnown?.(id, revision)) return { id, revision, bytes: data.length, task: undefined };
     try {
       return {
         id,

@@ -12,9 +12,11 @@ import { onAbort, pause, Scope, within } from '../platform/waiting.js';
 import { codeOf } from '../rpc/status-codes.js';
 import { LONGEST_WAIT_MS } from '../rpc/wire-values.js';
 import { Dialer } from './dialer.js';
+import { PIPED_BYTES, Pipeline } from './pipeline.js';
 import type { ClientOptions } from './types.js';
 
 const TRANSFER_TRIES = 3;
+const BOARD_CALLS = '/postrider.v1.TaskService/';
 
 type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
 
@@ -41,6 +43,7 @@ export class Channel {
   readonly #dialer: Dialer;
   readonly #metadata = new Metadata();
   readonly #closing = new AbortController();
+  #pipeline: Pipeline | undefined;
 
   /** An empty `address` stands for the token's own, whatever the environment says. */
   constructor({ token = environment('POSTRIDER_TOKEN'), invitation, ...options }: ChannelOptions) {
@@ -77,8 +80,8 @@ export class Channel {
         try {
           const client = await this.#dialer.connected(giveUpAt, calling);
           const waitLeftMs = Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
-          const deadline = Date.now() + waitLeftMs + workMs + this.timeoutMs;
-          return await this.#callOnce(client, method, { request: request(waitLeftMs), deadline }, calling);
+          const attempt = { request: request(waitLeftMs), timeoutMs: waitLeftMs + workMs + this.timeoutMs };
+          return await this.#callOnce(client, method, attempt, calling);
         } catch (cause) {
           const error = this.errorFrom(cause, calling);
           if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
@@ -204,12 +207,27 @@ export class Channel {
     this.#dialer.close();
   }
 
-  #callOnce<Request, Response>(
+  #pipelineOn(client: Client): Pipeline {
+    if (this.#pipeline?.takesCalls && this.#pipeline.client === client) return this.#pipeline;
+    const options = {
+      metadata: this.#metadata,
+      onMetadata: this.#dialer.learnFrom,
+      closing: this.#closing.signal,
+    };
+    return (this.#pipeline = new Pipeline(client, options));
+  }
+
+  async #callOnce<Request, Response>(
     client: Client,
     { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
-    { request, deadline }: { request: Request; deadline: number },
+    { request, timeoutMs }: { request: Request; timeoutMs: number },
     signal: AbortSignal,
   ): Promise<Response> {
+    const bytes = requestSerialize(request);
+    if (path.startsWith(BOARD_CALLS) && bytes.length <= PIPED_BYTES) {
+      const name = path.slice(BOARD_CALLS.length);
+      return responseDeserialize(await this.#pipelineOn(client).call(name, bytes, timeoutMs, signal));
+    }
     return new Promise((resolve, reject) => {
       const answered = (error: ServiceError | null, response?: Response): void => {
         detach();
@@ -218,11 +236,11 @@ export class Channel {
       };
       const call = client.makeUnaryRequest(
         path,
-        requestSerialize,
+        () => bytes,
         responseDeserialize,
         request,
         this.#metadata,
-        { deadline },
+        { deadline: Date.now() + timeoutMs },
         answered,
       );
       call.on('metadata', this.#dialer.learnFrom);

@@ -1,9 +1,11 @@
 // Turns plain async functions into gRPC handlers.
 import {
+  type handleBidiStreamingCall,
   type handleClientStreamingCall,
   type handleServerStreamingCall,
   type handleUnaryCall,
   Metadata,
+  type ServerDuplexStream,
   type ServerUnaryCall,
   type StatusObject,
 } from '@grpc/grpc-js';
@@ -89,10 +91,24 @@ export class Calls {
     };
   }
 
+  /** The handler reads and writes the stream itself. */
+  duplex<Request, Response>(
+    handle: (stream: ServerDuplexStream<Request, Response>, call: Call) => Promise<void>,
+  ): handleBidiStreamingCall<Request, Response> {
+    return (serverCall) => {
+      this.#run(serverCall, (call) => handle(serverCall, call)).then(
+        () => serverCall.end(),
+        (error: unknown) => serverCall.emit('error', this.#statusOf(error, serverCall)),
+      );
+    };
+  }
+
   #run<T>(serverCall: ServerCall, work: (call: Call) => Promise<T>): Promise<T> {
     const scope = new Scope([this.#closing]);
+    let cancellation: PostriderError | undefined;
     const cancel = (): void => {
-      if (!scope.signal.aborted) scope.end(new PostriderError('cancelled', 'The call was cancelled'));
+      if (!scope.signal.aborted)
+        scope.end((cancellation = new PostriderError('cancelled', 'The call was cancelled')));
     };
     if (serverCall.cancelled) cancel();
     serverCall.once('cancelled', cancel);
@@ -103,7 +119,10 @@ export class Calls {
         scope.end(error);
       };
       const token = (): Pass => tokenIn(serverCall.metadata);
-      within(scope, async (signal) => work({ signal, method, refuse, token })).then(resolve, reject);
+      within(scope, async (signal) => work({ signal, method, refuse, token })).then(
+        resolve,
+        (error: unknown) => reject(cancellation ?? (error as Error)),
+      );
     });
   }
 
@@ -114,8 +133,15 @@ export class Calls {
   }
 }
 
+/** A pipeline's calls share their metadata. */
+const decoded = new WeakMap<Metadata, Pass>();
+
 function tokenIn(metadata: Metadata): Pass {
+  const known = decoded.get(metadata);
+  if (known) return known;
   const token = /^bearer +(.+)$/i.exec(String(metadata.get('authorization')[0] ?? ''))?.[1];
-  if (token) return decodePass('token', token);
-  throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
+  if (!token) throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
+  const pass = decodePass('token', token);
+  decoded.set(metadata, pass);
+  return pass;
 }

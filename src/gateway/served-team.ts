@@ -19,7 +19,7 @@ export interface ServedTeam {
   intake: QueueIntake;
   log: Logger;
   closed: AbortSignal;
-  close: (reason?: unknown) => Promise<void>;
+  close: () => Promise<void>;
 }
 
 export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedTeam {
@@ -33,8 +33,8 @@ export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedT
   link.start();
   const boards = new BoardKeeper(link, log);
   const intake = new QueueIntake(link, boards, log);
-  async function close(reason?: unknown): Promise<void> {
-    closing.abort(reason);
+  async function close(): Promise<void> {
+    closing.abort();
     await Promise.all([announcer.stop(), intake.close(), attendance.close(), boards.close(), link.close()]);
   }
   const completions = new Completions(gates);

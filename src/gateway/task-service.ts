@@ -1,7 +1,9 @@
 import type { BoardView } from '../board/board-keeper.js';
 import type { TaskServiceHandlers } from '../rpc/generated/postrider/v1/TaskService.js';
+import { taskService } from '../rpc/services.js';
 import type { Call, Calls } from './calls.js';
 import { assertTasksInReach } from './permissions.js';
+import { servePipeline } from './pipeline.js';
 import { editingHandlers } from './task-editing.js';
 import { leasingHandlers } from './task-leasing.js';
 import { readingHandlers } from './task-reading.js';
@@ -21,9 +23,14 @@ export function taskHandlers(calls: Calls, teams: Teams): TaskServiceHandlers {
     await assertTasksInReach(caller, view.board, options?.about?.filter((id) => id > 0) ?? []);
     return { caller, ...view };
   };
-  return {
+  const handlers = {
     ...editingHandlers(calls, open),
     ...leasingHandlers(calls, open),
     ...readingHandlers(calls, open),
+  };
+  const piped = { definition: taskService, handlers };
+  return {
+    ...handlers,
+    Pipeline: calls.duplex((stream, { signal }) => servePipeline(stream, piped, signal)),
   };
 }

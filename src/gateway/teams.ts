@@ -6,7 +6,7 @@ import type { Logger } from '../core/logger.js';
 import { agentOfOwner } from '../core/task.js';
 import { hashOf } from '../identity/secrets.js';
 import { taskIdIn, taskSecretOf } from '../identity/task-tokens.js';
-import { onAbort, Scope } from '../platform/waiting.js';
+import { onAbort } from '../platform/waiting.js';
 import type { Call } from './calls.js';
 import { assertMayCall } from './permissions.js';
 import {
@@ -81,15 +81,14 @@ export class Teams extends EventEmitter<{ change: [] }> {
     const { team: name, secret } = call.token();
     const team = this.named(name);
     if (!team) throw unknownToken();
-    const allowed = new Scope([call.signal, team.closed]);
-    // Otherwise the team's signal would keep a listener for every call.
-    onAbort(call.signal, allowed.end);
-    const session = await team.link.sessionSoon(allowed.signal);
-    const caller = { ...team, session, signal: allowed.signal };
-
+    onAbort(
+      call.signal,
+      onAbort(team.closed, () => call.refuse(unknownToken())),
+    );
+    const session = await team.link.sessionSoon(call.signal);
     const taskId = taskIdIn(secret);
     // A task's token can do no more, and lasts no longer, than the token that claimed the task.
-    const holder = taskId === undefined ? undefined : await holderOfTask(caller, taskId, secret);
+    const holder = taskId === undefined ? undefined : await holderOfTask(session, taskId, secret);
     const secretHash = holder?.credential ?? hashOf(secret);
     const owner =
       principalOf(session.roster(), secretHash) ?? principalOf(await session.refreshRoster(), secretHash);
@@ -101,7 +100,7 @@ export class Teams extends EventEmitter<{ change: [] }> {
     const principal: Principal = holder
       ? { type: 'agent', name: holder.name, task: holder.task, grant: owner.grant }
       : owner;
-    return { ...caller, principal };
+    return { session, principal, signal: call.signal, ...team };
   }
 
   /** Opens teams that are new, and closes those that were deleted. */
@@ -110,7 +109,7 @@ export class Teams extends EventEmitter<{ change: [] }> {
     for (const [name, team] of this.#teams) {
       if (this.#closed || listed.some(({ login }) => login.jwt === team.jwt)) continue;
       this.#teams.delete(name);
-      void team.close(unknownToken());
+      void team.close();
       this.emit('change');
     }
     for (const access of listed.filter(({ team }) => !this.#teams.has(team))) {
@@ -136,7 +135,7 @@ export class Teams extends EventEmitter<{ change: [] }> {
 }
 
 async function holderOfTask(
-  { session }: { session: Session },
+  session: Session,
   id: number,
   secret: string,
 ): Promise<Required<Pick<Principal, 'name' | 'task'>> & { credential: string }> {

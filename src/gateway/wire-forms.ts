@@ -30,17 +30,27 @@ export function wireMessage(message: Message, team: string, to: string): WireMes
 
 /** Names each field, so that the lease's secret cannot slip out. */
 export function wireTask(task: Task, { index: { dependencies } }: Board): WireTask {
-  const { id, queue, subject, description, priority, owner, attempts, maxAttempts, fence, result, errors } =
-    task;
-  const { blockedBy, runAnyway, exitCode, feedback, questions, createdBy } = task;
-  const isBlocked = task.status === 'pending' && blockedBy.length > 0;
+  const isBlocked = task.status === 'pending' && task.blockedBy.length > 0;
   return {
-    ...{ id, queue, subject, description, priority, owner, attempts, maxAttempts, fence, result, errors },
-    ...{ blockedBy, runAnyway, exitCode, feedback, questions, createdBy },
-    ...(isBlocked && {
-      openBlockers: dependencies.openBlockers(task),
-      deadBlockers: dependencies.deadBlockers(task),
-    }),
+    id: task.id,
+    queue: task.queue,
+    subject: task.subject,
+    description: task.description,
+    priority: task.priority,
+    owner: task.owner,
+    attempts: task.attempts,
+    maxAttempts: task.maxAttempts,
+    fence: task.fence,
+    result: task.result,
+    errors: task.errors,
+    blockedBy: task.blockedBy,
+    runAnyway: task.runAnyway,
+    exitCode: task.exitCode,
+    feedback: task.feedback,
+    questions: task.questions,
+    createdBy: task.createdBy,
+    openBlockers: isBlocked ? dependencies.openBlockers(task) : undefined,
+    deadBlockers: isBlocked ? dependencies.deadBlockers(task) : undefined,
     dataJson: task.data,
     status: taskStatusCodec.encode(task.status),
     messageId: task.mail?.id,

@@ -9,6 +9,9 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   return () => signal?.removeEventListener('abort', call);
 }
 
+/** Without a reason, each abort would make an error of its own, and that costs more than the rest of a scope. */
+const ENDED = new DOMException('This operation was aborted', 'AbortError');
+
 /**
  * A signal that follows others and, if given, a time limit. Call `end` when done with it:
  * unlike `AbortSignal.any` on Node 20, it then leaves nothing attached to long-lived parents.
@@ -30,7 +33,7 @@ export class Scope {
     if (limitMs < 2 ** 31) this.#timer = setTimeout(this.end, limitMs);
   }
 
-  readonly end = (reason?: unknown): void => {
+  readonly end = (reason: unknown = ENDED): void => {
     clearTimeout(this.#timer);
     for (const detach of this.#detach) detach();
     this.#controller.abort(reason);

@@ -42,3 +42,6 @@ export const agentStateCodec = enumCodec('AGENT_STATE', AGENT_STATES);
 
 /** In a cluster, each answer's metadata lists the joined hubs' gateways, with spaces between them. */
 export const GATEWAYS_HEADER = 'postrider-gateways';
+
+/** The most calls in one message of a pipeline. */
+export const MOST_PIPED_CALLS = 256;

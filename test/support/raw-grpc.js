@@ -14,7 +14,10 @@ export function rawClient(world, service, token, address = world.hub.addresses.g
   const metadata = new Metadata();
   if (token) metadata.set('authorization', `Bearer ${token}`);
   return {
-    methods: Object.keys(v1[service].service),
+    // A pipeline is open to anybody. The calls in it are not.
+    methods: Object.keys(v1[service].service).filter((name) => name !== 'Pipeline'),
+    definition: v1[service].service,
+    open: (method) => client[method](metadata),
     start: (method, request, callback) => client[method](request, metadata, ...(callback ? [callback] : [])),
     async call(method, request = {}, callOptions = {}) {
       if (v1[service].service[method].responseStream) return client[method](request, metadata).toArray();
