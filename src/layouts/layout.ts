@@ -103,6 +103,8 @@ export interface Mount {
   readonly waking: Waking;
   /** For a tool whose mail hands over commits: the folder of its git repository. */
   readonly repository?: string;
+  /** Whether all of an accepted message is in `memory` until `conclude`. The relay's copy then needs no sync of its own. */
+  readonly acceptsIntoMemory?: boolean;
 
   /** Where a message's attachments go, made if need be. Without it they go to the relay's home, and the body says where. */
   attachmentFolder?(agent: string, id: string): Promise<string>;

@@ -20,6 +20,12 @@ export function statOf(path: string): Stats | undefined {
   return lstatSync(path, { throwIfNoEntry: false });
 }
 
+/** Tells a file or folder from an earlier one at its path, whose inode it may have been given. */
+export function identityOf(path: string): string | undefined {
+  const stats = statOf(path);
+  return stats && `${stats.ino} ${stats.birthtimeMs}`;
+}
+
 export function isSameVersion(a: Stats | undefined, b: Stats | undefined): boolean {
   return a !== undefined && a.ino === b?.ino && a.size === b.size && a.ctimeMs === b.ctimeMs;
 }
@@ -39,21 +45,38 @@ export function assertMounted(root: string): void {
   if (!isRealPath(root)) throw new PostriderError('wrong_state', `The mounted folder ${root} is missing`);
 }
 
-/** A folder inside a mount, created if it is missing and refused if the way to it leads through a link. */
+/** The identity of each folder whose name this process has synced. A tool or a crashed relay may have left one unsynced. */
+const durableFolders = new Map<string, string | undefined>();
+const MOST_REMEMBERED = 50_000;
+
+/** A folder inside a mount that outlasts a power cut. It is created if need be, and refused if reached through a link. */
 export async function folderIn(root: string, ...names: string[]): Promise<string> {
   const folder = join(root, ...names);
-  if (isRealPath(folder)) return folder;
+  if (isRealPath(folder) && isDurable(folder)) return folder;
   assertMounted(root);
   let path = root;
   for (const name of names) {
     path = join(path, name);
     const stats = statOf(path);
-    if (stats?.isDirectory()) continue;
-    if (stats) throw new PostriderError('wrong_state', `${path} must be a folder, but is ${typeOf(stats)}`);
-    mkdirSync(path);
-    await syncPath(dirname(path));
+    if (stats && !stats.isDirectory())
+      throw new PostriderError('wrong_state', `${path} must be a folder, but is ${typeOf(stats)}`);
+    if (isDurable(path)) continue;
+    durableFolders.delete(path);
+    if (!stats) mkdirSync(path);
+    const identity = identityOf(path);
+    await syncPath(dirname(path)).catch((error: unknown) => {
+      // Another user's folder may be open to passing through, and not to reading.
+      if (!stats || !hasCode(error, 'EACCES')) throw error;
+    });
+    if (durableFolders.size >= MOST_REMEMBERED) durableFolders.clear();
+    durableFolders.set(path, identity);
   }
   return folder;
+}
+
+function isDurable(path: string): boolean {
+  const known = durableFolders.get(path);
+  return known !== undefined && known === identityOf(path);
 }
 
 function typeOf(stats: Stats): string {

@@ -1,6 +1,6 @@
 // Small calls are synchronous and only fsync is not: measured, that is the fastest way to commit in groups.
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { closeSync, fsync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 
@@ -16,6 +16,16 @@ export async function syncAndClose(descriptor: number): Promise<void> {
 
 export async function syncPath(path: string): Promise<void> {
   await syncAndClose(openSync(path, 'r'));
+}
+
+/** Holds up the process, so it is only for rare paths that cannot wait. */
+export function syncPathNow(path: string): void {
+  const descriptor = openSync(path, 'r');
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** Replaces a file whole or not at all, even across a power cut. A link at `path` is replaced, not followed. */

@@ -1,8 +1,9 @@
+import { dirname } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { z } from 'zod';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import type { Table } from '../layouts/layout.js';
-import { createFolders } from '../platform/durable-files.js';
+import { createFolders, syncPath } from '../platform/durable-files.js';
 
 const FORMAT_KEY = 'format';
 const FORMAT = JSON.stringify({ version: FORMAT_VERSION });
@@ -11,6 +12,8 @@ interface Batch {
   /** Undefined deletes the key. */
   changes: Map<string, string | undefined>;
   sync: boolean;
+  /** Lets it be written without waiting for the end of this turn of the event loop. */
+  release: () => void;
   written: Promise<void>;
 }
 
@@ -28,6 +31,8 @@ export class Journal {
 
   static async open(folder: string): Promise<Journal> {
     await createFolders(folder, 0o700);
+    // A crash may have come between its creation and that sync.
+    await syncPath(dirname(folder));
     const database = new ClassicLevel(folder);
     try {
       await database.open();
@@ -63,6 +68,7 @@ export class Journal {
   sync(): Promise<void> {
     const batch = this.#batch();
     batch.sync = true;
+    batch.release();
     // An empty batch would sync nothing.
     if (batch.changes.size === 0) batch.changes.set(FORMAT_KEY, FORMAT);
     return batch.written;
@@ -70,6 +76,7 @@ export class Journal {
 
   /** Resolves once every change so far would outlast this process, and every sync so far is done. */
   written(): Promise<void> {
+    this.#filling?.release();
     return this.#lastWritten;
   }
 
@@ -93,10 +100,14 @@ export class Journal {
 
   #batch(): Batch {
     if (this.#filling) return this.#filling;
+    let release = (): void => undefined;
+    // A sync often follows a few awaits later, and would have to queue behind a write of its own changes.
+    const released = new Promise<void>((resolve) => setImmediate((release = resolve)));
     const batch: Batch = {
       changes: new Map(),
       sync: false,
-      written: this.#lastWritten.then(() => this.#write(batch)),
+      release,
+      written: Promise.all([this.#lastWritten, released]).then(() => this.#write(batch)),
     };
     batch.written.catch((error: unknown) => {
       this.#broken.abort(error);

@@ -51,6 +51,7 @@ function open(site: Site, context: MountContext): Mount {
 
   return {
     tasks,
+    acceptsIntoMemory: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     places,
     async tend() {

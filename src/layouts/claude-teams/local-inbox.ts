@@ -1,4 +1,4 @@
-import { constants, copyFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { constants, copyFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { messageOf, PostriderError } from '../../core/errors.js';
@@ -12,7 +12,8 @@ import type { Prompt } from '../waking.js';
 import { entryFrom, type InboxEntry, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
 import { entryFor } from './incoming-entry.js';
 import type { TeamPaths } from './paths.js';
-import { isAbandoned, MISSING, swapIn } from './shared-file.js';
+import { fill, isAbandoned, MISSING, swapIn } from './shared-file.js';
+import { StagedFiles } from './staged-files.js';
 import type { Threads } from './threads.js';
 
 const PATIENCE_MS = 5000;
@@ -32,6 +33,19 @@ interface Kept {
   staged?: string;
 }
 
+interface StagedFile {
+  generation: string;
+  staged: string;
+}
+
+/** What has been staged for the next commit. */
+interface Group {
+  /** By key. */
+  entries: Map<string, { json: string }>;
+  /** The version of the inbox from which the staged file was filled, once that is on disk. */
+  filledOver: Promise<string | undefined>;
+}
+
 /**
  * Delivers to one agent, by renaming a longer copy of its inbox into place. An entry was delivered exactly if its
  * staged file is gone from a staging folder that is still there. That folder goes with the team's, and its name is
@@ -46,8 +60,8 @@ export class LocalInbox {
   readonly #kept: Table<Kept>;
   readonly #generations: Table<string>;
   readonly #turns = new Turns();
-  /** This process knows for sure, even if somebody has deleted the file. */
-  readonly #unswapped = new Set<string>();
+  readonly #files: StagedFiles;
+  #group: Group | undefined;
 
   constructor(
     agent: string,
@@ -57,6 +71,7 @@ export class LocalInbox {
     this.#paths = paths;
     this.#context = context;
     this.#threads = threads;
+    this.#files = new StagedFiles(paths.inboxOf(agent));
     this.#kept = context.memory.table(`kept/${agent}`);
     this.#generations = context.memory.table('generations');
   }
@@ -66,9 +81,10 @@ export class LocalInbox {
     const generation = await this.#generation();
     const reason = `The client has deleted its team folder. Mail waits until ${this.#paths.config} is there again`;
     if (!generation) return deliveries.map(() => ({ result: 'wait', reason }));
-    const staged = await this.#newStagedFile(generation);
+    const staged = await this.#files.take(this.#folderOf(generation));
     const members = this.#context.members();
-    return deliveries.map(({ message, arrival }): Staged => {
+    const entries = new Map<string, { json: string }>();
+    const results = deliveries.map(({ message, arrival }): Staged => {
       try {
         const sender = members.find(({ name }) => name === message.from);
         const { json, identity } = entryFrom(
@@ -76,35 +92,44 @@ export class LocalInbox {
         );
         const key = String(arrival).padStart(20, '0');
         this.#kept.put(key, { json, staged });
+        entries.set(key, { json });
         return { result: 'staged', ticket: { key, identity, generation, staged } };
       } catch (error) {
         if (error instanceof PostriderError) return { result: 'refused', reason: messageOf(error) };
         throw error;
       }
     });
+    this.#group = { entries, filledOver: this.#fillAhead({ generation, staged }, [...entries.values()]) };
+    return results;
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
     const all = tickets.map((ticket) => ticketSchema.parse(ticket));
     const [first] = all;
     if (!first) return;
+    const group = this.#group;
+    this.#group = undefined;
+    if (!group) throw new PostriderError('internal', 'Nothing is staged');
     const keys = new Set(all.map(({ key }) => key));
     // What was staged with them and is left out must not count as delivered once the file is gone.
-    for await (const [key, { staged }] of this.#kept.entries()) {
-      if (staged !== first.staged || keys.has(key)) continue;
+    const leftOut = [...group.entries.keys()].filter((key) => !keys.has(key));
+    for (const key of leftOut) {
       this.#kept.delete(key);
-      await this.#context.memory.sync();
+      group.entries.delete(key);
     }
-    const entries = all.map(({ key }) => ({ json: this.#kept.get(key)?.json ?? '' }));
+    if (leftOut.length > 0) await this.#context.memory.sync();
+    const version = await group.filledOver;
     await this.#turns.take(async () => {
-      await this.#append(first, () => entries);
-      for (const { key } of all) this.#markDelivered(key);
+      const isSwapped = leftOut.length === 0 && version !== undefined && (await this.#swapIn(first, version));
+      if (!isSwapped) await this.#append(first, () => [...group.entries.values()]);
+      for (const key of keys) this.#markDelivered(key);
     });
+    await this.#files.prepareSpare(this.#folderOf(first.generation));
   }
 
   async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
     const { key, identity, generation, staged } = ticketSchema.parse(ticket);
-    if (this.#unswapped.has(staged)) return 'not committed';
+    if (this.#files.wasNotSwapped(staged)) return 'not committed';
     assertMounted(this.#paths.root);
     const folder = this.#folderOf(generation);
     if (!this.#kept.get(key) || statOf(join(folder, staged))) return 'not committed';
@@ -121,10 +146,7 @@ export class LocalInbox {
   discardStaged(): Promise<void> {
     return this.#turns.take(async () => {
       for await (const [key, { staged }] of this.#kept.entries()) if (staged) this.#kept.delete(key);
-      const folder = this.#folderOf(this.#generations.get(this.#agent) ?? MISSING);
-      for (const name of isRealPath(folder) ? readdirSync(folder) : [])
-        rmSync(join(folder, name), { force: true });
-      this.#unswapped.clear();
+      this.#files.discard(this.#folderOf(this.#generations.get(this.#agent) ?? MISSING));
     });
   }
 
@@ -164,6 +186,10 @@ export class LocalInbox {
     return join(this.#paths.folder('staging'), generation);
   }
 
+  #pathOf({ generation, staged }: StagedFile): string {
+    return join(this.#folderOf(generation), staged);
+  }
+
   /** The staging folder's name. If the team's folder is a new one, unread mail is put back first. Undefined while there is none. */
   #generation(): Promise<string | undefined> {
     return this.#turns.take(async () => {
@@ -189,7 +215,8 @@ export class LocalInbox {
   async #restore(generation: string): Promise<void> {
     const unread = await this.#untaken();
     if (unread.length === 0) return;
-    await this.#append({ generation, staged: await this.#newStagedFile(generation) }, (present) => {
+    const staged = await this.#files.take(this.#folderOf(generation));
+    await this.#append({ generation, staged }, (present) => {
       const there = new Tally(present.map(({ identity }) => identity));
       return unread.filter(({ identity }) => !there.take(identity));
     });
@@ -200,20 +227,24 @@ export class LocalInbox {
     );
   }
 
-  async #newStagedFile(generation: string): Promise<string> {
-    const staged = newGroup();
-    const mode = statOf(this.#paths.inboxOf(this.#agent))?.mode;
-    writeFileSync(join(this.#folderOf(generation), staged), '', { flag: 'wx', mode });
-    this.#unswapped.add(staged);
-    await syncPath(this.#folderOf(generation));
-    return staged;
+  /** The longer copy is synced while the journal is, so that the commit seldom has more to do than the rename. */
+  #fillAhead(file: StagedFile, added: { json: string }[]): Promise<string | undefined> {
+    const attempt = async (): Promise<string | undefined> => {
+      const { version, entries } = readInbox(this.#paths.inboxOf(this.#agent));
+      if (entries) await fill(this.#pathOf(file), inboxText([...entries, ...added]));
+      return entries && version;
+    };
+    // The commit will meet the same trouble, and report it.
+    return attempt().catch(() => undefined);
+  }
+
+  #swapIn(file: StagedFile, version: string): Promise<boolean> {
+    const onSwapped = (): void => this.#files.noteSwapped(file.staged);
+    return swapIn(this.#pathOf(file), this.#paths.inboxOf(this.#agent), { version }, onSwapped);
   }
 
   /** Prepares outside the lock, and starts again whenever the client has written meanwhile. */
-  async #append(
-    { generation, staged }: { generation: string; staged: string },
-    added: (present: InboxEntry[]) => { json: string }[],
-  ): Promise<void> {
+  async #append(file: StagedFile, added: (present: InboxEntry[]) => { json: string }[]): Promise<void> {
     const path = this.#paths.inboxOf(this.#agent);
     const giveUpAt = performance.now() + PATIENCE_MS;
     do {
@@ -225,13 +256,8 @@ export class LocalInbox {
       if (!entries) this.#setAside(path, fault);
       // What it had not taken went with the file.
       const present = entries ?? (await this.#untaken());
-      const text = inboxText([...present, ...added(present)]);
-      if (
-        await swapIn(join(this.#folderOf(generation), staged), path, text, { version }, () =>
-          this.#unswapped.delete(staged),
-        )
-      )
-        return;
+      await fill(this.#pathOf(file), inboxText([...present, ...added(present)]));
+      if (await this.#swapIn(file, version)) return;
     } while (performance.now() < giveUpAt);
     throw new PostriderError('wrong_state', `${path} keeps changing`);
   }

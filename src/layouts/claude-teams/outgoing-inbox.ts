@@ -1,7 +1,9 @@
+import { dirname } from 'node:path';
 import { KIB } from '../../core/limits.js';
+import { syncPathNow } from '../../platform/durable-files.js';
 import type { Memory, Table } from '../layout.js';
 import { type InboxEntry, type InboxFile, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
-import { replaceShared, versionOf } from './shared-file.js';
+import { MISSING, replaceShared, versionOf } from './shared-file.js';
 
 const LARGE_ENTRIES = 100;
 const LARGE_BYTES = 256 * KIB;
@@ -25,6 +27,8 @@ export class OutgoingInbox {
   #unhandled: InboxEntry[] = [];
   #firstSeenAt = new Map<string, number>();
   #changedAt = 0;
+  /** Resolves once the entries that count as sent would do so after a power cut. */
+  #marked = Promise.resolve();
 
   constructor(alias: string, path: string, memory: Memory) {
     this.alias = alias;
@@ -46,23 +50,28 @@ export class OutgoingInbox {
   /** Undefined while the file does not parse. */
   entries(): InboxEntry[] | undefined {
     if (this.#file?.version === versionOf(this.#path)) return this.#file.entries;
-    const { entries } = (this.#file = readInbox(this.#path));
-    const now = (this.#changedAt = performance.now());
-    if (!entries) return undefined;
-    const unread = entries.filter(isUnread);
+    const file = readInbox(this.#path);
+    this.#changedAt = performance.now();
+    if (file.entries) this.#compareWithCursor(file.entries.filter(isUnread), file.version);
+    this.#file = file;
+    return file.entries;
+  }
+
+  #compareWithCursor(unread: InboxEntry[], version: string): void {
     const stillThere = (identities: string[]): string[] => {
       const inFile = new Tally(unread.map(({ identity }) => identity));
       return identities.filter((identity) => inFile.take(identity));
     };
     const { sent, overheard } = this.#cursor;
     const cursor = { sent: stillThere(sent), overheard: stillThere(overheard) };
+    // A crash may have come between a trim and its sync.
+    if (cursor.sent.length < sent.length && version !== MISSING) syncPathNow(dirname(this.#path));
     if (cursor.sent.length + cursor.overheard.length < sent.length + overheard.length) this.#save(cursor);
     const handled = new Tally(cursor.sent);
     this.#unhandled = unread.filter(({ identity }) => !handled.take(identity));
     this.#firstSeenAt = new Map(
-      this.#unhandled.map(({ identity }) => [identity, this.#firstSeenAt.get(identity) ?? now]),
+      this.#unhandled.map(({ identity }) => [identity, this.#firstSeenAt.get(identity) ?? this.#changedAt]),
     );
-    return entries;
   }
 
   /** The unread entries that have not been sent, in order. */
@@ -82,6 +91,7 @@ export class OutgoingInbox {
     const list = isSent ? 'sent' : 'overheard';
     if (isSent) this.#unhandled.splice(this.#unhandled.indexOf(entry), 1);
     this.#save({ ...this.#cursor, [list]: [...this.#cursor[list], entry.identity] });
+    if (isSent) this.#marked = this.#memory.sync();
   }
 
   /**
@@ -102,10 +112,15 @@ export class OutgoingInbox {
       if (!isLarge) return undefined;
       if (this.quietMs < QUIET_MS) return Math.ceil(QUIET_MS - this.quietMs);
     }
-    await this.#memory.sync();
+    await this.#marked;
     // At once, so that an entry that is written again, the same in every field, counts as a new one.
-    const forgetSent = (): void => this.#save({ ...this.#cursor, sent: [] });
-    return (await replaceShared(this.#path, inboxText(kept), { version }, forgetSent)) ? undefined : 0;
+    const forgetSent = (): void => {
+      this.#cursor = { ...this.#cursor, sent: [] };
+    };
+    if (!(await replaceShared(this.#path, inboxText(kept), { version }, forgetSent))) return 0;
+    // Only now: entries that a power cut brought back from behind the cursor would go again, under new ids.
+    this.#save(this.#cursor);
+    return undefined;
   }
 
   #save(cursor: Cursor): void {

@@ -110,20 +110,23 @@ export interface Guard {
   lock?: string;
 }
 
-/** Fills `staged`, which must exist, and renames it over the file. If the file has changed, `staged` stays. */
-export async function swapIn(
-  staged: string,
-  path: string,
-  text: string,
-  guard: Guard,
-  onSwapped?: () => void,
-): Promise<boolean> {
+/** Gives `staged`, which must exist, its bytes, durably. */
+export async function fill(staged: string, text: string): Promise<void> {
   const descriptor = openSync(staged, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK);
   try {
     writeFileSync(descriptor, text);
   } finally {
     await syncAndClose(descriptor);
   }
+}
+
+/** Renames a filled file over the shared one. If that has changed, `staged` stays. */
+export async function swapIn(
+  staged: string,
+  path: string,
+  guard: Guard,
+  onSwapped?: () => void,
+): Promise<boolean> {
   const isSwapped = await ifUnchanged(path, guard, () => renameSync(staged, path));
   if (!isSwapped) return false;
   onSwapped?.();
@@ -141,7 +144,8 @@ export async function replaceShared(
   const staged = join(dirname(path), `.postrider.${randomBytes(6).toString('hex')}.tmp`);
   writeFileSync(staged, '', { flag: 'wx', mode: statOf(path)?.mode });
   try {
-    return await swapIn(staged, path, text, guard, onSwapped);
+    await fill(staged, text);
+    return await swapIn(staged, path, guard, onSwapped);
   } finally {
     rmSync(staged, { force: true });
   }

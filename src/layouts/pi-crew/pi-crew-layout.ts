@@ -16,6 +16,7 @@ function open({ root }: Site, context: MountContext): Mount {
   const crew = new Crew(root, context);
   const [collector, deliveries] = [new Collector(crew), new Deliveries(crew)];
   return {
+    acceptsIntoMemory: true,
     waking: { promptFor: (agent) => Promise.resolve(deliveries.promptFor(agent)) },
     places: () => collector.folders.map((folder) => ({ holds: 'outgoing', folder, member: '*' })),
     collect: (_member, intake) => collector.collect(intake),

@@ -33,8 +33,11 @@ function pathIn(
     : join(folder, `${id}_${name.slice(-60)}`);
 }
 
+/** Durably, also if a crash came after the rename. */
 export async function fileAsSent(swarm: Swarm, file: OutgoingFile, path: string): Promise<void> {
-  renameSync(path, pathIn(await folderFor(swarm, file.worktree, 'sent'), file));
+  const sent = await folderFor(swarm, file.worktree, 'sent');
+  if (statOf(path)) renameSync(path, pathIn(sent, file));
+  await syncPath(sent);
 }
 
 /** From the journal's copy, because the file may be in sent/ by now. */

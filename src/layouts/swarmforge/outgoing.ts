@@ -74,25 +74,27 @@ export class Outgoing {
   async conclude(ticket: Ticket, outcome: Outcome): Promise<void> {
     const file = ticketSchema.parse(ticket);
     const path = join(await this.#privateFolder(), file.id);
-    // Or a crash would make it look as if it had never been taken.
-    this.#taken.delete(file.id);
-    await this.#context.memory.sync();
     // So that it can be sent to them again, by moving it back to the outbox.
     for (const { to } of outcome.failures)
       this.#sentAt.delete(markFor(file.name, parseHandoff(file.text), to));
     if (outcome.failures.length > 0) await fileAsFailed(this.#swarm, file, outcome);
-    else if (file.from !== 'spool' && statOf(path)) await fileAsSent(this.#swarm, file, path);
+    else if (file.from !== 'spool') await fileAsSent(this.#swarm, file, path);
     rmSync(path, { force: true });
+    // Last, as nothing else can name the file. Until the journal has this, it has the relay's letter too.
+    this.#taken.delete(file.id);
   }
 
   async #recover(intake: Intake): Promise<Accepted[]> {
     const folder = await this.#privateFolder();
     const accepted: Accepted[] = [];
     for await (const [id, taking] of this.#taken.entries()) {
-      if (intake.has(id)) continue;
+      // It may have been concluded since the listing began.
+      if (intake.has(id) || !this.#taken.get(id)) continue;
       if (statOf(join(folder, id))) accepted.push(taking.accepted);
       else this.#undo(taking);
     }
+    // The crash may have come between the rename and its sync.
+    if (accepted.length > 0) await syncPath(folder);
     const oldest = Date.now() - 2 * this.#context.limits().mailKeepMs;
     for await (const [mark, at] of this.#sentAt.entries()) if (at < oldest) this.#sentAt.delete(mark);
     this.#hasRecovered = true;

@@ -96,7 +96,8 @@ export class Outbound {
       );
       this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
-    return this.#context.journal.sync();
+    const { journal, mountAt } = this.#context;
+    return mountAt(mount).acceptsIntoMemory ? journal.written() : journal.sync();
   }
 
   /** Tells an agent of this host something. It is journaled with whatever else changes in this turn of the event loop. */

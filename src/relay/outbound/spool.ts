@@ -76,7 +76,7 @@ export class Spool {
     return this.#letters.has(id);
   }
 
-  /** The caller must sync the journal, in this same turn of the event loop. */
+  /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
   add(contents: Contents, route: Pick<Letter, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>): Letter {
     const { id, from } = contents.message;
     const key = String(++this.#lastKey).padStart(16, '0');

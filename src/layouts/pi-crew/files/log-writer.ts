@@ -1,7 +1,13 @@
 import { closeSync, constants, linkSync, openSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { PostriderError } from '../../../core/errors.js';
-import { namesIn, readRegularFile, removeFile, statOf } from '../../../platform/confined-files.js';
+import {
+  identityOf,
+  namesIn,
+  readRegularFile,
+  removeFile,
+  statOf,
+} from '../../../platform/confined-files.js';
 import { syncAndClose, syncPath } from '../../../platform/durable-files.js';
 import { Turns } from '../../../platform/waiting.js';
 import { LineCodec } from './line-codec.js';
@@ -42,6 +48,7 @@ export class LogWriter {
   /** The ids in a last row that has no newline. */
   #unended: (string | undefined)[] | undefined;
   #mayHaveReplaced = true;
+  #durableFile: string | undefined;
 
   constructor(path: string, { isLocked }: { isLocked: boolean }) {
     this.#path = path;
@@ -58,14 +65,19 @@ export class LogWriter {
   /** Those that it lacks, in one write, durably. */
   async append(lines: NewLine[]): Promise<void> {
     await this.has('');
-    const isNew = !statOf(this.#path);
-    if (isNew && this.#isLocked) {
+    const isRepeat = lines.some(({ id }) => this.#holds(id));
+    if (!statOf(this.#path) && this.#isLocked) {
       closeSync(openToAppend(this.#path));
       await outwaitCreation(this.#path);
     }
     const write = (): number => this.#write(lines);
     await syncAndClose(this.#isLocked ? await underLock(lockOf(this.#path), write) : write());
-    if (isNew) await syncPath(dirname(this.#path));
+    // A line that a crash left unsynced may have been rotated away since.
+    if (isRepeat) for (const archive of archivesOf(this.#path)) await syncPath(archive);
+    // Whoever made or replaced the file may not have synced its name.
+    const file = identityOf(this.#path);
+    if (file !== this.#durableFile) await syncPath(dirname(this.#path));
+    this.#durableFile = file;
   }
 
   /** Gives each named line, wherever it now is, to its edit. Every other byte stays. */

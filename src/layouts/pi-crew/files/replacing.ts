@@ -84,7 +84,8 @@ export async function replaceShared(
     for (let tries = 0; ; tries++) {
       const isPatient = tries < TRIES_OUTSIDE_THE_LOCK;
       const prepared = isPatient ? prepare() : undefined;
-      if (isPatient && !prepared) return;
+      // The change may be there from a rename that a crash kept from being synced.
+      if (isPatient && !prepared) break;
       if (await underLock(lock, () => swap(prepared ?? prepare()))) break;
     }
   } finally {

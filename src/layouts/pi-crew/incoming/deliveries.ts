@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { PostriderError } from '../../../core/errors.js';
-import { statOf } from '../../../platform/confined-files.js';
+import { identityOf, statOf } from '../../../platform/confined-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../../layout.js';
 import type { Prompt } from '../../waking.js';
 import type { Crew } from '../crew.js';
@@ -14,11 +14,6 @@ import { type Arrival, planFor } from './planner.js';
 const STATE_GRACE_MS = 3000;
 
 const ticketSchema = z.object({ plan: z.string(), run: z.string(), line: z.string().optional() });
-
-function identityOf(path: string): string | undefined {
-  const stats = statOf(path);
-  return stats && `${stats.ino} ${stats.birthtimeMs}`;
-}
 
 /** Mail for this mount's agents. Staging journals a plan, so no file is touched before the commit. */
 export class Deliveries {
