@@ -28,6 +28,7 @@ export default defineConfig({
       project('unit', 0),
       project('system', 0),
       project('faults', 0),
+      project('steps', 0),
       project('deploy', 0),
       project('kills', 1),
     ],

@@ -10,9 +10,10 @@ import {
 } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { claudeHost, claudePair, StandIn } from '../support/claude-stand-in.js';
 import { sharedWorld } from '../support/hooks.js';
-import { Child, preload } from '../support/processes.js';
+import { Child } from '../support/processes.js';
 import { collect, firstOf, numbered, until, untilAgent, untilTask } from '../support/wait.js';
 
 const world = sharedWorld();
@@ -114,8 +115,8 @@ test.each(['old', 'new'])(
     const sent = [lead.send('bob', 'twice', same), lead.send('bob', 'twice', same)];
     lead.as('mallory').send('bob', 'not of this mount');
     await lead.host.startRelay();
-    for (const CRASH of ['before:inboxes', 'after:inboxes']) {
-      await bob.host.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH } }).ended;
+    for (const where of ['before:inboxes', 'after:inboxes']) {
+      await bob.host.spawn(['relay'], crashAtRename(where)).ended;
       // It died with the lock, which anybody may break after 10 s.
       rmdirSync(`${bob.inboxPath()}.lock`);
     }

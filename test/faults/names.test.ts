@@ -1,8 +1,8 @@
 import { mkdirSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { sharedWorld } from '../support/hooks.js';
-import { preload } from '../support/processes.js';
 import { collect, numbered, until } from '../support/wait.js';
 
 const world = sharedWorld({ limits: { unknownNameGrace: '300ms' } });
@@ -164,7 +164,7 @@ test('mail that is pending when its folder is mounted for another team goes to t
   const a = await red.host('a', ['alice']);
   const alice = a.mailbox('alice');
   alice.drop({ to: 'bob', body: 'for red' });
-  await a.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH: 'after:accepted' } }).ended;
+  await a.spawn(['relay'], crashAtRename('after:accepted')).ended;
   const other = await blue.host('a');
   await other.mount(['alice'], { folder: a.root });
   await other.startRelay();

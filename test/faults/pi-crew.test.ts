@@ -9,6 +9,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { sharedWorld } from '../support/hooks.js';
 import { CrewRun } from '../support/pi-crew.js';
 import {
@@ -23,7 +24,6 @@ import {
   TASKS,
   WORKER,
 } from '../support/pi-crew-team.js';
-import { preload } from '../support/processes.js';
 import { firstOf, numbered, until } from '../support/wait.js';
 
 const world = sharedWorld();
@@ -216,9 +216,7 @@ test('torn lines, truncation, held locks and a crash before delivery.json lose n
   const worker = await mirrorOf(run, hosts[1]);
   const send = (body) => run.send('leader', WORKER, body, { taskId: WORKER });
   await hosts[1].relay.stop();
-  const { relay } = await hosts[1]
-    .startRelay({ node: preload('crash-at-rename.js'), env: { CRASH: 'before:mailbox' } })
-    .then(() => hosts[1]);
+  const { relay } = await hosts[1].startRelay(crashAtRename('before:mailbox')).then(() => hosts[1]);
   const crashed = send('crash');
   expect((await relay.ended).signal).toBe('SIGKILL');
   expect([bodiesIn(worker, INBOX), worker.statusOf(crashed.id)]).toEqual([['crash'], undefined]);

@@ -3,8 +3,8 @@ import { AdminClient } from '../../dist/client/admin-client.js';
 import { HostHome } from '../../dist/identity/host-home.js';
 import { layoutNamed } from '../../dist/layouts/registry.js';
 import { mountFolder } from '../../dist/relay/mounting.js';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { sharedWorld } from '../support/hooks.js';
-import { preload } from '../support/processes.js';
 import { collect, firstOf, numbered, until, untilAgent, untilTask } from '../support/wait.js';
 
 const world = sharedWorld();
@@ -117,14 +117,12 @@ test('a relay that restarts in time keeps its lease, wherever it was stopped', a
   const { tasks } = await team.client('lead');
   const { host, box } = await serving(team, 'a', 'dev');
   await tasks.create({ subject: 's' });
-  for (const CRASH of ['before:new', 'after:new']) {
-    expect(
-      await host.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH } }).ended,
-    ).toMatchObject({ signal: 'SIGKILL' });
+  for (const where of ['before:new', 'after:new']) {
+    expect(await host.spawn(['relay'], crashAtRename(where)).ended).toMatchObject({ signal: 'SIGKILL' });
   }
   expect(await (await host.startRelay()).stop()).toMatchObject({ code: 0 });
   box.drop({ to: 'tasks', replyTo: box.inbox()[0].id, body: 'done' });
-  await host.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH: 'before:sent' } }).ended;
+  await host.spawn(['relay'], crashAtRename('before:sent')).ended;
   await host.startRelay();
   await box.has('sent', '000001.json');
   expect([await collect(tasks.list()), box.inbox(), box.list('failed')]).toMatchObject([

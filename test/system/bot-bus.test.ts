@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { sharedWorld } from '../support/hooks.js';
-import { preload } from '../support/processes.js';
 import { BotBus } from '../support/bot-bus.js';
 import { untilAgent } from '../support/wait.js';
 
@@ -18,12 +18,11 @@ test('files cross hosts with their names and bytes, once, though both relays cra
   const team = world.team();
   const [a, here] = await busHost(team, 'a', ['oper']);
   const [b, there] = await busHost(team, 'b', ['life_tutor']);
-  const crashing = (CRASH) => ({ node: preload('crash-at-rename.js'), env: { CRASH } });
   const stamps = ['1766000000123456789', '1766000000124', '1766000001N'];
   const sent = stamps.map((ts) => here.send('oper', 'life_tutor', `héllo "${ts}"`, { ts, extra: [1] }));
   writeFileSync(here.path('life_tutor', 'unfinished.tmp'), '{');
-  await a.spawn(['relay'], crashing('after:accepted')).ended;
-  await Promise.all([a.startRelay(), b.spawn(['relay'], crashing('after:inbox')).ended]);
+  await a.spawn(['relay'], crashAtRename('after:accepted')).ended;
+  await Promise.all([a.startRelay(), b.spawn(['relay'], crashAtRename('after:inbox')).ended]);
   expect(there.inbox('life_tutor')).toMatchObject(sent.slice(0, 1));
   there.drain('life_tutor');
   await b.startRelay();

@@ -2,8 +2,8 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { crashAtRename } from '../steps/seamed-relay.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
-import { preload } from '../support/processes.js';
 import { commitIn, git, headersIn, newRepository, Role, swarmHost } from '../support/swarm-stand-in.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
 import { collect, firstOf, numbered, until, untilTask } from '../support/wait.js';
@@ -115,8 +115,8 @@ test('a bundle is thin, is widened for a receiver or a runner that lacks its bas
 test('with no daemon the relay does its job: each recipient gets one copy through crashes and repeats, and bad files fail with a reason', async () => {
   const { a, b, architect, coder, QA } = await twoSwarms();
   const name = architect.send('coder,QA');
-  for (const CRASH of ['before:accepted', 'after:accepted', 'after:new'])
-    await a.host.spawn(['relay'], { node: preload('crash-at-rename.js'), env: { CRASH } }).ended;
+  for (const where of ['before:accepted', 'after:accepted', 'after:new'])
+    await a.host.spawn(['relay'], crashAtRename(where)).ended;
   coder.move(name, 'new', 'completed/batch_20261225T042851Z_000001');
   await Promise.all([a.host.startRelay(), b.host.startRelay()]);
   await Promise.all([architect.has('sent', name), QA.receives(1)]);
