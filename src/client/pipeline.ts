@@ -7,6 +7,7 @@ import {
 } from '@grpc/grpc-js';
 import { MIB } from '../core/limits.js';
 import { onAbort } from '../platform/waiting.js';
+import type { PipedAnswer__Output as PipedAnswer } from '../rpc/generated/postrider/v1/PipedAnswer.js';
 import type { PipedCall } from '../rpc/generated/postrider/v1/PipedCall.js';
 import type { PipelineRequest } from '../rpc/generated/postrider/v1/PipelineRequest.js';
 import type { PipelineResponse__Output as PipelineResponse } from '../rpc/generated/postrider/v1/PipelineResponse.js';
@@ -18,7 +19,7 @@ const TAKES_CALLS_MS = 500;
 /** A message over the gateway's limit would fail every call on the stream. */
 export const PIPED_BYTES = MIB / 2;
 
-type Failure = Pick<StatusObject, 'code' | 'details'>;
+type Failure = Pick<PipedAnswer, 'code' | 'details'>;
 type Settle = (outcome: Buffer | Failure) => void;
 
 export interface PipelineOptions {

@@ -71,10 +71,10 @@ class Pipeline {
   }
 
   #take({ calls, cancel }: PipelineRequest): void {
-    if (calls.length > MOST_PIPED_CALLS)
-      return this.#fail(`A message may have ${MOST_PIPED_CALLS} calls at most`);
+    if (calls.length > MOST_PIPED_CALLS) this.#fail(`A message may have ${MOST_PIPED_CALLS} calls at most`);
     for (const call of calls) {
-      if (this.#open.has(call.tag)) return this.#fail(`The tag ${call.tag} is that of an open call`);
+      if (this.#open.has(call.tag)) this.#fail(`The tag ${call.tag} is that of an open call`);
+      if (this.#fault) return;
       this.#begin(call);
     }
     for (const tag of cancel) this.#open.get(tag)?.cancel();
@@ -85,18 +85,17 @@ class Pipeline {
     const method: MethodDefinition<unknown, unknown> | undefined = Object.hasOwn(handlers, name)
       ? definition[name]
       : undefined;
-    if (!method || method.requestStream || method.responseStream)
-      return this.#answer({
-        tag,
-        code: status.UNIMPLEMENTED,
-        details: `No unary call is named ${quoted(name)}`,
-      });
+    if (!method || method.requestStream || method.responseStream) {
+      this.#answer({ tag, code: status.UNIMPLEMENTED, details: `No unary call is named ${quoted(name)}` });
+      return;
+    }
     let request: unknown;
     try {
       request = method.requestDeserialize(bytes);
     } catch (error) {
       const details = `That is no request of ${name}: ${messageOf(error)}`;
-      return this.#answer({ tag, code: status.INVALID_ARGUMENT, details });
+      this.#answer({ tag, code: status.INVALID_ARGUMENT, details });
+      return;
     }
     const call = Object.assign(new OpenCall(), {
       request,
