@@ -4,6 +4,8 @@ import { setMaxListeners } from 'node:events';
 export function onAbort(signal: AbortSignal | undefined, listener: () => void): () => void {
   // The listener must not get the event: it may be a promise's `resolve`.
   const call = (): void => listener();
+  // A backlog has any number of calls wait on one signal, which Node would report as a leak.
+  if (signal) setMaxListeners(0, signal);
   if (signal?.aborted) call();
   else signal?.addEventListener('abort', call, { once: true });
   return () => signal?.removeEventListener('abort', call);

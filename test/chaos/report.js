@@ -23,13 +23,15 @@ export function progressLine({ mail, tasks }, { injected, seconds }) {
 }
 
 /** A run in which nothing flowed proves nothing. */
-export function idleParts({ mail, tasks }) {
-  return [
-    ...ROUTES.filter((route) => !mail.readByRoute.get(route)).map((route) => `No mail flowed from ${route}`),
-    ...['runner', 'claimer']
-      .filter((kind) => !WORKERS.some((name) => name.startsWith(kind) && tasks.finishedBy.has(name)))
-      .map((kind) => `No ${kind} completed a task`),
-  ];
+export function idleRoutes({ mail }) {
+  return ROUTES.filter((route) => !mail.readByRoute.get(route)).map(
+    (route) => `No mail flowed from ${route}`,
+  );
+}
+
+export function haveAllKindsWorked({ tasks }) {
+  const workers = [...tasks.finishedBy.keys()];
+  return ['runner', 'claimer'].every((kind) => workers.some((name) => name?.startsWith(kind)));
 }
 
 export function summary({ found, excused, mail, tasks }, { faults, injected, felt, notices }) {

@@ -6,6 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Command, InvalidArgumentError, Option } from 'commander';
 import { COUNTS } from './checker/check.js';
+import { FAULTS } from './faults.js';
 import { MUTANTS } from './mutants.js';
 import { isInNamespace, namespaceCommand } from './sandbox.js';
 
@@ -17,6 +18,7 @@ function wholeNumber(text) {
 const options = new Command('npm run chaos --')
   .option('--seed <n>', 'decides the faults and their times (default: a random one)', wholeNumber)
   .option('--seconds <s>', 'how long faults keep coming', wholeNumber, 60)
+  .addOption(new Option('--only <faults...>', 'inject no others').choices(FAULTS.map(({ kind }) => kind)))
   .addOption(new Option('--without <safeguard>', 'run a build that lacks it').choices(Object.keys(MUTANTS)))
   .addOption(
     new Option('--expect <count>', 'succeed as soon as that is above zero, and only then').choices(

@@ -13,6 +13,7 @@ export function planFaults(faults, { seed, seconds }) {
   const copiesIn = (round, { weight = 1 }) => Math.ceil((round + 1) * weight) - Math.ceil(round * weight);
   const endMs = 1000 * seconds;
   const plan = [];
+  if (faults.length === 0) return plan;
   for (let round = 0, startMs = 0; startMs < endMs; round++) {
     const deck = random.shuffled(faults.flatMap((fault) => Array(copiesIn(round, fault)).fill(fault)));
     const lengthMs = Math.min(deck.length * MEAN_GAP_MS, endMs);

@@ -1,9 +1,10 @@
 // One run: load, faults, healing, draining, and the checker's verdict.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { until } from '../support/wait.js';
 import { check, COUNTS } from './checker/check.js';
 import { FAULTS } from './faults.js';
 import { nowMs, readerOf } from './history.js';
-import { casesSoFar, idleParts, progressLine, summary } from './report.js';
+import { casesSoFar, haveAllKindsWorked, idleRoutes, progressLine, summary } from './report.js';
 import { Rig } from './rig.js';
 import { injectFaults, planFaults } from './schedule.js';
 
@@ -35,8 +36,9 @@ export class Trial {
 
   /** Prints the verdict, and resolves with whether it is the wanted one. */
   async run() {
-    const faults = FAULTS.filter((fault) => fault.isPossible?.(this.#rig) ?? true);
-    for (const { kind } of FAULTS.filter((fault) => !faults.includes(fault)))
+    const chosen = FAULTS.filter(({ kind }) => this.#options.only?.includes(kind) ?? true);
+    const faults = chosen.filter((fault) => fault.isPossible?.(this.#rig) ?? true);
+    for (const { kind } of chosen.filter((fault) => !faults.includes(fault)))
       console.log(`Skipped, since root ignores modes and setpriv is not at hand: ${kind}`);
     const troubles = [];
     await this.#suffer(faults).catch((error) => troubles.push(error.message));
@@ -45,7 +47,7 @@ export class Trial {
     const notices = this.#events().filter(({ type }) => type === 'notice').length;
     console.log(summary(verdict, { faults, injected: this.#injected, felt: this.#felt, notices }));
     const { expect } = this.#options;
-    troubles.push(...this.#crashes(), ...(expect ? [] : idleParts(verdict)));
+    troubles.push(...this.#crashes(), ...(expect ? [] : idleRoutes(verdict)));
     for (const trouble of troubles) console.log(trouble);
     const isClean =
       troubles.length === 0 && Object.values(verdict.found).every((cases) => cases.length === 0);
@@ -82,6 +84,15 @@ export class Trial {
   async #drain() {
     const { services } = this.#rig;
     const healedAt = nowMs();
+    // A short run may have left them no quiet moment.
+    await until(
+      'a runner and a claimer to complete a task',
+      () => haveAllKindsWorked(check(this.#events())),
+      {
+        timeoutMs: STUCK_MS,
+        everyMs: 500,
+      },
+    );
     const users = [...services.values()].filter(({ name }) => /^(agents|clients)/.test(name));
     await Promise.all(users.map((service) => service.ask('finish')));
     for (let least = Infinity, shrankAt = nowMs(); ; await sleep(500)) {
