@@ -66,7 +66,7 @@ export interface Table<T> {
   put(key: string, value: T): void;
   delete(key: string): void;
   /** In key order, from the disk, after everything put so far has been written. */
-  entries(keyPrefix?: string): AsyncGenerator<[string, T]>;
+  entries(keyPrefix?: string, fromKey?: string): AsyncGenerator<[string, T]>;
 }
 
 /** For a layout that has no place of its own among the tool's files. */

@@ -60,7 +60,7 @@ export class Journal {
       },
       put: (key, value) => this.#batch().changes.set(prefix + key, JSON.stringify(value)),
       delete: (key) => this.#batch().changes.set(prefix + key, undefined),
-      entries: (keyPrefix = '') => this.#entries<T>(prefix, keyPrefix),
+      entries: (keyPrefix = '', from = keyPrefix) => this.#entries<T>(prefix, keyPrefix, from),
     };
   }
 
@@ -90,10 +90,10 @@ export class Journal {
     return batch ? batch.changes.get(key) : this.#database.getSync(key);
   }
 
-  async *#entries<T>(prefix: string, keyPrefix: string): AsyncGenerator<[string, T]> {
+  async *#entries<T>(prefix: string, keyPrefix: string, from: string): AsyncGenerator<[string, T]> {
     await this.written();
-    const start = prefix + keyPrefix;
-    for await (const [key, text] of this.#database.iterator({ gte: start, lt: `${start}\uFFFF` })) {
+    const range = { gte: prefix + from, lt: `${prefix}${keyPrefix}\uFFFF` };
+    for await (const [key, text] of this.#database.iterator(range)) {
       yield [key.slice(prefix.length), JSON.parse(text) as T];
     }
   }

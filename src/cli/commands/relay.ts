@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { HostHome } from '../../identity/host-home.js';
 import { homeFolder } from '../../platform/environment.js';
@@ -13,6 +14,8 @@ export function register(program: Command): void {
     .description("Carry mail between this home's mounts and the hub. It notices mounts added while it runs.")
     .addHelpText('after', example('postrider relay'))
     .action(async (_flags: object, command: Command) => {
+      // On a roomy machine V8 lets the heap grow to four times what is live. A relay shares its host with the agents.
+      setFlagsFromString('--heap-growing-percent=50');
       const home = new HostHome(homeFolder());
       await runRelay({
         home,

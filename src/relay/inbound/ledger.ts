@@ -98,8 +98,8 @@ export class Ledger {
     this.#listeners.report(receipt);
   }
 
-  async *openCopiesOf(agent: string): AsyncGenerator<Placed> {
-    for await (const [, copy] of this.#open.entries(`${agent}/`)) yield copy;
+  async *openCopiesOf(agent: string, fromId = ''): AsyncGenerator<Placed> {
+    for await (const [, copy] of this.#open.entries(`${agent}/`, `${agent}/${fromId}`)) yield copy;
   }
 
   async agentsWithStagedCopies(): Promise<Set<string>> {

@@ -2,6 +2,9 @@ import { Loop } from '../../platform/loop.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 
+/** Any further copies stay in the journal, and each look takes in as many of those. */
+const MOST_IN_MEMORY = 2500;
+
 /** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
 export class ProgressTracker {
   readonly #context: HostContext;
@@ -10,7 +13,8 @@ export class ProgressTracker {
   readonly #mount: MountRef;
   readonly #open = new Map<string, Placed>();
   readonly #loop: Loop;
-  #loaded = false;
+  /** A pass through the journal's copies: where its next page starts, and whether it has left any there. */
+  #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
   #restUntil = 0;
 
   constructor(context: HostContext, ledger: Ledger, { agent, mount }: { agent: string; mount: MountRef }) {
@@ -22,13 +26,12 @@ export class ProgressTracker {
   }
 
   add(copy: Placed): void {
-    if (keyOf(copy.mount) === keyOf(this.#mount)) this.#open.set(copy.id, copy);
-    else this.#ledger.close(copy);
+    if (this.#isOurs(copy)) this.#keep(copy);
     this.hint();
   }
 
   hint(): void {
-    if (!this.#loaded || this.#open.size > 0) this.#loop.wake();
+    if (this.#pass || this.#open.size > 0) this.#loop.wake();
   }
 
   lookNow(): Promise<void> {
@@ -40,19 +43,48 @@ export class ProgressTracker {
     return this.#loop.stop();
   }
 
+  #isOurs(copy: Placed): boolean {
+    if (copy.mount === this.#mount || keyOf(copy.mount) === keyOf(this.#mount)) return true;
+    this.#ledger.close(copy);
+    return false;
+  }
+
+  #keep(copy: Placed): void {
+    if (this.#open.size < MOST_IN_MEMORY) this.#open.set(copy.id, copy);
+    else this.#pass = { fromId: this.#pass?.fromId ?? '', hasLeftAny: true };
+  }
+
+  async #nextPage(fromId: string): Promise<{ copies: Placed[]; nextId?: string }> {
+    const copies: Placed[] = [];
+    for await (const copy of this.#ledger.openCopiesOf(this.#agent, fromId)) {
+      if (copies.length === MOST_IN_MEMORY) return { copies, nextId: copy.id };
+      if (!this.#open.has(copy.id) && this.#isOurs(copy)) copies.push(copy);
+    }
+    return { copies };
+  }
+
   async #look(): Promise<number | undefined> {
-    if (!this.#loaded) for await (const copy of this.#ledger.openCopiesOf(this.#agent)) this.add(copy);
-    this.#loaded = true;
     const startedAt = performance.now();
-    if (this.#open.size === 0) return undefined;
     if (startedAt < this.#restUntil) return Math.ceil(this.#restUntil - startedAt);
-    for (const progress of await this.#context.mountAt(this.#mount).observe(this.#agent, this.#open)) {
-      const copy = this.#open.get(progress.id);
+    const page = this.#pass && (await this.#nextPage(this.#pass.fromId));
+    const copies = page
+      ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
+      : this.#open;
+    const seen = copies.size > 0 ? await this.#context.mountAt(this.#mount).observe(this.#agent, copies) : [];
+    for (const progress of seen) {
+      const copy = copies.get(progress.id);
       // A copy that was withdrawn is gone, but not because the agent took it.
       const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, copy.id);
       if (isOpen) this.#ledger.markProgress(copy, progress);
-      if (progress.final || !isOpen) this.#open.delete(progress.id);
+      if (progress.final || !isOpen) for (const map of [this.#open, copies]) map.delete(progress.id);
     }
+    for (const copy of page?.copies ?? []) if (copies.has(copy.id)) this.#keep(copy);
+    if (page && this.#pass) {
+      const { hasLeftAny } = this.#pass;
+      if (page.nextId !== undefined) this.#pass = { fromId: page.nextId, hasLeftAny };
+      else this.#pass = hasLeftAny ? { fromId: '', hasLeftAny: false } : undefined;
+    }
+    if (copies.size + seen.length === 0) return undefined;
     // A look costs as much as the inbox is full, so this keeps it to a twentieth of the time.
     const now = performance.now();
     this.#restUntil = now + Math.min(Math.max(50, 20 * (now - startedAt)), 2000);
