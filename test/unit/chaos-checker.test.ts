@@ -34,7 +34,7 @@ test.each([
   ["a token's repeat after a wipe", [send(1), acknowledged(1), wipe, acknowledged(1)], {}, { doubled: 1 }],
   [
     'one long after its first',
-    [send(1), acknowledged(1, { atMs: -1e6 }), wipe, acknowledged(1)],
+    [send(1), acknowledged(1, { atMs: -1e6 }), send(2), acknowledged(2), wipe, acknowledged(1)],
     { doubled: 1 },
   ],
   ['one under a new id', [send(1), acknowledged(1), wipe, acknowledged(1, { id: 'new' })], { doubled: 1 }],

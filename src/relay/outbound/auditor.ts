@@ -1,14 +1,16 @@
 import type { StoredEnvelope } from '../../broker/mail-store.js';
 import type { Session } from '../../broker/team-link.js';
-import { SECOND } from '../../core/duration.js';
+import { backoffMs, SECOND } from '../../core/duration.js';
 import { groupOf } from '../../core/message-id.js';
 import { Loop } from '../../platform/loop.js';
+import { allFinished } from '../../platform/waiting.js';
 import type { HostContext } from '../host-context.js';
 import type { Lane, Slot } from './lane.js';
 import type { Lanes } from './lanes.js';
 import { ageOf } from './spool.js';
 
 const AUDIT_EVERY_MS = 15 * SECOND;
+const LANES_AT_ONCE = 32;
 
 /** Settles what the hub has receipts for in a copy's group, and returns the envelopes that it holds of that copy. */
 export async function askHubAbout(session: Session, lanes: Lanes, { to }: Lane, { letter }: Slot) {
@@ -30,12 +32,18 @@ export class Auditor {
   readonly #context: HostContext;
   readonly #lanes: Lanes;
   readonly #loop: Loop;
+  #auditsSinceConnecting = 0;
 
   constructor(context: HostContext, lanes: Lanes) {
     this.#context = context;
     this.#lanes = lanes;
-    const run = (): Promise<void> => this.#auditAll();
-    this.#loop = new Loop({ job: 'check sent mail', log: context.log, run, everyMs: AUDIT_EVERY_MS });
+    const run = async (): Promise<number> => {
+      await this.#auditAll();
+      // What is sent again after an outage may have been settled in it, and then no receipt comes.
+      return backoffMs(++this.#auditsSinceConnecting, SECOND, AUDIT_EVERY_MS);
+    };
+    this.#loop = new Loop({ job: 'check sent mail', log: context.log, run });
+    context.link.on('connect', () => (this.#auditsSinceConnecting = 0));
     // The hub publishes a new roster whenever it has had to set up the streams again.
     context.link.on('connect', this.#loop.wake).on('roster', this.#loop.wake);
   }
@@ -48,7 +56,12 @@ export class Auditor {
     const { session } = this.#context.link;
     if (!session) return;
     try {
-      for (const lane of this.#lanes.all()) await this.#audit(session, lane);
+      // One after another, the last lanes would never be reached on a connection that keeps breaking.
+      const lanes = this.#lanes.all().values();
+      const work = async (): Promise<void> => {
+        for (const lane of lanes) await this.#audit(session, lane);
+      };
+      await allFinished(Array.from({ length: LANES_AT_ONCE }, work));
     } catch (error) {
       if (!session.signal.aborted) throw error;
     }

@@ -4,17 +4,19 @@
 //   read    {by, from, to, n, digest, id}       from, to and n as the text gives them; id only from a gateway
 //   wipe    {}                                  while no server runs
 
-/** How long a sender's relay may have been kept from hearing of an acknowledgement. */
+/** How long a pair's mail may have gone on flowing before its sender's relay heard of an acknowledgement. */
 const MOMENT_MS = 60_000;
 
 const pairOf = ({ from, to }) => `${from} > ${to}`;
 const nameOf = (message) => `${pairOf(message)} #${message.n}`;
 
 /** A token's agent may be given again, under the same id, what it acknowledged in the moment before a wipe. */
-function isRepeatAfterWipe(message, repeat, wipes) {
+function isRepeatAfterWipe(message, repeat, { wipes, pair }) {
   const earlier = message.reads.at(-1);
-  const isAtWipe = ({ line, atMs }) =>
-    message.line < line && line < repeat.line && Math.abs(atMs - earlier.atMs) < MOMENT_MS;
+  const lastFlowedBefore = (line) =>
+    Math.max(...pair.messages.flatMap(({ reads: [first] }) => (first?.line < line ? first.atMs : [])));
+  const isAtWipe = ({ line }) =>
+    message.line < line && line < repeat.line && lastFlowedBefore(line) - earlier.atMs < MOMENT_MS;
   return (
     repeat.id !== undefined &&
     repeat.id === earlier.id &&
@@ -43,7 +45,7 @@ export function checkMail(events, wipes) {
       return found.torn.push(`${read.by} read what nobody sent it, on line ${read.line}`);
     const pair = pairs.get(pairOf(read));
     if (message.reads.length > 0)
-      (isRepeatAfterWipe(message, read, wipes) ? excused : found).doubled.push(nameOf(read));
+      (isRepeatAfterWipe(message, read, { wipes, pair }) ? excused : found).doubled.push(nameOf(read));
     else if (read.n < pair.highestRead) found.reordered.push(`${nameOf(read)} after #${pair.highestRead}`);
     pair.highestRead = Math.max(pair.highestRead, read.n);
     message.reads.push(read);

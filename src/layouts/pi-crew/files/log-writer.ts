@@ -40,6 +40,8 @@ function linesOf(readRow: () => string): { id: string | undefined; text: string 
 
 /** Adds lines to one log and changes them. It remembers the log's ids, so an append reads only what is new. */
 export class LogWriter {
+  /** Each line that `rescue` has brought over, with the id of the one that it was written after. */
+  readonly rescued = new Map<string, string | undefined>();
   readonly #path: string;
   readonly #isLocked: boolean;
   readonly #cursor: LogCursor;
@@ -109,23 +111,47 @@ export class LogWriter {
   async rescue(): Promise<boolean> {
     if (!this.#mayHaveReplaced) return false;
     return this.#turns.take(async () => {
-      const [folder, prefix] = [dirname(this.#path), `.${basename(this.#path)}.`];
-      const kept = namesIn(folder).filter((name) => name.startsWith(prefix) && name.endsWith('.replaced'));
+      const kept = this.#replacedFiles();
       this.#mayHaveReplaced = kept.length > 0;
-      for (const name of kept) {
-        const [offset = 0, atMs = 0] = name.slice(prefix.length).split('.').map(Number);
-        const path = join(folder, name);
+      for (const { path, offset, atMs } of kept) {
         const isOld = Math.abs(Date.now() - atMs) > STRAGGLER_MS;
-        const stats = statOf(path);
-        if (stats && stats.size > offset && stats.ino !== statOf(this.#path)?.ino) {
-          const lines = linesAfter(readRegularFile(path), offset);
-          await this.has('');
-          if (!lines.every(({ id }) => this.#holds(id))) await this.append(lines);
-        }
+        const lines = this.#stragglersIn(path, offset);
+        if (lines.length > 0) await this.has('');
+        if (!lines.every(({ id }) => this.#holds(id))) await this.append(lines);
+        for (const { id, after } of lines) this.rescued.set(id, after);
         if (isOld) removeFile(path);
       }
       return this.#mayHaveReplaced;
     });
+  }
+
+  /** Whether `rescue` would find more. Lines that were written after those may be in the log already. */
+  get hasStragglers(): boolean {
+    const kept = this.#mayHaveReplaced ? this.#replacedFiles() : [];
+    return kept.some(({ path, offset }) =>
+      this.#stragglersIn(path, offset).some(({ id }) => !this.rescued.has(id)),
+    );
+  }
+
+  #replacedFiles(): { path: string; offset: number; atMs: number }[] {
+    const [folder, prefix] = [dirname(this.#path), `.${basename(this.#path)}.`];
+    return namesIn(folder)
+      .filter((name) => name.startsWith(prefix) && name.endsWith('.replaced'))
+      .map((name) => {
+        const [offset = 0, atMs = 0] = name.slice(prefix.length).split('.').map(Number);
+        return { path: join(folder, name), offset, atMs };
+      });
+  }
+
+  #stragglersIn(path: string, offset: number): (NewLine & { after: string | undefined })[] {
+    const stats = statOf(path);
+    if (!stats || stats.size <= offset || stats.ino === statOf(this.#path)?.ino) return [];
+    const bytes = readRegularFile(path);
+    const codec = new LineCodec(bytes);
+    const { lines, rest } = codec.split(bytes.subarray(offset));
+    const late = linesIn([...lines, rest], codec);
+    const [last] = linesIn(codec.split(bytes.subarray(0, offset)).lines.slice(-1), codec).slice(-1);
+    return late.map((line, at) => ({ ...line, after: (late[at - 1] ?? last)?.id }));
   }
 
   #keepReplaced(offset: number): void {
@@ -179,10 +205,8 @@ function edited(old: Buffer, edits: ReadonlyMap<string, (text: string) => string
   return { found, bytes: bytes.equals(old) ? undefined : bytes, endOfLines: old.length - rest.length };
 }
 
-function linesAfter(bytes: Buffer, offset: number): NewLine[] {
-  const codec = new LineCodec(bytes);
-  const { lines, rest } = codec.split(bytes.subarray(offset));
-  return [...lines, rest]
+function linesIn(rows: Buffer[], codec: LineCodec): NewLine[] {
+  return rows
     .flatMap((row) => linesOf(() => codec.decode(row)))
     .flatMap(({ id, text }) => (id === undefined ? [] : { id, text }));
 }

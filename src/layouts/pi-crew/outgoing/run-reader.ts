@@ -21,6 +21,11 @@ export interface FoundLine {
   hasOurId: boolean;
 }
 
+interface Found {
+  found: FoundLine[];
+  hasMore: boolean;
+}
+
 interface Followed {
   cursor: LogCursor;
   /** How often each steer with no id has come so far in the file. */
@@ -43,11 +48,11 @@ export class RunReader {
   }
 
   /** In each file's own order, and between files by the times in the lines. */
-  read(logs: Log[], batch: Batch): { found: FoundLine[]; hasMore: boolean } {
+  read(logs: Log[], batch: Batch): Found {
     const timed: { time: string; found: FoundLine }[] = [];
     let hasMore = false;
     for (const log of logs) {
-      const chunk = this.#readOn(log, batch);
+      const chunk = this.#inOrderOfWriting(log, this.#readOn(log, batch));
       let time = '';
       for (const found of chunk.found) {
         if ((found.line.time ?? '') > time) time = found.line.time ?? '';
@@ -59,7 +64,24 @@ export class RunReader {
     return { found: timed.sort((a, b) => compareText(a.time, b.time)).map(({ found }) => found), hasMore };
   }
 
-  #readOn(log: Log, batch: Batch): { found: FoundLine[]; hasMore: boolean } {
+  /** A line that met our rewrite of its file is added late, and no later line may leave before it. */
+  #inOrderOfWriting(log: Log, chunk: Found): Found {
+    if (log.holds !== 'mail' || chunk.found.length === 0) return chunk;
+    const writer = this.#run.writer(log);
+    if (writer.hasStragglers) {
+      this.rewind(log.name);
+      return { found: [], hasMore: true };
+    }
+    const isLate = ({ line }: FoundLine): boolean => writer.rescued.has(line.id);
+    const found = chunk.found.filter((one) => !isLate(one));
+    for (const late of chunk.found.filter(isLate)) {
+      const after = writer.rescued.get(late.line.id);
+      found.splice(found.findIndex(({ line }) => line.id === after) + 1, 0, late);
+    }
+    return { ...chunk, found };
+  }
+
+  #readOn(log: Log, batch: Batch): Found {
     const file = this.#run.folder.pathOf(log);
     const followed = this.#followed.get(log.name) ?? {
       cursor: new LogCursor(file),
