@@ -15,9 +15,22 @@ const ROOMS = {
   client: ['platform', 'identity', 'rpc'],
   gateway: ['platform', 'identity', 'rpc', 'broker', 'board'],
   relay: ['platform', 'identity', 'broker', 'layouts', 'client'],
-  hub: ['platform', 'identity', 'broker', 'board', 'gateway'],
+  dashboard: ['platform', 'identity', 'gateway'],
+  hub: ['platform', 'identity', 'broker', 'board', 'gateway', 'dashboard'],
   runner: ['platform', 'identity', 'client'],
-  cli: ['platform', 'identity', 'broker', 'board', 'layouts', 'client', 'gateway', 'relay', 'hub', 'runner'],
+  cli: [
+    'platform',
+    'identity',
+    'broker',
+    'board',
+    'layouts',
+    'client',
+    'gateway',
+    'relay',
+    'dashboard',
+    'hub',
+    'runner',
+  ],
 };
 
 function importRule(room, ...further) {
@@ -42,7 +55,7 @@ export default defineConfig(
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: 'error' } },
   { files: ['test/**/*.ts', '*.ts'], extends: [typescript.configs.recommended] },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.{ts,tsx}'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
@@ -50,7 +63,7 @@ export default defineConfig(
       '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
     },
   },
-  ...Object.keys(ROOMS).map((room) => ({ files: [`src/${room}/**/*.ts`], rules: importRule(room) })),
+  ...Object.keys(ROOMS).map((room) => ({ files: [`src/${room}/**/*.{ts,tsx}`], rules: importRule(room) })),
   ...['*', '*/*'].map((folder) => ({
     files: [`src/layouts/${folder}/*.ts`],
     rules: importRule('layouts', {

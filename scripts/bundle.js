@@ -1,4 +1,5 @@
-// Replaces dist/cli with a bundle. Agents run commands all day, and loading some 600 files took half of each one's time.
+// Builds the dashboard's page, and replaces dist/cli with a bundle.
+// Agents run commands all day, and loading some 600 files took half of each one's time.
 import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { build } from 'esbuild';
@@ -27,6 +28,17 @@ const { outputFiles, metafile } = await build({
   logLevel: 'error',
 });
 
+const page = await build({
+  entryPoints: ['page.tsx', 'page.css', 'index.html', 'icon.svg'].map((name) => `src/dashboard/page/${name}`),
+  outdir: 'dist/page',
+  bundle: true,
+  minify: true,
+  format: 'esm',
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  metafile: true,
+  logLevel: 'error',
+});
+
 function licenceOf(folder) {
   const { name, version, license } = JSON.parse(readFileSync(join(folder, 'package.json'), 'utf8'));
   const notices = readdirSync(folder).filter((file) => /^(licen[cs]e|notice)/i.test(file));
@@ -36,7 +48,7 @@ function licenceOf(folder) {
   ].join('\n\n');
 }
 
-const packages = Object.keys(metafile.inputs).flatMap(
+const packages = Object.keys({ ...metafile.inputs, ...page.metafile.inputs }).flatMap(
   (path) => /^.*node_modules\/(?:@[^/]+\/)?[^/]+/.exec(path) ?? [],
 );
 rmSync(FOLDER, { recursive: true });

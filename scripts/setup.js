@@ -1,7 +1,7 @@
 // Installs dependencies and builds, each only when its inputs have changed. Needs nothing but Node and npm.
 import { spawnSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
@@ -20,7 +20,7 @@ function run(command, args) {
 function filesIn(folder, ending) {
   return readdirSync(folder, { recursive: true })
     .map((name) => join(folder, name))
-    .filter((path) => path.endsWith(ending) && !path.startsWith(GENERATED))
+    .filter((path) => path.endsWith(ending) && !path.startsWith(GENERATED) && statSync(path).isFile())
     .sort();
 }
 
@@ -69,7 +69,7 @@ whenChanged([...protos, 'package-lock.json'], `${GENERATED}/.generated`, () => {
 });
 
 whenChanged(
-  [...protos, ...filesIn('src', '.ts'), 'tsconfig.json', 'package-lock.json', 'scripts/bundle.js'],
+  [...protos, ...filesIn('src', ''), 'tsconfig.json', 'package-lock.json', 'scripts/bundle.js'],
   'dist/.built',
   () => {
     console.error('Building...');

@@ -14,7 +14,7 @@ import { isSignedBy, type Sign } from '../identity/signatures.js';
 import { onAbort } from '../platform/waiting.js';
 import { dial, type NatsLogin } from './dial.js';
 import { translated } from './nats-errors.js';
-import { outward } from './subjects.js';
+import { outward, storedSubject } from './subjects.js';
 
 const SIGNATURE_HEADER = 'Postrider-Signature';
 const REQUEST_TIMEOUT_MS = 15_000;
@@ -74,17 +74,25 @@ export class Connection {
     return this.nats.info?.cluster !== undefined;
   }
 
+  get serverVersion(): string {
+    return this.nats.info?.version ?? '';
+  }
+
   close(): Promise<void> {
     return this.nats.close();
   }
 
   /** Resolves once the record is on the hub's disk. With `first`, it fails if the subject has a record. */
   async store(subject: string, value: unknown, sign: Sign, { first = false } = {}): Promise<void> {
-    const data = Buffer.from(JSON.stringify(value));
-    const header = headers();
-    header.set(SIGNATURE_HEADER, sign(this.#signedBytes(subject, data)));
+    const { data, header } = this.#signed(subject, value, sign);
     const expect = first ? { lastSubjectSequence: 0 } : {};
     await this.jetstream.publish(subject, data, { headers: header, expect });
+  }
+
+  /** For whoever overhears it just now. Nothing waits for it, and it may be lost. */
+  announce(subject: string, value: unknown, sign: Sign): void {
+    const { data, header } = this.#signed(subject, value, sign);
+    if (!this.nats.isClosed()) this.nats.publish(subject, data, { headers: header });
   }
 
   isSignedBy(publicKey: string | undefined, { subject, data, signature }: SignedRecord): boolean {
@@ -119,6 +127,11 @@ export class Connection {
     if (this.#isHost) this.#hear(filter, outward(''), listener, until);
   }
 
+  /** Like `overhear`, for records that the server repeats once it has stored them. */
+  overhearStored(filter: string, listener: (record: SignedRecord) => void): void {
+    this.#hear(filter, storedSubject(''), listener);
+  }
+
   #hear(filter: string, prefix: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
     if (this.nats.isClosed()) return;
     const subscription = this.nats.subscribe(prefix + filter, {
@@ -131,6 +144,13 @@ export class Connection {
     onAbort(until, () => {
       subscription.unsubscribe();
     });
+  }
+
+  #signed(subject: string, value: unknown, sign: Sign): { data: Buffer; header: MsgHdrs } {
+    const data = Buffer.from(JSON.stringify(value));
+    const header = headers();
+    header.set(SIGNATURE_HEADER, sign(this.#signedBytes(subject, data)));
+    return { data, header };
   }
 
   /** The team and the subject are signed too, so that a record is good nowhere else. */

@@ -10,12 +10,14 @@ import {
   handoverSubject,
   historySubject,
   inboxPrefixOf,
+  localSubject,
   LEADER_ELECTED,
   mailSubject,
   outward,
   receiptSubject,
   rollCallSubject,
   ROSTER_SUBJECT,
+  seenSubject,
   STREAMS,
 } from './subjects.js';
 
@@ -26,9 +28,11 @@ const recordsOf = (host: string): string[] => [
   mailSubject({ origin: host }),
   receiptSubject({}, host),
   activitySubject(undefined, host),
+  seenSubject(host),
+  localSubject(host),
 ];
 /** With no `*`: nats-server 2.10 crashes if a host has a reader's messages sent to an import that has one. */
-const RECORDS = ['mail.>', 'receipt.>', 'activity.>'];
+const RECORDS = ['mail.>', 'receipt.>', 'activity.>', 'seen.>', 'local.>'];
 const REQUESTS = [
   `$O.${BLOB_BUCKET}.>`,
   // An upload that fails purges its own chunks.

@@ -1,7 +1,7 @@
 import { z } from 'zod';
-import { hasCode } from '../core/errors.js';
+import { hasCode, PostriderError } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
-import { groupOf, messageIdSchema } from '../core/message-id.js';
+import { groupOf, messageIdSchema, newGroup } from '../core/message-id.js';
 import { charactersIn, type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { blobRefSchema, BlobStore } from './blob-store.js';
@@ -12,6 +12,8 @@ import { mailSubject, parseMailSubject, type Route, STREAMS } from './subjects.j
 import { openSigned, type TeamContext } from './team-context.js';
 
 const LARGEST_INLINE_CONTENT = 512 * KIB;
+/** No name can look like it. */
+const NOBODY = '@probe';
 const ALREADY_REMOVED = [10037, 10043, 10057];
 
 export const storedEnvelopeSchema = headSchema.extend({
@@ -79,7 +81,7 @@ export class MailStore {
   async *follow(agents: string[], how: Following): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
     const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };
     for await (const record of follow(this.#context.connection, source, how)) {
-      yield record === CAUGHT_UP ? record : await this.#parcelIn(record);
+      yield record === CAUGHT_UP ? record : await this.parcelIn(record);
     }
   }
 
@@ -89,13 +91,27 @@ export class MailStore {
       mailSubject(route),
       afterSequence,
     )) {
-      yield await this.#parcelIn(record);
+      yield await this.parcelIn(record);
     }
   }
 
   async at(sequence: number): Promise<Parcel | undefined> {
     const record = await this.#context.connection.read(STREAMS.mail, { seq: sequence });
-    return record && this.#parcelIn(record);
+    return record && this.parcelIn(record);
+  }
+
+  /** Stores a parcel for nobody, and waits until a reader gives it back. The hub removes it like any such mail. */
+  async probe(signal: AbortSignal): Promise<void> {
+    const { connection, signer, sign } = this.#context;
+    const group = newGroup();
+    const subject = mailSubject({ to: NOBODY, origin: signer, group });
+    await translated(
+      () => connection.store(subject, { version: FORMAT_VERSION, envelopes: [] }, sign),
+      'storage.mailBytes',
+    );
+    for await (const parcel of this.follow([NOBODY], { signal }))
+      if (parcel !== CAUGHT_UP && parcel.group === group) return;
+    throw new PostriderError('unreachable', 'The hub stored the probe, but did not give it back');
   }
 
   async removeBlobs(envelopes: StoredEnvelope[]): Promise<void> {
@@ -117,7 +133,7 @@ export class MailStore {
     );
   }
 
-  async #parcelIn(record: StoredRecord): Promise<Parcel> {
+  async parcelIn(record: StoredRecord): Promise<Parcel> {
     const route = parseMailSubject(record.subject);
     const parcel = await openSigned(this.#context, record, { signer: route.origin, schema: parcelSchema });
     const envelopes = parcel?.envelopes.filter(({ id }) => groupOf(id) === route.group) ?? [];

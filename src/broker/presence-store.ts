@@ -5,14 +5,15 @@ import { GATEWAY } from '../core/names.js';
 import { shortened } from '../core/text.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { translated } from './nats-errors.js';
-import { activitySubject, namesIn, shutdownSubject, STREAMS } from './subjects.js';
+import { activitySubject, namesIn, seenSubject, shutdownSubject, STREAMS } from './subjects.js';
 import { openSigned, type TeamContext } from './team-context.js';
 
 const version = z.literal(FORMAT_VERSION);
 const activityRecordSchema = activitySchema.extend({ version });
 const shutdownSchema = z.object({ version, request: headSchema.extend({ content: contentSchema }) });
+const seenSchema = z.object({ version, release: z.string().max(100) });
 
-/** The latest word of each agent: what it is doing, and the last request that it shut down. */
+/** The latest word of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
 export class PresenceStore {
   readonly #context: TeamContext;
 
@@ -47,6 +48,16 @@ export class PresenceStore {
 
   async lastShutdownRequest(agent: string): Promise<Message | undefined> {
     return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
+  }
+
+  markSeen(release: string): Promise<void> {
+    return this.#store(seenSubject(this.#context.signer), { release });
+  }
+
+  async lastSeen(host: string): Promise<{ release: string; atMs: number } | undefined> {
+    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: seenSubject(host) });
+    const seen = record && (await openSigned(this.#context, record, { signer: host, schema: seenSchema }));
+    return seen && { release: seen.release.toWellFormed(), atMs: record.storedAtMs };
   }
 
   #store(subject: string, value: object): Promise<void> {

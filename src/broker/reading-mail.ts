@@ -1,10 +1,15 @@
 import { groupOf } from '../core/message-id.js';
-import { type CopyRef, type Receipt, receiptFor } from '../core/receipt.js';
+import { type CopyRef, type Receipt, receiptFieldsSchema, receiptFor } from '../core/receipt.js';
 import type { Parcel, StoredEnvelope } from './mail-store.js';
 import type { Session } from './team-link.js';
 
-export function copyIn({ to, origin }: Parcel, { id, from, kind }: StoredEnvelope): CopyRef {
-  return { id, from, to, origin, isQuestion: kind === 'question' || undefined };
+export function copyIn(
+  { to, origin, storedAtMs }: Parcel,
+  { id, from, kind, createdAt }: StoredEnvelope,
+): CopyRef {
+  // A time that no receipt may hold would make the whole record unreadable.
+  const times = receiptFieldsSchema.shape.times.safeParse([Date.parse(createdAt), storedAtMs]).data;
+  return { id, from, to, origin, isQuestion: kind === 'question' || undefined, times };
 }
 
 /** The receipt that refuses an envelope, if its origin may not speak for its sender. */

@@ -21,10 +21,10 @@ export class ReceiptStore {
   async store(receipts: Receipt[]): Promise<void> {
     const { connection, signer, sign } = this.#context;
     const records = new Map<string, z.infer<typeof recordSchema>>();
-    for (const { origin, to, ...fields } of receipts) {
-      const subject = receiptSubject({ origin, to, group: groupOf(fields.id) }, signer);
+    for (const { origin, to, id, from, state, at, reason, isQuestion, times } of receipts) {
+      const subject = receiptSubject({ origin, to, group: groupOf(id) }, signer);
       const record = records.get(subject) ?? { version: FORMAT_VERSION, receipts: [] };
-      record.receipts.push(fields);
+      record.receipts.push({ id, from, state, at, reason, isQuestion, times });
       records.set(subject, record);
     }
     await translated(() =>
@@ -35,7 +35,7 @@ export class ReceiptStore {
   async find(route: Partial<Route>): Promise<Receipt[]> {
     const receipts: Receipt[] = [];
     for await (const record of this.#context.connection.scan(STREAMS.receipts, receiptSubject(route))) {
-      receipts.push(...(await this.#receiptsIn(record)));
+      receipts.push(...(await this.receiptsIn(record)));
     }
     return receipts;
   }
@@ -48,7 +48,7 @@ export class ReceiptStore {
   /** Hears receipts as they are published. Some are missed, so the listener must also `find`. */
   overhear(route: Partial<Route>, listener: (receipts: Receipt[]) => void, until?: AbortSignal): void {
     const onRecord = (record: SignedRecord): void => {
-      this.#receiptsIn(record).then(listener, () => undefined);
+      this.receiptsIn(record).then(listener, () => undefined);
     };
     this.#context.connection.overhearWithHosts(receiptSubject(route), onRecord, until);
   }
@@ -60,7 +60,8 @@ export class ReceiptStore {
     });
   }
 
-  async #receiptsIn(record: SignedRecord): Promise<Receipt[]> {
+  /** None if the record is forged or unreadable. */
+  async receiptsIn(record: SignedRecord): Promise<Receipt[]> {
     const { origin, group, to, reporter } = parseReceiptSubject(record.subject);
     const opened = await openSigned(this.#context, record, { signer: reporter, schema: recordSchema });
     // A host reports on its own agents' mail, and on mail that it gave up sending.
@@ -69,6 +70,6 @@ export class ReceiptStore {
     if (!opened || !entitled) return [];
     return opened.receipts
       .filter(({ id }) => groupOf(id) === group)
-      .map((fields) => ({ ...fields, origin, to }));
+      .map((fields) => ({ ...fields, origin, to, reporter }));
   }
 }

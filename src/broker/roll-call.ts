@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { RequestError } from '@nats-io/transport-node';
 import { z } from 'zod';
+import { type HostReport, hostReportSchema, onOurClock } from '../core/host-report.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { jsonIn } from './connection.js';
 import { translated } from './nats-errors.js';
@@ -8,6 +9,7 @@ import { gatewaySubject, namesIn, rollCallSubject, STREAMS } from './subjects.js
 import type { TeamContext } from './team-context.js';
 
 const ANSWER_TIMEOUT_MS = 3000;
+const REPORT = 'report';
 
 const presentSchema = z.object({
   agent: z.string(),
@@ -27,10 +29,11 @@ export class RollCall {
     this.#context = context;
   }
 
-  answerAs(host: string, present: () => Present[]): void {
-    this.#context.connection.nats.subscribe(rollCallSubject(host), {
+  answerAs(who: string, present: () => Present[], report?: () => HostReport): void {
+    this.#context.connection.nats.subscribe(rollCallSubject(who), {
       callback: (error, request) => {
-        if (!error) request.respond(JSON.stringify({ present: present() }));
+        if (!error)
+          request.respond(JSON.stringify(request.string() === REPORT ? report?.() : { present: present() }));
       },
     });
   }
@@ -49,6 +52,12 @@ export class RollCall {
     return (await this.#ask(host)) ?? [];
   }
 
+  /** Undefined if its relay does not answer. */
+  async reportOf(host: string): Promise<HostReport | undefined> {
+    const report = await this.#request(host, REPORT, hostReportSchema);
+    return typeof report === 'string' ? undefined : onOurClock(report, Date.now());
+  }
+
   async onGateways(): Promise<Present[]> {
     const { connection } = this.#context;
     const subjects: string[] = [];
@@ -64,13 +73,22 @@ export class RollCall {
 
   /** Undefined if the server knows for sure that nobody listens. */
   async #ask(who: string): Promise<Present[] | undefined> {
+    const answer = await this.#request(who, '', answerSchema);
+    return answer === 'absent' ? undefined : answer === 'silent' ? [] : answer.present;
+  }
+
+  async #request<T extends object>(
+    who: string,
+    question: string,
+    schema: z.ZodType<T>,
+  ): Promise<T | 'absent' | 'silent'> {
     const { nats, signal } = this.#context.connection;
     try {
-      const { data } = await nats.request(rollCallSubject(who), '', { timeout: ANSWER_TIMEOUT_MS });
-      return answerSchema.parse(jsonIn(data)).present;
+      const { data } = await nats.request(rollCallSubject(who), question, { timeout: ANSWER_TIMEOUT_MS });
+      return schema.parse(jsonIn(data));
     } catch (error) {
       signal.throwIfAborted();
-      return error instanceof RequestError && error.isNoResponders() ? undefined : [];
+      return error instanceof RequestError && error.isNoResponders() ? 'absent' : 'silent';
     }
   }
 }

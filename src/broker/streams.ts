@@ -3,6 +3,7 @@ import { Kvm } from '@nats-io/kv';
 import { Objm } from '@nats-io/obj';
 import { nanos } from '@nats-io/transport-node';
 import { MIB } from '../core/limits.js';
+import type { StoreFacts } from '../core/problems.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
 import { REPLICAS } from './snapshots.js';
@@ -20,10 +21,15 @@ import {
   replySubject,
   requestSubject,
   ROSTER_SUBJECT,
+  seenSubject,
   sendKeySubject,
   shutdownSubject,
+  storedSubject,
   STREAMS,
 } from './subjects.js';
+
+/** A replica hears from its leader every second. */
+const SILENCE_MS = 5000;
 
 export interface StorageLimits {
   mailBytes: number;
@@ -59,7 +65,8 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
   return translated(async () => {
     // A full stream refuses new mail rather than evict any, and no age limit drops it unannounced.
     const mail = { subjects: [mailSubject({})], max_bytes: limits.mailBytes, discard: DiscardPolicy.New };
-    await ensure(STREAMS.mail, mail);
+    const republish = { src: 'mail.>', dest: storedSubject('mail.>') };
+    await ensure(STREAMS.mail, { ...mail, republish });
     const subjects = [receiptSubject({}), sendKeySubject(), requestSubject(), replySubject()];
     await ensure(STREAMS.receipts, { subjects, max_bytes: limits.receiptBytes, max_age: maxAge });
     await ensure(STREAMS.board, { ...board, subjects: [`$KV.${BOARD_BUCKET}.>`] }, () =>
@@ -70,7 +77,14 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
       { ...blobs, max_age: 0, subjects: [chunkSubject('>'), metaSubject('>')] },
       () => new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, replicas }),
     );
-    const latest = [activitySubject(), shutdownSubject(), gatewaySubject(), holdSubject(), freedSubject()];
+    const latest = [
+      activitySubject(),
+      shutdownSubject(),
+      gatewaySubject(),
+      seenSubject(),
+      holdSubject(),
+      freedSubject(),
+    ];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });
     await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });
   });
@@ -81,6 +95,25 @@ export async function isProvisioned({ manager }: Connection): Promise<boolean> {
   const streams = await translated(() => manager.streams.list().next());
   const messagesIn = new Map(streams.map(({ config, state }) => [config.name, state.messages]));
   return Object.values(STREAMS).every((name) => messagesIn.has(name)) && messagesIn.get(STREAMS.roster) !== 0;
+}
+
+/** How full the stores are that refuse rather than evict, and which servers lack their copies. */
+export async function storeFactsOf({ manager }: Connection): Promise<StoreFacts> {
+  const streams = await translated(() => manager.streams.list().next());
+  // The board takes no new tasks beyond three quarters.
+  const limits = [
+    [STREAMS.mail, 'storage.mailBytes', 1],
+    [STREAMS.blobs, 'storage.blobBytes', 1],
+    [STREAMS.board, 'storage.boardBytes', 0.75],
+  ] as const;
+  const stores = limits.flatMap(([name, setting, share]) =>
+    streams
+      .filter(({ config }) => config.name === name)
+      .map(({ config, state }) => ({ setting, bytes: state.bytes, mostBytes: share * config.max_bytes })),
+  );
+  const replicas = streams.flatMap(({ cluster }) => cluster?.replicas ?? []);
+  const absent = replicas.filter(({ offline, active }) => offline || active > nanos(SILENCE_MS));
+  return { stores, absentServers: [...new Set(absent.map(({ name }) => name))] };
 }
 
 export function deleteStreams({ manager }: Connection): Promise<void> {

@@ -1,4 +1,4 @@
-// The subject hierarchy, as docs/architecture.md documents it. Each team has all of it to itself.
+// The subject hierarchy, as docs/formats.md documents it. Each team has all of it to itself.
 
 export const STREAMS = {
   mail: 'MAIL',
@@ -50,6 +50,12 @@ export const replySubject = (id?: string, slot?: string): string => `reply.${tok
 export const shutdownSubject = (agent?: string): string => `shutdown.${token(agent)}`;
 export const activitySubject = (agent?: string, reporter?: string): string =>
   `activity.${token(agent)}.${token(reporter)}`;
+/** When a host's relay was last there. */
+export const seenSubject = (host?: string): string => `seen.${token(host)}`;
+/** Word of mail between one host's own agents. Nothing stores it. */
+export const localSubject = (host?: string): string => `local.${token(host)}`;
+/** The server repeats each record of mail under this, once it has stored it. */
+export const storedSubject = (subject: string): string => `stored.${subject}`;
 export const gatewaySubject = (id?: string): string => `gateway.${token(id)}`;
 export const holdSubject = (attachment?: string, holder?: string): string =>
   `hold.${token(attachment)}.${token(holder)}`;

@@ -24,7 +24,10 @@ async function askServer(login: NatsLogin, verb: string, options: (version: stri
     const reply = await translated(() =>
       nats.request(`$SYS.REQ.SERVER.${id}.${verb}`, body, { timeout: 5000 }),
     );
-    return reply.json<{ error?: { description?: string }; data?: { error?: string } }>();
+    return reply.json<{
+      error?: { description?: string };
+      data?: { error?: string; config?: { sync_always?: boolean } };
+    }>();
   } finally {
     await nats.close();
   }
@@ -34,6 +37,11 @@ async function askServer(login: NatsLogin, verb: string, options: (version: stri
 export async function reloadServer(login: NatsLogin): Promise<void> {
   const { error } = await askServer(login, 'RELOAD', () => undefined);
   if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
+}
+
+export async function syncsEachWrite(login: NatsLogin): Promise<boolean | undefined> {
+  const config = (await askServer(login, 'JSZ', () => undefined)).data?.config;
+  return config && config.sync_always === true;
 }
 
 /** Why the server is not following the cluster's leader or, if that is asked, has not caught up with every stream. */

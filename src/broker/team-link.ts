@@ -20,6 +20,7 @@ import { RollCall } from './roll-call.js';
 import { fetchRoster, overhearRosters } from './roster-store.js';
 import { SendKeyStore } from './send-key-store.js';
 import type { TeamContext } from './team-context.js';
+import { Traffic } from './traffic.js';
 
 export interface TeamAccess {
   team: string;
@@ -48,6 +49,7 @@ export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'ro
   requests: RequestStore;
   presence: PresenceStore;
   rollCall: RollCall;
+  traffic: Traffic;
 }
 
 interface LinkEvents {
@@ -152,6 +154,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     const rosterAllows: TeamContext['rosterAllows'] = async (test) =>
       test(roster()) || test(await refreshRoster());
     const context = { connection, signer, sign: signerFor(signingKeys), log: this.#log, rosterAllows };
+    const stores = { mail: new MailStore(context), receipts: new ReceiptStore(context) };
     return {
       connection,
       signer,
@@ -159,8 +162,8 @@ export class TeamLink extends EventEmitter<LinkEvents> {
       roster,
       refreshRoster,
       rosterAllows,
-      mail: new MailStore(context),
-      receipts: new ReceiptStore(context),
+      ...stores,
+      traffic: new Traffic(context, stores),
       sendKeys: new SendKeyStore(context),
       board: new BoardStore(context),
       handover: new Handover(connection),

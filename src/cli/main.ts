@@ -1,10 +1,9 @@
 #!/usr/bin/env node
-import { readFileSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
-import { packageFile } from '../platform/environment.js';
+import { release } from '../platform/environment.js';
 import { EXIT, exitCodeOf } from './exit-codes.js';
 import { notEmpty } from './input.js';
-import { complain } from './output.js';
+import { complain, example } from './output.js';
 
 /** Agents call the command line all day, so only the command that runs is loaded. */
 const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
@@ -27,10 +26,11 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   task: () => import('./commands/task.js'),
   work: () => import('./commands/work.js'),
   status: () => import('./commands/status.js'),
+  trace: () => import('./commands/trace.js'),
+  watch: () => import('./commands/watch.js'),
+  doctor: () => import('./commands/doctor.js'),
   team: () => import('./commands/team.js'),
 };
-
-const manifest = readFileSync(packageFile('package.json'), 'utf8');
 
 /** Every level takes these, and only in its own part of the line, so no text or value is mistaken for one. */
 function addCommonOptions(command: Command): void {
@@ -47,10 +47,16 @@ function addCommonOptions(command: Command): void {
 
 const program = new Command('postrider')
   .description('Lets a team of agents that coordinates through files span machines.')
-  .version((JSON.parse(manifest) as { version: string }).version)
+  .version(release())
+  .addHelpText('after', example('postrider demo', 'postrider mount --help'))
   .enablePositionalOptions()
   .showHelpAfterError('Run it with --help to see how it is used.')
   .exitOverride();
+
+process.on('uncaughtException', (error) => {
+  complain(error);
+  process.exit(EXIT.failed);
+});
 
 try {
   const args = process.argv.slice(2);

@@ -1,8 +1,10 @@
 // Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
 import type { Command } from 'commander';
+import { adviceOn } from '../core/advice.js';
 import { messageOf } from '../core/errors.js';
 import { jsonWithData } from '../core/json-text.js';
 import { printable } from '../core/text.js';
+import { environment } from '../platform/environment.js';
 
 export interface GlobalOptions {
   team?: string;
@@ -34,8 +36,12 @@ export function remark(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
 
+/** An error that names a command or a flag has said what to do next. */
 export function complain(error: unknown): void {
-  remark(`postrider: ${messageOf(error)}`);
+  const message = messageOf(error);
+  remark(`postrider: ${message}`);
+  if (!/"postrider |(?<![\w-])--[a-z]/.test(message)) remark(`${adviceOn(error)}.`);
+  if (environment('POSTRIDER_LOG') === 'debug' && error instanceof Error) remark(error.stack ?? '');
 }
 
 /** Pads each column but the last. */
@@ -55,6 +61,15 @@ export function table(rows: string[][]): string {
 
 export function example(...lines: string[]): string {
   return `\nExample:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}
+
+/** For those of a command's subcommands that are named: the arguments of each one's example. */
+export function addExamples(parent: Command, examples: Record<string, string>): void {
+  for (const command of parent.commands) {
+    const args = examples[command.name()];
+    if (args !== undefined)
+      command.addHelpText('after', example(`postrider ${parent.name()} ${command.name()} ${args}`.trim()));
+  }
 }
 
 export const oneLine = (text: string): string => text.replace(/\s+/g, ' ');

@@ -1,7 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { shutdownAnswerIn } from '../core/activity.js';
 import { hasCode, PostriderError } from '../core/errors.js';
+import type { Agent } from '../core/vocabulary.js';
 import { Scope, within } from '../platform/waiting.js';
+import type { Agent__Output as WireAgent } from '../rpc/generated/postrider/v1/Agent.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { teamService } from '../rpc/services.js';
 import { agentStateCodec, isoOf } from '../rpc/wire-values.js';
@@ -10,7 +12,6 @@ import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.
 import { messageFromWire, unlessUnreachable } from './receive.js';
 import { resumedStream } from './resumed-stream.js';
 import type {
-  Agent,
   AttendOptions,
   CallOptions,
   Message,
@@ -23,9 +24,17 @@ const ROLL_CALL_EVERY_MS = 3000;
 /** A runner that misses this many in a row has died, and is not just between two gateways. */
 const ROLL_CALLS_MISSED = 4;
 
-export async function listAgents(channel: Channel, { signal }: CallOptions): Promise<Agent[]> {
-  const { agents } = await channel.call(teamService.ListAgents, () => ({}), { signal });
-  return agents.map(({ name, host, layout, state, summary, since, instances, taskIds }) => ({
+export function agentFromWire({
+  name,
+  host,
+  layout,
+  state,
+  summary,
+  since,
+  instances,
+  taskIds,
+}: WireAgent): Agent {
+  return {
     ...{
       name,
       ...(host && { host }),
@@ -33,7 +42,11 @@ export async function listAgents(channel: Channel, { signal }: CallOptions): Pro
       state: agentStateCodec.decode(state) ?? 'working',
     },
     ...{ ...(summary && { summary }), ...(since && { since: isoOf(since) }), instances, taskIds },
-  }));
+  };
+}
+
+export async function listAgents(channel: Channel, { signal }: CallOptions): Promise<Agent[]> {
+  return (await channel.call(teamService.ListAgents, () => ({}), { signal })).agents.map(agentFromWire);
 }
 
 function repliesIn({ replies }: { replies: WireMessage[] }): Message[] {

@@ -1,7 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import { HOUR } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
-import { hasReached } from '../core/vocabulary.js';
+import type { TeamEvent, TeamStatus } from '../core/monitoring.js';
+import { type Agent, hasReached } from '../core/vocabulary.js';
 import type { Delivery__Output as WireDelivery } from '../rpc/generated/postrider/v1/Delivery.js';
 import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
 import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
@@ -9,12 +10,12 @@ import { download, uploadAll } from './attachments.js';
 import { Channel } from './channel.js';
 import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
+import { teamStatus, trace, watch } from './monitoring.js';
 import { receive } from './receive.js';
 import type { Queues, Tasks } from './task-types.js';
 import { tasksOn } from './tasks.js';
 import type {
   ActingOptions,
-  Agent,
   Answer,
   Attachment,
   AttendOptions,
@@ -30,8 +31,10 @@ import type {
   SendResult,
   ShutdownResult,
   StatusOptions,
+  TeamStatusOptions,
   TransferOptions,
   WaitingOptions,
+  WatchTeamOptions,
 } from './types.js';
 
 function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
@@ -132,6 +135,21 @@ export class Postrider {
   /** The team's agents, by name, each as working, idle or offline. */
   agents(options: CallOptions = {}): Promise<Agent[]> {
     return listAgents(this.#channel, options);
+  }
+
+  /** Hosts, agents, queues, leases and failures, with what is wrong and what to do about it. */
+  teamStatus(options: TeamStatusOptions = {}): Promise<TeamStatus> {
+    return teamStatus(this.#channel, options);
+  }
+
+  /** The timeline of a message, for each recipient, or of a task. */
+  trace(messageOrTask: string | number, options: CallOptions = {}): Promise<TeamEvent[]> {
+    return trace(this.#channel, messageOrTask, options);
+  }
+
+  /** The team's traffic as it happens. It takes no mail, and may miss events: to get them all, use `receive` or `tasks.watch`. */
+  watch(options: WatchTeamOptions = {}): AsyncGenerator<TeamEvent, void, undefined> {
+    return watch(this.#channel, options);
   }
 
   /**

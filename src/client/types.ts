@@ -1,4 +1,5 @@
-import type { AgentState, DeliveryState, Kind } from '../core/vocabulary.js';
+import type { TeamEventType } from '../core/monitoring.js';
+import type { DeliveryState, Kind } from '../core/vocabulary.js';
 
 export interface ClientOptions {
   /** From `postrider token`. Default: the environment's `POSTRIDER_TOKEN`. */
@@ -120,23 +121,6 @@ export interface MessageStatus {
   deliveries: Delivery[];
 }
 
-export interface Agent {
-  name: string;
-  /** Unset if it is behind tokens. */
-  host?: string;
-  /** Unset if it has no folder. */
-  layout?: string;
-  state: AgentState;
-  /** From its idle notice, until it is at work again. */
-  summary?: string;
-  /** When it sent that notice, or approved a request to shut down. ISO 8601. */
-  since?: string;
-  /** Its runners that are online. */
-  instances: string[];
-  /** The tasks that it and its runners hold. */
-  taskIds: number[];
-}
-
 export interface OutgoingQuestion
   extends Data, Pick<OutgoingMessage, 'body' | 'priority' | 'idempotencyKey'> {
   /** An agent, or a queue. */
@@ -164,4 +148,25 @@ export interface ShutdownResult {
 export interface AttendOptions extends ActingOptions {
   /** This runner's name among those that share the agent. */
   instance: string;
+}
+
+export interface TeamStatusOptions extends CallOptions {
+  /** How long mail or a question may wait before that is a problem. Default: a minute. */
+  patienceMs?: number;
+}
+
+/** An event must pass each filter that is given. */
+export interface WatchTeamOptions extends CallOptions {
+  /** From or to one of these agents or queues. */
+  names?: string[];
+  /** `mail` and `task` stand for all of theirs. */
+  types?: (TeamEventType | 'mail' | 'task')[];
+  /** Messages of these kinds, with their receipts. */
+  kinds?: Kind[];
+  /** Start with the mail that the gateway remembers. */
+  recent?: boolean;
+  /** Whatever happens after this call is seen. */
+  onStart?: () => void;
+  /** Events may have been missed, in an outage or because they were read too slowly. */
+  onGap?: () => void;
 }

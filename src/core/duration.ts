@@ -32,6 +32,12 @@ export function formatDuration(ms: number): string {
   return `${ms / size}${unit}`;
 }
 
+/** In its largest unit, rounded down: `45s`, `3m`, `2d`. */
+export function roughly(ms: number): string {
+  const [unit, size] = [...UNITS].find(([, size]) => ms >= size && size >= SECOND) ?? ['s', SECOND];
+  return `${Math.floor(Math.max(0, ms) / size)}${unit}`;
+}
+
 /** The pause after a number of failures in a row: `firstMs`, doubling up to `mostMs`. */
 export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
   return Math.min(firstMs * 2 ** (failures - 1), mostMs);

@@ -1,4 +1,4 @@
-/** Fields and messages never hold a body or a secret. */
+/** Fields and messages never hold a body or a secret. A relay's warning that has a `file` shows among the failures in `status`. */
 type LogMethod = (fields: Record<string, unknown>, message: string) => void;
 
 export interface Logger {

@@ -3,6 +3,11 @@ import { messageIdSchema } from './message-id.js';
 import { nameSchema } from './names.js';
 import { isPast } from './vocabulary.js';
 
+const timeMs = z
+  .int()
+  .min(0)
+  .max(2 ** 45);
+
 export const receiptFieldsSchema = z.object({
   id: messageIdSchema,
   from: nameSchema,
@@ -11,6 +16,8 @@ export const receiptFieldsSchema = z.object({
   reason: z.string().optional(),
   /** Lets a gateway tell a question from other mail after the hub has dropped it. */
   isQuestion: z.literal(true).optional(),
+  /** When the message was sent, and when the hub stored it (0: never), for a trace after the hub has dropped it. */
+  times: z.tuple([timeMs, timeMs]).optional(),
 });
 
 /** Word of one recipient's copy. Any receipt settles that copy: nobody needs to keep it any longer. */
@@ -18,17 +25,19 @@ export interface Receipt extends z.infer<typeof receiptFieldsSchema> {
   to: string;
   /** The host that sent the message, or the gateway. */
   origin: string;
+  /** Set once it is read from the hub. */
+  reporter?: string;
 }
 
 /** Says which copy a receipt is for. */
-export type CopyRef = Pick<Receipt, 'id' | 'from' | 'to' | 'origin' | 'isQuestion'>;
+export type CopyRef = Pick<Receipt, 'id' | 'from' | 'to' | 'origin' | 'isQuestion' | 'times'>;
 
 export function receiptFor(
-  { id, from, to, origin, isQuestion }: CopyRef,
+  { id, from, to, origin, isQuestion, times }: CopyRef,
   state: Receipt['state'],
   reason?: string,
 ): Receipt {
-  return { id, from, to, origin, state, at: new Date().toISOString(), reason, isQuestion };
+  return { id, from, to, origin, state, at: new Date().toISOString(), reason, isQuestion, times };
 }
 
 /** The furthest receipt of each message, by id, among receipts for one recipient. */

@@ -63,5 +63,22 @@ export type TaskEventType = (typeof TASK_EVENTS)[number];
 export const AGENT_STATES = ['working', 'idle', 'offline'] as const;
 export type AgentState = (typeof AGENT_STATES)[number];
 
+export interface Agent {
+  name: string;
+  /** Unset if it is behind tokens. */
+  host?: string;
+  /** Unset if it has no folder. */
+  layout?: string;
+  state: AgentState;
+  /** From its idle notice, until it is at work again. */
+  summary?: string;
+  /** When it sent that notice, or approved a request to shut down. ISO 8601. */
+  since?: string;
+  /** Its runners that are online. */
+  instances: string[];
+  /** The tasks that it and its runners hold. */
+  taskIds: number[];
+}
+
 export const GATES = ['TaskCompleted', 'TeammateIdle'] as const;
 export type GateName = (typeof GATES)[number];

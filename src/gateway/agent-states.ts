@@ -3,25 +3,14 @@ import type { Session } from '../broker/team-link.js';
 import type { Activity } from '../core/activity.js';
 import { GATEWAY } from '../core/names.js';
 import { compareText } from '../core/text.js';
-import type { AgentState } from '../core/vocabulary.js';
+import type { Agent, AgentState } from '../core/vocabulary.js';
 import type { ServedTeam } from './served-team.js';
-
-export interface AgentStatus {
-  name: string;
-  host?: string;
-  layout?: string;
-  state: AgentState;
-  summary?: string;
-  since?: string;
-  instances: string[];
-  taskIds: number[];
-}
 
 export async function agentStates(
   { boards }: ServedTeam,
   session: Session,
   signal: AbortSignal,
-): Promise<AgentStatus[]> {
+): Promise<Agent[]> {
   const roster = await session.refreshRoster();
   const { agents, hosts } = roster.record;
   const { board } = await boards.view(signal);
@@ -31,7 +20,7 @@ export async function agentStates(
   const present = (await Promise.all([session.rollCall.onGateways(), ...onHosts])).flat();
   await board.catchUp();
 
-  const statuses = agents.map(async (agent): Promise<AgentStatus> => {
+  const statuses = agents.map(async (agent): Promise<Agent> => {
     const { name } = agent;
     const hasFolder = agent.type === 'folder';
     const activity = await session.presence.activityOf(name, hasFolder ? agent.host : GATEWAY);

@@ -1,4 +1,5 @@
 // Turns plain async functions into gRPC handlers.
+import { EventEmitter } from 'node:events';
 import {
   type handleBidiStreamingCall,
   type handleClientStreamingCall,
@@ -9,7 +10,7 @@ import {
   type ServerUnaryCall,
   type StatusObject,
 } from '@grpc/grpc-js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { type ErrorCode, messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { decodePass, type Pass } from '../identity/passes.js';
 import { onAbort, Scope, within } from '../platform/waiting.js';
@@ -30,11 +31,12 @@ type ServerCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'cancelle
   once(event: 'cancelled', listener: () => void): unknown;
 };
 
-export class Calls {
+export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' | ErrorCode] }> {
   readonly #log: Logger;
   readonly #closing: AbortSignal;
 
   constructor(log: Logger, closing: AbortSignal) {
+    super();
     this.#log = log;
     this.#closing = closing;
   }
@@ -113,7 +115,7 @@ export class Calls {
     if (serverCall.cancelled) cancel();
     serverCall.once('cancelled', cancel);
     const method = serverCall.getPath().split('/').at(-1) ?? '';
-    return new Promise((resolve, reject) => {
+    const answer = new Promise<T>((resolve, reject) => {
       const refuse = (error: PostriderError): void => {
         reject(error);
         scope.end(error);
@@ -124,6 +126,12 @@ export class Calls {
         (error: unknown) => reject(cancellation ?? (error as Error)),
       );
     });
+    answer.then(
+      () => this.emit('ended', method, 'ok'),
+      (error: unknown) =>
+        this.emit('ended', method, error instanceof PostriderError ? error.code : 'internal'),
+    );
+    return answer;
   }
 
   #statusOf(error: unknown, serverCall: ServerCall): Pick<StatusObject, 'code' | 'details'> {

@@ -2,7 +2,6 @@ import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
 import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import type { Gates } from '../board/gates.js';
 import type { TeamAccess } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import { MIB } from '../core/limits.js';
@@ -16,6 +15,7 @@ import {
   attachmentService,
   mailService,
   mirrorService,
+  monitorService,
   taskService,
   teamService,
 } from '../rpc/services.js';
@@ -25,12 +25,14 @@ import { Calls } from './calls.js';
 import { listen, namingGateways } from './listening.js';
 import { mailHandlers } from './mail-service.js';
 import { mirrorHandlers } from './mirror-service.js';
+import { monitorHandlers } from './monitor/monitor-service.js';
 import { addReflection } from './reflection.js';
+import type { Surroundings } from './served-team.js';
 import { taskHandlers } from './task-service.js';
 import { teamHandlers } from './team-service.js';
 import { Teams } from './teams.js';
 
-export interface GatewayOptions {
+export interface GatewayOptions extends Surroundings {
   address: string;
   /** Without one it speaks in the clear, which is for loopback alone. */
   certificate: ServerCertificate | undefined;
@@ -39,22 +41,21 @@ export interface GatewayOptions {
   /** The teams that it may serve. Asked again when a token names a team that it does not know. */
   directory: () => TeamAccess[];
   messageBytes: number;
-  gates: Gates;
   /** Only the hub's own gateway has this. */
   administration?: Administration;
   log: Logger;
 }
 
 export interface Gateway {
+  teams: Teams;
+  calls: Calls;
   /** Whether it is in touch with the store. */
   isReady: () => boolean;
-  /** Reads the directory again. */
-  followDirectory: () => void;
   close: () => Promise<void>;
 }
 
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const { address, directory, messageBytes, gates, administration, log } = options;
+  const { address, directory, messageBytes, administration, log } = options;
   // grpc-js would print, in a format of its own, the errors that it also hands to us.
   if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
   const server = new Server({
@@ -68,10 +69,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const calls = new Calls(log, closing.signal);
-  const teams = new Teams(directory, gates, log);
+  const teams = new Teams(directory, options, log);
   server.addService(mailService, mailHandlers(calls, teams));
   server.addService(taskService, taskHandlers(calls, teams));
   server.addService(teamService, teamHandlers(calls, teams));
+  server.addService(monitorService, monitorHandlers(calls, teams));
   server.addService(mirrorService, mirrorHandlers(calls, teams));
   server.addService(attachmentService, attachmentHandlers(calls, teams));
   if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
@@ -80,6 +82,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     'MailService',
     'TaskService',
     'TeamService',
+    'MonitorService',
     'MirrorService',
     'AttachmentService',
     ...(administration ? ['AdminService'] : []),
@@ -112,5 +115,5 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     await close();
     throw cannotListen(address, cause, '--grpc-port');
   }
-  return { isReady, followDirectory: () => teams.followDirectory(), close };
+  return { teams, calls, isReady, close };
 }

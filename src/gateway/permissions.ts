@@ -19,6 +19,7 @@ const OPEN_TO: Record<Ability, string[]> = {
     ...['Download', 'WidenBundle', 'Attend', 'Send'],
   ],
 };
+const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 
 const may = ({ only }: Grant, ability: Ability): boolean => only?.includes(ability) ?? true;
@@ -33,6 +34,9 @@ export function beyondQueues({ queues = [] }: Grant, what: string): PostriderErr
 }
 
 export function assertMayCall(grant: Grant, method: string): void {
+  if (grant.queues && WHOLE_TEAM.includes(method)) throw beyondQueues(grant, `${method} shows every queue`);
+  // It shows and changes nothing.
+  if (method === 'Probe') return;
   if (grant.only && !grant.only.some((ability) => OPEN_TO[ability].includes(method)))
     throw beyond(grant, `call ${method}`);
 }

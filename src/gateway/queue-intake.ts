@@ -10,6 +10,8 @@ import { taskFrom } from '../core/task-mail.js';
 import { digestOf } from '../identity/secrets.js';
 import { MailFeed } from './mail-feed.js';
 
+export const creationKeyOf = ({ origin, id, to }: CopyRef): string => digestOf('mail', origin, id, to);
+
 /** Turns mail for queues into tasks. Every gateway does, and a key made from the message's id lets only one succeed. */
 export class QueueIntake {
   readonly #link: TeamLink;
@@ -28,7 +30,7 @@ export class QueueIntake {
   /** The task, then the receipt: a crash between them only repeats a step. */
   async accept(session: Session, message: Message, copy: CopyRef): Promise<void> {
     const { board } = await this.#boards.view(this.#closing.signal);
-    const creation = { key: digestOf('mail', copy.origin, copy.id, copy.to), digest: '' };
+    const creation = { key: creationKeyOf(copy), digest: '' };
     let refusal: string | undefined;
     try {
       const fields = taskFrom(message, { queue: copy.to, origin: copy.origin });

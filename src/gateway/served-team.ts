@@ -1,11 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import { BoardKeeper } from '../board/board-keeper.js';
 import type { Gates } from '../board/gates.js';
-import { type TeamAccess, TeamLink } from '../broker/team-link.js';
+import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
 import { Loop } from '../platform/loop.js';
 import { Attendance } from './attendance.js';
 import { Completions } from './completions.js';
+import { TrafficLog } from './monitor/traffic-log.js';
 import { QueueIntake } from './queue-intake.js';
 
 /** All that a gateway runs for one team. */
@@ -17,12 +18,26 @@ export interface ServedTeam {
   gates: Gates;
   completions: Completions;
   intake: QueueIntake;
+  traffic: TrafficLog;
+  /** The server's setting, if it tells. */
+  syncsEachWrite: (session: Session) => Promise<boolean | undefined>;
   log: Logger;
   closed: AbortSignal;
   close: () => Promise<void>;
 }
 
-export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedTeam {
+/** What all teams of a gateway share. */
+export interface Surroundings {
+  gates: Gates;
+  /** Asks the server. */
+  syncsEachWrite: () => Promise<boolean | undefined>;
+}
+
+export function openTeam(
+  access: TeamAccess,
+  { gates, syncsEachWrite }: Surroundings,
+  log: Logger,
+): ServedTeam {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const link = new TeamLink(access, log);
@@ -30,14 +45,18 @@ export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedT
   const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
   const announcer = new Loop({ job: "name this gateway's gates", log, run });
   link.on('roster', announcer.wake);
+  const traffic = new TrafficLog(link);
   link.start();
   const boards = new BoardKeeper(link, log);
   const intake = new QueueIntake(link, boards, log);
   async function close(): Promise<void> {
     closing.abort();
+    traffic.close();
     await Promise.all([announcer.stop(), intake.close(), attendance.close(), boards.close(), link.close()]);
   }
   const completions = new Completions(gates);
+  // It takes a restart to change, which ends every session.
+  const syncSettings = new WeakMap<Session, boolean | undefined>();
   return {
     team: access.team,
     link,
@@ -46,6 +65,11 @@ export function openTeam(access: TeamAccess, gates: Gates, log: Logger): ServedT
     gates,
     completions,
     intake,
+    traffic,
+    async syncsEachWrite(session) {
+      syncSettings.set(session, syncSettings.get(session) ?? (await syncsEachWrite().catch(() => undefined)));
+      return syncSettings.get(session);
+    },
     log,
     closed: closing.signal,
     close,

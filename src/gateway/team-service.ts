@@ -3,7 +3,7 @@ import { messageIdSchema } from '../core/message-id.js';
 import { nameSchema } from '../core/names.js';
 import { validate } from '../core/validate.js';
 import type { TeamServiceHandlers } from '../rpc/generated/postrider/v1/TeamService.js';
-import { agentStateCodec, kindCodec, wireTimestamp } from '../rpc/wire-values.js';
+import { kindCodec } from '../rpc/wire-values.js';
 import { agentStates } from './agent-states.js';
 import { awaitReplies, sendRequest } from './asking.js';
 import type { Calls } from './calls.js';
@@ -12,7 +12,7 @@ import { contentIn, enumField, keyField, orUnset, priorityField, waitField } fro
 import { respond } from './responding.js';
 import { feedShutdownRequests } from './shutdown-feed.js';
 import { agentOf, countAsOnline, type Teams } from './teams.js';
-import { wireMessage } from './wire-forms.js';
+import { wireAgent, wireMessage } from './wire-forms.js';
 
 const askSchema = z.object({
   to: nameSchema,
@@ -34,15 +34,7 @@ export function teamHandlers(calls: Calls, teams: Teams): TeamServiceHandlers {
   return {
     ListAgents: calls.unary(async (_request, call) => {
       const caller = await teams.authenticate(call);
-      const agents = (await agentStates(caller, caller.session, caller.signal)).map(
-        ({ state, since, summary, ...agent }) => ({
-          ...agent,
-          state: agentStateCodec.encode(state),
-          summary: summary?.toWellFormed(),
-          since: since === undefined ? null : wireTimestamp(since),
-        }),
-      );
-      return { agents };
+      return { agents: (await agentStates(caller, caller.session, caller.signal)).map(wireAgent) };
     }),
 
     Ask: calls.unary(async (request, call) => {

@@ -1,5 +1,4 @@
 import { EventEmitter } from 'node:events';
-import type { Gates } from '../board/gates.js';
 import type { Session, TeamAccess } from '../broker/team-link.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
@@ -8,6 +7,7 @@ import { hashOf } from '../identity/secrets.js';
 import { taskIdIn, taskSecretOf } from '../identity/task-tokens.js';
 import { onAbort } from '../platform/waiting.js';
 import type { Call } from './calls.js';
+import type { Settling } from './monitor/traffic-meter.js';
 import { assertMayCall } from './permissions.js';
 import {
   defaultSender,
@@ -19,7 +19,7 @@ import {
   unknownToken,
 } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
-import { openTeam, type ServedTeam } from './served-team.js';
+import { openTeam, type ServedTeam, type Surroundings } from './served-team.js';
 import { watchToken } from './token-watch.js';
 
 /** A call whose token is good. */
@@ -50,18 +50,18 @@ export function beyondTaskToken(id: number): PostriderError {
 }
 
 /** A gateway's connections, one for each team. A token opens its own team's and no other. */
-export class Teams extends EventEmitter<{ change: [] }> {
+export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
   readonly #directory: () => TeamAccess[];
-  readonly #gates: Gates;
+  readonly #surroundings: Surroundings;
   readonly #log: Logger;
   readonly #teams = new Map<string, ServedTeam & { jwt: string }>();
   readonly #rates = new RateLimiter();
   #closed = false;
 
-  constructor(directory: () => TeamAccess[], gates: Gates, log: Logger) {
+  constructor(directory: () => TeamAccess[], surroundings: Surroundings, log: Logger) {
     super();
     this.#directory = directory;
-    this.#gates = gates;
+    this.#surroundings = surroundings;
     this.#log = log;
     // Leases must run out even in a team whose clients are all gone.
     this.followDirectory();
@@ -69,6 +69,11 @@ export class Teams extends EventEmitter<{ change: [] }> {
 
   get areAllConnected(): boolean {
     return [...this.#teams.values()].every(({ link }) => link.session !== undefined);
+  }
+
+  all(): ServedTeam[] {
+    this.followDirectory();
+    return [...this.#teams.values()];
   }
 
   named(name: string): ServedTeam | undefined {
@@ -113,8 +118,9 @@ export class Teams extends EventEmitter<{ change: [] }> {
       this.emit('change');
     }
     for (const access of listed.filter(({ team }) => !this.#teams.has(team))) {
-      const team = openTeam(access, this.#gates, this.#log.child({ team: access.team }));
+      const team = openTeam(access, this.#surroundings, this.#log.child({ team: access.team }));
       team.link.on('connect', () => this.emit('change')).on('away', this.#onAway);
+      team.traffic.meter.on('settled', (settling) => this.emit('settled', settling));
       this.#teams.set(access.team, { ...team, jwt: access.login.jwt });
     }
   }

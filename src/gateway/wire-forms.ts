@@ -1,9 +1,11 @@
 import type { Board } from '../board/board.js';
 import type { Message } from '../core/message.js';
 import type { Task } from '../core/task.js';
+import type { Agent } from '../core/vocabulary.js';
+import type { Agent as WireAgent } from '../rpc/generated/postrider/v1/Agent.js';
 import type { Message as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import type { Task as WireTask } from '../rpc/generated/postrider/v1/Task.js';
-import { kindCodec, taskStatusCodec, wireTimestamp } from '../rpc/wire-values.js';
+import { agentStateCodec, kindCodec, taskStatusCodec, wireTimestamp } from '../rpc/wire-values.js';
 
 /** A file can hold half a surrogate pair, at which a strict protobuf client would refuse the whole stream. */
 export function wireMessage(message: Message, team: string, to: string): WireMessage {
@@ -60,5 +62,14 @@ export function wireTask(task: Task, { index: { dependencies } }: Board): WireTa
     nativeText: task.mail?.native?.text.toWellFormed(),
     createdAt: wireTimestamp(task.createdAt),
     updatedAt: wireTimestamp(task.updatedAt),
+  };
+}
+
+export function wireAgent({ state, since, summary, ...agent }: Agent): WireAgent {
+  return {
+    ...agent,
+    state: agentStateCodec.encode(state),
+    summary: summary?.toWellFormed(),
+    since: since === undefined ? null : wireTimestamp(since),
   };
 }

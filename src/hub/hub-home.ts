@@ -87,7 +87,7 @@ export class HubHome {
   readonly network: JsonFile<z.infer<typeof addressSchema>>;
   readonly cluster: JsonFile<ClusterRecord>;
   readonly joined: JsonFile<JoinedRecord>;
-  readonly #teams: JsonFile<z.infer<typeof teamsSchema>>;
+  readonly teamsFile: JsonFile<z.infer<typeof teamsSchema>>;
 
   constructor(home: string) {
     this.home = home;
@@ -97,15 +97,15 @@ export class HubHome {
     this.network = new JsonFile(join(this.folder, 'network.json'), addressSchema);
     this.cluster = new JsonFile(join(this.folder, 'cluster.json'), clusterSchema);
     this.joined = new JsonFile(join(this.folder, 'joined.json'), joinedSchema);
-    this.#teams = new JsonFile(join(this.folder, 'teams.json'), teamsSchema);
+    this.teamsFile = new JsonFile(join(this.folder, 'teams.json'), teamsSchema);
   }
 
   teams(): TeamRecord[] {
-    return this.#teams.read()?.teams ?? [];
+    return this.teamsFile.read()?.teams ?? [];
   }
 
   saveTeams(teams: TeamRecord[]): Promise<void> {
-    return this.#teams.write({ version: FORMAT_VERSION, teams });
+    return this.teamsFile.write({ version: FORMAT_VERSION, teams });
   }
 
   /** Undefined unless a hub has run in this home. */

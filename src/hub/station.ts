@@ -1,18 +1,22 @@
 import { join } from 'node:path';
 import { Gates } from '../board/gates.js';
+import { syncsEachWrite } from '../broker/system-link.js';
 import type { PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { dashboardRoutes } from '../dashboard/dashboard.js';
+import { gatewayHealth } from '../dashboard/gateway-health.js';
+import { serveHttp } from '../dashboard/http-server.js';
 import type { Administration } from '../gateway/admin-service.js';
 import { type Gateway, startGateway } from '../gateway/gateway.js';
 import { pemOf } from '../identity/pin.js';
+import { newSecret } from '../identity/secrets.js';
 import { replaceDurably } from '../platform/durable-files.js';
 import type { Settings } from '../platform/settings.js';
 import { Certificates } from './certificates.js';
-import { serveHealth } from './health-endpoint.js';
 import type { HubHome } from './hub-home.js';
 import type { HubNetwork } from './network.js';
 import { HubServer } from './server/hub-server.js';
-import { accessTo, otherGatewaysIn, type Share } from './share.js';
+import { accessTo, otherGatewaysIn, type Share, systemLogin } from './share.js';
 
 export interface Premises {
   home: HubHome;
@@ -26,7 +30,7 @@ export interface Premises {
   fail: (error: PostriderError) => void;
 }
 
-/** What every hub has, the first or a joined one: certificates, a server, a gateway and a health endpoint. */
+/** What every hub has, the first or a joined one: certificates, a server, a gateway and the dashboard. */
 export class Station {
   readonly home: HubHome;
   readonly network: HubNetwork;
@@ -36,6 +40,8 @@ export class Station {
   readonly atEnd: Premises['atEnd'];
   readonly usesTls: boolean;
   readonly server: HubServer;
+  /** Never stored, so a link in an old terminal or log opens nothing. */
+  readonly dashboardKey = newSecret();
   readonly #trust: Pick<Share, 'authority' | 'pin'>;
   #certificates: Promise<Certificates> | undefined;
 
@@ -71,12 +77,17 @@ export class Station {
       directory: () => share().teams.map((team) => accessTo(share(), team, nats)),
       messageBytes: share().messageBytes,
       gates: new Gates(settings.gates, home.home),
+      syncsEachWrite: () => syncsEachWrite(systemLogin(share(), nats)),
       administration,
       log,
     });
     this.atEnd(gateway.close);
     const isReady = (): boolean => gateway.isReady() && this.server.isInStep;
-    this.atEnd(await serveHealth(network.listening('http'), certificate, isReady));
+    const routes = {
+      ...gatewayHealth(gateway, isReady),
+      ...dashboardRoutes(gateway.teams, this.dashboardKey),
+    };
+    this.atEnd(await serveHttp(network.listening('http'), certificate, routes));
     return gateway;
   }
 }

@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { type HostReport, hostReportSchema } from '../core/host-report.js';
 import { nameSchema } from '../core/names.js';
 import { Roster, type RosterRecord, rosterSchema } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
@@ -78,27 +79,27 @@ export class HostHome {
   readonly folder: string;
   readonly journalFolder: string;
   readonly relayLockFolder: string;
-  readonly #host: JsonFile<HostRecord>;
+  readonly hostFile: JsonFile<HostRecord>;
   readonly #mounts: JsonFile<z.infer<typeof mountsSchema>>;
 
   constructor(folder: string) {
     this.folder = folder;
     this.journalFolder = join(folder, 'journal');
     this.relayLockFolder = join(folder, 'locks', 'relay');
-    this.#host = new JsonFile(join(folder, 'host.json'), hostSchema);
+    this.hostFile = new JsonFile(join(folder, 'host.json'), hostSchema);
     this.#mounts = new JsonFile(join(folder, 'mounts.json'), mountsSchema);
   }
 
   memberships(): Membership[] {
-    return this.#host.read()?.memberships ?? [];
+    return this.hostFile.read()?.memberships ?? [];
   }
 
   joining(): HostRecord['joining'] {
-    return this.#host.read()?.joining ?? [];
+    return this.hostFile.read()?.joining ?? [];
   }
 
   updateHost(change: (record: HostRecord) => HostRecord): Promise<HostRecord> {
-    return this.#host.update((record) =>
+    return this.hostFile.update((record) =>
       change(record ?? { version: FORMAT_VERSION, memberships: [], joining: [] }),
     );
   }
@@ -113,7 +114,7 @@ export class HostHome {
 
   async forgetMountsOf(team: string): Promise<void> {
     await this.updateMounts((mounts) => mounts.filter((mount) => mount.team !== team));
-    rmSync(this.#rosterFile(team).path, { force: true });
+    for (const { path } of [this.#rosterFile(team), this.reportFile(team)]) rmSync(path, { force: true });
   }
 
   /** The last roster that this host saw, which lets it work while the hub is away. */
@@ -125,6 +126,11 @@ export class HostHome {
   async saveRoster({ record }: Roster): Promise<void> {
     const file = this.#rosterFile(record.team);
     await file.update((saved) => (saved && saved.revision > record.revision ? saved : record));
+  }
+
+  /** What the relay last had to say of itself. */
+  reportFile(team: string): JsonFile<HostReport> {
+    return new JsonFile(join(this.folder, 'reports', `${team}.json`), hostReportSchema);
   }
 
   #rosterFile(team: string): JsonFile<RosterRecord> {

@@ -1,8 +1,9 @@
-// The port between the relay and one tool's files. docs/architecture.md shows how other protocols fit it.
+// The port between the relay and one tool's files. docs/contributing.md shows how other protocols fit it.
 import type { Activity } from '../core/activity.js';
 import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import type { Draft, Message } from '../core/message.js';
+import type { Problem } from '../core/monitoring.js';
 import type { Assignment, TaskFiles } from './task-files.js';
 import type { Waking } from './waking.js';
 
@@ -44,8 +45,20 @@ export interface Layout {
     site: Site,
     mounted: { team: string; agents: string[]; wakes: { agent: string; target: string }[] },
   ): string;
+  /** For `postrider doctor`. It changes nothing. */
+  needs(site: Site, agents: string[]): Needs;
   /** Touches nothing yet. */
   open(site: Site, context: MountContext): Mount;
+}
+
+export interface Needs {
+  /** The relay must be able to write to those of them that exist. */
+  folders: string[];
+  /** The tool's locks, which nobody should hold for long. They need not exist. */
+  locks?: string[];
+  programs?: ('git' | 'tmux')[];
+  /** Anything else that it needs and does not have. */
+  lacks?: Pick<Problem, 'text' | 'fix'>[];
 }
 
 /** A name in the team. */
@@ -114,6 +127,9 @@ export interface Mount {
 
   /** Keeps the tool's own roster in line with the team. Runs when that changes, and when a `roster` place does. */
   tend?(): Promise<void>;
+
+  /** What is wrong just now that only the tool's files show. */
+  problems?(): Problem[];
 
   /** Where to look for changes. A layout with no outboxes takes outgoing mail from the remote members' places. */
   places(): Place[];

@@ -22,3 +22,7 @@ export function firstPathIn(folder: string, patterns: string[]): string | undefi
     })
     .find((path) => existsSync(join(folder, path)));
 }
+
+export function pathsIn(folder: string, names: RegExp): string[] {
+  return (entriesOf(folder) ?? []).flatMap((name) => (names.test(name) ? join(folder, name) : []));
+}

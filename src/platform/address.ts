@@ -20,7 +20,7 @@ export function isLoopback(host: string): boolean {
 }
 
 /** Undefined if a connection can be made. */
-function whyUnreachable(address: string, timeoutMs = 3000): Promise<string | undefined> {
+export function whyUnreachable(address: string, timeoutMs = 3000): Promise<string | undefined> {
   return new Promise((resolve) => {
     const socket = connect({ ...splitAddress(address), timeout: timeoutMs });
     const end = (why?: string): void => {

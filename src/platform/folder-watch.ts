@@ -1,7 +1,8 @@
-import { statSync } from 'node:fs';
+import { statSync, watch as watchNatively } from 'node:fs';
 import { type FSWatcher, watch } from 'chokidar';
 import { messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { aborted, Scope, within } from './waiting.js';
 
 export interface WatchOptions {
   /** Polling serves network mounts, which give no events. */
@@ -16,6 +17,21 @@ function identityOf(folder: string): string | undefined {
   } catch {
     return undefined;
   }
+}
+
+/** Whether the system tells of a change to a folder within two seconds. */
+export async function givesEvents(folder: string, change: () => void): Promise<boolean> {
+  const scope = new Scope([], 2000);
+  let hasHeard = false;
+  await within(scope, (signal) => {
+    watchNatively(folder, { signal }, () => {
+      hasHeard = true;
+      scope.end();
+    });
+    change();
+    return aborted(signal);
+  });
+  return hasHeard;
 }
 
 /** Hints that a folder's entries have changed. Hints get lost, so the owner must also rescan. */

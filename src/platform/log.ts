@@ -15,8 +15,8 @@ function readable(line: string): string {
 }
 
 /** Logs to stderr: plain lines at a terminal, JSON elsewhere. */
-export function createLog(): Logger {
-  const level = validate(levelSchema, environment('POSTRIDER_LOG'), 'POSTRIDER_LOG');
+export function createLog(wanted = environment('POSTRIDER_LOG')): Logger {
+  const level = validate(levelSchema, wanted, 'POSTRIDER_LOG');
   // A closed pipe or a full disk under the log must not stop the mail.
   process.stderr.on('error', () => undefined);
   return pino(

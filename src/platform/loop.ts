@@ -1,6 +1,8 @@
 import { backoffMs } from '../core/duration.js';
+import { adviceOn } from '../core/advice.js';
 import { messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
+import { troublesIn } from './troubles.js';
 
 export interface LoopOptions {
   /** Completes "Cannot ..." in the log. */
@@ -43,6 +45,7 @@ export class Loop {
     this.#stopped = true;
     clearTimeout(this.#timer);
     await this.#running;
+    troublesIn(this.#options.log).delete(this);
   }
 
   async #runWhileWoken(): Promise<void> {
@@ -72,7 +75,10 @@ export class Loop {
     const { job, log, run } = this.#options;
     try {
       const pauseMs = await run();
-      if (this.#lastComplaint) log.info({}, `Can ${job} again`);
+      if (this.#lastComplaint) {
+        log.info({}, `Can ${job} again`);
+        troublesIn(log).delete(this);
+      }
       this.#failures = 0;
       this.#lastComplaint = '';
       return pauseMs ?? undefined;
@@ -83,6 +89,9 @@ export class Loop {
         log.warn({ cause: messageOf(error) }, `Cannot ${job}; will keep trying`);
       }
       this.#lastComplaint = complaint;
+      const since = troublesIn(log).get(this)?.since ?? new Date().toISOString();
+      const text = `Cannot ${job}: ${messageOf(error)}`;
+      troublesIn(log).set(this, { code: 'job_failing', subject: job, text, fix: adviceOn(error), since });
       return backoffMs(++this.#failures, 100, 2000);
     }
   }

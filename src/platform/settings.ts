@@ -84,6 +84,7 @@ const settingsSchema = section({
     leaseTtl: duration('30s', 100, DAY),
     takeWithin: duration('5m', 100, 20 * DAY),
     claimGrace: duration('30m', SECOND, DAY),
+    showLocalMail: writtenBoolean.default(true),
     wake: wakeSettingsSchema,
   }).prefault({}),
   gates: section({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() }).prefault({}),

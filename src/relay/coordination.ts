@@ -32,10 +32,10 @@ export class Coordination {
       this.#benches.get(agent)?.hint();
       onStopOrReturn();
     });
-    context.link.on('connect', (session) => {
-      const present = (agent: string): Present => ({ agent, takesTasks: this.#queues.has(agent) });
-      session.rollCall.answerAs(context.host, () => this.#agents.map(present));
-    });
+  }
+
+  present(): Present[] {
+    return this.#agents.map((agent) => ({ agent, takesTasks: this.#queues.has(agent) }));
   }
 
   /** Call whenever the inboxes have been opened or closed. */

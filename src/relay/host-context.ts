@@ -1,6 +1,7 @@
-import type { TeamLink } from '../broker/team-link.js';
+import type { TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Limits } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
+import type { Membership } from '../identity/host-home.js';
 import type { Mount, Site } from '../layouts/layout.js';
 import type { GatewayClients } from './gateway-clients.js';
 import type { Journal } from './journal.js';
@@ -12,6 +13,27 @@ export interface MountRef extends Site {
 
 export const refOf = ({ root, layout, options }: MountRef): MountRef => ({ root, layout, options });
 export const keyOf = ({ root, layout, options }: MountRef): string => JSON.stringify([layout, root, options]);
+
+export function teamAccessOf(membership: Membership): TeamAccess {
+  const {
+    team,
+    host,
+    natsAddress,
+    also,
+    pin,
+    natsJwt: jwt,
+    natsSeed: seed,
+    signingKeys,
+    hubKey,
+  } = membership;
+  return {
+    team,
+    login: { addresses: [natsAddress, ...also.nats], pin, jwt, seed },
+    signer: host,
+    signingKeys,
+    hubKey,
+  };
+}
 
 /** What every part of the relay knows of this host's place in one team. */
 export interface HostContext {

@@ -1,4 +1,5 @@
 import { messageOf, PostriderError } from '../core/errors.js';
+import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import type { HostHome } from '../identity/host-home.js';
 import { FolderWatch } from '../platform/folder-watch.js';
@@ -10,13 +11,15 @@ import { arrivalCounter } from './inbound/arrival-counter.js';
 import { Journal } from './journal.js';
 import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
 
-export interface RelayOptions {
+export interface RelayOptions extends Pick<TeamRelayOptions, 'onReceipt'> {
   home: HostHome;
   settings: Settings['relay'];
   log: Logger;
   signal: AbortSignal;
   /** Called once the mounts are served, whether or not the hub can be reached. */
   onReady: () => void;
+  /** Given the way to get each team's report, and undefined while the journal cannot be written. */
+  onReports?: (reports: (() => HostReport[]) | undefined) => void;
 }
 
 /** Serves every mount of a home until the signal is aborted. */
@@ -44,7 +47,8 @@ export async function runRelay(options: RelayOptions): Promise<void> {
   }
 }
 
-async function serveWithJournal({ home, settings, log, signal, onReady }: RelayOptions): Promise<void> {
+async function serveWithJournal(options: RelayOptions): Promise<void> {
+  const { home, settings, log, signal, onReady, onReports, onReceipt } = options;
   const journal = await Journal.open(home.journalFolder);
   const nextArrival = arrivalCounter(journal);
   const teams = new Map<string, { relay: TeamRelay; secret: string; mounts?: string }>();
@@ -75,6 +79,7 @@ async function serveWithJournal({ home, settings, log, signal, onReady }: RelayO
         journal,
         nextArrival,
         settings,
+        onReceipt,
         log: log.child({ team: name }),
       };
       const team = teams.get(name) ?? { relay: await openTeam(teamOptions), secret: membership.secret };
@@ -100,10 +105,12 @@ async function serveWithJournal({ home, settings, log, signal, onReady }: RelayO
     await serveMounts();
     watch = new FolderWatch(home.folder, follower.wake, { backend: settings.watch, log });
     follower.wake();
+    onReports?.(() => [...teams.values()].map(({ relay }) => relay.reporter.report()));
     onReady();
     await within(new Scope([signal, journal.broken]), aborted);
     journal.broken.throwIfAborted();
   } finally {
+    onReports?.(undefined);
     await Promise.all([watch?.close(), follower.stop()]);
     await Promise.allSettled([...teams.values()].map(({ relay }) => relay.stop()));
     await journal.close();

@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { type Session, TeamLink } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
+import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
@@ -12,12 +13,13 @@ import { aborted, Scope, Turns, within } from '../platform/waiting.js';
 import { Adopter } from './adopter.js';
 import { Coordination } from './coordination.js';
 import { GatewayClients } from './gateway-clients.js';
-import { type HostContext, type MountRef, refOf } from './host-context.js';
+import { type HostContext, type MountRef, refOf, teamAccessOf } from './host-context.js';
 import { Inbound } from './inbound/inbound.js';
 import type { Journal } from './journal.js';
 import { Mounts } from './mounts.js';
 import { Outbound } from './outbound/outbound.js';
 import { ReceiptSender } from './receipt-sender.js';
+import { keepingFailures, Reporter } from './reporter.js';
 import { watchForRevocation } from './revocation-watch.js';
 
 const PATIENCE_MS = 2000;
@@ -29,10 +31,13 @@ export interface TeamRelayOptions {
   nextArrival: () => number;
   settings: Settings['relay'];
   log: Logger;
+  /** Told of each receipt that this host gives. */
+  onReceipt?: (receipt: Receipt) => void;
 }
 
 /** This host's part in one team. It serves the agents that both its mounts and the roster give it. */
 export class TeamRelay {
+  readonly reporter: Reporter;
   readonly #options: TeamRelayOptions;
   readonly #context: HostContext;
   readonly #receipts: ReceiptSender;
@@ -51,20 +56,11 @@ export class TeamRelay {
   #started = false;
 
   constructor(options: TeamRelayOptions) {
-    const { home, membership, journal, nextArrival, settings, log } = options;
-    const {
-      team,
-      host,
-      natsAddress,
-      also,
-      pin,
-      natsJwt: jwt,
-      natsSeed: seed,
-      signingKeys,
-      hubKey,
-    } = membership;
-    const login = { addresses: [natsAddress, ...also.nats], pin, jwt, seed };
-    const link = new TeamLink({ team, login, signer: host, signingKeys, hubKey }, log);
+    const { home, membership, journal, nextArrival, settings, onReceipt } = options;
+    const { team, host } = membership;
+    const failures: HostReport['failures'] = [];
+    const log = keepingFailures(options.log, failures, host);
+    const link = new TeamLink(teamAccessOf(membership), log);
     const limits: HostContext['limits'] = () => this.#roster().record.limits;
     const context = {
       team,
@@ -86,10 +82,12 @@ export class TeamRelay {
     }));
     const report = (receipt: Receipt): void => {
       receipts.report(receipt);
+      onReceipt?.(receipt);
       coordination.onReceipt(receipt.to, receipt.id);
     };
     const outbound = (this.#outbound = new Outbound(context, {
       report,
+      showsLocalMail: settings.showLocalMail,
       localInboxOf: (agent) => inbound.inboxOf(agent),
       screen: (message, roster) => coordination.screen(message, roster),
       judge: (message) => coordination.judge(message),
@@ -115,6 +113,14 @@ export class TeamRelay {
       newestRoster: () => this.#newestRoster(),
       agents: () => this.#agents,
     });
+    this.reporter = new Reporter(context, {
+      home,
+      mounts: this.#open,
+      inbound,
+      outbound,
+      failures,
+      agents: () => this.#agents,
+    });
     this.#firstContact = new Promise((resolve) =>
       link.once('connect', resolve).once('away', () => {
         resolve(undefined);
@@ -122,6 +128,7 @@ export class TeamRelay {
     );
     watchForRevocation(context);
     link.on('roster', this.#rosterFollower.wake).on('connect', (session) => {
+      session.rollCall.answerAs(host, () => coordination.present(), this.reporter.report);
       session.handover.serve(host, () => this.#letGo(session));
       session.history.serve(host, (request) =>
         outbound.luggage.widen(session, request, this.#agents.get(request.from)),
@@ -148,12 +155,13 @@ export class TeamRelay {
         await this.#inbound.stop();
         await this.#receipts.stop();
         await this.#receipts.flush().catch(() => undefined);
+        await this.reporter.markSeen().catch(() => undefined);
       });
       // Closing the link ends whatever still waits for a stalled hub. The journal has all of it.
       await Promise.race([finished, aborted(patience)]).finally(() => link.close());
       await finished;
     });
-    await this.#outbound.stop();
+    await Promise.all([this.#outbound.stop(), this.reporter.stop()]);
     await this.#context.gateway.close();
   }
 

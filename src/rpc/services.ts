@@ -4,12 +4,15 @@ import type { AdminServiceDefinition } from './generated/postrider/v1/AdminServi
 import type { AttachmentServiceDefinition } from './generated/postrider/v1/AttachmentService.js';
 import type { MailServiceDefinition } from './generated/postrider/v1/MailService.js';
 import type { MirrorServiceDefinition } from './generated/postrider/v1/MirrorService.js';
+import type { MonitorServiceDefinition } from './generated/postrider/v1/MonitorService.js';
 import type { TaskServiceDefinition } from './generated/postrider/v1/TaskService.js';
 import type { TeamServiceDefinition } from './generated/postrider/v1/TeamService.js';
 
 // The options must match those of the type generator in scripts/setup.js.
 const packageDefinition = loadSync(
-  ['attachment', 'mail', 'task', 'team', 'mirror', 'admin'].map((name) => `postrider/v1/${name}.proto`),
+  ['attachment', 'mail', 'task', 'team', 'monitor', 'mirror', 'admin'].map(
+    (name) => `postrider/v1/${name}.proto`,
+  ),
   {
     includeDirs: [packageFile('proto')],
     longs: Number,
@@ -23,6 +26,7 @@ const serviceNamed = (name: string): unknown => packageDefinition[`postrider.v1.
 export const mailService = serviceNamed('MailService') as MailServiceDefinition;
 export const taskService = serviceNamed('TaskService') as TaskServiceDefinition;
 export const teamService = serviceNamed('TeamService') as TeamServiceDefinition;
+export const monitorService = serviceNamed('MonitorService') as MonitorServiceDefinition;
 export const mirrorService = serviceNamed('MirrorService') as MirrorServiceDefinition;
 export const attachmentService = serviceNamed('AttachmentService') as AttachmentServiceDefinition;
 export const adminService = serviceNamed('AdminService') as AdminServiceDefinition;

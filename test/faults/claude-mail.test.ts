@@ -324,6 +324,10 @@ test('a lead that does not read is warned of; when it exits its folder stays gon
   lead.poll();
   bob.send('team-lead', 'unread at exit', { timestamp: new Date(0).toISOString() });
   await lead.host.relay.logged(/The lead is not reading its mail.*spawn one/);
+  expect(await world.client({ token: lead.host.token }).teamStatus()).toMatchObject({
+    healthy: false,
+    problems: [{ code: 'not_reading', subject: 'team-lead', fix: expect.stringMatching(/spawn one/) }],
+  });
 
   rmSync(lead.teamFolder, { recursive: true });
   bob.send('team-lead', 'while away');

@@ -7,7 +7,7 @@ import { until } from './wait.js';
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
 /** Nothing of the developer's own Postrider reaches a test, but for the choice of server. */
-function environmentWith(env) {
+export function environmentWith(env) {
   const inherited = Object.entries(process.env).filter(
     ([name]) => !name.startsWith('POSTRIDER_') || name === 'POSTRIDER_NATS_SERVER',
   );

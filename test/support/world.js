@@ -14,6 +14,7 @@ import { joinTeam } from '../../dist/relay/joining.js';
 import { mountFolder } from '../../dist/relay/mounting.js';
 import { Mailbox } from './mailbox.js';
 import { postrider, startPostrider } from './processes.js';
+import { until } from './wait.js';
 
 // Each test worker has ports of its own, outside the ephemeral range, so a stopped hub finds its own free again.
 let nextPort = 10_000 + 1000 * (Number(process.env.VITEST_POOL_ID ?? 0) % 10) + 10 * (process.pid % 50);
@@ -127,6 +128,11 @@ class Host extends Home {
     return tokenOf(this.membership);
   }
 
+  untilTeamIsHealthy() {
+    const client = this.world.client({ token: this.token });
+    return until('a healthy team', async () => (await client.teamStatus()).healthy, { everyMs: 50 });
+  }
+
   /** From its relay's next start. */
   reachNatsAt(natsAddress) {
     const moved = (host) => ({ ...host, memberships: [{ ...host.memberships[0], natsAddress }] });
@@ -166,6 +172,13 @@ class Team {
     const [a, b] = [await this.host('a', ['alice']), await this.host('b', ['bob'])];
     await Promise.all([a.startRelay(relayOptions), b.startRelay(relayOptions)]);
     return { team: this, a, b, alice: a.mailbox('alice'), bob: b.mailbox('bob') };
+  }
+
+  /** Like `pair`. A relay is ready before it has reached the hub, and this waits for that too. */
+  async connectedPair() {
+    const pair = await this.pair();
+    await pair.a.untilTeamIsHealthy();
+    return pair;
   }
 
   token(agent, { takeover = false, ...limits } = {}) {

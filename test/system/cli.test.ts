@@ -193,7 +193,7 @@ test('status shows each agent with its host and state, and each queue with its c
   const ci = await runner(team);
   await (await team.client('ci')).tasks.create({ subject: 'Wait here' });
 
-  expect((await ci.run(['status'])).stdout).toMatch(/^alice +a +offline$[^]*^tasks +1 +0$/m);
+  expect((await ci.run(['status'])).stdout).toMatch(/^alice +a +plain +offline [^]*^tasks +1 +0 +0$/m);
   expect(await ci.json('status')).toMatchObject({
     team: team.name,
     agents: expect.arrayContaining([expect.objectContaining({ name: 'alice', host: 'a', state: 'offline' })]),

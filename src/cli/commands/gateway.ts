@@ -1,5 +1,8 @@
 import type { Command } from 'commander';
 import { Gates } from '../../board/gates.js';
+import { syncsEachWrite } from '../../broker/system-link.js';
+import { gatewayHealth } from '../../dashboard/gateway-health.js';
+import { serveHttp } from '../../dashboard/http-server.js';
 import { startGateway } from '../../gateway/gateway.js';
 import { Certificates } from '../../hub/certificates.js';
 import { HubHome } from '../../hub/hub-home.js';
@@ -11,9 +14,16 @@ import { createLog } from '../../platform/log.js';
 import { readSettings, readSettingsFile } from '../../platform/settings.js';
 import { aborted } from '../../platform/waiting.js';
 import { hubAdmin, using } from '../access.js';
-import { notEmpty, port } from '../input.js';
+import { notEmpty, port, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, printResult } from '../output.js';
+
+interface Flags {
+  listen?: string;
+  grpcPort?: number;
+  httpPort?: number;
+  config?: string;
+}
 
 export function register(program: Command): void {
   program
@@ -21,15 +31,16 @@ export function register(program: Command): void {
     .description("Run a further gateway, in the hub's home. Clients choose it with POSTRIDER_ADDRESS.")
     .option('--listen <address>', "beyond loopback it uses TLS (default: the hub's)")
     .option('--grpc-port <port>', 'default: a free one', port)
+    .option('--http-port <port>', 'serve /metrics, /healthz and /readyz there', wholeNumber(1, 65_535))
     .option('--config <file>', "its settings, such as gates (default: the home's config.json)", notEmpty)
     .addHelpText('after', example('postrider gateway --grpc-port 4733'))
-    .action(async (flags: { listen?: string; grpcPort?: number; config?: string }, command: Command) => {
+    .action(async (flags: Flags, command: Command) => {
       const stopped = untilStopped();
       const home = new HubHome(homeFolder());
       const identity = home.requireIdentity();
       const settings = flags.config ? readSettingsFile(flags.config) : readSettings(home.home);
       const { network, keys, pin } = identity;
-      const { grpcPort = 0 } = flags;
+      const { grpcPort = 0, httpPort } = flags;
       const listen = hostIn(flags.listen ?? network.record.listen, '--listen');
       const address = joinAddress(listen, grpcPort === 0 ? await freePort(listen, []) : grpcPort);
       const log = createLog();
@@ -48,15 +59,27 @@ export function register(program: Command): void {
         gates: new Gates(settings.gates, home.home, (team, gates) =>
           using(hubAdmin(), (admin) => admin.requireGates(team, gates)),
         ),
+        syncsEachWrite: () => syncsEachWrite(identity.systemLogin),
         log,
       }).catch(async (error: unknown) => {
         await certificate?.stop();
         throw error;
       });
-      printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(
-        () => undefined,
-      );
-      await aborted(stopped);
-      await Promise.all([gateway.close(), certificate?.stop()]);
+      let stopHttp: (() => void) | undefined;
+      try {
+        if (httpPort)
+          stopHttp = await serveHttp(
+            joinAddress(listen, httpPort),
+            certificate,
+            gatewayHealth(gateway, gateway.isReady),
+          );
+        printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(
+          () => undefined,
+        );
+        await aborted(stopped);
+      } finally {
+        stopHttp?.();
+        await Promise.all([gateway.close(), certificate?.stop()]);
+      }
     });
 }

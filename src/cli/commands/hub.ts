@@ -5,7 +5,7 @@ import { HubHome } from '../../hub/hub-home.js';
 import { runHub } from '../../hub/hub.js';
 import type { Station } from '../../hub/station.js';
 import { decodePass } from '../../identity/passes.js';
-import { isLoopback, splitAddress } from '../../platform/address.js';
+import { isLoopback, joinAddress, splitAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
 import { readSettings, type Settings } from '../../platform/settings.js';
@@ -36,11 +36,22 @@ function joiningWith(invitation: string): Joining {
     }));
 }
 
-function describe({ network, usesTls }: Station) {
+function describe({ network, usesTls, dashboardKey }: Station) {
   const { local, advertised, record } = network;
-  const http = `${usesTls ? 'https' : 'http'}://${local.http}`;
-  const ready = { event: 'ready', nats: local.nats, grpc: local.grpc, http, tls: usesTls, advertised };
+  const scheme = usesTls ? 'https' : 'http';
+  const http = `${scheme}://${local.http}`;
   const isOpen = !isLoopback(record.listen);
+  const outside = joinAddress(splitAddress(advertised.grpc[0] ?? local.grpc).host, record.http);
+  const dashboard = `${scheme}://${isOpen ? outside : local.http}/#key=${dashboardKey}`;
+  const ready = {
+    event: 'ready',
+    nats: local.nats,
+    grpc: local.grpc,
+    http,
+    dashboard,
+    tls: usesTls,
+    advertised,
+  };
   const lines = [
     `The hub is ready${usesTls ? ', with TLS' : ''}: NATS on ${local.nats}, gRPC on ${local.grpc}, health on ${http}/readyz`,
     isOpen
@@ -50,6 +61,7 @@ function describe({ network, usesTls }: Station) {
     ...(isOpen
       ? [`Others are told to dial ${advertised.grpc.join(', ')}. To change that, use --advertise.`]
       : []),
+    `Dashboard: ${dashboard}`,
   ];
   return { ready, text: lines.join('\n') };
 }
@@ -58,7 +70,7 @@ export function register(program: Command): void {
   program
     .command('hub')
     .description(
-      'Run nats-server and the gateway. Its home is the admin, and a host of every team. It remembers its flags.',
+      'Run nats-server, the gateway and the dashboard. Its home is the admin, and a host of every team. It remembers its flags.',
     )
     .option('--listen <address>', 'beyond loopback, everything uses TLS (default: 127.0.0.1)')
     .option(
@@ -68,7 +80,7 @@ export function register(program: Command): void {
     )
     .option('--nats-port <port>', 'default: 4722; 0 picks a free one, once', port)
     .option('--grpc-port <port>', 'default: 4723', port)
-    .option('--http-port <port>', 'default: 4724', port)
+    .option('--http-port <port>', 'for the dashboard, /metrics, /healthz and /readyz; default: 4724', port)
     .option('--cluster-port <port>', 'default: 4725, or a free one if the NATS port is not 4722', port)
     .option('--tls', 'use TLS on loopback too')
     .option('--no-tls', 'stop using it there; tokens and hosts that were made under TLS stop working')

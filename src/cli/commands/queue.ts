@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { withClient } from '../access.js';
-import { example, printResult, table } from '../output.js';
+import { addExamples, example, printResult, table } from '../output.js';
 
 export function register(program: Command): void {
   const queue = program
@@ -44,4 +44,5 @@ export function register(program: Command): void {
         await printResult(command, { name }, `Removed the queue ${name}.`);
       }),
     );
+  addExamples(queue, { add: 'builds', list: '', remove: 'builds' });
 }

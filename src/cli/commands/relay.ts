@@ -1,27 +1,51 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
 import { HostHome } from '../../identity/host-home.js';
+import { joinAddress } from '../../platform/address.js';
 import { homeFolder } from '../../platform/environment.js';
 import { createLog } from '../../platform/log.js';
 import { readSettings } from '../../platform/settings.js';
 import { runRelay } from '../../relay/relay.js';
+import { notEmpty, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, printResult } from '../output.js';
+
+async function serveHealth(address: string) {
+  const [{ serveHttp }, { relayHealth }] = await Promise.all([
+    import('../../dashboard/http-server.js'),
+    import('../../dashboard/relay-health.js'),
+  ]);
+  const { routes, ...listeners } = relayHealth();
+  return { listeners, stop: await serveHttp(address, undefined, routes) };
+}
 
 export function register(program: Command): void {
   program
     .command('relay')
     .description("Carry mail between this home's mounts and the hub. It notices mounts added while it runs.")
+    .option(
+      '--http-port <port>',
+      'serve /metrics, /healthz and /readyz there, without TLS',
+      wholeNumber(1, 65_535),
+    )
+    .option('--listen <address>', 'for --http-port (default: 127.0.0.1)', notEmpty)
     .addHelpText('after', example('postrider relay'))
-    .action(async (_flags: object, command: Command) => {
+    .action(async ({ httpPort, listen }: { httpPort?: number; listen?: string }, command: Command) => {
+      if (listen && !httpPort)
+        command.error('error: --listen needs --http-port: a relay listens for nothing else');
       // On a roomy machine V8 lets the heap grow to four times what is live. A relay shares its host with the agents.
       setFlagsFromString('--heap-growing-percent=50');
       const home = new HostHome(homeFolder());
-      await runRelay({
+      const options = {
         home,
         settings: readSettings(home.folder).relay,
         log: createLog(),
         signal: untilStopped(),
+      };
+      const health = httpPort ? await serveHealth(joinAddress(listen ?? '127.0.0.1', httpPort)) : undefined;
+      await runRelay({
+        ...options,
+        ...health?.listeners,
         onReady() {
           const hint =
             home.mounts().length === 0 ? ' It has no mounts yet: see "postrider mount --help".' : '';
@@ -29,6 +53,6 @@ export function register(program: Command): void {
             () => undefined,
           );
         },
-      });
+      }).finally(health?.stop);
     });
 }

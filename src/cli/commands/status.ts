@@ -1,26 +1,58 @@
 import type { Command } from 'commander';
+import { hasCode } from '../../core/errors.js';
+import { HostHome } from '../../identity/host-home.js';
 import { decodePass } from '../../identity/passes.js';
+import { homeFolder } from '../../platform/environment.js';
+import { Scope, within } from '../../platform/waiting.js';
 import { clientWith, tokenFor, using } from '../access.js';
-import { example, printResult, table } from '../output.js';
+import { EXIT } from '../exit-codes.js';
+import { duration } from '../input.js';
+import { awaitIdle, whoIsBusy } from '../monitor/idleness.js';
+import { localStatus } from '../monitor/local-status.js';
+import { localStatusText, statusText } from '../monitor/status-text.js';
+import { example, globalsOf, printResult, remark } from '../output.js';
+
+interface Flags {
+  patience?: number;
+  waitIdle?: boolean;
+  timeout?: number;
+}
 
 export function register(program: Command): void {
   program
     .command('status')
-    .description("Show the team's agents, with their host and state, and its queues.")
-    .addHelpText('after', example('postrider status --team demo'))
-    .action(async (_flags: object, command: Command) => {
+    .description(
+      'Show what is wrong and what to do about it, then hosts, agents, queues, leases and failures.',
+    )
+    .option(
+      '--patience <duration>',
+      'how long mail or a question may wait before that is a problem (default: 1m)',
+      duration,
+    )
+    .option('--wait-idle', 'first wait until no agent but --from is working or has mail coming')
+    .option('--timeout <duration>', 'give up --wait-idle after this long, with exit code 3', duration)
+    .addHelpText('after', example('postrider status', 'postrider status --wait-idle --timeout 30m'))
+    .action(async ({ patience, waitIdle, timeout }: Flags, command: Command) => {
+      if (timeout !== undefined && !waitIdle) command.error('error: --timeout needs --wait-idle');
       const token = await tokenFor(command);
-      const { team } = decodePass('token', token);
-      const [agents, queues] = await using(clientWith(token), (client) =>
-        Promise.all([client.agents(), client.queues.list()]),
-      );
-      const agentRows = agents.map(({ name, host, state }) => [name, host ?? '(token)', state]);
-      const queueRows = queues.map(({ name, pending, inProgress }) => [name, `${pending}`, `${inProgress}`]);
-      const text = [
-        `Team ${team}`,
-        table([['AGENT', 'HOST', 'STATE'], ...agentRows]),
-        table([['QUEUE', 'PENDING', 'IN PROGRESS'], ...queueRows]),
-      ];
-      await printResult(command, { team, agents, queues }, text.join('\n\n'));
+      const asker = globalsOf(command).from;
+      try {
+        await using(clientWith(token), async (client) => {
+          const hasGivenUp =
+            waitIdle &&
+            !(await within(new Scope([], timeout), (signal) => awaitIdle(client, { asker, signal })));
+          const status = await client.teamStatus({ patienceMs: patience });
+          await printResult(command, status, statusText(status));
+          const busy = hasGivenUp ? whoIsBusy(status, asker) : [];
+          if (busy.length === 0) return;
+          remark(`Not idle: ${busy.join(', ')}.`);
+          process.exitCode = EXIT.nothing;
+        });
+      } catch (error) {
+        if (!hasCode(error, 'unreachable')) throw error;
+        const status = await localStatus(new HostHome(homeFolder()), decodePass('token', token).team, error);
+        await printResult(command, status, localStatusText(status));
+        process.exitCode = EXIT.unreachable;
+      }
     });
 }

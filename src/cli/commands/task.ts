@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { example } from '../output.js';
+import { addExamples, example } from '../output.js';
 import { registerAdding } from '../task/adding.js';
 import { registerEditing } from '../task/editing.js';
 import { registerLeasing } from '../task/leasing.js';
@@ -23,4 +23,19 @@ export function register(program: Command): void {
   registerLeasing(task);
   registerReading(task);
   registerEditing(task);
+  addExamples(task, {
+    claim: '--queue builds --wait 1m --json',
+    renew: '12 --lease LEASE',
+    done: '12 --lease LEASE --result passed',
+    fail: '12 --lease LEASE --reason "The tests failed"',
+    release: '12 --lease LEASE',
+    list: '--status pending',
+    show: '12',
+    wait: '12 13',
+    watch: '--queue builds',
+    update: '12 --priority 10',
+    retry: '12',
+    cancel: '12',
+    delete: '12',
+  });
 }

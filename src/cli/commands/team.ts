@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
-import type { Agent } from '../../client/types.js';
+import type { Agent } from '../../core/vocabulary.js';
 import { HostHome, tokenOf } from '../../identity/host-home.js';
 import { decodePass } from '../../identity/passes.js';
 import { environment, homeFolder } from '../../platform/environment.js';
 import { clientWith, hubAdmin, tokenFor, using } from '../access.js';
-import { example, globalsOf, oneLine, printResult, table } from '../output.js';
+import { addExamples, example, globalsOf, oneLine, printResult, table } from '../output.js';
 
 async function tokensFor(command: Command): Promise<string[]> {
   const memberships = new HostHome(homeFolder()).memberships();
@@ -58,4 +58,5 @@ export function register(program: Command): void {
       await using(hubAdmin(), (admin) => admin.deleteTeam(name));
       await printResult(command, { name }, `Deleted team ${name}.`);
     });
+  addExamples(team, { list: '', delete: 'demo' });
 }

@@ -2,7 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFile
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import type { Task } from '../../client/task-types.js';
-import type { Agent } from '../../client/types.js';
+import type { Agent } from '../../core/vocabulary.js';
 import { findBinary } from '../../hub/server/find-binary.js';
 import { createLog } from '../../platform/log.js';
 import { aborted, allFinished, pause, Scope, within } from '../../platform/waiting.js';
@@ -26,7 +26,7 @@ export async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: Abo
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'postrider-demo-')));
   const stage = { folder, processes: new Processes(signal), signal };
   try {
-    const token = await setUp(stage);
+    const { token, dashboard } = await setUp(stage);
     await showMail(stage);
     await showRunners(stage, token);
     if (!stayUp) {
@@ -37,8 +37,9 @@ export async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: Abo
 
   echo '{"to":"alice","body":"hello"}' > ${folder}/b/mail/bob/outbox/hello.json
   cat ${folder}/a/mail/alice/inbox/new/*
-  POSTRIDER_HOME=${folder}/a/home node ${MAIN} task list
+  POSTRIDER_HOME=${folder}/a/home node ${MAIN} status
 
+The dashboard is at ${dashboard ?? ''}
 Ctrl-C stops it and removes ${folder}.`);
     await aborted(signal);
   } catch (error) {
@@ -49,7 +50,7 @@ Ctrl-C stops it and removes ${folder}.`);
   }
 }
 
-async function setUp({ folder, processes }: Stage): Promise<string> {
+async function setUp({ folder, processes }: Stage): Promise<{ token: string; dashboard?: string }> {
   await print(`Postrider demo, in ${folder}\n\n1. A hub, and two hosts with their own homes and relays`);
   const hubHome = join(folder, 'hub');
   const hub = await processes.start(
@@ -71,7 +72,7 @@ async function setUp({ folder, processes }: Stage): Promise<string> {
     return `   host ${host}   relay pid ${pid}, agent ${agent} in ${host}/mail/${agent}/`;
   });
   await print((await allFinished(hosts)).join('\n'));
-  return processes.run(hubHome, 'token', 'ci', ...TEAM);
+  return { token: await processes.run(hubHome, 'token', 'ci', ...TEAM), dashboard: hub.ready.dashboard };
 }
 
 async function showMail(stage: Stage): Promise<void> {

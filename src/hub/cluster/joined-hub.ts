@@ -113,7 +113,7 @@ class JoinedHub {
       await home.joined.write({ ...this.#record, share });
       this.#record = { ...this.#record, share };
       this.#isServerStale = true;
-      this.#gateway?.followDirectory();
+      this.#gateway?.teams.followDirectory();
     }
   }
 

@@ -86,6 +86,11 @@ export const botBusLayout: Layout = {
     for (const bot of bots)
       for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
   },
+  needs: ({ root }) => ({
+    folders: [[SESSIONS], OWN, ...namesIn(join(root, SESSIONS)).map(inboxOf)].map((names) =>
+      join(root, ...names),
+    ),
+  }),
   instructions(_site, { wakes }) {
     const woken = wakes.filter(({ target }) => target !== '');
     const whose = woken.some(({ agent }) => agent === '*')

@@ -4,7 +4,7 @@ import { quoted } from '../../core/text.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { environment } from '../../platform/environment.js';
 import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
-import { entriesOf, firstPathIn } from '../signs.js';
+import { entriesOf, firstPathIn, pathsIn } from '../signs.js';
 import { whyNotAClientName } from './aliases.js';
 import { launchInstructions } from './launching.js';
 import { LocalInbox } from './local-inbox.js';
@@ -54,6 +54,7 @@ function open(site: Site, context: MountContext): Mount {
     acceptsIntoMemory: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     places,
+    problems: () => roster.problems(),
     async tend() {
       await roster.tend();
       await threads.prune();
@@ -135,6 +136,17 @@ export const claudeTeamsLayout: Layout = {
       .map(({ name }) => name);
   },
   prepare,
+  needs(site) {
+    const paths = new TeamPaths(site);
+    const folders = (['team', 'inboxes', 'tasks'] as const).map((which) => paths.folder(which));
+    const fix = 'Start the lead, or run "postrider mount" again';
+    const text = paths.isAlive
+      ? `${paths.config} is not a roster that the client can read`
+      : `Claude Code has no team ${paths.team} in ${site.root}`;
+    // The board's own `.lock` is a file that stays.
+    const locks = folders.flatMap((folder) => pathsIn(folder, /.\.lock$/));
+    return { folders, locks, lacks: paths.isAlive && readConfig(paths.config) ? [] : [{ text, fix }] };
+  },
   instructions: (site, mounted) => launchInstructions(new TeamPaths(site), mounted),
   open,
 };

@@ -1,5 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { hasCode } from '../../core/errors.js';
+import { isoAt } from '../../core/host-report.js';
+import type { Problem } from '../../core/monitoring.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { commandLines } from '../../platform/processes.js';
 import type { Member, MountContext, Table } from '../layout.js';
@@ -25,9 +27,14 @@ const EXIT_MS = 5000;
 const POLLS_MISSED_MS = 3000;
 const UNREAD_AGE_MS = 15_000;
 
-const DEAF_LEAD =
-  'The lead is not reading its mail. If it is not running, start it. One that was started without --agent-id listens only ' +
-  'while a teammate that it spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints';
+const DEAF_LEAD = {
+  code: 'not_reading',
+  subject: LEAD,
+  text: 'The lead is not reading its mail',
+  fix:
+    'If it is not running, start it. One that was started without --agent-id listens only while a teammate that it ' +
+    'spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints',
+};
 
 /** Keeps the client's roster in line with the team, and reads from it what it says of this host's agents. */
 export class RosterKeeper {
@@ -37,7 +44,7 @@ export class RosterKeeper {
   #reportedVersion: string | undefined;
   readonly #wasActive = new Map<string, unknown>();
   readonly #stoppedSince = new Map<string, number>();
-  #oldestUnread: { identity: string; seenAt: number; isReported: boolean } | undefined;
+  #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
 
   constructor(paths: TeamPaths, context: MountContext) {
     this.#paths = paths;
@@ -55,6 +62,7 @@ export class RosterKeeper {
     this.#noteTurns(config, local);
     this.#noteRelaunches(local);
     if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
+    else this.#oldestUnread = undefined;
     const isChanged = await this.#merge(config, members);
     // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
     if (isChanged)
@@ -62,6 +70,10 @@ export class RosterKeeper {
         this.#paths,
         local.map(({ name }) => name),
       );
+  }
+
+  problems(): Problem[] {
+    return this.#oldestUnread?.problem && this.#paths.isAlive ? [this.#oldestUnread.problem] : [];
   }
 
   /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
@@ -146,18 +158,20 @@ export class RosterKeeper {
       this.#oldestUnread = oldest && {
         identity: oldest.identity,
         seenAt: performance.now(),
-        isReported: false,
       };
     }
     const watched = this.#oldestUnread;
-    if (!watched || watched.isReported || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
+    if (!watched || watched.problem || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
     const ageMs = Math.max(
       performance.now() - watched.seenAt,
       Date.now() - Date.parse(textIn(oldest?.fields.timestamp)) || 0,
     );
     if (ageMs < UNREAD_AGE_MS) return;
-    watched.isReported = true;
-    this.#context.log.warn({ inbox: this.#paths.inboxOf(LEAD), unread: unread.length }, DEAF_LEAD);
+    watched.problem = { ...DEAF_LEAD, since: isoAt(Date.now() - ageMs) };
+    this.#context.log.warn(
+      { inbox: this.#paths.inboxOf(LEAD), unread: unread.length },
+      `${DEAF_LEAD.text}. ${DEAF_LEAD.fix}`,
+    );
   }
 }
 

@@ -1,7 +1,8 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn } from '../../platform/confined-files.js';
+import { folderIn, statOf } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Site } from '../layout.js';
+import { pathsIn } from '../signs.js';
 import { Crew } from './crew.js';
 import { crewPathIn, isId, RunFolder, runIdsIn, runsPathIn } from './files/run-folder.js';
 import { Deliveries } from './incoming/deliveries.js';
@@ -10,6 +11,8 @@ import { Collector } from './outgoing/collector.js';
 import { conclude, hearProgress } from './outgoing/outcomes.js';
 import { MANIFEST } from './run-state.js';
 
+const SAME_USER =
+  "Run the relay as pi-crew's own user, and not in a container apart from it: they share private files and locks";
 const QUESTION_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
 function open({ root }: Site, context: MountContext): Mount {
@@ -52,7 +55,16 @@ export const piCrewLayout: Layout = {
     if (rest !== undefined || ![taskId, runId ?? taskId].every(isId)) return undefined;
     return { to: [LEADER, taskId], data: { runId, taskId } };
   },
-  instructions: () =>
-    "Run the relay as pi-crew's own user, and not in a container apart from it: they share private files and locks.",
+  needs({ root }) {
+    const runs = runIdsIn(root).map((id) => new RunFolder(root, id));
+    const folders = runs.flatMap((run) => run.survey().folders);
+    const foreign = runs.find(({ stateRoot }) => statOf(stateRoot)?.uid !== process.getuid?.());
+    return {
+      folders: [join(root, ...runsPathIn(root)), ...folders],
+      locks: folders.flatMap((folder) => pathsIn(folder, /\.flock$|^run\.lock$/)),
+      lacks: foreign ? [{ text: `${foreign.stateRoot} is another user's`, fix: SAME_USER }] : [],
+    };
+  },
+  instructions: () => `${SAME_USER}.`,
   open,
 };

@@ -70,6 +70,9 @@ export const plainLayout: Layout = {
     for (const agent of agents)
       for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
   },
+  needs: ({ root }, agents) => ({
+    folders: agents.flatMap((agent) => Object.values(FOLDERS).map((names) => join(root, agent, ...names))),
+  }),
   open,
 };
 

@@ -122,6 +122,27 @@ export const swarmforgeLayout: Layout = {
       for (const names of FOLDERS) await folderIn(root, ...handoffsOf(worktree, ...names));
     }
   },
+  needs({ root }, agents) {
+    const swarm = new Swarm(root);
+    const worktrees = agents.map((agent) => swarm.worktreeOf(agent));
+    const inEach = (names: string[]): string[] =>
+      worktrees.map((worktree) => swarm.path(...handoffsOf(worktree, ...names)));
+    const fault = swarm.faultInRoles();
+    const noRepository = {
+      text: `${root} is not the top of a git repository, so commits cannot travel`,
+      fix: "Mount the project's own folder",
+    };
+    return {
+      folders: [swarm.path(STATE), ...FOLDERS.flatMap(inEach)],
+      // The tool waits for this one for ever.
+      locks: inEach(['sequence.lock']),
+      programs: ['git', 'tmux'],
+      lacks: [
+        ...(isRealPath(swarm.path('.git')) ? [] : [noRepository]),
+        ...(fault ? [{ text: fault, fix: 'Correct that line, or launch the swarm again' }] : []),
+      ],
+    };
+  },
   async cleanUp({ root }) {
     const swarm = new Swarm(root);
     await keepRows(swarm, []);

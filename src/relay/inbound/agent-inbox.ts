@@ -1,5 +1,7 @@
 import { messageOf } from '../../core/errors.js';
 import type { Message } from '../../core/message.js';
+import type { Problem } from '../../core/monitoring.js';
+import { problemOfHeldMail } from '../../core/problems.js';
 import { type Receipt, receiptFor } from '../../core/receipt.js';
 import type { Mount } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
@@ -55,6 +57,10 @@ export class AgentInbox {
   get isReceiving(): boolean {
     const isBrief = (since: number): boolean => performance.now() - since < BRIEF_FETCH_MS;
     return this.#waiting.nextDueInMs() === 0 || [...this.#fetchingSince.values()].some(isBrief);
+  }
+
+  problems(): Problem[] {
+    return this.#waiting.hindrances().map((hindrance) => problemOfHeldMail(hindrance, this.#options.agent));
   }
 
   /** Whether a message is waiting here or settled. */
@@ -176,7 +182,7 @@ export class AgentInbox {
   }
 
   #holdBack(from: string, cause: string): void {
-    const { wasFlowing } = this.#waiting.holdBack(from);
+    const { wasFlowing } = this.#waiting.holdBack(from, cause);
     if (wasFlowing) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
   }
 
@@ -188,7 +194,7 @@ export class AgentInbox {
     const staged = new Map<Incoming, Placed>();
     const heldSenders = new Set<string>();
     for (const [index, { copy, message }] of loaded.entries()) {
-      const { id, from, to, origin } = copy;
+      const { id, from, to, origin, times } = copy;
       const result = results[index];
       if (!result || heldSenders.has(from)) continue;
       if (result.result === 'staged') {
@@ -199,6 +205,7 @@ export class AgentInbox {
           to,
           origin,
           isQuestion,
+          times,
           mount,
           ticket: result.ticket,
           stagedAtMs: Date.now(),

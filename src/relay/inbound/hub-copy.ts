@@ -1,5 +1,5 @@
 import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
-import { BODY_IS_GONE, type ParcelFetcher } from '../../broker/reading-mail.js';
+import { BODY_IS_GONE, copyIn, type ParcelFetcher } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { weightOf } from '../../core/message.js';
@@ -19,6 +19,7 @@ export class HubCopy implements Incoming {
   readonly from: string;
   readonly to: string;
   readonly origin: string;
+  readonly times: Incoming['times'];
   readonly previous: string | undefined;
   readonly bytes: number;
   memory: number;
@@ -30,6 +31,7 @@ export class HubCopy implements Incoming {
     const { content } = envelope;
     ({ id: this.id, from: this.from, previous: this.previous } = envelope);
     ({ to: this.to, origin: this.origin, sequence: this.#sequence } = parcel);
+    this.times = copyIn(parcel, envelope).times;
     this.bytes = 'blob' in content ? content.blob.bytes : weightOf({ ...envelope, content });
     this.memory = 'blob' in content ? 0 : this.bytes;
     this.#hub = hub;

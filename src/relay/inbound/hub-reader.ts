@@ -3,11 +3,16 @@ import { keepReading } from '../../broker/keep-reading.js';
 import type { Parcel } from '../../broker/mail-store.js';
 import { isSettledOnHub, ParcelFetcher, refusalOf } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
+import { isoAt } from '../../core/host-report.js';
+import type { Problem } from '../../core/monitoring.js';
 import { GATEWAY } from '../../core/names.js';
 import type { Scope } from '../../platform/waiting.js';
 import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from './agent-inbox.js';
 import { HubCopy, type HubSource } from './hub-copy.js';
+
+/** A reader is replaced whenever an agent comes or goes, and that is no fault. */
+const RESTART_MS = 1000;
 
 /**
  * Offers the hub's mail to a fixed set of inboxes. It keeps no cursor: the hub removes settled mail within seconds,
@@ -20,6 +25,7 @@ export class HubReader {
   readonly #handovers: Set<string>;
   readonly #stopping = new AbortController();
   readonly #running: Promise<void>;
+  #downSinceMs: number | undefined = Date.now();
 
   constructor(context: HostContext, inboxes: ReadonlyMap<string, AgentInbox>, handovers: Set<string>) {
     this.#context = context;
@@ -34,6 +40,14 @@ export class HubReader {
     });
   }
 
+  problems(): Problem[] {
+    const { link, host } = this.#context;
+    if (!link.session || Date.now() - (this.#downSinceMs ?? Infinity) < RESTART_MS) return [];
+    const text = "The relay is connected, but cannot read the hub's mail";
+    const fix = "Read that relay's log and the hub's. The relay keeps trying";
+    return [{ code: 'reader_down', subject: host, text, fix, since: isoAt(this.#downSinceMs ?? 0) }];
+  }
+
   stop(): Promise<void> {
     this.#stopping.abort();
     return this.#running;
@@ -44,6 +58,7 @@ export class HubReader {
     const hub = { session, fetcher: new ParcelFetcher(session), restart: run.end };
     try {
       for await (const parcel of session.mail.follow([...this.#inboxes.keys()], { signal: run.signal })) {
+        this.#downSinceMs = undefined;
         if (parcel === CAUGHT_UP) continue;
         const inbox = this.#inboxes.get(parcel.to);
         if (!inbox) continue;
@@ -51,6 +66,7 @@ export class HubReader {
         await inbox.room(run.signal);
       }
     } finally {
+      this.#downSinceMs ??= Date.now();
       await Promise.all([...this.#inboxes.values()].map((inbox) => inbox.withdrawHubMail()));
     }
   }

@@ -1,5 +1,6 @@
 import { HOUR } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
+import type { Problem } from '../../core/monitoring.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { AgentInbox } from './agent-inbox.js';
@@ -38,6 +39,11 @@ export class Inbound {
     return this.#inboxes.get(agent);
   }
 
+  problems(): Problem[] {
+    const ofInboxes = [...this.#inboxes.values()].flatMap((inbox) => inbox.problems());
+    return [...(this.#reader?.problems() ?? []), ...ofInboxes];
+  }
+
   /** Also from the folder of an agent that has left. See `Ledger.withdraw`. */
   withdraw(agent: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
     return this.#inboxes.get(agent)?.withdraw(id, options) ?? this.ledger.withdraw(agent, id, options);
@@ -71,6 +77,7 @@ export class Inbound {
 
   async #closeInboxes(isLeaving: (agent: string, inbox: AgentInbox) => boolean): Promise<void> {
     await this.#reader?.stop();
+    this.#reader = undefined;
     for (const [agent, inbox] of this.#inboxes) {
       if (!isLeaving(agent, inbox)) continue;
       this.#inboxes.delete(agent);

@@ -1,3 +1,5 @@
+import { backlogOf } from '../../core/host-report.js';
+import type { Backlog } from '../../core/monitoring.js';
 import { Loop } from '../../platform/loop.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
@@ -12,6 +14,8 @@ export class ProgressTracker {
   readonly #agent: string;
   readonly #mount: MountRef;
   readonly #open = new Map<string, Placed>();
+  /** Those that the last look found taken and not finished. */
+  #inHand = new Set<string>();
   readonly #loop: Loop;
   /** A pass through the journal's copies: where its next page starts, and whether it has left any there. */
   #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
@@ -32,6 +36,16 @@ export class ProgressTracker {
 
   hint(): void {
     if (this.#pass || this.#open.size > 0) this.#loop.wake();
+  }
+
+  backlog(): { unread?: Backlog; isBusy: boolean } {
+    let [count, sinceMs] = [0, Infinity];
+    for (const { id, stagedAtMs } of this.#open.values()) {
+      if (this.#inHand.has(id)) continue;
+      count++;
+      sinceMs = Math.min(sinceMs, stagedAtMs);
+    }
+    return { unread: backlogOf(count, sinceMs, this.#pass !== undefined), isBusy: this.#inHand.size > 0 };
   }
 
   lookNow(): Promise<void> {
@@ -71,6 +85,7 @@ export class ProgressTracker {
       ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
       : this.#open;
     const seen = copies.size > 0 ? await this.#context.mountAt(this.#mount).observe(this.#agent, copies) : [];
+    this.#inHand = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && !final ? id : [])));
     for (const progress of seen) {
       const copy = copies.get(progress.id);
       // A copy that was withdrawn is gone, but not because the agent took it.

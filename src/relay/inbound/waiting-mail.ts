@@ -2,6 +2,7 @@ import { ArrivalOrder, type Ordered } from '../../core/arrival-order.js';
 import type { Attachment } from '../../core/attachment.js';
 import { backoffMs } from '../../core/duration.js';
 import { MIB } from '../../core/limits.js';
+import type { Hindrance } from '../../core/problems.js';
 import { GROUP_SIZE } from '../../core/message-id.js';
 import type { Message } from '../../core/message.js';
 import type { CopyRef } from '../../core/receipt.js';
@@ -30,6 +31,7 @@ interface SenderQueue {
   ready: Map<string, Incoming>;
   failures: number;
   retryAt: number;
+  hindrance?: Hindrance;
 }
 
 /** One agent's undelivered mail, in order for each sender. Mail that must wait holds back only its own sender's. */
@@ -90,6 +92,7 @@ export class WaitingMail {
     this.#readyIds.delete(copy.id);
     this.#memory -= copy.memory;
     queue.failures = 0;
+    queue.hindrance = undefined;
     if (queue.ready.size === 0) this.#queues.delete(copy.from);
   }
 
@@ -104,9 +107,11 @@ export class WaitingMail {
   }
 
   /** Rests a sender's mail, and lets go of it: a later try must see whether it has expired meanwhile. */
-  holdBack(from: string): { wasFlowing: boolean } {
+  holdBack(from: string, cause?: string): { wasFlowing: boolean } {
     const queue = this.#queues.get(from);
     if (!queue) return { wasFlowing: false };
+    if (cause !== undefined)
+      queue.hindrance = { from, cause, sinceMs: queue.hindrance?.sinceMs ?? Date.now() };
     queue.retryAt = performance.now() + backoffMs(++queue.failures, 100, 5000);
     this.#unloadAll(from);
     return { wasFlowing: queue.failures === 1 };
@@ -114,6 +119,10 @@ export class WaitingMail {
 
   holdBackAll(): void {
     for (const [from, { retryAt }] of this.#queues) if (retryAt <= performance.now()) this.holdBack(from);
+  }
+
+  hindrances(): Hindrance[] {
+    return [...this.#queues.values()].flatMap(({ hindrance }) => hindrance ?? []);
   }
 
   withdraw(source: Incoming['source']): void {

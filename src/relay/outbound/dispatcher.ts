@@ -3,6 +3,7 @@ import type { Attachment } from '../../core/attachment.js';
 import { backoffMs } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
+import { timeOf } from '../../core/message-id.js';
 import type { Envelope } from '../../core/message.js';
 import { Loop } from '../../platform/loop.js';
 import { Condition } from '../../platform/waiting.js';
@@ -99,7 +100,8 @@ export class Dispatcher {
     }
     for (let slot = lane.nextUnsent(); slot; slot = lane.nextUnsent()) {
       const { letter } = slot;
-      const copy = { id: letter.id, from: lane.from, to: lane.to, origin: this.#context.host };
+      const times: Incoming['times'] = [timeOf(letter.id), 0];
+      const copy = { id: letter.id, from: lane.from, to: lane.to, origin: this.#context.host, times };
       const onDisk = {
         memory: 0,
         content: () => spool.messageOf(letter),
@@ -128,6 +130,7 @@ export class Dispatcher {
       if (laden.length > 0) await this.#upload(session, lane, laden, bytes);
       if (first) await session.mail.store(lane.to, [first, ...rest]);
       lane.failures = 0;
+      lane.hindrance = undefined;
       for (const slot of slots) {
         slot.inFlight = false;
         lanes.markStored(slot);
@@ -136,6 +139,12 @@ export class Dispatcher {
       if (lane.failures === 0 && !session.signal.aborted) {
         this.#context.log.warn({ from: lane.from, to: lane.to, cause: messageOf(error) }, 'Mail must wait');
       }
+      if (!session.signal.aborted)
+        lane.hindrance = {
+          from: lane.from,
+          cause: messageOf(error),
+          sinceMs: lane.hindrance?.sinceMs ?? Date.now(),
+        };
       lane.retryAt = performance.now() + backoffMs(++lane.failures, 50, 2000);
       lanes.sendAgain(lane, slots);
     } finally {

@@ -1,5 +1,6 @@
 import { KIB } from '../../core/limits.js';
 import { groupOf } from '../../core/message-id.js';
+import type { Hindrance } from '../../core/problems.js';
 import type { Copy, Letter } from './spool.js';
 
 const PARCEL_BYTES = 256 * KIB;
@@ -20,6 +21,7 @@ export class Lane {
   /** A lane may turn from local to the hub but never back, so its two ways cannot overtake each other. */
   local: boolean;
   failures = 0;
+  hindrance: Hindrance | undefined;
   retryAt = 0;
   parcelsInFlight = 0;
   oldest: Slot | undefined;

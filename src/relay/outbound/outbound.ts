@@ -1,6 +1,9 @@
-import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup } from '../../core/message-id.js';
+import { backlogOf } from '../../core/host-report.js';
+import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup, timeOf } from '../../core/message-id.js';
 import { type Content, type Draft, type Message, messageFrom } from '../../core/message.js';
+import type { Backlog, Problem } from '../../core/monitoring.js';
 import { EVERYONE, POSTMASTER } from '../../core/names.js';
+import { problemOfHeldMail } from '../../core/problems.js';
 import type { Receipt } from '../../core/receipt.js';
 import type { Roster } from '../../core/roster.js';
 import type { Accepted } from '../../layouts/layout.js';
@@ -15,6 +18,8 @@ import { Undeliverable } from './undeliverable.js';
 
 export interface OutboundOptions
   extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ClearanceOptions, 'judge' | 'report'> {
+  /** Whether watchers see mail that does not pass the hub. */
+  showsLocalMail: boolean;
   /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
   screen: (message: Message, roster: Roster) => boolean;
   /** Told of each receipt for this host's mail, also after the message is settled. */
@@ -74,6 +79,7 @@ export class Outbound {
       if (one.files?.length || one.commit !== undefined)
         packed.set(one.id, await this.luggage.pack(one, mount));
     const createdAt = new Date().toISOString();
+    const local: { message: Message; to: string }[] = [];
     for (const { id, draft: written, ticket } of batch) {
       const { refusal, ...luggage } = packed.get(id) ?? {};
       const draft = { ...written, ...luggage };
@@ -94,9 +100,11 @@ export class Outbound {
           { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || undefined },
         ),
       );
+      if (!refusal) local.push(...copies.flatMap((copy) => (copy.local ? { message, to: copy.to } : [])));
       this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
-    const { journal, mountAt } = this.#context;
+    const { journal, link, mountAt } = this.#context;
+    if (this.#options.showsLocalMail) link.session?.traffic.showLocal(local);
     return mountAt(mount).acceptsIntoMemory ? journal.written() : journal.sync();
   }
 
@@ -113,6 +121,27 @@ export class Outbound {
   settle(receipt: Receipt): void {
     this.#lanes.settle(receipt);
     this.#options.onReceipt(receipt);
+  }
+
+  /** By sender: the copies that are neither on the hub nor in an inbox. */
+  unsent(): Map<string, Backlog | undefined> {
+    const tallies = new Map<string, { count: number; sinceMs: number }>();
+    for (const lane of this.#lanes.all()) {
+      const tally = tallies.get(lane.from) ?? { count: 0, sinceMs: Infinity };
+      tallies.set(lane.from, tally);
+      for (const { copy, letter } of lane.slots()) {
+        if (copy.state !== 'queued') continue;
+        tally.count++;
+        tally.sinceMs = Math.min(tally.sinceMs, timeOf(letter.id));
+      }
+    }
+    return new Map([...tallies].map(([from, { count, sinceMs }]) => [from, backlogOf(count, sinceMs)]));
+  }
+
+  problems(): Problem[] {
+    return this.#lanes
+      .all()
+      .flatMap(({ hindrance, to }) => (hindrance ? problemOfHeldMail(hindrance, to) : []));
   }
 
   /** Offers again what a closed inbox had been given. */

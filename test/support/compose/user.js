@@ -55,7 +55,9 @@ export async function administer(cluster) {
     expect(code, stderr).toBe(0);
     return stdout.trim();
   };
-  expect(await postrider('status')).toMatch(/^alice +a +working$[^]*^bob +b +working$[^]*^runner .* idle$/m);
+  expect(await postrider('status')).toMatch(
+    /^alice +a +plain +working [^]*^bob +b +plain +working [^]*^runner .* idle /m,
+  );
   const [token, invitation] = [await postrider('token', 'ci'), await postrider('invite', 'laptop')];
   expect([token, invitation]).toEqual([expect.stringMatching(/^prt_/), expect.stringMatching(/^pri_/)]);
   return { token, invitation };

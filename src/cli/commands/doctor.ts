@@ -1,0 +1,60 @@
+import type { Command } from 'commander';
+import { counted } from '../../core/text.js';
+import { HostHome, tokenOf } from '../../identity/host-home.js';
+import { environment, homeFolder } from '../../platform/environment.js';
+import { readSettings } from '../../platform/settings.js';
+import { tokenFor } from '../access.js';
+import { fault, type Finding, hasFault } from '../doctor/finding.js';
+import { checkHub } from '../doctor/hub-checks.js';
+import { checkMachine } from '../doctor/machine-checks.js';
+import { checkMount } from '../doctor/mount-checks.js';
+import { EXIT } from '../exit-codes.js';
+import { example, globalsOf, oneLine, printResult, table } from '../output.js';
+
+async function examine(command: Command): Promise<Finding[]> {
+  const home = new HostHome(homeFolder());
+  const findings = await checkMachine(home);
+  // Everything else reads those files.
+  const settings = findings.filter(({ check }) => check === 'settings');
+  if (hasFault(settings)) return settings;
+  const { team } = globalsOf(command);
+  const isWanted = (one: { team: string }): boolean => (team ?? one.team) === one.team;
+  for (const mount of home.mounts().filter(isWanted))
+    findings.push(...(await checkMount(mount, readSettings(home.folder).relay)));
+  if (environment('POSTRIDER_TOKEN') !== undefined)
+    return [...findings, ...(await checkHub(await tokenFor(command)))];
+  const memberships = home.memberships().filter(isWanted);
+  for (const membership of memberships)
+    findings.push(...(await checkHub(tokenOf(membership), { home, membership })));
+  if (memberships.length > 0) return findings;
+  const fix =
+    'Run "postrider join INVITATION", or set POSTRIDER_TOKEN. In the hub\'s home, "postrider mount FOLDER --team NAME" makes a team';
+  return [
+    ...findings,
+    { check: 'team', ...fault(`This home is ${team ? `not in team ${team}` : 'in no team'}`, fix) },
+  ];
+}
+
+function findingsText(findings: Finding[]): string {
+  const rows = findings.flatMap(({ level, check, text, fix }) => [
+    [level === 'ok' ? level : level.toUpperCase(), check, oneLine(text)],
+    ...(fix ? [['', '', `Fix: ${oneLine(fix)}`]] : []),
+  ]);
+  const count = (level: Finding['level']): string =>
+    counted(findings.filter((one) => one.level === level).length, level);
+  return `${table(rows)}\n\n${count('fault')}, ${count('warning')}.`;
+}
+
+export function register(program: Command): void {
+  program
+    .command('doctor')
+    .description(
+      'Check this machine, its mounts and its way to the hub, and send a probe. Exits 1 if it finds a fault.',
+    )
+    .addHelpText('after', example('postrider doctor'))
+    .action(async (_flags: object, command: Command) => {
+      const findings = await examine(command);
+      await printResult(command, { healthy: !hasFault(findings), findings }, findingsText(findings));
+      if (hasFault(findings)) process.exitCode = EXIT.failed;
+    });
+}

@@ -1,0 +1,34 @@
+import { adviceOn } from '../../core/advice.js';
+import { messageOf } from '../../core/errors.js';
+
+export interface Finding {
+  check: string;
+  /** A fault stops or endangers mail. */
+  level: 'ok' | 'warning' | 'fault';
+  text: string;
+  fix?: string;
+}
+
+export type Verdict = Omit<Finding, 'check'>;
+
+export const ok = (text: string): Verdict => ({ level: 'ok', text });
+export const warning = (text: string, fix: string): Verdict => ({ level: 'warning', text, fix });
+export const fault = (text: string, fix: string): Verdict => ({ level: 'fault', text, fix });
+
+export const orElse = (verdicts: Verdict[], allIsWell: string): Verdict[] =>
+  verdicts.length > 0 ? verdicts : [ok(allIsWell)];
+
+/** A check that throws has found a fault, and stops no other. */
+export async function run(
+  check: string,
+  look: () => Verdict | Verdict[] | Promise<Verdict | Verdict[]>,
+  fix?: string,
+): Promise<Finding[]> {
+  try {
+    return [await look()].flat().map((verdict) => ({ check, ...verdict }));
+  } catch (error) {
+    return [{ check, ...fault(messageOf(error), fix ?? adviceOn(error)) }];
+  }
+}
+
+export const hasFault = (findings: Finding[]): boolean => findings.some(({ level }) => level === 'fault');

@@ -1,0 +1,160 @@
+import { once } from 'node:events';
+import { connect } from 'node:tls';
+import { isRecentEnough, OLDEST_SERVER } from '../../broker/server-config.js';
+import { TeamLink } from '../../broker/team-link.js';
+import { probeGateway } from '../../client/monitoring.js';
+import { DAY, roughly, SECOND } from '../../core/duration.js';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import type { TeamStatus } from '../../core/monitoring.js';
+import { counted } from '../../core/text.js';
+import { namesListedIn } from '../../core/written-fields.js';
+import type { HostHome, Membership } from '../../identity/host-home.js';
+import { decodePass } from '../../identity/passes.js';
+import { type Pin, tlsFaultIn, tlsOptionsFor } from '../../identity/pin.js';
+import { isLoopback, splitAddress, whyUnreachable } from '../../platform/address.js';
+import { environment, release } from '../../platform/environment.js';
+import { createLog } from '../../platform/log.js';
+import { Scope, within } from '../../platform/waiting.js';
+import { teamAccessOf } from '../../relay/host-context.js';
+import { clientWith, using } from '../access.js';
+import { fault, type Finding, hasFault, ok, run, type Verdict, warning } from './finding.js';
+
+const PATIENCE_MS = 10 * SECOND;
+const NOTICEABLE_SKEW_MS = 5 * SECOND;
+
+/** A runner has only its token. */
+export async function checkHub(
+  token: string,
+  host?: { home: HostHome; membership: Membership },
+): Promise<Finding[]> {
+  const { team, address, also = [], others = [], pin } = decodePass('token', token);
+  const hubs = host?.home.savedRoster(team)?.record.hubs ?? [];
+  const named = namesListedIn(environment('POSTRIDER_ADDRESS') ?? '');
+  const gateway = await reach(
+    'gRPC',
+    named.length > 0 ? named : [address, ...also, ...others, ...hubs.flatMap(({ grpc }) => grpc)],
+  );
+  const access = host && teamAccessOf(host.membership);
+  const natsAddresses = [...(access?.login.addresses ?? []), ...hubs.flatMap(({ nats }) => nats)];
+  const findings = [gateway.finding, ...(access ? [(await reach('NATS', natsAddresses)).finding] : [])];
+  const { open } = gateway;
+  if (!open) return findings;
+  const certificate = await run('certificate', () => checkCertificate(open, pin));
+  findings.push(...certificate);
+  if (hasFault(certificate)) return findings;
+  findings.push(...(await run('server', () => checkServer(token))));
+  if (hasFault(findings.filter(({ check }) => check === 'reachability'))) return findings;
+  const link =
+    access &&
+    new TeamLink({ ...access, login: { ...access.login, addresses: natsAddresses } }, createLog('silent'));
+  return [...findings, ...(await run('probe', () => probe(token, link)))];
+}
+
+async function reach(port: string, addresses: string[]): Promise<{ open?: string; finding: Finding }> {
+  const tries = await Promise.all(
+    [...new Set(addresses)].map(async (address) => ({ address, why: await whyUnreachable(address) })),
+  );
+  const open = tries.find(({ why }) => why === undefined)?.address;
+  const faults = tries.map(({ address, why = '' }) => `${address} (${why})`).join(', ');
+  const fix = `Start "postrider hub", and open that port. If its address has changed, ${port === 'gRPC' ? 'set POSTRIDER_ADDRESS, or ' : ''}join again`;
+  const verdict = open
+    ? ok(`The hub's ${port} port answers at ${open}`)
+    : fault(`Cannot reach the hub's ${port} port at ${faults}`, fix);
+  return { open, finding: { check: 'reachability', ...verdict } };
+}
+
+async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<Verdict> {
+  const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
+  try {
+    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const { valid_from: from, valid_to: to } = socket.getPeerCertificate();
+    const [leftMs, lifeMs] = [Date.parse(to) - Date.now(), Date.parse(to) - Date.parse(from)];
+    const text = `The hub's certificate is the pinned one, and is good for ${roughly(leftMs)}`;
+    if (leftMs > Math.min(14 * DAY, lifeMs / 10)) return ok(text);
+    return warning(
+      text,
+      "If it is your own, renew the file of --tls-cert. If it is the hub's, its log says why it has not",
+    );
+  } catch (error) {
+    if (pin.plain && isLoopback(splitAddress(address).host)) return ok('None is needed on loopback');
+    const fix =
+      "Check both clocks, and that this is the hub's address. If its CA has changed, join again or get a new token";
+    return fault(`Cannot trust ${address}: ${tlsFaultIn(messageOf(error)) ?? messageOf(error)}`, fix);
+  } finally {
+    socket.destroy();
+  }
+}
+
+async function checkServer(token: string): Promise<(Verdict & Partial<Finding>)[]> {
+  let status: TeamStatus;
+  try {
+    status = await using(clientWith(token), (client) => client.teamStatus());
+  } catch (error) {
+    if (!hasCode(error, 'denied')) throw error;
+    return [
+      warning(
+        'This token is limited, so the server and the clock are not checked',
+        'Run this with an unlimited token, or on a host',
+      ),
+    ];
+  }
+  const { server, problems, hosts, team } = status;
+  const unsynced = problems.find(({ code }) => code === 'sync_off');
+  const sync = server.syncsEachWrite
+    ? ok('nats-server syncs each write')
+    : unsynced
+      ? fault(unsynced.text, unsynced.fix)
+      : warning(
+          'nats-server does not say whether it syncs each write',
+          'See that its config has "sync_interval: always"',
+        );
+  const others = hosts.filter(({ online, version }) => online && version !== release());
+  return [
+    isRecentEnough(server.version)
+      ? ok(`nats-server is ${server.version}`)
+      : fault(`nats-server is ${server.version}`, `Install ${OLDEST_SERVER} or newer`),
+    { check: 'sync', ...sync },
+    { check: 'clock', ...checkClock(status) },
+    ...others.map(({ name, version = '' }) => ({
+      check: 'release',
+      ...warning(`Host ${name} runs Postrider ${version}, and this is ${release()}`, 'Upgrade the older one'),
+    })),
+    {
+      check: 'team',
+      ...(problems.length === 0
+        ? ok(`Team ${team} is healthy`)
+        : warning(`Team ${team} has ${counted(problems.length, 'problem')}`, 'Run "postrider status"')),
+    },
+  ];
+}
+
+/** The gateway reads its clock last, so only the way back adds to the difference. */
+function checkClock({ at }: TeamStatus): Verdict {
+  const skewMs = Date.now() - Date.parse(at);
+  if (Math.abs(skewMs) < NOTICEABLE_SKEW_MS)
+    return ok(`This clock is within ${roughly(NOTICEABLE_SKEW_MS)} of the hub's`);
+  const text = `This clock is ${roughly(Math.abs(skewMs))} ${skewMs > 0 ? 'ahead of' : 'behind'} the hub's`;
+  const harm =
+    "Mail and leases do not depend on it, but traces, certificates and some tools' order of mail do";
+  return warning(`${text}. ${harm}`, 'Turn on time sync on both: sudo timedatectl set-ntp true');
+}
+
+/** A host's goes the way of its relay's mail. */
+async function probe(token: string, link: TeamLink | undefined): Promise<Verdict> {
+  const startedAt = performance.now();
+  await within(new Scope([], PATIENCE_MS), async (signal) => {
+    if (!link) return probeGateway({ token }, signal);
+    let cause = 'it does not answer';
+    link.on('away', (why) => (cause = why)).start();
+    try {
+      const session = await link.whenConnected(signal);
+      if (!session) throw new PostriderError('unreachable', `Cannot use the hub's store: ${cause}`);
+      await session.mail.probe(signal);
+    } finally {
+      await link.close();
+    }
+  });
+  return ok(
+    `A probe was stored on the hub and read back, in ${Math.round(performance.now() - startedAt)} ms with connecting`,
+  );
+}

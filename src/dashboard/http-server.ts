@@ -1,0 +1,65 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type RequestListener } from 'node:http';
+import { createServer as createTlsServer } from 'node:https';
+import { messageOf } from '../core/errors.js';
+import { cannotListen, splitAddress } from '../platform/address.js';
+import { type ServerCertificate, serveWith } from '../platform/tls-server.js';
+
+export interface Reply {
+  status?: number;
+  type?: string;
+  body: string | Buffer;
+}
+
+/** By path. */
+export type Routes = Record<
+  string,
+  (request: IncomingMessage, query: URLSearchParams) => Reply | Promise<Reply>
+>;
+
+const HEADERS = {
+  'cache-control': 'no-store',
+  'content-security-policy':
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  'referrer-policy': 'no-referrer',
+  'x-content-type-options': 'nosniff',
+};
+
+async function replyTo(request: IncomingMessage, routes: Routes): Promise<Reply> {
+  const [path = '', query] = (request.url ?? '').split('?', 2);
+  const route = Object.hasOwn(routes, path) ? routes[path] : undefined;
+  if (!route)
+    return { status: 404, body: `This is Postrider. It serves ${Object.keys(routes).join(', ')}\n` };
+  if (request.method !== 'GET' && request.method !== 'HEAD')
+    return { status: 405, body: 'Everything here is read-only: use GET\n' };
+  try {
+    return await route(request, new URLSearchParams(query));
+  } catch (error) {
+    return { status: 503, body: `${messageOf(error)}\n` };
+  }
+}
+
+/** Returns the way to stop. */
+export async function serveHttp(
+  address: string,
+  certificate: ServerCertificate | undefined,
+  routes: Routes,
+): Promise<() => void> {
+  const handle: RequestListener = (request, response) => {
+    void replyTo(request, routes).then(({ status = 200, type = 'text/plain; charset=utf-8', body }) => {
+      response.writeHead(status, { ...HEADERS, 'content-type': type }).end(body);
+    });
+  };
+  const server = certificate
+    ? serveWith(certificate, (keys) => createTlsServer(keys, handle))
+    : createServer(handle);
+  try {
+    await once(server.listen(splitAddress(address)), 'listening');
+  } catch (error) {
+    throw cannotListen(address, error, '--http-port');
+  }
+  return () => {
+    server.close();
+    server.closeAllConnections();
+  };
+}

@@ -1,0 +1,33 @@
+import type { JSX } from 'preact';
+import type { TeamStatus } from '../../core/monitoring.js';
+import { counted, printable } from '../../core/text.js';
+import { ageOf, Panel, Quiet } from './parts.js';
+
+export function Stuck({ status: { problems, failures, at } }: { status: TeamStatus }): JSX.Element {
+  return (
+    <Panel id="stuck" title="What is stuck">
+      {problems.length === 0 && <Quiet>Nothing.</Quiet>}
+      <ul>
+        {problems.map(({ code, subject, text, fix, since }) => (
+          <li key={`${code} ${subject}`} class="problem">
+            <strong>{printable(text)}</strong> {since && <span class="quiet">for {ageOf(since, at)}</span>}
+            <p>{printable(fix)}</p>
+          </li>
+        ))}
+      </ul>
+      {failures.length > 0 && (
+        <details>
+          <summary>{counted(failures.length, 'recent failure')}</summary>
+          <ul>
+            {failures.map((failure) => (
+              <li key={failure.at + failure.subject}>
+                <span class="quiet">{ageOf(failure.at, at)} ago</span>{' '}
+                {printable(`${failure.type} ${failure.subject}: ${failure.reason}`)}
+              </li>
+            ))}
+          </ul>
+        </details>
+      )}
+    </Panel>
+  );
+}

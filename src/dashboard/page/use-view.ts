@@ -1,0 +1,52 @@
+import { useEffect, useState } from 'preact/hooks';
+import type { Overview } from '../../core/overview.js';
+
+const EVERY_MS = 1000;
+const PATIENCE_MS = 15_000;
+
+export interface View {
+  teams: string[];
+  overview?: Overview;
+  /** Why what is shown may be out of date. */
+  fault?: string;
+}
+
+/** Takes the key out of the address bar, where it would end up in history and screenshots. */
+function loginKey(): string {
+  const key = new URLSearchParams(location.hash.slice(1)).get('key');
+  if (key) {
+    sessionStorage.setItem('key', key);
+    history.replaceState(null, '', location.pathname + location.search);
+  }
+  return sessionStorage.getItem('key') ?? '';
+}
+
+async function fetchView(team: string): Promise<Partial<View>> {
+  try {
+    const response = await fetch(`page.json?${String(new URLSearchParams({ team }))}`, {
+      headers: { authorization: `Bearer ${loginKey()}` },
+      signal: AbortSignal.timeout(PATIENCE_MS),
+    });
+    if (!response.ok) return { fault: await response.text() };
+    return { overview: undefined, fault: undefined, ...((await response.json()) as View) };
+  } catch {
+    return { fault: 'The hub does not answer. See that "postrider hub" is running.' };
+  }
+}
+
+/** Undefined until the first answer. */
+export function useView(team: string): View | undefined {
+  const [view, setView] = useState<View>();
+  useEffect(() => {
+    let isCurrent = true;
+    async function poll(): Promise<void> {
+      if (!isCurrent) return;
+      const news = document.hidden ? undefined : await fetchView(team);
+      setView((old) => (isCurrent && news ? { teams: [], ...old, ...news } : old));
+      setTimeout(() => void poll(), EVERY_MS);
+    }
+    void poll();
+    return () => (isCurrent = false);
+  }, [team]);
+  return view;
+}

@@ -1,0 +1,51 @@
+import { Counter } from 'prom-client';
+import type { HostReport } from '../core/host-report.js';
+import type { Receipt } from '../core/receipt.js';
+import { addGauge, healthRoutes, newRegistry, total } from './health.js';
+import type { Routes } from './http-server.js';
+
+export interface RelayHealth {
+  routes: Routes;
+  onReceipt: (receipt: Receipt) => void;
+  onReports: (reports: (() => HostReport[]) | undefined) => void;
+}
+
+export function relayHealth(): RelayHealth {
+  let reportsNow: (() => HostReport[]) | undefined;
+  const registry = newRegistry();
+  const receipts = new Counter({
+    name: 'postrider_receipts_total',
+    help: 'Receipts that this host has given',
+    labelNames: ['state'],
+    registers: [registry],
+  });
+  addGauge(
+    registry,
+    { name: 'postrider_problems', help: "What is wrong with this host's mounts and jobs" },
+    () => (reportsNow ? total(reportsNow(), ({ problems }) => problems.length) : 1),
+  );
+  addGauge(
+    registry,
+    { name: 'postrider_mail_waiting', help: 'Copies that wait on this host', label: 'stage' },
+    () => {
+      const agents = reportsNow?.().flatMap((report) => report.agents) ?? [];
+      return {
+        unsent: total(agents, ({ unsent }) => unsent?.count),
+        unread: total(agents, ({ unread }) => unread?.count),
+      };
+    },
+  );
+
+  function whyNotReady(): string | undefined {
+    const reports = reportsNow?.();
+    if (!reports) return 'the journal is not open';
+    if (reports.some(({ isConnected }) => !isConnected)) return 'the hub is away';
+    const codes = reports.flatMap(({ problems }) => problems.map(({ code }) => code));
+    return codes.find((code) => code === 'mount_gone' || code === 'reader_down');
+  }
+  return {
+    routes: healthRoutes(registry, whyNotReady),
+    onReceipt: ({ state }) => receipts.inc({ state }),
+    onReports: (reports) => (reportsNow = reports),
+  };
+}

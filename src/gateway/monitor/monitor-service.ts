@@ -1,0 +1,96 @@
+import { z } from 'zod';
+import { SECOND } from '../../core/duration.js';
+import { type Backlog, MAIL_EVENTS, type TeamEvent, type TeamStatus } from '../../core/monitoring.js';
+import { nameSchema } from '../../core/names.js';
+import { DEFAULT_PATIENCE_MS } from '../../core/problems.js';
+import { validate } from '../../core/validate.js';
+import { KINDS, TASK_EVENTS } from '../../core/vocabulary.js';
+import { Scope, within } from '../../platform/waiting.js';
+import type { GetTeamStatusResponse } from '../../rpc/generated/postrider/v1/GetTeamStatusResponse.js';
+import type { MonitorServiceHandlers } from '../../rpc/generated/postrider/v1/MonitorService.js';
+import type { TeamEvent as WireEvent } from '../../rpc/generated/postrider/v1/TeamEvent.js';
+import { kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
+import type { Calls } from '../calls.js';
+import { durationField, enumField } from '../request-fields.js';
+import type { Teams } from '../teams.js';
+import { wireAgent } from '../wire-forms.js';
+import { survey } from './survey.js';
+import { trace } from './trace.js';
+import { watchTeam } from './watching.js';
+
+const TYPES = ['mail', 'task', ...MAIL_EVENTS, ...TASK_EVENTS];
+
+const statusSchema = z.object({ patience: durationField(0) });
+const watchSchema = z.object({
+  names: z.array(nameSchema),
+  types: z.array(z.enum(TYPES, `must be one of ${TYPES.join(', ')}`)),
+  kinds: z.array(enumField(kindCodec).pipe(z.enum(KINDS))),
+  recent: z.boolean(),
+});
+
+const stamp = (iso: string | undefined) => (iso === undefined ? null : wireTimestamp(iso));
+const wireBacklog = (backlog: Backlog | undefined) => backlog && { ...backlog, since: stamp(backlog.since) };
+const wireEvent = ({ at, kind, ...event }: TeamEvent): WireEvent => ({
+  ...event,
+  at: stamp(at),
+  kind: kind && kindCodec.encode(kind),
+});
+
+function wireStatus({
+  team,
+  at,
+  problems,
+  hosts,
+  agents,
+  queues,
+  leases,
+  failures,
+  server,
+}: TeamStatus): GetTeamStatusResponse {
+  return {
+    ...{ team, at: stamp(at), queues, server },
+    problems: problems.map((problem) => ({
+      ...problem,
+      text: problem.text.toWellFormed(),
+      since: stamp(problem.since),
+    })),
+    hosts: hosts.map((host) => ({ ...host, lastSeen: stamp(host.lastSeen) })),
+    agents: agents.map(({ undelivered, unread, unsent, ...agent }) => ({
+      agent: wireAgent(agent),
+      ...{ undelivered: wireBacklog(undelivered), unread: wireBacklog(unread), unsent: wireBacklog(unsent) },
+    })),
+    leases: leases.map((lease) => ({
+      ...lease,
+      since: stamp(lease.since),
+      expiresAt: stamp(lease.expiresAt),
+    })),
+    failures: failures.map((failure) => ({ ...failure, at: stamp(failure.at) })),
+  };
+}
+
+export function monitorHandlers(calls: Calls, teams: Teams): MonitorServiceHandlers {
+  return {
+    GetTeamStatus: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call);
+      const { patience = DEFAULT_PATIENCE_MS } = validate(statusSchema, request);
+      return wireStatus(await survey(caller, patience, caller.signal));
+    }),
+
+    Trace: calls.unary(async ({ id }, call) => ({
+      events: (await trace(await teams.authenticate(call), id)).map(wireEvent),
+    })),
+
+    WatchTeam: calls.stream(async (request, call, write) => {
+      await watchTeam(await teams.authenticate(call), {
+        ...validate(watchSchema, request),
+        write: ({ events, hasGap }) => write({ events: events.map(wireEvent), hasGap }),
+      });
+    }),
+
+    Probe: calls.unary(async (_request, call) => {
+      const { session, signal } = await teams.authenticate(call);
+      await within(new Scope([signal], 5 * SECOND), (patience) => session.mail.probe(patience));
+      return {};
+    }),
+  };
+}

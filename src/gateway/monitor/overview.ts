@@ -1,0 +1,53 @@
+import type { Board } from '../../board/board.js';
+import { SECOND } from '../../core/duration.js';
+import type { Overview } from '../../core/overview.js';
+import { DEFAULT_PATIENCE_MS } from '../../core/problems.js';
+import { isFinished } from '../../core/vocabulary.js';
+import type { ServedTeam } from '../served-team.js';
+import { readTasks } from './board-survey.js';
+import { survey } from './survey.js';
+import { eventsIn } from './traffic-log.js';
+
+const FRESH_MS = SECOND;
+const MOST_RECORDS = 400;
+const MOST_EVENTS = 600;
+const MOST_CARDS = 100;
+
+const latest = new WeakMap<ServedTeam, { overview: Promise<Overview>; staleAt: number }>();
+
+/** Everybody who asks within a second shares one, so that no number of pages or scrapers can load the team. */
+export function overviewOf(team: ServedTeam): Promise<Overview> {
+  const known = latest.get(team);
+  if (known && performance.now() < known.staleAt) return known.overview;
+  const entry = { overview: look(team), staleAt: Infinity };
+  latest.set(team, entry);
+  return entry.overview.finally(() => (entry.staleAt = performance.now() + FRESH_MS));
+}
+
+async function look(team: ServedTeam): Promise<Overview> {
+  const { traffic, closed } = team;
+  const status = await survey(team, DEFAULT_PATIENCE_MS, closed);
+  const records = traffic.between(traffic.next - MOST_RECORDS, traffic.next);
+  const mail = (await eventsIn(await team.link.sessionSoon(closed), records)).slice(-MOST_EVENTS);
+  const { board } = await team.boards.view(closed);
+  return { status, mail, flow: traffic.meter.flow(Date.now()), ...(await cardsOn(board)) };
+}
+
+async function cardsOn(board: Board): Promise<Pick<Overview, 'cards' | 'tasksLeftOut'>> {
+  const { index } = board;
+  const all = [...index.after(0)];
+  const open = [
+    ...all.filter(({ holder }) => holder),
+    ...all.filter(({ status }) => status === 'pending'),
+  ].slice(0, MOST_CARDS);
+  const withBlockers = open.flatMap((task) => [task, ...task.blockedBy.flatMap((id) => index.get(id) ?? [])]);
+  const finished = all
+    .filter(({ status }) => isFinished(status))
+    .slice(-10)
+    .reverse();
+  const tasks = await readTasks(board, [...new Set([...withBlockers, ...finished])].slice(0, MOST_CARDS));
+  const cards = tasks.map(({ id, queue, subject, status, owner, blockedBy }) => {
+    return { id, queue, subject, status, owner, blockedBy, isStuck: index.dependencies.stuck().has(id) };
+  });
+  return { cards: cards.sort((a, b) => a.id - b.id), tasksLeftOut: all.length - cards.length };
+}

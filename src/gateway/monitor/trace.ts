@@ -1,0 +1,81 @@
+import { PostriderError } from '../../core/errors.js';
+import { groupOf, MESSAGE_ID } from '../../core/message-id.js';
+import { MAIL_EVENTS, type TeamEvent } from '../../core/monitoring.js';
+import type { Task } from '../../core/task.js';
+import { eventOfReceipt, eventOfTask, eventsBefore, sendingOf, storingOf } from '../../core/team-events.js';
+import { compareText, quoted } from '../../core/text.js';
+import type { Principal } from '../principal.js';
+import { creationKeyOf } from '../queue-intake.js';
+import type { Caller } from '../teams.js';
+import { eventsIn } from './traffic-log.js';
+
+/** The board is open to the whole team, and an agent's mail is not. */
+export function maySee({ type, name }: Principal, { from, to, taskId }: TeamEvent): boolean {
+  return type === 'host' || taskId !== undefined || from === name || to === name;
+}
+
+export async function trace(caller: Caller, id: string): Promise<TeamEvent[]> {
+  const isTask = /^\d{1,15}$/.test(id);
+  if (!isTask && !MESSAGE_ID.test(id))
+    throw new PostriderError(
+      'invalid',
+      `${quoted(id)} is neither a task's number nor a message's id. "postrider watch --recent" shows ids`,
+    );
+  const events = await (isTask ? traceTask(caller, Number(id)) : traceMessage(caller, id));
+  const visible = events.filter((event) => maySee(caller.principal, event));
+  if (visible.length > 0) return visible;
+  throw new PostriderError(
+    'not_found',
+    `The hub has no record of message ${id}. If it is on its way there, "postrider status" shows it as unsent`,
+  );
+}
+
+function eventsOf({ session }: Caller, task: Task): TeamEvent[] {
+  return task.history.map((event) => eventOfTask(task, event, session.roster()));
+}
+
+async function traceTask(caller: Caller, id: number): Promise<TeamEvent[]> {
+  const { board } = await caller.boards.view(caller.signal);
+  const task = (await board.read(id))?.task;
+  if (!task?.history.length) throw new PostriderError('not_found', `There is no task ${id}`);
+  const { events } = task.mail ? await mailEventsOf(caller, task.mail.id) : { events: [] };
+  return [...events.filter(({ to }) => to === task.mail?.to), ...eventsOf(caller, task)];
+}
+
+async function traceMessage(caller: Caller, id: string): Promise<TeamEvent[]> {
+  const { events, creationKeys } = await mailEventsOf(caller, id);
+  const { board } = await caller.boards.view(caller.signal);
+  await board.catchUp();
+  const taskIds = new Set(creationKeys.flatMap((key) => board.index.createdWith(key) ?? []));
+  for (const entry of await Promise.all([...taskIds].map((taskId) => board.read(taskId))))
+    if (entry?.task) events.push(...eventsOf(caller, entry.task));
+  return events;
+}
+
+async function mailEventsOf(
+  { session, traffic }: Caller,
+  id: string,
+): Promise<{ events: TeamEvent[]; creationKeys: string[] }> {
+  const group = groupOf(id);
+  const events: TeamEvent[] = [];
+  // Mail before receipts: in the other order, a copy could be settled and removed between the two.
+  for await (const { to, origin, storedAtMs, envelopes } of session.mail.find({ group })) {
+    for (const envelope of envelopes.filter((one) => one.id === id)) {
+      const sent = sendingOf(envelope, { to, origin });
+      events.push(sent, storingOf(sent, storedAtMs));
+    }
+  }
+  events.push(
+    ...(await eventsIn(session, traffic.mentioning(id))).filter(({ messageId }) => messageId === id),
+  );
+  const receipts = (await session.receipts.find({ group })).filter((receipt) => receipt.id === id);
+  events.push(...receipts.flatMap((receipt) => [...eventsBefore(receipt), eventOfReceipt(receipt)]));
+
+  // The first word of each step is the fullest.
+  const steps = new Map(events.toReversed().map((event) => [`${event.to ?? ''} ${event.type}`, event]));
+  const rankOf = ({ type }: TeamEvent): number => MAIL_EVENTS.findIndex((one) => one === type);
+  return {
+    events: [...steps.values()].sort((a, b) => compareText(a.to ?? '', b.to ?? '') || rankOf(a) - rankOf(b)),
+    creationKeys: receipts.map(creationKeyOf),
+  };
+}

@@ -1,0 +1,76 @@
+import type { Session, TeamLink } from '../../broker/team-link.js';
+import { glanceAt, type Overheard } from '../../broker/traffic.js';
+import { MIB } from '../../core/limits.js';
+import type { TeamEvent } from '../../core/monitoring.js';
+import { Condition } from '../../platform/waiting.js';
+import { TrafficMeter } from './traffic-meter.js';
+
+const MOST_RECORDS = 5000;
+const MOST_BYTES = 4 * MIB;
+const MOST_FAILURES = 20;
+const COUNT_EVERY_MS = 1000;
+
+/** A team's latest mail and receipts, as this gateway overheard them. They are numbered from 0, and die with the process. */
+export class TrafficLog {
+  readonly meter = new TrafficMeter();
+  readonly news = new Condition();
+  /** The number of the oldest record that is kept, and that of the next. */
+  first = 0;
+  next = 0;
+  readonly #records = new Map<number, Overheard>();
+  readonly #counter = setInterval(() => this.#count(), COUNT_EVERY_MS);
+  #bytes = 0;
+  /** Counted in batches, to stay out of the mail's way. */
+  #uncounted: Overheard[] = [];
+  #failures: Overheard[] = [];
+
+  constructor(link: TeamLink) {
+    link.on('connect', (session) => session.traffic.overhear((overheard) => this.#add(overheard)));
+  }
+
+  /** Those of the records from `from` up to `to` that are still kept. */
+  between(from: number, to: number): Overheard[] {
+    const start = Math.max(from, this.first);
+    return Array.from({ length: to - start }, (_, at) => this.#records.get(start + at) ?? []).flat();
+  }
+
+  mentioning(id: string): Overheard[] {
+    return [...this.#records.values()].filter(({ record: { data } }) =>
+      Buffer.from(data.buffer, data.byteOffset, data.byteLength).includes(id),
+    );
+  }
+
+  async failures(session: Session): Promise<TeamEvent[]> {
+    this.#count();
+    return (await eventsIn(session, this.#failures)).filter(({ type }) => type === 'mail.failed');
+  }
+
+  close(): void {
+    clearInterval(this.#counter);
+  }
+
+  #add(overheard: Overheard): void {
+    this.#records.set(this.next++, overheard);
+    this.#bytes += overheard.record.data.length;
+    while (this.#records.size > MOST_RECORDS || this.#bytes > MOST_BYTES) {
+      this.#bytes -= this.#records.get(this.first)?.record.data.length ?? 0;
+      this.#records.delete(this.first++);
+    }
+    if (overheard.holds === 'receipts') this.#uncounted.push(overheard);
+    this.news.notify();
+  }
+
+  #count(): void {
+    for (const overheard of this.#uncounted.splice(0)) {
+      const glance = glanceAt(overheard.record);
+      if (!glance) continue;
+      this.meter.count(glance, overheard.heardAtMs);
+      if (glance.receipts.some(({ state }) => state === 'failed'))
+        this.#failures = [...this.#failures, overheard].slice(-MOST_FAILURES);
+    }
+  }
+}
+
+export async function eventsIn(session: Session, records: Overheard[]): Promise<TeamEvent[]> {
+  return (await Promise.all(records.map((overheard) => session.traffic.eventsIn(overheard)))).flat();
+}

@@ -1,0 +1,74 @@
+import { boardIsAway } from '../../board/board.js';
+import { followEvents } from '../../board/events.js';
+import type { TeamEvent } from '../../core/monitoring.js';
+import { RecentIds } from '../../core/recent-ids.js';
+import { agentOfOwner } from '../../core/task.js';
+import { eventOfTask, storingOf } from '../../core/team-events.js';
+import type { Kind } from '../../core/vocabulary.js';
+import { Scope, within } from '../../platform/waiting.js';
+import type { Caller } from '../teams.js';
+import { maySee } from './trace.js';
+import { eventsIn } from './traffic-log.js';
+
+/** With the longest texts, still under the 4 MiB that gRPC clients take by default. */
+const EVENTS_PER_WRITE = 256;
+
+export interface Watch {
+  names: string[];
+  types: string[];
+  kinds: Kind[];
+  recent: boolean;
+  write: (news: { events: TeamEvent[]; hasGap?: boolean }) => Promise<void>;
+}
+
+function filterFor({ principal }: Caller, { names, types, kinds }: Watch): (event: TeamEvent) => boolean {
+  const ofWantedKind = new RecentIds();
+  return (event) => {
+    const { type, kind, from = '', to = '', messageId = '' } = event;
+    if (kind && kinds.includes(kind)) ofWantedKind.add(messageId);
+    return (
+      maySee(principal, event) &&
+      (names.length === 0 || names.includes(agentOfOwner(from)) || names.includes(to)) &&
+      (types.length === 0 || types.some((wanted) => `${type}.`.startsWith(`${wanted}.`))) &&
+      (kinds.length === 0 || ofWantedKind.has(messageId))
+    );
+  };
+}
+
+/** It only ends with an error. */
+export async function watchTeam(caller: Caller, watch: Watch): Promise<void> {
+  const { session, traffic } = caller;
+  const isWanted = filterFor(caller, watch);
+  let cursor = watch.recent ? traffic.first : traffic.next;
+  const { board } = await caller.boards.view(caller.signal);
+  const position = await session.board.position();
+  await watch.write({ events: [] });
+
+  async function show(all: TeamEvent[], hasGap = false): Promise<void> {
+    const events = all.filter(isWanted);
+    if (hasGap) await watch.write({ events: [], hasGap });
+    while (events.length > 0) await watch.write({ events: events.splice(0, EVENTS_PER_WRITE) });
+  }
+  async function followMail(signal: AbortSignal): Promise<void> {
+    while (await traffic.news.until(() => !signal.aborted && cursor < traffic.next, signal)) {
+      const [hasGap, records] = [cursor < traffic.first, traffic.between(cursor, traffic.next)];
+      cursor = traffic.next;
+      const batches = records.map(async (overheard) =>
+        (await eventsIn(session, [overheard])).flatMap((event) =>
+          overheard.holds === 'mail' ? [event, storingOf(event, overheard.heardAtMs)] : event,
+        ),
+      );
+      await show((await Promise.all(batches)).flat(), hasGap);
+    }
+  }
+  async function followTasks(signal: AbortSignal): Promise<void> {
+    for await (const news of followEvents(session.board, position, signal))
+      if ('task' in news)
+        await show(news.events.map((event) => eventOfTask(news.task, event, session.roster())));
+  }
+  await within(new Scope([caller.signal, board.signal]), (signal) =>
+    Promise.all([followMail(signal), followTasks(signal)]),
+  );
+  caller.signal.throwIfAborted();
+  throw boardIsAway();
+}

@@ -1,0 +1,120 @@
+import { MINUTE, SECOND } from '../core/duration.js';
+import { type HostReport, isoAt } from '../core/host-report.js';
+import type { Logger } from '../core/logger.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import type { HostHome } from '../identity/host-home.js';
+import { release } from '../platform/environment.js';
+import { Loop } from '../platform/loop.js';
+import { troublesIn } from '../platform/troubles.js';
+import type { HostContext, MountRef } from './host-context.js';
+import type { Inbound } from './inbound/inbound.js';
+import type { Mounts } from './mounts.js';
+import type { Outbound } from './outbound/outbound.js';
+
+/** So that a report always fits in one message. */
+const MOST_LISTED = 20;
+
+/** A log that also keeps its latest warnings about files. */
+export function keepingFailures(log: Logger, failures: HostReport['failures'], host: string): Logger {
+  return {
+    ...{
+      debug: log.debug.bind(log),
+      info: log.info.bind(log),
+      error: log.error.bind(log),
+      child: log.child.bind(log),
+    },
+    warn(fields, message) {
+      log.warn(fields, message);
+      const { file, cause } = fields;
+      if (typeof file !== 'string') return;
+      const reason = typeof cause === 'string' ? `${message}: ${cause}` : message;
+      if (
+        failures.push({ at: isoAt(Date.now()), type: 'file', subject: `${host}:${file}`, reason }) >
+        MOST_LISTED
+      )
+        failures.shift();
+    },
+  };
+}
+
+export interface ReporterOptions {
+  home: HostHome;
+  mounts: Mounts;
+  inbound: Inbound;
+  outbound: Outbound;
+  agents: () => ReadonlyMap<string, MountRef>;
+  failures: HostReport['failures'];
+}
+
+/** Says how this host is: to a gateway that asks and, while the hub is away, in its own home. */
+export class Reporter {
+  readonly #context: HostContext;
+  readonly #options: ReporterOptions;
+  readonly #release = release();
+  readonly #saver: Loop;
+  readonly #marker: Loop;
+  #saved = '';
+
+  constructor(context: HostContext, options: ReporterOptions) {
+    this.#context = context;
+    this.#options = options;
+    const { link, log } = context;
+    this.#saver = new Loop({ job: "save this host's report", log, run: () => this.#save() });
+    this.#marker = new Loop({
+      job: 'tell the hub that this host is there',
+      log,
+      run: () => this.markSeen(),
+      everyMs: MINUTE,
+    });
+    link.on('connect', this.#marker.wake).on('connect', this.#saver.wake).on('away', this.#saver.wake);
+  }
+
+  readonly report = (): HostReport => {
+    const { mounts, inbound, outbound, agents, failures } = this.#options;
+    const { host, link, log } = this.#context;
+    const unsent = outbound.unsent();
+    const problems = [
+      ...mounts.problems(),
+      ...inbound.problems(),
+      ...outbound.problems(),
+      ...troublesIn(log).values(),
+    ];
+    return {
+      ...{
+        version: FORMAT_VERSION,
+        release: this.#release,
+        at: isoAt(Date.now()),
+        isConnected: link.session !== undefined,
+      },
+      agents: [...agents().keys()].map((name) => {
+        return {
+          name,
+          isBusy: false,
+          ...inbound.inboxOf(name)?.progress.backlog(),
+          unsent: unsent.get(name),
+        };
+      }),
+      problems: problems
+        .slice(0, MOST_LISTED)
+        .map((problem) => ({ ...problem, text: `${problem.text} (host ${host})` })),
+      failures,
+    };
+  };
+
+  async markSeen(): Promise<void> {
+    await this.#context.link.session?.presence.markSeen(this.#release);
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.#saver.stop(), this.#marker.stop()]);
+  }
+
+  /** Also now and then with a connection, since the gateway may be away while the store is not. */
+  async #save(): Promise<number> {
+    const report = this.report();
+    const text = JSON.stringify({ ...report, at: undefined });
+    if (text !== this.#saved) await this.#options.home.reportFile(this.#context.team).write(report);
+    this.#saved = text;
+    return report.isConnected ? 10 * SECOND : SECOND;
+  }
+}
