@@ -19,6 +19,8 @@ export default defineConfig({
     testTimeout: 90_000,
     hookTimeout: 60_000,
     maxWorkers: 3,
+    // Loading the built code afresh for each file would take a second each time.
+    isolate: false,
     sequence: { sequencer: ClustersFirst },
     globalSetup: 'test/support/global-setup.js',
     // The built code is run as users run it.

@@ -7,6 +7,15 @@ import { build } from 'esbuild';
 // Chunks lie as deep as any room's files, which `packageFile` relies on.
 const FOLDER = 'dist/cli';
 
+/** Zod's messages in some forty other languages would be read at every start. */
+const englishOnly = {
+  name: 'english-only',
+  setup: (bundler) =>
+    bundler.onLoad({ filter: /zod.v4.locales.index\.js$/ }, () => ({
+      contents: 'export { default as en } from "./en.js";',
+    })),
+};
+
 const { outputFiles, metafile } = await build({
   entryPoints: [`${FOLDER}/main.js`],
   outdir: FOLDER,
@@ -23,6 +32,7 @@ const { outputFiles, metafile } = await build({
   banner: {
     js: "import{createRequire as requireAt}from'node:module';const require=requireAt(import.meta.url);",
   },
+  plugins: [englishOnly],
   write: false,
   metafile: true,
   logLevel: 'error',

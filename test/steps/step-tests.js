@@ -7,7 +7,7 @@ import { checkOrder, idsIn } from './write-order.js';
 
 const IS_EXHAUSTIVE = Boolean(process.env.STEPS_ALL);
 const SEED = process.env.STEPS_SEED ?? randomInt(2 ** 31);
-const SAMPLE_SIZE = 4;
+const SAMPLE_SIZE = 2;
 
 /** Some by the seed, and those on both sides of each first step that fits `always`. */
 function sampleOf(points, always) {

@@ -32,9 +32,12 @@ export class Child {
     });
   }
 
-  /** The first line of stdout, as JSON. */
+  /** The first line of stdout, as JSON. A hub that forms a cluster may wait out elections and lost requests. */
   async ready() {
-    await until('a ready line', () => this.stdout.includes('\n') || this.hasEnded, { everyMs: 5 });
+    await until('a ready line', () => this.stdout.includes('\n') || this.hasEnded, {
+      everyMs: 5,
+      timeoutMs: 120_000,
+    });
     if (!this.stdout.includes('\n')) throw new Error(`It ended before it was ready:\n${this.stderr}`);
     return JSON.parse(this.stdout.split('\n')[0]);
   }

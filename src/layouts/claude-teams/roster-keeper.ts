@@ -1,5 +1,3 @@
-import { writeFileSync } from 'node:fs';
-import { hasCode } from '../../core/errors.js';
 import { isoAt } from '../../core/host-report.js';
 import type { Problem } from '../../core/monitoring.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
@@ -9,7 +7,7 @@ import { byAlias } from './aliases.js';
 import { isUnread, readInbox } from './inbox-file.js';
 import { textIn } from './outgoing-entry.js';
 import { LEAD, type TeamPaths } from './paths.js';
-import { isAbandoned, replaceShared, snapshotOf } from './shared-file.js';
+import { isAbandoned, MISSING, replaceShared, snapshotOf } from './shared-file.js';
 import {
   isStartedByClient,
   type ListedMember,
@@ -178,11 +176,6 @@ export class RosterKeeper {
 /** 2.1.47 creates a missing inbox without the lock, and could write that over a first delivery. */
 export async function makeInboxes(paths: TeamPaths, agents: string[]): Promise<void> {
   await folderIn(paths.root, ...paths.names.inboxes);
-  for (const path of agents.map((agent) => paths.inboxOf(agent)).filter((inbox) => !statOf(inbox))) {
-    try {
-      writeFileSync(path, '[]', { flag: 'wx' });
-    } catch (error) {
-      if (!hasCode(error, 'EEXIST')) throw error;
-    }
-  }
+  for (const path of agents.map((agent) => paths.inboxOf(agent)))
+    if (!statOf(path)) await replaceShared(path, '[]', { version: MISSING });
 }
