@@ -79,7 +79,7 @@ export async function withSyncthing(world, settings, use) {
   };
   const running = [await start(one, other, /TCP listener/), await start(other, one, /secure connection/)];
   try {
-    return await use(new FilePipe(world, { outbox: one.shared, inbox: other.shared }));
+    return await use(new FilePipe(world, { outbox: one.shared, inbox: other.shared, mayStall: true }));
   } finally {
     await Promise.all(running.map((program) => program.close()));
   }

@@ -5,6 +5,8 @@ import { timesOf, untilQuiet } from './rounds.js';
 
 export const FILE = JSON.stringify({ to: 'bob', body: 'x'.repeat(1024 - '{"to":"bob","body":""}'.length) });
 
+const STALLED_MS = 45_000;
+
 let folders = 0;
 
 const isMessage = (name) => name.endsWith('.json') && !name.startsWith('.');
@@ -25,8 +27,9 @@ export function timeArrival(folder, send, hasArrived) {
 
 /** Whatever carries files from one folder to another. */
 export class FilePipe {
-  constructor(world, { outbox, inbox }) {
-    Object.assign(this, { world, outbox, inbox });
+  /** One that `mayStall` is judged by what it had carried until then. */
+  constructor(world, { outbox, inbox, mayStall = false }) {
+    Object.assign(this, { world, outbox, inbox, mayStall });
   }
 
   static between(world, { alice, bob }) {
@@ -45,10 +48,16 @@ export class FilePipe {
     const startedAt = performance.now();
     for (const drop of drops) drop();
     const patience = { everyMs: count / 100, timeoutMs: 1_800_000 };
-    await until('the burst', () => this.#arrived().length >= count, patience);
-    const rate = (1000 * count) / (performance.now() - startedAt);
-    await this.#putAway(count);
-    return { rate };
+    let [arrived, grewAt] = [0, startedAt];
+    const isOver = () => {
+      const now = this.#arrived().length;
+      if (now > arrived) [arrived, grewAt] = [now, performance.now()];
+      return arrived >= count || performance.now() - grewAt > STALLED_MS;
+    };
+    await until('the burst', isOver, patience);
+    if (arrived < count && this.mayStall) console.error(`It stalled after ${arrived} of ${count} files.`);
+    else await this.#putAway(count);
+    return { rate: (1000 * arrived) / (grewAt - startedAt) };
   }
 
   #newFolder() {

@@ -3,11 +3,14 @@ import { type KV, Kvm } from '@nats-io/kv';
 import { messageOf } from '../core/errors.js';
 import { type Task, taskSchema } from '../core/task.js';
 import { validateStored } from '../core/validate.js';
+import { pause } from '../platform/waiting.js';
 import { jsonIn, type StoredRecord } from './connection.js';
 import { CAUGHT_UP, follow } from './follow.js';
 import { translated, unlessBeaten } from './nats-errors.js';
 import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
 import type { TeamContext } from './team-context.js';
+
+const WRITES_TOGETHER = 6;
 
 export interface BoardEntry {
   id: number;
@@ -26,6 +29,9 @@ export const epochOf = ({ config, created }: StreamInfo): string =>
 export class BoardStore {
   readonly #context: TeamContext;
   #bucket: Promise<KV> | undefined;
+  #writesThisTurn = 0;
+  /** By id. A write often comes back through a follower before it is acknowledged, and then need not be parsed. */
+  readonly #writing = new Map<number, { data: Buffer; task: Task }>();
 
   constructor(context: TeamContext) {
     this.#context = context;
@@ -40,9 +46,11 @@ export class BoardStore {
   put(task: Task, overRevision: number): Promise<BoardEntry | undefined> {
     return translated(async () => {
       const bucket = await (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
+      if (this.#isInConvoy()) await pause(1);
       const data = Buffer.from(JSON.stringify(task));
       const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
-      const revision = await unlessBeaten(write);
+      this.#writing.set(task.id, { data, task });
+      const revision = await unlessBeaten(write).finally(() => this.#writing.delete(task.id));
       return revision === undefined ? undefined : { id: task.id, revision, bytes: data.length, task };
     }, 'storage.boardBytes');
   }
@@ -81,12 +89,23 @@ export class BoardStore {
     }
   }
 
+  /**
+   * The server acknowledges writes that came together only once it has synced them all, and then idles until their
+   * workers are back. So some of a crowd go a moment later, and from then on the groups take turns.
+   */
+  #isInConvoy(): boolean {
+    if (this.#writesThisTurn === 0) setImmediate(() => (this.#writesThisTurn = 0));
+    return ++this.#writesThisTurn > WRITES_TOGETHER;
+  }
+
   #entryIn(
     { subject, sequence: revision, data }: StoredRecord,
     isKnown?: (id: number, revision: number) => boolean,
   ): BoardEntry {
     const id = Number(subject.slice(subject.lastIndexOf('.') + 1));
     if (isKnown?.(id, revision)) return { id, revision, bytes: data.length, task: undefined };
+    const own = this.#writing.get(id);
+    if (own?.data.equals(data)) return { id, revision, bytes: data.length, task: own.task };
     try {
       return {
         id,

@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { RequestError } from '@nats-io/transport-node';
 import { z } from 'zod';
+import { messageOf } from '../core/errors.js';
 import { type HostReport, hostReportSchema, onOurClock } from '../core/host-report.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { jsonIn } from './connection.js';
@@ -32,8 +33,12 @@ export class RollCall {
   answerAs(who: string, present: () => Present[], report?: () => HostReport): void {
     this.#context.connection.nats.subscribe(rollCallSubject(who), {
       callback: (error, request) => {
-        if (!error)
+        if (error) return;
+        try {
           request.respond(JSON.stringify(request.string() === REPORT ? report?.() : { present: present() }));
+        } catch (cause) {
+          this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a roll call');
+        }
       },
     });
   }

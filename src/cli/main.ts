@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { release } from '../platform/environment.js';
+import { environment, release } from '../platform/environment.js';
 import { EXIT, exitCodeOf } from './exit-codes.js';
 import { notEmpty } from './input.js';
 import { complain, example } from './output.js';
@@ -52,6 +52,9 @@ const program = new Command('postrider')
   .enablePositionalOptions()
   .showHelpAfterError('Run it with --help to see how it is used.')
   .exitOverride();
+
+// No stack is shown otherwise, and the NATS client captures one for each request.
+if (environment('POSTRIDER_LOG') !== 'debug') Error.stackTraceLimit = 0;
 
 process.on('uncaughtException', (error) => {
   complain(error);

@@ -38,7 +38,8 @@ export const hostReportSchema = z.object({
 });
 export type HostReport = z.infer<typeof hostReportSchema>;
 
-export const isoAt = (ms: number): string => new Date(ms).toISOString();
+/** Kept within what every reader takes, whatever a file or a clock says. */
+export const isoAt = (ms: number): string => new Date(Math.min(Math.max(0, ms), 2 ** 45)).toISOString();
 
 export function backlogOf(count: number, sinceMs: number, hasMore = false): Backlog | undefined {
   return count > 0 ? { count, since: isoAt(sinceMs), ...(hasMore && { hasMore }) } : undefined;
@@ -46,7 +47,7 @@ export function backlogOf(count: number, sinceMs: number, hasMore = false): Back
 
 /** The same report as a host would have given whose clock showed `nowMs`. */
 export function onOurClock(report: HostReport, nowMs: number): HostReport {
-  const shifted = (at: string): string => isoAt(Math.max(0, Date.parse(at) + nowMs - Date.parse(report.at)));
+  const shifted = (at: string): string => isoAt(Date.parse(at) + nowMs - Date.parse(report.at));
   const aged = <T extends Backlog | Problem | undefined>(thing: T): T =>
     thing?.since === undefined ? thing : { ...thing, since: shifted(thing.since) };
   return {

@@ -176,6 +176,14 @@ test(
           everyMs: 500,
         });
       }
+      const absent = async () =>
+        (await lead.teamStatus()).problems.filter(({ code }) => code === 'hub_offline');
+      const name = ['hub', 'two', 'three'][hubs.indexOf(victim)];
+      await until(
+        `status to miss ${name}`,
+        async () => (await absent()).some(({ subject }) => subject === name),
+        { everyMs: 500 },
+      );
       await victim.start();
       const isWhole = ({ cluster }) => cluster.leader && cluster.replicas?.every(({ current }) => current);
       await until(

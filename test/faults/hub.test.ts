@@ -34,7 +34,10 @@ test('the hub serves on loopback, syncs each write, keeps its ports, and takes i
   expect(await isListening(Number(ready.nats.split(':')[1]))).toBe(false);
 
   hub.child = hub.spawn(['hub', '--json']);
-  expect(await hub.child.ready()).toEqual({ ...ready, dashboard: expect.not.stringContaining(ready.dashboard) });
+  expect(await hub.child.ready()).toEqual({
+    ...ready,
+    dashboard: expect.not.stringContaining(ready.dashboard),
+  });
 });
 
 test('a server that dies is started again, with its mail', async () => {

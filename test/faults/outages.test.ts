@@ -126,6 +126,15 @@ test('a full hub makes the sender wait, and evicts nothing', async () => {
   await expect(
     world.client({ token: a.token }).send({ to: 'bob', body: 'x'.repeat(400_000) }),
   ).rejects.toMatchObject({ code: 'exhausted', message: expect.stringContaining('storage.mailBytes') });
+  const { problems } = await world.client({ token: a.token }).teamStatus({ patienceMs: 0 });
+  expect(problems.map(({ code }) => code)).toEqual(expect.arrayContaining(['mail_held', 'mail_unsent']));
+  // Small mail fills what room the large has left.
+  const lead = await team.client('lead');
+  await until('the store to show as full', async () => {
+    await lead.send({ to: 'lead', body: 'x'.repeat(20_000) }).catch(() => undefined);
+    return (await lead.teamStatus()).problems[0].code === 'store_full';
+  });
+  for await (const message of lead.receive({ follow: false })) await message.ack();
   await b.startRelay();
   expect((await b.mailbox('bob').bodies(25)).map((body) => body.trim())).toEqual(numbered(25));
 });

@@ -167,7 +167,9 @@ test('a tool with no proto file can check health, send and receive, through refl
   };
   expect((await curl('', '--list-services')).trim().split('\n')).toEqual([
     'grpc.health.v1.Health',
-    ...['Admin', 'Attachment', 'Mail', 'Mirror', 'Monitor', 'Task', 'Team'].map((name) => `postrider.v1.${name}Service`),
+    ...['Admin', 'Attachment', 'Mail', 'Mirror', 'Monitor', 'Task', 'Team'].map(
+      (name) => `postrider.v1.${name}Service`,
+    ),
   ]);
   await until(
     'SERVING',

@@ -2,6 +2,7 @@ import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFile
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
 import type { Task } from '../../client/task-types.js';
+import { PostriderError } from '../../core/errors.js';
 import type { Agent } from '../../core/vocabulary.js';
 import { findBinary } from '../../hub/server/find-binary.js';
 import { createLog } from '../../platform/log.js';
@@ -43,7 +44,7 @@ The dashboard is at ${dashboard ?? ''}
 Ctrl-C stops it and removes ${folder}.`);
     await aborted(signal);
   } catch (error) {
-    throw signal.aborted ? new Error('The demo was interrupted') : error;
+    throw signal.aborted ? new PostriderError('cancelled', 'The demo was interrupted') : error;
   } finally {
     await stage.processes.stopAll();
     rmSync(folder, { recursive: true, force: true });
