@@ -29,7 +29,7 @@ const keyPair = (pemFile: string): string =>
   `cert_file: ${quote(pemFile)}, key_file: ${quote(pemFile)}, timeout: 10`;
 
 /** A cluster would delete the streams that it found in a single server's store. */
-export const storeFolderIn = (dataFolder: string, isClustered: boolean): string =>
+const storeFolderIn = (dataFolder: string, isClustered: boolean): string =>
   isClustered ? join(dataFolder, 'cluster') : dataFolder;
 
 /** Only a certificate of the hubs' own CA opens a route, on loopback too. */

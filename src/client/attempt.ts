@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import { createSecureContext } from 'node:tls';
 import { Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
 import { type Route, tlsFaultIn } from '../identity/pin.js';
@@ -52,6 +53,8 @@ export class Attempt {
           checkServerIdentity: tls.checkServerIdentity,
         })
       : credentials.createInsecure();
+    // Node leaves a listener behind for each connection that is refused.
+    setMaxListeners(0, this.#hangUp.signal);
     const socket = {
       ...splitAddress(address),
       signal: this.#hangUp.signal,

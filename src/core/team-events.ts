@@ -10,7 +10,7 @@ import { shortened } from './text.js';
 
 export const PREVIEW_CHARACTERS = 2000;
 
-export const hostNamed = (signer: string): string | undefined => (signer === GATEWAY ? undefined : signer);
+const hostNamed = (signer: string): string | undefined => (signer === GATEWAY ? undefined : signer);
 
 export function sendingOf(
   { id, from, kind, replyTo, createdAt, content }: Head & { content: Content | { blob: { bytes: number } } },

@@ -1,8 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { encodePass } from '../../dist/identity/passes.js';
 import { scratchFolder } from '../support/hooks.js';
 import { postrider } from '../support/processes.js';
+import { freePort } from '../support/world.js';
 
 async function helpsBelow(words) {
   const { code, stdout } = await postrider([...words, '--help']);
@@ -45,4 +47,16 @@ test('an error says what to do next, and shows no stack', async () => {
     expect([code > 0, stderr]).toEqual([true, expect.stringMatching(advice)]);
     expect(stderr).not.toMatch(/^\s+at /m);
   }
+});
+
+test('a command that tries a hub for its whole timeout prints one line and nothing of Node', async () => {
+  const POSTRIDER_TOKEN = encodePass('token', {
+    address: `127.0.0.1:${await freePort()}`,
+    team: 'demo',
+    secret: 'x',
+  });
+  const { code, stderr } = await postrider(['send', 'bob', 'hi'], {
+    env: { POSTRIDER_HOME: scratchFolder(), POSTRIDER_TOKEN },
+  });
+  expect([code, stderr]).toEqual([6, expect.stringMatching(/^postrider: Cannot reach the gateway.*\n$/)]);
 });

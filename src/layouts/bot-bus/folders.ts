@@ -1,6 +1,5 @@
 // Folders as paths below the mount. The relay's own are inside sessions/, since a rename cannot cross disks.
-import { readdirSync } from 'node:fs';
-import { isRealPath } from '../../platform/confined-files.js';
+import { namesIn as allNamesIn } from '../../platform/confined-files.js';
 import { isLeftover } from '../leftovers.js';
 
 export const SESSIONS = 'sessions';
@@ -13,10 +12,8 @@ export const stagingOf = (bot: string): string[] => [...OWN, 'staging', bot];
 /** One for each team: a folder that is mounted anew must not send one team's pending mail to another. */
 export const acceptedOf = (team: string): string[] => [...OWN, 'accepted', team];
 
-/** Nothing for a folder that is missing, or reached through a link. */
-export function namesIn(folder: string): string[] {
-  return isRealPath(folder) ? readdirSync(folder).filter((name) => !name.startsWith('.')) : [];
-}
+export const namesIn = (folder: string): string[] =>
+  allNamesIn(folder).filter((name) => !name.startsWith('.'));
 
 export const withoutLeftovers = (folder: string): string[] =>
   namesIn(folder).filter((name) => !isLeftover(name));

@@ -45,7 +45,7 @@ const taskSchema = z.object({
   pendingSteers: z.array(z.string()).catch([]),
 });
 
-export function manifestIn(text: string): Record<string, unknown> {
+function manifestIn(text: string): Record<string, unknown> {
   return withKnownKeys(validate(fieldsSchema, parseJson(text, MANIFEST), MANIFEST), MANIFEST_KEYS, MANIFEST);
 }
 
