@@ -15,7 +15,7 @@ const ROOMS = {
   client: ['platform', 'identity', 'rpc'],
   gateway: ['platform', 'identity', 'rpc', 'broker', 'board'],
   relay: ['platform', 'identity', 'broker', 'layouts', 'client'],
-  dashboard: ['platform', 'identity', 'gateway'],
+  dashboard: ['platform', 'identity', 'board', 'gateway'],
   hub: ['platform', 'identity', 'broker', 'board', 'gateway', 'dashboard'],
   runner: ['platform', 'identity', 'client'],
   cli: [

@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { BoardEntry, BoardStore } from '../broker/board-store.js';
 import { messageOf, PostriderError } from '../core/errors.js';
+import { BOARD_SHARE } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { expire } from '../core/task-leases.js';
 import { create, type NewTask, stamped, type Task, unusedId } from '../core/task.js';
@@ -148,7 +149,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   /** The rest is for claims and results: a board that is full to the last byte could finish nothing. */
   async #assertRoom(): Promise<void> {
     this.#capacityBytes ??= await this.#store.capacityBytes();
-    if (this.index.bytes < 0.75 * this.#capacityBytes) return;
+    if (this.index.bytes < BOARD_SHARE * this.#capacityBytes) return;
     throw new PostriderError(
       'exhausted',
       'The board is too full for new tasks: delete finished ones, lower limits.taskKeep or raise storage.boardBytes',

@@ -81,5 +81,5 @@ export class Courier {
 }
 
 /** The same before the task has an id. */
-export const holderOfAttachments = ({ mail }: Pick<Task, 'mail'>): string =>
-  mail ? groupFrom(mail.id, mail.to) : 'task';
+export const holderOfAttachments = ({ mail, holdName = '' }: Pick<Task, 'mail' | 'holdName'>): string =>
+  mail ? groupFrom(mail.id, mail.to) : holdName;

@@ -114,7 +114,7 @@ export class AttachmentStore {
   async remove(id: string): Promise<void> {
     const info = await this.#withStore((store) => store.info(PREFIX + id));
     if (info) await this.#purge(STREAMS.blobs, chunkSubject(info.nuid));
-    // The store's own delete would leave a record behind for as long as mail is kept.
+    // The store's own delete would leave a record behind for good.
     const encoded = Buffer.from(PREFIX + id)
       .toString('base64')
       .replaceAll('+', '-')

@@ -16,7 +16,7 @@ export interface BoardEntry {
   id: number;
   revision: number;
   bytes: number;
-  /** Undefined if the entry cannot be read. It is then left as it is, and its id is not used again. */
+  /** Undefined if its follower knows it, or it cannot be read. Such a one is left as it is, and its id is not used again. */
   task: Task | undefined;
   /** Why it cannot. */
   fault?: string;

@@ -2,7 +2,7 @@ import { DiscardPolicy, JetStreamApiCodes, StorageType, type StreamConfig } from
 import { Kvm } from '@nats-io/kv';
 import { Objm } from '@nats-io/obj';
 import { nanos } from '@nats-io/transport-node';
-import { MIB } from '../core/limits.js';
+import { BOARD_SHARE, MIB } from '../core/limits.js';
 import type { StoreFacts } from '../core/problems.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
@@ -100,11 +100,10 @@ export async function isProvisioned({ manager }: Connection): Promise<boolean> {
 /** How full the stores are that refuse rather than evict, and which servers lack their copies. */
 export async function storeFactsOf({ manager }: Connection): Promise<StoreFacts> {
   const streams = await translated(() => manager.streams.list().next());
-  // The board takes no new tasks beyond three quarters.
   const limits = [
     [STREAMS.mail, 'storage.mailBytes', 1],
     [STREAMS.blobs, 'storage.blobBytes', 1],
-    [STREAMS.board, 'storage.boardBytes', 0.75],
+    [STREAMS.board, 'storage.boardBytes', BOARD_SHARE],
   ] as const;
   const stores = limits.flatMap(([name, setting, share]) =>
     streams

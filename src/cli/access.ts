@@ -91,6 +91,21 @@ export async function tokenFor(command: Command): Promise<string> {
   return token;
 }
 
+/** For a command that only looks, and so must not create a team from a mistyped name. */
+export function tokenToLookWith(command: Command): Promise<string> {
+  const { team } = globalsOf(command);
+  const teams =
+    environment('POSTRIDER_TOKEN') === undefined
+      ? new HostHome(homeFolder()).memberships().map((one) => one.team)
+      : undefined;
+  if (team !== undefined && teams && !teams.includes(team))
+    throw new PostriderError(
+      'not_found',
+      `This home is not in team ${team}. "postrider team list" shows its teams`,
+    );
+  return tokenFor(command);
+}
+
 export const clientWith = (token: string): Postrider => new Postrider({ token, timeoutMs: timeoutMs() });
 
 export async function withClient<T>(command: Command, use: (client: Postrider) => Promise<T>): Promise<T> {

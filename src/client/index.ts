@@ -20,5 +20,42 @@ export type {
   TaskStatus,
 } from '../core/vocabulary.js';
 export { Postrider } from './postrider.js';
-export type * from './task-types.js';
-export type * from './types.js';
+export type {
+  AttemptOutput,
+  ClaimOptions,
+  ClaimedTask,
+  NewTask,
+  Queue,
+  Queues,
+  Task,
+  TaskChanges,
+  TaskEvent,
+  TaskFilter,
+  TaskLease,
+  TaskOutcomes,
+  TaskSelection,
+  Tasks,
+  WatchTasksOptions,
+} from './task-types.js';
+export type {
+  ActingOptions,
+  Answer,
+  Attachment,
+  AttendOptions,
+  CallOptions,
+  ClientOptions,
+  Delivery,
+  Message,
+  MessageStatus,
+  MessageStatusOptions,
+  OutgoingMessage,
+  OutgoingQuestion,
+  ReceiveOptions,
+  ReceivedMessage,
+  SendResult,
+  ShutdownResult,
+  TeamStatusOptions,
+  TransferOptions,
+  WaitingOptions,
+  WatchTeamOptions,
+} from './types.js';

@@ -30,7 +30,7 @@ import type {
   ReceiveOptions,
   SendResult,
   ShutdownResult,
-  StatusOptions,
+  MessageStatusOptions,
   TeamStatusOptions,
   TransferOptions,
   WaitingOptions,
@@ -115,7 +115,7 @@ export class Postrider {
   /** How far a message has come, for each recipient. */
   async status(
     id: string,
-    { waitFor, waitMs = Infinity, signal }: StatusOptions = {},
+    { waitFor, waitMs = Infinity, signal }: MessageStatusOptions = {},
   ): Promise<MessageStatus> {
     const goal = waitFor && deliveryStateCodec.encode(waitFor);
     const isThere = ({ state }: Delivery): boolean =>

@@ -133,7 +133,7 @@ export interface TaskEvent {
   task: Task;
 }
 
-export interface WatchOptions extends TaskSelection {
+export interface WatchTasksOptions extends TaskSelection {
   /** Called once the watch has begun: no event after that is missed. */
   onStarted?: () => void;
 }
@@ -178,7 +178,7 @@ export interface Tasks {
   /** Waits until none of the tasks can get any further by itself. Running out of `waitMs` is no error. */
   wait(options?: TaskSelection & { waitMs?: number }): Promise<TaskOutcomes>;
   /** Events from now on, each once, and in order for each task. It resumes by itself after an outage. */
-  watch(options?: WatchOptions): AsyncGenerator<TaskEvent, void, undefined>;
+  watch(options?: WatchTasksOptions): AsyncGenerator<TaskEvent, void, undefined>;
 }
 
 export interface Queues {

@@ -11,7 +11,7 @@ import { claim, keep } from './claiming.js';
 import { duration, taskIds, text, wholeNumber } from './fields.js';
 import { resumedStream } from './resumed-stream.js';
 import { taskFieldsToWire, taskFromWire } from './task-fields.js';
-import type { AttemptOutput, TaskEvent, TaskLease, Tasks, WatchOptions } from './task-types.js';
+import type { AttemptOutput, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
 
 const held = ({ id, lease }: TaskLease) => ({ taskId: wholeNumber('id', id), lease: text('lease', lease) });
 
@@ -23,7 +23,7 @@ function outputToWire({ result, exitCode }: AttemptOutput) {
 
 async function* watch(
   channel: Channel,
-  { ids, queue, onStarted, signal }: WatchOptions,
+  { ids, queue, onStarted, signal }: WatchTasksOptions,
 ): AsyncGenerator<TaskEvent, void, undefined> {
   const request = { taskIds: taskIds('ids', ids), queue, resumeToken: '' };
   const yielded = new RecentIds();

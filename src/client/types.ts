@@ -99,7 +99,7 @@ export interface ReceiveOptions extends ActingOptions {
   follow?: boolean;
 }
 
-export interface StatusOptions extends CallOptions {
+export interface MessageStatusOptions extends CallOptions {
   /** Wait until each copy has reached this state or failed. */
   waitFor?: DeliveryState;
   /** How long to wait for that. Running out is no error. Default: for ever. */

@@ -1,5 +1,6 @@
 // What an agent's own mail says about whether it is at work.
 import { z } from 'zod';
+import { fieldsIn } from './json-text.js';
 import type { Message } from './message.js';
 import { nameSchema } from './names.js';
 import { shortened } from './text.js';
@@ -11,16 +12,6 @@ export const activitySchema = z.object({
   at: z.iso.datetime(),
 });
 export type Activity = z.infer<typeof activitySchema>;
-
-/** The members of a message's data, if that is an object. */
-export function fieldsIn(dataJson: string | undefined): Record<string, unknown> {
-  try {
-    const data: unknown = JSON.parse(dataJson ?? '{}');
-    return typeof data === 'object' && data !== null ? (data as Record<string, unknown>) : {};
-  } catch {
-    return {};
-  }
-}
 
 export interface ShutdownAnswer {
   approved: boolean;

@@ -42,3 +42,9 @@ export function roughly(ms: number): string {
 export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
   return Math.min(firstMs * 2 ** (failures - 1), mostMs);
 }
+
+/** Kept within what every reader takes, whatever a file or a clock says. */
+export const isoAt = (ms: number): string => new Date(Math.min(Math.max(0, ms), 2 ** 45)).toISOString();
+
+/** From one ISO time to another, roughly. */
+export const between = (from: string, to: string): string => roughly(Date.parse(to) - Date.parse(from));

@@ -1,5 +1,6 @@
 // What a relay says of itself, to a gateway that asks and in its own home.
 import { z } from 'zod';
+import { isoAt } from './duration.js';
 import type { Backlog, Failure, Problem } from './monitoring.js';
 import { nameSchema } from './names.js';
 import { shortened } from './text.js';
@@ -37,9 +38,6 @@ export const hostReportSchema = z.object({
   failures: z.array(z.object({ at: time, type: z.literal('file'), subject: words, reason: words })),
 });
 export type HostReport = z.infer<typeof hostReportSchema>;
-
-/** Kept within what every reader takes, whatever a file or a clock says. */
-export const isoAt = (ms: number): string => new Date(Math.min(Math.max(0, ms), 2 ** 45)).toISOString();
 
 export function backlogOf(count: number, sinceMs: number, hasMore = false): Backlog | undefined {
   return count > 0 ? { count, since: isoAt(sinceMs), ...(hasMore && { hasMore }) } : undefined;

@@ -157,3 +157,13 @@ export function jsonWithData(value: object): string {
   if (exact.length === 0) return JSON.stringify(fields);
   return `${JSON.stringify({ ...fields, data: undefined }).slice(0, -1)},${objectText(exact).slice(1)}`;
 }
+
+/** The members of a JSON text, if it is an object. */
+export function fieldsIn(dataJson: string | undefined): Record<string, unknown> {
+  try {
+    const data: unknown = JSON.parse(dataJson ?? '{}');
+    return typeof data === 'object' && data !== null ? (data as Record<string, unknown>) : {};
+  } catch {
+    return {};
+  }
+}

@@ -49,3 +49,6 @@ export function isPassing(error: unknown): boolean {
     hasCode(error, 'unreachable') || (hasCode(error, 'exhausted') && messageOf(error).endsWith(RATE_SETTING))
   );
 }
+
+/** The share of the board that new tasks may fill. The rest is for claims and results. */
+export const BOARD_SHARE = 0.75;

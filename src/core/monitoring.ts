@@ -115,3 +115,7 @@ export interface TeamEvent {
   /** Why it failed. */
   reason?: string;
 }
+
+/** How far along a copy is at that event. */
+export const stageOf = (event: TeamEvent | undefined): number =>
+  MAIL_EVENTS.findIndex((type) => type === event?.type);

@@ -1,6 +1,6 @@
 // When a team's state counts as a problem, and what to do about each.
-import { MINUTE, SECOND } from './duration.js';
-import { type HostReport, isoAt } from './host-report.js';
+import { isoAt, MINUTE, SECOND } from './duration.js';
+import type { HostReport } from './host-report.js';
 import type { AgentStatus, Backlog, HostStatus, Problem, QueueStatus } from './monitoring.js';
 import { counted, quoted } from './text.js';
 
@@ -21,19 +21,35 @@ const hasLasted = (since: string, { nowMs, patienceMs }: Judging, mostMs = Infin
 const messagesIn = ({ count, hasMore }: Backlog): string =>
   `${hasMore ? 'over ' : ''}${counted(count, 'message')}`;
 
+const inBrief = (agents: string[]): string =>
+  agents.length > 3 ? counted(agents.length, 'agent') : agents.join(', ');
+
+/** Without those that the next retry may end. */
+export function lasting(problems: Problem[], judging: Judging): Problem[] {
+  return problems.filter(({ since }) => !since || hasLasted(since, judging, BRIEF_MS));
+}
+
 export function problemsOfHost(
   { name, lastSeen }: HostStatus,
   { report, agents }: { report: HostReport | undefined; agents: string[] },
   judging: Judging,
 ): Problem[] {
-  if (report) return report.problems.filter(({ since }) => !since || hasLasted(since, judging, BRIEF_MS));
+  if (report) {
+    const unserved = agents.filter((agent) => !report.agents.some((one) => one.name === agent));
+    const problem = {
+      code: 'agent_unserved',
+      subject: name,
+      text: `The relay of host ${name} is running, but does not serve ${inBrief(unserved)}`,
+      fix: `Read its log, and run "postrider doctor" there. If the folder is not mounted, mount it again`,
+    };
+    return [...lasting(report.problems, judging), ...(unserved.length > 0 ? [problem] : [])];
+  }
   if (agents.length === 0) return [];
-  const whom = agents.length > 3 ? counted(agents.length, 'agent') : agents.join(', ');
   return [
     {
       code: 'host_offline',
       subject: name,
-      text: `The relay of host ${name} ${lastSeen ? 'does not answer' : 'has never connected'}, so no mail goes to or from ${whom}`,
+      text: `The relay of host ${name} ${lastSeen ? 'does not answer' : 'has never connected'}, so no mail goes to or from ${inBrief(agents)}`,
       fix: `Start "postrider relay" on ${name}. If it is running, "postrider doctor" there says why it is cut off`,
       since: lastSeen,
     },

@@ -76,6 +76,8 @@ export const taskSchema = z.object({
     .optional(),
   /** Kept on the hub until the task is completed or removed. */
   attachments: attachmentsSchema.optional(),
+  /** Tells its hold on those from that of another task with the same uploads. Unset for a task made from mail. */
+  holdName: z.string().optional(),
   commit: commitSchema.optional(),
   /** Set for a task from a tool's own task files: who hears how it ends. */
   reportTo: nameSchema.optional(),
@@ -117,7 +119,10 @@ export type TaskFields = Pick<
   'queue' | 'subject' | 'description' | 'data' | 'priority' | 'maxAttempts' | 'blockedBy' | 'runAnyway'
 >;
 export type NewTask = TaskFields &
-  Pick<Task, 'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras' | 'attachments' | 'commit'>;
+  Pick<
+    Task,
+    'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras' | 'attachments' | 'holdName' | 'commit'
+  >;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
 export function assertFitsTask(what: string, ...texts: (string | undefined)[]): void {

@@ -1,5 +1,5 @@
 // Messages, receipts and changes to tasks, as steps on one timeline.
-import { isoAt } from './host-report.js';
+import { isoAt } from './duration.js';
 import type { Content, Head } from './message.js';
 import type { TeamEvent } from './monitoring.js';
 import { GATEWAY } from './names.js';

@@ -26,3 +26,6 @@ export function lineAt(text: string, offset: number): number {
 }
 
 export const counted = (count: number, noun: string): string => `${count} ${noun}${count === 1 ? '' : 's'}`;
+
+export const shellWord = (text: string): string =>
+  /^[\w@./=-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;

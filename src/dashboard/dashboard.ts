@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import type { Teams } from '../gateway/teams.js';
-import { overviewOf } from '../gateway/monitor/overview.js';
 import { hashOf } from '../identity/secrets.js';
 import { packageFile } from '../platform/environment.js';
 import type { Routes } from './http-server.js';
+import { overviewOf } from './overview.js';
 
 const FILES = {
   '/': ['index.html', 'text/html; charset=utf-8'],

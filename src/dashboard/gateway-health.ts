@@ -2,9 +2,9 @@ import { Counter, Histogram } from 'prom-client';
 import type { TeamStatus } from '../core/monitoring.js';
 import { AGENT_STATES } from '../core/vocabulary.js';
 import type { Gateway } from '../gateway/gateway.js';
-import { overviewOf } from '../gateway/monitor/overview.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
+import { statusOf } from './overview.js';
 
 export function gatewayHealth({ teams, calls }: Gateway, isReady: () => boolean): Routes {
   const registry = newRegistry();
@@ -36,14 +36,7 @@ export function gatewayHealth({ teams, calls }: Gateway, isReady: () => boolean)
 
   /** Undefined for a team that cannot be surveyed. */
   const surveys = (): Promise<(TeamStatus | undefined)[]> =>
-    Promise.all(
-      teams.all().map((team) =>
-        overviewOf(team).then(
-          ({ status }) => status,
-          () => undefined,
-        ),
-      ),
-    );
+    Promise.all(teams.all().map((team) => statusOf(team).catch(() => undefined)));
   const listed = async <T>(listOf: (status: TeamStatus) => T[]): Promise<T[]> =>
     (await surveys()).flatMap((status) => (status ? listOf(status) : []));
 

@@ -1,5 +1,6 @@
 import { Counter } from 'prom-client';
 import type { HostReport } from '../core/host-report.js';
+import { lasting } from '../core/problems.js';
 import type { Receipt } from '../core/receipt.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
@@ -22,7 +23,13 @@ export function relayHealth(): RelayHealth {
   addGauge(
     registry,
     { name: 'postrider_problems', help: "What is wrong with this host's mounts and jobs" },
-    () => (reportsNow ? total(reportsNow(), ({ problems }) => problems.length) : 1),
+    () =>
+      reportsNow
+        ? total(
+            reportsNow(),
+            ({ problems }) => lasting(problems, { nowMs: Date.now(), patienceMs: Infinity }).length,
+          )
+        : 1,
   );
   addGauge(
     registry,

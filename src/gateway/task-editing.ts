@@ -1,9 +1,10 @@
 import { holderOfAttachments } from '../board/courier.js';
 import { updateTask } from '../board/updating.js';
+import { newGroup } from '../core/message-id.js';
 import { cancel, remove, retry } from '../core/task-edits.js';
 import { assertFitsTask } from '../core/task.js';
 import { validate } from '../core/validate.js';
-import { digestOf } from '../identity/secrets.js';
+import { digestOf, groupFrom } from '../identity/secrets.js';
 import { assertUploaded, attachmentsIn, contentsOf } from './attachment-service.js';
 import type { Calls } from './calls.js';
 import { dataIn } from './request-fields.js';
@@ -38,13 +39,17 @@ export function editingHandlers(
         contentsOf(attachments),
       );
       const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
+      const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());
       if (attachments && !(creation && board.index.createdWith(creation.key))) {
         await assertUploaded(caller.session, attachments);
         await board.assertBlockersExist(blockedBy);
-        await caller.session.attachments.hold(attachments, holderOfAttachments({}));
+        await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
       }
       return {
-        task: wireTask(await board.create({ ...fields, data, attachments, createdBy, creation }), board),
+        task: wireTask(
+          await board.create({ ...fields, data, attachments, holdName, createdBy, creation }),
+          board,
+        ),
       };
     }),
 

@@ -87,3 +87,5 @@ export class Returns {
     return new JsonFile(join(this.#folder, name), waitingSchema);
   }
 }
+
+export const returnsOf = (folder: string, team: string): string => join(folder, 'returns', team);

@@ -1,5 +1,4 @@
 import { rmSync } from 'node:fs';
-import { join } from 'node:path';
 import { closedAccount, pushAccount } from '../broker/accounts.js';
 import { Connection } from '../broker/connection.js';
 import { removePushingReaders, storeRoster } from '../broker/roster-store.js';
@@ -13,7 +12,7 @@ import { Turns } from '../platform/waiting.js';
 import { Housekeeper, SWEEP_EVERY_MS } from './housekeeper.js';
 import type { HubIdentity } from './hub-home.js';
 import type { Registry } from './registry.js';
-import { Returns } from './returns.js';
+import { Returns, returnsOf } from './returns.js';
 
 export interface StewardOptions {
   folder: string;
@@ -48,7 +47,7 @@ export class TeamSteward {
     this.link = new TeamLink(identity.accessTo(registry.get(team)), log).on('connect', (session) => {
       this.#housekeeper = new Housekeeper(
         session,
-        new Returns(session, join(options.folder, 'returns', team), log),
+        new Returns(session, returnsOf(options.folder, team), log),
       );
       this.#loop.wake();
     });
@@ -90,7 +89,7 @@ export class TeamSteward {
     const connection = await Connection.open(identity.accessTo(team).login, team.name, GATEWAY);
     await deleteStreams(connection).finally(() => connection.close());
     await pushAccount(identity.systemLogin, await closedAccount(operator, team.account));
-    rmSync(join(folder, 'returns', team.name), { recursive: true, force: true });
+    rmSync(returnsOf(folder, team.name), { recursive: true, force: true });
   }
 
   /** In turns, so that the newest is stored last. */

@@ -50,6 +50,8 @@ type HostRecord = z.infer<typeof hostSchema>;
 const mountSchema = z.object({
   /** A real path, with no link in it. */
   root: z.string(),
+  /** The root was a mount point when `mount` last ran. */
+  isOwnDisk: z.boolean().default(false),
   layout: z.string(),
   team: nameSchema,
   agents: z.array(nameSchema),

@@ -146,7 +146,7 @@ export interface Mount {
 
   /** Prepares deliveries out of the agent's sight, durably enough for `fateOf`. One result for each, in order. */
   stage(agent: string, deliveries: Delivery[]): Promise<Staged[]>;
-  /** Makes staged deliveries visible, in order, and durable. If it throws, the relay asks for each one's fate. */
+  /** Makes staged deliveries, perhaps none, visible, in order, and durable. If it throws, the relay asks for each one's fate. */
   commit(agent: string, tickets: Ticket[]): Promise<void>;
   /** Whether `commit` reached a staged delivery, even if the agent has consumed it. Throws if it is too early to tell. */
   fateOf(agent: string, ticket: Ticket): Promise<'committed' | 'not committed' | 'unknown'>;

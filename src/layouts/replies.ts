@@ -68,9 +68,10 @@ export class Replies {
     this.#threads.put(key, { last: id, questions });
   }
 
-  /** Returns the team's id of the message that it answers. */
-  noteSent(id: string, sent: Sent): string | undefined {
-    const record = this.#sent.get(id) ?? { ownId: sent.ownId, replyTo: this.#answeredBy(sent) };
+  /** Returns the team's id of the message that it answers. `mark` is for one that may be taken again under another id. */
+  noteSent(id: string, sent: Sent, mark = id): string | undefined {
+    const record = this.#sent.get(mark) ?? { ownId: sent.ownId, replyTo: this.#answeredBy(sent) };
+    if (record.replyTo) this.#sent.put(mark, record);
     this.#sent.put(id, record);
     return record.replyTo;
   }

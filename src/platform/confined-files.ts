@@ -40,9 +40,24 @@ export function isRealPath(path: string): boolean {
   }
 }
 
+const ownDisks = new Set<string>();
+
+export const isMountPoint = (folder: string): boolean => statOf(folder)?.dev !== statOf(dirname(folder))?.dev;
+
+/** A disk that is detached leaves its mount point behind, which must not pass for an emptied mount. */
+export function noteDiskOf({ root, isOwnDisk }: { root: string; isOwnDisk: boolean }): void {
+  if (isOwnDisk) ownDisks.add(root);
+  else ownDisks.delete(root);
+}
+
 export function assertMounted(root: string): void {
   // The root is never made afresh: it may be a disk that is not attached yet.
   if (!isRealPath(root)) throw new PostriderError('wrong_state', `The mounted folder ${root} is missing`);
+  if (ownDisks.has(root) && !isMountPoint(root))
+    throw new PostriderError(
+      'wrong_state',
+      `The disk at ${root} is not attached. If it needs none now, run "postrider mount" again`,
+    );
 }
 
 /** The identity of each folder whose name this process has synced. A tool or a crashed relay may have left one unsynced. */

@@ -10,7 +10,7 @@ export interface WatchOptions {
   log: Logger;
 }
 
-function identityOf(folder: string): string | undefined {
+function identityBehind(folder: string): string | undefined {
   try {
     const { dev, ino, birthtimeMs } = statSync(folder);
     return `${dev}:${ino}:${birthtimeMs}`;
@@ -51,7 +51,7 @@ export class FolderWatch {
 
   /** A watch dies with its folder, so this moves it to whatever folder now has the name. */
   refresh(): void {
-    const identity = identityOf(this.#folder);
+    const identity = identityBehind(this.#folder);
     if (identity === this.#identity) return;
     this.#identity = identity;
     void this.close();

@@ -7,6 +7,7 @@ import { isName } from '../core/names.js';
 import type { MountRecord } from '../identity/host-home.js';
 import type { Layout, LayoutOptions } from '../layouts/layout.js';
 import { layoutNamed } from '../layouts/registry.js';
+import { isMountPoint } from '../platform/confined-files.js';
 import { createFolders } from '../platform/durable-files.js';
 import { claim, type Mounter } from './claiming.js';
 
@@ -88,6 +89,7 @@ export async function mountFolder(
     mount = {
       ...current,
       options: mount.options,
+      isOwnDisk: isMountPoint(mount.root),
       mountedAtMs: Date.now(),
       agents: all,
       passedOver: without(union(current.passedOver, found), all),
@@ -137,6 +139,7 @@ async function recordFor(
   }
   return {
     mountedAtMs: 0,
+    isOwnDisk: false,
     agents: [],
     passedOver: [],
     transient: [],

@@ -3,11 +3,12 @@ import type { Problem } from '../core/monitoring.js';
 import { EVERYONE } from '../core/names.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
+import { shellWord } from '../core/text.js';
 import type { MountRecord } from '../identity/host-home.js';
 import { hashOf } from '../identity/secrets.js';
 import type { Accepted, Member, Mount, MountContext } from '../layouts/layout.js';
 import { layoutNamed } from '../layouts/registry.js';
-import { isRealPath } from '../platform/confined-files.js';
+import { assertMounted } from '../platform/confined-files.js';
 import type { Settings } from '../platform/settings.js';
 import type { Activities } from './activities.js';
 import type { Adopter } from './adopter.js';
@@ -97,9 +98,13 @@ export class Mounts {
   problems(): Problem[] {
     return this.#records.flatMap((record) => {
       const { root } = record;
-      if (isThere(root)) return this.at(refOf(record)).problems?.() ?? [];
-      const fix = `Attach its disk or put it back. If it is gone for good, run "postrider unmount ${root}" there`;
-      return { code: 'mount_gone', subject: root, text: `The mounted folder ${root} is missing`, fix };
+      try {
+        assertMounted(root);
+        return this.at(refOf(record)).problems?.() ?? [];
+      } catch (error) {
+        const fix = `Attach its disk or put it back. If it is gone for good, run "postrider unmount ${shellWord(root)}" there`;
+        return { code: 'mount_gone', subject: root, text: messageOf(error), fix };
+      }
     });
   }
 
@@ -197,14 +202,5 @@ export class Mounts {
   async #rosterFor(batch: Accepted[]): Promise<Roster> {
     const { roster, newestRoster } = this.#options;
     return batch.some(({ draft }) => draft.to.includes(EVERYONE)) ? newestRoster() : roster();
-  }
-}
-
-function isThere(root: string): boolean {
-  try {
-    return isRealPath(root);
-  } catch {
-    // Such as a network mount whose server has gone.
-    return false;
   }
 }

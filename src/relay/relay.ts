@@ -2,6 +2,7 @@ import { messageOf, PostriderError } from '../core/errors.js';
 import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import type { HostHome } from '../identity/host-home.js';
+import { noteDiskOf } from '../platform/confined-files.js';
 import { FolderWatch } from '../platform/folder-watch.js';
 import { Loop } from '../platform/loop.js';
 import { holdLock } from '../platform/process-lock.js';
@@ -55,6 +56,7 @@ async function serveWithJournal(options: RelayOptions): Promise<void> {
 
   async function serveMounts(): Promise<void> {
     const allMounts = home.mounts();
+    allMounts.forEach(noteDiskOf);
     const memberships = home.memberships();
     const orphan = allMounts.find((mount) => !memberships.some(({ team }) => team === mount.team));
     if (orphan)

@@ -1,5 +1,5 @@
-import { MINUTE, SECOND } from '../core/duration.js';
-import { type HostReport, isoAt } from '../core/host-report.js';
+import { isoAt, MINUTE, SECOND } from '../core/duration.js';
+import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import type { HostHome } from '../identity/host-home.js';
@@ -46,7 +46,7 @@ export interface ReporterOptions {
   failures: HostReport['failures'];
 }
 
-/** Says how this host is: to a gateway that asks and, while the hub is away, in its own home. */
+/** Says how this host is: to a gateway that asks and, for when none can, in its own home. */
 export class Reporter {
   readonly #context: HostContext;
   readonly #options: ReporterOptions;

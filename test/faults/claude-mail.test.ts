@@ -332,6 +332,8 @@ test('a lead that does not read is warned of; when it exits its folder stays gon
   rmSync(lead.teamFolder, { recursive: true });
   bob.send('team-lead', 'while away');
   await lead.host.relay.logged(/deleted its team folder/);
+  const { problems } = await world.client({ token: lead.host.token }).teamStatus();
+  expect(problems[0].text).toMatch(/The lead has exited/);
   await lead.sees(bob.createTask('tasks go on'));
   expect(existsSync(lead.teamFolder)).toBe(false);
 

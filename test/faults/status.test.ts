@@ -1,5 +1,7 @@
-import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
+import { HostHome } from '../../dist/identity/host-home.js';
+import { isMountPoint } from '../../dist/platform/confined-files.js';
 import { ownWorld, sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { until, untilTask } from '../support/wait.js';
@@ -149,11 +151,15 @@ test("a token's agent that does not read, a queue that nobody serves, a dead blo
   });
 });
 
-test('failures list bad files and mail that came back', async () => {
-  const { team, alice } = await world.team().connectedPair();
+test("failures list bad files and mail that came back, though not to another agent's token", async () => {
+  const { team, a, alice } = await world.team().connectedPair();
   await alice.failure(alice.drop('{', 'broken.json'));
   await alice.failure(alice.drop({ to: 'nobody', body: 'hi' }));
-  const { failures } = await untilStatus(await team.client('ci'), (status) => status.failures.length === 2);
+  const { failures } = await untilStatus(
+    world.client({ token: a.token }),
+    (status) => status.failures.length === 2,
+  );
+  expect((await (await team.client('ci')).teamStatus()).failures).toEqual([]);
   expect(failures).toMatchObject([
     { type: 'message', reason: expect.stringMatching(/From alice to nobody: Unknown recipient/) },
     { type: 'file', subject: expect.stringMatching(/^a:.*broken\.json$/) },
@@ -195,4 +201,37 @@ test("with the hub away, status shows this host's backlog", async () => {
   const status = JSON.parse((await a.run(['status', '--json'])).stdout);
   expect(status).toMatchObject({ healthy: false, agents: [{ name: 'alice', unsent: { count: 2 } }] });
   expect(status.problems.map((problem) => problem.code)).toEqual(['hub_away', 'host_offline']);
+});
+
+test('the empty mount point of a detached disk is a problem, and gets no mail', async () => {
+  const team = world.team();
+  const [b, lead] = [await team.host('b', ['bob']), await team.client('lead')];
+  expect([isMountPoint(b.root), new HostHome(b.home).mounts()[0].isOwnDisk]).toEqual([false, false]);
+  await new HostHome(b.home).updateMounts(([mount]) => [{ ...mount, isOwnDisk: true }]);
+  rmSync(b.mailbox('bob').folder, { recursive: true });
+  await b.startRelay();
+  await lead.send({ to: 'bob', body: 'hi' });
+  await untilStatus(lead, (status) =>
+    ['mount_gone', 'job_failing'].every((code) => String(codesIn(status)).includes(code)),
+  );
+  expect(readdirSync(b.root)).toEqual([]);
+  await b.mount(['bob']);
+  expect(await b.mailbox('bob').bodies(1)).toEqual(['hi']);
+});
+
+test('an agent that its running relay does not serve is a problem, and mail for a token that may not receive is none', async () => {
+  const { team, b } = await world.team().connectedPair();
+  const lead = await team.client('lead');
+  await team.token('hook', { only: ['send'] });
+  await lead.send({ to: 'hook', body: 'hi' });
+  await new HostHome(b.home).updateMounts(() => []);
+  await untilProblems(lead, 'agent_unserved b');
+});
+
+test('a mistyped team is not created', async () => {
+  for (const command of [['status'], ['trace', '1'], ['watch']])
+    expect(await world.hub.run([...command, '--team', 'typo'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringMatching(/not in team typo/),
+    });
 });

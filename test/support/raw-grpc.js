@@ -3,7 +3,9 @@ import { promisify } from 'node:util';
 import { credentials, loadPackageDefinition, Metadata } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 
-const files = ['mail', 'task', 'team', 'admin'].map((name) => `postrider/v1/${name}.proto`);
+const files = ['mail', 'task', 'team', 'admin', 'attachment', 'monitor'].map(
+  (name) => `postrider/v1/${name}.proto`,
+);
 const { v1 } = loadPackageDefinition(
   loadSync(files, { includeDirs: ['proto'], longs: Number, enums: String }),
 ).postrider;

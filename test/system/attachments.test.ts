@@ -14,6 +14,7 @@ import { claudeHost } from '../support/claude-stand-in.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { startProxy } from '../support/proxy.js';
+import { rawClient } from '../support/raw-grpc.js';
 import { firstOf, numbered, until } from '../support/wait.js';
 import { World } from '../support/world.js';
 
@@ -206,4 +207,28 @@ test("an upload for many recipients holds up no other sender's mail", async () =
   a.mailbox('ann').drop({ to: 'bob', body: 'small' });
   expect(await b.mailbox('bob').bodies(1)).toEqual(['small']);
   expect((await state('OBJ_blobs')).bytes).toBeLessThan(BYTES.length);
+});
+
+test('an upload that two tasks share stays until the second has ended', async () => {
+  const team = world.team();
+  const token = await team.token('ci');
+  const [ci, raw, { manager }] = [
+    world.client({ token }),
+    rawClient(world, 'TaskService', token),
+    await storeOf(world, team),
+  ];
+  const { attachments } = await ci.tasks.create({
+    subject: 'First',
+    attachments: [fileWith('shared', 'in.txt')],
+  });
+  await raw.call('CreateTask', { subject: 'Second', attachments });
+  const holds = async () =>
+    Object.keys((await manager.streams.info('PRESENCE', { subjects_filter: 'hold.>' })).state.subjects ?? {})
+      .length;
+  expect(await holds()).toBe(2);
+  await ci.tasks.complete(await ci.tasks.claim());
+  await until('the first to let go', async () => (await holds()) === 1);
+  await ci.download(attachments[0], join(scratchFolder(), 'out.txt'));
+  await ci.tasks.complete(await ci.tasks.claim());
+  await until('the second to let go', async () => (await holds()) === 0);
 });

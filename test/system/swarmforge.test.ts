@@ -1,5 +1,14 @@
 import { randomBytes } from 'node:crypto';
-import { mkdirSync, readdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { crashAtRename } from '../steps/seamed-relay.js';
@@ -371,4 +380,30 @@ test('a backlog of commits is all in before the wake', async ({ skip }) => {
   await b.host.startRelay();
   await pane.receives(1);
   expect(QA.list('inbox/new')).toEqual(names);
+});
+
+test("mail waits for a role's worktree, in whose place the relay makes nothing", async () => {
+  const team = world.team();
+  const [swarm, lead] = [await swarmHost(team, 'a', ['coder', 'QA']), await team.client('lead')];
+  const { worktree } = swarm.roles.QA;
+  git(swarm.root, 'worktree', 'remove', '--force', worktree);
+  await swarm.host.startRelay();
+  await lead.send({ to: 'QA', body: 'early' });
+  await swarm.host.relay.logged(/is not there yet.*Mail must wait/);
+  await lead.status((await lead.send({ to: 'coder', body: 'later' })).id, { waitFor: 'delivered' });
+  expect(existsSync(worktree)).toBe(false);
+  git(swarm.root, 'worktree', 'add', worktree, 'QA');
+  await swarm.roles.QA.receives(1);
+});
+
+test('a bad handoff that cannot be moved to failed/ holds up no other', async () => {
+  const swarm = await swarmHost(world.team(), 'a', ['coder', 'QA']);
+  const { coder, QA } = swarm.roles;
+  rmSync(coder.path('failed'), { recursive: true });
+  writeFileSync(coder.path('failed'), '');
+  writeFileSync(coder.path('outbox/00_bad.handoff'), 'no headers');
+  await swarm.host.startRelay();
+  await swarm.host.relay.logged(/Cannot move a handoff/);
+  coder.send('QA');
+  await QA.receives(1);
 });

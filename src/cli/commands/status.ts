@@ -4,7 +4,7 @@ import { HostHome } from '../../identity/host-home.js';
 import { decodePass } from '../../identity/passes.js';
 import { homeFolder } from '../../platform/environment.js';
 import { Scope, within } from '../../platform/waiting.js';
-import { clientWith, tokenFor, using } from '../access.js';
+import { clientWith, tokenToLookWith, using } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration } from '../input.js';
 import { awaitIdle, whoIsBusy } from '../monitor/idleness.js';
@@ -34,7 +34,7 @@ export function register(program: Command): void {
     .addHelpText('after', example('postrider status', 'postrider status --wait-idle --timeout 30m'))
     .action(async ({ patience, waitIdle, timeout }: Flags, command: Command) => {
       if (timeout !== undefined && !waitIdle) command.error('error: --timeout needs --wait-idle');
-      const token = await tokenFor(command);
+      const token = await tokenToLookWith(command);
       const asker = globalsOf(command).from;
       try {
         await using(clientWith(token), async (client) => {
@@ -43,9 +43,10 @@ export function register(program: Command): void {
             !(await within(new Scope([], timeout), (signal) => awaitIdle(client, { asker, signal })));
           const status = await client.teamStatus({ patienceMs: patience });
           await printResult(command, status, statusText(status));
-          const busy = hasGivenUp ? whoIsBusy(status, asker) : [];
-          if (busy.length === 0) return;
-          remark(`Not idle: ${busy.join(', ')}.`);
+          if (!hasGivenUp) return;
+          remark(
+            `Not idle: ${whoIsBusy(status, asker).join(', ') || 'the time ran out just as it grew calm'}.`,
+          );
           process.exitCode = EXIT.nothing;
         });
       } catch (error) {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { withClient } from '../access.js';
+import { clientWith, tokenToLookWith, using } from '../access.js';
 import { traceText } from '../monitor/event-text.js';
 import { example, printResult } from '../output.js';
 
@@ -10,7 +10,7 @@ export function register(program: Command): void {
     .argument('<id>', "a message's id, or a task's number")
     .addHelpText('after', example('postrider trace 12', 'postrider trace "$(postrider send bob hi)"'))
     .action(async (id: string, _flags: object, command: Command) => {
-      const events = await withClient(command, (client) => client.trace(id));
+      const events = await using(clientWith(await tokenToLookWith(command)), (client) => client.trace(id));
       await printResult(command, { events }, traceText(events));
     });
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { WatchTeamOptions } from '../../client/types.js';
 import { hasCode } from '../../core/errors.js';
-import { withClient } from '../access.js';
+import { clientWith, tokenToLookWith, using } from '../access.js';
 import { repeated, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { eventLine } from '../monitor/event-text.js';
@@ -24,27 +24,28 @@ export function register(program: Command): void {
     .option('--recent', 'start with the mail that the gateway remembers')
     .option('--count <n>', 'stop after this many events', wholeNumber(1))
     .addHelpText('after', example('postrider watch --agent bob --type mail.sent --recent'))
-    .action(({ agent: names, type: types, kind: kinds, recent, count = Infinity }: Flags, command: Command) =>
-      withClient(command, async (client) => {
-        const onStart = (): void => remark('Watching. Stop with Ctrl-C.');
-        const onGap = (): void => remark('Events may have been missed here.');
-        let printed = 0;
-        try {
-          for await (const event of client.watch({
-            names,
-            types,
-            kinds,
-            recent,
-            onStart,
-            onGap,
-            signal: untilStopped(),
-          })) {
-            await printResult(command, event, eventLine(event));
-            if (++printed === count) return;
+    .action(
+      async ({ agent: names, type: types, kind: kinds, recent, count = Infinity }: Flags, command: Command) =>
+        using(clientWith(await tokenToLookWith(command)), async (client) => {
+          const onStart = (): void => remark('Watching. Stop with Ctrl-C.');
+          const onGap = (): void => remark('Events may have been missed here.');
+          let printed = 0;
+          try {
+            for await (const event of client.watch({
+              names,
+              types,
+              kinds,
+              recent,
+              onStart,
+              onGap,
+              signal: untilStopped(),
+            })) {
+              await printResult(command, event, eventLine(event));
+              if (++printed === count) return;
+            }
+          } catch (error) {
+            if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
           }
-        } catch (error) {
-          if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
-        }
-      }),
+        }),
     );
 }

@@ -1,6 +1,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { MIB } from '../../core/limits.js';
+import { shellWord } from '../../core/text.js';
 import { HubHome } from '../../hub/hub-home.js';
 import type { HostHome } from '../../identity/host-home.js';
 import { entriesOf } from '../../layouts/signs.js';
@@ -34,7 +35,9 @@ function checkHome({ folder, hostFile, journalFolder }: HostHome): Verdict[] {
   const secrets = [hostFile.path, hub.keys.path, hub.joined.path, hub.teamsFile.path].filter(existsSync);
   const exposed = secrets
     .filter((path) => statSync(path).mode & 0o077)
-    .map((path) => fault(`${path} holds secrets, and is open to other users`, `chmod 600 ${path}`));
+    .map((path) =>
+      fault(`${path} holds secrets, and is open to other users`, `chmod 600 ${shellWord(path)}`),
+    );
   return orElse(
     [...exposed, ...[folder, journalFolder].flatMap(whyUnwritable)],
     'The home is writable, and its secrets are private',

@@ -4,9 +4,10 @@ import { accessSync, constants, rmSync, statfsSync, writeFileSync } from 'node:f
 import { join } from 'node:path';
 import { roughly, SECOND } from '../../core/duration.js';
 import { hasCode, messageOf } from '../../core/errors.js';
+import { shellWord } from '../../core/text.js';
 import type { MountRecord } from '../../identity/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { assertMounted, statOf } from '../../platform/confined-files.js';
+import { assertMounted, noteDiskOf, statOf } from '../../platform/confined-files.js';
 import { givesEvents } from '../../platform/folder-watch.js';
 import type { Settings } from '../../platform/settings.js';
 import { fault, type Finding, hasFault, ok, orElse, run, type Verdict, warning } from './finding.js';
@@ -25,13 +26,14 @@ const SHARED_DISKS = new Map([
 export async function checkMount(mount: MountRecord, settings: Settings['relay']): Promise<Finding[]> {
   const { root, layout, agents, wakes } = mount;
   function checkRoot(): Verdict[] {
+    noteDiskOf(mount);
     assertMounted(root);
     return [];
   }
   const there = await run(
     'mount',
     checkRoot,
-    `Attach its disk or put it back, or run "postrider unmount ${root}"`,
+    `Attach its disk or put it back, or run "postrider unmount ${shellWord(root)}"`,
   );
   if (hasFault(there)) return there;
   const needs = () => layoutNamed(layout).needs(mount, agents);
@@ -68,7 +70,7 @@ export function whyUnwritable(folder: string): Verdict[] {
     return [
       fault(
         `Cannot write to ${folder} (${messageOf(error).split(',')[0] ?? ''})`,
-        `Run the relay as its owner, or: chmod u+rwx ${folder}`,
+        `Run the relay as its owner, or: chmod u+rwx ${shellWord(folder)}`,
       ),
     ];
   }
@@ -80,7 +82,7 @@ function checkLock(path: string): Verdict[] {
   return [
     fault(
       `The lock ${path} has been held for ${roughly(ageMs)}`,
-      `Its holder has probably died. Remove it: rm -r ${path}`,
+      `Its holder has probably died. Remove it: rm -r ${shellWord(path)}`,
     ),
   ];
 }

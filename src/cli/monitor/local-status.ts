@@ -1,5 +1,5 @@
+import { isoAt } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
-import { isoAt } from '../../core/host-report.js';
 import type { Problem } from '../../core/monitoring.js';
 import type { HostHome } from '../../identity/host-home.js';
 import type { LocalStatus } from './status-text.js';

@@ -1,10 +1,8 @@
-import { roughly } from '../../core/duration.js';
+import { between } from '../../core/duration.js';
 import type { HostReport } from '../../core/host-report.js';
 import type { Backlog, Failure, Problem, TeamStatus } from '../../core/monitoring.js';
 import { counted, shortened } from '../../core/text.js';
 import { oneLine, table } from '../output.js';
-
-const between = (from: string, to: string): string => roughly(Date.parse(to) - Date.parse(from));
 
 function cellOf(backlog: Backlog | undefined, now: string): string {
   return backlog ? `${backlog.count}${backlog.hasMore ? '+' : ''} (${between(backlog.since, now)})` : '-';

@@ -1,7 +1,8 @@
 import type { JSX } from 'preact';
+import { between } from '../../core/duration.js';
 import type { Overview } from '../../core/overview.js';
 import { printable } from '../../core/text.js';
-import { ageOf, Panel, Quiet } from './parts.js';
+import { Panel, Quiet } from './parts.js';
 import { type Post, threadsIn } from './threads.js';
 
 const MOST_THREADS = 50;
@@ -21,7 +22,7 @@ function Message({ post: { id, sent, copies }, now }: { post: Post; now: string 
         ))}
         {sent.kind !== 'message' && <span class="tag">{sent.kind}</span>}
         <time dateTime={sent.at} title={`${sent.at}, id ${id}`}>
-          {ageOf(sent.at, now)} ago
+          {between(sent.at, now)} ago
         </time>
       </p>
       <p class="body" dir="auto">

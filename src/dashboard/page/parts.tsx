@@ -1,7 +1,4 @@
 import type { ComponentChildren, JSX } from 'preact';
-import { roughly } from '../../core/duration.js';
-
-export const ageOf = (since: string, now: string): string => roughly(Date.parse(now) - Date.parse(since));
 
 /** In a drawing's own units: narrower on a phone, so that its text is not scaled down. */
 export const drawingWidth = (): number => (matchMedia('(max-width: 560px)').matches ? 300 : 520);

@@ -1,16 +1,17 @@
 import type { JSX } from 'preact';
+import { between } from '../../core/duration.js';
 import type { TeamStatus } from '../../core/monitoring.js';
 import { counted, printable } from '../../core/text.js';
-import { ageOf, Panel, Quiet } from './parts.js';
+import { Panel, Quiet } from './parts.js';
 
 export function Stuck({ status: { problems, failures, at } }: { status: TeamStatus }): JSX.Element {
   return (
     <Panel id="stuck" title="What is stuck">
       {problems.length === 0 && <Quiet>Nothing.</Quiet>}
       <ul>
-        {problems.map(({ code, subject, text, fix, since }) => (
-          <li key={`${code} ${subject}`} class="problem">
-            <strong>{printable(text)}</strong> {since && <span class="quiet">for {ageOf(since, at)}</span>}
+        {problems.map(({ text, fix, since }) => (
+          <li key={text} class="problem">
+            <strong>{printable(text)}</strong> {since && <span class="quiet">for {between(since, at)}</span>}
             <p>{printable(fix)}</p>
           </li>
         ))}
@@ -21,7 +22,7 @@ export function Stuck({ status: { problems, failures, at } }: { status: TeamStat
           <ul>
             {failures.map((failure) => (
               <li key={failure.at + failure.subject}>
-                <span class="quiet">{ageOf(failure.at, at)} ago</span>{' '}
+                <span class="quiet">{between(failure.at, at)} ago</span>{' '}
                 {printable(`${failure.type} ${failure.subject}: ${failure.reason}`)}
               </li>
             ))}

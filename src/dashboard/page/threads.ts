@@ -1,4 +1,4 @@
-import { MAIL_EVENTS, type TeamEvent } from '../../core/monitoring.js';
+import { stageOf, type TeamEvent } from '../../core/monitoring.js';
 
 export interface Post {
   id: string;
@@ -7,9 +7,6 @@ export interface Post {
   copies: Map<string, TeamEvent>;
 }
 
-const rankOf = (event: TeamEvent | undefined): number =>
-  MAIL_EVENTS.findIndex((type) => type === event?.type);
-
 /** A reply joins the thread of what it answers. The thread with the latest post comes first. */
 export function threadsIn(events: TeamEvent[]): [Post, ...Post[]][] {
   const posts = new Map<string, Post>();
@@ -17,7 +14,7 @@ export function threadsIn(events: TeamEvent[]): [Post, ...Post[]][] {
     const { messageId: id = '', type, to = '' } = event;
     if (type === 'mail.sent' && !posts.has(id)) posts.set(id, { id, sent: event, copies: new Map() });
     const copies = posts.get(id)?.copies;
-    if (rankOf(event) > rankOf(copies?.get(to))) copies?.set(to, event);
+    if (stageOf(event) > stageOf(copies?.get(to))) copies?.set(to, event);
   }
   const roots = new Map<string, string>();
   const threads = new Map<string, [Post, ...Post[]]>();

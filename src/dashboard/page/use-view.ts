@@ -41,9 +41,9 @@ export function useView(team: string): View | undefined {
     let isCurrent = true;
     async function poll(): Promise<void> {
       if (!isCurrent) return;
-      const news = document.hidden ? undefined : await fetchView(team);
-      setView((old) => (isCurrent && news ? { teams: [], ...old, ...news } : old));
-      setTimeout(() => void poll(), EVERY_MS);
+      const news = await fetchView(team);
+      setView((old) => (isCurrent ? { teams: [], ...old, ...news } : old));
+      setTimeout(() => void poll(), document.hidden ? 5 * EVERY_MS : EVERY_MS);
     }
     void poll();
     return () => (isCurrent = false);

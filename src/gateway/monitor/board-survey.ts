@@ -1,6 +1,6 @@
 import type { Board } from '../../board/board.js';
 import type { Summary } from '../../board/summary.js';
-import { isoAt } from '../../core/host-report.js';
+import { isoAt } from '../../core/duration.js';
 import type { Failure, LeaseStatus } from '../../core/monitoring.js';
 import type { DeadEnd, OpenQuestion, QueueFacts } from '../../core/problems.js';
 import type { Task } from '../../core/task.js';

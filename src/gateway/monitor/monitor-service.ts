@@ -73,7 +73,9 @@ export function monitorHandlers(calls: Calls, teams: Teams): MonitorServiceHandl
     GetTeamStatus: calls.unary(async (request, call) => {
       const caller = await teams.authenticate(call);
       const { patience = DEFAULT_PATIENCE_MS } = validate(statusSchema, request);
-      return wireStatus(await survey(caller, patience, caller.signal));
+      const { principal, signal } = caller;
+      const agent = principal.type === 'agent' ? principal.name : undefined;
+      return wireStatus(await survey(caller, { patienceMs: patience, signal, agent }));
     }),
 
     Trace: calls.unary(async ({ id }, call) => ({

@@ -2,11 +2,12 @@
 import type { Parcel } from '../../broker/mail-store.js';
 import { storeFactsOf } from '../../broker/streams.js';
 import type { Session } from '../../broker/team-link.js';
-import { DAY } from '../../core/duration.js';
-import { backlogOf, type HostReport, isoAt } from '../../core/host-report.js';
+import { DAY, isoAt } from '../../core/duration.js';
+import { backlogOf, type HostReport } from '../../core/host-report.js';
 import type { AgentStatus, Backlog, Failure, HostStatus, TeamStatus } from '../../core/monitoring.js';
 import * as judge from '../../core/problems.js';
 import { compareText } from '../../core/text.js';
+import { troublesIn } from '../../platform/troubles.js';
 import { agentStates } from '../agent-states.js';
 import type { ServedTeam } from '../served-team.js';
 import { surveyBoard } from './board-survey.js';
@@ -15,7 +16,17 @@ const MOST_PARCELS = 100;
 const MOST_COPIES = 1000;
 const MOST_FAILURES = 20;
 
-export async function survey(team: ServedTeam, patienceMs: number, signal: AbortSignal): Promise<TeamStatus> {
+export interface Surveying {
+  patienceMs: number;
+  signal: AbortSignal;
+  /** An agent sees only its own mail among the failures. */
+  agent?: string;
+}
+
+export async function survey(
+  team: ServedTeam,
+  { patienceMs, signal, agent: asker }: Surveying,
+): Promise<TeamStatus> {
   const session = await team.link.sessionSoon(signal);
   const { record } = await session.refreshRoster();
   const { board } = await team.boards.view(signal);
@@ -52,13 +63,17 @@ export async function survey(team: ServedTeam, patienceMs: number, signal: Abort
   });
   const folksOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
-  const problems = [
+  const deaf = record.agents.flatMap((one) =>
+    one.type === 'token' && one.tokens.every(({ only }) => only && !only.includes('receive')) ? one.name : [],
+  );
+  const found = [
     ...judge.problemsOfStore({ ...store, syncsEachWrite }),
+    ...judge.lasting([...troublesIn(team.log).values()], judging),
     ...answers.flatMap(({ host, report }) =>
       judge.problemsOfHost(host, { report, agents: folksOn(host.name) }, judging),
     ),
     ...agents
-      .filter(({ host = '', layout }) => !layout || reports.get(host))
+      .filter(({ name, host = '', layout }) => (layout ? reports.get(host) : !deaf.includes(name)))
       .flatMap((agent) => judge.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, judging)),
     ...queues.flatMap((queue) =>
       judge.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, judging),
@@ -66,11 +81,19 @@ export async function survey(team: ServedTeam, patienceMs: number, signal: Abort
     ...deadEnds.map(judge.problemOfDeadEnd),
     ...questions.flatMap((question) => judge.problemsOfQuestion(question, judging)),
   ];
+  // A layout may know of an agent that does not read, and say it better.
+  const problems = found.filter(
+    (one, at) =>
+      one.code !== 'not_reading' ||
+      found.findIndex(({ code, subject }) => code === one.code && subject === one.subject) === at,
+  );
   const failures: Failure[] = [
-    ...failedMail.map(({ at, messageId = '', from = '', to = '', reason = '' }): Failure => {
-      return { at, type: 'message', subject: messageId, reason: `From ${from} to ${to}: ${reason}` };
-    }),
-    ...answers.flatMap(({ report }) => report?.failures ?? []),
+    ...failedMail
+      .filter(({ from, to }) => !asker || asker === from || asker === to)
+      .map(({ at, messageId = '', from = '', to = '', reason = '' }): Failure => {
+        return { at, type: 'message', subject: messageId, reason: `From ${from} to ${to}: ${reason}` };
+      }),
+    ...answers.flatMap(({ report }) => (asker ? [] : (report?.failures ?? []))),
     ...failedTasks,
   ];
   return {

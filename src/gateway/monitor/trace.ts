@@ -1,6 +1,6 @@
 import { PostriderError } from '../../core/errors.js';
 import { groupOf, MESSAGE_ID } from '../../core/message-id.js';
-import { MAIL_EVENTS, type TeamEvent } from '../../core/monitoring.js';
+import { stageOf, type TeamEvent } from '../../core/monitoring.js';
 import type { Task } from '../../core/task.js';
 import { eventOfReceipt, eventOfTask, eventsBefore, sendingOf, storingOf } from '../../core/team-events.js';
 import { compareText, quoted } from '../../core/text.js';
@@ -73,9 +73,10 @@ async function mailEventsOf(
 
   // The first word of each step is the fullest.
   const steps = new Map(events.toReversed().map((event) => [`${event.to ?? ''} ${event.type}`, event]));
-  const rankOf = ({ type }: TeamEvent): number => MAIL_EVENTS.findIndex((one) => one === type);
   return {
-    events: [...steps.values()].sort((a, b) => compareText(a.to ?? '', b.to ?? '') || rankOf(a) - rankOf(b)),
+    events: [...steps.values()].sort(
+      (a, b) => compareText(a.to ?? '', b.to ?? '') || stageOf(a) - stageOf(b),
+    ),
     creationKeys: receipts.map(creationKeyOf),
   };
 }

@@ -1,12 +1,9 @@
 import { existsSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
 import { type TeamAccess, TeamLink } from '../../broker/team-link.js';
 import type { Logger } from '../../core/logger.js';
 import { Loop } from '../../platform/loop.js';
 import { Housekeeper, SWEEP_EVERY_MS } from '../housekeeper.js';
-import { Returns } from '../returns.js';
-
-const returnsOf = (folder: string, team: string): string => join(folder, 'returns', team);
+import { Returns, returnsOf } from '../returns.js';
 
 /** Whether a deputy has left returned mail here for which the store had no room. Nobody else would send it. */
 export const hasMailToReturn = (folder: string, team: string): boolean =>

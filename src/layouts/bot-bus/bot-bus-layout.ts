@@ -4,6 +4,7 @@ import { isName } from '../../core/names.js';
 import { folderIn } from '../../platform/confined-files.js';
 import { packageFile } from '../../platform/environment.js';
 import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { onePerName } from '../one-per-name.js';
 import { Replies } from '../replies.js';
 import { entriesOf, firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './bus-format.js';
@@ -17,15 +18,6 @@ import { findBots, Strays } from './sessions.js';
 /** Stands for every name that has no outgoing place of its own. */
 const OTHERS = '*';
 const SEND_SCRIPT = packageFile('deploy/bot-bus/send.sh');
-
-function onePerName<T>(make: (name: string) => T): (name: string) => T {
-  const made = new Map<string, T>();
-  return (name) => {
-    const one = made.get(name) ?? make(name);
-    made.set(name, one);
-    return one;
-  };
-}
 
 function open({ root }: Site, context: MountContext): Mount {
   const replies = new Replies(context, () => 'To answer one, send the answer again with its id as reply_to.');

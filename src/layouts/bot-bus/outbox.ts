@@ -5,10 +5,11 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 import { GROUP_SIZE, MESSAGE_ID } from '../../core/message-id.js';
 import { DEFAULT_PRIORITY } from '../../core/message.js';
-import { compareText, shortened } from '../../core/text.js';
+import { shortened } from '../../core/text.js';
 import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../layout.js';
+import { oldestFirst } from '../oldest-first.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
 import { type Bus, InboxReader, QUIET_MS } from './bus.js';
 import { acceptedOf, ELSEWHERE, inboxOf, messagesIn, namesIn } from './folders.js';
@@ -18,18 +19,6 @@ const BATCH_CHARACTERS = 4 * MIB;
 const ENDING = '.taken';
 
 const ticketSchema = z.object({ to: z.string(), file: z.string() });
-
-/** By modification time, because BSD's `ts` does not order the files of one second. None is missing before the last. */
-function oldestFirst(inbox: string): string[] {
-  const first = new Set(messagesIn(inbox));
-  if (first.size === 0) return [];
-  // A listing can miss a file that is added while it runs, and yet show a later one. A second listing has it.
-  const names = messagesIn(inbox)
-    .map((name) => ({ name, time: statOf(join(inbox, name))?.mtimeMs ?? 0 }))
-    .sort((a, b) => a.time - b.time || compareText(a.name, b.name))
-    .map(({ name }) => name);
-  return names.slice(0, names.findLastIndex((name) => first.has(name)) + 1);
-}
 
 /** Takes from the end of `names`, which it uses up. */
 function takeBatch(names: string[], take: (name: string) => Accepted | undefined): Accepted[] {
@@ -81,7 +70,8 @@ export class Outbox {
     await folderIn(root, ...ELSEWHERE, this.#to);
     const resumed = this.#listed.length > 0;
     if (!resumed) {
-      this.#listed = oldestFirst(inbox).reverse();
+      // BSD's `ts` does not order the files of one second.
+      this.#listed = oldestFirst(inbox, messagesIn).reverse();
       this.#reader.forgetAllBut(this.#listed);
     }
     if (this.#listed.length === 0) return { accepted: [] };

@@ -4,6 +4,7 @@ import { quoted } from '../../core/text.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { environment } from '../../platform/environment.js';
 import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
+import { onePerName } from '../one-per-name.js';
 import { entriesOf, firstPathIn, pathsIn } from '../signs.js';
 import { whyNotAClientName } from './aliases.js';
 import { launchInstructions } from './launching.js';
@@ -26,12 +27,7 @@ function open(site: Site, context: MountContext): Mount {
     listed: () => readConfig(paths.config)?.members.map(({ name }) => name) ?? [],
     onAssignment: (id, by) => tasks.noteAssignment(id, by),
   });
-  const inboxes = new Map<string, LocalInbox>();
-  const inboxOf = (agent: string): LocalInbox => {
-    const inbox = inboxes.get(agent) ?? new LocalInbox(agent, { paths, context, threads });
-    inboxes.set(agent, inbox);
-    return inbox;
-  };
+  const inboxOf = onePerName((agent) => new LocalInbox(agent, { paths, context, threads }));
 
   function places(): Place[] {
     const folder = paths.folder('inboxes');

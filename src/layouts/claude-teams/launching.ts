@@ -2,11 +2,9 @@
 import { createHash } from 'node:crypto';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { shellWord } from '../../core/text.js';
 import { LEAD, type TeamPaths } from './paths.js';
 import { isStartedByClient, readConfig } from './team-config.js';
-
-const shellWord = (text: string): string =>
-  /^[\w@./=-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`;
 
 /** 2.1.358 names a lead's team after the first 8 characters of its session id. */
 function sessionIdFor({ team, root, config }: TeamPaths): string {

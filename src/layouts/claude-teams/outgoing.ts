@@ -8,6 +8,7 @@ import { quoted, shortened } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
 import { isRealPath } from '../../platform/confined-files.js';
 import { ignoresCase } from '../../platform/letter-case.js';
+import { ExpiringTable } from '../expiring-table.js';
 import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
 import { byAlias } from './aliases.js';
 import { cleanEntry, entryFrom, entryJson, type InboxEntry } from './inbox-file.js';
@@ -39,7 +40,7 @@ export class Outgoing {
   readonly #options: OutgoingOptions;
   readonly #accepted: Table<Accepted>;
   /** How many of a message's failures its sender has been told of. */
-  readonly #returned: Table<number>;
+  readonly #returned: ExpiringTable<number>;
   readonly #inboxes = new Map<string, OutgoingInbox>();
   readonly #complaints = new Set<string>();
   #hasRecovered = false;
@@ -47,17 +48,19 @@ export class Outgoing {
   constructor(options: OutgoingOptions) {
     this.#options = options;
     this.#accepted = options.context.memory.table('accepted');
-    this.#returned = options.context.memory.table('returned');
+    this.#returned = new ExpiringTable(options.context, 'returned');
   }
 
   async collect(intake: Intake): Promise<Collected> {
     const { paths, context } = this.#options;
     const accepted: Accepted[] = [];
     if (!this.#hasRecovered) {
-      for await (const [id, earlier] of this.#accepted.entries()) if (!intake.has(id)) accepted.push(earlier);
+      for await (const [id, earlier] of this.#accepted.entries())
+        if (!intake.has(id) && this.#accepted.get(id)) accepted.push(earlier);
       this.#hasRecovered = true;
       return { accepted, againInMs: 0 };
     }
+    await this.#returned.prune();
     const folder = paths.folder('inboxes');
     const names = isRealPath(folder)
       ? readdirSync(folder).flatMap((name) => /^([\w-]+)\.json$/.exec(name)?.[1] ?? [])

@@ -1,4 +1,4 @@
-import { isoAt } from '../../core/host-report.js';
+import { isoAt } from '../../core/duration.js';
 import type { Problem } from '../../core/monitoring.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { commandLines } from '../../platform/processes.js';
@@ -60,7 +60,6 @@ export class RosterKeeper {
     this.#noteTurns(config, local);
     this.#noteRelaunches(local);
     if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
-    else this.#oldestUnread = undefined;
     const isChanged = await this.#merge(config, members);
     // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
     if (isChanged)
@@ -71,7 +70,16 @@ export class RosterKeeper {
   }
 
   problems(): Problem[] {
-    return this.#oldestUnread?.problem && this.#paths.isAlive ? [this.#oldestUnread.problem] : [];
+    if (!this.#context.members().some(({ name, is }) => name === LEAD && is === 'local')) return [];
+    if (!this.#paths.isAlive)
+      return [
+        {
+          ...DEAF_LEAD,
+          text: 'The lead has exited, and deleted its team folder',
+          fix: 'Start it again. Its mail waits meanwhile',
+        },
+      ];
+    return this.#oldestUnread?.problem ? [this.#oldestUnread.problem] : [];
   }
 
   /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */

@@ -127,9 +127,12 @@ export async function swapIn(
   guard: Guard,
   onSwapped?: () => void,
 ): Promise<boolean> {
-  const isSwapped = await ifUnchanged(path, guard, () => renameSync(staged, path));
+  const isSwapped = await ifUnchanged(path, guard, () => {
+    renameSync(staged, path);
+    // Before the unlocking, which can fail.
+    onSwapped?.();
+  });
   if (!isSwapped) return false;
-  onSwapped?.();
   await syncPath(dirname(path));
   return true;
 }

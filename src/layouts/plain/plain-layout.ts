@@ -4,6 +4,7 @@ import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { isLeftover } from '../leftovers.js';
 import { ExpiringTable } from '../expiring-table.js';
+import { onePerName } from '../one-per-name.js';
 import { firstPathIn } from '../signs.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
@@ -14,15 +15,10 @@ import { LAYOUT_NAME } from './plain-format.js';
 function open({ root }: Site, context: MountContext): Mount {
   // By `<agent>/<id>`. A sender never sees its message's id, so a reply also names the file.
   const sentNames = new ExpiringTable<string>(context, 'sent-names');
-  const agents = new Map<string, { inbox: Inbox; outbox: Outbox }>();
-  const boxesOf = (agent: string): { inbox: Inbox; outbox: Outbox } => {
-    const boxes = agents.get(agent) ?? {
-      inbox: new Inbox(root, agent, { team: context.team, sentNames }),
-      outbox: new Outbox(root, agent, context),
-    };
-    agents.set(agent, boxes);
-    return boxes;
-  };
+  const boxesOf = onePerName((agent) => ({
+    inbox: new Inbox(root, agent, { team: context.team, sentNames }),
+    outbox: new Outbox(root, agent, context),
+  }));
   const placesOf = (member: string): Place[] => [
     { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
     // Every move that matters takes a file out of one of these two.

@@ -52,10 +52,9 @@ export class Mailbox {
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
-    await this.#delivery.commit(
-      tickets.filter(({ staged }) => staged),
-      await this.#newFolder(),
-    );
+    const files = tickets.filter(({ staged }) => staged);
+    // With none, as while the worktree is missing, no folder may be made.
+    if (files.length > 0) await this.#delivery.commit(files, await this.#newFolder());
   }
 
   fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {

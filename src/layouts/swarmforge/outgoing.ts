@@ -50,6 +50,7 @@ export class Outgoing {
   readonly #replies: Replies;
   readonly #taken: Table<Taking>;
   readonly #sentAt: Table<number>;
+  readonly #unmovable = new Set<string>();
   #hasRecovered = false;
 
   constructor(swarm: Swarm, context: MountContext, replies: Replies) {
@@ -136,24 +137,36 @@ export class Outgoing {
     await memory.sync();
     const moved: Accepted[] = [];
     for (const [source, taking] of takings) {
-      if (this.#moveIn(source, join(folder, taking.accepted.id))) moved.push(taking.accepted);
-      else this.#undo(taking);
+      if (this.#moveIn(source, folder, taking.accepted)) moved.push(taking.accepted);
+      else {
+        this.#undo(taking);
+        againInMs ??= LOOK_AGAIN_MS;
+      }
     }
     await syncPath(folder);
     return { accepted: await this.#withoutRepeats(moved), againInMs };
   }
 
-  #moveIn({ from, path, errorPath }: Source, target: string): boolean {
+  #moveIn({ from, path, errorPath }: Source, folder: string, { id, ticket }: Accepted): boolean {
     // Looked at again for each file: a daemon that has started since has the outbox to itself.
     if (from === 'outbox' && this.#swarm.hasDaemon) return false;
     try {
-      renameSync(path, target);
+      // It may have been written to while the journal was synced.
+      if (this.#read(path) !== ticket.text) return false;
+      renameSync(path, join(folder, id));
     } catch (error) {
-      if (hasCode(error, 'ENOENT')) return false;
+      if (hasCode(error, 'ENOENT', 'ELOOP') || error instanceof PostriderError) return false;
       throw error;
     }
     if (errorPath) rmSync(errorPath, { force: true });
     return true;
+  }
+
+  #read(path: string): string {
+    return decodeText(
+      readRegularFile(path, ({ size }) => assertMessageSize(size, this.#context.limits())),
+      'The file',
+    );
   }
 
   async #examine(
@@ -167,10 +180,7 @@ export class Outgoing {
       worktrees.some((worktree) => statOf(this.#swarm.path(...handoffsOf(worktree, 'outbox', name))));
     if (spool && !isQuiet && isInOutbox()) return 'wait';
     try {
-      const text = decodeText(
-        readRegularFile(path, ({ size }) => assertMessageSize(size, this.#context.limits())),
-        'The file',
-      );
+      const text = this.#read(path);
       const isWhole = text.endsWith('\n') && /\n\s*\n/.test(text);
       if (spool && !isWhole && isInOutbox()) {
         // The daemon died in mid-write, and writes it again only if it is gone.
@@ -235,7 +245,7 @@ export class Outgoing {
       ownId: handoff.headers.get('id'),
       named: written.replyTo,
     };
-    const draft = { ...written, replyTo: this.#replies.noteSent(id, sent) };
+    const draft = { ...written, replyTo: this.#replies.noteSent(id, sent, markOf('')) };
     const isLocal = to.every((recipient) => members.get(recipient)?.is === 'local');
     const commit = isLocal ? undefined : handoff.headers.get('commit');
     const marks = to.map(markOf);
@@ -254,7 +264,17 @@ export class Outgoing {
   async #refuse(source: Source, reason: string): Promise<void> {
     const { name, path, worktree = [], errorPath } = source;
     if (source.from === 'outbox' && this.#swarm.hasDaemon) return;
-    await moveToFailed(this.#swarm, { id: newGroup(), name, path, worktree }, reason);
+    try {
+      await moveToFailed(this.#swarm, { id: newGroup(), name, path, worktree }, reason);
+    } catch (error) {
+      // It must hold up no other handoff.
+      const cause = `${reason}; ${messageOf(error)}`;
+      if (!this.#unmovable.has(path))
+        this.#context.log.warn({ file: path, cause }, 'Cannot move a handoff to failed/');
+      this.#unmovable.add(path);
+      return;
+    }
+    this.#unmovable.delete(path);
     if (errorPath) rmSync(errorPath, { force: true });
     this.#context.log.warn({ file: path, cause: reason }, 'Moved a handoff to failed/');
   }

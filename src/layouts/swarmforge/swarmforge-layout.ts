@@ -2,6 +2,7 @@ import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text.js';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { onePerName } from '../one-per-name.js';
 import { adviceOnMarking, Replies } from '../replies.js';
 import { firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './handoff-format.js';
@@ -24,12 +25,7 @@ function open({ root }: Site, context: MountContext): Mount {
   const swarm = new Swarm(root);
   const replies = new Replies(context, adviceOnMarking);
   const outgoing = new Outgoing(swarm, context, replies);
-  const mailboxes = new Map<string, Mailbox>();
-  const mailboxOf = (agent: string): Mailbox => {
-    const mailbox = mailboxes.get(agent) ?? new Mailbox(swarm, agent, replies);
-    mailboxes.set(agent, mailbox);
-    return mailbox;
-  };
+  const mailboxOf = onePerName((agent) => new Mailbox(swarm, agent, replies));
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
 

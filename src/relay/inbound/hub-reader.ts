@@ -3,7 +3,7 @@ import { keepReading } from '../../broker/keep-reading.js';
 import type { Parcel } from '../../broker/mail-store.js';
 import { isSettledOnHub, ParcelFetcher, refusalOf } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
-import { isoAt } from '../../core/host-report.js';
+import { isoAt } from '../../core/duration.js';
 import type { Problem } from '../../core/monitoring.js';
 import { GATEWAY } from '../../core/names.js';
 import type { Scope } from '../../platform/waiting.js';

@@ -29,6 +29,7 @@ export class Ledger {
   /** Delivered, and the agent may yet take or finish it. */
   readonly #open: Table<Placed>;
   readonly #settled: Table<Settled>;
+  readonly #withdrawing = new Set<string>();
 
   constructor(context: HostContext, listeners: LedgerListeners) {
     const { journal, team } = context;
@@ -50,6 +51,10 @@ export class Ledger {
   /** Whether the agent may yet take or finish it. */
   isOpen(to: string, id: string): boolean {
     return this.#open.get(keyOf({ to, id })) !== undefined;
+  }
+
+  isBeingWithdrawn(to: string, id: string): boolean {
+    return this.#withdrawing.has(keyOf({ to, id }));
   }
 
   /** If the copy is a repeat, says again what became of it, since the first receipt may have been lost. */
@@ -82,10 +87,15 @@ export class Ledger {
   async withdraw(to: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
     const copy = this.#open.get(keyOf({ to, id }));
     if (!copy) return !this.has(to, id);
-    const isWithdrawn =
-      (await this.#context.mountAt(copy.mount).withdraw?.(to, copy.ticket, options)) ?? false;
-    if (isWithdrawn) this.close(copy);
-    return isWithdrawn;
+    this.#withdrawing.add(keyOf(copy));
+    try {
+      const isWithdrawn =
+        (await this.#context.mountAt(copy.mount).withdraw?.(to, copy.ticket, options)) ?? false;
+      if (isWithdrawn) this.close(copy);
+      return isWithdrawn;
+    } finally {
+      this.#withdrawing.delete(keyOf(copy));
+    }
   }
 
   close(copy: Placed): void {

@@ -1,4 +1,5 @@
 import { backlogOf } from '../../core/host-report.js';
+import { HANDED_TASK_PREFIX } from '../../core/message-id.js';
 import type { Backlog } from '../../core/monitoring.js';
 import { Loop } from '../../platform/loop.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
@@ -64,7 +65,9 @@ export class ProgressTracker {
   }
 
   #keep(copy: Placed): void {
-    if (this.#open.size < MOST_IN_MEMORY) this.#open.set(copy.id, copy);
+    // A pool must learn of a move at once.
+    if (this.#open.size < MOST_IN_MEMORY || copy.id.startsWith(HANDED_TASK_PREFIX))
+      this.#open.set(copy.id, copy);
     else this.#pass = { fromId: this.#pass?.fromId ?? '', hasLeftAny: true };
   }
 
@@ -87,6 +90,7 @@ export class ProgressTracker {
     const seen = copies.size > 0 ? await this.#context.mountAt(this.#mount).observe(this.#agent, copies) : [];
     this.#inHand = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && !final ? id : [])));
     for (const progress of seen) {
+      if (this.#ledger.isBeingWithdrawn(this.#agent, progress.id)) continue;
       const copy = copies.get(progress.id);
       // A copy that was withdrawn is gone, but not because the agent took it.
       const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, copy.id);

@@ -43,7 +43,6 @@ export class Luggage {
 
   /** Throws only for what may pass, such as a full disk. */
   async pack({ id, files = [], commit: abbreviation }: Accepted, mount: MountRef): Promise<Packed> {
-    if (files.length === 0 && abbreviation === undefined) return {};
     const folder = join(this.#folder, id);
     this.discard(id);
     await createFolders(folder, 0o700);

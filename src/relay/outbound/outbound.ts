@@ -130,7 +130,7 @@ export class Outbound {
       const tally = tallies.get(lane.from) ?? { count: 0, sinceMs: Infinity };
       tallies.set(lane.from, tally);
       for (const { copy, letter } of lane.slots()) {
-        if (copy.state !== 'queued') continue;
+        if (copy.state !== 'queued' || letter.awaitsVerdict) continue;
         tally.count++;
         tally.sinceMs = Math.min(tally.sinceMs, timeOf(letter.id));
       }

@@ -81,7 +81,12 @@ export class Holding {
     });
     const { copy, inbox, serves } = look();
     if (copy?.state === 'done') return this.#finishByMove(held);
-    if (!serves) return this.#giveBack(held, { tell: true });
+    if (!serves) {
+      // It may have finished the task since its inbox was last looked at.
+      await inbox?.progress.lookNow().catch(() => undefined);
+      if (state.record.held !== held) return;
+      return look().copy?.state === 'done' ? this.#finishByMove(held) : this.#giveBack(held, { tell: true });
+    }
     if (copy?.state === 'failed') {
       state.amend({
         finishing: { failed: true, text: `It cannot be handed to ${agent}: ${copy.reason ?? ''}` },

@@ -14,7 +14,6 @@ export interface Finishing {
 export interface HeldTask {
   id: number;
   lease: string;
-  queue: string;
   subject: string;
   fence: number;
   /** The group of the ids under which it is handed over. */
@@ -57,7 +56,6 @@ export function handOver(task: ClaimedTask): { held: HeldTask; message: Message 
   const held = {
     id,
     lease,
-    queue,
     subject,
     fence,
     group,

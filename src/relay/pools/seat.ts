@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import type { ClaimedTask } from '../../client/task-types.js';
-import { fieldsIn } from '../../core/activity.js';
+import { fieldsIn } from '../../core/json-text.js';
 import { groupOf } from '../../core/message-id.js';
 import type { Message } from '../../core/message.js';
 import { Loop } from '../../platform/loop.js';

@@ -1,8 +1,8 @@
 // pi-crew's own locks. Some of its writers fail at once on a held lock, so ours never span an `await`.
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, writeFileSync } from 'node:fs';
-import { fieldsIn } from '../../../core/activity.js';
 import { hasCode, PostriderError } from '../../../core/errors.js';
+import { fieldsIn } from '../../../core/json-text.js';
 import { isSameVersion, readRegularFile, removeFile, statOf } from '../../../platform/confined-files.js';
 import { isAlive } from '../../../platform/processes.js';
 import { pause } from '../../../platform/waiting.js';

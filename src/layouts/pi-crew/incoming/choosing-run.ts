@@ -1,6 +1,6 @@
 // Task ids repeat across runs, so mail from outside pi-crew has to be placed.
-import { fieldsIn } from '../../../core/activity.js';
 import { PostriderError } from '../../../core/errors.js';
+import { fieldsIn } from '../../../core/json-text.js';
 import type { Message } from '../../../core/message.js';
 import { quoted } from '../../../core/text.js';
 import type { Crew } from '../crew.js';

@@ -1,6 +1,6 @@
 // Works out what a message is to do to a run's files, and records its line before the line can be seen.
-import { fieldsIn } from '../../../core/activity.js';
 import { PostriderError } from '../../../core/errors.js';
+import { fieldsIn } from '../../../core/json-text.js';
 import type { Message } from '../../../core/message.js';
 import { quoted } from '../../../core/text.js';
 import type { Crew } from '../crew.js';

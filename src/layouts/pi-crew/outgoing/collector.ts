@@ -47,7 +47,8 @@ export class Collector {
     const crew = this.#crew;
     const present = crew.refresh().map(({ id }) => id);
     const accepted = [];
-    for await (const [id, one] of crew.records.accepted.entries()) if (!intake.has(id)) accepted.push(one);
+    for await (const [id, one] of crew.records.accepted.entries())
+      if (!intake.has(id) && crew.records.accepted.get(id)) accepted.push(one);
     for await (const [id, { goneAtMs }] of crew.records.runs.entries())
       if (!present.includes(id) && goneAtMs === undefined && !this.#scanners.has(id))
         this.#scanners.set(id, new RunScanner(crew, crew.run(id)));

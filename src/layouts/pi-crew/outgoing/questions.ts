@@ -1,5 +1,5 @@
-import { fieldsIn } from '../../../core/activity.js';
 import { hasCode, PostriderError } from '../../../core/errors.js';
+import { fieldsIn } from '../../../core/json-text.js';
 import { DEFAULT_PRIORITY } from '../../../core/message.js';
 import { type Crew, isCrewmate } from '../crew.js';
 import { FileCursor } from '../files/log-cursor.js';

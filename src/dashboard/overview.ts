@@ -1,32 +1,38 @@
-import type { Board } from '../../board/board.js';
-import { SECOND } from '../../core/duration.js';
-import type { Overview } from '../../core/overview.js';
-import { DEFAULT_PATIENCE_MS } from '../../core/problems.js';
-import { isFinished } from '../../core/vocabulary.js';
-import type { ServedTeam } from '../served-team.js';
-import { readTasks } from './board-survey.js';
-import { survey } from './survey.js';
-import { eventsIn } from './traffic-log.js';
+import type { Board } from '../board/board.js';
+import { SECOND } from '../core/duration.js';
+import type { Overview } from '../core/overview.js';
+import { DEFAULT_PATIENCE_MS } from '../core/problems.js';
+import { isFinished } from '../core/vocabulary.js';
+import type { ServedTeam } from '../gateway/served-team.js';
+import { readTasks } from '../gateway/monitor/board-survey.js';
+import { survey } from '../gateway/monitor/survey.js';
+import { eventsIn } from '../gateway/monitor/traffic-log.js';
 
 const FRESH_MS = SECOND;
 const MOST_RECORDS = 400;
 const MOST_EVENTS = 600;
 const MOST_CARDS = 100;
 
-const latest = new WeakMap<ServedTeam, { overview: Promise<Overview>; staleAt: number }>();
-
-/** Everybody who asks within a second shares one, so that no number of pages or scrapers can load the team. */
-export function overviewOf(team: ServedTeam): Promise<Overview> {
-  const known = latest.get(team);
-  if (known && performance.now() < known.staleAt) return known.overview;
-  const entry = { overview: look(team), staleAt: Infinity };
-  latest.set(team, entry);
-  return entry.overview.finally(() => (entry.staleAt = performance.now() + FRESH_MS));
+/** Everybody who asks within a second shares one answer, so that no number of pages or scrapers can load a team. */
+function shared<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) => Promise<T> {
+  const latest = new WeakMap<ServedTeam, { answer: Promise<T>; staleAt: number }>();
+  return (team) => {
+    const known = latest.get(team);
+    if (known && performance.now() < known.staleAt) return known.answer;
+    const entry = { answer: ask(team), staleAt: Infinity };
+    latest.set(team, entry);
+    return entry.answer.finally(() => (entry.staleAt = performance.now() + FRESH_MS));
+  };
 }
+
+export const statusOf = shared((team) =>
+  survey(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
+);
+export const overviewOf = shared(look);
 
 async function look(team: ServedTeam): Promise<Overview> {
   const { traffic, closed } = team;
-  const status = await survey(team, DEFAULT_PATIENCE_MS, closed);
+  const status = await statusOf(team);
   const records = traffic.between(traffic.next - MOST_RECORDS, traffic.next);
   const mail = (await eventsIn(await team.link.sessionSoon(closed), records)).slice(-MOST_EVENTS);
   const { board } = await team.boards.view(closed);
