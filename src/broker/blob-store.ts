@@ -43,6 +43,11 @@ export class BlobStore {
     return hashOf(whole) === sha256 ? whole : undefined;
   }
 
+  async has({ name }: BlobRef): Promise<boolean> {
+    const info = await this.#withStore((store) => store.info(name));
+    return info !== null && !info.deleted;
+  }
+
   async remove({ name }: BlobRef): Promise<void> {
     await this.#withStore((store) => store.delete(name));
   }

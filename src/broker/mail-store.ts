@@ -1,13 +1,14 @@
 import { z } from 'zod';
-import { hasCode, PostriderError } from '../core/errors.js';
+import { PostriderError } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
 import { groupOf, messageIdSchema, newGroup } from '../core/message-id.js';
 import { charactersIn, type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
+import { GATEWAY } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { blobRefSchema, BlobStore } from './blob-store.js';
 import { jsonIn, type StoredRecord } from './connection.js';
 import { CAUGHT_UP, follow, type Following } from './follow.js';
-import { hasApiCode, translated } from './nats-errors.js';
+import { hasApiCode, isOverLimit, translated } from './nats-errors.js';
 import { mailSubject, parseMailSubject, type Route, STREAMS } from './subjects.js';
 import { openSigned, type TeamContext } from './team-context.js';
 
@@ -57,7 +58,7 @@ export class MailStore {
       );
     } catch (error) {
       // Only a refusal proves that nothing refers to the blobs.
-      if (hasCode(error, 'exhausted')) await this.removeBlobs(stored);
+      if (error instanceof Error && isOverLimit(error.cause)) await this.removeBlobs(stored);
       throw error;
     }
   }
@@ -66,6 +67,11 @@ export class MailStore {
   async pack(envelope: Envelope): Promise<StoredEnvelope> {
     const bytes = oversized(envelope.content);
     return bytes ? { ...envelope, content: { blob: await this.#blobs.put(bytes) } } : envelope;
+  }
+
+  /** Whether its body is gone, and a relay still has one to send again. Such an envelope counts as not being there. */
+  async mustComeAgain({ origin }: Pick<Route, 'origin'>, { content }: StoredEnvelope): Promise<boolean> {
+    return origin !== GATEWAY && 'blob' in content && !(await this.#blobs.has(content.blob));
   }
 
   /** Fetches the content if it travels as a blob. Undefined if that is gone. */

@@ -9,6 +9,11 @@ export function hasApiCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof JetStreamApiError && codes.includes(error.code);
 }
 
+/** Whether a write was refused before it began. One that fails on a full disk may be stored all the same. */
+export function isOverLimit(error: unknown): boolean {
+  return hasApiCode(error, STORE_FAILED) && /maximum bytes|too? large/i.test(messageOf(error));
+}
+
 /** Runs a compare-and-set. Undefined means that somebody else wrote first. */
 export async function unlessBeaten<T>(write: Promise<T>): Promise<T | undefined> {
   try {
@@ -25,7 +30,7 @@ export async function translated<T>(call: () => Promise<T>, limit?: `storage.${s
     return await call();
   } catch (cause) {
     if (cause instanceof PostriderError) throw cause;
-    if (limit && hasApiCode(cause, STORE_FAILED) && /maximum bytes|too? large/i.test(messageOf(cause))) {
+    if (limit && isOverLimit(cause)) {
       throw new PostriderError(
         'exhausted',
         `The hub cannot store more: this team's share is full (${limit})`,

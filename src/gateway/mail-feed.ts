@@ -58,6 +58,7 @@ export class MailFeed {
       const settled = await session.receipts.settledOn(parcel);
       for (const envelope of parcel.envelopes) {
         if (settled.has(envelope.id)) this.#passed.add(envelope.id);
+        if (!this.#passed.has(envelope.id) && (await session.mail.mustComeAgain(parcel, envelope))) continue;
         for (const ready of order.admit(await this.#screen(session, parcel, envelope))) {
           const stored =
             ready.id === envelope.id ? envelope : await fetcher.envelopeAt(ready.sequence, ready.id);

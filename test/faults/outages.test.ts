@@ -115,6 +115,29 @@ test('polling serves a mount that gives no events, without waiting for a rescan'
   }
 });
 
+test('a large body that the hub has lost is sent again, to a folder and to a token, in its order', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const [a, b, ci] = [
+    await team.host('a', ['alice']),
+    await team.host('b', ['bob']),
+    await team.client('ci'),
+  ];
+  const [alice, bodies] = [a.mailbox('alice'), ['large'.padEnd(600_000), 'small']];
+  await a.startRelay();
+  for (const body of bodies) await alice.has('sent', alice.drop({ to: ['bob', 'ci'], body }));
+  await a.relay.stop();
+  await (await storeOf(world, team)).manager.streams.purge('OBJ_blobs');
+  expect(await collect(ci.receive({ follow: false }))).toEqual([]);
+
+  await b.startRelay();
+  await a.startRelay();
+  expect(await b.mailbox('bob').bodies(2)).toEqual(bodies);
+  const received = [];
+  for await (const { body } of ci.receive()) if (received.push(body) === 2) break;
+  expect([received, alice.list('failed')]).toEqual([bodies, []]);
+});
+
 test('a full hub makes the sender wait, and evicts nothing', async () => {
   const world = await ownWorld({ storage: { mailBytes: 2 ** 20 } });
   const team = world.team();

@@ -81,6 +81,7 @@ export class HubReader {
         inbox.skip(envelope.id);
         continue;
       }
+      if (!inbox.knows(envelope.id) && (await session.mail.mustComeAgain(parcel, envelope))) continue;
       const refusal = await refusalOf(session, parcel, envelope);
       if (refusal) {
         inbox.refuse(refusal);

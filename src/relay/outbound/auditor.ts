@@ -18,7 +18,8 @@ export async function askHubAbout(session: Session, lanes: Lanes, { to }: Lane, 
   const onHub: StoredEnvelope[] = [];
   // Mail first: it leaves the hub only after its receipt is there.
   for await (const { envelopes } of session.mail.find(route)) {
-    onHub.push(...envelopes.filter(({ id }) => id === letter.id));
+    for (const envelope of envelopes.filter(({ id }) => id === letter.id))
+      if (!(await session.mail.mustComeAgain(route, envelope))) onHub.push(envelope);
   }
   for (const receipt of (await session.receipts.settledOn(route)).values()) lanes.settle(receipt);
   return onHub;
