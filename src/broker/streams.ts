@@ -110,8 +110,11 @@ export async function storeFactsOf({ manager }: Connection): Promise<StoreFacts>
       .filter(({ config }) => config.name === name)
       .map(({ config, state }) => ({ setting, bytes: state.bytes, mostBytes: share * config.max_bytes })),
   );
-  const replicas = streams.flatMap(({ cluster }) => cluster?.replicas ?? []);
-  const absent = replicas.filter(({ offline, active }) => offline || active > nanos(SILENCE_MS));
+  const replicas = streams.flatMap(({ cluster }) => (cluster?.leader ? (cluster.replicas ?? []) : []));
+  // A new leader gives no time for a replica that it has never heard.
+  const absent = replicas.filter(
+    ({ offline, active, current }) => offline || active > nanos(SILENCE_MS) || (active === 0 && !current),
+  );
   return { stores, absentServers: [...new Set(absent.map(({ name }) => name))] };
 }
 
