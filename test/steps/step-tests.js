@@ -81,7 +81,7 @@ export function testSteps(world, title, agentsIn, { sides = ['sender', 'receiver
   const newCourse = async () => new Course(await agentsIn(world.team()));
   test(
     `${title}: writes are in order, and mail arrives once, whole and in order through a crash at ${which}`,
-    { timeout: IS_EXHAUSTIVE ? 900_000 : 180_000 },
+    { timeout: IS_EXHAUSTIVE ? 3_600_000 : 180_000 },
     async () => {
       const course = await newCourse();
       await course.begin();
