@@ -22,7 +22,7 @@ const OPEN_TO: Record<Ability, string[]> = {
 const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 
-const may = ({ only }: Grant, ability: Ability): boolean => only?.includes(ability) ?? true;
+export const may = ({ only }: Grant, ability: Ability): boolean => only?.includes(ability) ?? true;
 
 function beyond({ only = [] }: Grant, what: string): PostriderError {
   const abilities = only.map((ability) => IN_WORDS[ability]).join(' and ');

@@ -9,6 +9,7 @@ import * as judge from '../../core/problems.js';
 import { compareText } from '../../core/text.js';
 import { troublesIn } from '../../platform/troubles.js';
 import { agentStates } from '../agent-states.js';
+import { may } from '../permissions.js';
 import type { ServedTeam } from '../served-team.js';
 import { surveyBoard } from './board-survey.js';
 
@@ -64,7 +65,7 @@ export async function survey(
   const folksOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
   const deaf = record.agents.flatMap((one) =>
-    one.type === 'token' && one.tokens.every(({ only }) => only && !only.includes('receive')) ? one.name : [],
+    one.type === 'token' && !one.tokens.some((grant) => may(grant, 'receive')) ? one.name : [],
   );
   const found = [
     ...judge.problemsOfStore({ ...store, syncsEachWrite }),
