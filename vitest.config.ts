@@ -32,6 +32,7 @@ export default defineConfig({
       project('faults', 0),
       project('steps', 0),
       project('deploy', 0),
+      project('upgrade', 0),
       project('kills', 1),
     ],
   },

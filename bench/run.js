@@ -1,5 +1,6 @@
 // Postrider beside its peers, in alternating rounds, with every fsync on. docs/performance.md has the method.
 import { execFileSync } from 'node:child_process';
+import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { findBinary } from '../dist/hub/server/find-binary.js';
@@ -7,7 +8,7 @@ import { createLog } from '../dist/platform/log.js';
 import { World } from '../test/support/world.js';
 import { isMissed, tableOf } from './support/report.js';
 
-const MEASURES = ['mail', 'syncthing', 'layouts', 'handover', 'claims', 'scale', 'idle', 'start', 'fleet'];
+const MEASURES = readdirSync(new URL('measures', import.meta.url)).map((file) => file.replace(/\.js$/, ''));
 const numbers = { rounds: 3, samples: 300, files: 10_000, tasks: 2000 };
 
 function readArguments() {

@@ -24,15 +24,31 @@ export type ErrorCode =
   | 'unsupported'
   | 'internal';
 
-/** Every error that Postrider throws on purpose. Branch on `code`; the message is for people. */
+/** What a program may need to know of an error beyond its code. */
+export interface ErrorDetails {
+  /** Which of a code's causes it is, such as `rate_limited`. docs/api.md lists them, and more may come. */
+  reason?: string;
+  /** The name or setting that it is about. */
+  subject?: string;
+}
+
+/** Every error that Postrider throws on purpose. Branch on `code` and `reason`; the message is for people. */
 export class PostriderError extends Error {
   override readonly name = 'PostriderError';
   readonly code: ErrorCode;
+  declare readonly reason?: string;
+  declare readonly subject?: string;
 
-  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown } & ErrorDetails) {
     super(message, options);
     this.code = code;
+    if (options?.reason) this.reason = options.reason;
+    if (options?.subject) this.subject = options.subject;
   }
+}
+
+export function hasReason(error: unknown, reason: string): error is PostriderError {
+  return error instanceof PostriderError && error.reason === reason;
 }
 
 export function hasCode(error: unknown, ...codes: string[]): boolean {
