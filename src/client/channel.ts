@@ -10,6 +10,7 @@ import { decodePass } from '../identity/passes.js';
 import { environment } from '../platform/environment.js';
 import { onAbort, pause, Scope, within } from '../platform/waiting.js';
 import { codeOf } from '../rpc/status-codes.js';
+import { detailsIn } from '../rpc/trailers.js';
 import { LONGEST_WAIT_MS } from '../rpc/wire-values.js';
 import { Dialer } from './dialer.js';
 import { PIPED_BYTES, Pipeline } from './pipeline.js';
@@ -114,9 +115,10 @@ export class Channel {
   ): Promise<ClientReadableStream<Response>> {
     const client = await this.#dialer.connected(performance.now() + this.timeoutMs, signal);
     const { path, requestSerialize, responseDeserialize } = method;
+    const bytes = requestSerialize(request);
     const stream = client.makeServerStreamRequest(
       path,
-      requestSerialize,
+      () => bytes,
       responseDeserialize,
       request,
       this.#metadata,
@@ -187,10 +189,11 @@ export class Channel {
       return new PostriderError('cancelled', 'The call was cancelled', { cause: signal.reason });
     if (cause instanceof PostriderError) return cause;
     if (!isServiceError(cause)) return new PostriderError('internal', messageOf(cause), { cause });
+    const told = detailsIn(cause.metadata);
     // We did not cancel it, so the connection was reset. grpc-js reports some resets as internal errors.
-    const wasCut = cause.code === status.CANCELLED || /RST_STREAM|Write error/i.test(cause.details);
+    const wasCut = cause.code === status.CANCELLED || (cause.code === status.INTERNAL && !told);
     const code = wasCut ? 'unreachable' : codeOf(cause.code);
-    if (code === 'unsupported' && /does not implement/.test(cause.details)) {
+    if (code === 'unsupported' && !told) {
       return new PostriderError(code, `The gateway at ${this.address} cannot do that: use the hub's own`, {
         cause,
       });
@@ -199,7 +202,7 @@ export class Channel {
     if (code === 'unreachable') this.#dialer.tryAnother();
     const message =
       code === 'unreachable' ? `No answer from the gateway at ${address}: ${cause.details}` : cause.details;
-    return new PostriderError(code, message, { cause });
+    return new PostriderError(code, message, { cause, ...told });
   }
 
   close(): void {

@@ -7,11 +7,11 @@ import {
 } from '@grpc/grpc-js';
 import { MIB } from '../core/limits.js';
 import { onAbort } from '../platform/waiting.js';
-import type { PipedAnswer__Output as PipedAnswer } from '../rpc/generated/postrider/v1/PipedAnswer.js';
 import type { PipedCall } from '../rpc/generated/postrider/v1/PipedCall.js';
 import type { PipelineRequest } from '../rpc/generated/postrider/v1/PipelineRequest.js';
 import type { PipelineResponse__Output as PipelineResponse } from '../rpc/generated/postrider/v1/PipelineResponse.js';
 import { taskService } from '../rpc/services.js';
+import { trailersOf } from '../rpc/trailers.js';
 import { MOST_PIPED_CALLS } from '../rpc/wire-values.js';
 
 /** An open stream keeps its process alive, and only a new one tells of gateways that have joined. */
@@ -19,7 +19,7 @@ const TAKES_CALLS_MS = 500;
 /** A message over the gateway's limit would fail every call on the stream. */
 export const PIPED_BYTES = MIB / 2;
 
-type Failure = Pick<PipedAnswer, 'code' | 'details'>;
+type Failure = Pick<StatusObject, 'code' | 'details'> & { metadata?: Metadata };
 type Settle = (outcome: Buffer | Failure) => void;
 
 export interface PipelineOptions {
@@ -49,15 +49,15 @@ export class Pipeline {
     }, TAKES_CALLS_MS);
     stream.on('metadata', onMetadata).on('error', () => undefined);
     stream.on('data', ({ answers }: PipelineResponse) => {
-      for (const { tag, code, details, response } of answers)
-        this.#open.get(tag)?.(code === 0 ? response : { code, details });
+      for (const { tag, code, details, response, ...more } of answers)
+        this.#open.get(tag)?.(code === 0 ? response : { code, details, metadata: trailersOf(more) });
     });
-    stream.once('status', ({ code, details }: StatusObject) => {
+    stream.once('status', (ending: StatusObject) => {
       this.takesCalls = false;
       clearTimeout(timer);
       detach();
       const failure =
-        code === status.OK ? { code: status.UNAVAILABLE, details: 'It hung up' } : { code, details };
+        ending.code === status.OK ? { code: status.UNAVAILABLE, details: 'It hung up' } : ending;
       // The status can overtake the last answers.
       setImmediate(() => this.#open.forEach((settle) => settle(failure)));
     });

@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { DAY } from './duration.js';
-import { hasCode, messageOf, PostriderError } from './errors.js';
+import { hasCode, hasReason, PostriderError } from './errors.js';
 
 export const DEFAULT_CALLS_PER_SECOND = 10_000;
 
@@ -31,23 +31,22 @@ export function assertMessageSize(bytes: number, { messageBytes }: Limits): void
   throw new PostriderError(
     'invalid',
     `The message is too large: ${bytes} bytes, over the limit of ${messageBytes} (limits.messageBytes)`,
+    { reason: 'too_large', subject: 'limits.messageBytes' },
   );
 }
 
-const RATE_SETTING = '(limits.callsPerSecond)';
-
+/** Released clients know this error by its last word. */
 export function overTheRate(callsPerSecond: number): PostriderError {
   return new PostriderError(
     'exhausted',
-    `This token is over its limit of ${callsPerSecond} calls a second ${RATE_SETTING}`,
+    `This token is over its limit of ${callsPerSecond} calls a second (limits.callsPerSecond)`,
+    { reason: 'rate_limited', subject: 'limits.callsPerSecond' },
   );
 }
 
 /** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to pass. */
 export function isPassing(error: unknown): boolean {
-  return (
-    hasCode(error, 'unreachable') || (hasCode(error, 'exhausted') && messageOf(error).endsWith(RATE_SETTING))
-  );
+  return hasCode(error, 'unreachable') || hasReason(error, 'rate_limited');
 }
 
 /** The share of the board that new tasks may fill. The rest is for claims and results. */

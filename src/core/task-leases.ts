@@ -97,7 +97,9 @@ export function currentLease(task: Task, secret: string): Lease {
   const now = task.lease
     ? `${task.owner ?? 'somebody'} holds it under another lease`
     : `it is ${task.removed ?? task.status}`;
-  throw new PostriderError('lease_lost', `That lease on task ${task.id} is not current: ${now}`);
+  throw new PostriderError('lease_lost', `That lease on task ${task.id} is not current: ${now}`, {
+    reason: task.removed === 'deleted' ? 'task_deleted' : undefined,
+  });
 }
 
 function spendAttempt(task: Task, reason: string): Task {

@@ -15,6 +15,7 @@ import type { Logger } from '../core/logger.js';
 import { decodePass, type Pass } from '../identity/passes.js';
 import { onAbort, Scope, within } from '../platform/waiting.js';
 import { STATUS_OF } from '../rpc/status-codes.js';
+import { trailersOf } from '../rpc/trailers.js';
 
 export interface Call {
   /** Aborted on cancellation, at the deadline and at shutdown. */
@@ -134,10 +135,15 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
     return answer;
   }
 
-  #statusOf(error: unknown, serverCall: ServerCall): Pick<StatusObject, 'code' | 'details'> {
-    if (error instanceof PostriderError) return { code: STATUS_OF[error.code], details: error.message };
+  #statusOf(error: unknown, serverCall: ServerCall): StatusObject {
+    if (error instanceof PostriderError)
+      return { code: STATUS_OF[error.code], details: error.message, metadata: trailersOf(error) };
     this.#log.error({ method: serverCall.getPath(), cause: messageOf(error) }, 'A call failed');
-    return { code: STATUS_OF.internal, details: "The gateway failed: see the hub's log" };
+    return {
+      code: STATUS_OF.internal,
+      details: "The gateway failed: see the hub's log",
+      metadata: trailersOf({}),
+    };
   }
 }
 

@@ -16,6 +16,7 @@ import type { PipedAnswer } from '../rpc/generated/postrider/v1/PipedAnswer.js';
 import type { PipedCall__Output as PipedCall } from '../rpc/generated/postrider/v1/PipedCall.js';
 import type { PipelineRequest__Output as PipelineRequest } from '../rpc/generated/postrider/v1/PipelineRequest.js';
 import type { PipelineResponse } from '../rpc/generated/postrider/v1/PipelineResponse.js';
+import { detailsIn } from '../rpc/trailers.js';
 import { MOST_PIPED_CALLS } from '../rpc/wire-values.js';
 
 /** Answers share a message up to here, so that it stays under the 4 MiB that gRPC clients take by default. */
@@ -106,7 +107,8 @@ class Pipeline {
     const handle = handlers[name] as handleUnaryCall<unknown, unknown>;
     handle(call as unknown as ServerUnaryCall<unknown, unknown>, (error, response) => {
       this.#open.delete(tag);
-      if (error) this.#answer({ tag, code: error.code, details: error.details });
+      if (error)
+        this.#answer({ tag, code: error.code, details: error.details, ...detailsIn(error.metadata) });
       else this.#answer({ tag, response: method.responseSerialize(response) });
       this.#changes.notify();
     });

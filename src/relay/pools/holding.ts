@@ -1,6 +1,6 @@
 import type { Tasks } from '../../client/task-types.js';
 import { formatDuration } from '../../core/duration.js';
-import { hasCode, messageOf } from '../../core/errors.js';
+import { hasCode, hasReason, messageOf } from '../../core/errors.js';
 import { weightOf } from '../../core/message.js';
 import type { Settings } from '../../platform/settings.js';
 import { pause, Scope, within } from '../../platform/waiting.js';
@@ -61,7 +61,7 @@ export class Holding {
         for (let now = state.record.held; now; now = state.record.held) await this.#step(now, lost);
       } catch (error) {
         if (!hasCode(error, 'lease_lost', 'not_found')) throw error;
-        await this.#lose(state.record.held ?? held, messageOf(error), wasCurrent);
+        await this.#lose(state.record.held ?? held, error, wasCurrent);
       }
     });
   }
@@ -197,14 +197,15 @@ export class Holding {
     state.letGo();
   }
 
-  async #lose(held: HeldTask, why: string, wasCurrent: boolean): Promise<void> {
+  async #lose(held: HeldTask, error: unknown, wasCurrent: boolean): Promise<void> {
+    const why = messageOf(error);
     const { agent, state, tasks, signal } = this.#options;
     await this.#withdraw(held);
     const task = await tasks.get(held.id, { signal }).catch(() => undefined);
     signal.throwIfAborted();
     const isToldByHub = task
       ? task.status === 'cancelled' && task.owner === agent && task.fence === held.fence
-      : wasCurrent && why.endsWith('it is deleted');
+      : wasCurrent && hasReason(error, 'task_deleted');
     if (!isToldByHub)
       this.#tell(held, `Task ${held.id} (${held.subject}) is no longer yours. Stop working on it. ${why}`);
     this.#context.log.warn({ agent, task: held.id, cause: why }, 'Lost a task');
