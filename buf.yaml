@@ -8,3 +8,6 @@ lint:
     - COMMENT_RPC
     - COMMENT_FIELD
     - COMMENT_ENUM
+breaking:
+  use:
+    - FILE
