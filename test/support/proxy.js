@@ -1,10 +1,26 @@
 import { once } from 'node:events';
 import { connect, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 
-function slowDown(socket, bytes, perSecond) {
-  if (perSecond === Infinity) return;
-  socket.pause();
-  setTimeout(() => socket.resume(), (1000 * bytes.length) / perSecond);
+/** One direction of a link, which all connections share. It passes bytes on only once they have had their time. */
+class Wire {
+  #freeAt = 0;
+
+  constructor(bytesPerSecond) {
+    this.bytesPerSecond = bytesPerSecond;
+  }
+
+  async carry(bytes, deliver) {
+    for (let at = 0; at < bytes.length;) {
+      const slice = bytes.subarray(at, at + Math.ceil(this.bytesPerSecond / 20));
+      // Timers fire late, and the wire must not stand idle for that.
+      const startAt = Math.max(this.#freeAt, performance.now() - 20);
+      this.#freeAt = startAt + (1000 * slice.length) / this.bytesPerSecond;
+      await sleep(Math.max(0, this.#freeAt - performance.now()));
+      if (!deliver(slice)) return;
+      at += slice.length;
+    }
+  }
 }
 
 /** A TCP proxy on loopback, whose connections can be slow, or fall silent without closing. */
@@ -15,23 +31,34 @@ export async function startProxy(
 ) {
   const [host, port] = address.split(':');
   const links = [];
+  const wires = { down: new Wire(bytesPerSecond), up: new Wire(bytesUpPerSecond) };
   let isHeld = false;
   const endsOf = ({ near, far }) => [near, far];
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
-    near.on('data', (bytes) => {
-      if (link.up) link.far.write(bytes);
-      slowDown(near, bytes, bytesUpPerSecond);
-    });
-    link.far.on('data', (bytes) => {
-      if (link.down) near.write(bytes);
-      proxy.bytesDown += bytes.length;
-      slowDown(link.far, bytes, bytesPerSecond);
-    });
-    for (const socket of [near, link.far]) {
-      socket.on('error', () => undefined);
-      socket.on('close', () => link.up && link.down && [near, link.far].forEach((end) => end.destroy()));
+    proxy.connections++;
+    for (const [way, from, to, count] of [
+      ['up', near, link.far, 'bytesUp'],
+      ['down', link.far, near, 'bytesDown'],
+    ]) {
+      const deliver = (bytes) => {
+        if (link[way]) to.write(bytes);
+        proxy[count] += bytes.length;
+        return !to.destroyed;
+      };
+      let carried = Promise.resolve();
+      let waiting = 0;
+      from.setNoDelay().on('data', (bytes) => {
+        if (wires[way].bytesPerSecond === Infinity && waiting === 0) return deliver(bytes);
+        waiting++;
+        from.pause();
+        carried = carried
+          .then(() => wires[way].carry(bytes, deliver))
+          .then(() => --waiting === 0 && !isHeld && from.resume());
+      });
+      from.on('error', () => undefined);
+      from.on('close', () => carried.then(() => link.up && link.down && to.destroy()));
     }
     if (isHeld) endsOf(link).forEach((end) => end.pause());
   });
@@ -40,6 +67,13 @@ export async function startProxy(
   const proxy = {
     address: `127.0.0.1:${server.address().port}`,
     bytesDown: 0,
+    bytesUp: 0,
+    connections: 0,
+    /** In bytes a second. A direction that is left out has no limit. */
+    limit({ down = Infinity, up = Infinity } = {}) {
+      wires.down.bytesPerSecond = down;
+      wires.up.bytesPerSecond = up;
+    },
     cut,
     /** Open connections carry nothing more. New ones work. */
     stall: () => links.forEach((link) => Object.assign(link, { up: false, down: false })),
