@@ -42,6 +42,8 @@ export const rosterSchema = z.object({
   /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
   formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
   revocations: z.array(revocationSchema).default([]),
+  /** What this hub understands beyond the first release, so that members use nothing that it would misread. */
+  features: z.array(z.string()).default([]),
 });
 export type RosterRecord = z.infer<typeof rosterSchema>;
 

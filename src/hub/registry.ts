@@ -67,6 +67,7 @@ export class Registry {
       layoutOptions,
       formerHolders,
       revocations,
+      features: ['shared-bodies'],
     };
   }
 
