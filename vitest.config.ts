@@ -25,7 +25,6 @@ export default defineConfig({
     globalSetup: 'test/support/global-setup.js',
     // The built code is run as users run it.
     server: { deps: { external: [/\/dist\//] } },
-    // The kill test checks how soon mail flows again, so it has the machine to itself.
     projects: [
       project('unit', 0),
       project('system', 0),
@@ -33,7 +32,7 @@ export default defineConfig({
       project('steps', 0),
       project('deploy', 0),
       project('upgrade', 0),
-      project('kills', 1),
+      project('kills', 0),
     ],
   },
 });

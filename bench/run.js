@@ -9,7 +9,7 @@ import { World } from '../test/support/world.js';
 import { isMissed, tableOf } from './support/report.js';
 
 const MEASURES = readdirSync(new URL('measures', import.meta.url)).map((file) => file.replace(/\.js$/, ''));
-const numbers = { rounds: 3, samples: 300, files: 10_000, tasks: 2000 };
+const numbers = { rounds: 3, samples: 300, files: 10_000, tasks: 2000, kills: 3 };
 
 function readArguments() {
   const options = Object.fromEntries(Object.keys(numbers).map((name) => [name, { type: 'string' }]));

@@ -82,10 +82,19 @@ export class Connection {
     return this.nats.close();
   }
 
-  /** Resolves once the record is on the hub's disk. With `first`, it fails if the subject has a record. */
-  async store(subject: string, value: unknown, sign: Sign, { first = false } = {}): Promise<void> {
+  /**
+   * Resolves once the record is on the hub's disk. With `first`, it fails if the subject has a record,
+   * and with `after`, unless that is the sequence number of the subject's last.
+   */
+  async store(
+    subject: string,
+    value: unknown,
+    sign: Sign,
+    { first = false, after }: { first?: boolean; after?: number } = {},
+  ): Promise<void> {
     const { data, header } = this.#signed(subject, value, sign);
-    const expect = first ? { lastSubjectSequence: 0 } : {};
+    const last = first ? 0 : after;
+    const expect = last === undefined ? {} : { lastSubjectSequence: last };
     await this.jetstream.publish(subject, data, { headers: header, expect });
   }
 

@@ -1,4 +1,10 @@
-import { connect, jwtAuthenticator, type NatsConnection } from '@nats-io/transport-node';
+import {
+  AuthorizationError,
+  connect,
+  jwtAuthenticator,
+  type NatsConnection,
+  UserAuthenticationExpiredError,
+} from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { NO_TLS, type Pin, type Route, routesTo, tlsFaultIn } from '../identity/pin.js';
 import { firstToSucceed } from '../platform/waiting.js';
@@ -15,6 +21,7 @@ export interface NatsLogin {
 /** Never reconnects: whatever was built on a connection dies with it, so nothing stale outlives an outage. */
 export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
   const faults = new Map<string, string>();
+  let reason: string | undefined;
   // The client leaves the socket of an unanswered attempt open, which keeps the process alive for minutes.
   const unanswered = new Set<AbortController>();
   async function attempt({ address, tls }: Route): Promise<NatsConnection> {
@@ -43,6 +50,8 @@ export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: strin
       unanswered.delete(hangUp);
       return nats;
     } catch (cause) {
+      if (cause instanceof AuthorizationError || cause instanceof UserAuthenticationExpiredError)
+        reason = 'turned_away';
       // Of an address's two attempts, with TLS and without, the wrong one has nothing to tell.
       const why = tlsFaultIn(messageOf(cause)) ?? messageOf(cause).replace(/^timeout$/, 'no answer');
       if (!faults.has(address) || ![NO_TLS, 'no answer'].includes(why)) faults.set(address, why);
@@ -54,7 +63,7 @@ export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: strin
     return await firstToSucceed(attempts, { headStartMs: 500, discard: (late) => void late.close() });
   } catch (cause) {
     const tried = [...new Set(addresses)].map((address) => `${address} (${faults.get(address) ?? ''})`);
-    throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause });
+    throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause, reason });
   } finally {
     for (const hangUp of unanswered) hangUp.abort();
   }
