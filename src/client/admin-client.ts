@@ -37,6 +37,10 @@ export class AdminClient {
     await this.#channel.call(adminService.CreateTeam, () => ({ team }), this.#options);
   }
 
+  async abandonTeam(team: string): Promise<void> {
+    await this.#channel.call(adminService.AbandonTeam, () => ({ team }), this.#options);
+  }
+
   async deleteTeam(team: string): Promise<void> {
     await this.#channel.call(adminService.DeleteTeam, () => ({ team }), this.#options);
   }
@@ -97,6 +101,7 @@ export class AdminClient {
     onHeld: OnHeld;
     options?: Record<string, string>;
     ignoresCase?: boolean;
+    checkOnly?: boolean;
   }): Promise<Roster> {
     const request = { ...claim, onHeld: ON_HELD[onHeld] };
     const { rosterJson } = await this.#channel.call(adminService.ClaimAgents, () => request, this.#options);

@@ -18,13 +18,14 @@ import { beyondQueues } from './permissions.js';
 import { durationField, orUnset } from './request-fields.js';
 import type { Caller, Teams } from './teams.js';
 
-/** What the hub does for its gateway. Callers have been authorized. */
+/** What the hub does for its gateway. Callers have been authorized. A signal is aborted when the caller gives up. */
 export interface Administration {
   isAdminSecret(secret: string): boolean;
-  createTeam(team: string): Promise<void>;
+  createTeam(team: string, signal: AbortSignal): Promise<void>;
+  abandonTeam(team: string): Promise<void>;
   deleteTeam(team: string): Promise<void>;
   requireGates(team: string, gates: GateName[]): Promise<void>;
-  invite(team: string, host: string, lifeMs?: number): Promise<string>;
+  invite(team: string, invitation: { host: string; lifeMs?: number }, signal: AbortSignal): Promise<string>;
   join(
     invitation: Pass,
     keys: PublicHostKeys,
@@ -38,7 +39,11 @@ export interface Administration {
   inviteHub(name: string, lifeMs?: number): Promise<string>;
   /** Returns what that hub needs in order to serve. */
   joinHub(invitation: Pass, hub: unknown): Promise<object>;
-  createToken(team: string, agent: string, onHeld: OnHeld, limits: TokenLimits): Promise<string>;
+  createToken(
+    team: string,
+    token: { agent: string; onHeld: OnHeld } & TokenLimits,
+    signal: AbortSignal,
+  ): Promise<string>;
   revoke(team: string, revoking: Revoking): Promise<Revoked>;
   claimAgents(
     team: string,
@@ -49,7 +54,9 @@ export interface Administration {
       onHeld: OnHeld;
       options: Record<string, string>;
       ignoresCase: boolean;
+      checkOnly: boolean;
     },
+    signal: AbortSignal,
   ): Promise<RosterRecord>;
   releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
   createQueue(team: string, name: string): Promise<void>;
@@ -67,6 +74,7 @@ const agentsSchema = z.object({ agents: z.array(nameSchema).max(10_000) });
 const claimSchema = agentsSchema.extend({
   layout: nameSchema,
   ignoresCase: z.boolean(),
+  checkOnly: z.boolean(),
   options: z.record(nameSchema, z.string().max(256)),
   onHeld: z.enum(Object.keys(ON_HELD) as (keyof typeof ON_HELD)[]).transform((name) => ON_HELD[name]),
 });
@@ -111,7 +119,14 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
   return {
     CreateTeam: calls.unary(async (request, call) => {
       await assertAdmin(call);
-      await hub.createTeam(validate(teamSchema, request).team);
+      await hub.createTeam(validate(teamSchema, request).team, call.signal);
+      return {};
+    }),
+
+    AbandonTeam: calls.unary(async (request, call) => {
+      await assertAdmin(call);
+      await hub.abandonTeam(validate(teamSchema, request).team);
+      teams.followDirectory();
       return {};
     }),
 
@@ -146,7 +161,7 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
         teamSchema.extend({ host: nameSchema, life: lifeField }),
         request,
       );
-      return { invitation: await hub.invite(team, host, life) };
+      return { invitation: await hub.invite(team, { host, lifeMs: life }, call.signal) };
     }),
 
     Join: calls.unary(async (request) =>
@@ -168,7 +183,7 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
       await assertAdmin(call);
       const { team, agent, life: lifeMs, ...limits } = validate(tokenSchema, request);
       const onHeld = request.takeover ? 'take over' : 'refuse';
-      return { token: await hub.createToken(team, agent, onHeld, { lifeMs, ...limits }) };
+      return { token: await hub.createToken(team, { agent, onHeld, lifeMs, ...limits }, call.signal) };
     }),
 
     Revoke: calls.unary(async (request, call) => {
@@ -180,7 +195,9 @@ export function adminHandlers(calls: Calls, teams: Teams, hub: Administration): 
     ClaimAgents: calls.unary(async (request, call) => {
       const { team, host } = await hostOf(call);
       return {
-        rosterJson: JSON.stringify(await hub.claimAgents(team, { host, ...validate(claimSchema, request) })),
+        rosterJson: JSON.stringify(
+          await hub.claimAgents(team, { host, ...validate(claimSchema, request) }, call.signal),
+        ),
       };
     }),
 

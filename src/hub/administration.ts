@@ -6,6 +6,7 @@ import type { Administration } from '../gateway/admin-service.js';
 import { encodePass, type Pass } from '../identity/passes.js';
 import { hashOf, newSecret } from '../identity/secrets.js';
 import type { Cluster } from './cluster/cluster.js';
+import { Founding } from './founding.js';
 import type { TeamRecord } from './hub-home.js';
 import { revoker } from './revoker.js';
 import { otherGatewaysIn } from './share.js';
@@ -21,14 +22,9 @@ export interface AdministrationOptions extends Pick<StewardOptions, 'identity' |
   cluster: Cluster;
 }
 
-export function administration({
-  identity,
-  registry,
-  limits,
-  stewards,
-  cluster,
-  log,
-}: AdministrationOptions): Administration {
+export function administration(options: AdministrationOptions): Administration {
+  const { identity, registry, limits, stewards, cluster, log } = options;
+  const founding = new Founding(options);
   const { keys } = identity;
   const stewardOf = stewards.of;
   const passFor = (team: string, secret: string): Pass => ({
@@ -38,27 +34,21 @@ export function administration({
     secret,
   });
 
-  /** Resolves once relays and gateways can see the change. */
-  async function change<T>(team: string, rule: (draft: TeamRecord) => T): Promise<T> {
+  /** Resolves once relays and gateways can see the change. The signal is aborted when the caller gives up. */
+  async function change<T>(team: string, rule: (draft: TeamRecord) => T, signal?: AbortSignal): Promise<T> {
     // A call that is turned away for want of the store should have changed nothing.
     await stewardOf(team).link.sessionSoon();
-    const result = await registry.change(team, rule);
+    const result = await registry.change(team, (draft) => {
+      signal?.throwIfAborted();
+      return rule(draft);
+    });
     await stewardOf(team).publishRoster();
     return result;
   }
 
-  async function createTeam(team: string): Promise<void> {
-    stewards.assertRunning();
-    if (!registry.has(team)) cluster.assertAllPresent();
-    if (await registry.ensureTeam(team)) {
-      log.info({ team }, 'Created a team');
-      cluster.announce();
-    }
-    await stewardOf(team).link.sessionSoon();
-  }
-
   return {
-    createTeam,
+    createTeam: (team, signal) => founding.within(team, signal, () => Promise.resolve()),
+    abandonTeam: (team) => founding.abandon(team),
     revoke: revoker({ identity, registry, stewards, log }),
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
 
@@ -82,18 +72,18 @@ export function administration({
         registry.requireGates(team, gates);
       }),
 
-    async invite(team, host, lifeMs = INVITATION_LIFE_MS) {
+    async invite(team, { host, lifeMs = INVITATION_LIFE_MS }, signal) {
       rules.assertNameFits(host, limits);
-      await createTeam(team);
       const secret = newSecret();
-      await change(team, (draft) => {
+      const addInvitation = (draft: TeamRecord): void => {
         rules.assertNewHost(draft, host);
         draft.invitations.push({
           host,
           secretHash: hashOf(secret),
           expiresAtMs: Date.now() + lifeMs,
         });
-      });
+      };
+      await founding.within(team, signal, () => change(team, addInvitation, signal));
       return encodePass('invitation', { ...passFor(team, secret), nats: identity.network.advertised.nats });
     },
 
@@ -127,11 +117,10 @@ export function administration({
 
     joinHub: ({ secret }, hub) => cluster.admit(secret, hub),
 
-    async createToken(team, name, onHeld, { lifeMs, only, queues }) {
+    async createToken(team, { agent: name, onHeld, lifeMs, only, queues }, signal) {
       rules.assertNameFits(name, limits);
-      await createTeam(team);
       const secret = newSecret();
-      await change(team, (draft) => {
+      const addToken = (draft: TeamRecord): void => {
         const grant = {
           secretHash: hashOf(secret),
           expiresAtMs: lifeMs && Date.now() + lifeMs,
@@ -140,18 +129,21 @@ export function administration({
         };
         for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
         rules.placeAgent(draft, { type: 'token', name, tokens: [grant] }, onHeld);
-      });
+      };
+      await founding.within(team, signal, () => change(team, addToken, signal));
       return encodePass('token', passFor(team, secret));
     },
 
-    async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase }) {
+    async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase, checkOnly }, signal) {
       for (const name of agents) rules.assertNameFits(name, limits);
-      await change(team, (draft) => {
+      const place = (draft: TeamRecord): void => {
         for (const name of agents)
           rules.placeAgent(draft, { type: 'folder', name, host, layout, ignoresCase }, onHeld);
         if (Object.keys(options).length > 0)
           draft.layoutOptions = { ...draft.layoutOptions, [layout]: options };
-      });
+      };
+      if (checkOnly) return registry.preview(team, place);
+      await change(team, place, signal);
       return registry.rosterOf(team);
     },
 

@@ -48,8 +48,8 @@ export class Registry {
     return team;
   }
 
-  rosterOf(name: string): RosterRecord {
-    const { revision, hosts, agents, queues, layoutOptions, formerHolders, revocations } = this.get(name);
+  rosterOf(name: string, team = this.get(name)): RosterRecord {
+    const { revision, hosts, agents, queues, layoutOptions, formerHolders, revocations } = team;
     const [limits, gatewayKey] = [this.#limits, this.#identity.keys.gateway.public];
     return {
       version: FORMAT_VERSION,
@@ -113,6 +113,14 @@ export class Registry {
       await this.#save(draft);
       return result;
     });
+  }
+
+  /** The roster that a change would give. Nothing is changed. */
+  preview(name: string, rule: (draft: TeamRecord) => void): RosterRecord {
+    const draft = structuredClone(this.get(name));
+    rule(draft);
+    assertNamesApart(draft);
+    return this.rosterOf(name, draft);
   }
 
   /** The hub's own home forgets the team first, so that a crash leaves no mount without a team. */

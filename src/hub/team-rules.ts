@@ -34,6 +34,7 @@ function assertFree(team: TeamRecord, name: string, advice = ''): void {
     throw new PostriderError(
       'already_exists',
       `The name "${name}" in team ${team.name} is ${holder}${advice}`,
+      { reason: 'name_held', subject: name },
     );
 }
 
