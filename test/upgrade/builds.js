@@ -59,7 +59,14 @@ export function teamOf(world, name, homes) {
       await succeeds(home, ['join', await this.invite(hostName)]);
       const root = join(home.root, name);
       const mount = (names, { layout = 'plain', flags = [] } = {}) =>
-        inTeam(home, ['mount', root, '--layout', layout, ...names.flatMap((one) => ['--agent', one]), ...flags]);
+        inTeam(home, [
+          'mount',
+          root,
+          '--layout',
+          layout,
+          ...names.flatMap((one) => ['--agent', one]),
+          ...flags,
+        ]);
       if (agents.length > 0) await mount(agents);
       return Object.assign(Object.create(home), { root, mount });
     },

@@ -13,7 +13,8 @@ export const RELEASES = ['2650bc5'];
 export const REPOSITORY = fileURLToPath(new URL('../..', import.meta.url));
 
 const run = promisify(execFile);
-const defaultCache = () => join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'postrider/releases');
+const defaultCache = () =>
+  join(process.env.XDG_CACHE_HOME || join(homedir(), '.cache'), 'postrider/releases');
 
 async function requireCommit(commit, repository) {
   try {
