@@ -3,16 +3,23 @@ import { createScanner, type JSONVisitor, printParseErrorCode, visit } from 'jso
 import { PostriderError } from './errors.js';
 import { lineAt, quoted } from './text.js';
 
-/** The tokens of a JSON text as they were written, without the white space between them. */
-function* tokensOf(text: string): Generator<string> {
-  const scanner = createScanner(text, true);
-  for (scanner.scan(); scanner.getTokenOffset() < text.length; scanner.scan()) {
-    yield text.slice(scanner.getTokenOffset(), scanner.getPosition());
-  }
-}
+const QUOTE = 0x22;
+const COMMA = 0x2c;
+const BACKSLASH = 0x5c;
+const isBlank = (code: number): boolean => code <= 0x20;
+const opens = (code: number): boolean => code === 0x5b || code === 0x7b;
+const closes = (code: number): boolean => code === 0x5d || code === 0x7d;
 
-function depthChange(token: string): number {
-  return Number(token === '{' || token === '[') - Number(token === '}' || token === ']');
+/** The offset of the quote that ends the string which starts here, or the text's length if none does. */
+function endOfString(text: string, start: number): number {
+  const quote = text.indexOf('"', start + 1);
+  if (quote >= 0 && text.charCodeAt(quote - 1) !== BACKSLASH) return quote;
+  for (let at = start + 1; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) return at;
+    if (code === BACKSLASH) at++;
+  }
+  return text.length;
 }
 
 /** The usual mistakes, which the parser's own words would not name. */
@@ -33,12 +40,13 @@ function whereItBreaks(text: string, firstLine: number): string {
   let fault: string | undefined;
   const onError: JSONVisitor['onError'] = (code, offset, _length, line, column) => {
     const words = printParseErrorCode(code).replace(/\B[A-Z]/g, ' $&');
-    fault ??= `${mistakeAt(text, offset) ?? words.toLowerCase()} at line ${line + firstLine}, column ${column + 1}`;
+    fault = `${mistakeAt(text, offset) ?? words.toLowerCase()} at line ${line + firstLine}, column ${column + 1}`;
+    throw new SyntaxError(fault);
   };
   try {
     visit(text, { onError }, { disallowComments: true });
   } catch {
-    // Nesting deep enough to overflow the stack.
+    // The first fault, or nesting deep enough to overflow the stack.
   }
   return fault ?? 'it is nested too deeply to say where';
 }
@@ -82,64 +90,87 @@ export function isJson(text: string): boolean {
   }
 }
 
-/** Valid JSON text on one line, provided that it nests no deeper than `maxDepth`. */
-export function compactJson(text: string, maxDepth: number): string {
-  let compact = '';
-  let depth = 0;
-  for (const token of tokensOf(text)) {
-    depth += depthChange(token);
-    if (depth > maxDepth) {
+/**
+ * For any text, so call it before `parseJson`, which takes long over very deep nesting.
+ * `outerLevels` are those of a file around the values that the limit is for.
+ */
+export function assertDepth(text: string, maxDepth: number, outerLevels = 0): void {
+  for (let at = 0, depth = -outerLevels; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = endOfString(text, at);
+    else if (closes(code)) depth--;
+    else if (opens(code) && ++depth > maxDepth)
       throw new PostriderError(
         'invalid',
         `The JSON is nested over ${maxDepth} levels deep (limits.jsonDepth)`,
+        { reason: 'too_deep' },
       );
-    }
-    compact += token;
   }
-  return compact;
+}
+
+function withoutBlanks(text: string): string {
+  let at = 0;
+  for (; at < text.length && !isBlank(text.charCodeAt(at)); at++)
+    if (text.charCodeAt(at) === QUOTE) at = endOfString(text, at);
+  if (at >= text.length) return text;
+  // Joining millions of pieces would take many times as long as moving the characters up in place.
+  const bytes = Buffer.allocUnsafeSlow(2 * text.length);
+  bytes.write(text, 'utf16le');
+  const codes = new Uint16Array(bytes.buffer);
+  let length = at;
+  while (at < text.length) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) for (const end = endOfString(text, at); at < end;) codes[length++] = codes[at++] ?? 0;
+    if (!isBlank(code)) codes[length++] = code;
+    at++;
+  }
+  return bytes.toString('utf16le', 0, 2 * length);
+}
+
+/** Valid JSON text on one line, provided that it nests no deeper than `maxDepth`. */
+export function compactJson(text: string, maxDepth: number): string {
+  assertDepth(text, maxDepth);
+  return withoutBlanks(text);
 }
 
 /** The members of a valid JSON object, in order, each value as compact text. */
 export function membersOf(objectText: string): [key: string, valueText: string][] {
-  const members: [string, string][] = [];
-  let key: string | undefined;
-  let value = '';
-  let depth = 0;
-  for (const token of tokensOf(objectText)) {
-    if (depth !== 1) {
-      if (depth > 1) value += token;
-    } else if (token === ',' || token === '}') {
-      if (key !== undefined) members.push([key, value]);
-      key = undefined;
-      value = '';
-    } else if (key === undefined) {
-      key = JSON.parse(token) as string;
-    } else if (token !== ':') {
-      value += token;
-    }
-    depth += depthChange(token);
-  }
-  return members;
+  return spansOf(objectText).map(([start, end]) => {
+    const keyEnd = endOfString(objectText, objectText.indexOf('"', start)) + 1;
+    const value = objectText.slice(objectText.indexOf(':', keyEnd) + 1, end);
+    return [JSON.parse(objectText.slice(start, keyEnd)) as string, withoutBlanks(value.trim())];
+  });
 }
 
 /** Where the elements of a valid JSON array are, or the members of an object, with the white space around them. */
 export function spansOf(text: string): [start: number, end: number][] {
   const spans: [number, number][] = [];
-  let [start, depth, isInString] = [0, 0, false];
-  // A pattern for a whole string would overflow the stack on some millions of escapes.
-  for (const { 0: token, index } of text.matchAll(/\\.|["[\]{},]/g)) {
-    if (token === '"') isInString = !isInString;
-    if (isInString || token === '"') continue;
-    if (depth === 1 && ',]}'.includes(token)) spans.push([start, index]);
-    if (depth === 0 || (depth === 1 && token === ',')) start = index + 1;
-    depth += depthChange(token);
+  for (let at = 0, start = 0, depth = 0; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) {
+      at = endOfString(text, at);
+    } else if (opens(code)) {
+      if (depth++ === 0) start = at + 1;
+    } else if (code === COMMA ? depth === 1 : closes(code) && --depth === 0) {
+      if (text.slice(start, at).trim() !== '') spans.push([start, at]);
+      start = at + 1;
+    }
   }
-  return spans.filter((span) => text.slice(...span).trim() !== '');
+  return spans;
 }
 
 /** The elements of a valid JSON array, each exactly as it was written. */
 export function elementsOf(arrayText: string): string[] {
   return spansOf(arrayText).map((span) => arrayText.slice(...span).trim());
+}
+
+/** JSON text in which no string holds half a character, neither as it is nor as an escape such as `\ud83d`. */
+export function wellFormedJson(text: string): string {
+  const escapes = /\\\\|\\ud[89ab][\da-f]{2}\\ud[c-f][\da-f]{2}|(\\ud[89a-f][\da-f]{2})/gi;
+  const mended = /\\ud[89a-f]/i.test(text)
+    ? text.replace(escapes, (escape, half?: string) => (half ? '\uFFFD' : escape))
+    : text;
+  return mended.toWellFormed();
 }
 
 /** Writes an object from members whose values are JSON text already. */
@@ -149,10 +180,14 @@ export function objectText(members: Iterable<readonly [key: string, valueText: s
 
 /** Like `JSON.stringify`, but it writes `data` from `dataJson`, so that no number is rounded. */
 export function jsonWithData(value: object): string {
-  if (Array.isArray(value)) return `[${(value as object[]).map(jsonWithData).join(',')}]`;
+  return wellFormedJson(textWithData(value));
+}
+
+function textWithData(value: object): string {
+  if (Array.isArray(value)) return `[${(value as object[]).map(textWithData).join(',')}]`;
   const { dataJson, task, ...fields } = value as { dataJson?: string; task?: object };
   const exact: [string, string][] = [];
-  if (task) exact.push(['task', jsonWithData(task)]);
+  if (task) exact.push(['task', textWithData(task)]);
   if (dataJson !== undefined) exact.push(['data', dataJson.replace(/[\r\n]/g, ' ')]);
   if (exact.length === 0) return JSON.stringify(fields);
   return `${JSON.stringify({ ...fields, data: undefined }).slice(0, -1)},${objectText(exact).slice(1)}`;

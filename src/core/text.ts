@@ -7,7 +7,7 @@ export function printable(text: string): string {
 
 /** Somebody's value, fit for one line of an error message. */
 export function quoted(value: string): string {
-  return printable(JSON.stringify(value.length > 80 ? `${value.slice(0, 80)}...` : value));
+  return printable(JSON.stringify((value.length > 80 ? `${value.slice(0, 80)}...` : value).toWellFormed()));
 }
 
 /** Orders by code unit, which is the same on every machine. */

@@ -28,8 +28,9 @@ export const writtenPrioritySchema = z.preprocess(
 
 /** The known word that differs from this one by letter case at most. */
 export function knownAs<Word extends string>(written: string, known: readonly Word[]): Word | undefined {
-  const lower = written.toLowerCase();
-  return known.find((word) => word === written) ?? known.find((word) => word.toLowerCase() === lower);
+  const isLike = (word: Word): boolean =>
+    word.length === written.length && word.toLowerCase() === written.toLowerCase();
+  return known.find((word) => word === written) ?? known.find(isLike);
 }
 
 /** Like `withKnownKeys`, for members in their written order. These can also hold the very same key twice. */

@@ -31,8 +31,10 @@ export function enumField<Word>(codec: {
 
 export function dataIn(json: string, { jsonDepth }: Limits): string | undefined {
   if (json === '') return undefined;
+  // The depth first, since very deep nesting takes long to parse.
+  const compact = compactJson(json, jsonDepth);
   parseJson(json, 'The data');
-  return compactJson(json, jsonDepth);
+  return compact;
 }
 
 export function contentIn({ body, dataJson }: { body: string; dataJson: string }, limits: Limits): Content {

@@ -20,6 +20,10 @@ export class ExpiringTable<T> {
     this.#table.put(key, { value, atMs: Date.now() });
   }
 
+  async *entries(): AsyncGenerator<[string, T]> {
+    for await (const [key, { value }] of this.#table.entries()) yield [key, value];
+  }
+
   /** Call it often: it works once an hour. */
   async prune(): Promise<void> {
     if (performance.now() < this.#pruneAt) return;

@@ -47,6 +47,8 @@ export interface Layout {
   ): string;
   /** For `postrider doctor`. It changes nothing. */
   needs(site: Site, agents: string[]): Needs;
+  /** For `doctor --repair`: the delivered messages that an agent's files still name, by id. It changes nothing. */
+  deliveredTo?(site: Site, agent: string): Map<string, Ticket>;
   /** Touches nothing yet. */
   open(site: Site, context: MountContext): Mount;
 }
@@ -118,6 +120,8 @@ export interface Mount {
   readonly repository?: string;
   /** Whether all of an accepted message is in `memory` until `conclude`. The relay's copy then needs no sync of its own. */
   readonly acceptsIntoMemory?: boolean;
+  /** Whether a file that has vanished is a taken message. `rm -r` starts the same way, so the relay looks twice. */
+  readonly takesByDeleting?: boolean;
 
   /** Where a message's attachments go, made if need be. Without it they go to the relay's home, and the body says where. */
   attachmentFolder?(agent: string, id: string): Promise<string>;
@@ -143,6 +147,8 @@ export interface Mount {
   conclude(ticket: Ticket, outcome: Outcome): Promise<void>;
   /** Word of what a recipient has done with a message of this mount. None comes while the relay is cut off. */
   hearProgress?(id: string, state: 'taken' | 'done'): Promise<void>;
+  /** The team's ids for what this mount's agents sent under one id of the tool's own. */
+  teamIdsOf?(ownId: string): Promise<string[]>;
 
   /** Prepares deliveries out of the agent's sight, durably enough for `fateOf`. One result for each, in order. */
   stage(agent: string, deliveries: Delivery[]): Promise<Staged[]>;
@@ -211,8 +217,13 @@ export type Staged =
 
 export interface Progress {
   id: string;
-  /** `delivered` is for a message of which nothing can be observed. */
-  state: 'delivered' | 'taken' | 'done';
+  /**
+   * `delivered` is for a message of which nothing can be observed, for now or for good. It does not count as unread.
+   * `lost` is for one that the agent will never see. Its sender is told, unless it had been taken.
+   */
+  state: 'delivered' | 'taken' | 'done' | 'lost';
+  /** Why it is lost, as a sentence with no full stop. */
+  reason?: string;
   /** Nothing more can be learnt about it. */
   final: boolean;
 }

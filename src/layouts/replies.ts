@@ -54,6 +54,14 @@ export class Replies {
     return teamId === undefined ? undefined : (this.#sent.get(teamId)?.ownId ?? teamId);
   }
 
+  /** The team's ids for what was sent from here under an id of the tool's. It reads them all, so it is for rare use. */
+  async teamIdsOf(ownId: string): Promise<string[]> {
+    const ids: string[] = [];
+    for await (const [id, sent] of this.#sent.entries())
+      if (sent.ownId === ownId && MESSAGE_ID.test(id)) ids.push(id);
+    return ids;
+  }
+
   /** Nothing is inferred for mail from the same tool, which arrives as it was written. */
   noteReceived(
     agent: string,

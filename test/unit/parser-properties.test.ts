@@ -49,7 +49,7 @@ function draftsOfInbox(bytes) {
 const READERS = [
   [
     'plain',
-    (bytes) => draftIn(parseFile(bytes), 'a', { jsonDepth: 64 }),
+    (bytes) => draftIn(parseFile(bytes, { jsonDepth: 64 }), 'a'),
     '{"to":"b","body":"x","kind":"task","priority":5,"k":1}',
   ],
   ['bus', (bytes) => busFile('1.msg', textOf(bytes)), '{"id":"1","from":"a","content":"x","reply_to":"2"}'],
@@ -112,7 +112,7 @@ describe('round trips', () => {
   test('a plain file keeps its body and further keys, whatever the case of its own', () => {
     holds(text, value, fc.mixedCase(fc.constant('body')), indent, (body, further, key, spaces) => {
       const file = JSON.stringify({ to: 'b', [key]: body, further }, null, spaces);
-      const draft = draftIn(parseFile(Buffer.from(file)), 'a', { jsonDepth: 64 });
+      const draft = draftIn(parseFile(Buffer.from(file), { jsonDepth: 64 }), 'a');
       const arrived = JSON.parse(inboxFileText(draft, { team: 't', to: 'b' }));
       expect([arrived.from, arrived.body, JSON.stringify(arrived.further)]).toEqual([
         'a',

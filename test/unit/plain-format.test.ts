@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { draftIn, inboxFileText, parseFile } from '../../src/layouts/plain/plain-format.js';
 
-const read = (file) => draftIn(parseFile(Buffer.from(file)), 'alice', { jsonDepth: 64 });
+const read = (file) => draftIn(parseFile(Buffer.from(file), { jsonDepth: 64 }), 'alice');
 const head = { id: 'id', createdAt: 'now' };
 const arriving = (file) => inboxFileText({ ...read(file), ...head }, { team: 't', to: 'bob' });
 const CLEAN = '{"to":"bob","body":"héllo 🙂"}';

@@ -1,13 +1,13 @@
 // What is inside the bus's files, and the prompt that a bot gets for one.
 import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import { assertMessageSize, type Limits } from '../../core/limits.js';
 import { type Content, type Message, replyToSchema } from '../../core/message.js';
 import { isName, nameSchema, POSTMASTER } from '../../core/names.js';
 import { quoted } from '../../core/text.js';
 import { validate } from '../../core/validate.js';
-import { withKnownKeysText } from '../../core/written-fields.js';
+import { withKnownNames } from '../../core/written-fields.js';
 import { readRegularFile } from '../../platform/confined-files.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { isLeftover } from '../leftovers.js';
@@ -42,28 +42,28 @@ function asWord(json: string): string {
   return typeof value === 'string' && value !== value.trim() ? JSON.stringify(value.trim()) : json;
 }
 
-/** The very same text, if a drain can read it as it is. */
-function cleanText(written: string): string {
-  if (!isObject(parseJson(written, 'The file')))
-    throw new PostriderError('invalid', 'The file must hold one JSON object');
-  const text = withKnownKeysText(written, KEYS, 'The file');
-  const members = membersOf(text);
-  const clean = members.map(([key, json]) => [key, WORD_KEYS.includes(key) ? asWord(json) : json] as const);
-  const isSame = text === written && clean.every(([, json], at) => json === members[at]?.[1]);
-  return isSame ? written : `${objectText(clean)}\n`;
-}
-
 /** A file whose name could not travel, such as `my note.MSG`, is named after its id. */
 export function busFile(name: string, written: string): BusFile {
-  const text = cleanText(written);
-  const fields = validate(fieldsSchema, JSON.parse(text), 'The file');
+  if (!isObject(parseJson(written, 'The file')))
+    throw new PostriderError('invalid', 'The file must hold one JSON object');
+  const members = membersOf(written);
+  const clean = withKnownNames(members, KEYS, 'The file').map(
+    ([key, json]) => [key, WORD_KEYS.includes(key) ? asWord(json) : json] as const,
+  );
+  // The very same text, if a drain can read it as it is.
+  const isSame = clean.every(([key, json], at) => key === members[at]?.[0] && json === members[at][1]);
+  const text = isSame ? written : `${objectText(clean)}\n`;
+  const own = objectText(clean.filter(([key]) => KEYS.includes(key)));
+  const fields = validate(fieldsSchema, JSON.parse(own), 'The file');
   const byId = `${fields.id.slice(0, 100).replaceAll('.', '-')}.msg`;
   return { ...fields, name: isFileName(name) ? name : byId, text };
 }
 
 export function readBusFile(path: string, name: string, limits?: Limits): BusFile {
   const bytes = readRegularFile(path, ({ size }) => limits && assertMessageSize(size, limits));
-  return busFile(name, decodeText(bytes, 'The file'));
+  const text = decodeText(bytes, 'The file');
+  if (limits) assertDepth(text, limits.jsonDepth, 1);
+  return busFile(name, text);
 }
 
 /** Another bus gets the file itself, and everybody else its content. */

@@ -1,6 +1,6 @@
 // Folders as paths below the mount. The relay's own are inside sessions/, since a rename cannot cross disks.
 import { namesIn as allNamesIn } from '../../platform/confined-files.js';
-import { isLeftover } from '../leftovers.js';
+import { isLeftover, possibleOriginalOf } from '../leftovers.js';
 
 export const SESSIONS = 'sessions';
 export const OWN = [SESSIONS, '.postrider'];
@@ -18,5 +18,11 @@ export const namesIn = (folder: string): string[] =>
 export const withoutLeftovers = (folder: string): string[] =>
   namesIn(folder).filter((name) => !isLeftover(name));
 
+export const isMessageName = (name: string): boolean => /\.msg$/i.test(name);
+
+/** send.sh adds nothing to the id in a file's name, so a synchronizer has. */
+export const isCopy = (name: string): boolean =>
+  /^\d{10,}N?-\d+-\d+\.msg$/.test(possibleOriginalOf(name)?.name ?? '');
+
 export const messagesIn = (inbox: string): string[] =>
-  withoutLeftovers(inbox).filter((name) => /\.msg$/i.test(name));
+  withoutLeftovers(inbox).filter((name) => isMessageName(name) && !isCopy(name));

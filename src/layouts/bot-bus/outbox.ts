@@ -5,14 +5,16 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 import { GROUP_SIZE, MESSAGE_ID } from '../../core/message-id.js';
 import { DEFAULT_PRIORITY } from '../../core/message.js';
+import type { Problem } from '../../core/monitoring.js';
 import { shortened } from '../../core/text.js';
 import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../layout.js';
 import { oldestFirst } from '../oldest-first.js';
+import { problemsOfStrayFiles } from '../stray-files.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
 import { type Bus, InboxReader, QUIET_MS } from './bus.js';
-import { acceptedOf, ELSEWHERE, inboxOf, messagesIn, namesIn } from './folders.js';
+import { acceptedOf, ELSEWHERE, inboxOf, isCopy, isMessageName, messagesIn, namesIn } from './folders.js';
 
 const BATCH_CHARACTERS = 4 * MIB;
 /** So that no search for `*.msg` finds an accepted file. */
@@ -59,6 +61,11 @@ export class Outbox {
       this.#listed = [];
       throw error;
     }
+  }
+
+  problems(): Problem[] {
+    const inbox = join(this.#bus.root, ...inboxOf(this.#to));
+    return problemsOfStrayFiles(inbox, { belongs: isMessageName, sends: 'files named *.msg', isCopy });
   }
 
   async #acceptSome(intake: Intake): Promise<Collected> {

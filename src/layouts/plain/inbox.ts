@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import { InboxMark } from '../inbox-mark.js';
 import { isLeftover } from '../leftovers.js';
 import type { ExpiringTable } from '../expiring-table.js';
 import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
@@ -17,6 +18,7 @@ export class Inbox {
   readonly #team: string;
   readonly #sentNames: ExpiringTable<string>;
   readonly #delivery: RenameDelivery;
+  readonly #mark: InboxMark;
 
   constructor(
     root: string,
@@ -28,17 +30,20 @@ export class Inbox {
     this.#team = team;
     this.#sentNames = sentNames;
     this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
+    this.#mark = new InboxMark(root, [agent, ...FOLDERS.new]);
   }
 
   stage(deliveries: Delivery[]): Promise<Staged[]> {
-    return this.#delivery.stage(deliveries, ({ message, arrival }) => ({
-      name: inboxFileName(message, arrival),
-      text: inboxFileText(message, {
-        team: this.#team,
-        to: this.#agent,
-        replyToFile: message.replyTo ? this.#sentNames.get(`${this.#agent}/${message.replyTo}`) : undefined,
-      }),
-    }));
+    return this.#mark.stamp(() =>
+      this.#delivery.stage(deliveries, ({ message, arrival }) => ({
+        name: inboxFileName(message, arrival),
+        text: inboxFileText(message, {
+          team: this.#team,
+          to: this.#agent,
+          replyToFile: message.replyTo ? this.#sentNames.get(`${this.#agent}/${message.replyTo}`) : undefined,
+        }),
+      })),
+    );
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
@@ -70,7 +75,7 @@ export class Inbox {
       else if (statOf(join(completed, name))) progress.push({ id, state: 'done', final: true });
       else if (!statOf(join(fresh, name))) progress.push({ id, state: 'taken', final: true });
     }
-    return progress;
+    return this.#mark.judge(progress, delivered);
   }
 
   async withdraw(ticket: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
@@ -98,7 +103,7 @@ export class Inbox {
   }
 
   #folder(names: readonly string[]): Promise<string> {
-    return folderIn(this.#root, this.#agent, ...names);
+    return names === FOLDERS.new ? this.#mark.unreadFolder() : folderIn(this.#root, this.#agent, ...names);
   }
 
   #path(names: readonly string[]): string {

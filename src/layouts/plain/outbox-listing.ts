@@ -1,9 +1,15 @@
 import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { newGroup } from '../../core/message-id.js';
-import { isLeftover } from '../leftovers.js';
+import type { Problem } from '../../core/monitoring.js';
+import { namesIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { isLeftover, possibleOriginalOf } from '../leftovers.js';
 import { oldestFirst } from '../oldest-first.js';
-import { fitted, withId } from './folders.js';
+import { problemsOfStrayFiles } from '../stray-files.js';
+import { acceptedFolderOf, fitted, FOLDERS, withId } from './folders.js';
+
+/** A copy that stays is compared again at each look. */
+const MOST_COMPARED_BYTES = 2 ** 20;
 
 function isMessageName(name: string): boolean {
   return /\.json$/i.test(name) && !isLeftover(name);
@@ -26,4 +32,43 @@ function withReadableNames(folder: string): string[] {
   });
 }
 
-export const listOutbox = (folder: string): string[] => oldestFirst(folder, messageNames);
+/** Whether a name that may be a conflict copy's has its original here. A numbered one must also have the same bytes. */
+function isCopyIn(agentFolder: string, team: string, name: string): boolean {
+  const original = possibleOriginalOf(name);
+  if (!original) return false;
+  const [outbox, accepted] = [
+    join(agentFolder, ...FOLDERS.outbox),
+    join(agentFolder, ...acceptedFolderOf(team)),
+  ];
+  const taken = namesIn(accepted).filter((file) => file.slice(file.indexOf('.') + 1) === original.name);
+  return [
+    join(outbox, original.name),
+    ...taken.map((file) => join(accepted, file)),
+    join(agentFolder, ...FOLDERS.sent, original.name),
+  ].some(
+    (path) => statOf(path)?.isFile() && (!original.isNumbered || haveSameBytes(path, join(outbox, name))),
+  );
+}
+
+function haveSameBytes(one: string, other: string): boolean {
+  try {
+    const size = statOf(one)?.size ?? 0;
+    if (size !== statOf(other)?.size) return false;
+    return size <= MOST_COMPARED_BYTES && readRegularFile(one).equals(readRegularFile(other));
+  } catch {
+    return false;
+  }
+}
+
+export function listOutbox(agentFolder: string, team: string): string[] {
+  const names = oldestFirst(join(agentFolder, ...FOLDERS.outbox), messageNames);
+  return names.filter((name) => !isCopyIn(agentFolder, team, name));
+}
+
+export function problemsOfOutbox(agentFolder: string, team: string): Problem[] {
+  return problemsOfStrayFiles(join(agentFolder, ...FOLDERS.outbox), {
+    belongs: (name) => isMessageName(name) || name === FOLDERS.outboxTemporary[1],
+    sends: 'files named *.json',
+    isCopy: (name) => isCopyIn(agentFolder, team, name),
+  });
+}

@@ -1,6 +1,6 @@
 import { readdirSync, renameSync, type Stats } from 'node:fs';
 import { basename, join } from 'node:path';
-import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { hasCode, hasReason, messageOf, PostriderError } from '../../core/errors.js';
 import { assertMessageSize, MIB } from '../../core/limits.js';
 import { GROUP_SIZE, MESSAGE_ID, newGroup } from '../../core/message-id.js';
 import type { Draft } from '../../core/message.js';
@@ -51,7 +51,7 @@ export class Outbox {
   async #acceptSome(intake: Intake): Promise<Collected> {
     const outbox = await folderIn(this.#root, this.#agent, ...FOLDERS.outbox);
     const resumed = this.#listed.length > 0;
-    if (!resumed) this.#listed = listOutbox(outbox).reverse();
+    if (!resumed) this.#listed = listOutbox(join(this.#root, this.#agent), this.#context.team).reverse();
     const accepted = this.#listed.length > 0 ? await this.#acceptListed(outbox, intake) : [];
     for (const { path, stats, reason } of this.#unfinished.broken()) await this.#refuse(path, stats, reason);
     // Hints that came while we worked through an old listing have been spent, so one more listing is due.
@@ -123,15 +123,16 @@ export class Outbox {
       });
       if (earlier?.is === 'message' && earlier.bytes.equals(bytes)) return earlier;
       fault = 'unfinished';
-      const parsed = parseFile(bytes);
+      const parsed = parseFile(bytes, limits);
       fault = 'wrong';
-      const draft = draftIn(parsed, this.#agent, limits);
+      const draft = draftIn(parsed, this.#agent);
       return { is: 'message', bytes, draft, files: attachmentsIn(parsed, join(this.#root, this.#agent)) };
     } catch (error) {
       if (hasCode(error, 'ENOENT', 'ELOOP')) return { is: 'gone' };
       // The writer may be about to open its permissions up.
       if (hasCode(error, 'EACCES', 'EPERM'))
         return { is: 'unfinished', reason: 'The relay may not read the file' };
+      if (hasReason(error, 'too_deep')) fault = 'wrong';
       if (error instanceof PostriderError) return { is: fault, reason: messageOf(error) };
       throw error;
     }

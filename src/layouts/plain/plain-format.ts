@@ -3,7 +3,7 @@ import { resolve, sep } from 'node:path';
 import { z } from 'zod';
 import { MOST_ATTACHMENTS } from '../../core/attachment.js';
 import { PostriderError } from '../../core/errors.js';
-import { compactJson, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import type { Limits } from '../../core/limits.js';
 import {
   addressesSchema,
@@ -17,7 +17,6 @@ import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import {
   knownAs,
-  withKnownKeys,
   withKnownNames,
   writtenList,
   writtenNames,
@@ -54,29 +53,32 @@ const OWN_KEYS = [
 ];
 
 export interface ParsedFile {
-  text: string;
   value: unknown;
+  /** Empty unless it is an object. */
+  members: [key: string, valueText: string][];
 }
 
-/** Throws for bytes that could be a file still being written. */
-export function parseFile(bytes: Uint8Array): ParsedFile {
+/** Throws for nesting over the limit, with the reason `too_deep`, and for bytes that could be a file still being written. */
+export function parseFile(bytes: Uint8Array, { jsonDepth }: Limits): ParsedFile {
   const text = decodeText(bytes, 'The file');
-  return { text, value: parseJson(text, 'The file') };
+  assertDepth(text, jsonDepth, 1);
+  const value = parseJson(text, 'The file');
+  return { value, members: isObject(value) ? membersOf(text) : [] };
 }
 
-function fieldsIn({ value }: ParsedFile): z.infer<typeof outboxFileSchema> {
-  return validate(outboxFileSchema, isObject(value) ? withKnownKeys(value, OWN_KEYS, 'The file') : value);
+function fieldsIn({ value, members }: ParsedFile): z.infer<typeof outboxFileSchema> {
+  if (!isObject(value)) return validate(outboxFileSchema, value);
+  const own = members.filter(([key]) => knownAs(key, OWN_KEYS)).map(([key]) => [key, value[key]] as const);
+  return validate(outboxFileSchema, Object.fromEntries(withKnownNames(own, OWN_KEYS, 'The file')));
 }
 
 /** Throws for a whole file that is no message. */
-export function draftIn(file: ParsedFile, from: string, limits: Limits): Draft {
+export function draftIn(file: ParsedFile, from: string): Draft {
   const { to, body, kind, priority, replyTo } = fieldsIn(file);
-  const members = new Map<string, string>();
-  for (const [key, json] of withKnownNames(membersOf(file.text), OWN_KEYS, 'The file'))
-    members.set(key, key === 'body' ? json : compactJson(json, limits.jsonDepth));
-  const unknown = [...members].filter(([key]) => !OWN_KEYS.includes(key));
+  const members = withKnownNames(file.members, OWN_KEYS, 'The file');
+  const unknown = members.filter(([key]) => !OWN_KEYS.includes(key));
   const native = unknown.length > 0 ? { layout: LAYOUT_NAME, text: objectText(unknown) } : undefined;
-  const content = { body, data: members.get('data'), native };
+  const content = { body, data: members.find(([key]) => key === 'data')?.[1], native };
   const optional = { kind: kind ?? 'message', priority: priority ?? DEFAULT_PRIORITY };
   return { from, to, ...optional, replyTo: replyTo?.trim() || undefined, content };
 }

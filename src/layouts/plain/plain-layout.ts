@@ -2,12 +2,15 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
+import { InboxMark } from '../inbox-mark.js';
 import { isLeftover } from '../leftovers.js';
 import { ExpiringTable } from '../expiring-table.js';
 import { onePerName } from '../one-per-name.js';
 import { firstPathIn } from '../signs.js';
+import { deliveredTo } from './delivered.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
+import { problemsOfOutbox } from './outbox-listing.js';
 import { Outbox } from './outbox.js';
 import { conclude } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
@@ -25,14 +28,13 @@ function open({ root }: Site, context: MountContext): Mount {
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.new) },
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
   ];
+  const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
   return {
+    takesByDeleting: true,
     attachmentFolder: (agent, id) => folderIn(root, agent, ATTACHMENTS, id),
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
-    places: () => [
-      { holds: 'agents', folder: root },
-
-      ...context.members().flatMap(({ name, is }) => (is === 'local' ? placesOf(name) : [])),
-    ],
+    places: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
+    problems: () => agents().flatMap((agent) => problemsOfOutbox(join(root, agent), context.team)),
     async collect(agent, intake) {
       const collected = await boxesOf(agent).outbox.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
@@ -63,12 +65,15 @@ export const plainLayout: Layout = {
       .map(({ name }) => name)
       .filter((name) => hasOutbox(join(root, name))),
   async prepare({ root }, agents) {
-    for (const agent of agents)
+    for (const agent of agents) {
+      await new InboxMark(root, [agent, ...FOLDERS.new]).unreadFolder();
       for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
+    }
   },
   needs: ({ root }, agents) => ({
     folders: agents.flatMap((agent) => Object.values(FOLDERS).map((names) => join(root, agent, ...names))),
   }),
+  deliveredTo,
   open,
 };
 

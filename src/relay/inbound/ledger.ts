@@ -1,12 +1,17 @@
+import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/message-id.js';
+import type { Message } from '../../core/message.js';
 import { type CopyRef, type Receipt, receiptFor } from '../../core/receipt.js';
 import type { Progress, Table, Ticket } from '../../layouts/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
+import { lossNotice } from './loss-notice.js';
 
 export interface Placed extends CopyRef {
   mount: MountRef;
   ticket: Ticket;
   /** By this host's clock. */
   stagedAtMs: number;
+  /** Set once it is found lost. */
+  noticeId?: string;
 }
 
 export type Settled = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
@@ -14,6 +19,8 @@ export type Settled = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
 export interface LedgerListeners {
   report: (receipt: Receipt) => void;
   onProgress: (copy: Placed, state: Progress['state']) => void;
+  /** Must journal the notice in this same turn of the event loop. */
+  sendNotice?: (notice: Message, to: string) => void;
 }
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
@@ -78,9 +85,34 @@ export class Ledger {
 
   markProgress(copy: Placed, { state, final }: Progress): void {
     if (final) this.close(copy);
-    if (state === 'delivered' || this.#settled.get(keyOf(copy))?.state === state) return;
+    if (state === 'delivered' || state === 'lost' || this.#settled.get(keyOf(copy))?.state === state) return;
     this.settle(receiptFor(copy, state));
     this.#listeners.onProgress(copy, state);
+  }
+
+  /** Fails copies that the agent will never see, and tells their senders. Those that it had taken stay taken. */
+  async markLost(losses: { copy: Placed; reason: string }[]): Promise<void> {
+    const { journal, link, log } = this.#context;
+    const newId = idSequence();
+    const numbered = losses.map(({ copy, reason }) => ({
+      copy,
+      reason,
+      noticeId: (copy.noticeId ??= newId()),
+    }));
+    // The ids first: a notice that is sent again after a crash must be dropped as a repeat.
+    for (const { copy } of losses) this.#open.put(keyOf(copy), copy);
+    await journal.sync();
+    for (const { copy, reason, noticeId } of numbered) {
+      const { id, from, to } = copy;
+      if (!this.isOpen(to, id) || this.isBeingWithdrawn(to, id)) continue;
+      this.close(copy);
+      if (this.find(to, id)?.state === 'taken') continue;
+      log.warn({ id, from, to, cause: reason }, 'A delivered message is lost');
+      this.settle(receiptFor(copy, 'failed', reason));
+      // A pool fails the attempt instead, and Postrider's own notices have no sender to tell.
+      if (!hasPrefix(id, HANDED_TASK_PREFIX) && link.roster?.agent(from))
+        this.#listeners.sendNotice?.(lossNotice(noticeId, copy, reason), from);
+    }
   }
 
   /** Whether the agent is without the message now, and has not taken it. */

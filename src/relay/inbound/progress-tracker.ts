@@ -1,12 +1,15 @@
 import { backlogOf } from '../../core/host-report.js';
 import { HANDED_TASK_PREFIX } from '../../core/message-id.js';
 import type { Backlog } from '../../core/monitoring.js';
+import type { Progress } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 
 /** Any further copies stay in the journal, and each look takes in as many of those. */
 const MOST_IN_MEMORY = 2500;
+/** Time for a deletion that has emptied a folder to remove the folder too. */
+const SECOND_LOOK_MS = 500;
 
 /** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
 export class ProgressTracker {
@@ -15,8 +18,11 @@ export class ProgressTracker {
   readonly #agent: string;
   readonly #mount: MountRef;
   readonly #open = new Map<string, Placed>();
-  /** Those that the last look found taken and not finished. */
-  #inHand = new Set<string>();
+  /** Those that the last look found taken and not finished, or could tell nothing about. */
+  #notUnread = new Set<string>();
+  #isBusy = false;
+  /** When each file was first missed that does not count as taken yet. */
+  readonly #vanishedAt = new Map<string, number>();
   readonly #loop: Loop;
   /** A pass through the journal's copies: where its next page starts, and whether it has left any there. */
   #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
@@ -42,11 +48,11 @@ export class ProgressTracker {
   backlog(): { unread?: Backlog; isBusy: boolean } {
     let [count, sinceMs] = [0, Infinity];
     for (const { id, stagedAtMs } of this.#open.values()) {
-      if (this.#inHand.has(id)) continue;
+      if (this.#notUnread.has(id)) continue;
       count++;
       sinceMs = Math.min(sinceMs, stagedAtMs);
     }
-    return { unread: backlogOf(count, sinceMs, this.#pass !== undefined), isBusy: this.#inHand.size > 0 };
+    return { unread: backlogOf(count, sinceMs, this.#pass !== undefined), isBusy: this.#isBusy };
   }
 
   lookNow(): Promise<void> {
@@ -87,16 +93,13 @@ export class ProgressTracker {
     const copies = page
       ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
       : this.#open;
-    const seen = copies.size > 0 ? await this.#context.mountAt(this.#mount).observe(this.#agent, copies) : [];
-    this.#inHand = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && !final ? id : [])));
-    for (const progress of seen) {
-      if (this.#ledger.isBeingWithdrawn(this.#agent, progress.id)) continue;
-      const copy = copies.get(progress.id);
-      // A copy that was withdrawn is gone, but not because the agent took it.
-      const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, copy.id);
-      if (isOpen) this.#ledger.markProgress(copy, progress);
-      if (progress.final || !isOpen) for (const map of [this.#open, copies]) map.delete(progress.id);
-    }
+    const files = this.#context.mountAt(this.#mount);
+    const seen = copies.size > 0 ? await files.observe(this.#agent, copies) : [];
+    const lookMs = performance.now() - startedAt;
+    this.#notUnread = new Set(seen.flatMap(({ id, final }) => (final ? [] : id)));
+    this.#isBusy = seen.some(({ state, final }) => state === 'taken' && !final);
+    const confirmed = files.takesByDeleting ? this.#confirmed(seen, copies) : seen;
+    await this.#record(confirmed, copies);
     for (const copy of page?.copies ?? []) if (copies.has(copy.id)) this.#keep(copy);
     if (page && this.#pass) {
       const { hasLeftAny } = this.#pass;
@@ -105,8 +108,37 @@ export class ProgressTracker {
     }
     if (copies.size + seen.length === 0) return undefined;
     // A look costs as much as the inbox is full, so this keeps it to a twentieth of the time.
+    this.#restUntil = performance.now() + Math.min(Math.max(50, 20 * lookMs), 2000);
+    return confirmed.length < seen.length ? SECOND_LOOK_MS : undefined;
+  }
+
+  /** Without the files that have only just vanished. */
+  #confirmed(seen: Progress[], copies: ReadonlyMap<string, Placed>): Progress[] {
     const now = performance.now();
-    this.#restUntil = now + Math.min(Math.max(50, 20 * (now - startedAt)), 2000);
-    return undefined;
+    const vanished = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && final ? id : [])));
+    for (const id of this.#vanishedAt.keys())
+      if (copies.has(id) && !vanished.has(id)) this.#vanishedAt.delete(id);
+    return seen.filter(({ id }) => {
+      if (!vanished.has(id)) return true;
+      const since = this.#vanishedAt.get(id) ?? now;
+      if (now - since < SECOND_LOOK_MS) this.#vanishedAt.set(id, since);
+      else this.#vanishedAt.delete(id);
+      return !this.#vanishedAt.has(id);
+    });
+  }
+
+  async #record(seen: Progress[], copies: Map<string, Placed>): Promise<void> {
+    const losses = [];
+    for (const progress of seen) {
+      const { id, state, final, reason = 'It is lost' } = progress;
+      if (this.#ledger.isBeingWithdrawn(this.#agent, id)) continue;
+      const copy = copies.get(id);
+      // A copy that was withdrawn is gone, but not because the agent took it.
+      const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, id);
+      if (isOpen && state === 'lost') losses.push({ copy, reason });
+      else if (isOpen) this.#ledger.markProgress(copy, progress);
+      if (final || !isOpen) for (const map of [this.#open, copies]) map.delete(id);
+    }
+    if (losses.length > 0) await this.#ledger.markLost(losses);
   }
 }
