@@ -1,13 +1,14 @@
-import { rmSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { type HostReport, hostReportSchema } from '../core/host-report.js';
 import { nameSchema } from '../core/names.js';
 import { Roster, type RosterRecord, rosterSchema } from '../core/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
-import { JsonFile } from '../platform/json-file.js';
+import { CacheFile, JsonFile } from '../platform/json-file.js';
 import { encodePass } from './passes.js';
 import { pinSchema } from './pin.js';
+import { NO_RUNS, type Runs, runsSchema } from './runs.js';
 import { signingKeysSchema } from './signatures.js';
 
 const version = z.literal(FORMAT_VERSION);
@@ -116,7 +117,24 @@ export class HostHome {
 
   async forgetMountsOf(team: string): Promise<void> {
     await this.updateMounts((mounts) => mounts.filter((mount) => mount.team !== team));
-    for (const { path } of [this.#rosterFile(team), this.reportFile(team)]) rmSync(path, { force: true });
+    for (const { path } of [this.#rosterFile(team), this.reportFile(team), this.#runsFile(team)])
+      rmSync(path, { force: true });
+  }
+
+  /** Whether anything here shows that a mount or a relay has worked for that team. */
+  hasServed(team: string): boolean {
+    return [this.#rosterFile(team), this.#runsFile(team)].some(({ path }) => existsSync(path));
+  }
+
+  /** A damaged file proves nothing, so the home gets the benefit of the doubt. */
+  runs(team: string): Runs {
+    const file = this.#runsFile(team);
+    return file.read() ?? { ...NO_RUNS, takesOver: existsSync(file.path) || undefined };
+  }
+
+  /** Only for whoever holds the relay's lock. */
+  saveRuns(team: string, runs: Runs): Promise<void> {
+    return this.#runsFile(team).write(runs);
   }
 
   /** The last roster that this host saw, which lets it work while the hub is away. */
@@ -132,10 +150,14 @@ export class HostHome {
 
   /** What the relay last had to say of itself. */
   reportFile(team: string): JsonFile<HostReport> {
-    return new JsonFile(join(this.folder, 'reports', `${team}.json`), hostReportSchema);
+    return new CacheFile(join(this.folder, 'reports', `${team}.json`), hostReportSchema);
   }
 
   #rosterFile(team: string): JsonFile<RosterRecord> {
-    return new JsonFile(join(this.folder, 'rosters', `${team}.json`), rosterSchema);
+    return new CacheFile(join(this.folder, 'rosters', `${team}.json`), rosterSchema);
+  }
+
+  #runsFile(team: string): JsonFile<Runs> {
+    return new CacheFile(join(this.folder, 'runs', `${team}.json`), runsSchema);
   }
 }

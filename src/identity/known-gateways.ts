@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { homeFolder } from '../platform/environment.js';
-import { JsonFile } from '../platform/json-file.js';
+import { CacheFile } from '../platform/json-file.js';
 import type { Pin } from './pin.js';
 import { digestOf } from './secrets.js';
 
@@ -12,10 +12,10 @@ const knownSchema = z.object({ version: z.literal(FORMAT_VERSION), gateways: z.a
 
 const pathFor = ({ ca, name }: Pin): string => join(homeFolder(), 'gateways', `${digestOf(ca, name)}.json`);
 
-/** Undefined if the note cannot be read. */
+/** None if the note is damaged, and undefined if it is not ours to replace. */
 export function knownGateways(pin: Pin): string[] | undefined {
   try {
-    return new JsonFile(pathFor(pin), knownSchema).read()?.gateways ?? [];
+    return new CacheFile(pathFor(pin), knownSchema).read()?.gateways ?? [];
   } catch {
     return undefined;
   }

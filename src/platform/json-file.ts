@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { z } from 'zod';
-import { hasCode } from '../core/errors.js';
+import { hasCode, PostriderError } from '../core/errors.js';
 import { assertNoKeyTwice, parseJson } from '../core/json-text.js';
 import { validateStored } from '../core/validate.js';
 import { decodeText } from './decode-text.js';
@@ -45,5 +45,17 @@ export class JsonFile<T> {
       await this.write(next);
       return next;
     });
+  }
+}
+
+/** A file that can be made again, so that damage counts as absence. One from a newer release is still refused. */
+export class CacheFile<T> extends JsonFile<T> {
+  override read(): T | undefined {
+    try {
+      return super.read();
+    } catch (error) {
+      if (error instanceof PostriderError && error.code !== 'unsupported') return undefined;
+      throw error;
+    }
   }
 }

@@ -1,5 +1,6 @@
 // Node has no flock. An empty LevelDB gives the same: the kernel frees its lock however the holder dies.
-import { existsSync } from 'node:fs';
+import { existsSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { hasCode, PostriderError } from '../core/errors.js';
 import { createFolders } from './durable-files.js';
@@ -7,7 +8,16 @@ import { pause, Turns } from './waiting.js';
 
 type Unlock = () => Promise<void>;
 
-async function tryLock(folder: string): Promise<Unlock | undefined> {
+/** Only the file LOCK matters. Without CURRENT, LevelDB makes the rest afresh, so no damage to it lasts. */
+function tryLock(folder: string): Promise<Unlock | undefined> {
+  return openEmpty(folder).catch((error: unknown) => {
+    if (!hasCode(error, 'LEVEL_CORRUPTION', 'LEVEL_IO_ERROR')) throw error;
+    rmSync(join(folder, 'CURRENT'), { force: true });
+    return openEmpty(folder);
+  });
+}
+
+async function openEmpty(folder: string): Promise<Unlock | undefined> {
   const database = new ClassicLevel(folder);
   try {
     await database.open();

@@ -1,7 +1,9 @@
 import { hasCode, messageOf } from '../core/errors.js';
 import { isName, whyNotAName } from '../core/names.js';
+import { quoted } from '../core/text.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import { layoutNamed } from '../layouts/registry.js';
+import { troublesIn } from '../platform/troubles.js';
 import type { Mounter } from './claiming.js';
 import type { HostContext } from './host-context.js';
 import { adoptAgents, dropAgents } from './mounting.js';
@@ -16,6 +18,8 @@ export class Adopter {
   readonly #context: HostContext;
   /** Names that have been dealt with, one way or the other, while mounts.json may not show it yet. */
   readonly #seen = new WeakMap<MountRecord, Set<string>>();
+  /** By root: newcomers that were refused and are still there, with when `mount` had last run. */
+  readonly #refused = new Map<string, Map<string, number>>();
   readonly #missingSince = new Map<string, number>();
 
   constructor(home: HostHome, membership: Membership, context: HostContext) {
@@ -33,15 +37,55 @@ export class Adopter {
     const seen =
       this.#seen.get(mount) ?? new Set([...mount.agents, ...(layout.spawnsAgents ? [] : mount.passedOver)]);
     this.#seen.set(mount, seen);
+    const faults: unknown[] = [];
     for (const name of found.filter((other) => !seen.has(other))) {
-      const refusal = isName(name)
-        ? (layout.whyNotAnAgent?.(name) ?? (await this.#adopt(mount, name)))
-        : whyNotAName(name);
+      let refusal: string | undefined;
+      try {
+        refusal = isName(name)
+          ? (layout.whyNotAnAgent?.(name) ?? (await this.#adopt(mount, name)))
+          : whyNotAName(name);
+      } catch (error) {
+        // One newcomer whose folders cannot be made holds up no other.
+        if (hasCode(error, 'unreachable', 'cancelled')) throw error;
+        faults.push(error);
+        continue;
+      }
       seen.add(name);
       if (refusal) log.warn({ mount: mount.root, cause: refusal }, 'A newcomer cannot become an agent');
       else log.info({ mount: mount.root, agent: name }, 'A newcomer became an agent');
+      if (refusal) this.#showRefusal(mount, name, refusal);
     }
-    return this.#dropEnded(mount, found);
+    this.#endRefusals(
+      mount.root,
+      (name, atMs) => !found.includes(name) || mount.agents.includes(name) || atMs !== mount.mountedAtMs,
+    );
+    const againInMs = await this.#dropEnded(mount, found);
+    for (const fault of faults) throw fault;
+    return againInMs;
+  }
+
+  keepOnly(mounts: MountRecord[]): void {
+    for (const root of this.#refused.keys())
+      if (!mounts.some((mount) => mount.root === root)) this.#endRefusals(root, () => true);
+  }
+
+  #showRefusal({ root, mountedAtMs }: MountRecord, name: string, refusal: string): void {
+    this.#refused.set(root, (this.#refused.get(root) ?? new Map<string, number>()).set(name, mountedAtMs));
+    troublesIn(this.#context.log).set(`newcomer ${root}/${name}`, {
+      code: 'agent_refused',
+      subject: root,
+      text: `${quoted(name)} has appeared in ${root} and cannot become an agent, so its mail is not carried. ${refusal}`,
+      fix: 'Rename or remove it. To leave it out of the team, run "postrider mount" on that folder again',
+    });
+  }
+
+  #endRefusals(root: string, isOver: (name: string, mountedAtMs: number) => boolean): void {
+    const refused = this.#refused.get(root);
+    for (const [name, mountedAtMs] of refused ?? []) {
+      if (!isOver(name, mountedAtMs)) continue;
+      refused?.delete(name);
+      troublesIn(this.#context.log).delete(`newcomer ${root}/${name}`);
+    }
   }
 
   async #dropEnded(mount: MountRecord, found: string[]): Promise<number | undefined> {

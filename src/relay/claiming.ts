@@ -20,12 +20,14 @@ interface Claim {
   onHeld: OnHeld;
   /** Options for the team's later mounts to take over. */
   shared?: LayoutOptions;
+  /** Changes nothing, and answers as if it had. */
+  checkOnly?: boolean;
 }
 
-/** Returns the names that this host holds now. */
+/** Returns the wanted names that this host holds now, and the roster that says so. */
 export async function claim(
   { home, membership, admin }: Mounter,
-  { mount, layout, agents, onHeld, shared }: Claim,
+  { mount, layout, agents, onHeld, shared, checkOnly }: Claim,
 ) {
   const siblings = home.mounts().filter(({ team, root }) => team === mount.team && root !== mount.root);
   const wanted = agents.filter((agent) => {
@@ -36,6 +38,7 @@ export async function claim(
     throw new PostriderError(
       'already_exists',
       `The agent "${agent}" lives ${where}. To move it, add --takeover`,
+      { reason: 'name_held', subject: agent },
     );
   });
   const isCaseIgnored = ignoresCase(mount.root);
@@ -46,9 +49,10 @@ export async function claim(
     onHeld,
     options: shared,
     ignoresCase: isCaseIgnored && !layout.namesOnlyOwnAgents,
+    checkOnly,
   });
-  await home.saveRoster(roster);
-  return wanted.filter((agent) => roster.hasFolderOn(membership.host, agent));
+  if (!checkOnly) await home.saveRoster(roster);
+  return { taken: wanted.filter((agent) => roster.hasFolderOn(membership.host, agent)), roster };
 }
 
 /** An agent that is only found there counts too: its mailbox would become the newcomer's. */

@@ -19,7 +19,8 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   const isThis = (attempt: { invitation: string }): boolean => attempt.invitation === hashOf(secret);
   const begun = home.joining().find(isThis);
   const existing = home.memberships().find((other) => other.team === team && other.secret !== begun?.secret);
-  if (existing && (await isStillGood(existing))) {
+  // A copy that was refused may become a host of its own.
+  if (existing && !home.runs(team).refusal && (await isStillGood(existing))) {
     const advice = 'For a second host on this machine, set POSTRIDER_HOME to another folder';
     throw new PostriderError(
       'already_exists',
@@ -33,9 +34,13 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   );
   const { signingKeys, natsSeed, secret: hostSecret } = joining.find(isThis) ?? fresh;
   const keys = { signingKeys, natsSeed, secret: hostSecret };
+  const endAttempt = () =>
+    home.updateHost((host) => ({ ...host, joining: host.joining.filter((attempt) => !isThis(attempt)) }));
   const { natsAddress, furtherNatsAddresses, ...answer } = await hub
     .join({ invitation, ...publicHalvesOf(keys) })
     .catch(async (error: unknown) => {
+      // The hub has said no, so it has not got these keys.
+      if (!begun && hasCode(error, 'unauthenticated', 'already_exists', 'invalid')) await endAttempt();
       if (!hasCode(error, 'unreachable') || nats.length === 0) throw error;
       const via = reachVia(hub.address, { grpc: [address, ...also], nats });
       await assertReachable('NATS', [via.natsAddress, ...via.also.nats], 'Open that port too').catch(
@@ -53,7 +58,7 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
     memberships: [...host.memberships.filter((other) => other.team !== team), membership],
   }));
   await assertNatsAdmits(membership);
-  await home.updateHost((host) => ({ ...host, joining: host.joining.filter((attempt) => !isThis(attempt)) }));
+  await endAttempt();
   return membership;
 }
 

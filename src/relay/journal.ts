@@ -8,6 +8,15 @@ import { createFolders, syncPath } from '../platform/durable-files.js';
 const FORMAT_KEY = 'format';
 const FORMAT = JSON.stringify({ version: FORMAT_VERSION });
 
+/**
+ * On macOS, LevelDB's sync is a plain fsync, which leaves the bytes in the drive's cache. Node's is F_FULLFSYNC there,
+ * which empties that cache of all that has been synced on the same disk. Linux's does both at once.
+ */
+export const driveFlushOn = (platform: string): DriveFlush | undefined =>
+  platform === 'darwin' ? syncPath : undefined;
+
+type DriveFlush = (folder: string) => Promise<void>;
+
 interface Batch {
   /** Undefined deletes the key. */
   changes: Map<string, string | undefined>;
@@ -19,17 +28,21 @@ interface Batch {
 
 /**
  * The relay's durable memory. Changes made in one synchronous stretch of code are written atomically, and those
- * made during a write share the next one. After a failed write nothing more is written: the relay must start again.
+ * made during a write share the next one. After a failed write nothing more is written. After that, or a failed
+ * read, the relay must start again.
  */
 export class Journal {
   readonly #database: ClassicLevel;
   readonly #broken = new AbortController();
   readonly broken: AbortSignal = this.#broken.signal;
+  /** How many writes there have been since it was opened. */
+  writes = 0;
+  readonly #flushDrive: DriveFlush | undefined;
   #filling: Batch | undefined;
   #writing: Batch | undefined;
   #lastWritten = Promise.resolve();
 
-  static async open(folder: string): Promise<Journal> {
+  static async open(folder: string, flushDrive = driveFlushOn(process.platform)): Promise<Journal> {
     await createFolders(folder, 0o700);
     // A crash may have come between its creation and that sync.
     await syncPath(dirname(folder));
@@ -38,7 +51,7 @@ export class Journal {
       await database.open();
       const format: unknown = JSON.parse((await database.get(FORMAT_KEY)) ?? FORMAT);
       validateStored(z.object({ version: z.literal(FORMAT_VERSION) }), format, `The journal in ${folder}`);
-      const journal = new Journal(database);
+      const journal = new Journal(database, flushDrive);
       await journal.sync();
       return journal;
     } catch (error) {
@@ -47,7 +60,8 @@ export class Journal {
     }
   }
 
-  private constructor(database: ClassicLevel) {
+  private constructor(database: ClassicLevel, flushDrive: DriveFlush | undefined) {
+    this.#flushDrive = flushDrive;
     this.#database = database;
   }
 
@@ -55,8 +69,12 @@ export class Journal {
     const prefix = `${path.join('/')}/`;
     return {
       get: (key) => {
-        const text = this.#read(prefix + key);
-        return text === undefined ? undefined : (JSON.parse(text) as T);
+        try {
+          const text = this.#read(prefix + key);
+          return text === undefined ? undefined : (JSON.parse(text) as T);
+        } catch (error) {
+          throw this.#brokenBy(error);
+        }
       },
       put: (key, value) => this.#batch().changes.set(prefix + key, JSON.stringify(value)),
       delete: (key) => this.#batch().changes.set(prefix + key, undefined),
@@ -80,6 +98,12 @@ export class Journal {
     return this.#lastWritten;
   }
 
+  /** Every record as it is stored, also when the files have been deleted since they were opened. */
+  async *records(): AsyncGenerator<[string, string]> {
+    await this.written().catch(() => undefined);
+    yield* this.#database.iterator();
+  }
+
   async close(): Promise<void> {
     await this.sync().catch(() => undefined);
     await this.#database.close();
@@ -93,9 +117,17 @@ export class Journal {
   async *#entries<T>(prefix: string, keyPrefix: string, from: string): AsyncGenerator<[string, T]> {
     await this.written();
     const range = { gte: prefix + from, lt: `${prefix}${keyPrefix}\uFFFF` };
-    for await (const [key, text] of this.#database.iterator(range)) {
-      yield [key.slice(prefix.length), JSON.parse(text) as T];
+    try {
+      for await (const [key, text] of this.#database.iterator(range))
+        yield [key.slice(prefix.length), JSON.parse(text) as T];
+    } catch (error) {
+      throw this.#brokenBy(error);
     }
+  }
+
+  #brokenBy(error: unknown): unknown {
+    if (this.#database.status === 'open') this.#broken.abort(error);
+    return error;
   }
 
   #batch(): Batch {
@@ -125,6 +157,8 @@ export class Journal {
       else chain.put(key, value);
     }
     await chain.write({ sync: batch.sync });
+    if (batch.sync && this.#flushDrive) await this.#flushDrive(this.#database.location);
     this.#writing = undefined;
+    this.writes++;
   }
 }

@@ -1,22 +1,27 @@
-import { messageOf, PostriderError } from '../core/errors.js';
+import { existsSync } from 'node:fs';
+import { hasReason, messageOf } from '../core/errors.js';
 import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import type { HostHome } from '../identity/host-home.js';
-import { noteDiskOf } from '../platform/confined-files.js';
+import { NO_RUNS } from '../identity/runs.js';
 import { FolderWatch } from '../platform/folder-watch.js';
 import { Loop } from '../platform/loop.js';
 import { holdLock } from '../platform/process-lock.js';
 import type { Settings } from '../platform/settings.js';
-import { aborted, pause, Scope, within } from '../platform/waiting.js';
+import { aborted, pause, Scope } from '../platform/waiting.js';
 import { arrivalCounter } from './inbound/arrival-counter.js';
-import { Journal } from './journal.js';
-import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
+import type { Journal } from './journal.js';
+import { isCorruption, JournalKeeper } from './recovery/journal-keeper.js';
+import type { TeamRelayOptions } from './team-relay.js';
+import { Teams } from './teams.js';
 
 export interface RelayOptions extends Pick<TeamRelayOptions, 'onReceipt'> {
   home: HostHome;
   settings: Settings['relay'];
   log: Logger;
   signal: AbortSignal;
+  /** This home takes its host's place in every team, whichever copy of it had that. */
+  takeover?: boolean;
   /** Called once the mounts are served, whether or not the hub can be reached. */
   onReady: () => void;
   /** Given the way to get each team's report, and undefined while the journal cannot be written. */
@@ -33,10 +38,12 @@ export async function runRelay(options: RelayOptions): Promise<void> {
     Object.assign(state, { hasServed: true, isWaiting: false });
   };
   try {
+    for (const { team } of options.takeover ? home.memberships() : [])
+      await home.saveRuns(team, { ...NO_RUNS, runs: home.runs(team).runs, takesOver: true });
     // A journal that cannot be written, as on a full disk, is handled like a crash: all state is rebuilt from it.
     while (!signal.aborted) {
       await serveWithJournal({ ...options, onReady }).catch((error: unknown) => {
-        if (!state.hasServed) throw error;
+        if (!state.hasServed || hasReason(error, 'journal_damaged')) throw error;
         if (!state.isWaiting)
           log.error({ cause: messageOf(error) }, 'Cannot write the journal; mail waits until it can');
         state.isWaiting = true;
@@ -49,89 +56,59 @@ export async function runRelay(options: RelayOptions): Promise<void> {
 }
 
 async function serveWithJournal(options: RelayOptions): Promise<void> {
-  const { home, settings, log, signal, onReady, onReports, onReceipt } = options;
-  const journal = await Journal.open(home.journalFolder);
-  const nextArrival = arrivalCounter(journal);
-  const teams = new Map<string, { relay: TeamRelay; secret: string; mounts?: string }>();
-
-  async function serveMounts(): Promise<void> {
-    const allMounts = home.mounts();
-    allMounts.forEach(noteDiskOf);
-    const memberships = home.memberships();
-    const orphan = allMounts.find((mount) => !memberships.some(({ team }) => team === mount.team));
-    if (orphan)
-      throw new PostriderError(
-        'wrong_state',
-        `${orphan.root} is mounted for a team that this home is not in`,
-      );
-    for (const [name, { relay, secret }] of teams) {
-      // The team was deleted. One of the same name may have taken its place.
-      if (memberships.some((membership) => membership.secret === secret)) continue;
-      teams.delete(name);
-      await relay.stop();
-    }
-    for (const membership of memberships) {
-      const { team: name } = membership;
-      const mounts = allMounts.filter(({ team }) => team === name);
-      // A team whose mounts are all gone may still have mail to send and receipts to give.
-      if (mounts.length === 0 && !teams.has(name) && !home.savedRoster(name)) continue;
-      const teamOptions = {
-        home,
-        membership,
-        journal,
-        nextArrival,
-        settings,
-        onReceipt,
-        log: log.child({ team: name }),
-      };
-      const team = teams.get(name) ?? { relay: await openTeam(teamOptions), secret: membership.secret };
-      teams.set(name, team);
-      if (team.mounts === JSON.stringify(mounts)) continue;
-      await team.relay.serve(mounts);
-      team.mounts = JSON.stringify(mounts);
-      log.info(
-        { team: name, agents: mounts.flatMap(({ agents }) => agents) },
-        `Serving ${mounts.length} mount(s)`,
-      );
-    }
-  }
-
-  const follower = new Loop({
-    job: "read this home's mounts",
-    log,
-    run: serveMounts,
-    everyMs: settings.rescan,
-  });
-  let watch: FolderWatch | undefined;
+  const { home, log } = options;
+  const keeper = new JournalKeeper(home);
+  const journal = await keeper.open();
   try {
-    await serveMounts();
-    watch = new FolderWatch(home.folder, follower.wake, { backend: settings.watch, log });
-    follower.wake();
-    onReports?.(() => [...teams.values()].map(({ relay }) => relay.reporter.report()));
-    onReady();
-    await within(new Scope([signal, journal.broken]), aborted);
-    journal.broken.throwIfAborted();
+    await serve(options, journal, () => keeper.isDeleted);
+  } catch (error) {
+    const cause: unknown = journal.broken.reason;
+    throw isCorruption(cause) ? await keeper.condemn(`a record cannot be read (${messageOf(cause)})`) : error;
   } finally {
-    onReports?.(undefined);
-    await Promise.all([watch?.close(), follower.stop()]);
-    await Promise.allSettled([...teams.values()].map(({ relay }) => relay.stop()));
-    await journal.close();
+    // Its files are still open, so this is the last chance to read them. If that fails, the next opening names the damage.
+    if (keeper.isDeleted && existsSync(home.hostFile.path)) {
+      await keeper.replaceWith(journal.records()).then(
+        (kept) =>
+          log.warn({ kept }, 'The journal was deleted while in use, and has been written again whole'),
+        (error: unknown) => log.error({ cause: messageOf(error) }, 'The journal was deleted while in use'),
+      );
+      await journal.close();
+    } else {
+      await keeper.close(journal);
+    }
   }
 }
 
-/** What the journal holds for a deleted team must not reach a new one of the same name. */
-async function openTeam(options: TeamRelayOptions): Promise<TeamRelay> {
-  const { journal, membership, log } = options;
-  const { team, signingKeys } = membership;
-  const identities = journal.table<string>('@identity');
-  if ((identities.get(team) ?? signingKeys.public) !== signingKeys.public) {
-    log.warn(
-      {},
-      'This host has joined anew, after a revocation or the deletion of its team. The earlier journal is dropped',
-    );
-    const records = journal.table(team);
-    for await (const [key] of records.entries()) records.delete(key);
+/** Returns when the signal is aborted or the journal is deleted. */
+async function serve(options: RelayOptions, journal: Journal, isDeleted: () => boolean): Promise<void> {
+  const { home, settings, log, signal, onReady, onReports, onReceipt } = options;
+  const serving = new Scope([signal, journal.broken]);
+  const follower: Loop = new Loop({
+    job: "read this home's mounts",
+    log,
+    async run() {
+      await starting;
+      if (isDeleted()) serving.end();
+      else await teams.serve();
+    },
+    everyMs: settings.rescan,
+  });
+  const nextArrival = arrivalCounter(journal);
+  const teams = new Teams({ home, journal, nextArrival, settings, onReceipt, log, onChange: follower.wake });
+  const starting: Promise<void> = teams.serve();
+  let watch: FolderWatch | undefined;
+  try {
+    await starting;
+    watch = new FolderWatch(home.folder, follower.wake, { backend: settings.watch, log });
+    follower.wake();
+    onReports?.(teams.reports);
+    onReady();
+    await aborted(serving.signal);
+    journal.broken.throwIfAborted();
+  } finally {
+    serving.end();
+    onReports?.(undefined);
+    await Promise.all([watch?.close(), follower.stop()]);
+    await teams.stop();
   }
-  identities.put(team, signingKeys.public);
-  return new TeamRelay(options);
 }

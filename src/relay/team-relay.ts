@@ -1,16 +1,21 @@
 import { join } from 'node:path';
+import type { Connection } from '../broker/connection.js';
 import { type Session, TeamLink } from '../broker/team-link.js';
+import { MINUTE } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import type { HostReport } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
+import type { Problem } from '../core/monitoring.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import { noteGateways } from '../identity/known-gateways.js';
 import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
+import { troublesIn } from '../platform/troubles.js';
 import { aborted, Scope, Turns, within } from '../platform/waiting.js';
 import { Adopter } from './adopter.js';
+import type { CopyGuard } from './copy-guard.js';
 import { Coordination } from './coordination.js';
 import { GatewayClients } from './gateway-clients.js';
 import { type HostContext, type MountRef, refOf, teamAccessOf } from './host-context.js';
@@ -28,6 +33,7 @@ export interface TeamRelayOptions {
   home: HostHome;
   membership: Membership;
   journal: Journal;
+  guard: CopyGuard;
   nextArrival: () => number;
   settings: Settings['relay'];
   log: Logger;
@@ -44,8 +50,11 @@ export class TeamRelay {
   readonly #inbound: Inbound;
   readonly #outbound: Outbound;
   readonly #open: Mounts;
+  readonly #adopter: Adopter;
   readonly #coordination: Coordination;
   readonly #rosterFollower: Loop;
+  readonly #marker: Loop;
+  readonly #onFailedConnection: (error: unknown) => void;
 
   readonly #changes = new Turns();
   readonly #stopping = new AbortController();
@@ -53,10 +62,11 @@ export class TeamRelay {
   readonly #firstContact: Promise<unknown>;
   #mounts: MountRecord[] = [];
   #agents = new Map<string, MountRef>();
+  #problemsOfHome: Problem[] = [];
   #started = false;
 
   constructor(options: TeamRelayOptions) {
-    const { home, membership, journal, nextArrival, settings, onReceipt } = options;
+    const { home, membership, journal, guard, nextArrival, settings, onReceipt } = options;
     const { team, host } = membership;
     const failures: HostReport['failures'] = [];
     const log = keepingFailures(options.log, failures, host);
@@ -106,9 +116,10 @@ export class TeamRelay {
       { ...context, settings, inbound, outbound, collectFrom },
       onMembersChange,
     ));
+    this.#adopter = new Adopter(home, membership, context);
     this.#open = new Mounts(context, {
       ...{ settings, inbound, outbound, onMembersChange, activities: coordination.activities },
-      adopter: new Adopter(home, membership, context),
+      adopter: this.#adopter,
       roster: () => this.#roster(),
       newestRoster: () => this.#newestRoster(),
       agents: () => this.#agents,
@@ -126,7 +137,15 @@ export class TeamRelay {
         resolve(undefined);
       }),
     );
-    watchForRevocation(context);
+    this.#onFailedConnection = watchForRevocation(context);
+    this.#marker = new Loop({
+      job: 'tell the hub that this host is there',
+      log,
+      run: () => guard.renew(),
+      everyMs: MINUTE,
+    });
+    guard.onDue = this.#marker.wake;
+    this.#marker.wake();
     link.on('roster', this.#rosterFollower.wake).on('connect', (session) => {
       session.rollCall.answerAs(host, () => coordination.present(), this.reporter.report);
       session.handover.serve(host, () => this.#letGo(session));
@@ -143,6 +162,17 @@ export class TeamRelay {
     await this.#reconcile();
   }
 
+  report(): HostReport {
+    return this.reporter.report();
+  }
+
+  /** Shows in this team's report what is wrong with the home, in place of what was before. */
+  showProblems(problems: Problem[]): void {
+    const troubles = troublesIn(this.#context.log);
+    for (const problem of this.#problemsOfHome) troubles.delete(problem);
+    for (const problem of (this.#problemsOfHome = problems)) troubles.set(problem, problem);
+  }
+
   async stop(): Promise<void> {
     this.#stopping.abort();
     const { link } = this.#context;
@@ -155,7 +185,8 @@ export class TeamRelay {
         await this.#inbound.stop();
         await this.#receipts.stop();
         await this.#receipts.flush().catch(() => undefined);
-        await this.reporter.markSeen().catch(() => undefined);
+        await this.#marker.stop();
+        await this.#options.guard.renew().catch(() => undefined);
       });
       // Closing the link ends whatever still waits for a stalled hub. The journal has all of it.
       await Promise.race([finished, aborted(patience)]).finally(() => link.close());
@@ -163,6 +194,16 @@ export class TeamRelay {
     });
     await Promise.all([this.#outbound.stop(), this.reporter.stop()]);
     await this.#context.gateway.close();
+  }
+
+  /** No session starts on a connection until the hub's record shows that this is the host's one home. */
+  async #admitted(connect: () => Promise<Connection>): Promise<Connection> {
+    const connection = await connect().catch((error: unknown) => {
+      this.#onFailedConnection(error);
+      throw error;
+    });
+    await this.#options.guard.admit(connection);
+    return connection;
   }
 
   #reconcile(): Promise<void> {
@@ -173,9 +214,10 @@ export class TeamRelay {
       await this.#inbound.serve(this.#agents);
       if (!this.#started) await this.#outbound.load();
       await this.#coordination.serve([...this.#agents.keys()], this.#mounts);
-      if (!this.#started) this.#context.link.start();
+      if (!this.#started) this.#context.link.start((connect) => this.#admitted(connect));
       this.#started = true;
       await this.#open.serve(this.#mounts);
+      this.#adopter.keepOnly(this.#mounts);
     });
   }
 
@@ -229,9 +271,6 @@ export class TeamRelay {
   #roster(): Roster {
     const { link, team } = this.#context;
     if (link.roster) return link.roster;
-    throw new PostriderError(
-      'wrong_state',
-      `This home has no roster of team ${team}: run "postrider mount" again`,
-    );
+    throw new PostriderError('wrong_state', `This home has no roster of team ${team}`);
   }
 }

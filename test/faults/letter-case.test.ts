@@ -1,4 +1,4 @@
-import { readdirSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { AdminClient } from '../../dist/client/admin-client.js';
@@ -71,7 +71,7 @@ test('a plain mount there minds only its own folders', async ({ skip }) => {
   const mount = (...agents: string[]) =>
     mac.run(['mount', folder, ...agents.flatMap((one) => ['--agent', one])]);
   expect(await mount('QA', 'qa')).toMatchObject({ code: 2, stderr: expect.stringContaining(BOTH) });
-  expect(readdirSync(folder)).toEqual([]);
+  expect(existsSync(folder)).toBe(false);
   await mac.mount(['QA'], { folder });
   await expect(mac.mount(['qa'], { folder })).rejects.toThrow(BOTH);
   await team.host('b', ['qa']);

@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, statSync } from 'node:fs';
+import { existsSync, mkdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { crashAtRename } from '../steps/seamed-relay.js';
@@ -48,7 +48,7 @@ test('a name that another host holds is refused, naming that host; a bare mount 
   expect(await a.run(['mount', a.root, '--agent', 'alice', '--agent', 'bob'])).toMatchObject(
     refusal(4, 'held by host gpu-box'),
   );
-  expect(readdirSync(a.root)).toEqual([]);
+  expect(existsSync(a.root)).toBe(false);
   expect(await a.run(['mount', a.root, '--agent', '../x'])).toMatchObject(refusal(2, 'not a valid name'));
   await expect(team.token('bob')).rejects.toThrow('held by host gpu-box');
   await expect(a.mount(['tasks'])).rejects.toThrow('is a queue');

@@ -5,22 +5,33 @@ import { environment, homeFolder } from '../../platform/environment.js';
 import { readSettings } from '../../platform/settings.js';
 import { tokenFor } from '../access.js';
 import { fault, type Finding, hasFault } from '../doctor/finding.js';
+import { checkCopy, checkJournal, checkSharing, repairJournal } from '../doctor/home-checks.js';
 import { checkHub } from '../doctor/hub-checks.js';
 import { checkMachine } from '../doctor/machine-checks.js';
 import { checkMount } from '../doctor/mount-checks.js';
 import { EXIT } from '../exit-codes.js';
 import { example, globalsOf, oneLine, printResult, table } from '../output.js';
 
-async function examine(command: Command): Promise<Finding[]> {
+async function examine(command: Command, { repair = false }): Promise<Finding[]> {
   const home = new HostHome(homeFolder());
-  const findings = await checkMachine(home);
+  const machine = await checkMachine(home);
+  // A repair needs the relay to be stopped, so that is no fault then.
+  const findings = machine.map((one): Finding =>
+    repair && one.check === 'relay' && one.level === 'fault' ? { ...one, level: 'warning' } : one,
+  );
   // Everything else reads those files.
   const settings = findings.filter(({ check }) => check === 'settings');
   if (hasFault(settings)) return settings;
+  findings.push(...(await (repair ? repairJournal(home) : checkJournal(home))));
   const { team } = globalsOf(command);
   const isWanted = (one: { team: string }): boolean => (team ?? one.team) === one.team;
+  for (const membership of home.memberships().filter(isWanted))
+    findings.push(...(await checkCopy(home, membership)));
   for (const mount of home.mounts().filter(isWanted))
-    findings.push(...(await checkMount(mount, readSettings(home.folder).relay)));
+    findings.push(
+      ...(await checkSharing(mount, home)),
+      ...(await checkMount(mount, readSettings(home.folder).relay)),
+    );
   if (environment('POSTRIDER_TOKEN') !== undefined)
     return [...findings, ...(await checkHub(await tokenFor(command)))];
   const memberships = home.memberships().filter(isWanted);
@@ -51,9 +62,13 @@ export function register(program: Command): void {
     .description(
       'Check this machine, its mounts and its way to the hub, and send a probe. Exits 1 if it finds a fault.',
     )
+    .option(
+      '--repair',
+      'first make a new journal in place of a damaged one, whose files are kept; no relay may be running',
+    )
     .addHelpText('after', example('postrider doctor'))
-    .action(async (_flags: object, command: Command) => {
-      const findings = await examine(command);
+    .action(async (flags: { repair?: boolean }, command: Command) => {
+      const findings = await examine(command, flags);
       await printResult(command, { healthy: !hasFault(findings), findings }, findingsText(findings));
       if (hasFault(findings)) process.exitCode = EXIT.failed;
     });

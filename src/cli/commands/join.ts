@@ -1,19 +1,22 @@
 import type { Command } from 'commander';
+import { PostriderError } from '../../core/errors.js';
 import { HostHome } from '../../identity/host-home.js';
 import { homeFolder } from '../../platform/environment.js';
 import { joinTeam } from '../../relay/joining.js';
 import { invitedClient, using } from '../access.js';
-import { textOrStdin } from '../input.js';
+import { notEmpty, textOrStdin } from '../input.js';
 import { example, printResult } from '../output.js';
 
 export function register(program: Command): void {
   program
     .command('join')
     .description('Make this home a host of a team. A further invitation adds a further team.')
-    .argument('[invitation]', 'from "postrider invite" (default: stdin)')
+    .argument('[invitation]', 'from "postrider invite" (default: stdin)', notEmpty)
     .addHelpText('after', example('postrider join pri_...'))
     .action(async (given: string | undefined, _flags: object, command: Command) => {
       const invitation = await textOrStdin(given);
+      if (invitation.trim() === '')
+        throw new PostriderError('invalid', 'The input is empty: give an invitation from "postrider invite"');
       const home = new HostHome(homeFolder());
       const { team, host } = await using(invitedClient(invitation), (hub) => joinTeam(home, invitation, hub));
       await printResult(command, { team, host }, `This home is now host ${host} in team ${team}.`);

@@ -10,6 +10,12 @@ import { notEmpty, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';
 import { example, printResult } from '../output.js';
 
+interface Flags {
+  httpPort?: number;
+  listen?: string;
+  takeover?: boolean;
+}
+
 async function serveHealth(address: string) {
   const [{ serveHttp }, { relayHealth }] = await Promise.all([
     import('../../dashboard/http-server.js'),
@@ -29,8 +35,9 @@ export function register(program: Command): void {
       wholeNumber(1, 65_535),
     )
     .option('--listen <address>', 'for --http-port (default: 127.0.0.1)', notEmpty)
+    .option('--takeover', 'make this the one home of its host, in place of a copy that has run since')
     .addHelpText('after', example('postrider relay'))
-    .action(async ({ httpPort, listen }: { httpPort?: number; listen?: string }, command: Command) => {
+    .action(async ({ httpPort, listen, takeover }: Flags, command: Command) => {
       if (listen && !httpPort)
         command.error('error: --listen needs --http-port: a relay listens for nothing else');
       // On a roomy machine V8 lets the heap grow to four times what is live. A relay shares its host with the agents.
@@ -38,6 +45,7 @@ export function register(program: Command): void {
       const home = new HostHome(homeFolder());
       const options = {
         home,
+        takeover,
         settings: readSettings(home.folder).relay,
         log: createLog(),
         signal: untilStopped(),

@@ -5,7 +5,7 @@ import { homeFolder } from '../../platform/environment.js';
 import { rootOf, unmountFolder } from '../../relay/mounting.js';
 import { adminClient, membershipFor, using } from '../access.js';
 import { notEmpty } from '../input.js';
-import { example, globalsOf, printResult } from '../output.js';
+import { example, globalsOf, printResult, remark } from '../output.js';
 
 export function register(program: Command): void {
   program
@@ -31,11 +31,13 @@ export function register(program: Command): void {
         const mounted = mounts.map(({ root }) => root).join(', ') || 'nothing';
         throw new PostriderError('not_found', `${rootOf(folder)} is not mounted. Mounted: ${mounted}`);
       }
-      const { root, team, agents } = mount;
+      const { root, team } = mount;
       const membership = await membershipFor(team, home);
-      await using(adminClient(tokenOf(membership)), (admin) =>
+      const { agents, whyNotCleanedUp } = await using(adminClient(tokenOf(membership)), (admin) =>
         unmountFolder({ home, membership, admin }, mount),
       );
+      if (whyNotCleanedUp)
+        remark(`What the relay added to the tool's own files is still there: ${whyNotCleanedUp}`);
       await printResult(command, { dir: root, team, agents }, `Unmounted ${root} from team ${team}.`);
     });
 }

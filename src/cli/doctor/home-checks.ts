@@ -1,0 +1,161 @@
+// Whether this home is its host's only one, whether its folders are its own, and whether its journal is whole.
+import { problemOfCopy } from '../../broker/host-record.js';
+import { type Session, TeamLink } from '../../broker/team-link.js';
+import { SECOND } from '../../core/duration.js';
+import { hasCode, hasReason } from '../../core/errors.js';
+import { counted } from '../../core/text.js';
+import type { HostHome, Membership, MountRecord } from '../../identity/host-home.js';
+import { placeOf } from '../../identity/runs.js';
+import { layoutNamed } from '../../layouts/registry.js';
+import { createLog } from '../../platform/log.js';
+import { holdLock } from '../../platform/process-lock.js';
+import { Scope, within } from '../../platform/waiting.js';
+import { teamAccessOf } from '../../relay/host-context.js';
+import type { Journal } from '../../relay/journal.js';
+import { problemsOfNesting, whyNotOurs } from '../../relay/overlaps.js';
+import { JournalKeeper, REPAIR } from '../../relay/recovery/journal-keeper.js';
+import { dropHalfLetters, rebuildLedger } from '../../relay/recovery/rebuilding.js';
+import { salvage, UNCHECKED } from '../../relay/recovery/salvage.js';
+import { isRelayRunning } from '../monitor/local-status.js';
+import { fault, type Finding, ok, run, type Verdict, warning } from './finding.js';
+
+const PATIENCE_MS = 10 * SECOND;
+const MOST_NAMED = 20;
+
+export function checkCopy(home: HostHome, { team, host }: Membership): Promise<Finding[]> {
+  return run('copy', () => {
+    const { refusal } = home.runs(team);
+    if (!refusal) return [];
+    const { text, fix } = problemOfCopy(host, placeOf(home.folder), refusal.holder);
+    return fault(text, fix);
+  });
+}
+
+export function checkSharing(mount: MountRecord, home: HostHome): Promise<Finding[]> {
+  return run('sharing', async () =>
+    [(await whyNotOurs(mount, home)) ?? problemsOfNesting(mount, home.mounts())]
+      .flat()
+      .map(({ text, fix }) => fault(text, fix)),
+  );
+}
+
+/** A running relay has checked its journal, and is changing the files. */
+export function checkJournal(home: HostHome): Promise<Finding[]> {
+  return run('journal', async () => {
+    const keeper = new JournalKeeper(home);
+    const damage = (await isRelayRunning(home)) ? [] : keeper.damage();
+    return damage.length > 0 ? fault(keeper.textOf(damage), REPAIR) : [];
+  });
+}
+
+export function repairJournal(home: HostHome): Promise<Finding[]> {
+  return run('journal', async () => {
+    // A relay that a service keeps starting on a damaged journal holds the lock for a moment each time.
+    const unlock = await holdLock(home.relayLockFolder, 'A relay is running', 2 * SECOND).catch(
+      (error: unknown) => {
+        if (!hasCode(error, 'wrong_state')) throw error;
+      },
+    );
+    return unlock ? repair(home).finally(unlock) : ok('A relay is running, so its journal needs no repair');
+  });
+}
+
+async function repair(home: HostHome): Promise<Verdict[]> {
+  const keeper = new JournalKeeper(home);
+  const verdicts: Verdict[] = [];
+  const journal = await keeper.open().catch(async (error: unknown) => {
+    if (!hasReason(error, 'journal_damaged')) throw error;
+    const found = keeper.textOf(keeper.damage());
+    const { records, isWhole, kept } = await salvage(keeper);
+    const saved = isWhole ? 'all of its records' : `the ${counted(records, 'record')} that could be read`;
+    verdicts.push(
+      ok(
+        `${found}. It is repaired: a new one has ${saved}${kept ? `, and the damaged files are in ${kept}` : ''}`,
+      ),
+    );
+    return keeper.open();
+  });
+  try {
+    const flags = journal.table(UNCHECKED.table);
+    if (!flags.get(UNCHECKED.key))
+      return verdicts.length > 0 ? verdicts : [ok('The journal needs no repair')];
+    let isChecked = true;
+    for (const membership of home.memberships()) {
+      await withSession(home, membership, async (session) => {
+        isChecked &&= session !== undefined;
+        verdicts.push(...(await rebuild(journal, { home, team: membership.team, session })));
+      });
+    }
+    if (isChecked as boolean) flags.delete(UNCHECKED.key);
+    return verdicts;
+  } finally {
+    await keeper.close(journal);
+  }
+}
+
+async function withSession(
+  home: HostHome,
+  membership: Membership,
+  work: (session?: Session) => Promise<void>,
+): Promise<void> {
+  const link = new TeamLink(teamAccessOf(membership), createLog('silent'));
+  const saved = home.savedRoster(membership.team);
+  if (saved) link.offerRoster(saved);
+  link.start();
+  try {
+    await work(await within(new Scope([], PATIENCE_MS), (signal) => link.whenConnected(signal)));
+  } finally {
+    await link.close();
+  }
+}
+
+/** Says what it put back in one team, and what it could not. */
+async function rebuild(
+  journal: Journal,
+  { home, team, session }: { home: HostHome; team: string; session: Session | undefined },
+): Promise<Verdict[]> {
+  const mounts = home.mounts().filter((mount) => mount.team === team);
+  const dropped = await dropHalfLetters(journal, team);
+  let [restored, unproven] = [0, 0];
+  for (const mount of mounts) {
+    for (const one of await Promise.all(
+      mount.agents.map((agent) => rebuildLedger(journal, { mount, agent }, session)),
+    )) {
+      restored += one.restored;
+      unproven += one.unproven;
+    }
+  }
+  const sources = session ? "the hub's receipts and the inboxes" : 'the inboxes';
+  const named = dropped.slice(0, MOST_NAMED).map(({ id, from }) => `${id} from ${from}`);
+  const blind = mounts.filter(({ layout }) => !layoutNamed(layout).deliveredTo).map(({ root }) => root);
+  return [
+    restored > 0 &&
+      ok(
+        `In team ${team}, ${sources} show ${counted(restored, 'delivered message')} that the journal had lost, and none of them will come again`,
+      ),
+    !session &&
+      warning(
+        `The hub of team ${team} does not answer, so its receipts were not read, and mail that an agent has deleted may come again`,
+        'Once the hub answers, and before the relay starts, run "postrider doctor --repair" again',
+      ),
+    unproven > 0 &&
+      warning(
+        `In team ${team}, ${counted(unproven, 'message')} on the hub will be delivered, since nothing shows that they were. One that an agent got just before the damage may come twice`,
+        'Have the agents look out for repeats',
+      ),
+    dropped.length > 0 &&
+      warning(
+        `In team ${team}, the content of ${counted(dropped.length, 'unsettled message')} is lost: ${named.join(', ')}${dropped.length > MOST_NAMED ? ' and more' : ''}`,
+        '"postrider trace ID" shows whether one has arrived. If the hub does not know it, send it again',
+      ),
+    warning(
+      `In team ${team}, sent mail whose records are lost is still delivered from the hub, but this host can neither send it again if the hub loses it nor show its failure. A task that a pool held goes back to its queue`,
+      'Do not wipe or restore the hub until "postrider status" shows no undelivered mail',
+    ),
+    blind.length > 0 &&
+      warning(
+        `The journal also knew how far the tool's files in ${blind.join(', ')} had been read and written, so mail that is still in them may be sent or delivered again`,
+        'Have the agents look out for repeats',
+      ),
+  ].filter((verdict) => verdict !== false);
+}
