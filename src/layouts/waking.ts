@@ -11,6 +11,8 @@ export interface Prompt {
   /** The same for as long as the same mail waits, so that its repeats back off. */
   key: string;
   text: string;
+  /** When the tool itself prompted the agent about this mail, which counts as the first prompt. */
+  announcedAtMs?: number;
   /** For a prompt that is the message itself: takes it out of the inbox. Such a prompt is never repeated. */
   onSubmitted?: () => Promise<void>;
 }

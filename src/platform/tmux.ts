@@ -39,20 +39,31 @@ export function tmux(socket: string | undefined, args: string[], input = ''): Pr
   });
 }
 
-/** Left to itself, tmux takes `oper` for `oper8`, and an empty name for whichever session it likes. */
-export function exactTarget(target: string): string {
-  if (/^%\d+$/.test(target)) return target;
+/**
+ * Left to itself, tmux takes `oper` for `oper8`, and an empty name for whichever session it likes. Some versions
+ * turn a dot in a new session's name into `_`, so such a name has a second spelling.
+ */
+export function exactTargets(target: string): [string, string?] {
+  if (/^%\d+$/.test(target)) return [target];
   const [, session, place = ''] = /^=?([^:;]+)(?::=?([^;]*))?$/.exec(target) ?? [];
   if (session === undefined || session === '=')
     throw new PostriderError('invalid', `${quoted(target)} is not a tmux session, window or pane`);
-  // tmux makes the same change to the name of a new session.
-  return `=${session.replaceAll('.', '_')}:${/^[a-z_]|^\d+[^\d.]/i.test(place) ? '=' : ''}${place}`;
+  const within = (name: string): string => `=${name}:${/^[a-z_]|^\d+[^\d.]/i.test(place) ? '=' : ''}${place}`;
+  return session.includes('.') ? [within(session), within(session.replaceAll('.', '_'))] : [within(session)];
+}
+
+function capture(socket: string | undefined, target: string): Promise<string> {
+  const at = ['-p', '-t', target];
+  // Only capture-pane fails for a missing target: display-message would describe some other pane.
+  return tmux(socket, ['capture-pane', '-e', ...at, ';', 'display-message', ...at, FACTS]);
 }
 
 export async function viewPane(socket: string | undefined, target: string): Promise<PaneView> {
-  const at = ['-p', '-t', exactTarget(target)];
-  // Only capture-pane fails for a missing target: display-message would describe some other pane.
-  const printed = await tmux(socket, ['capture-pane', '-e', ...at, ';', 'display-message', ...at, FACTS]);
+  const [asWritten, respelt] = exactTargets(target);
+  const printed = await capture(socket, asWritten).catch((error: unknown) => {
+    if (respelt === undefined) throw error;
+    return capture(socket, respelt);
+  });
   const lines = printed.slice(0, -1).split('\n');
   const [id = '', deaf, modes, x, y, shown, tty = '', ...command] = (lines.pop() ?? '').split(' ');
   return {

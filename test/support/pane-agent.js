@@ -25,6 +25,7 @@ function follow() {
 
 function enter() {
   if (script.swallowEnters-- > 0 || input === '') return;
+  if (script.diesOnEnter) process.exit(1);
   if (script.killOnSubmit) process.kill(script.killOnSubmit, 'SIGKILL');
   appendFileSync(join(folder, 'prompts.jsonl'), `${JSON.stringify({ text: input, atMs: Date.now() })}\n`);
   history = input.split('\n').map((line) => line.slice(-200));

@@ -6,7 +6,7 @@ import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
 import { until } from './wait.js';
 
-const AGENT = fileURLToPath(new URL('pane-agent.js', import.meta.url));
+export const AGENT = fileURLToPath(new URL('pane-agent.js', import.meta.url));
 
 export const hasTmux = spawnSync('tmux', ['-V']).status === 0;
 export const NO_TMUX = 'tmux is not installed';
@@ -25,7 +25,7 @@ class Pane {
 
   /**
    * `status` and `statusAfterSubmit` are a line above the input. `swallowEnters` is a count. `killOnPaste` and
-   * `killOnSubmit` are a process id. With `isFrozen` it reads nothing.
+   * `killOnSubmit` are a process id. With `isFrozen` it reads nothing, and with `diesOnEnter` it submits nothing.
    */
   script(script) {
     writeFileSync(join(this.folder, 'next'), JSON.stringify({ ...script, count: ++this.#scripts }));
@@ -36,9 +36,12 @@ class Pane {
     this.server.run('send-keys', '-t', this.target, ...keys);
   }
 
+  screen() {
+    return this.server.run('capture-pane', '-p', '-t', this.target);
+  }
+
   shows(text) {
-    const screen = () => this.server.run('capture-pane', '-p', '-t', this.target);
-    return until(`${this.target} to show ${text}`, () => screen().includes(text), { everyMs: 25 });
+    return until(`${this.target} to show ${text}`, () => this.screen().includes(text), { everyMs: 25 });
   }
 
   prompts() {
@@ -76,18 +79,24 @@ export class TmuxServer {
     });
   }
 
+  /** The pane of a session that is yet to be started. */
+  pane(name) {
+    return new Pane(this, name);
+  }
+
   /** A session that runs a command. */
   session(name, ...command) {
-    this.run('new-session', '-d', '-s', name, '-x', '100', '-y', '30', ...command);
-    return new Pane(this, name);
+    const size = ['-x', '100', '-y', '30'];
+    return this.pane(this.run('new-session', '-d', '-P', '-F', '#S', '-s', name, ...size, ...command).trim());
   }
 
   /** A session with a stand-in agent. `shell` is a script that starts it, as `"$@"`. */
   async agent(name, { shell, ...script } = {}) {
-    const pane = new Pane(this, name);
+    const pane = this.pane(name);
     pane.script(script);
     const wrapper = shell === undefined ? [] : ['sh', '-c', shell, 'sh'];
-    this.session(name, ...wrapper, process.execPath, AGENT, pane.folder);
+    // Some versions of tmux change the name.
+    pane.target = this.session(name, ...wrapper, process.execPath, AGENT, pane.folder).target;
     await pane.shows('> Try');
     return pane;
   }

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { exactTarget } from '../../src/platform/tmux.js';
+import { exactTargets } from '../../src/platform/tmux.js';
 import { wakeSettingsSchema } from '../../src/platform/wake-settings.js';
 import { readScreen, tailOf } from '../../src/relay/waking/screen.js';
 
@@ -39,6 +39,13 @@ test('the echo of a message blocks nothing, but what follows it does', () => {
 
 test('a target is never left for tmux to guess', () => {
   const targets = ['oper', 'a.b', 'oper:1.2', 'oper:main.0', '%7'];
-  expect(targets.map(exactTarget)).toEqual(['=oper:', '=a_b:', '=oper:1.2', '=oper:=main.0', '%7']);
-  for (const target of ['', '=', ':1', 'a:b;']) expect(() => exactTarget(target)).toThrow('not a tmux');
+  expect(targets.flatMap(exactTargets)).toEqual([
+    '=oper:',
+    '=a.b:',
+    '=a_b:',
+    '=oper:1.2',
+    '=oper:=main.0',
+    '%7',
+  ]);
+  for (const target of ['', '=', ':1', 'a:b;']) expect(() => exactTargets(target)).toThrow('not a tmux');
 });

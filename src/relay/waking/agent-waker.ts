@@ -1,12 +1,16 @@
-import { messageOf } from '../../core/errors.js';
+import { isoAt } from '../../core/duration.js';
 import type { Table } from '../../layouts/layout.js';
 import type { PaneTarget, Prompt } from '../../layouts/waking.js';
 import { Loop } from '../../platform/loop.js';
+import { troublesIn } from '../../platform/troubles.js';
 import { Turns } from '../../platform/waiting.js';
+import { type Obstacle, unreachable } from './obstacles.js';
 import { type Typed, Typist } from './typist.js';
 import type { WakerContext } from './waker.js';
 
 const RECEIVING_MS = 100;
+/** An agent that is at work gets this many times as long before its waiting mail is a problem. */
+const BUSY_FACTOR = 30;
 
 /** Agents may share a pane, even across mounts, and their prompts must not merge. */
 const turnsByPane = new Map<string, Turns>();
@@ -24,7 +28,12 @@ interface Waiting {
   tries: number;
   dueAt: number;
   reportAtAgeMs: number;
+  /** When the agent was last seen at work, and when it last took a prompt. */
+  workedAtMs: number;
+  promptedAtMs: number;
 }
+
+type Hindered = Typed & { obstacle: Obstacle };
 
 /** Decides when one agent is prompted. */
 export class AgentWaker {
@@ -57,23 +66,27 @@ export class AgentWaker {
     this.#loop.wake();
   }
 
-  stop(): Promise<void> {
+  async stop(): Promise<void> {
     this.#stopping.abort();
-    return this.#loop.stop();
+    await this.#loop.stop();
+    this.#forgetWaiting();
   }
 
   async #run(): Promise<number | undefined> {
     const { settings, log, isReceiving } = this.#context;
     const { agent } = this.#options;
     const target = this.#options.target();
-    if (!target) return undefined;
+    if (!target) {
+      this.#forgetWaiting();
+      return undefined;
+    }
     const restMs = this.#restUntil - performance.now();
     if (restMs > 0) return Math.ceil(restMs);
     // A backlog goes in whole first, so that the agent starts on the most urgent.
     if (isReceiving(agent)) return RECEIVING_MS;
     const prompt = await this.#options.prompt();
     if (!prompt) {
-      this.#waiting = undefined;
+      this.#forgetWaiting();
       if (this.#firstSeen.get(agent)) this.#firstSeen.delete(agent);
       return undefined;
     }
@@ -86,8 +99,12 @@ export class AgentWaker {
     this.#restUntil = now + (typed.is === 'submitted' ? settings.gap : settings.poll);
     if (typed.is === 'failed' || (typed.is === 'submitted' && typed.key === prompt.key))
       waiting.dueAt = now + Math.min(settings.repeat * 2 ** waiting.tries++, settings.repeatAtMost);
-    if (typed.is !== 'submitted') this.#report(waiting, target, typed);
-    else {
+    if (typed.is !== 'submitted') {
+      this.#warn(waiting, target, typed);
+      this.#judge(waiting, target, typed);
+    } else {
+      waiting.promptedAtMs = Date.now();
+      troublesIn(log).delete(this);
       log.debug({ agent, key: typed.key }, 'Woke an agent');
       await this.#takeOutIfSubmitted(prompt);
     }
@@ -103,7 +120,7 @@ export class AgentWaker {
     } catch (error) {
       this.#stopping.signal.throwIfAborted();
       // A session that is not there yet is as ordinary as a busy one.
-      return { is: 'not idle', reason: messageOf(error) };
+      return { is: 'not idle', obstacle: unreachable(error) };
     }
   }
 
@@ -112,26 +129,52 @@ export class AgentWaker {
     await this.#context.memory.sync();
     await onSubmitted();
     this.#submitted.delete(key);
-    this.#waiting = undefined;
+    this.#forgetWaiting();
     return true;
   }
 
-  #waitingFor({ key }: Prompt): Waiting {
+  #forgetWaiting(): void {
+    this.#waiting = undefined;
+    troublesIn(this.#context.log).delete(this);
+  }
+
+  #waitingFor({ key, announcedAtMs }: Prompt): Waiting {
     const { agent } = this.#options;
+    const { repeat, reportAfter } = this.#context.settings;
     if (this.#firstSeen.get(agent)?.key !== key) this.#firstSeen.put(agent, { key, atMs: Date.now() });
-    if (this.#waiting?.key !== key)
-      this.#waiting = { key, tries: 0, dueAt: 0, reportAtAgeMs: this.#context.settings.reportAfter };
+    if (this.#waiting?.key === key) return this.#waiting;
+    const quietMs = announcedAtMs === undefined ? 0 : repeat - Math.max(0, Date.now() - announcedAtMs);
+    const dueAt = performance.now() + quietMs;
+    this.#waiting = { key, dueAt, tries: 0, reportAtAgeMs: reportAfter, workedAtMs: 0, promptedAtMs: 0 };
     return this.#waiting;
   }
 
-  #report(waiting: Waiting, { target }: PaneTarget, { is, reason }: Typed & { reason: string }): void {
+  get #firstSeenMs(): number {
+    return this.#firstSeen.get(this.#options.agent)?.atMs ?? Date.now();
+  }
+
+  #warn(waiting: Waiting, { target }: PaneTarget, { is, obstacle }: Hindered): void {
     const { agent } = this.#options;
-    const ageMs = Date.now() - (this.#firstSeen.get(agent)?.atMs ?? Date.now());
+    const ageMs = Date.now() - this.#firstSeenMs;
     if (is !== 'failed' && ageMs < waiting.reportAtAgeMs) return;
     waiting.reportAtAgeMs = Math.max(waiting.reportAtAgeMs, 2 * ageMs);
     this.#context.log.warn(
-      { agent, target, cause: reason, oldestMailSeconds: Math.round(ageMs / 1000) },
+      { agent, target, cause: obstacle.reason, oldestMailSeconds: Math.round(ageMs / 1000) },
       'Mail waits for a pane that cannot be woken',
     );
+  }
+
+  /** Someone who is typing, or an agent that is starting, is no problem until it lasts. */
+  #judge(waiting: Waiting, { target }: PaneTarget, { is, obstacle }: Hindered): void {
+    const { agent } = this.#options;
+    const { settings, log } = this.#context;
+    const { reason, fix, isWork } = obstacle;
+    if (isWork) waiting.workedAtMs = Date.now();
+    const sinceMs = Math.max(this.#firstSeenMs, waiting.promptedAtMs, isWork ? 0 : waiting.workedAtMs);
+    const hasLasted = Date.now() - sinceMs >= settings.reportAfter * (isWork ? BUSY_FACTOR : 1);
+    const text = `Mail waits for ${agent}, whose pane ${target} cannot be woken: ${reason}`;
+    if (is === 'failed' || hasLasted)
+      troublesIn(log).set(this, { code: 'cannot_wake', subject: agent, text, fix, since: isoAt(sinceMs) });
+    else troublesIn(log).delete(this);
   }
 }

@@ -9,6 +9,8 @@ export interface Screen {
   /** The line on which the agent takes input, if one can be found. */
   inputLine?: string;
   isInputEmpty: boolean;
+  /** Whether that line starts with a prompt marker. */
+  hasMarker: boolean;
   /** Whether the input ends as the waker's last text did. */
   endsWithTail: boolean;
   /** Whether that text is on the screen above the input. */
@@ -82,6 +84,7 @@ export function readScreen(
   return {
     inputLine: input?.plain,
     isInputEmpty,
+    hasMarker: markerLength !== undefined,
     endsWithTail:
       input !== undefined &&
       echoRow >= 0 &&

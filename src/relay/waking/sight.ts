@@ -3,12 +3,13 @@ import { hashOf } from '../../identity/secrets.js';
 import type { Prompt } from '../../layouts/waking.js';
 import { asPasted, type PaneView } from '../../platform/tmux.js';
 import type { Foreground } from './foreground.js';
+import { type Obstacle, OBSTACLES } from './obstacles.js';
 import type { Screen } from './screen.js';
 
 /** BSD's limit for a terminal that hands over whole lines. Linux's is four times that. */
 const LONGEST_LINE_BYTES = 1023;
 /** How agents show a long paste. */
-const FOLDED_PASTE = /\[Pasted [^\]]*\][\s│┃|]*$/i;
+const FOLDED_PASTE = /\[Pasted? [^\]]*\][\s│┃|]*$/i;
 
 /** A text on its way into a pane. Each step is journaled before it is taken. */
 export interface Attempt {
@@ -18,6 +19,10 @@ export interface Attempt {
   step: 'pasting' | 'pasted' | 'entering' | 'ignored';
   /** The pane and the program in it. */
   reader: string;
+  /** That program's process, if it is known. */
+  instance?: string;
+  /** The terminal echoed the text, so seeing it come and go says nothing of the program. */
+  wasEchoed?: boolean;
   /** A hash of the screen before the paste. */
   before: string;
   /** The input line after it. */
@@ -26,23 +31,28 @@ export interface Attempt {
 
 export type Sight = Screen & { pane: PaneView; foreground: Foreground; reader: string };
 
-export function obstacleIn({ pane, foreground }: Sight): string | undefined {
-  if (pane.isDeaf) return 'it is dead, or its input is turned off';
-  return foreground.objection ?? (pane.isInMode ? 'it is in copy mode' : undefined);
+export function obstacleIn({ pane, foreground }: Sight): Obstacle | undefined {
+  if (pane.isDeaf) return OBSTACLES.deaf;
+  return foreground.objection ?? (pane.isInMode ? OBSTACLES.copyMode : undefined);
 }
 
-export function whyNotIdle(sight: Sight): string | undefined {
-  const obstacle = obstacleIn(sight);
-  if (obstacle) return obstacle;
-  if (sight.shows) return sight.shows === 'busy' ? 'it is busy' : 'it shows a dialog';
-  return sight.isInputEmpty ? undefined : 'it has a half-typed line, or no prompt (relay.wake.prompt)';
+export function whyNotIdle(sight: Sight): Obstacle | undefined {
+  const { shows, foreground, isInputEmpty } = sight;
+  const shown = shows && OBSTACLES[shows];
+  return obstacleIn(sight) ?? foreground.unready ?? shown ?? (isInputEmpty ? undefined : OBSTACLES.draft);
 }
 
-export function whyUnfit({ foreground }: Sight, { text }: Prompt): string | undefined {
+export function whyUnfit({ foreground }: Sight, { text }: Prompt): Obstacle | undefined {
   const isLong = (line: string): boolean => Buffer.byteLength(line) > LONGEST_LINE_BYTES;
-  return foreground.readsLines && asPasted(text).split('\n').some(isLong)
-    ? 'its program reads whole lines, and the terminal would cut the message short'
-    : undefined;
+  return foreground.readsLines && asPasted(text).split('\n').some(isLong) ? OBSTACLES.longLine : undefined;
+}
+
+/** Whether the program that was given the text is still there, and can be seen. */
+export function isSameReader({ reader, instance, wasEchoed }: Attempt, sight: Sight): boolean {
+  const { foreground } = sight;
+  // A program that turns to single keys may throw away what was typed before.
+  if (reader !== sight.reader || (wasEchoed && !foreground.echoes) || obstacleIn(sight)) return false;
+  return instance === undefined || instance === foreground.instance;
 }
 
 /** A frozen program reads the paste when it thaws, and would then have the message twice. A reminder twice does no harm. */
@@ -50,21 +60,29 @@ export function mayYetAppear({ isMessage, step, inputLine, before }: Attempt, { 
   return isMessage && step === 'pasted' && inputLine === undefined && before === hashOf(text);
 }
 
-export function isInInput({ inputLine }: Attempt, sight: Sight): boolean {
+export function isInInput({ inputLine, wasEchoed, step }: Attempt, sight: Sight): boolean {
+  // The terminal holds its last line, whatever the program has printed in answer to the others.
+  if (wasEchoed && step === 'pasted') return true;
   if (sight.isInputEmpty || sight.inputLine === undefined) return false;
   if (sight.endsWithTail) return true;
   return inputLine === undefined ? FOLDED_PASTE.test(sight.inputLine) : inputLine === sight.inputLine;
 }
 
-/** For an attempt that nobody has been watching. */
-export function wasSubmitted(attempt: Attempt, sight: Sight): boolean {
-  if (!hasLeftInput(attempt, sight)) return false;
-  // A text that was stuck may as well have been cleared away, so it takes a sign that the agent got it.
-  return (
-    attempt.step === 'entering' || (attempt.step === 'ignored' && (sight.hasEcho || sight.shows === 'busy'))
-  );
+/** The text may still lie unread in the terminal, and a second copy would lie behind it. */
+export function mayYetBeRead({ isMessage, wasEchoed, step }: Attempt): boolean {
+  return isMessage && wasEchoed === true && (step === 'entering' || step === 'ignored');
 }
 
-export function hasLeftInput({ inputLine }: Attempt, sight: Sight): boolean {
-  return sight.isInputEmpty || (sight.shows !== undefined && sight.inputLine !== inputLine);
+/** For an attempt that nobody has been watching. */
+export function wasSubmitted(attempt: Attempt, sight: Sight): boolean {
+  if (attempt.step === 'pasting' || attempt.step === 'pasted' || !hasLeftInput(attempt, sight)) return false;
+  // The text may as well have been cleared away, so it takes a sign that the agent got it.
+  return mayYetBeRead(attempt) || sight.hasEcho || sight.shows === 'busy';
+}
+
+export function hasLeftInput({ inputLine, isMessage, wasEchoed }: Attempt, sight: Sight): boolean {
+  const { isInputEmpty, hasMarker, hasEcho, shows } = sight;
+  // Only the program can have printed a new prompt, or a sign of work below the text.
+  if (isMessage && wasEchoed) return (isInputEmpty && hasMarker) || (hasEcho && shows === 'busy');
+  return isInputEmpty || (shows !== undefined && sight.inputLine !== inputLine);
 }

@@ -5,13 +5,15 @@ import { asPasted, pasteText, pressEnter, viewPane } from '../../platform/tmux.j
 import { pause } from '../../platform/waiting.js';
 import type { WakeSettings } from '../../platform/wake-settings.js';
 import { foregroundOf } from './foreground.js';
+import { type Obstacle, OBSTACLES } from './obstacles.js';
 import { readScreen, tailOf } from './screen.js';
 import {
   type Attempt,
   hasLeftInput,
   isInInput,
+  isSameReader,
   mayYetAppear,
-  obstacleIn,
+  mayYetBeRead,
   type Sight,
   wasSubmitted,
   whyNotIdle,
@@ -27,8 +29,8 @@ export type Typed =
   /** It may be an earlier prompt, which a crash or a slow pane had left in the input. */
   | { is: 'submitted'; key: string }
   /** Worth another look soon. */
-  | { is: 'not idle'; reason: string }
-  | { is: 'failed'; reason: string };
+  | { is: 'not idle'; obstacle: Obstacle }
+  | { is: 'failed'; obstacle: Obstacle };
 
 export interface TypistOptions {
   agent: string;
@@ -56,14 +58,15 @@ export class Typist {
     const sight = await this.#look(target);
     const earlier = this.#attempts.get(agent);
     // What another program was given tells nothing of this one, and twice is better than never.
-    if (earlier?.reader === sight.reader && !obstacleIn(sight)) {
+    if (earlier && isSameReader(earlier, sight)) {
       if (wasSubmitted(earlier, sight)) return this.#submitted(earlier);
       if (!sight.shows && isInInput(earlier, sight)) return this.#enter(target, earlier, sight);
-      if (mayYetAppear(earlier, sight))
-        return { is: 'not idle', reason: 'it seems frozen: the text that was pasted has not appeared' };
+      if (mayYetAppear(earlier, sight)) return { is: 'not idle', obstacle: OBSTACLES.frozen };
+      if (mayYetBeRead(earlier) && earlier.key === prompt.key)
+        return { is: 'not idle', obstacle: OBSTACLES.unanswered };
     }
-    const reason = whyNotIdle(sight) ?? whyUnfit(sight, prompt);
-    return reason ? { is: 'not idle', reason } : this.#paste(target, prompt, sight);
+    const obstacle = whyNotIdle(sight) ?? whyUnfit(sight, prompt);
+    return obstacle ? { is: 'not idle', obstacle } : this.#paste(target, prompt, sight);
   }
 
   async #paste({ socket }: PaneTarget, prompt: Prompt, idle: Sight): Promise<Typed> {
@@ -72,26 +75,31 @@ export class Typist {
     const attempt: Attempt = {
       ...{ key: prompt.key, isMessage: prompt.onSubmitted !== undefined },
       ...{ step: 'pasting', reader: idle.reader, before: hashOf(idle.text) },
+      ...{ instance: idle.foreground.instance, wasEchoed: idle.foreground.echoes },
     };
     await this.#record(attempt);
     // The sync may have taken long enough for the agent to end, or for somebody to type.
     const now = await this.#look(target);
-    const reason = now.reader === idle.reader ? whyNotIdle(now) : 'its program has just changed';
-    if (reason) {
+    const isSame = isSameReader(attempt, now) && now.foreground.echoes === attempt.wasEchoed;
+    const obstacle = whyNotIdle(now) ?? (isSame ? undefined : OBSTACLES.changed);
+    if (obstacle) {
       this.#attempts.delete(agent);
-      return { is: 'not idle', reason };
+      return { is: 'not idle', obstacle };
     }
     this.#tails.put(agent, tailOf(asPasted(prompt.text)));
     await pasteText(socket, idle.pane.id, prompt.text);
     attempt.step = 'pasted';
     this.#attempts.put(agent, attempt);
-    let last: Sight | undefined;
-    const shown = await this.#watch(target, BEFORE_ENTER_MS, (sight) => {
-      const isSteady = sight.inputLine === last?.inputLine;
-      last = sight;
-      return isInInput(attempt, sight) || (isSteady && !sight.isInputEmpty);
-    });
-    if (shown.isInputEmpty) return { is: 'failed', reason: 'the text did not appear in its input' };
+    // A program that is starting draws all sorts of things, and a message's file must not go on the strength of those.
+    const hasAppeared = (sight: Sight): boolean =>
+      attempt.isMessage ? isInInput(attempt, sight) : !sight.isInputEmpty;
+    const shown = await this.#watch(
+      target,
+      BEFORE_ENTER_MS,
+      (sight, last) =>
+        isInInput(attempt, sight) || (hasAppeared(sight) && sight.inputLine === last?.inputLine),
+    );
+    if (!hasAppeared(shown)) return { is: 'failed', obstacle: OBSTACLES.notShown };
     this.#attempts.put(agent, { ...attempt, inputLine: shown.inputLine });
     return this.#enter(target, attempt, shown);
   }
@@ -100,20 +108,29 @@ export class Typist {
     const { agent, signal } = this.#options;
     const target = { socket, target: shown.pane.id };
     const attempt: Attempt = { ...pasted, step: 'entering', inputLine: shown.inputLine };
-    const isSameReader = (sight: Sight): boolean => sight.reader === attempt.reader && !obstacleIn(sight);
+    const hasGoneIn = (sight: Sight): boolean => isSameReader(attempt, sight) && hasLeftInput(attempt, sight);
     let sight = shown;
     for (let count = 0; count < ENTERS; count++) {
       // Enter would answer a dialog, and would make a shell run the text. A later look settles the attempt.
-      if (!isSameReader(sight) || sight.shows === 'dialog' || !isInInput(attempt, sight))
-        return { is: 'not idle', reason: whyNotIdle(sight) ?? 'its program has just changed' };
+      const isUnsafe = !isSameReader(attempt, sight) || sight.foreground.unready || sight.shows === 'dialog';
+      if (isUnsafe || !isInInput(count === 0 ? { ...attempt, step: pasted.step } : attempt, sight))
+        return { is: 'not idle', obstacle: whyNotIdle(sight) ?? OBSTACLES.changed };
       signal.throwIfAborted();
       await this.#record(attempt);
       await pressEnter(socket, shown.pane.id);
-      sight = await this.#watch(target, GLANCE_MS, (now) => !isSameReader(now) || hasLeftInput(attempt, now));
-      if (isSameReader(sight) && hasLeftInput(attempt, sight)) return this.#submitted(attempt);
+      // Twice in a row, because an input also looks empty in the middle of a redraw.
+      sight = await this.#watch(
+        target,
+        GLANCE_MS,
+        (now, last) =>
+          !isSameReader(attempt, now) || (last !== undefined && hasGoneIn(last) && hasGoneIn(now)),
+      );
+      if (hasGoneIn(sight)) return this.#submitted(attempt);
+      if (isSameReader(attempt, sight) && mayYetBeRead(attempt))
+        return { is: 'not idle', obstacle: OBSTACLES.unanswered };
     }
     this.#attempts.put(agent, { ...attempt, step: 'ignored' });
-    return { is: 'failed', reason: 'the text was typed, but not submitted' };
+    return { is: 'failed', obstacle: OBSTACLES.notSubmitted };
   }
 
   #submitted({ key, isMessage }: Attempt): Typed {
@@ -128,13 +145,18 @@ export class Typist {
   }
 
   /** Returns the first sight that fits, or the last one when time is up. */
-  async #watch(target: PaneTarget, everyMs: number, fits: (sight: Sight) => boolean): Promise<Sight> {
+  async #watch(
+    target: PaneTarget,
+    everyMs: number,
+    fits: (sight: Sight, last?: Sight) => boolean,
+  ): Promise<Sight> {
     const { settings, signal } = this.#options;
     const giveUpAt = performance.now() + settings.confirmWithin;
-    for (;;) {
+    for (let last: Sight | undefined; ;) {
       await pause(everyMs);
       const sight = await this.#look(target);
-      if (fits(sight) || performance.now() > giveUpAt) return sight;
+      if (fits(sight, last) || performance.now() > giveUpAt) return sight;
+      last = sight;
       signal.throwIfAborted();
     }
   }

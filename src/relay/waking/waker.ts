@@ -48,8 +48,10 @@ export class Waker {
     if (asked?.target === '' || !members().some(({ name, is }) => name === agent && is === 'local'))
       return undefined;
     const own = this.#waking.targetOf?.(agent);
-    // In a target, a dot would start a pane's number.
-    const target = asked?.target.replaceAll('{agent}', agent.replaceAll('.', '_')) ?? own?.target;
+    // After a target's colon, a dot would start a pane's number.
+    const target =
+      asked?.target.replace(/(?<=:.*)\{agent\}/g, agent.replaceAll('.', '_')).replaceAll('{agent}', agent) ??
+      own?.target;
     return target ? { socket: own?.socket ?? settings.socket, target } : undefined;
   }
 }
