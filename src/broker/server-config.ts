@@ -26,7 +26,7 @@ export interface ServerConfig {
 
 const quote = (text: string): string => `"${text.replace(/["\\]/g, '\\$&')}"`;
 const keyPair = (pemFile: string): string =>
-  `cert_file: ${quote(pemFile)}, key_file: ${quote(pemFile)}, timeout: 10`;
+  `cert_file: ${quote(pemFile)}, key_file: ${quote(pemFile)}, timeout: 30`;
 
 /** A cluster would delete the streams that it found in a single server's store. */
 const storeFolderIn = (dataFolder: string, isClustered: boolean): string =>
@@ -65,6 +65,9 @@ export function serverConfigText(config: ServerConfig): string {
 listen: ${quote(address)}
 max_payload: ${MAX_PAYLOAD}
 ping_interval: "20s"
+# A record may take minutes to cross a slow link. Pings, not this, find a client that is gone.
+write_deadline: "10m"
+authorization { timeout: 30 }
 jetstream {
   store_dir: ${quote(storeFolderIn(dataFolder, cluster !== undefined))}
   sync_interval: always

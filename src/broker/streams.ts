@@ -6,6 +6,7 @@ import { BOARD_SHARE, MIB } from '../core/limits.js';
 import type { StoreFacts } from '../core/problems.js';
 import type { Connection } from './connection.js';
 import { hasApiCode, translated } from './nats-errors.js';
+import { isAtLeast } from './server-versions.js';
 import { REPLICAS } from './snapshots.js';
 import {
   activitySubject,
@@ -30,6 +31,9 @@ import {
 
 /** A replica hears from its leader every second. */
 const SILENCE_MS = 5000;
+/** Each open stream of mail and each runner takes a consumer, and one that was lost lingers for a while. */
+const MOST_CONSUMERS = 50_000;
+const INVALID_CONFIG = 10052;
 
 export interface StorageLimits {
   mailBytes: number;
@@ -87,6 +91,13 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
     ];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });
     await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });
+    // From 2.15, a stream with no limit of its own gets 1,000. Earlier servers have none, and refuse the change.
+    if (!isAtLeast(connection.serverVersion, '2.15')) return;
+    for (const name of Object.values(STREAMS))
+      await ensure(name, { max_consumers: MOST_CONSUMERS }).catch((error: unknown) => {
+        // Such a server may lead a cluster of mixed versions.
+        if (!hasApiCode(error, INVALID_CONFIG)) throw error;
+      });
   });
 }
 

@@ -4,6 +4,7 @@ import { PostriderError } from '../core/errors.js';
 import { jsonIn } from './connection.js';
 import { dial, type NatsLogin } from './dial.js';
 import { translated } from './nats-errors.js';
+import type { HubVersion } from './server-versions.js';
 
 const SHARE = 'postrider.share';
 const SHARE_CHANGED = 'postrider.share.changed';
@@ -56,27 +57,53 @@ export async function whyOutOfStep(
 }
 
 interface StoreReport {
-  data?: { account_details?: { stream_detail?: { name: string; state: { last_seq: number } }[] }[] };
+  data?: {
+    account_details?: { id: string; stream_detail?: { name: string; state: { last_seq: number } }[] }[];
+  };
 }
 
-/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be hopeful. */
-export async function copiesOf(
-  login: NatsLogin,
-  account: string,
-  servers: number,
-): Promise<{ name: string; lastSequence: number }[]> {
+/** The answers of as many of that number of servers as give one. */
+async function askServers<T>(login: NatsLogin, verb: string, asked: object, servers: number): Promise<T[]> {
   const nats = await dial(login, 'hub');
   try {
-    const asked = JSON.stringify({ account, accounts: true, streams: true });
     const options = { strategy: 'count', maxMessages: servers, maxWait: 2000 } as const;
-    const copies = [];
-    for await (const reply of await nats.requestMany('$SYS.REQ.SERVER.PING.JSZ', asked, options))
-      for (const { stream_detail: streams = [] } of reply.json<StoreReport>().data?.account_details ?? [])
-        copies.push(...streams.map(({ name, state }) => ({ name, lastSequence: state.last_seq })));
-    return copies;
+    const answers = [];
+    for await (const reply of await nats.requestMany(
+      `$SYS.REQ.SERVER.PING.${verb}`,
+      JSON.stringify(asked),
+      options,
+    ))
+      answers.push(reply.json<T>());
+    return answers;
   } finally {
     await nats.close();
   }
+}
+
+export async function versionsOf(login: NatsLogin, servers: number): Promise<HubVersion[]> {
+  const answers = await askServers<{ server: { name: string; ver: string } }>(login, 'VARZ', {}, servers);
+  return answers
+    .map(({ server }) => ({ name: server.name, version: server.ver }))
+    .sort((one, other) => one.name.localeCompare(other.name));
+}
+
+/** What each server that answers has on its own disk, of one account or all. A leader's view of that can be hopeful. */
+export async function copiesOf(
+  login: NatsLogin,
+  account: string | undefined,
+  servers: number,
+): Promise<{ account: string; name: string; lastSequence: number }[]> {
+  const reports = await askServers<StoreReport>(
+    login,
+    'JSZ',
+    { account, accounts: true, streams: true },
+    servers,
+  );
+  return reports
+    .flatMap(({ data }) => data?.account_details ?? [])
+    .flatMap(({ id, stream_detail: streams = [] }) =>
+      streams.map(({ name, state }) => ({ account: id, name, lastSequence: state.last_seq })),
+    );
 }
 
 export interface ShareListeners {

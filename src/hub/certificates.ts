@@ -5,6 +5,7 @@ import type { Authority } from '../identity/nats-keys.js';
 import type { Pin } from '../identity/pin.js';
 import { Loop } from '../platform/loop.js';
 import type { ServerCertificate } from '../platform/tls-server.js';
+import { troublesIn } from '../platform/troubles.js';
 import type { HubNetwork } from './network.js';
 import { assertPinFits, readOperatorCertificate } from './operator-certificate.js';
 
@@ -73,7 +74,17 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
       this.#operatorPem = given.pem;
       this.emit('renewed');
     }
-    if (Date.parse(given.leaf.validTo) - Date.now() < WARN_WITHIN_MS && Date.now() >= this.#warnAtMs) {
+    if (Date.parse(given.leaf.validTo) - Date.now() >= WARN_WITHIN_MS) {
+      troublesIn(log).delete(this);
+      return;
+    }
+    troublesIn(log).set(this, {
+      code: 'certificate_expiring',
+      subject: network.record.tlsCert ?? '',
+      text: `The hub's certificate ends on ${given.leaf.validTo}, and nobody can connect after that`,
+      fix: 'Replace the files of --tls-cert and --tls-key. The hub takes them up by itself',
+    });
+    if (Date.now() >= this.#warnAtMs) {
       this.#warnAtMs = Date.now() + DAY;
       log.warn(
         { file: network.record.tlsCert, expires: given.leaf.validTo },

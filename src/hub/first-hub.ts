@@ -8,6 +8,7 @@ import { newSigningKeys } from '../identity/signatures.js';
 import { administration } from './administration.js';
 import { Cluster } from './cluster/cluster.js';
 import { Formation } from './cluster/formation.js';
+import { upgradeMember } from './cluster/member-upgrade.js';
 import { type HubHome, HubIdentity, type HubKeys } from './hub-home.js';
 import { HubNetwork } from './network.js';
 import { operatorPin } from './operator-certificate.js';
@@ -17,7 +18,7 @@ import { Stewards } from './stewards.js';
 
 export async function startFirstHub(
   premises: Premises,
-  { onlyPrepares }: { onlyPrepares: boolean },
+  { onlyPrepares, upgradesServer }: { onlyPrepares: boolean; upgradesServer: boolean },
 ): Promise<Station> {
   const { home, network, settings, log, signal, atEnd } = premises;
   const { limits } = settings;
@@ -30,6 +31,15 @@ export async function startFirstHub(
   const cluster = new Cluster({ home, identity, registry, limits, log });
   atEnd(() => cluster.stop());
   await station.publishAuthority();
+  if (upgradesServer) {
+    // The files of a move are in the format of the server that saved them.
+    if (cluster.store === 'saved')
+      throw new PostriderError(
+        'wrong_state',
+        'The store is moving into its cluster. Start the hub without --upgrade-server, and let that finish first',
+      );
+    await upgradeMember(station, cluster.share(), cluster.ownName);
+  }
   if (onlyPrepares) {
     await station.server.prepare(cluster.share(), cluster.ownName);
     await remember(premises, identity);

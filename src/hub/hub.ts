@@ -18,6 +18,8 @@ export interface HubOptions {
   joining?: Joining;
   /** Only makes the secrets, and writes the server's files. */
   onlyPrepares?: boolean;
+  /** First moves the store to a supported nats-server. */
+  upgradesServer?: boolean;
   onReady: (station: Station) => void;
 }
 
@@ -25,6 +27,7 @@ export interface HubOptions {
 export async function runHub({
   joining,
   onlyPrepares = false,
+  upgradesServer = false,
   onReady,
   ...options
 }: HubOptions): Promise<void> {
@@ -43,8 +46,8 @@ export async function runHub({
     const isJoined = joining !== undefined || (home.joined.read() !== undefined && !home.keys.read());
     onReady(
       await (isJoined
-        ? startJoinedHub(premises, { joining, onlyPrepares })
-        : startFirstHub(premises, { onlyPrepares })),
+        ? startJoinedHub(premises, { joining, onlyPrepares, upgradesServer })
+        : startFirstHub(premises, { onlyPrepares, upgradesServer })),
     );
     if (!onlyPrepares) await aborted(signal);
     signal.throwIfAborted();

@@ -28,6 +28,9 @@ export const hubCardSchema = z.object({
   cluster: addresses,
 });
 export type HubCard = z.infer<typeof hubCardSchema>;
+/** A hub that will run its own nats-server says which, as it joins. */
+export const joiningCardSchema = hubCardSchema.extend({ server: z.string().max(32).optional() });
+export type JoiningCard = z.infer<typeof joiningCardSchema>;
 export const hubEntrySchema = hubCardSchema.extend({ name: nameSchema });
 export type HubEntry = z.infer<typeof hubEntrySchema>;
 

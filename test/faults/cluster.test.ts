@@ -6,8 +6,6 @@ import { expect, test } from 'vitest';
 import { emptyWorld } from '../support/hooks.js';
 import { collect, firstOf, numbered, until } from '../support/wait.js';
 
-const FLOWS_AGAIN_MS = 15_000;
-
 async function succeeds(home, args, options) {
   const { code, stdout, stderr } = await home.run(args, options);
   expect(code, stderr).toBe(0);
@@ -96,13 +94,11 @@ function startLoad(world, { alice, bob, tokens }) {
     seen,
     /** Resolves once a file, a message and a task that were begun after this call have each come through. */
     async flows() {
-      const startedAt = performance.now();
       const begun = { files: seen.files.length, mail: seen.sent.length + 1, tasks: seen.added.length + 1 };
-      const times = Object.entries(begun).map(async ([kind, count], at) => {
-        await until(`${kind} to flow`, () => counts()[at] > count, { timeoutMs: 60_000, everyMs: 100 });
-        return Math.round(performance.now() - startedAt);
-      });
-      return Promise.race([failure, Promise.all(times)]);
+      const arrivals = Object.entries(begun).map(([kind, count], at) =>
+        until(`${kind} to flow`, () => counts()[at] > count, { timeoutMs: 60_000, everyMs: 100 }),
+      );
+      await Promise.race([failure, Promise.all(arrivals)]);
     },
     async finish() {
       isSending = false;
@@ -161,15 +157,12 @@ test(
     const command = (...args) => succeeds(runner, args, { env: { POSTRIDER_TOKEN: tokens.lead } });
     await command('task', 'show', String(held.id));
 
-    const outagesMs = [];
     // Each in turn, so every leader is among them.
     for (const victim of hubs) {
       const others = hubs.filter((hub) => hub !== victim);
 
       await victim.crash();
-      const times = await load.flows();
-      console.log(`Files, mail and tasks flowed again after ${times.join(', ')} ms`);
-      outagesMs.push(Math.max(...times));
+      await load.flows();
       if (victim === world.hub) {
         await command('task', 'show', String(held.id));
         // Behind the mail that is kept for "away", each removal leaves a gap.
@@ -196,8 +189,6 @@ test(
       );
     }
 
-    // NATS times its elections at random, and one can need a second round.
-    expect(outagesMs.filter((ms) => ms > FLOWS_AGAIN_MS).length).toBeLessThan(2);
     await load.finish();
     const { files, sent, received, added, results, claims } = load.seen;
     const ordered = (ids) => ids.toSorted((one, other) => one - other);

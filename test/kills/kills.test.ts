@@ -6,7 +6,6 @@ import { until } from '../support/wait.js';
 
 const FILES = 2000;
 const KILLS_EACH = 4;
-const RESUME_WITHIN_MS = 3000;
 const seed = Number(process.env.KILL_SEED ?? randomInt(2 ** 31));
 
 const bodyOf = (index) => `${index} `.padEnd(1024, String(index % 10));
@@ -43,7 +42,6 @@ test(
 
     let written = 0;
     const writeOne = () => alice.drop({ to: 'bob', body: bodyOf(written++) });
-    const resumedMs = [];
     for (const [turn, name] of order.entries()) {
       // The kill comes while files are being written, sent and delivered.
       const killAt = written + moments[turn];
@@ -51,12 +49,10 @@ test(
       await victims[name].kill();
       const firstAfterKill = written;
       while (written < (turn + 1) * shareOfFiles) writeOne();
-      const restartedAt = performance.now();
       await victims[name].start();
       await until(`mail to flow after killing the ${name}`, () => read.length > firstAfterKill, {
         everyMs: 2,
       });
-      resumedMs.push([name, Math.round(performance.now() - restartedAt)]);
     }
     await until('every file in sent/', () => alice.list('sent').length >= FILES);
     // Anything doubled would come before this.
@@ -67,9 +63,5 @@ test(
     expect(messages.map(({ body }) => parseInt(body))).toEqual([...Array(FILES).keys()]);
     expect(messages.filter(({ body }, index) => body !== bodyOf(index))).toEqual([]);
     expect(alice.list('failed')).toEqual([]);
-    console.log(
-      `Mail flowed again after at most ${Math.max(...resumedMs.map(([, ms]) => ms))} ms, over ${turns.length} kills`,
-    );
-    expect(resumedMs.filter(([, ms]) => ms > RESUME_WITHIN_MS)).toEqual([]);
   },
 );

@@ -58,7 +58,7 @@ test('with no server, the hub fetches the release into its cache, says so, and u
   await hub.child.stop();
   await hub.start();
   expect(requests).toEqual(['/v2.15.1/SHA256SUMS', `/v2.15.1/${release}.tar.gz`]);
-  expect(readdirSync(cache)).toEqual(['nats-server', 'nats-server.ran']);
+  expect(readdirSync(cache)).toEqual(['nats-server-2.15', 'nats-server-2.15.ran']);
 });
 
 test('a download that does not match its checksum is thrown away', async () => {
@@ -82,7 +82,7 @@ test('servers older than 2.10.27 are passed over, wherever they are', async () =
   const [named, old, good, cached] = [
     ['named', '2.9.10'],
     ['old', '2.10.26'],
-    ['good', '2.10.27'],
+    ['good', '2.15.0'],
     ['cache/postrider', '2.15.1'],
   ].map(([name, version]) => serverIn(name, version));
   await hub.start({
@@ -90,6 +90,24 @@ test('servers older than 2.10.27 are passed over, wherever they are', async () =
   });
   expect([named, old, good, cached].filter((path) => existsSync(`${path}.ran`))).toEqual([good]);
   expect(hub.child.stderr.match(/older than 2\.10\.27/g)).toHaveLength(2);
+});
+
+test('a new hub fetches 2.15 though PATH and the cache hold 2.10.27, and leaves those for the hubs that use them', async () => {
+  const { hub, cache, serverIn } = await bareMachine();
+  serverIn('cache/postrider', '2.10.27');
+  const onPath = serverIn('tools', '2.10.27');
+  await hub.start();
+  expect(readdirSync(cache)).toEqual(['nats-server', 'nats-server-2.15', 'nats-server-2.15.ran']);
+  expect(existsSync(`${onPath}.ran`)).toBe(false);
+  expect(hub.child.stderr).not.toContain('is old');
+});
+
+test('a new hub that cannot fetch makes do with 2.10.27, and warns of it', async () => {
+  const { hub, serverIn, requests } = await bareMachine();
+  const onPath = serverIn('tools', '2.10.27');
+  await hub.start({ args: ['--no-download'] });
+  expect([existsSync(`${onPath}.ran`), requests]).toEqual([true, []]);
+  expect(hub.child.stderr).toContain('nats-server 2.10.27 is old');
 });
 
 test('a named server that does not run is an error, not a reason to download', async () => {

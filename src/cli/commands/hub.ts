@@ -18,6 +18,7 @@ import { example, printResult, remark } from '../output.js';
 interface Flags extends Partial<Settings['hub']> {
   join?: string;
   prepare?: boolean;
+  upgradeServer?: boolean;
 }
 
 function joiningWith(invitation: string): Joining {
@@ -95,9 +96,13 @@ export function register(program: Command): void {
     )
     .option('--monitor-port <port>', "the server's own monitoring, on 127.0.0.1; not remembered", port)
     .option('--prepare', "make the secrets, write the server's files, and exit")
+    .option(
+      '--upgrade-server',
+      'first move the store to a supported nats-server, keeping a copy to go back to',
+    )
     .option('--no-download', 'if there is no nats-server, say how to install one instead of fetching it')
     .addHelpText('after', example('postrider hub --listen 0.0.0.0 --advertise hub.example'))
-    .action(async ({ join, prepare, ...flags }: Flags, command: Command) => {
+    .action(async ({ join, prepare, upgradeServer, ...flags }: Flags, command: Command) => {
       const home = new HubHome(homeFolder());
       const settings = readSettings(home.home);
       const download = settings.hub.download && flags.download !== false;
@@ -106,6 +111,7 @@ export function register(program: Command): void {
         settings: { ...settings, hub: { ...settings.hub, ...flags, download } },
         joining: join === undefined ? undefined : joiningWith((await textOrStdin(join)).trim()),
         onlyPrepares: prepare,
+        upgradesServer: upgradeServer,
         log: createLog(),
         signal: untilStopped(),
         onReady(station) {

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { connect } from 'node:tls';
-import { isRecentEnough, OLDEST_SERVER } from '../../broker/server-config.js';
+import { isSupported, oldServerWarning } from '../../broker/server-versions.js';
 import { TeamLink } from '../../broker/team-link.js';
 import { probeGateway } from '../../client/monitoring.js';
 import { DAY, roughly, SECOND } from '../../core/duration.js';
@@ -109,10 +109,9 @@ async function checkServer(token: string): Promise<(Verdict & Partial<Finding>)[
           'See that its config has "sync_interval: always"',
         );
   const others = hosts.filter(({ online, version }) => online && version !== release());
+  const old = oldServerWarning(server.version);
   return [
-    isRecentEnough(server.version)
-      ? ok(`nats-server is ${server.version}`)
-      : fault(`nats-server is ${server.version}`, `Install ${OLDEST_SERVER} or newer`),
+    isSupported(server.version) ? ok(`nats-server is ${server.version}`) : warning(old.text, old.fix),
     { check: 'sync', ...sync },
     { check: 'clock', ...checkClock(status) },
     ...others.map(({ name, version = '' }) => ({

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ShareLink } from '../../broker/system-link.js';
+import { seriesOf, whyUnfitForCluster } from '../../broker/server-versions.js';
+import { greetServer, ShareLink } from '../../broker/system-link.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Limits } from '../../core/limits.js';
 import type { Logger } from '../../core/logger.js';
@@ -16,6 +17,7 @@ import {
   FIRST_HUB,
   hubCardSchema,
   type HubEntry,
+  joiningCardSchema,
   type Share,
 } from '../share.js';
 
@@ -118,8 +120,8 @@ export class Cluster {
   }
 
   async admit(secret: string, written: unknown): Promise<Share> {
-    const card = validateStored(hubCardSchema, written, 'The joining hub');
-    await this.#change((record) => {
+    const { server, ...card } = validateStored(joiningCardSchema, written, 'The joining hub');
+    await this.#change(async (record) => {
       const invitation = record.invitations.find(({ secretHash }) => secretHash === hashOf(secret));
       // The hub that used it may ask again, after a lost reply, unless it has been replaced since.
       const isRepeat = invitation?.usedBy === card.id && record.hubs.some(({ id }) => id === card.id);
@@ -142,6 +144,7 @@ export class Cluster {
           'already_exists',
           `Hub ${rival.name} has the address ${card.cluster.join(', ')} too: see --advertise and --cluster-port`,
         );
+      if (server) await this.#assertFits(name, server);
       invitation.usedBy = card.id;
       record.hubs = [...record.hubs.filter((hub) => hub.name !== name), { ...card, name }];
       if (!isRepeat) this.#options.log.info({ hub: name }, 'A hub joined');
@@ -150,12 +153,29 @@ export class Cluster {
   }
 
   setStore(store: ClusterRecord['store']): Promise<void> {
-    return this.#change((record) => (record.store = store));
+    return this.#change((record) => {
+      record.store = store;
+    });
   }
 
   async stop(): Promise<void> {
     await this.#listener.stop();
     await this.#link.close();
+  }
+
+  /** A cluster that exists can have a hub replaced, however old its servers are. */
+  async #assertFits(name: string, version: string): Promise<void> {
+    const own = await greetServer(this.#options.identity.systemLogin);
+    if (this.store !== 'single' && seriesOf(version) === seriesOf(own.version)) return;
+    const why = whyUnfitForCluster([
+      { name: FIRST_HUB, version: own.version },
+      { name, version },
+    ]);
+    if (why)
+      throw new PostriderError(
+        'wrong_state',
+        `${why}. Start an old hub with --upgrade-server, or name a server for the new one in POSTRIDER_NATS_SERVER. The invitation is still good`,
+      );
   }
 
   /** A hub that has moved says so as it asks. One that has been replaced finds itself missing from the answer. */
@@ -175,10 +195,10 @@ export class Cluster {
     return 500;
   }
 
-  #change(rule: (draft: ClusterRecord) => void): Promise<void> {
+  #change(rule: (draft: ClusterRecord) => void | Promise<void>): Promise<void> {
     return this.#turns.take(async () => {
       const [before, draft] = [this.#record, structuredClone(this.#record)];
-      rule(draft);
+      await rule(draft);
       if (isDeepStrictEqual(draft, before)) return;
       await this.#options.home.cluster.write(draft);
       this.#record = draft;

@@ -1,15 +1,19 @@
 import { rmSync, statfsSync } from 'node:fs';
 import { join } from 'node:path';
+import { whyUnfitForCluster } from '../../broker/server-versions.js';
+import { greetServer } from '../../broker/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 import { assertReachable, isFree } from '../../platform/address.js';
 import { Loop } from '../../platform/loop.js';
+import { troublesIn } from '../../platform/troubles.js';
 import type { HubIdentity } from '../hub-home.js';
 import type { Registry } from '../registry.js';
-import { CLUSTER_SIZE } from '../share.js';
+import { CLUSTER_SIZE, FIRST_HUB } from '../share.js';
 import type { Station } from '../station.js';
 import type { Stewards } from '../stewards.js';
 import type { Cluster } from './cluster.js';
+import { versionAtRoute } from './route-greeting.js';
 import { StoreMove } from './store-move.js';
 
 const RETRY_MS = 1000;
@@ -89,8 +93,18 @@ export class Formation {
   /** Logs each new obstacle, since the first is mostly just a server that has yet to start. */
   async #isHindered(): Promise<boolean> {
     const cause = await this.#assertPossible().then(() => undefined, messageOf);
-    if (cause !== undefined && cause !== this.#obstacle)
-      this.#options.station.log.warn({ cause }, 'Cannot form the cluster yet; serving alone meanwhile');
+    const { log } = this.#options.station;
+    if (cause === undefined) troublesIn(log).delete(this);
+    else if (cause !== this.#obstacle) {
+      log.warn({ cause }, 'Cannot form the cluster yet; serving alone meanwhile');
+      troublesIn(log).set(this, {
+        code: 'cluster_unformed',
+        subject: FIRST_HUB,
+        text: `The cluster cannot form, so the first hub has the only copy of everything. ${cause}`,
+        fix: 'Remove that cause, and it forms by itself',
+        since: troublesIn(log).get(this)?.since ?? new Date().toISOString(),
+      });
+    }
     this.#obstacle = cause;
     return cause !== undefined;
   }
@@ -105,6 +119,7 @@ export class Formation {
         addresses,
         "Open that port, or correct that hub's --advertise",
       );
+    await this.#assertServersFit();
     if (!externalServer && !(await isFree(listen, port)))
       throw new PostriderError(
         'wrong_state',
@@ -119,6 +134,16 @@ export class Formation {
         'exhausted',
         `Moving the store takes ${Math.ceil(needed / MIB)} MiB of free disk in ${station.home.folder}`,
       );
+  }
+
+  async #assertServersFit(): Promise<void> {
+    const { station, identity, cluster } = this.#options;
+    const { ownPem } = await station.certificates();
+    const servers = [{ name: FIRST_HUB, version: (await greetServer(identity.systemLogin)).version }];
+    for (const hub of cluster.joinedHubs)
+      servers.push({ name: hub.name, version: await versionAtRoute(hub, cluster.share(), ownPem) });
+    const why = whyUnfitForCluster(servers);
+    if (why) throw new PostriderError('unsupported', `${why}. Start each old one with --upgrade-server`);
   }
 
   async #restore(): Promise<void> {

@@ -9,6 +9,7 @@ import { accessTo, AWAY_AFTER_MS, cardOf, CLUSTER_SIZE, type Share, shareIn, sys
 import { type Premises, Station } from '../station.js';
 import { Deputy, hasMailToReturn } from './deputy.js';
 import { joinFirstHub, type Joining } from './joining-hub.js';
+import { upgradeMember } from './member-upgrade.js';
 
 const ASK_EVERY_MS = 1000;
 
@@ -133,12 +134,17 @@ class JoinedHub {
 
 export async function startJoinedHub(
   premises: Premises,
-  { joining, onlyPrepares }: { joining?: Joining; onlyPrepares: boolean },
+  {
+    joining,
+    onlyPrepares,
+    upgradesServer,
+  }: { joining?: Joining; onlyPrepares: boolean; upgradesServer: boolean },
 ): Promise<Station> {
   const { home, network } = premises;
   const isNew = !home.joined.read()?.share;
   const hub = new JoinedHub(premises, await joinFirstHub(premises, joining));
   await hub.station.publishAuthority();
+  if (upgradesServer) await upgradeMember(hub.station, hub.share, hub.name);
   if (onlyPrepares) await hub.station.server.prepare(hub.share, hub.name);
   else await hub.start();
   await home.network.write({ ...network.record, pin: hub.share.pin });

@@ -3,17 +3,18 @@ import { FORMAT_VERSION } from '../../core/validate.js';
 import { newSecret } from '../../identity/secrets.js';
 import { assertReachable } from '../../platform/address.js';
 import type { JoinedRecord } from '../hub-home.js';
-import { cardOf, type HubCard, shareIn } from '../share.js';
+import { findServer } from '../server/find-binary.js';
+import { cardOf, type HubCard, type JoiningCard, shareIn } from '../share.js';
 import type { Premises } from '../station.js';
 
 /** Trades an invitation for the share, as JSON, and says at which of the first hub's addresses it was given. */
 export type Joining = (
-  card: HubCard,
+  card: JoiningCard,
 ) => Promise<{ shareJson: string; natsVia: (first: HubCard) => string[] }>;
 
 /** Does nothing in a home that has joined. */
 export async function joinFirstHub(
-  { home, network }: Premises,
+  { home, network, settings, log, signal }: Premises,
   joining: Joining | undefined,
 ): Promise<Required<JoinedRecord>> {
   // The id is saved first: if the answer is lost, the same invitation works again.
@@ -24,8 +25,11 @@ export async function joinFirstHub(
       'invalid',
       `This hub has begun to join another: give it --join again. To make it a hub of its own, delete ${home.joined.path}`,
     );
+  const server = network.record.externalServer
+    ? undefined
+    : await findServer({ settings: settings.hub, log, signal });
   await home.joined.write(record);
-  const { shareJson, natsVia } = await joining(cardOf(record.id, network));
+  const { shareJson, natsVia } = await joining({ ...cardOf(record.id, network), server: server?.version });
   const share = shareIn(JSON.parse(shareJson));
   const joined = { ...record, share, firstNats: share.hubs.slice(0, 1).flatMap(natsVia) };
   await home.joined.write(joined);

@@ -4,13 +4,14 @@ import { chmod, mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from 
 import { userInfo } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
+import { seriesOf } from '../../broker/server-versions.js';
 import type { Logger } from '../../core/logger.js';
 import { syncPath } from '../../platform/durable-files.js';
 
-const RELEASE = 'v2.15.1';
+export const SUPPORTED_RELEASE = '2.15.1';
 const RELEASE_URL = 'https://github.com/nats-io/nats-server/releases/download';
-/** The first Debian whose nats-server is recent enough. Its build runs on the one before, too. */
-const DEBIAN_SUITE = 'trixie';
+/** The Debian that has each series. Both builds run on Debian 12 and later. */
+const DEBIAN_SUITES: Partial<Record<string, string>> = { '2.10': 'trixie', '2.15': 'forky' };
 const GO_ARCHITECTURES: Partial<Record<string, string>> = {
   x64: 'amd64',
   ia32: '386',
@@ -20,42 +21,56 @@ const GO_ARCHITECTURES: Partial<Record<string, string>> = {
 
 export interface Fetch {
   target: string;
+  release: string;
   /** A mirror of the NATS project's releases. If set, it is used on Debian too. */
   releaseUrl: string | undefined;
-  check: (path: string) => Promise<boolean>;
+  /** Gives the version of a server that will do. */
+  check: (path: string) => Promise<string | undefined>;
   log: Logger;
   signal?: AbortSignal;
 }
 
 const run = promisify(execFile);
 
-/** Puts a checked nats-server at the target, whole or not at all. It installs nothing and needs no root. */
-export async function fetchBinary({ target, releaseUrl, check, log, signal }: Fetch): Promise<void> {
+/** Puts a checked nats-server at the target, whole or not at all, and returns its version. It needs no root. */
+export async function fetchBinary({
+  target,
+  release,
+  releaseUrl,
+  check,
+  log,
+  signal,
+}: Fetch): Promise<string> {
   await mkdir(dirname(target), { recursive: true });
   const scratch = await mkdtemp(`${target}.download-`);
   try {
     const unpacked = join(scratch, 'unpacked');
     await mkdir(unpacked);
-    if (!releaseUrl && (await isDebian())) {
-      log.info({ into: target }, "Found no nats-server; fetching one through this machine's apt mirror");
-      await unpackFromApt(scratch, unpacked, signal);
-    } else {
-      const from = `${(releaseUrl ?? RELEASE_URL).replace(/\/$/, '')}/${RELEASE}`;
+    const suite = DEBIAN_SUITES[seriesOf(release)];
+    if (suite && !releaseUrl && (await isDebian())) {
       log.info(
-        { into: target, release: RELEASE },
-        "Found no nats-server; fetching the NATS project's release",
+        { into: target },
+        `Found no nats-server ${seriesOf(release)}; fetching it through this machine's apt mirror`,
       );
-      await unpackRelease(from, unpacked, signal);
+      await unpackFromApt(suite, scratch, unpacked, signal);
+    } else {
+      const from = `${(releaseUrl ?? RELEASE_URL).replace(/\/$/, '')}/v${release}`;
+      log.info(
+        { into: target, release },
+        `Found no nats-server ${seriesOf(release)}; fetching the NATS project's release`,
+      );
+      await unpackRelease(from, release, unpacked, signal);
     }
     for (const name of await readdir(unpacked, { recursive: true })) {
       const path = join(unpacked, name);
-      if (basename(path) !== 'nats-server' || !(await check(path))) continue;
+      const version = basename(path) === 'nats-server' && (await check(path));
+      if (!version) continue;
       await chmod(path, 0o755);
       await syncPath(path);
       await rename(path, target);
-      return;
+      return version;
     }
-    throw new Error('the download holds no nats-server that runs here and is recent enough');
+    throw new Error(`the download holds no nats-server ${seriesOf(release)} that runs here`);
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
@@ -66,7 +81,12 @@ async function isDebian(): Promise<boolean> {
 }
 
 /** apt runs on private lists and a private cache, and checks Debian's signatures. */
-async function unpackFromApt(scratch: string, into: string, signal?: AbortSignal): Promise<void> {
+async function unpackFromApt(
+  suite: string,
+  scratch: string,
+  into: string,
+  signal?: AbortSignal,
+): Promise<void> {
   const sources = await run('apt-get', ['indextargets', '--no-release-info', '--format', '$(REPO_URI)'], {
     signal,
   });
@@ -74,7 +94,7 @@ async function unpackFromApt(scratch: string, into: string, signal?: AbortSignal
   if (!mirror) throw new Error("apt's sources name no Debian mirror");
   for (const folder of ['lists/partial', 'cache/archives/partial'])
     await mkdir(join(scratch, folder), { recursive: true });
-  const source = `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror} ${DEBIAN_SUITE} main\n`;
+  const source = `deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror} ${suite} main\n`;
   await writeFile(join(scratch, 'sources.list'), source);
   const options = Object.entries({
     'Dir::Etc::SourceList': join(scratch, 'sources.list'),
@@ -99,14 +119,19 @@ function userName(): string {
   }
 }
 
-async function unpackRelease(from: string, into: string, signal?: AbortSignal): Promise<void> {
+async function unpackRelease(
+  from: string,
+  release: string,
+  into: string,
+  signal?: AbortSignal,
+): Promise<void> {
   async function download(name: string): Promise<Buffer> {
     const response = await fetch(`${from}/${name}`, { signal });
     if (!response.ok) throw new Error(`the server answered ${response.status} for ${name}`);
     return Buffer.from(await response.arrayBuffer());
   }
 
-  const name = `nats-server-${RELEASE}-${process.platform}-${GO_ARCHITECTURES[process.arch] ?? process.arch}.tar.gz`;
+  const name = `nats-server-v${release}-${process.platform}-${GO_ARCHITECTURES[process.arch] ?? process.arch}.tar.gz`;
   const lines = (await download('SHA256SUMS')).toString().split('\n');
   const expected = lines.map((line) => line.trim().split(/\s+\*?/)).find(([, file]) => file === name)?.[0];
   if (!expected) throw new Error(`the release has no checksum for ${name}`);

@@ -5,8 +5,10 @@ import {
   differInRoutesOnly,
   isRecentEnough,
   OLDEST_SERVER,
+  type ServerConfig,
   serverConfigText,
 } from '../../broker/server-config.js';
+import { isSupported, oldServerWarning } from '../../broker/server-versions.js';
 import { greetServer, reloadServer } from '../../broker/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
@@ -17,8 +19,11 @@ import { Loop } from '../../platform/loop.js';
 import { pause, Turns } from '../../platform/waiting.js';
 import { type Share, systemLogin } from '../share.js';
 import type { Station } from '../station.js';
-import { findBinary } from './find-binary.js';
-import { endOrphan } from './server-process.js';
+import type { Search } from './find-binary.js';
+import { inspectStore } from './inspection.js';
+import { ServerChoice } from './server-choice.js';
+import { endOrphan, type ServerFiles } from './server-process.js';
+import { undoUpgrade, upgradeServer } from './server-upgrade.js';
 import { ServerWatch } from './server-watch.js';
 import { type RunningServer, superviseServer } from './supervisor.js';
 
@@ -29,6 +34,8 @@ export class HubServer {
   readonly #log: Logger;
   readonly #turns = new Turns();
   readonly #reloader: Loop;
+  readonly #search: Search;
+  readonly #choice: ServerChoice;
   /** Set once the server has certificates. */
   #share: Share | undefined;
   #running: (RunningServer & { text: string }) | undefined;
@@ -37,21 +44,50 @@ export class HubServer {
   #isStale = false;
 
   constructor(station: Station) {
-    const { home, network, log } = station;
+    const { home, network, settings, log, signal } = station;
     this.#station = station;
     this.#log = log;
     this.folder = network.record.serverDir ?? home.folder;
+    this.#search = { settings: settings.hub, log, signal };
+    this.#choice = new ServerChoice(this.folder, this.#search);
     this.#reloader = new Loop({ job: "renew nats-server's certificate", log, run: () => this.#reload() });
   }
 
   /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
   async prepare(share: Share, name: string | undefined): Promise<string> {
+    const text = serverConfigText(await this.#configure(share, name));
+    await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
+    return text;
+  }
+
+  /** Moves the store to a supported server. It comes before `run`. */
+  async upgrade(share: Share, name: string | undefined): Promise<void> {
+    const { network, log, signal } = this.#station;
+    if (network.record.externalServer !== undefined)
+      throw new PostriderError(
+        'invalid',
+        `This hub's nats-server is yours to run. Stop it, copy ${this.folder}, and start a newer one with the same config`,
+      );
+    const [config, atMs] = [await this.#configure(share, name), Date.now()];
+    await this.#recover();
+    await upgradeServer({
+      folder: this.folder,
+      store: config.cluster ? 'cluster' : 'jetstream',
+      choice: this.#choice,
+      search: this.#search,
+      inspect: ({ path }) =>
+        inspectStore({ files: { ...this.#files, binary: path }, config, share, atMs, log, signal }),
+    });
+  }
+
+  /** Writes the certificates that the config names. */
+  async #configure(share: Share, name: string | undefined): Promise<ServerConfig> {
     const { network, settings } = this.#station;
     const { monitorPort } = settings.hub;
     const own = share.hubs.find((hub) => hub.name === name);
     await createFolders(this.folder, 0o700);
     if (own ?? this.#station.usesTls) await this.#writeCertificates(share);
-    const text = serverConfigText({
+    return {
       address: network.listening('nats'),
       monitorAddress: monitorPort ? joinAddress('127.0.0.1', monitorPort) : undefined,
       dataFolder: this.folder,
@@ -66,9 +102,7 @@ export class HubServer {
         pemFile: this.#path('routes.pem'),
         caFile: this.#path('ca.pem'),
       },
-    });
-    await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
-    return text;
+    };
   }
 
   /** Resolves once a server runs with that config. One that ran with another is started again. */
@@ -89,9 +123,7 @@ export class HubServer {
       const isExternal = this.#station.network.record.externalServer !== undefined;
       if (isExternal && earlier !== undefined && earlier !== text)
         this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
-      const server = await (isExternal
-        ? this.#awaitExternal(login, name !== undefined)
-        : this.#start(configFile));
+      const server = await (isExternal ? this.#awaitExternal(login, name !== undefined) : this.#start());
       this.#running = { text, ...server };
       if (name !== undefined) this.#watch = new ServerWatch(login, server.restart, this.#log);
       // An external one may have run since before this hub did.
@@ -145,12 +177,29 @@ export class HubServer {
     this.#isStale = false;
   }
 
-  async #start(configFile: string): Promise<RunningServer> {
-    const { settings, signal } = this.#station;
-    const binary = await findBinary(settings.hub, this.#log, signal);
-    const files = { binary, configFile, pidFile: this.#path('nats-server.pid') };
-    await endOrphan(files, this.#log);
-    return superviseServer(files, this.#log);
+  get #files(): Omit<ServerFiles, 'binary'> {
+    return { configFile: this.#path('nats-server.conf'), pidFile: this.#path('nats-server.pid') };
+  }
+
+  /** From whatever a killed hub has left. */
+  async #recover(): Promise<void> {
+    await endOrphan(this.#files, this.#log);
+    await undoUpgrade(this.folder, this.#choice, this.#log);
+  }
+
+  async #start(): Promise<RunningServer> {
+    await this.#recover();
+    return superviseServer(async () => {
+      const binary = await this.#choice.choose();
+      await this.#choice.remember(binary);
+      this.#warnIfOld(binary.version);
+      return { ...this.#files, binary: binary.path };
+    }, this.#log);
+  }
+
+  #warnIfOld(version: string): void {
+    const { text, fix } = oldServerWarning(version);
+    if (!isSupported(version)) this.#log.warn({ fix }, text);
   }
 
   async #awaitExternal(login: NatsLogin, mustBeClustered: boolean): Promise<RunningServer> {
@@ -162,8 +211,10 @@ export class HubServer {
         const found = `The nats-server at ${network.local.nats} is version ${server.version}`;
         throw new PostriderError('unsupported', `${found}, and Postrider needs ${OLDEST_SERVER} or newer`);
       }
-      if (typeof server !== 'string' && server.isClustered === mustBeClustered)
+      if (typeof server !== 'string' && server.isClustered === mustBeClustered) {
+        this.#warnIfOld(server.version);
         return { reload: () => reloadServer(login), stop: () => Promise.resolve() };
+      }
       const cause = typeof server === 'string' ? server : 'It runs with an earlier config';
       if (cause !== lastCause)
         this.#log.warn({ cause }, `Waiting for: nats-server --config ${this.#path('nats-server.conf')}`);

@@ -91,7 +91,10 @@ export class ServerProcess {
 }
 
 /** Ends a server that a killed hub left, if the tether has not yet. Only a process with our config file counts. */
-export async function endOrphan({ configFile, pidFile }: ServerFiles, log: Logger): Promise<void> {
+export async function endOrphan(
+  { configFile, pidFile }: Omit<ServerFiles, 'binary'>,
+  log: Logger,
+): Promise<void> {
   const pid = Number(readIfThere(pidFile));
   if (!(pid > 1)) return;
   for (let waitedMs = 0; (await commandOf(pid)).includes(`--config ${configFile}`); waitedMs += 20) {

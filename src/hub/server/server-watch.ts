@@ -1,9 +1,12 @@
 import type { NatsLogin } from '../../broker/dial.js';
-import { whyOutOfStep } from '../../broker/system-link.js';
+import { whyUnfitForCluster } from '../../broker/server-versions.js';
+import { versionsOf, whyOutOfStep } from '../../broker/system-link.js';
 import { backoffMs, MINUTE } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { Loop } from '../../platform/loop.js';
+import { troublesIn } from '../../platform/troubles.js';
+import { CLUSTER_SIZE } from '../share.js';
 
 /** Longer than an election. */
 const PATIENCE_MS = 15_000;
@@ -18,6 +21,7 @@ export class ServerWatch {
   /** Unset for a server that somebody else runs. */
   readonly #restart: (() => void) | undefined;
   readonly #loop: Loop;
+  readonly #versions: Loop;
   #outOfStepSince: number | undefined = performance.now();
   #restarts = 0;
 
@@ -26,6 +30,12 @@ export class ServerWatch {
     this.#restart = restart;
     this.#log = log;
     this.#loop = new Loop({ job: 'check nats-server', log, run: () => this.#check() });
+    this.#versions = new Loop({
+      job: "compare the hubs' servers",
+      log,
+      run: () => this.#compareVersions(),
+      everyMs: PATIENCE_MS,
+    });
     this.#loop.wake();
   }
 
@@ -33,13 +43,27 @@ export class ServerWatch {
     return this.#outOfStepSince === undefined;
   }
 
-  stop(): Promise<void> {
-    return this.#loop.stop();
+  async stop(): Promise<void> {
+    await Promise.all([this.#loop.stop(), this.#versions.stop()]);
+    for (const key of [this, this.#login]) troublesIn(this.#log).delete(key);
+  }
+
+  async #compareVersions(): Promise<void> {
+    // That its own server does not answer is for the other check to say.
+    const servers = await versionsOf(this.#login, CLUSTER_SIZE).catch(() => []);
+    const [text, troubles] = [whyUnfitForCluster(servers), troublesIn(this.#log)];
+    const fix =
+      'Stop all three hubs, and start each with "postrider hub --upgrade-server". See docs/cluster.md';
+    if (text && !troubles.has(this.#login)) this.#log.warn({ fix }, text);
+    if (text) troubles.set(this.#login, { code: 'cluster_servers', subject: 'nats-server', text, fix });
+    else if (servers.length === CLUSTER_SIZE) troubles.delete(this.#login);
   }
 
   async #check(): Promise<number> {
     const cause = await whyOutOfStep(this.#login).catch(messageOf);
     if (cause === undefined) {
+      if (!this.isInStep) this.#versions.wake();
+      troublesIn(this.#log).delete(this);
       [this.#outOfStepSince, this.#restarts] = [undefined, 0];
       return 5000;
     }
@@ -47,6 +71,12 @@ export class ServerWatch {
     if (performance.now() - since > backoffMs(this.#restarts + 1, PATIENCE_MS, 10 * MINUTE)) {
       const advice = this.#restart ? 'starting it again' : 'if the other hubs are up, start it again';
       this.#log.warn({ cause }, `nats-server is out of step with the cluster; ${advice}`);
+      troublesIn(this.#log).set(this, {
+        code: 'hub_out_of_step',
+        subject: 'nats-server',
+        text: `The server of the hub that answered does not follow the cluster's leader: ${cause}`,
+        fix: `See that all three hubs are up, and reach each other's cluster ports${this.#restart ? '' : '. Then start that server again'}`,
+      });
       this.#restart?.();
       [this.#outOfStepSince, this.#restarts] = [performance.now(), this.#restarts + 1];
     }

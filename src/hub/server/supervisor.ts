@@ -1,9 +1,11 @@
 import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { backoffMs } from '../../core/duration.js';
+import { messageOf } from '../../core/errors.js';
 import { MIB } from '../../core/limits.js';
 import type { Logger } from '../../core/logger.js';
 import { replaceDurably } from '../../platform/durable-files.js';
+import { troublesIn } from '../../platform/troubles.js';
 import { aborted, pause, Scope, within } from '../../platform/waiting.js';
 import { type ServerFiles, ServerProcess } from './server-process.js';
 
@@ -16,8 +18,12 @@ export interface RunningServer {
   stop: () => Promise<void>;
 }
 
-/** Starts nats-server, and again whenever it is of no more use. Resolves once it serves. */
-export async function superviseServer(files: ServerFiles, log: Logger): Promise<RunningServer> {
+/**
+ * Starts nats-server, and again whenever it is of no more use. Resolves once it serves. It asks for the files at
+ * each start, since a package manager may have put another version in the binary's place.
+ */
+export async function superviseServer(find: () => Promise<ServerFiles>, log: Logger): Promise<RunningServer> {
+  const files = await find();
   const folder = dirname(files.configFile);
   let server = new ServerProcess(files, log);
   await server.ready;
@@ -31,11 +37,12 @@ export async function superviseServer(files: ServerFiles, log: Logger): Promise<
       failures = performance.now() - startedAt > STEADY_MS ? 1 : failures + 1;
       if (!stopping.signal.aborted)
         log.warn({}, 'nats-server has exited or stopped storing; starting it again');
-      await untilWritable(folder, stopping.signal);
+      await untilWritable(folder, log, stopping.signal);
       await server.stop();
       await pause(backoffMs(failures, 50, 1000), stopping.signal);
-      if (stopping.signal.aborted) return;
-      server = new ServerProcess(files, log);
+      const next = await untilFound(find, log, stopping.signal);
+      if (!next) return;
+      server = new ServerProcess(next, log);
       // Its own log has said why.
       server.ready.catch(() => undefined);
     }
@@ -53,16 +60,39 @@ export async function superviseServer(files: ServerFiles, log: Logger): Promise<
   };
 }
 
+/** Undefined once the signal is aborted. */
+async function untilFound(
+  find: () => Promise<ServerFiles>,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<ServerFiles | undefined> {
+  for (let failures = 1; !signal.aborted; failures++) {
+    const found = await find().catch(messageOf);
+    if (signal.aborted as boolean) break;
+    if (typeof found !== 'string') return found;
+    log.warn({ cause: found }, 'Cannot start nats-server again; will keep trying');
+    await pause(backoffMs(failures, 1000, 60_000), signal);
+  }
+  return undefined;
+}
+
 /** A server that starts on a full disk may fail to open its streams. */
-async function untilWritable(folder: string, signal: AbortSignal): Promise<void> {
+async function untilWritable(folder: string, log: Logger, signal: AbortSignal): Promise<void> {
   const probe = join(folder, 'write-probe');
   while (!signal.aborted) {
     try {
       await replaceDurably(probe, Buffer.alloc(MIB));
       rmSync(probe);
-      return;
-    } catch {
+      break;
+    } catch (error) {
+      troublesIn(log).set(probe, {
+        code: 'store_stopped',
+        subject: 'nats-server',
+        text: `A hub's nats-server stores nothing until it can write in ${folder} again: ${messageOf(error)}`,
+        fix: 'Free some space on that disk, and the hub starts it again by itself',
+      });
       await pause(1000, signal);
     }
   }
+  troublesIn(log).delete(probe);
 }

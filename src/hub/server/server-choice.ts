@@ -1,0 +1,130 @@
+// Which nats-server runs a store. NATS does not promise that one can skip series, or go back.
+import {
+  closeSync,
+  copyFileSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  readSync,
+  renameSync,
+  rmSync,
+} from 'node:fs';
+import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { z } from 'zod';
+import { OLDEST_SERVER } from '../../broker/server-config.js';
+import { isAtLeast, isSupported, seriesOf } from '../../broker/server-versions.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { syncPath } from '../../platform/durable-files.js';
+import { JsonFile } from '../../platform/json-file.js';
+import { type Binary, fetchServer, findServer, installedServers, type Search } from './find-binary.js';
+
+const recordSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  server: z.object({ path: z.string(), version: z.string() }),
+  /** The store, from the server's folder, while a newer server is being tried on it. */
+  upgrading: z.string().optional(),
+});
+
+/** Remembers the server that last ran the store in a folder, and finds one of its series again. */
+export class ServerChoice {
+  readonly record: JsonFile<z.infer<typeof recordSchema>>;
+  readonly #folder: string;
+  readonly #search: Search;
+  /** An old server is copied here, since a package manager may replace it at any time. */
+  readonly #spare: string;
+
+  constructor(folder: string, search: Search) {
+    this.record = new JsonFile(join(folder, 'server.json'), recordSchema);
+    this.#folder = folder;
+    this.#search = search;
+    this.#spare = join(folder, 'kept-nats-server');
+  }
+
+  async choose(): Promise<Binary> {
+    const last = this.record.read()?.server;
+    const stores = ['jetstream', 'cluster/jetstream'].map((name) => join(this.#folder, name));
+    if (!last && !stores.some(existsSync)) return findServer(this.#search);
+    const installed = await installedServers(this.#search, [...(last ? [last.path] : []), this.#spare]);
+    // Postrider 0.1 recorded nothing, and ran the first server that it found.
+    const least = last?.version ?? leastServerOf(stores);
+    const version = last?.version ?? (least === OLDEST_SERVER ? least : undefined);
+    const isSame = (one: Binary): boolean => seriesOf(one.version) === seriesOf(version ?? '');
+    const isNewer = (one: Binary): boolean => isAtLeast(one.version, least ?? OLDEST_SERVER);
+    const mayMoveOn = version === undefined || isSupported(version);
+    const chosen =
+      installed.find(isSame) ??
+      (mayMoveOn ? installed.find(isNewer) : undefined) ??
+      (await this.#fetch(version));
+    const named = installed.find(({ isNamed }) => isNamed);
+    if (named && named !== chosen)
+      this.#search.log.warn(
+        { path: named.path },
+        `Passing over the named nats-server ${named.version}, since this hub keeps to ${seriesOf(chosen.version)}`,
+      );
+    return chosen;
+  }
+
+  async remember({ path, version }: Binary, upgrading?: string): Promise<void> {
+    const record = {
+      version: FORMAT_VERSION,
+      server: { path, version },
+      ...(upgrading && { upgrading }),
+    } as const;
+    const last = this.record.read();
+    const lacksSpare = !existsSync(this.#spare) || last?.server.version !== version;
+    if (!isSupported(version) && path !== this.#spare && lacksSpare) await this.#copy(path);
+    if (!isDeepStrictEqual(record, last)) await this.record.write(record);
+  }
+
+  async #fetch(version: string | undefined): Promise<Binary> {
+    try {
+      return await fetchServer(this.#search, version);
+    } catch (cause) {
+      if (version === undefined || this.#search.signal?.aborted) throw cause;
+      const need = `The store in ${this.#folder} needs nats-server ${seriesOf(version)}, which wrote it`;
+      throw new PostriderError('unsupported', `${need}. ${messageOf(cause)}`, { cause });
+    }
+  }
+
+  async #copy(path: string): Promise<void> {
+    const partial = `${this.#spare}.partial`;
+    try {
+      rmSync(partial, { force: true });
+      copyFileSync(path, partial);
+      await syncPath(partial);
+      renameSync(partial, this.#spare);
+    } catch (error) {
+      rmSync(partial, { force: true });
+      this.#search.log.warn({ cause: messageOf(error) }, `Cannot keep a copy of ${path}`);
+    }
+  }
+}
+
+/**
+ * What the files of a store say of its server, if it has streams. Since 2.11, a stream's config has metadata
+ * of the server's own, and its index has a format above 1.
+ */
+function leastServerOf(stores: string[]): string | undefined {
+  const within = (folder: string): string[] =>
+    (existsSync(folder) ? readdirSync(folder) : []).map((name) => join(folder, name));
+  const streams = stores
+    .flatMap(within)
+    .flatMap((account) => within(join(account, 'streams')))
+    .filter((stream) => existsSync(join(stream, 'meta.inf')));
+  if (streams.length === 0) return undefined;
+  const isNewer = (stream: string): boolean =>
+    readFileSync(join(stream, 'meta.inf'), 'utf8').includes('"_nats.') ||
+    formatOf(join(stream, 'msgs', 'index.db')) > 1;
+  return streams.some(isNewer) ? '2.11' : OLDEST_SERVER;
+}
+
+function formatOf(index: string): number {
+  if (!existsSync(index)) return 0;
+  const [descriptor, head] = [openSync(index, 'r'), Buffer.alloc(2)];
+  readSync(descriptor, head);
+  closeSync(descriptor);
+  return head.readUInt8(1);
+}

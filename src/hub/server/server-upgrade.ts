@@ -1,0 +1,110 @@
+import { cpSync, existsSync, readdirSync, renameSync, rmSync, statfsSync, statSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { Inventory } from '../../broker/inventory.js';
+import { isAtLeast, isSupported, seriesOf } from '../../broker/server-versions.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { MIB } from '../../core/limits.js';
+import type { Logger } from '../../core/logger.js';
+import { syncPath } from '../../platform/durable-files.js';
+import { type Binary, fetchServer, installedServers, type Search } from './find-binary.js';
+import type { ServerChoice } from './server-choice.js';
+
+const COPY = 'before-upgrade';
+
+export interface Upgrade {
+  folder: string;
+  /** From that folder. */
+  store: string;
+  choice: ServerChoice;
+  search: Search;
+  /** Runs that server on the store, out of everybody else's reach, and stops it again. */
+  inspect: (binary: Binary) => Promise<Inventory>;
+}
+
+/**
+ * Moves a store that no server is running to a supported one. The record says `upgrading` from when the copy is
+ * on disk until the check has passed, and the new server serves nobody in between. So going back loses nothing.
+ */
+export async function upgradeServer({ folder, store, choice, search, inspect }: Upgrade): Promise<void> {
+  const { log, signal } = search;
+  const old = await choice.choose();
+  const newer = (await installedServers(search)).find(
+    ({ version }) => isSupported(version) && !isAtLeast(seriesOf(old.version), seriesOf(version)),
+  );
+  if (!newer && isSupported(old.version)) {
+    log.info({}, `nats-server ${old.version} needs no upgrade`);
+    return;
+  }
+  const next = newer ?? (await fetchServer(search));
+  const [original, copy] = [join(folder, store), join(folder, COPY)];
+  if (!existsSync(original)) return choice.remember(next);
+
+  log.info({ copy }, `Upgrading nats-server from ${old.version} to ${next.version}`);
+  const before = await inspect(old);
+  await copyDurably(original, copy);
+  await choice.remember(old, store);
+  try {
+    assertSame(before, await inspect(next));
+  } catch (cause) {
+    await undoUpgrade(folder, choice, log);
+    signal?.throwIfAborted();
+    throw new PostriderError(
+      'wrong_state',
+      `The upgrade to nats-server ${next.version} failed: ${messageOf(cause)}. The store is as it was, and "postrider hub" runs it on ${old.version}`,
+      { cause },
+    );
+  }
+  await syncTree(original);
+  await choice.remember(next);
+  log.info(
+    { streams: before.size },
+    `The store is whole on nats-server ${next.version}. Delete ${copy} once you no longer need it`,
+  );
+}
+
+/** Puts the copy back if an upgrade has not finished. It needs no room, and is safe to repeat. */
+export async function undoUpgrade(folder: string, choice: ServerChoice, log: Logger): Promise<void> {
+  const { server, upgrading } = choice.record.read() ?? {};
+  if (!server || upgrading === undefined) return;
+  const [original, copy] = [join(folder, upgrading), join(folder, COPY)];
+  if (existsSync(copy)) {
+    rmSync(original, { recursive: true, force: true });
+    renameSync(copy, original);
+  }
+  for (const parent of new Set([folder, dirname(original)])) await syncPath(parent);
+  await choice.remember(server);
+  log.warn({}, `An upgrade did not finish, so the store is back on nats-server ${server.version}`);
+}
+
+function assertSame(before: Inventory, after: Inventory): void {
+  for (const [stream, contents] of before)
+    if (after.get(stream) !== contents)
+      throw new Error(`${stream} had ${contents}, and then ${after.get(stream) ?? 'was missing'}`);
+}
+
+const treeOf = (folder: string): string[] => [
+  folder,
+  ...readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name)),
+];
+
+async function syncTree(folder: string): Promise<void> {
+  for (const path of [...treeOf(folder), dirname(folder)]) await syncPath(path);
+}
+
+async function copyDurably(from: string, to: string): Promise<void> {
+  rmSync(to, { recursive: true, force: true });
+  const needed = treeOf(from).reduce((sum, path) => sum + statSync(path).size, 0);
+  const { bavail, bsize } = statfsSync(dirname(to));
+  if (bavail * bsize < needed)
+    throw new PostriderError(
+      'exhausted',
+      `A copy of the store takes ${Math.ceil(needed / MIB)} MiB of free disk in ${dirname(to)}. Nothing was changed`,
+    );
+  try {
+    cpSync(from, to, { recursive: true });
+    await syncTree(to);
+  } catch (error) {
+    rmSync(to, { recursive: true, force: true });
+    throw error;
+  }
+}
