@@ -59,6 +59,14 @@ export function hubTeamFor(command: Command): string {
   return teamAmong(teams, globalsOf(command).team);
 }
 
+let createdTeam: string | undefined;
+
+/** For a command that has failed. The hub keeps a team that anybody has used, and the first error is the one to show. */
+export async function abandonCreatedTeam(): Promise<void> {
+  const team = createdTeam;
+  if (team !== undefined) await using(hubAdmin(), (admin) => admin.abandonTeam(team)).catch(() => undefined);
+}
+
 /** This home's place in the team. In the hub's home, naming a new team creates it. */
 export async function membershipFor(named: string | undefined, home: HostHome): Promise<Membership> {
   const teams = home.memberships().map(({ team }) => team);
@@ -73,6 +81,7 @@ export async function membershipFor(named: string | undefined, home: HostHome): 
   const team = teamAmong(teams, named);
   if (!teams.includes(team) && isHub()) {
     await using(hubAdmin(), (admin) => admin.createTeam(team));
+    createdTeam = team;
     remark(`Created team ${team}.`);
   }
   const membership = home.memberships().find((candidate) => candidate.team === team);
@@ -87,7 +96,10 @@ export async function tokenFor(command: Command): Promise<string> {
   const { team } = decodePass('token', token);
   const { team: wanted = team } = globalsOf(command);
   if (wanted !== team)
-    throw new PostriderError('denied', `POSTRIDER_TOKEN is for team ${team}, not ${wanted}`);
+    throw new PostriderError(
+      'denied',
+      `POSTRIDER_TOKEN is for team ${team}, not ${wanted}: unset it, or leave out --team`,
+    );
   return token;
 }
 

@@ -78,4 +78,6 @@ try {
     complain(error);
     process.exitCode = exitCodeOf(error);
   }
+  if (process.exitCode !== 0 && process.exitCode !== EXIT.unreachable)
+    await (await import('./access.js')).abandonCreatedTeam();
 }

@@ -1,7 +1,7 @@
 // Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
 import type { Command } from 'commander';
 import { adviceOn } from '../core/advice.js';
-import { messageOf } from '../core/errors.js';
+import { messageOf, PostriderError } from '../core/errors.js';
 import { jsonWithData } from '../core/json-text.js';
 import { printable } from '../core/text.js';
 import { environment } from '../platform/environment.js';
@@ -36,11 +36,12 @@ export function remark(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
 
-/** An error that names a command or a flag has said what to do next. */
+/** An error that names a command or a flag has said what to do next, and so has a refusal that gives no reason. */
 export function complain(error: unknown): void {
   const message = messageOf(error);
   remark(`postrider: ${message}`);
-  if (!/"postrider |(?<![\w-])--[a-z]/.test(message)) remark(`${adviceOn(error)}.`);
+  const isPlainRefusal = error instanceof PostriderError && error.code === 'denied' && !error.reason;
+  if (!isPlainRefusal && !/"postrider |(?<![\w-])--[a-z]/.test(message)) remark(`${adviceOn(error)}.`);
   if (environment('POSTRIDER_LOG') === 'debug' && error instanceof Error) remark(error.stack ?? '');
 }
 

@@ -1,5 +1,5 @@
 // What to do next about an error, by its code.
-import type { ErrorCode } from './errors.js';
+import { type ErrorCode, PostriderError } from './errors.js';
 
 const OURS: Record<ErrorCode, string> = {
   invalid: 'Correct that and try again; --help shows how the command is used',
@@ -9,13 +9,23 @@ const OURS: Record<ErrorCode, string> = {
   lease_lost: 'Stop working on the task; "postrider trace" with its id shows what became of it',
   unauthenticated:
     'Get a new token or invitation in the hub\'s home: "postrider token" or "postrider invite"',
-  denied: 'Use a token or a home that may do this; the hub\'s home issues them with "postrider token"',
+  denied: '"postrider status" shows who holds each name, and "postrider team list" this home\'s teams',
   exhausted: "Try again later, or raise that limit in the hub's config.json",
   unreachable: '"postrider doctor" shows where the way to the hub is cut',
   cancelled: 'Run it again',
   unsupported: 'Use the same release of Postrider everywhere; "postrider status" shows each host\'s',
   internal:
     'Run "postrider doctor", and read the hub\'s log. If that explains nothing, report it as a fault in Postrider',
+};
+
+const BY_REASON: Record<string, string> = {
+  limited_token: 'Use a token that may do this; the hub\'s home issues them with "postrider token"',
+  task_token:
+    'A runner gives its command this token. For more, set POSTRIDER_TOKEN to another in the command',
+  lease_over: OURS.lease_lost,
+  not_its_agent:
+    'Give --from an agent that this token or host holds; "postrider status" shows who holds each name',
+  too_large: "Send less, or raise that limit in the hub's config.json",
 };
 
 const PERMISSION = 'Give this user access to that path, or run Postrider as its owner';
@@ -38,5 +48,7 @@ const SYSTEM: Record<string, string> = {
 
 export function adviceOn(error: unknown): string {
   const code = error instanceof Error && 'code' in error ? String(error.code) : '';
-  return new Map([...Object.entries(OURS), ...Object.entries(SYSTEM)]).get(code) ?? OURS.internal;
+  const reason = error instanceof PostriderError ? error.reason : undefined;
+  const byReason = new Map(Object.entries(BY_REASON)).get(reason ?? '');
+  return byReason ?? new Map([...Object.entries(OURS), ...Object.entries(SYSTEM)]).get(code) ?? OURS.internal;
 }

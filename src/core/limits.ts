@@ -3,6 +3,8 @@ import { DAY } from './duration.js';
 import { hasCode, hasReason, PostriderError } from './errors.js';
 
 export const DEFAULT_CALLS_PER_SECOND = 10_000;
+/** A runner has up to five open, and thousands of runners may share a token. */
+export const DEFAULT_OPEN_CALLS = 50_000;
 
 /** Set in the hub's config.json and published in each roster, so that a whole team agrees on them. */
 export const limitsSchema = z.object({
@@ -20,6 +22,7 @@ export const limitsSchema = z.object({
     .default(7 * DAY),
   unknownNameGraceMs: z.int().nonnegative(),
   callsPerSecond: z.int().positive().default(DEFAULT_CALLS_PER_SECOND),
+  openCalls: z.int().positive().default(DEFAULT_OPEN_CALLS),
 });
 export type Limits = z.infer<typeof limitsSchema>;
 
@@ -44,9 +47,19 @@ export function overTheRate(callsPerSecond: number): PostriderError {
   );
 }
 
+export function tooManyCalls(openCalls: number): PostriderError {
+  return new PostriderError(
+    'exhausted',
+    `This token is over its limit of ${openCalls} open calls and streams (limits.openCalls)`,
+    { reason: 'too_many_calls', subject: 'limits.openCalls' },
+  );
+}
+
 /** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to pass. */
 export function isPassing(error: unknown): boolean {
-  return hasCode(error, 'unreachable') || hasReason(error, 'rate_limited');
+  return (
+    hasCode(error, 'unreachable') || hasReason(error, 'rate_limited') || hasReason(error, 'too_many_calls')
+  );
 }
 
 /** The share of the board that new tasks may fill. The rest is for claims and results. */

@@ -19,6 +19,8 @@ const OPEN_TO: Record<Ability, string[]> = {
     ...['Download', 'WidenBundle', 'Attend', 'Send'],
   ],
 };
+/** They only serve other calls, each of which is authorized by itself. */
+export const CARRY_OTHERS = ['Pipeline'];
 const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 
@@ -26,17 +28,21 @@ export const may = ({ only }: Grant, ability: Ability): boolean => only?.include
 
 function beyond({ only = [] }: Grant, what: string): PostriderError {
   const abilities = only.map((ability) => IN_WORDS[ability]).join(' and ');
-  return new PostriderError('denied', `This token is limited to ${abilities}, so it cannot ${what}`);
+  return new PostriderError('denied', `This token is limited to ${abilities}, so it cannot ${what}`, {
+    reason: 'limited_token',
+  });
 }
 
 export function beyondQueues({ queues = [] }: Grant, what: string): PostriderError {
-  return new PostriderError('denied', `This token is limited to the queue(s) ${queues.join(', ')}: ${what}`);
+  return new PostriderError('denied', `This token is limited to the queue(s) ${queues.join(', ')}: ${what}`, {
+    reason: 'limited_token',
+  });
 }
 
 export function assertMayCall(grant: Grant, method: string): void {
   if (grant.queues && WHOLE_TEAM.includes(method)) throw beyondQueues(grant, `${method} shows every queue`);
-  // It shows and changes nothing.
-  if (method === 'Probe') return;
+  // A probe shows and changes nothing.
+  if (method === 'Probe' || CARRY_OTHERS.includes(method)) return;
   if (grant.only && !grant.only.some((ability) => OPEN_TO[ability].includes(method)))
     throw beyond(grant, `call ${method}`);
 }

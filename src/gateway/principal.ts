@@ -33,14 +33,14 @@ export function principalOf(roster: Roster, secretHash: string): Principal | und
 /** Why a token is no good. Only somebody who has its secret learns that. */
 export function refusalOfToken(roster: Roster, secretHash: string): PostriderError {
   const { team, revocations } = roster.record;
-  const refusal = (what: string, atMs: number): PostriderError =>
-    new PostriderError('unauthenticated', `${what} at ${new Date(atMs).toISOString()}`);
+  const refusal = (what: string, atMs: number, reason: string): PostriderError =>
+    new PostriderError('unauthenticated', `${what} at ${new Date(atMs).toISOString()}`, { reason });
   const revoked = revocations.find(({ secretHashes }) => secretHashes.includes(secretHash));
-  if (revoked) return refusal(revokedInWords(revoked.type, revoked.name, team), revoked.atMs);
+  if (revoked) return refusal(revokedInWords(revoked.type, revoked.name, team), revoked.atMs, 'revoked');
   const owner = ownerOf(roster, secretHash);
   const expiresAtMs = owner?.grant.expiresAtMs;
   return owner && expiresAtMs
-    ? refusal(`This token of "${owner.name}" expired`, expiresAtMs)
+    ? refusal(`This token of "${owner.name}" expired`, expiresAtMs, 'expired')
     : unknownToken();
 }
 
@@ -54,7 +54,10 @@ export function mayActAs(roster: Roster, { type, name, task }: Principal, agentN
 
 export function refusalToActAs({ type, name }: Principal, agentName: string): PostriderError {
   const why = type === 'agent' ? `this token is for "${name}"` : `host ${name} does not hold that name`;
-  return new PostriderError('denied', `Cannot act as ${quoted(agentName)}: ${why}`);
+  return new PostriderError('denied', `Cannot act as ${quoted(agentName)}: ${why}`, {
+    reason: 'not_its_agent',
+    subject: agentName,
+  });
 }
 
 export function defaultReader({ type, name }: Principal): string {
@@ -68,6 +71,12 @@ export function defaultSender(roster: Roster, principal: Principal): string {
 }
 
 /** The same for a wrong team as for a wrong secret, so that nobody learns which teams exist. */
-export function unknownToken(): PostriderError {
+export function unknownToken(taskId?: number): PostriderError {
+  if (taskId !== undefined)
+    return new PostriderError(
+      'unauthenticated',
+      `This token was for one lease on task ${taskId}, which is over`,
+      { reason: 'lease_over' },
+    );
   return new PostriderError('unauthenticated', 'This hub did not issue that token, or it is no longer valid');
 }

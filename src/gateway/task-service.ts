@@ -1,4 +1,5 @@
 import type { BoardView } from '../board/board-keeper.js';
+import { Scope, within } from '../platform/waiting.js';
 import type { TaskServiceHandlers } from '../rpc/generated/postrider/v1/TaskService.js';
 import { taskService } from '../rpc/services.js';
 import type { Call, Calls } from './calls.js';
@@ -31,6 +32,13 @@ export function taskHandlers(calls: Calls, teams: Teams): TaskServiceHandlers {
   const piped = { definition: taskService, handlers };
   return {
     ...handlers,
-    Pipeline: calls.duplex((stream, { signal }) => servePipeline(stream, piped, signal)),
+    Pipeline: calls.duplex((stream, call) => {
+      // When its token ends, so does the stream, but only after the open calls have had their answers.
+      const serving = new Scope([call.signal]);
+      return within(serving, async (signal) => {
+        await teams.authenticate({ ...call, refuse: serving.end }, { takesTaskToken: true });
+        await servePipeline(stream, piped, signal);
+      });
+    }),
   };
 }

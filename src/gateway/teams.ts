@@ -2,9 +2,8 @@ import { EventEmitter } from 'node:events';
 import type { Session, TeamAccess } from '../broker/team-link.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import { agentOfOwner } from '../core/task.js';
 import { hashOf } from '../identity/secrets.js';
-import { taskIdIn, taskSecretOf } from '../identity/task-tokens.js';
+import { taskIdIn } from '../identity/task-tokens.js';
 import { onAbort } from '../platform/waiting.js';
 import type { Call } from './calls.js';
 import type { Settling } from './monitor/traffic-meter.js';
@@ -20,6 +19,8 @@ import {
 } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
 import { openTeam, type ServedTeam, type Surroundings } from './served-team.js';
+import { SharedLookups } from './shared-lookups.js';
+import { type Holder, TaskTokenCheck } from './task-token-check.js';
 import { watchToken } from './token-watch.js';
 
 /** A call whose token is good. */
@@ -46,6 +47,7 @@ export function beyondTaskToken(id: number): PostriderError {
   return new PostriderError(
     'denied',
     `This token is limited to reading task ${id}, and to sending and asking`,
+    { reason: 'task_token' },
   );
 }
 
@@ -56,6 +58,8 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
   readonly #log: Logger;
   readonly #teams = new Map<string, ServedTeam & { jwt: string }>();
   readonly #rates = new RateLimiter();
+  readonly #lookups = new SharedLookups();
+  readonly #taskTokens = new TaskTokenCheck();
   #closed = false;
 
   constructor(directory: () => TeamAccess[], surroundings: Surroundings, log: Logger) {
@@ -84,21 +88,31 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
   /** A task's token is refused unless the call says that it takes one. */
   async authenticate(call: Call, { takesTaskToken = false } = {}): Promise<Caller> {
     const { team: name, secret } = call.token();
-    const team = this.named(name);
-    if (!team) throw unknownToken();
+    const taskId = taskIdIn(secret);
+    const known = this.#teams.get(name);
+    const team = known?.link.session ? known : await this.#lookFor(name, call.signal);
+    if (!team) throw unknownToken(taskId);
     onAbort(
       call.signal,
-      onAbort(team.closed, () => call.refuse(unknownToken())),
+      onAbort(team.closed, () => call.refuse(unknownToken(taskId))),
     );
     const session = await team.link.sessionSoon(call.signal);
-    const taskId = taskIdIn(secret);
+    let holder: Holder | undefined;
+    if (taskId !== undefined) {
+      const { board } = await team.boards.view(call.signal);
+      holder = await this.#taskTokens.holderWith(hashOf(secret), taskId, board);
+      if (!holder) throw unknownToken(taskId);
+    }
     // A task's token can do no more, and lasts no longer, than the token that claimed the task.
-    const holder = taskId === undefined ? undefined : await holderOfTask(session, taskId, secret);
     const secretHash = holder?.credential ?? hashOf(secret);
-    const owner =
-      principalOf(session.roster(), secretHash) ?? principalOf(await session.refreshRoster(), secretHash);
+    let owner = principalOf(session.roster(), secretHash);
+    if (!owner) {
+      // It may be newer than our roster.
+      await this.#lookups.run(session, () => session.refreshRoster());
+      owner = principalOf(session.roster(), secretHash);
+    }
     if (!owner) throw refusalOfToken(session.roster(), secretHash);
-    this.#rates.admit(secretHash, call.method, session.roster().record.limits.callsPerSecond);
+    this.#rates.admit(secretHash, call, session.roster().record.limits);
     if (holder && !takesTaskToken) throw beyondTaskToken(holder.task.id);
     assertMayCall(owner.grant, call.method);
     watchToken(call, team.link, session.roster(), secretHash);
@@ -130,6 +144,14 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
     await Promise.all([...this.#teams.values()].map((team) => team.close()));
   }
 
+  /** While the store is away, a team that does not exist gets the same answer as one that does. */
+  async #lookFor(name: string, signal: AbortSignal): Promise<ServedTeam | undefined> {
+    await this.#lookups.run(this, () => this.followDirectory());
+    const links = [...this.#teams.values()].map(({ link }) => link);
+    if (!this.#teams.has(name) && !links.some(({ session }) => session)) await links[0]?.sessionSoon(signal);
+    return this.#teams.get(name);
+  }
+
   readonly #onAway = (): void => {
     this.emit('change');
     try {
@@ -138,16 +160,4 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
       this.#log.warn({ cause: messageOf(error) }, 'Cannot read the list of teams');
     }
   };
-}
-
-async function holderOfTask(
-  session: Session,
-  id: number,
-  secret: string,
-): Promise<Required<Pick<Principal, 'name' | 'task'>> & { credential: string }> {
-  const { lease, owner } = (await session.board.get(id))?.task ?? {};
-  if (lease?.credential && owner && hashOf(taskSecretOf(id, lease.secret)) === hashOf(secret)) {
-    return { name: agentOfOwner(owner), task: { id, lease: lease.secret }, credential: lease.credential };
-  }
-  throw new PostriderError('unauthenticated', `This token was for one lease on task ${id}, which is over`);
 }

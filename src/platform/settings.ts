@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { DAY, HOUR, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
-import { DEFAULT_CALLS_PER_SECOND, type Limits, MIB } from '../core/limits.js';
+import { DEFAULT_CALLS_PER_SECOND, DEFAULT_OPEN_CALLS, type Limits, MIB } from '../core/limits.js';
 import { LONGEST_NAME, nameSchema } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { writtenBoolean, writtenNames, writtenNumber, writtenWord } from '../core/written-fields.js';
@@ -67,6 +67,7 @@ const settingsSchema = section({
     taskKeep: duration('7d', SECOND, 3650 * DAY),
     unknownNameGrace: duration('10s', 0, DAY),
     callsPerSecond: wholeNumber(1).default(DEFAULT_CALLS_PER_SECOND),
+    openCalls: wholeNumber(1).default(DEFAULT_OPEN_CALLS),
   })
     .transform(({ mailKeep, taskKeep, unknownNameGrace, ...rest }): Limits => {
       return { ...rest, mailKeepMs: mailKeep, taskKeepMs: taskKeep, unknownNameGraceMs: unknownNameGrace };

@@ -16,7 +16,7 @@ export function rawClient(world, service, token, address = world.hub.addresses.g
   const metadata = new Metadata();
   if (token) metadata.set('authorization', `Bearer ${token}`);
   return {
-    // A pipeline is open to anybody. The calls in it are not.
+    // A pipeline takes no single request.
     methods: Object.keys(v1[service].service).filter((name) => name !== 'Pipeline'),
     definition: v1[service].service,
     open: (method) => client[method](metadata),

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { status } from '@grpc/grpc-js';
 import { expect, test } from 'vitest';
+import { decodePass, encodePass } from '../../dist/identity/passes.js';
 import { sharedWorld } from '../support/hooks.js';
 import { rawClient } from '../support/raw-grpc.js';
 import { numbered, until } from '../support/wait.js';
@@ -66,16 +67,19 @@ test('each call is authorized by itself', async () => {
   expect(await limited.answerTo(2)).toMatchObject({ code: status.PERMISSION_DENIED });
 
   await world.hub.admin().revoke(team.name, { name: 'ci' });
-  const isRefused = async (tag) => {
-    limited.stream.write({ calls: [limited.callOf(tag, 'GetTask', { taskId: 1 })] });
-    return (await limited.answerTo(tag, 'GetTask')).code === status.UNAUTHENTICATED;
-  };
-  let tag = 2;
-  await until('the revocation', () => isRefused(++tag));
+  expect(await limited.ended).toMatchObject({
+    code: status.UNAUTHENTICATED,
+    details: expect.stringContaining('revoked'),
+  });
+});
 
-  const nobody = openPipeline();
-  nobody.stream.write({ calls: [nobody.callOf(1, 'GetTask', { taskId: 1 })] });
-  expect(await nobody.answerTo(1)).toMatchObject({ code: status.UNAUTHENTICATED });
+test('a pipeline with no token, or with a wrong one, is refused as it opens', async () => {
+  const wrong = encodePass('token', {
+    ...decodePass('token', await world.team().token('ci')),
+    secret: 'wrong',
+  });
+  for (const token of [undefined, wrong])
+    expect(await openPipeline(token).ended).toMatchObject({ code: status.UNAUTHENTICATED });
 });
 
 test('a cancelled claim is answered, and takes no later task', async () => {
