@@ -1,16 +1,16 @@
-import { type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
+import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { closeSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
+import { standardPipes } from './pipes.js';
 import { hasOnlyZombies } from './processes.js';
+import { faultAtStart, faultBeforeStart, type Launch } from './start-faults.js';
 import { aborted, onAbort, pause, Scope, within } from './waiting.js';
 
 const FLUSH_MS = 1000;
 
-export interface GroupOptions {
-  command: string[];
+export interface GroupOptions extends Launch {
   input: string;
-  env?: NodeJS.ProcessEnv;
-  cwd?: string;
   /** Stops the whole group: TERM, then KILL. */
   signal: AbortSignal;
   killAfterMs: number;
@@ -31,18 +31,27 @@ export interface Exit {
   wasStopped: boolean;
 }
 
-/** Runs a command, with no shell, in a process group of its own, and leaves nothing of that group behind. Throws only if it cannot start. */
+interface Started {
+  child: ChildProcess;
+  streams: Pick<ChildProcessWithoutNullStreams, 'stdin' | 'stdout' | 'stderr'>;
+  dismissGuard: () => void;
+}
+
+/** Runs a command, with no shell, in a process group of its own, and leaves nothing of that group behind. Throws, saying why, only if it cannot start. */
 export async function runInGroup(options: GroupOptions): Promise<Exit> {
   const { input, signal, killAfterMs } = options;
-  const { child, dismissGuard } = await startGuarded(options);
+  const fault = faultBeforeStart(options);
+  if (fault) throw new Error(fault);
+  const { child, streams, dismissGuard } = await startGuarded(options);
+  const { stdin, stdout, stderr } = streams;
   const group = child.pid as number;
   const exited = once(child, 'exit') as Promise<[Exit['code'], Exit['signal']]>;
-  const closed = once(child, 'close');
+  const closed = Promise.allSettled([once(stdout, 'close'), once(stderr, 'close')]);
   const ending = new Scope([signal]);
-  drain(child.stdout, options.stdout, ending.signal);
-  drain(child.stderr, options.stderr, ending.signal);
+  drain(stdout, options.stdout, ending.signal);
+  drain(stderr, options.stderr, ending.signal);
   // It need not read its input.
-  child.stdin.on('error', () => undefined).end(input);
+  stdin.on('error', () => undefined).end(input);
 
   await Promise.race([exited, aborted(ending.signal)]);
   const wasStopped = !hasExited(child);
@@ -56,12 +65,11 @@ export async function runInGroup(options: GroupOptions): Promise<Exit> {
   const [code, killedBy] = await exited;
   dismissGuard();
   await flushed();
-  for (const pipe of [child.stdin, child.stdout, child.stderr]) pipe.destroy();
+  for (const pipe of [stdin, stdout, stderr]) pipe.destroy();
   return { code, signal: killedBy, wasStopped };
 }
 
-const hasExited = (child: ChildProcessWithoutNullStreams): boolean =>
-  child.exitCode !== null || child.signalCode !== null;
+const hasExited = (child: ChildProcess): boolean => child.exitCode !== null || child.signalCode !== null;
 
 function drain(pipe: Readable, sink: Sink | undefined, ending: AbortSignal): void {
   const { keep, passTo } = sink ?? {};
@@ -99,11 +107,13 @@ async function stopGroup(group: number, killAfterMs: number): Promise<void> {
  * If this process is killed, its end of a pipe closes, and a guard kills the group. The guard starts first,
  * because the command can be well under way in the time that starting a process takes.
  */
-async function startGuarded({
-  command: [program = '', ...args],
-  env,
-  cwd,
-}: GroupOptions): Promise<{ child: ChildProcessWithoutNullStreams; dismissGuard: () => void }> {
+async function startGuarded(launch: Launch): Promise<Started> {
+  const {
+    command: [program = '', ...args],
+    env,
+    cwd,
+  } = launch;
+  const pipes = await standardPipes();
   const script = 'read group && { read dismissed || kill -s KILL -- "-$group"; }';
   const { stdin: guard } = spawn('/bin/sh', ['-c', script], {
     detached: true,
@@ -112,12 +122,19 @@ async function startGuarded({
   }).on('error', () => undefined);
   guard.on('error', () => undefined);
   try {
-    const child = spawn(program, args, { env, cwd, detached: true });
+    const child = spawn(program, args, { env, cwd, detached: true, stdio: pipes?.theirs });
     if (child.pid !== undefined) guard.write(`${child.pid}\n`);
     await once(child, 'spawn');
-    return { child, dismissGuard: () => guard.end('\n') };
-  } catch (error) {
+    return {
+      child,
+      streams: pipes ?? (child as ChildProcessWithoutNullStreams),
+      dismissGuard: () => guard.end('\n'),
+    };
+  } catch (cause) {
     guard.end();
-    throw error;
+    for (const pipe of [pipes?.stdin, pipes?.stdout, pipes?.stderr]) pipe?.destroy();
+    throw new Error(faultAtStart(cause, launch), { cause });
+  } finally {
+    pipes?.theirs.forEach(closeSync);
   }
 }

@@ -33,7 +33,15 @@ export interface AttemptOptions {
 export interface AttemptEnd {
   outcome: 'completed' | 'failed' | 'lost' | 'released';
   why?: string;
+  /** It failed, and the task has attempts left. */
+  isRetried?: boolean;
 }
+
+const failure = ({ status }: Task, why: string): AttemptEnd => ({
+  outcome: 'failed',
+  why,
+  isRetried: status === 'pending',
+});
 
 /** Repeats a call through an outage of any length. */
 export async function persistently<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
@@ -58,8 +66,8 @@ export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<Att
         fetchInputs(task, folder, client, signal),
       );
       if (fault) {
-        await persistently(() => client.tasks.fail(task, { reason: fault, signal: abandon }), abandon);
-        return { outcome: 'failed', why: fault };
+        const fail = (): Promise<Task> => client.tasks.fail(task, { reason: fault, signal: abandon });
+        return failure(await persistently(fail, abandon), fault);
       }
       const { exit, output } = await run(task, options, { lost, folder });
       if (exit.wasStopped) for (const signal of [lost, abandon]) signal.throwIfAborted();
@@ -132,10 +140,9 @@ async function run(
     );
     return { exit, output: tail.text() };
   } catch (cause) {
-    const why = hasCode(cause, 'ENOENT')
-      ? 'there is no such program (it is run without a shell)'
-      : messageOf(cause);
-    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${why}`, { cause });
+    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${messageOf(cause)}`, {
+      cause,
+    });
   }
 }
 
@@ -161,8 +168,8 @@ async function report(
     persistently(() => client.tasks.fail(task, { ...output, reason }), signal);
   const fault = faultOf(exit, timeoutMs);
   if (fault) {
-    await fail(`${fault}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd());
-    return { outcome: 'failed', why: fault };
+    const reason = `${fault}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
+    return failure(await fail(reason), fault);
   }
   try {
     await persistently(() => client.tasks.complete(task, output), signal);
@@ -171,7 +178,6 @@ async function report(
     if (!hasCode(error, 'wrong_state')) throw error;
     // The command has ended, so only its next attempt can act on the feedback.
     const why = `The gate refused its completion: ${messageOf(error)}`;
-    await fail(why);
-    return { outcome: 'failed', why };
+    return failure(await fail(why), why);
   }
 }

@@ -145,11 +145,12 @@ export class Runner {
     this.#running++;
     say(`Task ${task.id}, attempt ${task.attempts} of ${task.maxAttempts}: ${task.subject}`);
     try {
-      const { outcome, why } = await attempt(task, this.#options);
+      const { outcome, why, isRetried } = await attempt(task, this.#options);
       this.#attempts[outcome]++;
       if (outcome === 'completed') this.#notCompleted.delete(task.id);
       else this.#notCompleted.add(task.id);
-      say(`Task ${task.id} ${outcome}${why ? `: ${why}` : '.'}`);
+      const end = isRetried ? `will be tried again, since attempt ${task.attempts} did not succeed` : outcome;
+      say(`Task ${task.id} ${end}${why ? `: ${why}` : '.'}`);
     } catch (error) {
       this.#stopWith(error);
     } finally {
