@@ -5,7 +5,7 @@ import { messageOf, PostriderError } from '../../core/errors.js';
 import { decodeText } from '../../platform/decode-text.js';
 import { withClient } from '../access.js';
 import { notEmpty, repeated, textOrStdin } from '../input.js';
-import { example, globalsOf, printResult } from '../output.js';
+import { example, globalsOf, printResult, remark } from '../output.js';
 import { progressLine } from '../progress.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
 import { taskLinesIn } from './task-lines.js';
@@ -32,10 +32,10 @@ async function addMany(
 ): Promise<Task[]> {
   const added: Task[] = [];
   const idsByKey = new Map<string | undefined, number>();
-  for (const { place, task, blockedBy } of taskLinesIn(
-    await textIn(file),
-    file === '-' ? 'The input' : file,
-  )) {
+  const name = file === '-' ? 'The input' : file;
+  const lines = taskLinesIn(await textIn(file), name);
+  if (lines.length === 0) remark(`${name} has no tasks, so nothing was added.`);
+  for (const { place, task, blockedBy } of lines) {
     const blockers = blockedBy.map((blocker) =>
       typeof blocker === 'string' ? (idsByKey.get(blocker) ?? 0) : blocker,
     );
@@ -50,7 +50,8 @@ async function addMany(
         added.length > 0
           ? `The ${added.length} task(s) before it were added; a line with an "id" is safe to repeat`
           : 'Nothing was added';
-      throw new PostriderError(cause.code, `${place}: ${cause.message}. ${before}`, { cause });
+      const { code, message, reason, subject } = cause;
+      throw new PostriderError(code, `${place}: ${message}. ${before}`, { cause, reason, subject });
     }
   }
   return added;

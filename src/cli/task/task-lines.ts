@@ -48,21 +48,39 @@ function cleanLine(line: string, { file, number }: { file: string; number: numbe
   return withKnownKeysText(json, Object.keys(lineSchema.shape), place);
 }
 
+/** `keys` are the ids of the lines before. */
+function blockerFrom(blocker: number | string, keys: Set<string>, place: string): number | string {
+  if (typeof blocker === 'number' || keys.has(blocker)) return blocker;
+  if (/^#[1-9]\d{0,8}$/.test(blocker)) return Number(blocker.slice(1));
+  const advice = /^\d+$/.test(blocker) ? `. Write a task's number without quotes, or as "#${blocker}"` : '';
+  throw new PostriderError('invalid', `${place}: no earlier line has the id ${quoted(blocker)}${advice}`);
+}
+
+/** A bare number is the board's task, which is hardly meant if a line has it as its id. */
+function assertUnambiguous(numbers: { place: string; id: number }[], keys: Set<string>): void {
+  const numbered = new Map([...keys].filter((key) => /^\d+$/.test(key)).map((key) => [Number(key), key]));
+  for (const { place, id } of numbers) {
+    const key = numbered.get(id);
+    if (key === undefined) continue;
+    throw new PostriderError(
+      'invalid',
+      `${place}: the blocker ${id} is ambiguous. Write "${key}" in quotes for the line with that id, which must come earlier, or "#${id}" for task ${id} on the board`,
+    );
+  }
+}
+
 /** Checks every line, so that a mistake in the last one stops the first from being added. */
 export function taskLinesIn(text: string, file: string): TaskLine[] {
   const keys = new Set<string>();
-  return text.split(/\r\n?|\n/).flatMap((line, index) => {
+  const numbers: { place: string; id: number }[] = [];
+  const lines = text.split(/\r\n?|\n/).flatMap((line, index) => {
     if (line.trim() === '') return [];
     const place = `${file}, line ${index + 1}`;
     const json = cleanLine(line, { file, number: index + 1 });
-    const { id, blockedBy, ...fields } = validate(lineSchema, JSON.parse(json), place);
-    const unknown = blockedBy?.find(
-      (blocker): blocker is string => typeof blocker === 'string' && !keys.has(blocker),
-    );
-    if (unknown !== undefined) {
-      const advice = /^\d+$/.test(unknown) ? ". Write a task's number without quotes" : '';
-      throw new PostriderError('invalid', `${place}: no earlier line has the id ${quoted(unknown)}${advice}`);
-    }
+    const { id, blockedBy: written, ...fields } = validate(lineSchema, JSON.parse(json), place);
+    const blockedBy = (written ?? []).map((blocker) => blockerFrom(blocker, keys, place));
+    for (const blocker of written ?? [])
+      if (typeof blocker === 'number') numbers.push({ place, id: blocker });
     if (id && keys.has(id))
       throw new PostriderError('invalid', `${place}: an earlier line has the id ${quoted(id)} too`);
     if (id) keys.add(id);
@@ -73,10 +91,8 @@ export function taskLinesIn(text: string, file: string): TaskLine[] {
       idempotencyKey: id,
     };
     const given = Object.entries(all).filter(([, value]) => value !== undefined && value !== null);
-    return {
-      place,
-      task: Object.fromEntries(given) as unknown as TaskLine['task'],
-      blockedBy: blockedBy ?? [],
-    };
+    return { place, task: Object.fromEntries(given) as unknown as TaskLine['task'], blockedBy };
   });
+  assertUnambiguous(numbers, keys);
+  return lines;
 }
