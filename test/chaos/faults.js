@@ -4,7 +4,7 @@ import { chmodSync, rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { isRunning } from '../support/processes.js';
 import { until } from '../support/wait.js';
-import { CAST, HOSTS } from './cast.js';
+import { CAST, HOSTS, SLOW_LINKS } from './cast.js';
 
 const RELAYS = HOSTS.map((host) => `relay ${host}`);
 const RUNNERS = ['runner-1', 'runner-2'];
@@ -12,6 +12,13 @@ const NATS_LINKS = HOSTS.map((host) => `${host} NATS`);
 const GRPC_USERS = ['clients', ...RUNNERS];
 /** From past a lease to days. Beyond `limits.mailKeep`, mail would rightly expire. */
 const SKEWS_MS = [5000, 90_000, 3_600_000, 3 * 86_400_000];
+/** In bytes a second. */
+const SPEEDS = [
+  { down: 16_000 },
+  { up: 16_000 },
+  { down: 60_000, up: 60_000 },
+  { down: 200_000, up: 200_000 },
+];
 
 const nothing = () => undefined;
 
@@ -86,6 +93,18 @@ function stall(rig, target, way) {
   return () => releases.forEach((release) => release());
 }
 
+function slow(rig, target, speeds) {
+  const limit = (limits) => linksOf(rig, target).forEach((proxy) => proxy.limit(limits));
+  limit(speeds);
+  return () => limit({});
+}
+
+async function fillStore(rig, store) {
+  const clients = rig.services.get('clients');
+  await clients.ask('fill', store);
+  return () => clients.ask('release');
+}
+
 function onMachine(rig, name, changes) {
   rig.setMachine(name, changes);
   return () => rig.setMachine(name, Object.fromEntries(Object.keys(changes).map((key) => [key, undefined])));
@@ -118,6 +137,13 @@ const ofProcess = (what, targets, weight) => [
 const ofLinks = (what, targets) => [
   { kind: `cut ${what}`, targets, turn: 'link', inject: cut },
   { kind: `stall ${what}`, targets, ways: ['stall', 'loseReplies', 'hold'], turn: 'link', inject: stall },
+  {
+    kind: `slow ${what}`,
+    targets: targets.filter((one) => !SLOW_LINKS[one]),
+    ways: SPEEDS,
+    turn: 'link',
+    inject: slow,
+  },
 ];
 const ofClock = (direction, sign) => ({
   kind: `clock ${direction}`,
@@ -126,6 +152,13 @@ const ofClock = (direction, sign) => ({
   turn: 'clock',
   sign: new RegExp(`chaos: the clock is ${direction}`),
   inject: (rig, name, skewMs) => onMachine(rig, name, { skewMs }),
+});
+const ofStore = (store, weight) => ({
+  kind: `nearly full store, ${store}`,
+  targets: ['hub'],
+  weight,
+  turn: 'store',
+  inject: (rig) => fillStore(rig, store),
 });
 const NO_SPACE = /ENOSPC|no space left/i;
 
@@ -151,6 +184,8 @@ export const FAULTS = [
     inject: fillHost,
   },
   { kind: 'full disk, hub', targets: ['hub'], turn: 'disk', sign: NO_SPACE, inject: fillHub },
+  ofStore('mail', 1),
+  ofStore('blobs', 1 / 2),
   {
     kind: 'read-only inbox',
     targets: CAST.filter(({ layout }) => layout !== 'gateway').map(({ name }) => name),

@@ -1,9 +1,10 @@
-import { CAST, recipientsOf } from './cast.js';
+import { CAST, isFarAway, recipientsOf } from './cast.js';
 import { COUNTS } from './checker/check.js';
 
 const EXAMPLES = 5;
 const WORKERS = ['runner-1', 'runner-2', 'claimer-1', 'claimer-2'];
 const ROUTES = CAST.flatMap((sender) => recipientsOf(sender).map(({ name }) => `${sender.name} > ${name}`));
+const FAR_AWAY = CAST.filter(isFarAway).map(({ name }) => name);
 
 const sum = (numbers) => [...numbers].reduce((total, number) => total + number, 0);
 const row = (label, count, remark = '') =>
@@ -12,9 +13,15 @@ const row = (label, count, remark = '') =>
 /** What is wrong for good, even while mail and tasks are on their way. */
 export function casesSoFar({ found, mail }) {
   const lostTasks = found.lostTasks.filter((text) => !text.endsWith('never completed'));
-  return Object.entries({ ...found, lost: mail.passedOver, lostTasks }).flatMap(([count, cases]) =>
-    cases.map((text) => ({ count, text: `${COUNTS[count]}: ${text}` })),
+  const unanswered = found.unanswered.filter((text) => !text.endsWith('still waits'));
+  return Object.entries({ ...found, lost: mail.passedOver, lostTasks, unanswered, fullStores: [] }).flatMap(
+    ([count, cases]) => cases.map((text) => ({ count, text: `${COUNTS[count]}: ${text}` })),
   );
+}
+
+/** How many of the checker's cases may yet go away. */
+export function backlogIn(verdict) {
+  return sum(Object.values(verdict.found).map(({ length }) => length)) - casesSoFar(verdict).length;
 }
 
 export function progressLine({ mail, tasks }, { injected, seconds }) {
@@ -23,10 +30,12 @@ export function progressLine({ mail, tasks }, { injected, seconds }) {
 }
 
 /** A run in which nothing flowed proves nothing. */
-export function idleRoutes({ mail }) {
-  return ROUTES.filter((route) => !mail.readByRoute.get(route)).map(
-    (route) => `No mail flowed from ${route}`,
-  );
+export function whatNeverFlowed({ mail, asks }) {
+  return [
+    ...ROUTES.filter((route) => !mail.readByRoute.get(route)).map((route) => `No mail flowed from ${route}`),
+    ...(mail.large.some(({ isBroadcast }) => isBroadcast) ? [] : ['No large broadcast was read']),
+    ...(asks.answered > 0 ? [] : ['No question was answered']),
+  ];
 }
 
 export function haveAllKindsWorked({ tasks }) {
@@ -34,9 +43,10 @@ export function haveAllKindsWorked({ tasks }) {
   return ['runner', 'claimer'].every((kind) => workers.some((name) => name?.startsWith(kind)));
 }
 
-export function summary({ found, excused, mail, tasks }, { faults, injected, felt, notices }) {
+export function summary({ found, excused, mail, tasks, asks }, { faults, injected, felt, notices }) {
   const signsOf = ({ kind, sign }) => (sign ? `met in ${felt.get(kind) ?? 0} log lines` : '');
   const fewest = Math.min(...ROUTES.map((route) => mail.readByRoute.get(route) ?? 0));
+  const overSlowLink = mail.large.filter(({ from, to }) => FAR_AWAY.includes(from) || FAR_AWAY.includes(to));
   return [
     'Faults',
     ...faults.map((fault) => row(fault.kind, injected.get(fault.kind) ?? 0, signsOf(fault))),
@@ -48,6 +58,9 @@ export function summary({ found, excused, mail, tasks }, { faults, injected, fel
       sum(mail.readByRoute.values()),
       `at least ${fewest} on each of ${ROUTES.length} routes`,
     ),
+    row('with a large body', mail.large.length, `${overSlowLink.length} over the slow link`),
+    row('copies of a broadcast', mail.broadcast.length),
+    row('asks answered', asks.answered),
     row('notices from Postrider', notices),
     row('tasks added', tasks.added),
     row(

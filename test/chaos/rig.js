@@ -1,15 +1,16 @@
-// Everything that a run starts: a hub, a further gateway, three hosts, two runners, and their users.
+// Everything that a run starts: a hub, a further gateway, four hosts, two runners, and their users.
 import { randomInt } from 'node:crypto';
 import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { storeOf } from '../support/outside-nats.js';
 import { CrewRun } from '../support/pi-crew.js';
 import { MAIN, preload } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
 import { newRepository, Swarm } from '../support/swarm-stand-in.js';
 import { until } from '../support/wait.js';
 import { freePort, World } from '../support/world.js';
-import { CAST, HOSTS, runIdOf } from './cast.js';
+import { CAST, EXPERTS, HOSTS, runIdOf, SLOW_LINKS, STORES } from './cast.js';
 import { recorderTo } from './history.js';
 import { buildMutant } from './mutants.js';
 import { boundByModes, Disk, isInNamespace } from './sandbox.js';
@@ -30,6 +31,7 @@ export class Rig {
   modesBind = boundByModes();
   #machines = new Map();
   #options;
+  #mailTeam;
   #main;
 
   /** `folder` gets the history and the logs, and `onLine` each line of those. */
@@ -45,10 +47,12 @@ export class Rig {
     const gateways = await this.#startHub();
     // A Claude Code mount would put a wiped board's tasks back, so the board is another team's.
     const [mailTeam, boardTeam] = [this.world.team(), this.world.team()];
+    this.#mailTeam = mailTeam;
     const hosts = [];
     for (const name of HOSTS) hosts.push(await this.#setUpHost(mailTeam, name));
     const tokens = {};
-    for (const { name } of CAST.filter(({ layout }) => layout === 'gateway'))
+    const correspondents = CAST.filter(({ layout }) => layout === 'gateway').map(({ name }) => name);
+    for (const name of [...correspondents, ...EXPERTS.map((to) => `asks-${to}`), 'filler', 'hoarder'])
       tokens[name] = await mailTeam.token(name);
     for (const name of ['author', 'claimer', 'runner']) tokens[name] = await boardTeam.token(name);
 
@@ -71,7 +75,8 @@ export class Rig {
     for (const { name, folder } of hosts)
       this.#users(`agents ${name}`, 'folder-agents.js', { host: name, folder, team: mailTeam.name });
     const addresses = await this.#proxiesFor('clients', gateways);
-    this.#users('clients', 'gateway-clients.js', { tokens, addresses }, preload('../chaos/machine.js'));
+    const orders = { tokens, addresses, directAddresses: Object.values(gateways) };
+    this.#users('clients', 'gateway-clients.js', orders, preload('../chaos/machine.js'));
     await Promise.all([...this.services.values()].map((service) => service.serving()));
   }
 
@@ -82,6 +87,17 @@ export class Rig {
     writeFileSync(`${file}.tmp`, JSON.stringify(this.#machines.get(name)));
     renameSync(`${file}.tmp`, file);
     return file;
+  }
+
+  /** Records how full the stores are, as nats-server itself tells it. */
+  async measureStores() {
+    const { nats, state } = await storeOf(this.world, this.#mailTeam);
+    try {
+      for (const [store, { stream, bytes }] of Object.entries(STORES))
+        this.record('measured', { store, share: (await state(stream)).bytes / bytes });
+    } finally {
+      await nats.close();
+    }
   }
 
   /** With `keepsFiles`, the homes and mounts are copied beside the logs. */
@@ -98,6 +114,8 @@ export class Rig {
   async #startHub() {
     const { home } = this.world.hub;
     this.#addDisk('hub', home);
+    const sizes = Object.values(STORES).map(({ setting, bytes }) => [setting, bytes]);
+    this.world.hub.configure({ storage: Object.fromEntries(sizes) });
     // Apart from the tests' ports and the ephemeral ones, so that a killed hub finds its own free again.
     const from = 20_000 + 10 * randomInt(1200);
     const ports = {};
@@ -107,7 +125,7 @@ export class Rig {
     await this.#postrider('hub', ['hub', '--json', ...flags], { home }).serving();
     const further = await freePort(from + 8);
     this.#postrider('gateway', ['gateway', '--json', '--grpc-port', String(further)], { home });
-    this.natsAddress = `127.0.0.1:${ports.nats}`;
+    this.world.hub.addresses = { nats: `127.0.0.1:${ports.nats}` };
     return { hub: `127.0.0.1:${ports.grpc}`, gateway: `127.0.0.1:${further}` };
   }
 
@@ -124,7 +142,8 @@ export class Rig {
       if (agents.includes('leader')) startRuns(root);
       await host.mount(agents, { layout, folder: root });
     }
-    const proxy = await startProxy(this.world, this.natsAddress);
+    const proxy = await startProxy(this.world, this.world.hub.addresses.nats);
+    proxy.limit(SLOW_LINKS[`${name} NATS`]);
     this.proxies.set(`${name} NATS`, proxy);
     await host.reachNatsAt(proxy.address);
     const tools = members.map((member) => toolOf(member, { folder, team: team.name }));

@@ -33,12 +33,14 @@ function plain({ name, keepsMail }, { root }) {
   return {
     inbox: mailbox.path('inbox/new'),
     send: (to, body) => mailbox.drop({ to: to.name, body }),
+    broadcast: (recipients, body) => mailbox.drop({ to: recipients.map((to) => to.name), body }),
+    answer: ({ from, replyTo }, body) => mailbox.drop({ to: from, replyTo, body }),
     *take() {
       for (const file of steady(() => mailbox.list('inbox/new'))) {
-        const { from, body } = fieldsIn(mailbox.read('inbox/new', file));
+        const { id, from, body } = fieldsIn(mailbox.read('inbox/new', file));
         if (keepsMail) mailbox.move({ file }, 'new', 'completed');
         else mailbox.consume(file);
-        yield { from, text: body };
+        yield { from, text: body, replyTo: id };
       }
     },
   };

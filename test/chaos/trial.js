@@ -4,7 +4,14 @@ import { until } from '../support/wait.js';
 import { check, COUNTS } from './checker/check.js';
 import { FAULTS } from './faults.js';
 import { nowMs, readerOf } from './history.js';
-import { casesSoFar, haveAllKindsWorked, idleRoutes, progressLine, summary } from './report.js';
+import {
+  backlogIn,
+  casesSoFar,
+  haveAllKindsWorked,
+  progressLine,
+  summary,
+  whatNeverFlowed,
+} from './report.js';
 import { Rig } from './rig.js';
 import { injectFaults, planFaults } from './schedule.js';
 
@@ -47,7 +54,7 @@ export class Trial {
     const notices = this.#events().filter(({ type }) => type === 'notice').length;
     console.log(summary(verdict, { faults, injected: this.#injected, felt: this.#felt, notices }));
     const { expect } = this.#options;
-    troubles.push(...this.#crashes(), ...(expect ? [] : idleRoutes(verdict)));
+    troubles.push(...this.#crashes(), ...(expect ? [] : whatNeverFlowed(verdict)));
     for (const trouble of troubles) console.log(trouble);
     const isClean =
       troubles.length === 0 && Object.values(verdict.found).every((cases) => cases.length === 0);
@@ -96,13 +103,12 @@ export class Trial {
     const users = [...services.values()].filter(({ name }) => /^(agents|clients)/.test(name));
     await Promise.all(users.map((service) => service.ask('finish')));
     for (let least = Infinity, shrankAt = nowMs(); ; await sleep(500)) {
-      const verdict = check(this.#events());
-      const forGood = casesSoFar(verdict).filter(({ count }) => count.startsWith('lost')).length;
-      const backlog = verdict.found.lost.length + verdict.found.lostTasks.length - forGood;
+      await this.#rig.measureStores();
+      const backlog = backlogIn(check(this.#events()));
       if (backlog === 0) break;
       if (backlog < least) [least, shrankAt] = [backlog, nowMs()];
       if (nowMs() - shrankAt > STUCK_MS)
-        throw new Error(`A backlog of ${backlog} messages and tasks never drained`);
+        throw new Error(`A backlog of ${backlog} messages, tasks, asks and stores never drained`);
     }
     console.log(
       `The backlog had drained ${((nowMs() - healedAt) / 1000).toFixed(1)} s after the last fault.`,

@@ -1,5 +1,7 @@
 // The checker knows nothing of Postrider or of the faults, but when the store was wiped.
+import { checkAsks } from './asks.js';
 import { checkMail } from './mail.js';
+import { checkStores } from './stores.js';
 import { checkTasks } from './tasks.js';
 
 export const COUNTS = {
@@ -11,17 +13,22 @@ export const COUNTS = {
   stale: 'stale results accepted',
   lostTasks: 'tasks lost',
   doubledTasks: 'tasks doubled',
+  unanswered: 'asks unanswered',
+  wrongAnswers: 'asks answered wrongly',
+  doubledAsks: 'asks doubled',
+  fullStores: 'stores that stayed full',
 };
 
 /** `found` and `excused` list the cases under the keys of `COUNTS`. What is still on its way counts as lost. */
 export function check(history) {
   const events = history.map((event, index) => ({ ...event, line: index + 1 }));
   const wipes = events.filter(({ type }) => type === 'wipe');
-  const [mail, tasks] = [checkMail(events, wipes), checkTasks(events, wipes)];
+  const [mail, tasks, asks] = [checkMail, checkTasks, checkAsks].map((judge) => judge(events, wipes));
   return {
-    found: { ...mail.found, ...tasks.found },
-    excused: { ...mail.excused, ...tasks.excused },
+    found: { ...mail.found, ...tasks.found, ...asks.found, ...checkStores(events).found },
+    excused: { ...mail.excused, ...tasks.excused, ...asks.excused },
     mail,
     tasks,
+    asks,
   };
 }

@@ -1,5 +1,6 @@
 // Judges these events:
 //   sending {from, to, n, digest, viaGateway}   before the first try; n rises for each pair
+//           {isLarge, isBroadcast}              a broadcast has these events for each recipient
 //   sent    {from, to, n}                       the file is in place, or the gateway has answered
 //   read    {by, from, to, n, digest, id}       from, to and n as the text gives them; id only from a gateway
 //   wipe    {}                                  while no server runs
@@ -24,6 +25,13 @@ function isRepeatAfterWipe(message, repeat, { wipes, pair }) {
   );
 }
 
+/** A wipe takes the idempotency key too, so a call that is repeated across it sends the message anew. */
+function wasSentAgain({ viaGateway, line, sentLine = Infinity, reads }, wipes) {
+  return (
+    viaGateway && wipes.filter((wipe) => line < wipe.line && wipe.line < sentLine).length >= reads.length
+  );
+}
+
 /**
  * Unread mail that was sent through a gateway goes with the store. But if the next message to arrive was
  * in that store too, this one had been passed over already.
@@ -44,9 +52,12 @@ export function checkMail(events, wipes) {
     if (message?.digest !== read.digest || message.to !== read.by)
       return found.torn.push(`${read.by} read what nobody sent it, on line ${read.line}`);
     const pair = pairs.get(pairOf(read));
-    if (message.reads.length > 0)
-      (isRepeatAfterWipe(message, read, { wipes, pair }) ? excused : found).doubled.push(nameOf(read));
-    else if (read.n < pair.highestRead) found.reordered.push(`${nameOf(read)} after #${pair.highestRead}`);
+    if (message.reads.length > 0) {
+      const earlierWipes = wipes.filter(({ line }) => line < read.line);
+      const isExcused =
+        isRepeatAfterWipe(message, read, { wipes, pair }) || wasSentAgain(message, earlierWipes);
+      (isExcused ? excused : found).doubled.push(nameOf(read));
+    } else if (read.n < pair.highestRead) found.reordered.push(`${nameOf(read)} after #${pair.highestRead}`);
     pair.highestRead = Math.max(pair.highestRead, read.n);
     message.reads.push(read);
   }
@@ -75,5 +86,10 @@ export function checkMail(events, wipes) {
     readByRoute.set(route, pair.messages.filter(({ reads }) => reads.length > 0).length);
   }
   const sent = [...messages.values()].filter(({ sentLine }) => sentLine !== undefined).length;
-  return { found, excused, passedOver, readByRoute, sent };
+  const read = [...messages.values()].filter(({ reads }) => reads.length > 0);
+  const [large, broadcast] = [
+    read.filter(({ isLarge }) => isLarge),
+    read.filter(({ isBroadcast }) => isBroadcast),
+  ];
+  return { found, excused, passedOver, readByRoute, sent, large, broadcast };
 }

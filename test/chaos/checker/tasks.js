@@ -8,17 +8,10 @@
 //   finished {task, made, fence, result}                   the board shows it completed
 //   missing  {task, made}                                  the board does not have it
 // A holder's result is "<task> <fence> <who>".
+import { groupBy, only } from './events.js';
 
 /** Timers and clocks are read in whole milliseconds. */
 const ROUNDING_MS = 10;
-
-function groupBy(events, keyOf) {
-  const groups = new Map();
-  for (const event of events) groups.get(keyOf(event))?.push(event) ?? groups.set(keyOf(event), [event]);
-  return groups;
-}
-
-const only = (events, ...types) => events.filter(({ type }) => types.includes(type));
 
 function whyTwoHolders(life) {
   const claims = only(life, 'held');

@@ -3,6 +3,7 @@ import { CAST, writesInPlace } from '../cast.js';
 import { toolOf } from '../tools.js';
 import { Correspondent } from './correspondent.js';
 import { obey, orders, record } from './orders.js';
+import { answererFor } from './questions.js';
 
 const ending = new AbortController();
 let isDiskFull = false;
@@ -20,11 +21,20 @@ function start(member) {
       return false;
     }
   }
-  const readAll = () => {
-    for (const message of tool.take()) correspondent.read(message);
-  };
+  const answerTo = answererFor(member.name, record);
+  /** An answer waits here while the disk is full. */
+  const owed = [];
+  function readAll() {
+    for (const message of tool.take()) {
+      const answer = answerTo(message.text);
+      if (answer) owed.push([message, answer]);
+      else correspondent.read(message);
+    }
+    for (; owed.length > 0; owed.shift()) tool.answer(...owed[0]);
+  }
+  const send = (to, body) => (to.length > 1 ? tool.broadcast(to, body) : tool.send(to[0], body));
   setInterval(() => attempt(readAll), writesInPlace(member) ? 700 : 50);
-  return correspondent.write((to, body) => attempt(() => tool.send(to, body)), ending.signal);
+  return correspondent.write((to, body) => attempt(() => send(to, body)), ending.signal);
 }
 
 const writing = CAST.filter(({ host }) => host === orders.host).map(start);
