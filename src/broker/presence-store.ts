@@ -11,7 +11,15 @@ import { openSigned, type TeamContext } from './team-context.js';
 const version = z.literal(FORMAT_VERSION);
 const activityRecordSchema = activitySchema.extend({ version });
 const shutdownSchema = z.object({ version, request: headSchema.extend({ content: contentSchema }) });
-const seenSchema = z.object({ version, release: z.string().max(100) });
+const seenSchema = z.object({
+  version,
+  release: z.string().max(100),
+  /** It has a lot to upload, so its next word may be late. */
+  isSending: z.literal(true).optional(),
+  /** Its relay was stopping. */
+  hasLeft: z.literal(true).optional(),
+});
+export type Seen = Omit<z.infer<typeof seenSchema>, 'version'>;
 
 /** The latest word of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
 export class PresenceStore {
@@ -50,14 +58,14 @@ export class PresenceStore {
     return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
   }
 
-  markSeen(release: string): Promise<void> {
-    return this.#store(seenSubject(this.#context.signer), { release });
+  markSeen(seen: Seen): Promise<void> {
+    return this.#store(seenSubject(this.#context.signer), seen);
   }
 
-  async lastSeen(host: string): Promise<{ release: string; atMs: number } | undefined> {
+  async lastSeen(host: string): Promise<(Seen & { atMs: number }) | undefined> {
     const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: seenSubject(host) });
     const seen = record && (await openSigned(this.#context, record, { signer: host, schema: seenSchema }));
-    return seen && { release: seen.release.toWellFormed(), atMs: record.storedAtMs };
+    return seen && { ...seen, release: seen.release.toWellFormed(), atMs: record.storedAtMs };
   }
 
   #store(subject: string, value: object): Promise<void> {

@@ -29,6 +29,7 @@ export function agentFromWire({
   host,
   layout,
   state,
+  stateSeen,
   summary,
   since,
   instances,
@@ -40,6 +41,7 @@ export function agentFromWire({
       ...(host && { host }),
       ...(layout && { layout }),
       state: agentStateCodec.decode(state) ?? 'working',
+      ...(stateSeen !== undefined && { stateSeen }),
     },
     ...{ ...(summary && { summary }), ...(since && { since: isoOf(since) }), instances, taskIds },
   };

@@ -39,8 +39,14 @@ export async function teamStatus(
       ...problem,
       ...(since && { since: isoOf(since) }),
     })),
-    hosts: status.hosts.map(({ name, online, lastSeen, version }) => {
-      return { name, online, ...(lastSeen && { lastSeen: isoOf(lastSeen) }), ...(version && { version }) };
+    hosts: status.hosts.map(({ name, online, isLate, lastSeen, version }) => {
+      return {
+        name,
+        online,
+        ...(isLate && { isLate }),
+        ...(lastSeen && { lastSeen: isoOf(lastSeen) }),
+        ...(version && { version }),
+      };
     }),
     agents: status.agents.flatMap(({ agent, undelivered, unread, unsent }) =>
       agent
@@ -57,6 +63,11 @@ export async function teamStatus(
       ...lease,
       since: isoOf(lease.since),
       expiresAt: isoOf(lease.expiresAt),
+    })),
+    questions: status.questions.map(({ since, taskId, ...question }) => ({
+      ...question,
+      since: isoOf(since),
+      ...(taskId > 0 && { taskId }),
     })),
     failures: status.failures.map((failure) => ({
       ...failure,

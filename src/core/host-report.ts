@@ -1,10 +1,18 @@
 // What a relay says of itself, to a gateway that asks and in its own home.
 import { z } from 'zod';
-import { isoAt } from './duration.js';
-import type { Backlog, Failure, Problem } from './monitoring.js';
+import { isoAt, MINUTE } from './duration.js';
+import { KIB } from './limits.js';
+import { messageIdSchema } from './message-id.js';
+import type { Backlog, Failure } from './monitoring.js';
 import { nameSchema } from './names.js';
 import { shortened } from './text.js';
 import { FORMAT_VERSION } from './validate.js';
+
+/** So that an answer always fits in one message. */
+export const MOST_LISTED = 20;
+export const MARK_SEEN_EVERY_MS = MINUTE;
+/** Mail that can hold up a roll call on a slow link. */
+export const BULK_BYTES = 16 * KIB;
 
 const time = z.iso.datetime();
 const words = z.string().transform((text) => shortened(text, 1000));
@@ -15,6 +23,14 @@ const backlogSchema = z.object({
     .max(2 ** 32 - 1),
   since: time,
   hasMore: z.boolean().optional(),
+});
+
+export const problemSchema = z.object({
+  code: words,
+  subject: words,
+  text: words,
+  fix: words,
+  since: time.optional(),
 });
 
 export const hostReportSchema = z.object({
@@ -32,9 +48,11 @@ export const hostReportSchema = z.object({
       isBusy: z.boolean(),
     }),
   ),
-  problems: z.array(
-    z.object({ code: words, subject: words, text: words, fix: words, since: time.optional() }),
-  ),
+  problems: z.array(problemSchema),
+  /** Those that its agents have asked, and that others without a folder have asked of them. */
+  questions: z
+    .array(z.object({ id: messageIdSchema, from: nameSchema, to: nameSchema, body: words, since: time }))
+    .optional(),
   failures: z.array(z.object({ at: time, type: z.literal('file'), subject: words, reason: words })),
 });
 export type HostReport = z.infer<typeof hostReportSchema>;
@@ -43,11 +61,16 @@ export function backlogOf(count: number, sinceMs: number, hasMore = false): Back
   return count > 0 ? { count, since: isoAt(sinceMs), ...(hasMore && { hasMore }) } : undefined;
 }
 
+/** For something that was timed by a clock which ours is that far ahead of. */
+export function agedBy<T extends { since?: string } | undefined>(thing: T, aheadMs: number): T {
+  return thing?.since === undefined ? thing : { ...thing, since: isoAt(Date.parse(thing.since) + aheadMs) };
+}
+
 /** The same report as a host would have given whose clock showed `nowMs`. */
 export function onOurClock(report: HostReport, nowMs: number): HostReport {
-  const shifted = (at: string): string => isoAt(Date.parse(at) + nowMs - Date.parse(report.at));
-  const aged = <T extends Backlog | Problem | undefined>(thing: T): T =>
-    thing?.since === undefined ? thing : { ...thing, since: shifted(thing.since) };
+  const aheadMs = nowMs - Date.parse(report.at);
+  const shifted = (at: string): string => isoAt(Date.parse(at) + aheadMs);
+  const aged = <T extends { since?: string } | undefined>(thing: T): T => agedBy(thing, aheadMs);
   return {
     ...report,
     at: isoAt(nowMs),
@@ -57,6 +80,7 @@ export function onOurClock(report: HostReport, nowMs: number): HostReport {
       unsent: aged(agent.unsent),
     })),
     problems: report.problems.map(aged),
+    questions: report.questions?.map(aged),
     failures: report.failures.map((failure) => ({ ...failure, at: shifted(failure.at) }) satisfies Failure),
   };
 }

@@ -1,4 +1,5 @@
 // What the SDK shows of a team's health and traffic. Times are ISO 8601.
+import { shortened } from './text.js';
 import type { Agent, Kind, TaskEventType } from './vocabulary.js';
 
 /** Something that holds up the team, or puts its mail at risk. */
@@ -34,6 +35,8 @@ export interface AgentStatus extends Agent {
 export interface HostStatus {
   name: string;
   online: boolean;
+  /** Its relay is connected and has not answered in time, while a lot of mail is on its way to or from it. */
+  isLate?: boolean;
   /** To within a minute while it is offline. Unset if its relay has never connected. */
   lastSeen?: string;
   version?: string;
@@ -57,6 +60,25 @@ export interface LeaseStatus {
   expiresAt: string;
 }
 
+/** A question that nobody has answered yet. */
+export interface QuestionStatus {
+  /** The message's. */
+  id: string;
+  from: string;
+  to: string;
+  /** Its first 200 characters. */
+  body: string;
+  since: string;
+  /** The task that waits for the answer, if any. */
+  taskId?: number;
+}
+
+export const questionOf = (question: QuestionStatus): QuestionStatus => ({
+  ...question,
+  // A copy, since a slice would keep the whole body in memory.
+  body: Buffer.from(shortened(question.body, 200)).toString(),
+});
+
 export interface Failure {
   at: string;
   type: 'message' | 'file' | 'task';
@@ -78,6 +100,8 @@ export interface TeamStatus {
   queues: QueueStatus[];
   /** The 200 with the lowest ids. */
   leases: LeaseStatus[];
+  /** The oldest 20. */
+  questions: QuestionStatus[];
   /** The latest 20 of the last day, newest first. */
   failures: Failure[];
   server: { version: string; syncsEachWrite?: boolean };

@@ -1,7 +1,7 @@
 // When a team's state counts as a problem, and what to do about each.
 import { isoAt, MINUTE, SECOND } from './duration.js';
 import type { HostReport } from './host-report.js';
-import type { AgentStatus, Backlog, HostStatus, Problem, QueueStatus } from './monitoring.js';
+import type { AgentStatus, Backlog, HostStatus, Problem, QuestionStatus, QueueStatus } from './monitoring.js';
 import { counted, quoted } from './text.js';
 
 export const DEFAULT_PATIENCE_MS = MINUTE;
@@ -30,8 +30,8 @@ export function lasting(problems: Problem[], judging: Judging): Problem[] {
 }
 
 export function problemsOfHost(
-  { name, lastSeen }: HostStatus,
-  { report, agents }: { report: HostReport | undefined; agents: string[] },
+  { name, online, lastSeen }: HostStatus,
+  { report, agents, awaySince }: { report?: HostReport; agents: string[]; awaySince?: string },
   judging: Judging,
 ): Problem[] {
   if (report) {
@@ -44,14 +44,14 @@ export function problemsOfHost(
     };
     return [...lasting(report.problems, judging), ...(unserved.length > 0 ? [problem] : [])];
   }
-  if (agents.length === 0) return [];
+  if (online || agents.length === 0) return [];
   return [
     {
       code: 'host_offline',
       subject: name,
       text: `The relay of host ${name} ${lastSeen ? 'does not answer' : 'has never connected'}, so no mail goes to or from ${inBrief(agents)}`,
       fix: `Start "postrider relay" on ${name}. If it is running, "postrider doctor" there says why it is cut off`,
-      since: lastSeen,
+      since: awaySince,
     },
   ];
 }
@@ -151,23 +151,24 @@ export const problemOfDeadEnd = ({ id, status, since }: DeadEnd): Problem => ({
   since,
 });
 
-export interface OpenQuestion {
-  taskId: number;
-  owner: string;
-  to: string;
-  body: string;
-  since: string;
-}
-
 export function problemsOfQuestion(
-  { taskId, owner, to, body, since }: OpenQuestion,
+  { id, taskId, from, to, body, since }: QuestionStatus,
   judging: Judging,
 ): Problem[] {
   if (!hasLasted(since, judging)) return [];
-  const text = `${owner} waits with task ${taskId} for ${to} to answer ${quoted(body)}`;
-  const fix = `Answer it: postrider respond ${taskId} TEXT`;
-  return [{ code: 'question_open', subject: String(taskId), text, fix, since }];
+  const subject = String(taskId ?? id);
+  const text = `${from} waits${taskId ? ` with task ${taskId}` : ''} for ${to} to answer ${quoted(body)}`;
+  return [
+    { code: 'question_open', subject, text, fix: `Answer it: postrider respond ${subject} TEXT`, since },
+  ];
 }
+
+export const SILENT_GATEWAY: Problem = {
+  code: 'gateway_silent',
+  subject: 'gateway',
+  text: 'Another gateway or hub is connected to the store and does not answer, so its clients and its problems are unknown',
+  fix: 'See that each "postrider hub" and "postrider gateway" is running and not suspended',
+};
 
 export interface StoreFacts {
   syncsEachWrite?: boolean;

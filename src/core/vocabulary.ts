@@ -70,6 +70,8 @@ export interface Agent {
   /** Unset if it has no folder. */
   layout?: string;
   state: AgentState;
+  /** False if that is only assumed, as `working` is of an agent that has shown no sign of life. Unset by older gateways. */
+  stateSeen?: boolean;
   /** From its idle notice, until it is at work again. */
   summary?: string;
   /** When it sent that notice, or approved a request to shut down. ISO 8601. */

@@ -1,25 +1,32 @@
-import type { Present } from '../broker/roll-call.js';
+import type { GatewayAnswer, Present } from '../broker/roll-call.js';
 import type { Session, TeamLink } from '../broker/team-link.js';
 import type { Activity } from '../core/activity.js';
+import { MOST_LISTED } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import { GATEWAY } from '../core/names.js';
+import { shortened } from '../core/text.js';
 import { Loop } from '../platform/loop.js';
+import { troublesOfTeam } from '../platform/troubles.js';
 import { onAbort } from '../platform/waiting.js';
 
 /** An agent that calls the command line now and then has no open stream, and is there all the same. */
 const LINGER_MS = 30_000;
 
-/** Who is connected to this gateway, and what their mail says of them. */
+/** Who is connected to this gateway, what their mail says of them, and what else it answers to a roll call. */
 export class Attendance {
   readonly #link: TeamLink;
+  readonly #log: Logger;
+  readonly #title: string;
   readonly #enroller: Loop;
   readonly #open = new Set<Present>();
   readonly #lastSentAt = new Map<string, number>();
   /** Agents whose record is known to need no `working` written over it. */
   readonly #knownAtWork = new Set<string>();
 
-  constructor(link: TeamLink, log: Logger) {
+  constructor(link: TeamLink, log: Logger, title: string) {
     this.#link = link;
+    this.#log = log;
+    this.#title = title;
     this.#enroller = new Loop({ job: 'join the roll call', log, run: () => this.#enrol() });
     link.on('connect', (session) => {
       this.#knownAtWork.clear();
@@ -66,14 +73,21 @@ export class Attendance {
     }
   }
 
+  readonly answer = (): GatewayAnswer => {
+    const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
+    return {
+      present: [...this.#open, ...lingering.map(([agent]) => ({ agent, isActive: true }))],
+      problems: troublesOfTeam(this.#log)
+        .slice(0, MOST_LISTED)
+        .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
+    };
+  };
+
   close(): Promise<void> {
     return this.#enroller.stop();
   }
 
   async #enrol(): Promise<void> {
-    await this.#link.session?.rollCall.answerAsGateway(() => {
-      const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
-      return [...this.#open, ...lingering.map(([agent]) => ({ agent }))];
-    });
+    await this.#link.session?.rollCall.answerAsGateway(this.answer);
   }
 }

@@ -4,6 +4,7 @@ import type { Gates } from '../board/gates.js';
 import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
 import { Loop } from '../platform/loop.js';
+import { forgetTroubles } from '../platform/troubles.js';
 import { Attendance } from './attendance.js';
 import { Completions } from './completions.js';
 import { TrafficLog } from './monitor/traffic-log.js';
@@ -29,19 +30,21 @@ export interface ServedTeam {
 /** What all teams of a gateway share. */
 export interface Surroundings {
   gates: Gates;
+  /** How `status` names this process, if it is a hub. */
+  title?: string;
   /** Asks the server. */
   syncsEachWrite: () => Promise<boolean | undefined>;
 }
 
 export function openTeam(
   access: TeamAccess,
-  { gates, syncsEachWrite }: Surroundings,
+  { gates, title = 'a further gateway', syncsEachWrite }: Surroundings,
   log: Logger,
 ): ServedTeam {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const link = new TeamLink(access, log);
-  const attendance = new Attendance(link, log);
+  const attendance = new Attendance(link, log, title);
   const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
   const announcer = new Loop({ job: "name this gateway's gates", log, run });
   link.on('roster', announcer.wake);
@@ -51,6 +54,7 @@ export function openTeam(
   const intake = new QueueIntake(link, boards, log);
   async function close(): Promise<void> {
     closing.abort();
+    forgetTroubles(log);
     traffic.close();
     await Promise.all([announcer.stop(), intake.close(), attendance.close(), boards.close(), link.close()]);
   }

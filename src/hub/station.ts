@@ -78,6 +78,7 @@ export class Station {
       messageBytes: share().messageBytes,
       gates: new Gates(settings.gates, home.home),
       syncsEachWrite: () => syncsEachWrite(systemLogin(share(), nats)),
+      title: `hub ${network.advertised.grpc[0] ?? network.local.grpc}`,
       administration,
       log,
     });

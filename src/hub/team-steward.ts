@@ -8,6 +8,7 @@ import type { Logger } from '../core/logger.js';
 import { GATEWAY } from '../core/names.js';
 import { signerFor } from '../identity/signatures.js';
 import { Loop } from '../platform/loop.js';
+import { forgetTroubles } from '../platform/troubles.js';
 import { Turns } from '../platform/waiting.js';
 import { Housekeeper, SWEEP_EVERY_MS } from './housekeeper.js';
 import type { HubIdentity } from './hub-home.js';
@@ -78,6 +79,7 @@ export class TeamSteward {
 
   async close(): Promise<void> {
     await Promise.all([this.#loop.stop(), this.link.close()]);
+    forgetTroubles(this.#options.log);
   }
 
   /** Closes, empties the team's store, and cuts off whoever is still connected. */

@@ -4,6 +4,7 @@ import type { Logger } from '../core/logger.js';
 import { printable } from '../core/text.js';
 import { validate } from '../core/validate.js';
 import { environment } from './environment.js';
+import { trackingTroubles } from './troubles.js';
 
 const levelSchema = z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info');
 
@@ -19,7 +20,7 @@ export function createLog(wanted = environment('POSTRIDER_LOG')): Logger {
   const level = validate(levelSchema, wanted, 'POSTRIDER_LOG');
   // A closed pipe or a full disk under the log must not stop the mail.
   process.stderr.on('error', () => undefined);
-  return pino(
+  const log = pino(
     {
       level,
       base: null,
@@ -28,4 +29,5 @@ export function createLog(wanted = environment('POSTRIDER_LOG')): Logger {
     },
     { write: (line) => void process.stderr.write(process.stderr.isTTY ? readable(line) : line) },
   );
+  return trackingTroubles(log);
 }

@@ -2,7 +2,7 @@ import { backoffMs } from '../core/duration.js';
 import { adviceOn } from '../core/advice.js';
 import { messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
-import { troublesIn } from './troubles.js';
+import { isSharedByTeams, troublesIn } from './troubles.js';
 
 export interface LoopOptions {
   /** Completes "Cannot ..." in the log. */
@@ -84,13 +84,18 @@ export class Loop {
       return pauseMs ?? undefined;
     } catch (error) {
       // Errors of one code differ only in details such as a file's name.
-      const complaint = error instanceof Error && 'code' in error ? String(error.code) : messageOf(error);
+      const code = error instanceof Error && 'code' in error ? String(error.code) : undefined;
+      const complaint = code ?? messageOf(error);
       if (complaint !== this.#lastComplaint && !this.#stopped) {
         log.warn({ cause: messageOf(error) }, `Cannot ${job}; will keep trying`);
       }
       this.#lastComplaint = complaint;
       const since = troublesIn(log).get(this)?.since ?? new Date().toISOString();
-      const text = `Cannot ${job}: ${messageOf(error)}`;
+      // Every team sees a shared log's troubles, and the error may name one of them.
+      const cause = isSharedByTeams(log)
+        ? `its log has the cause${code ? ` (${code})` : ''}`
+        : messageOf(error);
+      const text = `Cannot ${job}: ${cause}`;
       troublesIn(log).set(this, { code: 'job_failing', subject: job, text, fix: adviceOn(error), since });
       return backoffMs(++this.#failures, 100, 2000);
     }

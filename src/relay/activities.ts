@@ -1,4 +1,5 @@
 import { type Activity, activityShownBy } from '../core/activity.js';
+import { MINUTE } from '../core/duration.js';
 import type { Message } from '../core/message.js';
 import type { Progress, Table } from '../layouts/layout.js';
 import { Loop } from '../platform/loop.js';
@@ -7,6 +8,8 @@ import type { Placed } from './inbound/ledger.js';
 
 /** An inbox is looked at less often than an outbox, so what an agent did just before it spoke may be seen just after. */
 const SEEN_LATE_MS = 2500;
+/** For this long after a sign of life, an agent counts as seen at work. */
+const ACTIVE_MS = 2 * MINUTE;
 
 /** Tells from their mail whether this host's agents are at work, and keeps the hub's record of that. */
 export class Activities {
@@ -15,6 +18,7 @@ export class Activities {
   /** An agent with no entry is at work, and the hub knows it. */
   readonly #table: Table<Activity>;
   readonly #unstored = new Set<string>();
+  readonly #activeAt = new Map<string, number>();
   readonly #loop: Loop;
   #mustStoreAll = true;
 
@@ -33,6 +37,11 @@ export class Activities {
     return this.#table.get(agent)?.state === 'stopped';
   }
 
+  /** Whether it has lately sent or taken mail, and not finished any since. */
+  isActive(agent: string): boolean {
+    return performance.now() - (this.#activeAt.get(agent) ?? -Infinity) < ACTIVE_MS;
+  }
+
   forgetStopBefore(agent: string, ms: number): void {
     const current = this.#table.get(agent);
     if (current?.state === 'stopped' && Date.parse(current.at) < ms) this.#set(agent, { state: 'working' });
@@ -40,6 +49,7 @@ export class Activities {
 
   onSent(message: Message): void {
     const shown = activityShownBy(message);
+    if (shown?.state === 'working') this.#activeAt.set(message.from, performance.now());
     if (shown) this.report(message.from, shown);
   }
 
@@ -51,6 +61,8 @@ export class Activities {
   }
 
   onProgress({ to, stagedAtMs }: Placed, state: Progress['state']): void {
+    if (state === 'taken') this.#activeAt.set(to, performance.now());
+    else this.#activeAt.delete(to);
     const current = this.#table.get(to);
     if (!current) return;
     const takesOlderMail = current.state === 'idle' && state === 'taken' && !isRecent(current);

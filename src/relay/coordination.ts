@@ -35,7 +35,12 @@ export class Coordination {
   }
 
   present(): Present[] {
-    return this.#agents.map((agent) => ({ agent, takesTasks: this.#queues.has(agent) }));
+    return this.#agents.map((agent) => ({
+      agent,
+      takesTasks: this.#queues.has(agent),
+      isActive:
+        this.activities.isActive(agent) || this.#context.inbound.inboxOf(agent)?.progress.backlog().isBusy,
+    }));
   }
 
   /** Call whenever the inboxes have been opened or closed. */

@@ -1,40 +1,24 @@
-import { isoAt, MINUTE, SECOND } from '../core/duration.js';
-import type { HostReport } from '../core/host-report.js';
+import { isoAt, SECOND } from '../core/duration.js';
+import { type HostReport, MARK_SEEN_EVERY_MS, MOST_LISTED } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import type { HostHome } from '../identity/host-home.js';
 import { release } from '../platform/environment.js';
 import { Loop } from '../platform/loop.js';
-import { troublesIn } from '../platform/troubles.js';
+import { forgetTroubles, overhearingWarnings, troublesOfTeam } from '../platform/troubles.js';
 import type { HostContext, MountRef } from './host-context.js';
 import type { Inbound } from './inbound/inbound.js';
 import type { Mounts } from './mounts.js';
 import type { Outbound } from './outbound/outbound.js';
 
-/** So that a report always fits in one message. */
-const MOST_LISTED = 20;
-
 /** A log that also keeps its latest warnings about files. */
 export function keepingFailures(log: Logger, failures: HostReport['failures'], host: string): Logger {
-  return {
-    ...{
-      debug: log.debug.bind(log),
-      info: log.info.bind(log),
-      error: log.error.bind(log),
-      child: log.child.bind(log),
-    },
-    warn(fields, message) {
-      log.warn(fields, message);
-      const { file, cause } = fields;
-      if (typeof file !== 'string') return;
-      const reason = typeof cause === 'string' ? `${message}: ${cause}` : message;
-      if (
-        failures.push({ at: isoAt(Date.now()), type: 'file', subject: `${host}:${file}`, reason }) >
-        MOST_LISTED
-      )
-        failures.shift();
-    },
-  };
+  return overhearingWarnings(log, ({ file, cause }, message) => {
+    if (typeof file !== 'string') return;
+    const reason = typeof cause === 'string' ? `${message}: ${cause}` : message;
+    const failure = { at: isoAt(Date.now()), type: 'file', subject: `${host}:${file}`, reason } as const;
+    if (failures.push(failure) > MOST_LISTED) failures.shift();
+  });
 }
 
 export interface ReporterOptions {
@@ -63,8 +47,8 @@ export class Reporter {
     this.#marker = new Loop({
       job: 'tell the hub that this host is there',
       log,
-      run: () => this.markSeen(),
-      everyMs: MINUTE,
+      run: () => this.#markPresence(),
+      everyMs: MARK_SEEN_EVERY_MS,
     });
     link.on('connect', this.#marker.wake).on('connect', this.#saver.wake).on('away', this.#saver.wake);
   }
@@ -77,7 +61,7 @@ export class Reporter {
       ...mounts.problems(),
       ...inbound.problems(),
       ...outbound.problems(),
-      ...troublesIn(log).values(),
+      ...troublesOfTeam(log),
     ];
     return {
       ...{
@@ -101,12 +85,20 @@ export class Reporter {
     };
   };
 
+  /** The last word of a relay that is stopping. */
   async markSeen(): Promise<void> {
-    await this.#context.link.session?.presence.markSeen(this.#release);
+    await this.#marker.stop();
+    await this.#context.link.session?.presence.markSeen({ release: this.#release, hasLeft: true });
   }
 
   async stop(): Promise<void> {
     await Promise.all([this.#saver.stop(), this.#marker.stop()]);
+    forgetTroubles(this.#context.log);
+  }
+
+  async #markPresence(): Promise<void> {
+    const isSending = this.#options.outbound.unsent().size > 0 || undefined;
+    await this.#context.link.session?.presence.markSeen({ release: this.#release, isSending });
   }
 
   /** Also now and then with a connection, since the gateway may be away while the store is not. */

@@ -4,6 +4,7 @@ import { HostHome, tokenOf } from '../../identity/host-home.js';
 import { decodePass } from '../../identity/passes.js';
 import { environment, homeFolder } from '../../platform/environment.js';
 import { clientWith, hubAdmin, tokenFor, using } from '../access.js';
+import { stateText } from '../monitor/status-text.js';
 import { addExamples, example, globalsOf, oneLine, printResult, table } from '../output.js';
 
 async function tokensFor(command: Command): Promise<string[]> {
@@ -15,14 +16,15 @@ async function tokensFor(command: Command): Promise<string[]> {
   return own.map(tokenOf);
 }
 
-function rowOf(team: string, { name, host, layout, state, summary, instances, taskIds }: Agent): string[] {
+function rowOf(team: string, agent: Agent): string[] {
+  const { name, host, layout, summary, instances, taskIds } = agent;
   const where = host ? `${host}${layout ? ` (${layout})` : ''}` : 'token';
   const notes = [
     instances.length > 0 && `${instances.length} runner(s)`,
     taskIds.length > 0 && `task ${taskIds.join(', ')}`,
     summary,
   ];
-  return [team, name, where, state, oneLine(notes.filter(Boolean).join('; '))];
+  return [team, name, where, stateText(agent), oneLine(notes.filter(Boolean).join('; '))];
 }
 
 export function register(program: Command): void {

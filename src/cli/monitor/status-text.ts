@@ -2,7 +2,11 @@ import { between } from '../../core/duration.js';
 import type { HostReport } from '../../core/host-report.js';
 import type { Backlog, Failure, Problem, TeamStatus } from '../../core/monitoring.js';
 import { counted, shortened } from '../../core/text.js';
+import type { Agent } from '../../core/vocabulary.js';
 import { oneLine, table } from '../output.js';
+
+export const stateText = ({ state, stateSeen }: Agent): string =>
+  stateSeen === false ? `${state} (assumed)` : state;
 
 function cellOf(backlog: Backlog | undefined, now: string): string {
   return backlog ? `${backlog.count}${backlog.hasMore ? '+' : ''} (${between(backlog.since, now)})` : '-';
@@ -34,21 +38,40 @@ export function statusText({
   agents,
   queues,
   leases,
+  questions,
   failures,
 }: TeamStatus): string {
-  const verdict = problems.length > 0 ? `has ${counted(problems.length, 'problem')}` : 'is healthy';
-  const hostRows = hosts.map(({ name, online, lastSeen, version = '-' }) => {
-    const seen = lastSeen ? `${between(lastSeen, at)} ago` : 'never';
+  const late = hosts.flatMap(({ name, isLate }) => (isLate ? name : []));
+  const allIsWell =
+    late.length > 0
+      ? `has no known problems, but ${late.join(', ')} may be behind a slow link`
+      : 'is healthy';
+  const verdict = problems.length > 0 ? `has ${counted(problems.length, 'problem')}` : allIsWell;
+  const hostRows = hosts.map(({ name, online, isLate, lastSeen, version = '-' }) => {
+    if (online && !isLate) return [name, 'online', 'now', version];
     const hasFolders = agents.some(({ host, layout }) => host === name && layout);
-    return [name, online ? 'online' : hasFolders ? 'offline' : 'no mounts', online ? 'now' : seen, version];
+    const relay = isLate ? 'answers late' : hasFolders ? 'offline' : 'no mounts';
+    return [name, relay, lastSeen ? `at most ${between(lastSeen, at)} ago` : 'never', version];
   });
   const agentRows = agents
     // Every host has a command line, and most have nothing to show.
     .filter(({ host, layout, undelivered }) => !host || layout || undelivered)
-    .map(({ name, host, layout, state, undelivered, unread, unsent }) => [
-      ...[name, host ?? '-', layout ?? (host ? 'command line' : 'token'), state],
-      ...[undelivered, unread, unsent].map((backlog) => cellOf(backlog, at)),
+    .map((agent) => [
+      ...[
+        agent.name,
+        agent.host ?? '-',
+        agent.layout ?? (agent.host ? 'command line' : 'token'),
+        stateText(agent),
+      ],
+      ...[agent.undelivered, agent.unread, agent.unsent].map((backlog) => cellOf(backlog, at)),
     ]);
+  const questionRows = questions.map(({ id, from, to, since, body }) => [
+    id,
+    from,
+    to,
+    between(since, at),
+    shortened(oneLine(body), 80),
+  ]);
   const queueRows = queues.map(({ name, pending, inProgress, stuck }) => [
     name,
     ...[pending, inProgress, stuck].map(String),
@@ -69,6 +92,7 @@ export function statusText({
     ...section(['AGENT', 'HOST', 'LAYOUT', 'STATE', 'ON HUB', 'UNREAD', 'UNSENT'], agentRows),
     ...section(['QUEUE', 'PENDING', 'IN PROGRESS', 'STUCK'], queueRows),
     ...section(['TASK', 'HOLDER', 'HELD', 'LEASE LEFT', 'SUBJECT'], leaseRows),
+    ...section(['QUESTION', 'FROM', 'TO', 'WAITING', 'TEXT'], questionRows),
     ...failuresText(failures, at),
   ].join('\n\n');
 }

@@ -10,6 +10,7 @@ export interface Row {
   /** More than one for those that did not fit. */
   names: string[];
   state: string;
+  isAssumed?: boolean;
   waiting: number;
   hasProblem: boolean;
   y: number;
@@ -32,9 +33,10 @@ function groupsIn({ status, flow }: Overview): { title: string; isOffline: boole
   const rowsOn = (host: string | undefined): Unplaced[] =>
     status.agents
       .filter((agent) => agent.host === host && (!host || agent.layout || isActive(agent.name)))
-      .map(({ name, host: home, layout, state, undelivered, unread }) => ({
+      .map(({ name, host: home, layout, state, stateSeen, undelivered, unread }) => ({
         names: [name],
         state: home && !layout ? 'command line' : state,
+        isAssumed: stateSeen === false,
         waiting: (undelivered?.count ?? 0) + (unread?.count ?? 0),
         hasProblem: hasProblem(name),
       }));

@@ -4,15 +4,27 @@ import type { TeamStatus } from '../../core/monitoring.js';
 import { counted, printable } from '../../core/text.js';
 import { Panel, Quiet } from './parts.js';
 
-export function Stuck({ status: { problems, failures, at } }: { status: TeamStatus }): JSX.Element {
+export function Stuck({
+  status: { problems, questions, failures, at },
+}: {
+  status: TeamStatus;
+}): JSX.Element {
+  const isProblem = (subject: string): boolean =>
+    problems.some((one) => one.code === 'question_open' && one.subject === subject);
+  const asked = questions.filter(({ id, taskId }) => !isProblem(String(taskId ?? id)));
   return (
     <Panel id="stuck" title="What is stuck">
-      {problems.length === 0 && <Quiet>Nothing.</Quiet>}
+      {problems.length + asked.length === 0 && <Quiet>Nothing.</Quiet>}
       <ul>
         {problems.map(({ text, fix, since }) => (
           <li key={text} class="problem">
             <strong>{printable(text)}</strong> {since && <span class="quiet">for {between(since, at)}</span>}
             <p>{printable(fix)}</p>
+          </li>
+        ))}
+        {asked.map(({ id, from, to, body, since }) => (
+          <li key={id}>
+            {printable(`${from} asks ${to}: ${body}`)} <span class="quiet">for {between(since, at)}</span>
           </li>
         ))}
       </ul>

@@ -13,10 +13,11 @@ interface Choosing {
 }
 
 function AgentRow({ row, x, chosen, choose }: { row: Row; x: number } & Choosing): JSX.Element {
-  const { names, state, waiting, hasProblem, y } = row;
+  const { names, state, isAssumed, waiting, hasProblem, y } = row;
   const [name = ''] = names;
   const label = names.length > 1 ? `${names.length} more` : name;
-  const note = waiting > 0 ? `${waiting} waiting` : state;
+  const note = waiting > 0 ? `${waiting} waiting` : `${state}${isAssumed ? '?' : ''}`;
+  const inWords = isAssumed ? `${state} (assumed)` : state;
   const asButton = names.length === 1 && {
     role: 'button' as const,
     tabindex: 0,
@@ -30,11 +31,11 @@ function AgentRow({ row, x, chosen, choose }: { row: Row; x: number } & Choosing
   };
   return (
     <g
-      class={`agent ${hasProblem ? 'bad' : state}`}
-      aria-label={`${label}, ${state}, ${waiting} waiting`}
+      class={`agent ${hasProblem ? 'bad' : isAssumed ? 'unknown' : state}`}
+      aria-label={`${label}, ${inWords}, ${waiting} waiting`}
       {...asButton}
     >
-      <title>{names.join(', ')}</title>
+      <title>{`${names.join(', ')} ${inWords}`}</title>
       <rect x={x + 4} y={y - ROW / 2} width={BOX_WIDTH - 8} height={ROW} rx="5" />
       <circle cx={x + 17} cy={y} r="4.5" />
       <text x={x + 29} y={y}>
@@ -123,7 +124,8 @@ export function TeamMap({ overview, ...choosing }: { overview: Overview } & Choo
         ))}
       </svg>
       <Quiet>
-        Lines are the mail of the last ten minutes. Choose an agent to see only its conversations.
+        Lines are the mail of the last ten minutes. A state with a question mark is assumed, not seen. Choose
+        an agent to see only its conversations.
       </Quiet>
     </Panel>
   );

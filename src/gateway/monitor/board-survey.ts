@@ -1,8 +1,8 @@
 import type { Board } from '../../board/board.js';
 import type { Summary } from '../../board/summary.js';
 import { isoAt } from '../../core/duration.js';
-import type { Failure, LeaseStatus } from '../../core/monitoring.js';
-import type { DeadEnd, OpenQuestion, QueueFacts } from '../../core/problems.js';
+import { type Failure, type LeaseStatus, questionOf, type QuestionStatus } from '../../core/monitoring.js';
+import type { DeadEnd, QueueFacts } from '../../core/problems.js';
 import type { Task } from '../../core/task.js';
 import { shortened } from '../../core/text.js';
 import { isFinished, type TaskEventType } from '../../core/vocabulary.js';
@@ -14,7 +14,7 @@ export interface BoardFacts {
   queues: QueueFacts[];
   leases: LeaseStatus[];
   deadEnds: DeadEnd[];
-  questions: OpenQuestion[];
+  questions: QuestionStatus[];
   failures: Failure[];
 }
 
@@ -47,9 +47,16 @@ export async function surveyBoard(board: Board, queues: string[]): Promise<Board
     leases: held.flatMap(leaseOf),
     deadEnds: deadEndsOn(board).slice(0, MOST_OTHERS),
     questions: waiting.flatMap((task) =>
-      task.questions.slice(0, 1).map(({ to, body }) => {
-        return { taskId: task.id, owner: task.owner ?? '', to, body, since: timeOfLast(task, 'task.asked') };
-      }),
+      task.questions.map(({ id, to, body }) =>
+        questionOf({
+          id,
+          taskId: task.id,
+          from: task.owner ?? '',
+          to,
+          body,
+          since: timeOfLast(task, 'task.asked'),
+        }),
+      ),
     ),
     failures: latestFailed.map(({ id, updatedAt, errors }) => {
       return {

@@ -44,6 +44,7 @@ function wireStatus({
   agents,
   queues,
   leases,
+  questions,
   failures,
   server,
 }: TeamStatus): GetTeamStatusResponse {
@@ -64,6 +65,7 @@ function wireStatus({
       since: stamp(lease.since),
       expiresAt: stamp(lease.expiresAt),
     })),
+    questions: questions.map((question) => ({ ...question, since: stamp(question.since) })),
     failures: failures.map((failure) => ({ ...failure, at: stamp(failure.at) })),
   };
 }

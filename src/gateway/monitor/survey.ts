@@ -1,26 +1,23 @@
 // Asks everybody how a team is, and judges it.
-import type { Parcel } from '../../broker/mail-store.js';
 import { storeFactsOf } from '../../broker/streams.js';
 import type { Session } from '../../broker/team-link.js';
 import { DAY, isoAt } from '../../core/duration.js';
-import { backlogOf, type HostReport } from '../../core/host-report.js';
-import type { AgentStatus, Backlog, Failure, HostStatus, TeamStatus } from '../../core/monitoring.js';
+import type { AgentStatus, Failure, Problem, QuestionStatus, TeamStatus } from '../../core/monitoring.js';
 import * as judge from '../../core/problems.js';
 import { compareText } from '../../core/text.js';
-import { troublesIn } from '../../platform/troubles.js';
-import { agentStates } from '../agent-states.js';
+import { callOnTeam } from '../agent-states.js';
 import { may } from '../permissions.js';
 import type { ServedTeam } from '../served-team.js';
 import { surveyBoard } from './board-survey.js';
+import { waitingOnHub } from './hub-backlog.js';
 
-const MOST_PARCELS = 100;
-const MOST_COPIES = 1000;
+const MOST_QUESTIONS = 20;
 const MOST_FAILURES = 20;
 
 export interface Surveying {
   patienceMs: number;
   signal: AbortSignal;
-  /** An agent sees only its own mail among the failures. */
+  /** An agent sees only its own mail among the questions and failures. */
   agent?: string;
 }
 
@@ -32,29 +29,37 @@ export async function survey(
   const { record } = await session.refreshRoster();
   const { board } = await team.boards.view(signal);
   const addresses = [...record.agents.map(({ name }) => name), ...record.queues];
-  const [states, answers, backlogs, store, syncsEachWrite, failedMail] = await Promise.all([
-    agentStates(team, session, signal),
-    Promise.all(
-      record.hosts
-        .map(({ name }) => name)
-        .sort()
-        .map((name) => callOn(session, name)),
-    ),
-    Promise.all(addresses.map(async (name) => [name, await backlogOnHub(session, name)] as const)),
-    storeFactsOf(session.connection),
-    team.syncsEachWrite(session),
-    team.traffic.failures(session),
-  ]);
+  const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail] =
+    await Promise.all([
+      callOnTeam(team, session, { signal, withReport: true }),
+      Promise.all(addresses.map(async (name) => [name, await waitingOnHub(session, name)] as const)),
+      storeFactsOf(session.connection),
+      team.syncsEachWrite(session),
+      team.traffic.failures(session),
+    ]);
   const {
     queues,
     leases,
     deadEnds,
-    questions,
+    questions: ofTasks,
     failures: failedTasks,
   } = await surveyBoard(board, record.queues);
+  const inMail = [
+    ...answers.flatMap(({ report }) => report?.questions ?? []),
+    // A queue answers by its task's ending, and a folder's question is its relay's to follow.
+    ...onHub
+      .flatMap(([to, waiting]) => (record.queues.includes(to) ? [] : waiting.questions))
+      .filter(({ from }) => session.roster().agent(from)?.type !== 'folder'),
+  ].filter(({ id }) => !ofTasks.some((question) => question.id === id));
+  const isOwn = ({ from, to }: { from?: string; to?: string }): boolean =>
+    !asker || asker === from || asker === to;
+  const questions = oldestOf([
+    ...ofTasks,
+    ...(await unanswered(session, oldestOf(inMail.filter(isOwn)))),
+  ]).slice(0, MOST_QUESTIONS);
 
   const judging = { nowMs: Date.now(), patienceMs };
-  const undelivered = new Map(backlogs);
+  const undelivered = new Map(onHub.map(([name, { backlog }]) => [name, backlog]));
   const reports = new Map(answers.map(({ host, report }) => [host.name, report]));
   const reportOn = ({ name, host = '' }: AgentStatus) =>
     reports.get(host)?.agents.find((agent) => agent.name === name);
@@ -62,6 +67,7 @@ export async function survey(
     const { unread, unsent } = reportOn(agent) ?? {};
     return { ...agent, undelivered: undelivered.get(agent.name), unread, unsent };
   });
+  const isOnline = (name: string): boolean => answers.some(({ host }) => host.name === name && host.online);
   const folksOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
   const deaf = record.agents.flatMap((one) =>
@@ -69,12 +75,14 @@ export async function survey(
   );
   const found = [
     ...judge.problemsOfStore({ ...store, syncsEachWrite }),
-    ...judge.lasting([...troublesIn(team.log).values()], judging),
-    ...answers.flatMap(({ host, report }) =>
-      judge.problemsOfHost(host, { report, agents: folksOn(host.name) }, judging),
+    ...gateways.flatMap((answer) =>
+      answer === 'silent' ? judge.SILENT_GATEWAY : judge.lasting(answer.problems, judging),
+    ),
+    ...answers.flatMap(({ host, ...facts }) =>
+      judge.problemsOfHost(host, { ...facts, agents: folksOn(host.name) }, judging),
     ),
     ...agents
-      .filter(({ name, host = '', layout }) => (layout ? reports.get(host) : !deaf.includes(name)))
+      .filter(({ name, host = '', layout }) => (layout ? isOnline(host) : !deaf.includes(name)))
       .flatMap((agent) => judge.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, judging)),
     ...queues.flatMap((queue) =>
       judge.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, judging),
@@ -82,18 +90,11 @@ export async function survey(
     ...deadEnds.map(judge.problemOfDeadEnd),
     ...questions.flatMap((question) => judge.problemsOfQuestion(question, judging)),
   ];
-  // A layout may know of an agent that does not read, and say it better.
-  const problems = found.filter(
-    (one, at) =>
-      one.code !== 'not_reading' ||
-      found.findIndex(({ code, subject }) => code === one.code && subject === one.subject) === at,
-  );
+  const problems = withoutRepeats(found);
   const failures: Failure[] = [
-    ...failedMail
-      .filter(({ from, to }) => !asker || asker === from || asker === to)
-      .map(({ at, messageId = '', from = '', to = '', reason = '' }): Failure => {
-        return { at, type: 'message', subject: messageId, reason: `From ${from} to ${to}: ${reason}` };
-      }),
+    ...failedMail.filter(isOwn).map(({ at, messageId = '', from = '', to = '', reason = '' }): Failure => {
+      return { at, type: 'message', subject: messageId, reason: `From ${from} to ${to}: ${reason}` };
+    }),
     ...answers.flatMap(({ report }) => (asker ? [] : (report?.failures ?? []))),
     ...failedTasks,
   ];
@@ -103,6 +104,7 @@ export async function survey(
     agents,
     queues: queues.map(({ name, pending, inProgress, stuck }) => ({ name, pending, inProgress, stuck })),
     leases,
+    questions,
     failures: failures
       .filter(({ at }) => judging.nowMs - Date.parse(at) < DAY)
       .sort((a, b) => compareText(b.at, a.at))
@@ -111,30 +113,26 @@ export async function survey(
   };
 }
 
-async function callOn(session: Session, name: string): Promise<{ host: HostStatus; report?: HostReport }> {
-  const report = await session.rollCall.reportOf(name);
-  if (report) return { host: { name, online: true, lastSeen: report.at, version: report.release }, report };
-  const seen = await session.presence.lastSeen(name);
-  return { host: { name, online: false, lastSeen: seen && isoAt(seen.atMs), version: seen?.release } };
+/** A layout may know of an agent that does not read, and say it better. A task is one problem, however much it asks. */
+function withoutRepeats(problems: Problem[]): Problem[] {
+  return problems.filter(
+    (one, at) =>
+      !['not_reading', 'question_open', 'gateway_silent'].includes(one.code) ||
+      problems.findIndex(({ code, subject }) => code === one.code && subject === one.subject) === at,
+  );
 }
 
-async function backlogOnHub(session: Session, to: string): Promise<Backlog | undefined> {
-  const parcels: Parcel[] = [];
-  let [copies, hasMore] = [0, false];
-  for await (const parcel of session.mail.find({ to })) {
-    hasMore = parcels.length === MOST_PARCELS || copies >= MOST_COPIES;
-    if (hasMore) break;
-    parcels.push(parcel);
-    copies += parcel.envelopes.length;
+function oldestOf(questions: QuestionStatus[]): QuestionStatus[] {
+  return [...new Map(questions.map((question) => [question.id, question])).values()].sort((a, b) =>
+    compareText(a.since, b.since),
+  );
+}
+
+/** No relay hears of an answer that went from one gateway's client to another, or of an asker that gave up. */
+async function unanswered({ requests }: Session, questions: QuestionStatus[]): Promise<QuestionStatus[]> {
+  const open: QuestionStatus[] = [];
+  for (const question of questions) {
+    if ((await requests.replies(question.id)).length === 0 && open.push(question) === MOST_QUESTIONS) break;
   }
-  const waiting = new Set<string>();
-  let sinceMs = Infinity;
-  const settled = await Promise.all(parcels.map((parcel) => session.receipts.settledOn(parcel)));
-  for (const [at, { envelopes, storedAtMs }] of parcels.entries()) {
-    for (const { id } of envelopes.filter((envelope) => !settled[at]?.has(envelope.id))) {
-      waiting.add(id);
-      sinceMs = Math.min(sinceMs, storedAtMs);
-    }
-  }
-  return backlogOf(waiting.size, sinceMs, hasMore);
+  return open;
 }

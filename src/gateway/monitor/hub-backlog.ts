@@ -1,0 +1,98 @@
+import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
+import type { Route } from '../../broker/subjects.js';
+import type { Session } from '../../broker/team-link.js';
+import { isoAt, MINUTE } from '../../core/duration.js';
+import { backlogOf } from '../../core/host-report.js';
+import { MIB } from '../../core/limits.js';
+import { charactersIn } from '../../core/message.js';
+import { type Backlog, questionOf, type QuestionStatus } from '../../core/monitoring.js';
+
+const MOST_PARCELS = 100;
+const MOST_COPIES = 1000;
+/** For one address in one look. The next look goes on from there. */
+const MOST_BYTES_READ = 4 * MIB;
+/** A full store of receipts drops its oldest, so mail can go with no receipt left to show it. */
+const REMEMBERED_MS = 10 * MINUTE;
+
+/** A parcel without its bodies. */
+interface Outline extends Route {
+  sequence: number;
+  storedAtMs: number;
+  readAt: number;
+  copies: { id: string; bytes: number; question: QuestionStatus | undefined }[];
+}
+
+export interface WaitingOnHub {
+  backlog: Backlog | undefined;
+  /** Roughly, of the mail that was counted, with its attachments. */
+  bytes: number;
+  questions: QuestionStatus[];
+}
+
+/** By address, oldest first. Sequence numbers hold for one session. */
+const remembered = new WeakMap<Session, Map<string, Outline[]>>();
+
+/** Reads each parcel once, however often it is counted: after that, its receipts tell whether it still waits. */
+export async function waitingOnHub(session: Session, to: string): Promise<WaitingOnHub> {
+  const byAddress = remembered.get(session) ?? new Map<string, Outline[]>();
+  remembered.set(session, byAddress);
+  const known = byAddress.get(to) ?? [];
+  const isFresh = known.every(({ readAt }) => performance.now() - readAt < REMEMBERED_MS);
+  const earlier = isFresh ? await unsettledOf(session, known) : [];
+  const { later, hasMore } = await readAfter(session, to, earlier);
+  const waiting = [...earlier, ...(await unsettledOf(session, later))];
+  if (waiting.length > 0) byAddress.set(to, waiting);
+  else byAddress.delete(to);
+
+  const counted = hasMore && waiting.length > 1 ? waiting.slice(0, -1) : waiting;
+  const byId = new Map(counted.flatMap((parcel) => parcel.copies).map((copy) => [copy.id, copy]));
+  const copies = [...byId.values()];
+  return {
+    backlog: backlogOf(copies.length, Math.min(...counted.map(({ storedAtMs }) => storedAtMs)), hasMore),
+    bytes: copies.reduce((sum, { bytes }) => sum + bytes, 0),
+    questions: copies.flatMap(({ question }) => question ?? []),
+  };
+}
+
+/** With `hasMore`, the last parcel is the first that is past a limit. */
+async function readAfter(
+  { mail }: Session,
+  to: string,
+  earlier: Outline[],
+): Promise<{ later: Outline[]; hasMore: boolean }> {
+  const isEnough = (parcels: Outline[]): boolean =>
+    parcels.length >= MOST_PARCELS || parcels.flatMap(({ copies }) => copies).length >= MOST_COPIES;
+  const later: Outline[] = [];
+  if (isEnough(earlier.slice(0, -1))) return { later, hasMore: true };
+  let bytesRead = 0;
+  for await (const parcel of mail.find({ to }, earlier.at(-1)?.sequence)) {
+    const hasMore = bytesRead >= MOST_BYTES_READ || isEnough([...earlier, ...later]);
+    later.push(outlineOf(parcel));
+    if (hasMore) return { later, hasMore };
+    for (const { content } of parcel.envelopes) bytesRead += 'blob' in content ? 0 : charactersIn(content);
+  }
+  return { later, hasMore: false };
+}
+
+async function unsettledOf({ receipts }: Session, parcels: Outline[]): Promise<Outline[]> {
+  const settled = await Promise.all(parcels.map((parcel) => receipts.settledOn(parcel)));
+  return parcels
+    .map((parcel, at) => ({ ...parcel, copies: parcel.copies.filter(({ id }) => !settled[at]?.has(id)) }))
+    .filter(({ copies }) => copies.length > 0);
+}
+
+function outlineOf({ to, origin, group, sequence, storedAtMs, envelopes }: Parcel): Outline {
+  const copies = envelopes.map((envelope) => {
+    const { id, from, kind, content } = envelope;
+    const body = 'blob' in content ? '' : content.body;
+    const question =
+      kind === 'question' ? questionOf({ id, from, to, body, since: isoAt(storedAtMs) }) : undefined;
+    return { id, bytes: bytesOf(envelope), question };
+  });
+  return { to, origin, group, sequence, storedAtMs, readAt: performance.now(), copies };
+}
+
+function bytesOf({ content, attachments = [] }: StoredEnvelope): number {
+  const ownBytes = 256 + ('blob' in content ? content.blob.bytes : charactersIn(content));
+  return attachments.reduce((sum, { bytes }) => sum + bytes, ownBytes);
+}
