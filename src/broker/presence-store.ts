@@ -4,22 +4,22 @@ import { contentSchema, headSchema, type Message } from '../core/message.js';
 import { GATEWAY } from '../core/names.js';
 import { shortened } from '../core/text.js';
 import { FORMAT_VERSION } from '../core/validate.js';
+import type { SignedRecord } from './connection.js';
 import { translated } from './nats-errors.js';
-import { activitySubject, namesIn, seenSubject, shutdownSubject, STREAMS } from './subjects.js';
+import { activitySubject, localSubject, namesIn, seenSubject, shutdownSubject, STREAMS } from './subjects.js';
 import { openSigned, type TeamContext } from './team-context.js';
 
 const version = z.literal(FORMAT_VERSION);
 const activityRecordSchema = activitySchema.extend({ version });
 const shutdownSchema = z.object({ version, request: headSchema.extend({ content: contentSchema }) });
-const seenSchema = z.object({
-  version,
-  release: z.string().max(100),
-  /** It has a lot to upload, so its next word may be late. */
-  isSending: z.literal(true).optional(),
-  /** Its relay was stopping. */
-  hasLeft: z.literal(true).optional(),
-});
-export type Seen = Omit<z.infer<typeof seenSchema>, 'version'>;
+const seenSchema = z.object({ version, release: z.string().max(100), heardAtMs: z.int().optional() });
+
+const NO_LOCAL_MAIL = { version: FORMAT_VERSION, copies: [] };
+const UPLOAD_NOTICE = Buffer.from(JSON.stringify(NO_LOCAL_MAIL));
+
+/** The host that says with this record that it is uploading a lot, if that is what it is. */
+export const uploaderIn = ({ subject, data }: SignedRecord): string | undefined =>
+  UPLOAD_NOTICE.equals(data) ? namesIn(subject)[1] : undefined;
 
 /** The latest word of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
 export class PresenceStore {
@@ -58,14 +58,16 @@ export class PresenceStore {
     return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
   }
 
-  markSeen(seen: Seen): Promise<void> {
-    return this.#store(seenSubject(this.#context.signer), seen);
+  /** As word of no local mail, which any host may publish and any gateway can read. Nothing stores it. */
+  announceUpload(): void {
+    const { connection, signer, sign } = this.#context;
+    connection.announce(localSubject(signer), NO_LOCAL_MAIL, sign);
   }
 
-  async lastSeen(host: string): Promise<(Seen & { atMs: number }) | undefined> {
+  async lastSeen(host: string): Promise<{ release: string; atMs: number } | undefined> {
     const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: seenSubject(host) });
     const seen = record && (await openSigned(this.#context, record, { signer: host, schema: seenSchema }));
-    return seen && { ...seen, release: seen.release.toWellFormed(), atMs: record.storedAtMs };
+    return seen && { release: seen.release.toWellFormed(), atMs: seen.heardAtMs ?? record.storedAtMs };
   }
 
   #store(subject: string, value: object): Promise<void> {

@@ -20,14 +20,14 @@ export async function agentStates(team: ServedTeam, session: Session, signal: Ab
 
 /** Asks each host and each gateway once. */
 export async function callOnTeam(
-  { boards, attendance }: ServedTeam,
+  { boards, attendance, traffic }: ServedTeam,
   session: Session,
   { signal, withReport }: { signal: AbortSignal; withReport: boolean },
 ): Promise<TeamAnswers> {
   const roster = await session.refreshRoster();
   const { board } = await boards.view(signal);
   const [hosts, others] = await Promise.all([
-    callOnHosts(session, { withReport }),
+    callOnHosts(session, { withReport, traffic }),
     session.rollCall.onOtherGateways(),
   ]);
   const gateways = [attendance.answer(), ...others];

@@ -13,12 +13,13 @@ import type { Verdict } from './outbound/clearance.js';
 import { Bench } from './pools/bench.js';
 import type { SeatContext } from './pools/holding.js';
 import { seatTable } from './pools/seat-state.js';
+import { UploadNotice } from './upload-notice.js';
 
 /** What this host's mail means beyond its delivery: who is at work, what a gate must see, and tasks in pools. */
 export class Coordination {
   readonly activities: Activities;
   readonly #context: SeatContext;
-
+  readonly #uploadNotice: UploadNotice;
   readonly #benches = new Map<string, Bench>();
   readonly #started = new Condition();
   readonly #stopping = new AbortController();
@@ -28,6 +29,7 @@ export class Coordination {
 
   constructor(context: SeatContext, onStopOrReturn: () => void) {
     this.#context = context;
+    this.#uploadNotice = new UploadNotice(context, () => context.outbound.unsent().size > 0);
     this.activities = new Activities(context, (agent) => {
       this.#benches.get(agent)?.hint();
       onStopOrReturn();
@@ -70,6 +72,7 @@ export class Coordination {
 
   /** Returns whether the message must be judged before it goes. */
   screen(message: Message, roster: Roster): boolean {
+    this.#uploadNotice.onAccepted(message);
     const bench = this.#benches.get(message.from);
     const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
     // Its task is released when it stops, so a result that it gave just before must come first.
@@ -105,6 +108,7 @@ export class Coordination {
 
   async stop(): Promise<void> {
     this.#stopping.abort();
+    this.#uploadNotice.stop();
     await Promise.all([this.activities.stop(), ...[...this.#benches.values()].map((bench) => bench.stop())]);
   }
 

@@ -1,5 +1,5 @@
 import { isoAt, SECOND } from '../core/duration.js';
-import { type HostReport, MARK_SEEN_EVERY_MS, MOST_LISTED } from '../core/host-report.js';
+import { type HostReport, MOST_LISTED } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import type { HostHome } from '../identity/host-home.js';
@@ -36,7 +36,6 @@ export class Reporter {
   readonly #options: ReporterOptions;
   readonly #release = release();
   readonly #saver: Loop;
-  readonly #marker: Loop;
   #saved = '';
 
   constructor(context: HostContext, options: ReporterOptions) {
@@ -44,13 +43,7 @@ export class Reporter {
     this.#options = options;
     const { link, log } = context;
     this.#saver = new Loop({ job: "save this host's report", log, run: () => this.#save() });
-    this.#marker = new Loop({
-      job: 'tell the hub that this host is there',
-      log,
-      run: () => this.#markPresence(),
-      everyMs: MARK_SEEN_EVERY_MS,
-    });
-    link.on('connect', this.#marker.wake).on('connect', this.#saver.wake).on('away', this.#saver.wake);
+    link.on('connect', this.#saver.wake).on('away', this.#saver.wake);
   }
 
   readonly report = (): HostReport => {
@@ -85,20 +78,9 @@ export class Reporter {
     };
   };
 
-  /** The last word of a relay that is stopping. */
-  async markSeen(): Promise<void> {
-    await this.#marker.stop();
-    await this.#context.link.session?.presence.markSeen({ release: this.#release, hasLeft: true });
-  }
-
   async stop(): Promise<void> {
-    await Promise.all([this.#saver.stop(), this.#marker.stop()]);
+    await this.#saver.stop();
     forgetTroubles(this.#context.log);
-  }
-
-  async #markPresence(): Promise<void> {
-    const isSending = this.#options.outbound.unsent().size > 0 || undefined;
-    await this.#context.link.session?.presence.markSeen({ release: this.#release, isSending });
   }
 
   /** Also now and then with a connection, since the gateway may be away while the store is not. */

@@ -4,9 +4,15 @@ import { isoAt, SECOND } from '../../core/duration.js';
 import { BULK_BYTES, type HostReport, MARK_SEEN_EVERY_MS } from '../../core/host-report.js';
 import type { HostStatus } from '../../core/monitoring.js';
 import { waitingOnHub } from './hub-backlog.js';
+import type { TrafficLog } from './traffic-log.js';
 
-/** What a relay says may queue behind the largest record on the slowest link. */
-const SLOWEST_WORD_MS = 45 * SECOND;
+/** A relay's mark takes two round trips, and on a slow link each may wait behind the largest record. */
+const SLOWEST_MARK_MS = 90 * SECOND;
+
+interface Calling {
+  withReport: boolean;
+  traffic: TrafficLog;
+}
 
 export interface CalledHost {
   host: HostStatus;
@@ -20,12 +26,12 @@ export interface CalledHost {
 }
 
 /** By name. Each is asked once. */
-export function callOnHosts(session: Session, how: { withReport: boolean }): Promise<CalledHost[]> {
+export function callOnHosts(session: Session, how: Calling): Promise<CalledHost[]> {
   const names = session.roster().record.hosts.map(({ name }) => name);
   return Promise.all(names.sort().map((name) => callOn(session, name, how)));
 }
 
-async function callOn(session: Session, name: string, how: { withReport: boolean }): Promise<CalledHost> {
+async function callOn(session: Session, name: string, how: Calling): Promise<CalledHost> {
   const roster = session.roster();
   const answer = await session.rollCall.onHost(name, how);
   if (typeof answer === 'object') {
@@ -40,15 +46,16 @@ async function callOn(session: Session, name: string, how: { withReport: boolean
 
   const agents = roster.record.agents.flatMap((one) => (roster.hasFolderOn(name, one.name) ? one.name : []));
   const late = session.rollCall.lateAnswerOf(name);
-  const isAlive = isSilent && Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_WORD_MS;
-  if (isSilent && (late ?? (isAlive && (seen.isSending ?? (await hasBulkComing(session, agents)))))) {
+  const isMarking = Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_MARK_MS;
+  const isBehindMail = async (): Promise<boolean> =>
+    how.traffic.isUploading(name) || (isMarking && (await hasBulkComing(session, agents)));
+  if (isSilent && (late ?? (await isBehindMail()))) {
     const present = agents.map((agent) => ({ agent }));
     return { host: { ...host, online: true, isLate: true }, present, report: late?.report, isSilent };
   }
-  // A relay that was killed or cut off may have lasted until its next mark was due.
-  const awayAtMs = seen.atMs + (seen.hasLeft ? 0 : MARK_SEEN_EVERY_MS);
-  const isKnown = seen.hasLeft ?? awayAtMs <= Date.now();
-  return { host, present: [], isSilent, awaySince: isKnown ? isoAt(awayAtMs) : undefined };
+  // It may have lasted until its next mark was due.
+  const awayAtMs = seen.atMs + MARK_SEEN_EVERY_MS;
+  return { host, present: [], isSilent, awaySince: awayAtMs <= Date.now() ? isoAt(awayAtMs) : undefined };
 }
 
 async function hasBulkComing(session: Session, agents: string[]): Promise<boolean> {

@@ -1,4 +1,5 @@
 // Asks everybody how a team is, and judges it.
+import { problemsOfCopies } from '../../broker/host-record.js';
 import { storeFactsOf } from '../../broker/streams.js';
 import type { Session } from '../../broker/team-link.js';
 import { DAY, isoAt } from '../../core/duration.js';
@@ -29,13 +30,14 @@ export async function survey(
   const { record } = await session.refreshRoster();
   const { board } = await team.boards.view(signal);
   const addresses = [...record.agents.map(({ name }) => name), ...record.queues];
-  const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail] =
+  const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail, copies] =
     await Promise.all([
       callOnTeam(team, session, { signal, withReport: true }),
       Promise.all(addresses.map(async (name) => [name, await waitingOnHub(session, name)] as const)),
       storeFactsOf(session.connection),
       team.syncsEachWrite(session),
       team.traffic.failures(session),
+      problemsOfCopies(session.connection, record.hosts),
     ]);
   const {
     queues,
@@ -78,6 +80,7 @@ export async function survey(
     ...gateways.flatMap((answer) =>
       answer === 'silent' ? judge.SILENT_GATEWAY : judge.lasting(answer.problems, judging),
     ),
+    ...copies,
     ...answers.flatMap(({ host, ...facts }) =>
       judge.problemsOfHost(host, { ...facts, agents: folksOn(host.name) }, judging),
     ),

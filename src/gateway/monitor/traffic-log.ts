@@ -1,5 +1,7 @@
+import { uploaderIn } from '../../broker/presence-store.js';
 import type { Session, TeamLink } from '../../broker/team-link.js';
 import { glanceAt, type Overheard } from '../../broker/traffic.js';
+import { MINUTE } from '../../core/duration.js';
 import { MIB } from '../../core/limits.js';
 import type { TeamEvent } from '../../core/monitoring.js';
 import { Condition } from '../../platform/waiting.js';
@@ -19,6 +21,7 @@ export class TrafficLog {
   next = 0;
   readonly #records = new Map<number, Overheard>();
   readonly #counter = setInterval(() => this.#count(), COUNT_EVERY_MS);
+  readonly #uploadingAt = new Map<string, number>();
   #bytes = 0;
   /** Counted in batches, to stay out of the mail's way. */
   #uncounted: Overheard[] = [];
@@ -32,6 +35,11 @@ export class TrafficLog {
   between(from: number, to: number): Overheard[] {
     const start = Math.max(from, this.first);
     return Array.from({ length: to - start }, (_, at) => this.#records.get(start + at) ?? []).flat();
+  }
+
+  /** Whether that host has lately said that it has a lot to upload. */
+  isUploading(host: string): boolean {
+    return performance.now() - (this.#uploadingAt.get(host) ?? -Infinity) < MINUTE;
   }
 
   mentioning(id: string): Overheard[] {
@@ -50,6 +58,11 @@ export class TrafficLog {
   }
 
   #add(overheard: Overheard): void {
+    const uploader = overheard.holds === 'local mail' && uploaderIn(overheard.record);
+    if (uploader) {
+      this.#uploadingAt.set(uploader, performance.now());
+      return;
+    }
     this.#records.set(this.next++, overheard);
     this.#bytes += overheard.record.data.length;
     while (this.#records.size > MOST_RECORDS || this.#bytes > MOST_BYTES) {
