@@ -10,6 +10,8 @@ import { release } from '../platform/environment.js';
 import { Turns } from '../platform/waiting.js';
 import { teamAccessOf } from './host-context.js';
 
+const WRITE_TRIES = 3;
+
 type Reading = Awaited<ReturnType<typeof readHostRecord>>;
 
 export interface CopyGuardOptions {
@@ -118,14 +120,17 @@ export class CopyGuard {
     return reading;
   }
 
-  async #write(connection: Connection, { sequence: after, record }: Reading): Promise<void> {
+  async #write(connection: Connection, { sequence: after, record }: Reading, tries = WRITE_TRIES): Promise<void> {
     const { host: name, signingKeys } = this.#options.membership;
     const changes = this.#options.changes();
     const isNew = changes !== this.#changes || record?.run?.id !== this.#runs.runs.at(-1)?.id;
     const run = isNew ? await this.#newRun(record?.run) : record?.run;
     const next = { release: this.#release, run, copy: record?.copy };
-    if (!(await writeHostRecord(connection, next, { name, sign: signerFor(signingKeys), after })))
-      return this.#write(connection, await this.#read(connection));
+    if (!(await writeHostRecord(connection, next, { name, sign: signerFor(signingKeys), after }))) {
+      const reading = await this.#read(connection);
+      if (tries > 1) return this.#write(connection, reading, tries - 1);
+      throw new PostriderError('wrong_state', "This host's record on the hub keeps changing");
+    }
     this.#changes = changes;
     if (isNew && run) new Handover(connection).announceRun(name, run.id);
   }

@@ -35,7 +35,7 @@ export function refusedCopy(options: Options, holder: string | undefined): TeamP
   const { host: name, signingKeys } = options.membership;
   const place = placeOf(options.home.folder);
   async function tell({ session }: TeamLink, copy: { place: string } | undefined): Promise<void> {
-    while (session) {
+    for (let tries = 0; session && tries < 3; tries++) {
       const { connection } = session;
       const { sequence, record } = await readHostRecord(connection, { name, signingKey: signingKeys.public });
       const writer = { name, sign: signerFor(signingKeys), after: sequence };
