@@ -92,9 +92,11 @@ export function administration(options: AdministrationOptions): Administration {
         'unauthenticated',
         'The invitation is used, expired or unknown: ask for a new one',
       );
-      if (!registry.has(team)) throw refusal;
+      const isThis = ({ secretHash }: { secretHash: string }): boolean => secretHash === hashOf(secret);
+      // Anybody can call this, so a wrong secret waits for no store and takes no turn.
+      if (!registry.has(team) || !registry.get(team).invitations.some(isThis)) throw refusal;
       const host = await change(team, (draft) => {
-        const invitation = draft.invitations.find(({ secretHash }) => secretHash === hashOf(secret));
+        const invitation = draft.invitations.find(isThis);
         const joined = draft.hosts.find(({ name }) => name === invitation?.host);
         // The host that used it may ask again, after a lost reply.
         const isRepeat =

@@ -120,7 +120,11 @@ export class CopyGuard {
     return reading;
   }
 
-  async #write(connection: Connection, { sequence: after, record }: Reading, tries = WRITE_TRIES): Promise<void> {
+  async #write(
+    connection: Connection,
+    { sequence: after, record }: Reading,
+    tries = WRITE_TRIES,
+  ): Promise<void> {
     const { host: name, signingKeys } = this.#options.membership;
     const changes = this.#options.changes();
     const isNew = changes !== this.#changes || record?.run?.id !== this.#runs.runs.at(-1)?.id;

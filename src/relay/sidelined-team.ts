@@ -14,6 +14,7 @@ import { placeOf } from '../identity/runs.js';
 import { signerFor } from '../identity/signatures.js';
 import { release } from '../platform/environment.js';
 import { Loop } from '../platform/loop.js';
+import { forgetTroubles } from '../platform/troubles.js';
 import { aborted, Scope, within } from '../platform/waiting.js';
 import { teamAccessOf } from './host-context.js';
 import type { TeamRelay, TeamRelayOptions } from './team-relay.js';
@@ -95,6 +96,7 @@ function sidelined({ home, membership, log }: Options, problem: Problem, duty: D
         .catch(() => undefined);
       await within(new Scope([], PATIENCE_MS), (patience) => Promise.race([finished, aborted(patience)]));
       await link.close();
+      forgetTroubles(log);
     },
   };
 }

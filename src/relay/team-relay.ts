@@ -1,9 +1,8 @@
 import { join } from 'node:path';
 import type { Connection } from '../broker/connection.js';
 import { type Session, TeamLink } from '../broker/team-link.js';
-import { MINUTE } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
-import type { HostReport } from '../core/host-report.js';
+import { type HostReport, MARK_SEEN_EVERY_MS } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
 import type { Problem } from '../core/monitoring.js';
 import type { Receipt } from '../core/receipt.js';
@@ -142,7 +141,7 @@ export class TeamRelay {
       job: 'tell the hub that this host is there',
       log,
       run: () => guard.renew(),
-      everyMs: MINUTE,
+      everyMs: MARK_SEEN_EVERY_MS,
     });
     guard.onDue = this.#marker.wake;
     this.#marker.wake();
@@ -166,7 +165,7 @@ export class TeamRelay {
     return this.reporter.report();
   }
 
-  /** Shows in this team's report what is wrong with the home, in place of what was before. */
+  /** Shows in this team's report what is wrong with its mounts' places, in place of what was before. */
   showProblems(problems: Problem[]): void {
     const troubles = troublesIn(this.#context.log);
     for (const problem of this.#problemsOfHome) troubles.delete(problem);

@@ -1,5 +1,4 @@
-import { adviceOn } from '../core/advice.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { PostriderError } from '../core/errors.js';
 import type { HostReport } from '../core/host-report.js';
 import type { Problem } from '../core/monitoring.js';
 import { noteMount } from '../identity/folder-notes.js';
@@ -38,28 +37,8 @@ export class Teams {
 
   /** Follows the home's files. One team's trouble holds up no other. Calls must not overlap. */
   async serve(): Promise<void> {
-    const faults: unknown[] = [];
-    await this.#serveAll(faults).catch((error: unknown) => faults.push(error));
-    const ofHome = faults.map((error) => ({
-      code: 'job_failing',
-      subject: this.#options.home.folder,
-      text: `Cannot follow this home's mounts: ${messageOf(error)}`,
-      fix: adviceOn(error),
-    }));
-    for (const { part, problems } of this.#teams.values()) part?.showProblems([...problems, ...ofHome]);
-    for (const fault of faults) throw fault;
-  }
-
-  async stop(): Promise<void> {
-    await Promise.allSettled(this.#parts().map((part) => part.stop()));
-  }
-
-  #parts(): TeamPart[] {
-    return [...this.#teams.values()].flatMap(({ part }) => part ?? []);
-  }
-
-  async #serveAll(faults: unknown[]): Promise<void> {
     const { home } = this.#options;
+    const faults: unknown[] = [];
     const [mounts, memberships] = [home.mounts(), home.memberships()];
     mounts.forEach(noteDiskOf);
     for (const { root } of mounts.filter(({ team }) => !memberships.some((one) => one.team === team)))
@@ -74,6 +53,15 @@ export class Teams {
     }
     for (const membership of memberships)
       await this.#serveTeam(membership, mounts).catch((error: unknown) => faults.push(error));
+    for (const fault of faults) throw fault;
+  }
+
+  async stop(): Promise<void> {
+    await Promise.allSettled(this.#parts().map((part) => part.stop()));
+  }
+
+  #parts(): TeamPart[] {
+    return [...this.#teams.values()].flatMap(({ part }) => part ?? []);
   }
 
   async #serveTeam(membership: Membership, allMounts: MountRecord[]): Promise<void> {
@@ -100,7 +88,7 @@ export class Teams {
     }
     for (const { text, fix } of problems)
       if (!team.problems.some((known) => known.text === text)) log.warn({ team: name }, `${text}. ${fix}`);
-    team.problems = problems;
+    team.part.showProblems((team.problems = problems));
     if (team.mounts === JSON.stringify(mounts) || (team.isOutdated as boolean)) return;
     await team.part.serve(mounts);
     team.mounts = JSON.stringify(mounts);
