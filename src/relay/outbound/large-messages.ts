@@ -1,0 +1,60 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { MIB } from '../../core/limits.js';
+import { charactersIn, type Content } from '../../core/message.js';
+import type { Accepted, Ticket } from '../../layouts/layout.js';
+import { createFolders, replaceDurably } from '../../platform/durable-files.js';
+
+interface Index {
+  short: Record<string, unknown>;
+  /** The keys whose values are in numbered files. */
+  long: string[];
+}
+
+/**
+ * Keeps the content and the ticket of a large outgoing message in files, since LevelDB holds a record in memory many
+ * times over while it writes and compacts it. They lie among the message's luggage, and are discarded with that.
+ */
+export class LargeMessages {
+  readonly #folder: string;
+
+  constructor(filesFolder: string) {
+    this.#folder = join(filesFolder, 'outgoing');
+  }
+
+  static isLarge(content: Content): boolean {
+    return charactersIn(content) >= MIB;
+  }
+
+  /** The journal may speak of the files once this has resolved. */
+  async keep({ id, draft, ticket }: Accepted): Promise<void> {
+    await createFolders(join(this.#folder, id), 0o700);
+    await this.#write(id, 'content', draft.content);
+    await this.#write(id, 'ticket', ticket);
+  }
+
+  contentOf(id: string): Content {
+    return this.#read(id, 'content') as Content;
+  }
+
+  ticketOf(id: string): Ticket {
+    return this.#read(id, 'ticket') as Ticket;
+  }
+
+  /** Each long text gets a file of its own, which spares a copy of it in JSON at each write and read. */
+  async #write(id: string, part: string, record: object): Promise<void> {
+    const index: Index = { short: {}, long: [] };
+    for (const [key, value] of Object.entries(record)) {
+      if (typeof value !== 'string' || value.length < MIB) index.short[key] = value;
+      else await replaceDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, 0o600);
+    }
+    await replaceDurably(join(this.#folder, id, `${part}.json`), JSON.stringify(index), 0o600);
+  }
+
+  #read(id: string, part: string): object {
+    const textOf = (ending: string): string =>
+      readFileSync(join(this.#folder, id, `${part}.${ending}`), 'utf8');
+    const { short, long } = JSON.parse(textOf('json')) as Index;
+    return { ...short, ...Object.fromEntries(long.map((key, at) => [key, textOf(String(at))])) };
+  }
+}
