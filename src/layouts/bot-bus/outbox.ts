@@ -116,7 +116,7 @@ export class Outbox {
   }
 
   async #recover(intake: Intake): Promise<Accepted[]> {
-    const { root, context } = this.#bus;
+    const { root, complaints } = this.#bus;
     const folder = join(root, ...this.#accepted);
     this.#leftovers ??= namesIn(folder).sort().reverse();
     const accepted = takeBatch(this.#leftovers, (file) => {
@@ -127,8 +127,10 @@ export class Outbox {
         return this.#asAccepted(id, readBusFile(path, file.slice(id.length + 1, -ENDING.length)));
       } catch (error) {
         if (hasCode(error, 'ENOENT')) return undefined;
-        if (!(error instanceof PostriderError)) throw error;
-        context.log.warn({ file: path, cause: messageOf(error) }, 'An accepted message has been damaged');
+        if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM')) throw error;
+        const stats = statOf(path);
+        const reason = `It was damaged after the relay took it: ${messageOf(error)}`;
+        if (stats) complaints.leftAlone(path, stats, { to: this.#to, reason });
         return undefined;
       }
     });

@@ -1,14 +1,23 @@
 import { readdirSync, renameSync, type Stats } from 'node:fs';
 import { basename, join } from 'node:path';
+import { isoAt } from '../../core/duration.js';
 import { hasCode, hasReason, messageOf, PostriderError } from '../../core/errors.js';
 import { assertMessageSize, MIB } from '../../core/limits.js';
 import { GROUP_SIZE, MESSAGE_ID, newGroup } from '../../core/message-id.js';
 import type { Draft } from '../../core/message.js';
-import { assertRegular, folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
+import type { Problem } from '../../core/monitoring.js';
+import { printable } from '../../core/text.js';
+import {
+  assertRegular,
+  folderIn,
+  isSameVersion,
+  readRegularFile,
+  statOf,
+} from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Accepted, Collected, Intake, MountContext } from '../layout.js';
 import { acceptedFolderOf, fitted, FOLDERS } from './folders.js';
-import { listOutbox } from './outbox-listing.js';
+import { listOutbox, problemsOfOutbox } from './outbox-listing.js';
 import { acceptedName, moveToFailed, returnToOutbox } from './outcome.js';
 import { attachmentsIn, draftIn, parseFile } from './plain-format.js';
 import { UnfinishedFiles } from './unfinished-files.js';
@@ -26,6 +35,8 @@ export class Outbox {
   readonly #agent: string;
   readonly #context: MountContext;
   readonly #unfinished = new UnfinishedFiles();
+  /** By path: files that are refused, and cannot be moved to failed/. */
+  readonly #immovable = new Map<string, { stats: Stats; cause: string }>();
   /** The rest of the last listing, next file last. */
   #listed: string[] = [];
   /** Files that were accepted before a crash or an error, next file last. Undefined until looked for. */
@@ -48,12 +59,25 @@ export class Outbox {
     }
   }
 
+  problems(): Problem[] {
+    const immovable = [...this.#immovable].slice(0, 1).map(([path, { stats, cause }]) => ({
+      code: 'stray_file',
+      subject: printable(path),
+      text: `${printable(path)} is not sent, and cannot be moved to failed/: ${cause}`,
+      fix: 'Mend or remove that file, and see that the relay may write to failed/',
+      since: isoAt(Math.floor(stats.ctimeMs)),
+    }));
+    return [...problemsOfOutbox(join(this.#root, this.#agent), this.#context.team), ...immovable];
+  }
+
   async #acceptSome(intake: Intake): Promise<Collected> {
     const outbox = await folderIn(this.#root, this.#agent, ...FOLDERS.outbox);
     const resumed = this.#listed.length > 0;
     if (!resumed) this.#listed = listOutbox(join(this.#root, this.#agent), this.#context.team).reverse();
     const accepted = this.#listed.length > 0 ? await this.#acceptListed(outbox, intake) : [];
     for (const { path, stats, reason } of this.#unfinished.broken()) await this.#refuse(path, stats, reason);
+    for (const [path, { stats }] of this.#immovable)
+      if (!isSameVersion(stats, statOf(path))) this.#immovable.delete(path);
     // Hints that came while we worked through an old listing have been spent, so one more listing is due.
     const more = resumed || this.#listed.length > 0;
     return { accepted, againInMs: more ? 0 : this.#unfinished.nextDueInMs() };
@@ -75,7 +99,10 @@ export class Outbox {
         renameSync(path, acceptedPath);
       } catch (error) {
         if (hasCode(error, 'ENOENT') && !statOf(path)) return undefined;
-        throw error;
+        // Such as another user's file in a sticky folder. Any other error is the folder's or the disk's.
+        if (!hasCode(error, 'EPERM')) throw error;
+        this.#unfinished.note(path, stats, 'The relay may not move the file');
+        return undefined;
       }
       return this.#readAccepted(acceptedPath, { id, name: fitted(name) }, reading);
     });
@@ -146,7 +173,9 @@ export class Outbox {
       if (await moveToFailed(this.#root, { path, stats }, { ...file, reason }))
         log.warn({ file: path, cause: reason }, 'Moved a file to failed/');
     } catch (error) {
-      log.warn({ file: path, cause: `${reason}; ${messageOf(error)}` }, 'Cannot move a file to failed/');
+      const cause = `${reason}; ${messageOf(error)}`;
+      if (!this.#immovable.has(path)) log.warn({ file: path, cause }, 'Cannot move a file to failed/');
+      this.#immovable.set(path, { stats, cause });
       this.#unfinished.note(path, stats, reason);
     }
   }

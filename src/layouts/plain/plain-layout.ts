@@ -10,7 +10,6 @@ import { firstPathIn } from '../signs.js';
 import { deliveredTo } from './delivered.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
-import { problemsOfOutbox } from './outbox-listing.js';
 import { Outbox } from './outbox.js';
 import { conclude } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
@@ -34,7 +33,7 @@ function open({ root }: Site, context: MountContext): Mount {
     attachmentFolder: (agent, id) => folderIn(root, agent, ATTACHMENTS, id),
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     places: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
-    problems: () => agents().flatMap((agent) => problemsOfOutbox(join(root, agent), context.team)),
+    problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
     async collect(agent, intake) {
       const collected = await boxesOf(agent).outbox.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');

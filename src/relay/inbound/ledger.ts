@@ -170,7 +170,7 @@ export class Ledger {
       }
       if (fate === 'unknown') {
         log.warn(
-          { id: copy.id, to: agent },
+          { id: copy.id, to: agent, file: copy.mount.root },
           'A folder was deleted mid-delivery, so a message may arrive twice',
         );
       }
