@@ -1,3 +1,4 @@
+import { adviceOn } from '../core/advice.js';
 import { messageOf } from '../core/errors.js';
 import type { Problem } from '../core/monitoring.js';
 import { EVERYONE } from '../core/names.js';
@@ -10,6 +11,7 @@ import type { Accepted, Member, Mount, MountContext } from '../layouts/layout.js
 import { layoutNamed } from '../layouts/registry.js';
 import { assertMounted } from '../platform/confined-files.js';
 import type { Settings } from '../platform/settings.js';
+import { allFinished, Turns } from '../platform/waiting.js';
 import type { Activities } from './activities.js';
 import type { Adopter } from './adopter.js';
 import { type HostContext, keyOf, type MountRef, refOf } from './host-context.js';
@@ -68,11 +70,22 @@ export class Mounts {
       await layoutNamed(old.layout)
         .cleanUp?.(old)
         .catch(() => undefined);
-    for (const record of records) {
+    const serve = (record: MountRecord): Promise<void> => {
       const running = this.#served.get(keyOf(record)) ?? this.#start(refOf(record));
       this.#served.set(keyOf(record), running);
-      await running.served.serve();
-    }
+      return running.served.serve();
+    };
+    const turns = new Turns();
+    // A mount that cannot be read keeps no other from being served.
+    await allFinished(records.map((record) => turns.take(() => serve(record))));
+  }
+
+  /** The team's ids for what was sent from here under a tool's own id. */
+  async teamIdsOf(ownId: string): Promise<string[]> {
+    const found = this.#records.map(
+      async (record) => (await this.at(refOf(record)).teamIdsOf?.(ownId)) ?? [],
+    );
+    return (await Promise.all(found)).flat();
   }
 
   /** Takes in whatever an agent has sent by now. */
@@ -100,10 +113,15 @@ export class Mounts {
       const { root } = record;
       try {
         assertMounted(root);
-        return this.at(refOf(record)).problems?.() ?? [];
       } catch (error) {
         const fix = `Attach its disk or put it back. If it is gone for good, run "postrider unmount ${shellWord(root)}" there`;
         return { code: 'mount_gone', subject: root, text: messageOf(error), fix };
+      }
+      try {
+        return this.at(refOf(record)).problems?.() ?? [];
+      } catch (error) {
+        const text = `Cannot look through ${root}: ${messageOf(error)}`;
+        return { code: 'job_failing', subject: root, text, fix: adviceOn(error) };
       }
     });
   }

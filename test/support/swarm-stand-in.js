@@ -1,5 +1,5 @@
 // A SwarmForge project as its launcher, helpers and daemon keep it, with real git worktrees.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { until } from './wait.js';
@@ -147,14 +147,22 @@ export class Swarm {
     );
   }
 
-  /** This process stands for the daemon, and `pass` does its work. */
-  startDaemon() {
+  /** A process that only looks like the daemon, and ends with this one. `pass` does its work. */
+  startDaemon(project = this.root) {
+    const args = ['-c', 'read -r line', 'handoffd.bb', project];
+    this.daemon = spawn('sh', args, { stdio: ['pipe', 'ignore', 'ignore'] });
+    for (const handle of [this.daemon, this.daemon.stdin]) handle.unref();
+    this.writePid(this.daemon.pid);
+  }
+
+  writePid(pid) {
     mkdirSync(this.state('daemon'), { recursive: true });
-    writeFileSync(this.state('daemon/handoffd.pid'), `${process.pid}\n`);
+    writeFileSync(this.state('daemon/handoffd.pid'), `${pid}\n`);
   }
 
   stopDaemon() {
     rmSync(this.state('daemon/handoffd.pid'));
+    this.daemon?.kill();
   }
 
   /** `wake` throws as tmux would. `whileHalfWritten` runs in the middle of each inbox write. */

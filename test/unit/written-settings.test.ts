@@ -152,7 +152,8 @@ test("rows come and go without a change to roles.tsv's own", async () => {
   const own = `# Roles\r\n  ${ROWS.replaceAll('\n', '\r\n')}`;
   const swarm = new Swarm(folderWith(ROLES, own));
   await keepRows(swarm, ['coder', 'far']);
-  expect(readFileSync(swarm.path(ROLES), 'utf8').slice(own.length)).toMatch(/^far\t.*\ttask\n$/);
+  const [before, after] = readFileSync(swarm.path(ROLES), 'utf8').split(/^far\t.*\ttask\n/m);
+  expect([before + after, after]).toEqual([own, expect.stringMatching(/^QA\t/)]);
   await keepRows(swarm, []);
   expect(readFileSync(swarm.path(ROLES), 'utf8')).toBe(own);
 });

@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { isName } from '../../core/names.js';
 import { folderIn } from '../../platform/confined-files.js';
 import { packageFile } from '../../platform/environment.js';
+import { InboxMark } from '../inbox-mark.js';
 import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { onePerName } from '../one-per-name.js';
 import { Replies } from '../replies.js';
@@ -39,6 +40,7 @@ function open({ root }: Site, context: MountContext): Mount {
   }
 
   return {
+    takesByDeleting: true,
     waking: { promptFor: (bot) => inbox(bot).prompt() },
     places: () => [
       { holds: 'agents', folder: join(root, SESSIONS) },
@@ -48,6 +50,11 @@ function open({ root }: Site, context: MountContext): Mount {
         return { holds: is === 'local' ? 'delivered' : 'outgoing', folder, member: name };
       }),
     ],
+    problems: () => [
+      ...bus.complaints.problems(),
+      ...context.members().flatMap(({ name, is }) => (is === 'local' ? [] : outbox(name).problems())),
+    ],
+    teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
     collect: (to, intake) => (to === OTHERS ? tendOthers(intake) : outbox(to).collect(intake)),
     conclude: (ticket, outcome) => conclude(bus, ticket, outcome),
     stage: (bot, deliveries) => inbox(bot).stage(deliveries),
@@ -75,8 +82,10 @@ export const botBusLayout: Layout = {
   findAgents: ({ root }) => findBots(root),
   async prepare({ root }, bots) {
     await folderIn(root, ...OWN);
-    for (const bot of bots)
-      for (const names of [inboxOf(bot), stagingOf(bot)]) await folderIn(root, ...names);
+    for (const bot of bots) {
+      await new InboxMark(root, inboxOf(bot)).unreadFolder();
+      await folderIn(root, ...stagingOf(bot));
+    }
   },
   needs: ({ root }) => ({
     folders: [[SESSIONS], OWN, ...namesIn(join(root, SESSIONS)).map(inboxOf)].map((names) =>

@@ -2,6 +2,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
+import { InboxMark } from '../inbox-mark.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { RenameDelivery } from '../rename-delivery.js';
 import type { Prompt } from '../waking.js';
@@ -15,23 +16,27 @@ export class Inbox {
   readonly #bot: string;
   readonly #reader: InboxReader;
   readonly #delivery: RenameDelivery;
+  readonly #mark: InboxMark;
 
   constructor(bus: Bus, bot: string) {
     this.#bus = bus;
     this.#bot = bot;
     this.#reader = new InboxReader(bus, bot);
     this.#delivery = new RenameDelivery(bus.root, stagingOf(bot));
+    this.#mark = new InboxMark(bus.root, inboxOf(bot));
   }
 
   async stage(deliveries: Delivery[]): Promise<Staged[]> {
     const inbox = await this.#folder();
     const names = new Set<string>();
     const isTaken = (name: string): boolean => names.has(name) || statOf(join(inbox, name)) !== undefined;
-    return this.#delivery.stage(deliveries, (delivery) => {
-      const file = this.#fileFor(delivery, isTaken);
-      names.add(file.name);
-      return file;
-    });
+    return this.#mark.stamp(() =>
+      this.#delivery.stage(deliveries, (delivery) => {
+        const file = this.#fileFor(delivery, isTaken);
+        names.add(file.name);
+        return file;
+      }),
+    );
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
@@ -53,9 +58,10 @@ export class Inbox {
   /** Disappearance is the only receipt. */
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const waiting = new Set(messagesIn(await this.#folder()));
-    return [...delivered].flatMap(([id, { ticket }]) =>
+    const seen = [...delivered].flatMap(([id, { ticket }]): Progress | [] =>
       waiting.has(ticket.name ?? '') ? [] : { id, state: 'taken', final: true },
     );
+    return this.#mark.judge(seen, delivered);
   }
 
   /** The first message in name order, as the drain would inject it. */
@@ -95,6 +101,6 @@ export class Inbox {
   }
 
   #folder(): Promise<string> {
-    return folderIn(this.#bus.root, ...inboxOf(this.#bot));
+    return this.#mark.unreadFolder();
   }
 }

@@ -74,6 +74,10 @@ export function handoffText({ headers, body }: Handoff): string {
   return `${lines.join('\n')}\n\n${body}`;
 }
 
+/** SwarmForge's dashboard signs as `(New Task)`, and its daemon takes any name in parentheses for no role's. */
+export const isDashboard = (sender: string | undefined): sender is string =>
+  /^\(\P{Cc}{1,100}\)$/u.test(sender ?? '');
+
 export function recipientsIn({ headers }: Handoff): string[] {
   const names = namesListedIn(headers.get('to') ?? '');
   if (names.length === 0) throw new PostriderError('invalid', 'It has no "to" header');

@@ -1,16 +1,11 @@
 import { createHash } from 'node:crypto';
 import { rmdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import {
-  assertMounted,
-  folderIn,
-  isRealPath,
-  namesIn,
-  removeFile,
-  statOf,
-} from '../../platform/confined-files.js';
+import { assertMounted, isRealPath, namesIn, removeFile, statOf } from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
+import { InboxMark } from '../inbox-mark.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
+import { onePerName } from '../one-per-name.js';
 import { RenameDelivery } from '../rename-delivery.js';
 import type { Replies } from '../replies.js';
 import type { Prompt } from '../waking.js';
@@ -28,12 +23,17 @@ export class Mailbox {
   readonly #agent: string;
   readonly #replies: Replies;
   readonly #delivery: RenameDelivery;
+  /** By the folder of new mail, since a launch may give the role another worktree. */
+  readonly #marks: (folder: string) => InboxMark;
+  /** Whatever has come later than this was not put there by the relay. */
+  #lastCommitMs = Date.now();
 
   constructor(swarm: Swarm, agent: string, replies: Replies) {
     this.#swarm = swarm;
     this.#agent = agent;
     this.#replies = replies;
     this.#delivery = new RenameDelivery(swarm.root, [...PRIVATE, 'staging', agent]);
+    this.#marks = onePerName((folder) => new InboxMark(swarm.root, folder.split('/')));
   }
 
   async stage(deliveries: Delivery[]): Promise<Staged[]> {
@@ -43,41 +43,48 @@ export class Mailbox {
     const reason = `Its worktree ${this.#swarm.path(...worktree)} is not there yet: launch the swarm`;
     if (!isRealPath(this.#swarm.path(...worktree))) return deliveries.map(() => ({ result: 'wait', reason }));
     const inBatch = new Map<string, string>();
-    return this.#delivery.stage(deliveries, (delivery) => {
-      const handoff = handoffFor(delivery, this.#agent, this.#replies);
-      const { name, isRepeat } = this.#nameFor(handoff, inBatch);
-      inBatch.set(name, essenceOf(handoff));
-      return isRepeat ? { result: 'staged', ticket: { name } } : { name, text: handoffText(handoff) };
-    });
+    return this.#mark.stamp(() =>
+      this.#delivery.stage(deliveries, (delivery) => {
+        const handoff = handoffFor(delivery, this.#agent, this.#replies);
+        const { name, isRepeat } = this.#nameFor(handoff, inBatch);
+        inBatch.set(name, essenceOf(handoff));
+        return isRepeat ? { result: 'staged', ticket: { name } } : { name, text: handoffText(handoff) };
+      }),
+    );
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
     const files = tickets.filter(({ staged }) => staged);
     // With none, as while the worktree is missing, no folder may be made.
-    if (files.length > 0) await this.#delivery.commit(files, await this.#newFolder());
+    if (files.length === 0) return;
+    this.#lastCommitMs = Date.now();
+    await this.#delivery.commit(files, await this.#mark.unreadFolder());
   }
 
   fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
     const has = (name: string): boolean => this.#find(name) !== undefined;
     if (!ticket.staged) return Promise.resolve(has(ticket.name ?? '') ? 'committed' : 'not committed');
-    return this.#delivery.fateOf(ticket, { has, folder: () => this.#newFolder() });
+    return this.#delivery.fateOf(ticket, { has, folder: () => this.#mark.unreadFolder() });
   }
 
   discardStaged(): Promise<void> {
     return this.#delivery.discardStaged();
   }
 
-  observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Progress[] {
+  observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
+    assertMounted(this.#swarm.root);
     const inbox = this.#inbox();
-    // A worktree that is being made afresh says nothing of its mail.
-    if (!isRealPath(inbox)) return [];
+    const hasInbox = isRealPath(inbox);
     const untouched = new Set(namesIn(join(inbox, 'new')));
-    return [...delivered].flatMap(([id, { ticket }]): Progress[] => {
+    const seen = [...delivered].flatMap(([id, { ticket }]): Progress[] => {
+      // Without a mark, what has gone with the whole inbox would pass for taken.
+      if (!hasInbox && !ticket.mark) return [];
       const name = ticket.name ?? '';
       const stage = untouched.has(name) ? 'new' : this.#find(name, inbox)?.stage;
       if (stage === 'new') return [];
       return [{ id, state: stage === 'completed' ? 'done' : 'taken', final: stage !== 'in_process' }];
     });
+    return this.#mark.judge(seen, delivered);
   }
 
   async withdraw({ name = '' }: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
@@ -101,7 +108,11 @@ export class Mailbox {
     const isBusy = namesIn(join(inbox, 'in_process')).some(
       (name) => isHandoffName(name) || name.startsWith('batch_'),
     );
-    return key === undefined || isBusy ? undefined : { key, text: WAKE_TEXT };
+    if (key === undefined || isBusy) return undefined;
+    // The daemon wakes a role for each handoff that it delivers itself.
+    const writtenAtMs = statOf(join(inbox, 'new', key))?.mtimeMs ?? 0;
+    const isDaemons = Math.floor(writtenAtMs) > this.#lastCommitMs && this.#swarm.daemon.isRunning;
+    return { key, text: WAKE_TEXT, announcedAtMs: isDaemons ? writtenAtMs : undefined };
   }
 
   /** The daemon may have delivered this very handoff. Another of the same name gets a name of its own. */
@@ -141,7 +152,7 @@ export class Mailbox {
     return this.#swarm.path(...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox'));
   }
 
-  #newFolder(): Promise<string> {
-    return folderIn(this.#swarm.root, ...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new'));
+  get #mark(): InboxMark {
+    return this.#marks(handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new').join('/'));
   }
 }

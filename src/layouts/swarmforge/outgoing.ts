@@ -1,9 +1,10 @@
 import { createHash } from 'node:crypto';
 import { renameSync, rmSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { assertMessageSize } from '../../core/limits.js';
 import { GROUP_SIZE, newGroup } from '../../core/message-id.js';
+import type { Problem } from '../../core/monitoring.js';
 import { isName, whyNotAName } from '../../core/names.js';
 import { quoted } from '../../core/text.js';
 import { folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
@@ -15,6 +16,7 @@ import type { Replies } from '../replies.js';
 import {
   essenceOf,
   type Handoff,
+  isDashboard,
   parseHandoff,
   readHandoff,
   recipientsIn,
@@ -22,6 +24,7 @@ import {
 } from './handoff-format.js';
 import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
 import { listSources, outboxesOf, type Source } from './sources.js';
+import { StuckFiles } from './stuck-files.js';
 import { handoffsOf, PRIVATE, roleNames, type Swarm } from './swarm.js';
 import { draftFrom } from './translation.js';
 
@@ -50,7 +53,9 @@ export class Outgoing {
   readonly #replies: Replies;
   readonly #taken: Table<Taking>;
   readonly #sentAt: Table<number>;
-  readonly #unmovable = new Set<string>();
+  readonly #stuck = new StuckFiles();
+  /** Repeats that need no sending, and are yet to be moved to sent/. */
+  readonly #unfiled = new Map<string, Ticket>();
   #hasRecovered = false;
 
   constructor(swarm: Swarm, context: MountContext, replies: Replies) {
@@ -63,13 +68,19 @@ export class Outgoing {
 
   async collect(intake: Intake): Promise<Collected> {
     try {
-      return this.#hasRecovered
-        ? await this.#takeSome(intake)
-        : { accepted: await this.#recover(intake), againInMs: 0 };
+      if (!this.#hasRecovered) return { accepted: await this.#recover(intake), againInMs: 0 };
+      const collected = await this.#takeSome(intake);
+      await this.#fileRepeats();
+      this.#stuck.endLook();
+      return collected;
     } catch (error) {
       this.#hasRecovered = false;
       throw error;
     }
+  }
+
+  problems(): Problem[] {
+    return this.#stuck.problems();
   }
 
   async conclude(ticket: Ticket, outcome: Outcome): Promise<void> {
@@ -103,10 +114,25 @@ export class Outgoing {
   }
 
   /** One that every recipient has been sent already is only filed. */
-  async #withoutRepeats(all: Accepted[]): Promise<Accepted[]> {
-    for (const { draft, ticket } of all)
-      if (draft.to.length === 0) await this.conclude(ticket, { failures: [], others: [] });
+  #withoutRepeats(all: Accepted[]): Accepted[] {
+    for (const { id, draft, ticket } of all) if (draft.to.length === 0) this.#unfiled.set(id, ticket);
     return all.filter(({ draft }) => draft.to.length > 0);
+  }
+
+  async #fileRepeats(): Promise<void> {
+    for (const [id, ticket] of this.#unfiled) {
+      try {
+        await this.conclude(ticket, { failures: [], others: [] });
+        this.#unfiled.delete(id);
+      } catch (error) {
+        this.#noteStuck(ticket.name ?? id, 'file as sent the handoff', error);
+      }
+    }
+  }
+
+  #noteStuck(path: string, action: string, error: unknown): void {
+    if (this.#stuck.note(path, action, error))
+      this.#context.log.warn({ path, cause: messageOf(error) }, `Cannot ${action}; will keep trying`);
   }
 
   async #takeSome(intake: Intake): Promise<Collected> {
@@ -120,13 +146,29 @@ export class Outgoing {
     if (since.get('ms') === undefined) since.put('ms', Date.now() - QUIET_MS);
     const takings = new Map<Source, Taking>();
     const held = new Set<string | undefined>();
+    // What lies behind a stuck handoff waits, so that it stays in order.
+    const stuckFolders = new Set<string>();
+    const isBehindStuck = ({ path }: Source): boolean => stuckFolders.has(dirname(path));
+    const stick = ({ path }: Source, error: unknown): 'done' => {
+      stuckFolders.add(dirname(path));
+      this.#noteStuck(path, 'take the handoff', error);
+      return 'done';
+    };
+    const sources = listSources(this.#swarm, { worktrees, sinceMs: since.get('ms') ?? 0 }, (path, error) =>
+      this.#noteStuck(path, 'list the folder', error),
+    );
     let againInMs: number | undefined;
-    for (const source of listSources(this.#swarm, worktrees, since.get('ms') ?? 0)) {
+    for (const source of sources) {
       if (source.spool && isLeftover(source.spool) && !members.has(source.spool)) continue;
+      if (isBehindStuck(source)) continue;
       if (takings.size === GROUP_SIZE) againInMs = 0;
       if (takings.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
-      const taking = await this.#examine(source, { members, worktrees, intake });
+      const taking = await this.#examine(source, { members, worktrees, intake }).catch((error: unknown) =>
+        stick(source, error),
+      );
       if (typeof taking === 'object') takings.set(source, taking);
+      // Until that one moves, the rest of its folder must not fill the batch.
+      if (typeof taking === 'object' && this.#stuck.has(source.path)) stuckFolders.add(dirname(source.path));
       if (typeof taking === 'object' || taking === 'done') continue;
       // A newcomer's files all wait, so they stay in order without holding up anybody else's.
       if (taking === 'wait') held.add(source.spool);
@@ -136,20 +178,25 @@ export class Outgoing {
     const folder = await this.#privateFolder();
     await memory.sync();
     const moved: Accepted[] = [];
+    stuckFolders.clear();
     for (const [source, taking] of takings) {
-      if (this.#moveIn(source, folder, taking.accepted)) moved.push(taking.accepted);
-      else {
-        this.#undo(taking);
-        againInMs ??= LOOK_AGAIN_MS;
+      const { accepted } = taking;
+      try {
+        if (!isBehindStuck(source) && this.#moveIn(source, folder, accepted)) moved.push(accepted);
+      } catch (error) {
+        stick(source, error);
       }
+      if (moved.at(-1) === accepted) continue;
+      this.#undo(taking);
+      if (!isBehindStuck(source)) againInMs ??= LOOK_AGAIN_MS;
     }
     await syncPath(folder);
-    return { accepted: await this.#withoutRepeats(moved), againInMs };
+    return { accepted: this.#withoutRepeats(moved), againInMs };
   }
 
   #moveIn({ from, path, errorPath }: Source, folder: string, { id, ticket }: Accepted): boolean {
     // Looked at again for each file: a daemon that has started since has the outbox to itself.
-    if (from === 'outbox' && this.#swarm.hasDaemon) return false;
+    if (from === 'outbox' && this.#swarm.daemon.isRunning) return false;
     try {
       // It may have been written to while the journal was synced.
       if (this.#read(path) !== ticket.text) return false;
@@ -158,7 +205,11 @@ export class Outgoing {
       if (hasCode(error, 'ENOENT', 'ELOOP') || error instanceof PostriderError) return false;
       throw error;
     }
-    if (errorPath) rmSync(errorPath, { force: true });
+    try {
+      if (errorPath) rmSync(errorPath, { force: true });
+    } catch {
+      // The handoff is accepted, and a note without its handoff is passed over.
+    }
     return true;
   }
 
@@ -203,9 +254,11 @@ export class Outgoing {
   /** Undefined for a role that has been launched, and is not this host's agent yet. */
   #senderOf({ headers }: Handoff, { worktree }: Source, members: Map<string, Member>): string | undefined {
     const local = [...members.values()].filter(({ is }) => is === 'local').map(({ name }) => name);
-    const [owner, another] = local.filter(
-      (name) => worktree && String(this.#swarm.worktreeOf(name)) === String(worktree),
-    );
+    const workingIn = (folder: string[] | undefined): string[] =>
+      local.filter((name) => folder && String(this.#swarm.worktreeOf(name)) === String(folder));
+    // The dashboard is no agent of the team, so the role in the root checkout sends for it, and gets its replies.
+    if (isDashboard(headers.get('from'))) return workingIn([])[0] ?? local[0];
+    const [owner, another] = workingIn(worktree);
     const from = headers.get('from') ?? (another ? undefined : owner);
     if (from === undefined) throw new PostriderError('invalid', 'It has no "from" header');
     if (local.includes(from)) return from;
@@ -241,7 +294,7 @@ export class Outgoing {
     const written = draftFrom({ name: withUsualEnding(name), text }, { from, to });
     const sent = {
       from,
-      to: isNote ? only : undefined,
+      to: isNote && !isDashboard(handoff.headers.get('from')) ? only : undefined,
       ownId: handoff.headers.get('id'),
       named: written.replyTo,
     };
@@ -263,18 +316,16 @@ export class Outgoing {
 
   async #refuse(source: Source, reason: string): Promise<void> {
     const { name, path, worktree = [], errorPath } = source;
-    if (source.from === 'outbox' && this.#swarm.hasDaemon) return;
+    if (source.from === 'outbox' && this.#swarm.daemon.isRunning) return;
     try {
       await moveToFailed(this.#swarm, { id: newGroup(), name, path, worktree }, reason);
     } catch (error) {
       // It must hold up no other handoff.
       const cause = `${reason}; ${messageOf(error)}`;
-      if (!this.#unmovable.has(path))
+      if (this.#stuck.note(path, 'move to failed/ the handoff', error))
         this.#context.log.warn({ file: path, cause }, 'Cannot move a handoff to failed/');
-      this.#unmovable.add(path);
       return;
     }
-    this.#unmovable.delete(path);
     if (errorPath) rmSync(errorPath, { force: true });
     this.#context.log.warn({ file: path, cause: reason }, 'Moved a handoff to failed/');
   }

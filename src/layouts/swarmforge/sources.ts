@@ -1,7 +1,10 @@
 // Where outgoing handoffs wait: in spools, in outboxes that no daemon drains, and in failed/ after a daemon gave up.
 import { join } from 'node:path';
+import type { Problem } from '../../core/monitoring.js';
 import { compareText } from '../../core/text.js';
 import { namesIn, statOf } from '../../platform/confined-files.js';
+import { possibleOriginalOf } from '../leftovers.js';
+import { problemsOfStrayFiles } from '../stray-files.js';
 import { isHandoffName, withUsualEnding } from './handoff-format.js';
 import { handoffsOf, SPOOLS, type Swarm } from './swarm.js';
 
@@ -30,36 +33,70 @@ export const outboxesOf = (swarm: Swarm, agents: string[]): string[][] => [
 export const spoolFolderOf = (swarm: Swarm, name: string): string =>
   swarm.path(...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
 
+/** The helper adds nothing after the recipients in a file's name, so a synchronizer has. */
+const isCopy = (name: string): boolean =>
+  /^\d\d_\d{8}T\w+_from_.+\.handoff$/.test(possibleOriginalOf(name)?.name ?? '');
+const isSendable = (name: string): boolean => isHandoffName(withUsualEnding(name)) && !isCopy(name);
+
+export function problemsOfOutbox(swarm: Swarm, worktree: string[]): Problem[] {
+  // The daemon takes only the ending in small letters.
+  const isTaken = swarm.daemon.isRunning ? isHandoffName : isSendable;
+  return problemsOfStrayFiles(swarm.path(...handoffsOf(worktree, 'outbox')), {
+    belongs: (name) => name === 'tmp' || name.endsWith('.handoff.error') || isTaken(name),
+    sends: 'files named *.handoff',
+    isCopy,
+  });
+}
+
+type Found = Omit<Source, 'writtenAtMs'>;
+
+function inSpool(folder: string, spool: string): Found[] {
+  return namesIn(folder)
+    .filter((name) => isHandoffName(name) && !isCopy(name))
+    .map((name) => ({ from: 'spool', name, path: join(folder, name), spool }));
+}
+
+function inOutbox(swarm: Swarm, worktree: string[], sinceMs: number): Found[] {
+  const outbox = swarm.path(...handoffsOf(worktree, 'outbox'));
+  return namesIn(outbox).flatMap((entry): Found | [] => {
+    const name = entry.replace(/\.error$/, '');
+    const path = join(outbox, entry);
+    if (!isSendable(name)) return [];
+    if (name === entry) return { from: 'outbox', name, path, worktree };
+    if ((statOf(path)?.mtimeMs ?? 0) < sinceMs) return [];
+    const failed = swarm.path(...handoffsOf(worktree, 'failed', name));
+    return { from: 'failure', name, path: failed, worktree, errorPath: path };
+  });
+}
+
 /** Oldest first. Failures from before `sinceMs` are not the relay's to mend. */
-export function listSources(swarm: Swarm, worktrees: string[][], sinceMs: number): Source[] {
-  const found: Omit<Source, 'writtenAtMs'>[] = [];
-  for (const spool of namesIn(swarm.path(...SPOOLS))) {
-    const folder = spoolFolderOf(swarm, spool);
-    for (const name of namesIn(folder).filter(isHandoffName))
-      found.push({ from: 'spool', name, path: join(folder, name), spool });
-  }
-  const { hasDaemon } = swarm;
-  for (const worktree of worktrees) {
-    const outbox = swarm.path(...handoffsOf(worktree, 'outbox'));
-    for (const entry of namesIn(outbox)) {
-      const name = entry.replace(/\.error$/, '');
-      const path = join(outbox, entry);
-      if (!isHandoffName(withUsualEnding(name))) continue;
-      if (name === entry && !hasDaemon) found.push({ from: 'outbox', name, path, worktree });
-      if (name === entry || (statOf(path)?.mtimeMs ?? 0) < sinceMs) continue;
-      found.push({
-        from: 'failure',
-        name,
-        path: swarm.path(...handoffsOf(worktree, 'failed', name)),
-        worktree,
-        errorPath: path,
+export function listSources(
+  swarm: Swarm,
+  { worktrees, sinceMs }: { worktrees: string[][]; sinceMs: number },
+  onUnreadable: (folder: string, error: unknown) => void,
+): Source[] {
+  function listed(folder: string, list: () => Found[]): Source[] {
+    try {
+      return list().flatMap((source) => {
+        const stats = statOf(source.path);
+        return stats ? { ...source, writtenAtMs: stats.mtimeMs } : [];
       });
+    } catch (error) {
+      onUnreadable(folder, error);
+      return [];
     }
   }
-  return found
-    .flatMap((source) => {
-      const stats = statOf(source.path);
-      return stats ? { ...source, writtenAtMs: stats.mtimeMs } : [];
-    })
-    .sort((a, b) => a.writtenAtMs - b.writtenAtMs || compareText(a.name, b.name));
+  const spooled = namesIn(swarm.path(...SPOOLS)).flatMap((spool) => {
+    const folder = spoolFolderOf(swarm, spool);
+    return listed(folder, () => inSpool(folder, spool));
+  });
+  const own = worktrees.flatMap((worktree) =>
+    listed(swarm.path(...handoffsOf(worktree, 'outbox')), () => inOutbox(swarm, worktree, sinceMs)),
+  );
+  const { daemon } = swarm;
+  const forDaemon = own.filter(({ from, name }) => from === 'outbox' && isHandoffName(name));
+  daemon.noteWaiting(daemon.isRunning ? forDaemon.map(({ path }) => path) : []);
+  return [...spooled, ...(daemon.isRunning ? own.filter(({ from }) => from !== 'outbox') : own)].sort(
+    (a, b) => a.writtenAtMs - b.writtenAtMs || compareText(a.name, b.name),
+  );
 }

@@ -5,38 +5,52 @@ import { compareText } from '../../core/text.js';
 import { folderIn, isSameVersion, statOf } from '../../platform/confined-files.js';
 import { replaceDurably } from '../../platform/durable-files.js';
 import { tmux } from '../../platform/tmux.js';
-import { pause } from '../../platform/waiting.js';
+import { allFinished, pause, Turns } from '../../platform/waiting.js';
 import { cellsOf, linesOf } from './roles-table.js';
 import { handoffsOf, isSpoolRow, SINK_SESSION, SPOOLS, type Swarm, textAt } from './swarm.js';
 
 /** The launcher writes roles.tsv in place, in several writes. */
 const QUIET_MS = 100;
 
-/** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
-export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
-  for (const folder of swarm.stateFolders()) {
-    const path = join(folder, 'roles.tsv');
-    const seen = statOf(path);
-    const lines = linesOf(textAt(path) ?? '');
-    const own = lines.filter((line) => line.trim() !== '' && !isSpoolRow(line));
-    const roles = own.map(cellsOf).filter((cells) => cells !== undefined);
-    if (!seen || roles.length === 0) continue;
-    const taken = new Set(roles.map(([name]) => name));
-    // Newer launchers write further columns, and their helpers expect them.
-    const further = roles[0]?.slice(7) ?? [];
-    const spooled = names.filter((name) => !taken.has(name)).sort(compareText);
-    const rows = spooled.map((name) =>
-      [name, 'none', swarm.path(...SPOOLS, name), SINK_SESSION, name, 'none', 'task', ...further].join('\t'),
-    );
-    if (rows.join('\n') === lines.filter(isSpoolRow).join('\n')) continue;
-    for (const name of spooled) await folderIn(swarm.root, ...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
-    await pause(Math.min(QUIET_MS, Math.max(0, seen.mtimeMs + QUIET_MS - Date.now())));
-    await replaceDurably(path, `${[...own, ...rows].join('\n')}\n`, seen.mode, () =>
-      isSameVersion(seen, statOf(path)),
-    );
-  }
+/**
+ * To newer helpers the order of the rows is the pipeline: the last role ends it, and one marked `back-one` sends
+ * copies to the row above. So ours go as late as they can without changing either.
+ */
+function withRows(own: string[], rows: string[]): string[] {
+  const at = own.findLastIndex((line) => cellsOf(line)?.slice(7).includes('back-one') === false);
+  return own.toSpliced(Math.max(at, 0), 0, ...rows);
 }
 
+async function keepRowsIn(path: string, swarm: Swarm, names: string[]): Promise<void> {
+  const seen = statOf(path);
+  const lines = linesOf(textAt(path) ?? '').filter((line) => line.trim() !== '');
+  const own = lines.filter((line) => !isSpoolRow(line));
+  const roles = own.map(cellsOf).filter((cells) => cells !== undefined);
+  if (!seen || roles.length === 0) return;
+  const taken = new Set(roles.map(([name]) => name));
+  // Newer launchers write further columns, and their helpers expect them.
+  const further = roles[0]?.slice(7) ?? [];
+  const spooled = names.filter((name) => !taken.has(name)).sort(compareText);
+  const rows = spooled.map((name) =>
+    [name, 'none', swarm.path(...SPOOLS, name), SINK_SESSION, name, 'none', 'task', ...further].join('\t'),
+  );
+  const wanted = withRows(own, rows).join('\n');
+  if (wanted === lines.join('\n')) return;
+  for (const name of spooled) await folderIn(swarm.root, ...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
+  await pause(Math.min(QUIET_MS, Math.max(0, seen.mtimeMs + QUIET_MS - Date.now())));
+  await replaceDurably(path, `${wanted}\n`, seen.mode, () => isSameVersion(seen, statOf(path)));
+}
+
+/** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
+export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
+  const turns = new Turns();
+  const keepIn = (folder: string): Promise<void> =>
+    turns.take(() => keepRowsIn(join(folder, 'roles.tsv'), swarm, names));
+  // A copy that cannot be written keeps no other from being.
+  await allFinished(swarm.stateFolders().map(keepIn));
+}
+
+/** Calls must not overlap, or each would try to start the session. */
 export async function keepSink(swarm: Swarm): Promise<void> {
   const socket = swarm.socket();
   if (!socket) return;

@@ -1,20 +1,20 @@
 // What a project's own files say of its swarm: the roles, their worktrees, the daemon and the tmux socket.
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
-import { uptime } from 'node:os';
 import { join, relative, sep } from 'node:path';
 import { hasCode } from '../../core/errors.js';
 import { isName } from '../../core/names.js';
-import { isRealPath, readRegularFile, statOf } from '../../platform/confined-files.js';
+import { isRealPath, readRegularFile } from '../../platform/confined-files.js';
 import { decodeText } from '../../platform/decode-text.js';
-import { isAlive } from '../../platform/processes.js';
 import { Aliases } from '../aliases.js';
 import { isLeftover } from '../leftovers.js';
+import { Daemon } from './daemon.js';
 import { cellsOf, faultIn, linesOf } from './roles-table.js';
 
 export const STATE = '.swarmforge';
 /** Below the root: a folder for each name that lives elsewhere, which the daemon takes for a worktree. */
 export const SPOOLS = [STATE, 'relay'];
 export const PRIVATE = [STATE, 'postrider'];
+export const CONF = 'swarmforge/swarmforge.conf';
 export const SINK_SESSION = 'postrider-sink';
 
 export const roleNames = new Aliases((name) => isName(name) && !name.includes('_'));
@@ -27,6 +27,9 @@ export const handoffsOf = (worktree: string[], ...names: string[]): string[] => 
 ];
 export const isSpoolRow = (line: string): boolean =>
   cellsOf(line)?.[2]?.includes(`/${SPOOLS.join('/')}/`) ?? false;
+
+export const roleInConfLine = (line: string): string | undefined =>
+  line.trim().startsWith('#') ? undefined : line.trim().split(/\s+/)[1];
 
 export interface Role {
   name: string;
@@ -47,10 +50,13 @@ export function textAt(path: string): string | undefined {
 
 export class Swarm {
   readonly root: string;
+  readonly daemon: Daemon;
   #lastRoles: Role[] | undefined;
 
   constructor(root: string) {
     this.root = root;
+    const pidFile = this.path(STATE, 'daemon', 'handoffd.pid');
+    this.daemon = new Daemon(root, pidFile, () => Number(textAt(pidFile)));
   }
 
   path(...names: string[]): string {
@@ -81,6 +87,12 @@ export class Swarm {
     return fault && `${path}: ${fault}`;
   }
 
+  /** Whether roles.tsv has a row of the relay's for that name. */
+  hasSpoolRow(name: string): boolean {
+    const lines = linesOf(textAt(this.path(STATE, 'roles.tsv')) ?? '');
+    return lines.some((line) => isSpoolRow(line) && cellsOf(line)?.[0] === name);
+  }
+
   role(name: string): Role | undefined {
     return (this.roles() ?? this.#lastRoles)?.find((role) => role.name === name);
   }
@@ -95,10 +107,8 @@ export class Swarm {
   }
 
   confLineOf(role: string): { number: number; text: string } | undefined {
-    const lines = linesOf(textAt(this.path('swarmforge', 'swarmforge.conf')) ?? '').map((line) =>
-      line.trim(),
-    );
-    const index = lines.findIndex((line) => !line.startsWith('#') && line.split(/\s+/)[1] === role);
+    const lines = linesOf(textAt(this.path(CONF)) ?? '').map((line) => line.trim());
+    const index = lines.findIndex((line) => roleInConfLine(line) === role);
     return index < 0 ? undefined : { number: index + 1, text: lines[index] ?? '' };
   }
 
@@ -115,17 +125,6 @@ export class Swarm {
 
   socket(): string | undefined {
     return textAt(this.path(STATE, 'tmux-socket'))?.trim() || undefined;
-  }
-
-  get hasDaemon(): boolean {
-    const path = this.path(STATE, 'daemon', 'handoffd.pid');
-    const writtenAt = statOf(path)?.mtimeMs;
-    // After a reboot, some other process may have that id.
-    if (writtenAt === undefined || writtenAt < Date.now() - 1000 * uptime() - 60_000) return false;
-    const pid = Number(textAt(path));
-    // It is being written.
-    if (!(pid > 0)) return Date.now() - writtenAt < 2000;
-    return isAlive(pid);
   }
 
   /** The relay writes only inside its mount. */

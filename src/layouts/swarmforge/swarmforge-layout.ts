@@ -1,6 +1,9 @@
 import { PostriderError } from '../../core/errors.js';
+import type { Problem } from '../../core/monitoring.js';
 import { quoted } from '../../core/text.js';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
+import { Turns } from '../../platform/waiting.js';
+import { InboxMark } from '../inbox-mark.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
 import { onePerName } from '../one-per-name.js';
 import { adviceOnMarking, Replies } from '../replies.js';
@@ -8,9 +11,10 @@ import { firstPathIn } from '../signs.js';
 import { LAYOUT_NAME } from './handoff-format.js';
 import { Mailbox } from './mailbox.js';
 import { Outgoing } from './outgoing.js';
-import { outboxesOf, spoolFolderOf } from './sources.js';
+import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './sources.js';
 import { keepRows, keepSink, removeSink } from './spool-rows.js';
-import { handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
+import { CONF, handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
+import { HIDE_CONF, riskOfTrimmedConf } from './tracked-conf.js';
 
 const FOLDERS = [
   ['outbox', 'tmp'],
@@ -21,6 +25,8 @@ const FOLDERS = [
   ['inbox', 'completed'],
 ];
 
+const MEND_ROLES = 'Correct that line, or launch the swarm again';
+
 function open({ root }: Site, context: MountContext): Mount {
   const swarm = new Swarm(root);
   const replies = new Replies(context, adviceOnMarking);
@@ -28,11 +34,34 @@ function open({ root }: Site, context: MountContext): Mount {
   const mailboxOf = onePerName((agent) => new Mailbox(swarm, agent, replies));
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
+  const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
 
   let reportedFault: string | undefined;
+  const tending = new Turns();
+  let nextTending: Promise<void> | undefined;
+
+  async function tend(): Promise<void> {
+    nextTending = undefined;
+    const cause = swarm.faultInRoles();
+    if (cause && cause !== reportedFault) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
+    reportedFault = cause;
+    // The session first: without it, the daemon fails a handoff to a row.
+    const sink = swarm.daemon.isRunning ? keepSink(swarm) : Promise.resolve();
+    await sink.finally(() => keepRows(swarm, elsewhere())).finally(() => replies.prune());
+  }
+
+  function problems(): Problem[] {
+    const subject = swarm.path(STATE, 'roles.tsv');
+    return [
+      ...(reportedFault ? [{ code: 'roles_unreadable', subject, text: reportedFault, fix: MEND_ROLES }] : []),
+      ...swarm.daemon.problems(),
+      ...outgoing.problems(),
+      ...outboxesOf(swarm, agents()).flatMap((worktree) => problemsOfOutbox(swarm, worktree)),
+    ];
+  }
 
   function places(): Place[] {
-    const local = context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
+    const local = agents();
     const daemon = swarm.path(STATE, 'daemon');
     const outboxes = outboxesOf(swarm, local).map((worktree) =>
       swarm.path(...handoffsOf(worktree, 'outbox')),
@@ -58,6 +87,7 @@ function open({ root }: Site, context: MountContext): Mount {
 
   return {
     repository: root,
+    takesByDeleting: true,
     waking: {
       promptFor: (agent) => Promise.resolve(mailboxOf(agent).prompt()),
       targetOf(agent) {
@@ -66,15 +96,10 @@ function open({ root }: Site, context: MountContext): Mount {
       },
     },
     places,
-    async tend() {
-      const cause = swarm.faultInRoles();
-      if (cause && cause !== reportedFault) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
-      reportedFault = cause;
-      // The session first: without it, the daemon fails a handoff to a row.
-      const sink = swarm.hasDaemon ? keepSink(swarm) : Promise.resolve();
-      await sink.finally(() => keepRows(swarm, elsewhere()));
-      await replies.prune();
-    },
+    problems,
+    // Each copy of roles.tsv is a place that asks for this, and one run serves them all.
+    tend: () => (nextTending ??= tending.take(tend)),
+    teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
     takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
     collect: (_member, intake) => outgoing.collect(intake),
     conclude: (ticket, outcome) => outgoing.conclude(ticket, outcome),
@@ -82,7 +107,7 @@ function open({ root }: Site, context: MountContext): Mount {
     commit: (agent, tickets) => mailboxOf(agent).commit(tickets),
     fateOf: (agent, ticket) => mailboxOf(agent).fateOf(ticket),
     discardStaged: (agent) => mailboxOf(agent).discardStaged(),
-    observe: (agent, delivered) => Promise.resolve(mailboxOf(agent).observe(delivered)),
+    observe: (agent, delivered) => mailboxOf(agent).observe(delivered),
     withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
   };
 }
@@ -92,7 +117,7 @@ export const swarmforgeLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
   spawnsAgents: true,
-  recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, 'swarmforge/swarmforge.conf']),
+  recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, CONF]),
   whyNotAnAgent: (name) =>
     roleNames.whyNot(name, `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`),
   findAgents({ root }) {
@@ -107,7 +132,7 @@ export const swarmforgeLayout: Layout = {
     const line = swarm.confLineOf(name);
     if (!line && !swarm.role(name)) return undefined;
     const which = line ? `line ${line.number} (${quoted(line.text)})` : `the line for ${name}`;
-    return `A role lives on one host: remove ${which} from swarmforge/swarmforge.conf here, and launch again.`;
+    return `A role lives on one host: remove ${which} from ${CONF} here, and launch again. So that no role commits that change, first run: ${HIDE_CONF}`;
   },
   async prepare({ root }, agents) {
     const swarm = new Swarm(root);
@@ -115,9 +140,14 @@ export const swarmforgeLayout: Layout = {
     for (const worktree of agents
       .map((agent) => swarm.worktreeOf(agent))
       .filter((names) => isRealPath(swarm.path(...names)))) {
+      await new InboxMark(root, handoffsOf(worktree, 'inbox', 'new')).unreadFolder();
       for (const names of FOLDERS) await folderIn(root, ...handoffsOf(worktree, ...names));
     }
   },
+  instructions: ({ root }) =>
+    riskOfTrimmedConf(new Swarm(root), () => true)
+      .map(({ text, fix }) => `${text}. ${fix}`)
+      .join('\n'),
   needs({ root }, agents) {
     const swarm = new Swarm(root);
     const worktrees = agents.map((agent) => swarm.worktreeOf(agent));
@@ -135,7 +165,8 @@ export const swarmforgeLayout: Layout = {
       programs: ['git', 'tmux'],
       lacks: [
         ...(isRealPath(swarm.path('.git')) ? [] : [noRepository]),
-        ...(fault ? [{ text: fault, fix: 'Correct that line, or launch the swarm again' }] : []),
+        ...(fault ? [{ text: fault, fix: MEND_ROLES }] : []),
+        ...riskOfTrimmedConf(swarm, (role) => swarm.hasSpoolRow(role)),
       ],
     };
   },

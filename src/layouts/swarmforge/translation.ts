@@ -9,12 +9,22 @@ import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import type { Delivery } from '../layout.js';
 import { textWithFields } from '../message-text.js';
 import { markedReplyIn, type Replies } from '../replies.js';
-import { ENDING, type Handoff, isHandoffName, LAYOUT_NAME, readHandoff } from './handoff-format.js';
+import {
+  ENDING,
+  type Handoff,
+  handoffText,
+  isDashboard,
+  isHandoffName,
+  LAYOUT_NAME,
+  readHandoff,
+} from './handoff-format.js';
 import { roleNames } from './swarm.js';
 
 const nativeSchema = z.object({
   name: z.string().refine(isHandoffName, "is not a handoff's file name"),
   text: z.string(),
+  /** What its `from` header said, where that was no role. */
+  signedAs: z.string().refine(isDashboard, 'is not a name in parentheses').optional(),
 });
 
 export interface Named extends Handoff {
@@ -37,7 +47,12 @@ export function draftFrom(
   const flags = Object.fromEntries(
     ['approved', 'failed'].flatMap((key) => (headers.has(key) ? [[key, headers.get(key) === 'true']] : [])),
   ) as object;
-  const native = { layout: LAYOUT_NAME, text: JSON.stringify(file) };
+  const signedAs = headers.get('from');
+  // Older relays refuse a text that names anybody but the message's sender.
+  const carried = isDashboard(signedAs)
+    ? { ...file, signedAs, text: handoffText({ headers: new Map(headers).set('from', route.from), body }) }
+    : file;
+  const native = { layout: LAYOUT_NAME, text: JSON.stringify(carried) };
   // The helper puts a reminder for the role before the text, which means nothing to anybody else.
   const own = body.replace(/^Re-read your role[^\n]*\n\s*\n/, '').trimEnd() || (headers.get('message') ?? '');
   const marked = markedReplyIn(own);
@@ -78,7 +93,7 @@ export function handoffFor(delivery: Delivery, agent: string, replies: Replies):
 }
 
 function relayed({ message: { from, commit, content } }: Delivery): Named {
-  const { name, text } = validate(
+  const { name, text, signedAs } = validate(
     nativeSchema,
     parseJson(content.native?.text ?? '', 'Its handoff'),
     'Its handoff',
@@ -93,7 +108,7 @@ function relayed({ message: { from, commit, content } }: Delivery): Named {
   ) {
     throw new PostriderError('invalid', 'Its "commit" header is not the commit that came with it');
   }
-  return { name, headers: headers.set('from', from), body };
+  return { name, headers: headers.set('from', signedAs ?? from), body };
 }
 
 /** By this host's count of arrivals, so that name order is priority, then arrival. */

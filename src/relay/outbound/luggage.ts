@@ -19,9 +19,13 @@ import { isRealPath, statOf } from '../../platform/confined-files.js';
 import { createFolders } from '../../platform/durable-files.js';
 import { Repository } from '../../platform/git.js';
 import { type Chunks, chunksOf, Meter, writeChunks } from '../../platform/streamed-files.js';
+import { troublesIn } from '../../platform/troubles.js';
 import type { HostContext, MountRef } from '../host-context.js';
 
 const GIT_TRIES = 3;
+const SLOW_GIT_MS = MINUTE;
+/** These are no fault of the message, and pass. */
+const SHORTAGES = ['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE'];
 /** Well within the time for which the hub keeps an upload that no mail names. */
 const REUSE_MS = 10 * MINUTE;
 
@@ -50,7 +54,9 @@ export class Luggage {
       const attachments: Attachment[] = [];
       for (const path of files) attachments.push(await this.#copy(path, folder));
       const { commit, bundle } =
-        abbreviation === undefined ? {} : await this.#packCommit(abbreviation, mount, folder);
+        abbreviation === undefined
+          ? {}
+          : await this.#reportingIfSlow(mount, this.#packCommit(abbreviation, mount, folder));
       if (bundle) attachments.push(bundle);
       return {
         commit,
@@ -137,9 +143,26 @@ export class Luggage {
         rmSync(path, { force: true });
         return { commit, bundle };
       } catch (error) {
-        if (!hasCode(error, 'wrong_state') || /no space|quota/i.test(messageOf(error))) throw error;
+        if (hasCode(error, 'invalid', ...SHORTAGES)) throw error;
         if (tries === GIT_TRIES) throw new PostriderError('invalid', messageOf(error));
       }
+    }
+  }
+
+  /** Git is never cut short, since it may be getting on. But the mount's other mail waits meanwhile. */
+  async #reportingIfSlow<T>({ root }: MountRef, packing: Promise<T>): Promise<T> {
+    const troubles = troublesIn(this.#context.log);
+    const text = `git has been packing a commit in ${root} for over a minute, and that folder's mail waits behind it`;
+    const fix = 'If the repository is large, wait. If git hangs, end its process, and the relay tries again';
+    const timer = setTimeout(
+      () => troubles.set(packing, { code: 'git_slow', subject: root, text, fix }),
+      SLOW_GIT_MS,
+    );
+    try {
+      return await packing;
+    } finally {
+      clearTimeout(timer);
+      troubles.delete(packing);
     }
   }
 
@@ -160,7 +183,8 @@ export class Luggage {
         check(statOf(path)?.size ?? 0);
         yield* chunksOf(path);
       } catch (error) {
-        throw error instanceof PostriderError ? error : unreadable(`cannot be read: ${messageOf(error)}`);
+        if (error instanceof PostriderError || hasCode(error, ...SHORTAGES)) throw error;
+        throw unreadable(`cannot be read: ${messageOf(error)}`);
       }
     }
     await writeChunks(join(folder, id), meter.pass(source(), check));

@@ -142,10 +142,12 @@ export class AgentWaker {
     const { agent } = this.#options;
     const { repeat, reportAfter } = this.#context.settings;
     if (this.#firstSeen.get(agent)?.key !== key) this.#firstSeen.put(agent, { key, atMs: Date.now() });
-    if (this.#waiting?.key === key) return this.#waiting;
-    const quietMs = announcedAtMs === undefined ? 0 : repeat - Math.max(0, Date.now() - announcedAtMs);
-    const dueAt = performance.now() + quietMs;
-    this.#waiting = { key, dueAt, tries: 0, reportAtAgeMs: reportAfter, workedAtMs: 0, promptedAtMs: 0 };
+    if (this.#waiting?.key !== key)
+      this.#waiting = { key, dueAt: 0, tries: 0, reportAtAgeMs: reportAfter, workedAtMs: 0, promptedAtMs: 0 };
+    if (this.#waiting.tries === 0) {
+      const quietMs = announcedAtMs === undefined ? 0 : repeat - Math.abs(Date.now() - announcedAtMs);
+      this.#waiting.dueAt = performance.now() + quietMs;
+    }
     return this.#waiting;
   }
 
