@@ -1,65 +1,131 @@
 import { randomUUID } from 'node:crypto';
-import { type ObjectStore, Objm, setSha256Backend } from '@nats-io/obj';
 import { z } from 'zod';
+import { MINUTE, SECOND } from '../core/duration.js';
+import { MIB } from '../core/limits.js';
+import { type Content, contentSchema } from '../core/message.js';
 import { hashOf } from '../identity/secrets.js';
-import type { Connection } from './connection.js';
-import { translated } from './nats-errors.js';
-import { BLOB_BUCKET, chunkSubject, STREAMS } from './subjects.js';
+import { type Connection, jsonIn } from './connection.js';
+import { ObjectStore } from './object-store.js';
 
-// Its default hashes in JavaScript, on the event loop.
-setSha256Backend('native');
+/** How long a gateway adds recipients to a body. The hub keeps one that no mail names for longer than this. */
+const GATEWAY_SHARES_MS = 30 * SECOND;
+const MOST_UPLOADS_KNOWN = 1000;
+const CACHE_BYTES = 16 * MIB;
 
 export const blobRefSchema = z.object({ name: z.uuid(), sha256: z.string(), bytes: z.int().nonnegative() });
 export type BlobRef = z.infer<typeof blobRefSchema>;
 
-/** Bytes too large for a record. The signed record holds their hash, so they need no signature of their own. */
+/** One body's way to the hub, for however many recipients. */
+export interface Upload {
+  ref: Promise<BlobRef>;
+  /** How many records name it, or may yet. */
+  users: number;
+  doneAt?: number;
+}
+
+interface Download {
+  bytes: number;
+  content: Promise<Content | undefined>;
+  /** Set once it is here. */
+  expiry?: NodeJS.Timeout;
+}
+
+/** Contents too large for a record. The signed record holds their hash, so they need no signature of their own. */
 export class BlobStore {
-  readonly #connection: Connection;
+  readonly #objects: ObjectStore;
+  readonly #sharesMs: number;
+  /** By message id. */
+  readonly #uploads = new Map<string, Upload>();
+  /** By hash, so that a body crosses the link once for all of a host's agents. */
+  readonly #downloads = new Map<string, Download>();
 
   constructor(connection: Connection) {
-    this.#connection = connection;
+    this.#objects = new ObjectStore(connection);
+    // A relay sends a body again if the hub has dropped it. A gateway cannot.
+    this.#sharesMs = connection.isHost ? Infinity : GATEWAY_SHARES_MS;
   }
 
-  async put(bytes: Uint8Array): Promise<BlobRef> {
-    const name = randomUUID();
-    await this.#withStore((store) => store.putBlob({ name }, bytes));
-    return { name, sha256: hashOf(bytes), bytes: bytes.length };
-  }
-
-  /**
-   * Undefined if the blob is gone, or is not what the reference describes. It asks for one chunk at a time:
-   * the object store's own reader floods a slow link, and never ends if its connection does.
-   */
-  async get({ name, sha256, bytes }: BlobRef): Promise<Buffer | undefined> {
-    const info = await this.#withStore((store) => store.info(name));
-    if (!info || info.deleted || info.size !== bytes) return undefined;
-    const chunks: Uint8Array[] = [];
-    let size = 0;
-    for await (const { data } of this.#connection.scan(STREAMS.blobs, chunkSubject(info.nuid))) {
-      chunks.push(data);
-      if ((size += data.length) >= bytes) break;
+  /** Copies of a message that come with the same `key` share one upload. */
+  async put(content: Content, key: string | undefined): Promise<Upload> {
+    const known = key === undefined ? undefined : this.#uploads.get(key);
+    if (key !== undefined && known) {
+      known.users++;
+      const isGood =
+        known.doneAt === undefined ||
+        (performance.now() - known.doneAt < this.#sharesMs && (await this.has(await known.ref)));
+      if (isGood) return known;
+      if (this.#uploads.get(key) === known) this.#uploads.delete(key);
+      return this.put(content, key);
     }
-    const whole = Buffer.concat(chunks);
-    return hashOf(whole) === sha256 ? whole : undefined;
+    const upload: Upload = { ref: this.#store(content), users: 1 };
+    upload.ref.then(
+      () => (upload.doneAt = performance.now()),
+      () => this.#forget(upload),
+    );
+    if (key !== undefined) this.#uploads.set(key, upload);
+    const [oldest] = this.#uploads.keys();
+    if (oldest && this.#uploads.size > MOST_UPLOADS_KNOWN) this.#uploads.delete(oldest);
+    return upload;
+  }
+
+  /** Call when a record that would have named it was refused. It goes with its last user. */
+  async giveUp(upload: Upload): Promise<void> {
+    if (--upload.users > 0) return;
+    this.#forget(upload);
+    await this.#objects.remove((await upload.ref).name);
+  }
+
+  /** Undefined if the blob is gone, or is not what the reference describes. */
+  async get(ref: BlobRef): Promise<Content | undefined> {
+    const known = this.#downloads.get(ref.sha256);
+    known?.expiry?.refresh();
+    // Another blob of the same content may be gone while this one is there.
+    const shared = await (known?.content ?? this.#startDownload(ref));
+    return shared ?? (known && this.#fetch(ref));
   }
 
   async has({ name }: BlobRef): Promise<boolean> {
-    const info = await this.#withStore((store) => store.info(name));
-    return info !== null && !info.deleted;
+    return (await this.#objects.find(name)) !== undefined;
   }
 
-  async remove({ name }: BlobRef): Promise<void> {
-    await this.#withStore((store) => store.delete(name));
+  #startDownload(ref: BlobRef): Promise<Content | undefined> {
+    const download: Download = { bytes: ref.bytes, content: this.#fetch(ref) };
+    const drop = (): void =>
+      void (this.#downloads.get(ref.sha256) === download && this.#downloads.delete(ref.sha256));
+    this.#downloads.set(ref.sha256, download);
+    download.content.then((content) => {
+      if (!content) return drop();
+      download.expiry = setTimeout(drop, MINUTE).unref();
+      let kept = 0;
+      for (const [hash, other] of [...this.#downloads].reverse()) {
+        if (!other.expiry || (kept += other.bytes) <= CACHE_BYTES || other === download) continue;
+        clearTimeout(other.expiry);
+        this.#downloads.delete(hash);
+      }
+    }, drop);
+    return download.content;
   }
 
-  #withStore<T>(use: (store: ObjectStore) => Promise<T>): Promise<T> {
-    return withObjectStore(this.#connection, use);
+  async #store(content: Content): Promise<BlobRef> {
+    const [name, bytes] = [randomUUID(), Buffer.from(JSON.stringify(content))];
+    await this.#objects.put(name, [bytes]);
+    return { name, sha256: hashOf(bytes), bytes: bytes.length };
   }
-}
 
-export function withObjectStore<T>(
-  { jetstream }: Connection,
-  use: (store: ObjectStore) => Promise<T>,
-): Promise<T> {
-  return translated(async () => use(await new Objm(jetstream).open(BLOB_BUCKET, false)), 'storage.blobBytes');
+  async #fetch({ name, sha256, bytes }: BlobRef): Promise<Content | undefined> {
+    const info = await this.#objects.find(name);
+    if (info?.size !== bytes) return undefined;
+    const chunks: Uint8Array[] = [];
+    for await (const chunk of this.#objects.chunksOf(info)) chunks.push(chunk);
+    const whole = Buffer.concat(chunks);
+    try {
+      return hashOf(whole) === sha256 ? contentSchema.parse(jsonIn(whole)) : undefined;
+    } catch {
+      return undefined;
+    }
+  }
+
+  #forget(upload: Upload): void {
+    for (const [key, other] of this.#uploads) if (other === upload) this.#uploads.delete(key);
+  }
 }

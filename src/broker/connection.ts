@@ -3,6 +3,7 @@ import {
   jetstream,
   type JetStreamClient,
   type JetStreamManager,
+  type JetStreamPublishOptions,
   jetstreamManager,
   type MsgRequest,
   type NextMsgRequest,
@@ -12,11 +13,14 @@ import { PostriderError } from '../core/errors.js';
 import { GATEWAY } from '../core/names.js';
 import { isSignedBy, type Sign } from '../identity/signatures.js';
 import { onAbort } from '../platform/waiting.js';
-import { dial, type NatsLogin } from './dial.js';
+import { dial, type Dialing, type NatsLogin } from './dial.js';
+import { FlowControl, newWindows, type Windows } from './flow-control.js';
+import { Liveness } from './liveness.js';
 import { translated } from './nats-errors.js';
-import { outward, storedSubject } from './subjects.js';
+import { inboxPrefixOf, outward, storedSubject } from './subjects.js';
 
 const SIGNATURE_HEADER = 'Postrider-Signature';
+export const FROM_HEADER = 'Postrider-From';
 const REQUEST_TIMEOUT_MS = 15_000;
 
 export interface SignedRecord {
@@ -29,6 +33,18 @@ export interface StoredRecord extends SignedRecord {
   sequence: number;
   /** By the hub's clock. */
   storedAtMs: number;
+}
+
+/** Tells a record from one that has its number in a store that was wiped. */
+export type RecordRef = Pick<StoredRecord, 'sequence' | 'signature'>;
+
+export interface Storing {
+  /** It fails if the subject has a record. */
+  first?: boolean;
+  /** It fails unless that is the sequence number of the subject's last record. */
+  after?: number;
+  /** The agent whose mail it holds. */
+  from?: string;
 }
 
 export function signatureIn(header: MsgHdrs | undefined): string {
@@ -46,26 +62,41 @@ export class Connection {
   readonly manager: JetStreamManager;
   /** Aborted once the connection is closed or lost. */
   readonly signal: AbortSignal;
+  readonly flow: FlowControl;
+  readonly liveness: Liveness;
+  readonly isHost: boolean;
+  readonly inboxPrefix: string;
   readonly #team: string;
-  readonly #isHost: boolean;
 
-  static async open(login: NatsLogin, team: string, name: string): Promise<Connection> {
-    const nats = await dial(login, name);
+  static async open(
+    login: NatsLogin,
+    team: string,
+    name: string,
+    { windows = newWindows(name === GATEWAY), ...dialing }: Dialing & { windows?: Windows } = {},
+  ): Promise<Connection> {
+    const nats = await dial(login, name, { ...dialing, isWatched: true });
     const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
-    return new Connection(nats, manager, team, name !== GATEWAY);
+    return new Connection(nats, manager, { team, name, windows });
   }
 
-  private constructor(nats: NatsConnection, manager: JetStreamManager, team: string, isHost: boolean) {
-    this.#isHost = isHost;
+  private constructor(
+    nats: NatsConnection,
+    manager: JetStreamManager,
+    { team, name, windows }: { team: string; name: string; windows: Windows },
+  ) {
+    this.isHost = name !== GATEWAY;
+    this.inboxPrefix = inboxPrefixOf(name);
     this.nats = nats;
     this.manager = manager;
     this.jetstream = jetstream(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+    this.flow = new FlowControl(windows);
+    this.liveness = new Liveness(nats, () => this.flow.quietMs);
     this.#team = team;
     const lost = new AbortController();
     this.signal = lost.signal;
     setMaxListeners(0, lost.signal);
     void nats.closed().then((cause) => {
-      const why = cause ? `: ${cause.message}` : '';
+      const why = this.liveness.fellSilent ? ': it fell silent' : cause ? `: ${cause.message}` : '';
       lost.abort(new PostriderError('unreachable', `The connection to the hub's store ended${why}`));
     });
   }
@@ -82,20 +113,45 @@ export class Connection {
     return this.nats.close();
   }
 
-  /**
-   * Resolves once the record is on the hub's disk. With `first`, it fails if the subject has a record,
-   * and with `after`, unless that is the sequence number of the subject's last.
-   */
-  async store(
+  /** Resolves once the record is on the hub's disk. Records go out in the order of these calls. */
+  async store(subject: string, value: unknown, sign: Sign, how?: Storing): Promise<void> {
+    await this.append(subject, value, sign, how);
+  }
+
+  /** Like `store`, and says which record it has become. */
+  async append(
     subject: string,
     value: unknown,
     sign: Sign,
-    { first = false, after }: { first?: boolean; after?: number } = {},
-  ): Promise<void> {
+    { first = false, after, from }: Storing = {},
+  ): Promise<RecordRef> {
     const { data, header } = this.#signed(subject, value, sign);
+    if (from) header.set(FROM_HEADER, from);
     const last = first ? 0 : after;
     const expect = last === undefined ? {} : { lastSubjectSequence: last };
-    await this.jetstream.publish(subject, data, { headers: header, expect });
+    return {
+      sequence: await this.publish(subject, data, { headers: header, expect }),
+      signature: signatureIn(header),
+    };
+  }
+
+  /** Like `store`, for bytes that need no signature. Resolves with the sequence number. */
+  async publish(
+    subject: string,
+    data: Uint8Array,
+    options: Partial<JetStreamPublishOptions>,
+  ): Promise<number> {
+    return (await this.flow.measureUpload(data.length, this.jetstream.publish(subject, data, options))).seq;
+  }
+
+  async purge(stream: string, filter: string): Promise<void> {
+    await translated(() => this.manager.streams.purge(stream, { filter }));
+  }
+
+  /** Only a gateway may ask. */
+  async subjectsIn(stream: string, filter: string): Promise<string[]> {
+    const { state } = await translated(() => this.manager.streams.info(stream, { subjects_filter: filter }));
+    return Object.keys(state.subjects ?? {});
   }
 
   /** For whoever overhears it just now. Nothing waits for it, and it may be lost. */
@@ -133,7 +189,7 @@ export class Connection {
   /** Like `overhear`. What one host publishes never comes back from the store's account, so another hears it on its way out. */
   overhearWithHosts(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
     this.overhear(filter, listener, until);
-    if (this.#isHost) this.#hear(filter, outward(''), listener, until);
+    if (this.isHost) this.#hear(filter, outward(''), listener, until);
   }
 
   /** Like `overhear`, for records that the server repeats once it has stored them. */

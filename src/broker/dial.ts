@@ -7,7 +7,7 @@ import {
 } from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { NO_TLS, type Pin, type Route, routesTo, tlsFaultIn } from '../identity/pin.js';
-import { firstToSucceed } from '../platform/waiting.js';
+import { aborted, firstToSucceed, Scope, within } from '../platform/waiting.js';
 import { inboxPrefixOf } from './subjects.js';
 
 export interface NatsLogin {
@@ -18,8 +18,20 @@ export interface NatsLogin {
   seed: string;
 }
 
+export interface Dialing {
+  /** A `Liveness` will judge the connection, so pings that are late do not end it. */
+  isWatched?: boolean;
+  /** Allows for a link on which even the greeting takes long. */
+  isPatient?: boolean;
+  signal?: AbortSignal;
+}
+
 /** Never reconnects: whatever was built on a connection dies with it, so nothing stale outlives an outage. */
-export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: string): Promise<NatsConnection> {
+export async function dial(
+  { addresses, pin, jwt, seed }: NatsLogin,
+  name: string,
+  { isWatched, isPatient, signal }: Dialing = {},
+): Promise<NatsConnection> {
   const faults = new Map<string, string>();
   let reason: string | undefined;
   // The client leaves the socket of an unanswered attempt open, which keeps the process alive for minutes.
@@ -42,9 +54,9 @@ export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: strin
         inboxPrefix: inboxPrefixOf(name),
         reconnect: false,
         ignoreClusterUpdates: true,
-        timeout: 5000,
+        timeout: isPatient ? 30_000 : 5000,
         pingInterval: 5000,
-        maxPingOut: 2,
+        maxPingOut: isWatched ? Infinity : 2,
         noAsyncTraces: true,
       });
       unanswered.delete(hangUp);
@@ -60,7 +72,12 @@ export async function dial({ addresses, pin, jwt, seed }: NatsLogin, name: strin
   }
   const attempts = routesTo(addresses, pin).map((route) => () => attempt(route));
   try {
-    return await firstToSucceed(attempts, { headStartMs: 500, discard: (late) => void late.close() });
+    const discard = (late: NatsConnection): void => void late.close();
+    const first = firstToSucceed(attempts, { headStartMs: 500, discard });
+    const nats = await within(new Scope([signal]), (ended) => Promise.race([first, aborted(ended)]));
+    if (nats) return nats;
+    first.then(discard, () => undefined);
+    throw signal?.reason;
   } catch (cause) {
     const tried = [...new Set(addresses)].map((address) => `${address} (${faults.get(address) ?? ''})`);
     throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause, reason });

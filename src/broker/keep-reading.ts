@@ -1,5 +1,5 @@
 import { backoffMs } from '../core/duration.js';
-import { messageOf } from '../core/errors.js';
+import { hasReason, messageOf } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { pause, Scope } from '../platform/waiting.js';
 import type { Session, TeamLink } from './team-link.js';
@@ -8,12 +8,14 @@ export interface Reading {
   link: TeamLink;
   log: Logger;
   until: AbortSignal;
+  /** Keeps trying when the hub has no room for another reader. Otherwise that is thrown, for the caller to hear. */
+  waitsForRoom?: boolean;
   /** One run of a disposable reader. It ends, or may end itself, through its scope. */
   read: (session: Session, run: Scope) => Promise<void>;
 }
 
 /** Starts a reader afresh whenever it ends, fails or loses its connection. */
-export async function keepReading({ link, log, until, read }: Reading): Promise<void> {
+export async function keepReading({ link, log, until, read, waitsForRoom }: Reading): Promise<void> {
   let failures = 0;
   let lastCause = '';
   while (!until.aborted) {
@@ -24,6 +26,7 @@ export async function keepReading({ link, log, until, read }: Reading): Promise<
     try {
       await read(session, run);
     } catch (error) {
+      if (!waitsForRoom && hasReason(error, 'too_many_readers')) throw error;
       const cause = messageOf(error);
       if (!run.signal.aborted && (failures === 0 || cause !== lastCause))
         log.warn({ cause }, 'Starting a reader afresh');

@@ -2,19 +2,23 @@ import { z } from 'zod';
 import { PostriderError } from '../core/errors.js';
 import { KIB } from '../core/limits.js';
 import { groupOf, messageIdSchema, newGroup } from '../core/message-id.js';
-import { charactersIn, type Content, contentSchema, type Envelope, headSchema } from '../core/message.js';
+import { charactersIn, contentSchema, type Envelope, headSchema } from '../core/message.js';
 import { GATEWAY } from '../core/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
-import { blobRefSchema, BlobStore } from './blob-store.js';
-import { jsonIn, type StoredRecord } from './connection.js';
+import { blobRefSchema, BlobStore, type Upload } from './blob-store.js';
+import type { Connection, RecordRef, StoredRecord } from './connection.js';
 import { CAUGHT_UP, follow, type Following } from './follow.js';
+import { LookAhead } from './look-ahead.js';
 import { hasApiCode, isOverLimit, translated } from './nats-errors.js';
+import { MAX_PAYLOAD } from './server-config.js';
 import { mailSubject, parseMailSubject, type Route, STREAMS } from './subjects.js';
 import { openSigned, type TeamContext } from './team-context.js';
 
 const LARGEST_INLINE_CONTENT = 512 * KIB;
+const SMALLEST_SHARED_CONTENT = 8 * KIB;
+const USUAL_RECORD_BYTES = 16 * KIB;
 /** No name can look like it. */
-const NOBODY = '@probe';
+export const NOBODY = '@probe';
 const ALREADY_REMOVED = [10037, 10043, 10057];
 
 export const storedEnvelopeSchema = headSchema.extend({
@@ -29,8 +33,7 @@ const parcelSchema = z.object({
 });
 
 /** One record of the mail stream: envelopes of one group for one agent, under one signature. */
-export interface Parcel extends Route {
-  sequence: number;
+export interface Parcel extends Route, RecordRef {
   storedAtMs: number;
   /** Empty if the record is forged or unreadable. */
   envelopes: StoredEnvelope[];
@@ -46,31 +49,52 @@ export class MailStore {
   }
 
   /** Stores envelopes of one group as one parcel. Storing them twice is harmless: readers drop repeats. */
-  async store(to: string, envelopes: [Envelope, ...Envelope[]]): Promise<void> {
+  async store(
+    to: string,
+    envelopes: [Envelope, ...Envelope[]],
+  ): Promise<RecordRef & { envelopes: StoredEnvelope[] }> {
     const { connection, signer, sign } = this.#context;
-    const subject = mailSubject({ to, origin: signer, group: groupOf(envelopes[0].id) });
+    const [{ id, from }] = envelopes;
+    const subject = mailSubject({ to, origin: signer, group: groupOf(id) });
     const stored: StoredEnvelope[] = [];
-    for (const envelope of envelopes) stored.push(await this.pack(envelope));
+    const uploads: Upload[] = [];
+    // Without an upload nothing is awaited here, so that parcels are stored in the order of these calls.
+    for (const envelope of envelopes)
+      stored.push(this.travelsApart(envelope) ? await this.#upload(envelope, uploads) : envelope);
     try {
-      await translated(
-        () => connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign),
-        'storage.mailBytes',
-      );
+      const write = (): Promise<RecordRef> =>
+        connection.append(subject, { version: FORMAT_VERSION, envelopes: stored }, sign, { from });
+      return { ...(await translated(write, 'storage.mailBytes')), envelopes: stored };
     } catch (error) {
-      // Only a refusal proves that nothing refers to the blobs.
-      if (error instanceof Error && isOverLimit(error.cause)) await this.removeBlobs(stored);
+      // Only a refusal proves that this record does not name the blobs.
+      if (error instanceof Error && isOverLimit(error.cause))
+        for (const upload of uploads) await this.#blobs.giveUp(upload);
       throw error;
     }
   }
 
+  /** Whether its content goes as a blob: it is too large for one record, or for a record to each recipient. */
+  travelsApart({ content, recipients }: Envelope): boolean {
+    const copies = recipients && this.#sharesBodies ? recipients.length : 1;
+    const forCopies = Math.max(LARGEST_INLINE_CONTENT / copies, SMALLEST_SHARED_CONTENT);
+    const limit = Math.min(forCopies, this.#context.connection.flow.up.largestRecord);
+    const characters = charactersIn(content);
+    // No character takes more than six bytes as JSON.
+    return (
+      characters > limit || (6 * characters > limit && Buffer.byteLength(JSON.stringify(content)) > limit)
+    );
+  }
+
   /** Makes an envelope small enough for a record, by storing a large content apart. */
   async pack(envelope: Envelope): Promise<StoredEnvelope> {
-    const bytes = oversized(envelope.content);
-    return bytes ? { ...envelope, content: { blob: await this.#blobs.put(bytes) } } : envelope;
+    return this.travelsApart(envelope) ? this.#upload(envelope, []) : envelope;
   }
 
   /** Whether its body is gone, and a relay still has one to send again. Such an envelope counts as not being there. */
-  async mustComeAgain({ origin }: Pick<Route, 'origin'>, { content }: StoredEnvelope): Promise<boolean> {
+  async mustComeAgain(
+    { origin }: Pick<Route, 'origin'>,
+    { content }: Pick<StoredEnvelope, 'content'>,
+  ): Promise<boolean> {
     return origin !== GATEWAY && 'blob' in content && !(await this.#blobs.has(content.blob));
   }
 
@@ -78,32 +102,59 @@ export class MailStore {
   async open(envelope: StoredEnvelope): Promise<Envelope | undefined> {
     const { content } = envelope;
     if (!('blob' in content)) return { ...envelope, content };
-    const bytes = await this.#blobs.get(content.blob);
-    const fetched = bytes && contentIn(bytes);
+    const fetched = await this.#blobs.get(content.blob);
     return fetched && { ...envelope, content: fetched };
   }
 
   /** All mail that the hub holds for these agents, then new mail as it comes. See `follow`. */
-  async *follow(agents: string[], how: Following): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
+  async *follow(
+    agents: string[],
+    { signal }: Pick<Following, 'signal'>,
+  ): AsyncGenerator<Parcel | typeof CAUGHT_UP> {
+    const { connection } = this.#context;
     const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };
-    for await (const record of follow(this.#context.connection, source, how)) {
-      yield record === CAUGHT_UP ? record : await this.parcelIn(record);
+    const origins = (): string[] => [GATEWAY, ...this.#context.roster().record.hosts.map(({ name }) => name)];
+    const ahead = connection.isHost ? new LookAhead(connection, agents, origins) : undefined;
+    try {
+      for await (const record of follow(connection, source, {
+        signal,
+        lookAhead: ahead && ((last) => ahead.next(last, signal)),
+      })) {
+        if (record === CAUGHT_UP) {
+          yield record;
+          continue;
+        }
+        const parcel = await this.parcelIn(record);
+        // Old servers cut the subject of a record that crosses a cluster. Asked for by number, it comes whole.
+        yield parcel.envelopes.length > 0 ? parcel : ((await this.at(record.sequence)) ?? parcel);
+      }
+    } finally {
+      ahead?.close();
     }
   }
 
   async *find(route: Partial<Route>, afterSequence = 0): AsyncGenerator<Parcel> {
-    for await (const record of this.#context.connection.scan(
-      STREAMS.mail,
-      mailSubject(route),
-      afterSequence,
-    )) {
-      yield await this.parcelIn(record);
-    }
+    const next = (after: number): Promise<Parcel | undefined> =>
+      this.#read({ seq: after + 1, next_by_subj: mailSubject(route) });
+    for (let parcel = await next(afterSequence); parcel; parcel = await next(parcel.sequence)) yield parcel;
   }
 
-  async at(sequence: number): Promise<Parcel | undefined> {
-    const record = await this.#context.connection.read(STREAMS.mail, { seq: sequence });
-    return record && this.parcelIn(record);
+  at(sequence: number): Promise<Parcel | undefined> {
+    return this.#read({ seq: sequence });
+  }
+
+  /** Whether that very record is still there. Its data is not fetched, and `signature` may be just the start of one. */
+  async holds(route: Route, { sequence, signature }: RecordRef): Promise<boolean> {
+    const { connection } = this.#context;
+    const source = {
+      stream: STREAMS.mail,
+      filters: [mailSubject(route)],
+      after: sequence - 1,
+      headersOnly: true,
+    };
+    for await (const record of follow(connection, source, connection))
+      return record !== CAUGHT_UP && record.sequence === sequence && record.signature.startsWith(signature);
+    throw connection.signal.reason;
   }
 
   /** Stores a parcel for nobody, and waits until a reader gives it back. The hub removes it like any such mail. */
@@ -120,8 +171,12 @@ export class MailStore {
     throw new PostriderError('unreachable', 'The hub stored the probe, but did not give it back');
   }
 
-  async removeBlobs(envelopes: StoredEnvelope[]): Promise<void> {
-    for (const { content } of envelopes) if ('blob' in content) await this.#blobs.remove(content.blob);
+  /** Whether the largest record might not fit. Only a gateway may ask. */
+  async isNearlyFull(): Promise<boolean> {
+    const { state, config } = await translated(() =>
+      this.#context.connection.manager.streams.info(STREAMS.mail),
+    );
+    return config.max_bytes - state.bytes < MAX_PAYLOAD;
   }
 
   remove(sequence: number): Promise<void> {
@@ -143,21 +198,31 @@ export class MailStore {
     const route = parseMailSubject(record.subject);
     const parcel = await openSigned(this.#context, record, { signer: route.origin, schema: parcelSchema });
     const envelopes = parcel?.envelopes.filter(({ id }) => groupOf(id) === route.group) ?? [];
-    return { ...route, sequence: record.sequence, storedAtMs: record.storedAtMs, envelopes };
+    return {
+      ...route,
+      sequence: record.sequence,
+      signature: record.signature,
+      storedAtMs: record.storedAtMs,
+      envelopes,
+    };
   }
-}
 
-function oversized(content: Content): Buffer | undefined {
-  // No character takes more than six bytes as JSON.
-  if (6 * charactersIn(content) < LARGEST_INLINE_CONTENT) return undefined;
-  const bytes = Buffer.from(JSON.stringify(content));
-  return bytes.length > LARGEST_INLINE_CONTENT ? bytes : undefined;
-}
+  /** A hub of the first release removes a blob with the first copy that is settled. */
+  get #sharesBodies(): boolean {
+    return this.#context.roster().record.features.includes('shared-bodies');
+  }
 
-function contentIn(bytes: Uint8Array): Content | undefined {
-  try {
-    return contentSchema.parse(jsonIn(bytes));
-  } catch {
-    return undefined;
+  async #upload(envelope: Envelope, uploads: Upload[]): Promise<StoredEnvelope> {
+    const upload = await this.#blobs.put(envelope.content, this.#sharesBodies ? envelope.id : undefined);
+    uploads.push(upload);
+    return { ...envelope, content: { blob: await upload.ref } };
+  }
+
+  async #read(request: Parameters<Connection['read']>[1]): Promise<Parcel | undefined> {
+    const { connection } = this.#context;
+    const record = await connection.flow.download(USUAL_RECORD_BYTES, () =>
+      connection.read(STREAMS.mail, request),
+    );
+    return record && this.parcelIn(record);
   }
 }

@@ -3,13 +3,17 @@ import { messageOf, PostriderError } from '../core/errors.js';
 
 const WRONG_LAST_SEQUENCE = [10071, 10164];
 const STORE_FAILED = 10077;
+const TOO_MANY_CONSUMERS = 10026;
 const OUT_OF_RESOURCES = [10002, 10023, 10047];
 
 export function hasApiCode(error: unknown, ...codes: number[]): boolean {
   return error instanceof JetStreamApiError && codes.includes(error.code);
 }
 
-/** Whether a write was refused before it began. One that fails on a full disk may be stored all the same. */
+/**
+ * Whether a write was refused before it began. One that fails on a full disk may be stored all the same.
+ * NATS has one code for both, so only its description tells.
+ */
 export function isOverLimit(error: unknown): boolean {
   return hasApiCode(error, STORE_FAILED) && /maximum bytes|too? large/i.test(messageOf(error));
 }
@@ -34,8 +38,13 @@ export async function translated<T>(call: () => Promise<T>, limit?: `storage.${s
       throw new PostriderError(
         'exhausted',
         `The hub cannot store more: this team's share is full (${limit})`,
-        { cause },
+        { cause, reason: 'store_full', subject: limit },
       );
+    }
+    if (hasApiCode(cause, TOO_MANY_CONSUMERS)) {
+      const text =
+        'The hub has as many open streams and runners for this team as its nats-server allows: close some';
+      throw new PostriderError('exhausted', text, { cause, reason: 'too_many_readers' });
     }
     if (hasApiCode(cause, STORE_FAILED, ...OUT_OF_RESOURCES)) {
       throw new PostriderError('exhausted', `The hub cannot store more: ${messageOf(cause)}`, { cause });

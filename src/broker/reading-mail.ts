@@ -1,3 +1,4 @@
+import { PostriderError } from '../core/errors.js';
 import { groupOf } from '../core/message-id.js';
 import { type CopyRef, type Receipt, receiptFieldsSchema, receiptFor } from '../core/receipt.js';
 import type { Parcel, StoredEnvelope } from './mail-store.js';
@@ -26,11 +27,22 @@ export async function refusalOf(
 }
 
 /** Whether the hub knows an earlier message on the same way to be settled, so that nothing should wait for it. */
-export async function isSettledOnHub(session: Session, { to, origin }: Parcel, id: string): Promise<boolean> {
+export async function isSettledOnHub(
+  session: Session,
+  { to, origin }: Pick<Parcel, 'to' | 'origin'>,
+  id: string,
+): Promise<boolean> {
   return (await session.receipts.settledOn({ to, origin, group: groupOf(id) })).has(id);
 }
 
 export const BODY_IS_GONE = 'Its body, which was stored apart for its size, is no longer on the hub';
+
+/** Ends a reader's run. The next passes the copy over, until its relay has sent it again. */
+export const bodyLost = ({ id }: Pick<CopyRef, 'id'>): PostriderError =>
+  new PostriderError(
+    'not_found',
+    `The hub has lost the body of message ${id}, which its sender must send again`,
+  );
 
 /** Fetches parcels again for mail that had to wait and was not kept in memory. */
 export class ParcelFetcher {

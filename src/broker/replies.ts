@@ -22,12 +22,10 @@ export async function recordIfReply(
   if (!hasPrefix(replyTo, AWAITED_PREFIX)) return;
   const request = await session.requests.find(replyTo);
   if (request?.from !== parcel.to || !answers(envelope, request)) return;
-  if (await refusalOf(session, parcel, envelope)) return;
-  const message = await session.mail.open(envelope);
-  if (!message) return;
-  const instance =
-    message.kind === 'shutdown_response' ? shutdownAnswerIn(message.content).instance : undefined;
-  // Packed afresh, because the mail's own blob goes when the mail does.
-  const mail = { origin: parcel.origin, envelope: await session.mail.pack(message) };
-  await session.requests.reply(replyTo, { mail }, instance);
+  if ((await refusalOf(session, parcel, envelope)) || (await session.mail.mustComeAgain(parcel, envelope)))
+    return;
+  const shutdown = envelope.kind === 'shutdown_response' ? await session.mail.open(envelope) : undefined;
+  // A large answer stays where it is, so that recording it needs no room there. The hub keeps it for a while.
+  const mail = { origin: parcel.origin, envelope };
+  await session.requests.reply(replyTo, { mail }, shutdown && shutdownAnswerIn(shutdown.content).instance);
 }

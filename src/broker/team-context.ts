@@ -13,6 +13,8 @@ export interface TeamContext {
   signer: string;
   sign: Sign;
   log: Logger;
+  /** The newest roster seen. */
+  roster(): Roster;
   /** Whether the roster allows something. Before saying no, it asks the hub for the newest roster. */
   rosterAllows(test: (roster: Roster) => boolean): Promise<boolean>;
 }

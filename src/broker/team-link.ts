@@ -3,12 +3,14 @@ import { backoffMs } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import type { Roster } from '../core/roster.js';
+import { GATEWAY } from '../core/names.js';
 import { signerFor, type SigningKeys } from '../identity/signatures.js';
 import { aborted, Condition, onAbort, pause, Scope, within } from '../platform/waiting.js';
 import { AttachmentStore } from './attachment-store.js';
 import { BoardStore } from './board-store.js';
 import { Connection } from './connection.js';
 import type { NatsLogin } from './dial.js';
+import { newWindows, type Windows } from './flow-control.js';
 import { Handover } from './handover.js';
 import { History } from './history.js';
 import { closeWhenLeadersChange } from './leader-watch.js';
@@ -32,7 +34,7 @@ export interface TeamAccess {
 }
 
 /** A team's stores, for as long as one connection lasts. */
-export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'rosterAllows'> {
+export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'log' | 'rosterAllows'> {
   /** Aborted when the connection ends. */
   signal: AbortSignal;
   /** The newest roster seen. */
@@ -67,6 +69,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
   readonly #log: Logger;
   readonly #closing = new AbortController();
   readonly #changes = new Condition();
+  readonly #windows: Windows;
   #running: Promise<void> | undefined;
   #setbacks = 0;
 
@@ -74,6 +77,7 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     super();
     this.setMaxListeners(0);
     this.#access = access;
+    this.#windows = newWindows(access.signer === GATEWAY);
     this.#log = log;
   }
 
@@ -138,7 +142,13 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     const all = [...login.addresses, ...(this.roster?.record.hubs.flatMap(({ nats }) => nats) ?? [])];
     // A server that lets us in may yet be cut off from the others, so each failure starts with the next.
     const addresses = [...all.slice(this.#setbacks % all.length), ...all];
-    const connection = await Connection.open({ ...login, addresses }, team, signer);
+    // Most attempts are brief, so that the end of an outage is found soon.
+    const isPatient = signer !== GATEWAY && this.#setbacks % 4 === 3;
+    const connection = await Connection.open({ ...login, addresses }, team, signer, {
+      windows: this.#windows,
+      isPatient,
+      signal: attempt,
+    });
     if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#setbacks++);
     onAbort(attempt, () => void connection.close());
     return connection;
@@ -153,11 +163,19 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     const roster = (): Roster => this.roster ?? first;
     const rosterAllows: TeamContext['rosterAllows'] = async (test) =>
       test(roster()) || test(await refreshRoster());
-    const context = { connection, signer, sign: signerFor(signingKeys), log: this.#log, rosterAllows };
+    const context = {
+      connection,
+      signer,
+      sign: signerFor(signingKeys),
+      log: this.#log,
+      roster,
+      rosterAllows,
+    };
     const stores = { mail: new MailStore(context), receipts: new ReceiptStore(context) };
     return {
       connection,
       signer,
+      log: this.#log,
       signal: connection.signal,
       roster,
       refreshRoster,

@@ -1,18 +1,29 @@
+import type { Parcel } from '../broker/mail-store.js';
+import { GATEWAY } from '../core/names.js';
 import { copyIn } from '../broker/reading-mail.js';
 import type { Session } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import { groupOf } from '../core/message-id.js';
 import { type Receipt, receiptFor } from '../core/receipt.js';
 
+const MOST_HOSTS_TRIED = 20;
+
+/** A search with a wildcard takes the server as long as there is mail, so the likely origins are asked by name first. */
+async function* parcelsOf(session: Session, to: string, group: string): AsyncGenerator<Parcel> {
+  const hosts = session.roster().record.hosts.map(({ name }) => name);
+  for (const origin of [GATEWAY, ...hosts.slice(0, MOST_HOSTS_TRIED), undefined])
+    yield* session.mail.find({ to, origin, group });
+}
+
 /** Stores a `done` receipt for each of the agent's messages that the hub still holds. */
 export async function acknowledge(session: Session, to: string, ids: string[]): Promise<void> {
   const unseen = new Set(ids);
   const receipts: Receipt[] = [];
   for (const group of new Set(ids.map(groupOf))) {
-    for await (const parcel of session.mail.find({ to, group })) {
-      const wanted = parcel.envelopes.filter(({ id }) => ids.includes(id));
-      receipts.push(...wanted.map((envelope) => receiptFor(copyIn(parcel, envelope), 'done')));
-      for (const { id } of wanted) unseen.delete(id);
+    for await (const parcel of parcelsOf(session, to, group)) {
+      for (const envelope of parcel.envelopes)
+        if (unseen.delete(envelope.id)) receipts.push(receiptFor(copyIn(parcel, envelope), 'done'));
+      if (!ids.some((id) => unseen.has(id) && groupOf(id) === group)) break;
     }
   }
   await session.receipts.store(receipts);

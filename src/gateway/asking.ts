@@ -177,6 +177,11 @@ async function applyReplies(
   const messages: Message[] = [];
   for (const { mail } of replies) {
     const message = mail && (await session.mail.open(mail.envelope));
+    if (mail && !message)
+      throw new PostriderError(
+        'not_found',
+        `The answer to ${id} was large, and the hub no longer keeps it. Ask again`,
+      );
     if (!message) continue;
     messages.push(message);
     // An agent with a folder gets the reply there too.

@@ -1,15 +1,30 @@
 import { CAUGHT_UP } from '../broker/follow.js';
 import { keepReading } from '../broker/keep-reading.js';
 import type { Parcel, StoredEnvelope } from '../broker/mail-store.js';
-import { BODY_IS_GONE, copyIn, isSettledOnHub, ParcelFetcher, refusalOf } from '../broker/reading-mail.js';
+import {
+  BODY_IS_GONE,
+  bodyLost,
+  copyIn,
+  isSettledOnHub,
+  ParcelFetcher,
+  refusalOf,
+} from '../broker/reading-mail.js';
 import type { Session } from '../broker/team-link.js';
 import { ArrivalOrder, type Ordered } from '../core/arrival-order.js';
+import { SECOND } from '../core/duration.js';
+import { MIB } from '../core/limits.js';
+import { Budget } from '../platform/budget.js';
 import { PostriderError } from '../core/errors.js';
 import type { Message } from '../core/message.js';
 import { type CopyRef, receiptFor } from '../core/receipt.js';
 import { RecentIds } from '../core/recent-ids.js';
 import { Scope, within } from '../platform/waiting.js';
 import type { Caller } from './teams.js';
+
+/** Each stream needs its own copy of a large body, so only a few are written at once in this whole process. */
+const largeWrites = new Budget(() => 16 * MIB);
+/** A client that has stopped reading must not hold up the others' large messages. */
+const SLOW_CLIENT_MS = 10 * SECOND;
 
 interface Waiting extends CopyRef, Ordered {
   sequence: number;
@@ -45,10 +60,7 @@ export class MailFeed {
   async read(session: Session, run: Scope, onEmpty?: () => void): Promise<void> {
     const order = new ArrivalOrder<Waiting>((id) => this.#passed.has(id));
     const fetcher = new ParcelFetcher(session);
-    for await (const parcel of session.mail.follow([this.#to], {
-      signal: run.signal,
-      brief: onEmpty !== undefined,
-    })) {
+    for await (const parcel of session.mail.follow([this.#to], run)) {
       if (parcel === CAUGHT_UP) {
         onEmpty?.();
         continue;
@@ -85,9 +97,17 @@ export class MailFeed {
   }
 
   async #send(session: Session, copy: CopyRef, stored: StoredEnvelope): Promise<void> {
-    const message = await session.mail.open(stored);
-    if (message) await this.#write(message, copy);
-    else await session.receipts.store([receiptFor(copy, 'failed', BODY_IS_GONE)]);
-    this.#passed.add(copy.id);
+    const giveBack = 'blob' in stored.content ? await largeWrites.take(stored.content.blob.bytes) : undefined;
+    const patience = giveBack && setTimeout(giveBack, SLOW_CLIENT_MS);
+    try {
+      const message = await session.mail.open(stored);
+      if (message) await this.#write(message, copy);
+      else if (await session.mail.mustComeAgain(copy, stored)) throw bodyLost(copy);
+      else await session.receipts.store([receiptFor(copy, 'failed', BODY_IS_GONE)]);
+      this.#passed.add(copy.id);
+    } finally {
+      clearTimeout(patience);
+      giveBack?.();
+    }
   }
 }

@@ -63,6 +63,7 @@ export class QueueIntake {
         link: this.#link,
         log: this.#log.child({ queue }),
         until: stopping.signal,
+        waitsForRoom: true,
         read: (session, run) =>
           new MailFeed(queue, (message, copy) => this.accept(session, message, copy)).read(session, run),
       });

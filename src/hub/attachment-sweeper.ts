@@ -1,11 +1,9 @@
 import type { Parcel } from '../broker/mail-store.js';
 import type { Session } from '../broker/team-link.js';
-import { HOUR, MINUTE } from '../core/duration.js';
+import { HOUR } from '../core/duration.js';
 
 /** Time for whoever has uploaded an attachment to send the mail that names it. */
 const UNCLAIMED_MS = HOUR;
-/** An upload that has been silent for this long has lost its connection. */
-const STALLED_MS = 10 * MINUTE;
 
 interface Use {
   origin: string;
@@ -21,7 +19,6 @@ export class AttachmentSweeper {
   readonly #inParcels = new Map<number, string[]>();
   readonly #uses = new Map<string, Use>();
   #unusedSince = new Map<string, number>();
-  #straysDueAt = 0;
 
   constructor(session: Session) {
     this.#session = session;
@@ -40,12 +37,16 @@ export class AttachmentSweeper {
     this.#inParcels.delete(sequence);
   }
 
+  /** Starts afresh the time that an attachment may wait for its mail. */
+  waitLonger(): void {
+    this.#unusedSince.clear();
+  }
+
   /** Call only when every parcel but the newest has been noted. */
-  async sweep(): Promise<void> {
+  async sweep(ids: string[]): Promise<void> {
     const { attachments } = this.#session;
-    await this.#removeStrays();
     const inMail = new Set([...this.#inParcels.values()].flat());
-    const stored = new Set(await attachments.ids());
+    const stored = new Set(ids);
     for (const id of this.#uses.keys()) if (!stored.has(id)) this.#uses.delete(id);
     if (stored.size === 0) return;
     const before = await attachments.marks();
@@ -66,14 +67,6 @@ export class AttachmentSweeper {
       )
         await attachments.remove(id);
     }
-  }
-
-  async #removeStrays(): Promise<void> {
-    if (performance.now() < this.#straysDueAt) return;
-    const outlastsMailMs = 2 * this.#session.roster().record.limits.mailKeepMs;
-    const stalledMs = Math.min(STALLED_MS, outlastsMailMs);
-    this.#straysDueAt = performance.now() + stalledMs / 2;
-    await this.#session.attachments.removeStrays({ stalledMs, bodyMs: Math.max(outlastsMailMs, STALLED_MS) });
   }
 
   /** Another recipient's copy may not have reached the hub yet. */

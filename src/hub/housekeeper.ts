@@ -1,20 +1,28 @@
-import type { Parcel } from '../broker/mail-store.js';
+import { NOBODY, type Parcel } from '../broker/mail-store.js';
 import { copyIn } from '../broker/reading-mail.js';
 import { recordIfReply } from '../broker/replies.js';
 import type { Route } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
+import { GATEWAY } from '../core/names.js';
 import { type Receipt, receiptFor } from '../core/receipt.js';
-import { allFinished } from '../platform/waiting.js';
-import { AttachmentSweeper } from './attachment-sweeper.js';
+import { counted } from '../core/text.js';
+import { troublesIn } from '../platform/troubles.js';
+import { allFinished, onAbort } from '../platform/waiting.js';
+import { BlobSweeper } from './blob-sweeper.js';
+import { blockedParcels, type ChainedParcel } from './blocked-parcels.js';
 import type { Returns } from './returns.js';
 
 /** Long enough for a receipt that was overheard to have been stored. */
 const SETTLING_MS = 1000;
 const PARCELS_PER_SWEEP = 100;
+const UNBLOCK_EVERY_MS = 5000;
 export const SWEEP_EVERY_MS = 1000;
 
-type Held = Route & { storedAtMs: number };
+interface Held extends ChainedParcel {
+  /** Its last examination failed, and is to be repeated in full. */
+  hasFault: boolean;
+}
 
 const keyOf = ({ to, origin, group }: Route): string => `${to}/${origin}/${group}`;
 
@@ -25,35 +33,63 @@ const keyOf = ({ to, origin, group }: Route): string => `${to}/${origin}/${group
 export class Housekeeper {
   readonly #session: Session;
   readonly #returns: Returns;
-  readonly #attachments: AttachmentSweeper;
+  readonly #blobs: BlobSweeper;
   /** Every parcel up to here is either held or removable. */
   #scanned = 0;
   /** In the order of their sequence numbers. */
   readonly #held = new Map<number, Held>();
   readonly #removable = new Set<number>();
   readonly #heardAt = new Map<string, number>();
+  #unblockAt = 0;
 
   constructor(session: Session, returns: Returns) {
     this.#session = session;
     this.#returns = returns;
-    this.#attachments = new AttachmentSweeper(session);
+    this.#blobs = new BlobSweeper(session);
     session.receipts.overhearRoutes((route) => this.#heardAt.set(keyOf(route), performance.now()));
+    onAbort(session.signal, () => troublesIn(session.log).delete(this));
   }
 
-  /** Returns whether there is more to do at once. */
+  /** Returns whether there is more to do at once. A parcel or a step that fails holds up no other, and is thrown last. */
   async sweep(): Promise<boolean> {
-    const { mail, receipts } = this.#session;
+    const faults: unknown[] = [];
+    const attempt = <T>(step: Promise<T>): Promise<T | undefined> =>
+      step.catch((error: unknown) => {
+        this.#session.signal.throwIfAborted();
+        faults.push(error);
+        return undefined;
+      });
     const startedAt = performance.now();
     for (const [sequence, held] of this.#held) {
-      if (!this.#heardAt.has(keyOf(held)) && !this.#whyUndeliverable(held)) continue;
-      const parcel = await mail.at(sequence);
-      if (parcel) await this.#examine(parcel);
-      else {
-        this.#held.delete(sequence);
-        this.#attachments.forget(sequence);
-      }
+      if (held.hasFault || this.#heardAt.has(keyOf(held)) || this.#whyUndeliverable(held))
+        await attempt(this.#reexamine(sequence, held));
     }
     for (const [key, at] of this.#heardAt) if (at < startedAt - SETTLING_MS) this.#heardAt.delete(key);
+    let hasMore: boolean | undefined;
+    do {
+      hasMore = await attempt(this.#examineNew(attempt));
+      await attempt(this.#remove());
+      // A sweep that throws is followed by a pause, so it must not leave a backlog for the next.
+    } while (hasMore && faults.length > 0 && performance.now() - startedAt < 10 * SWEEP_EVERY_MS);
+    await attempt(this.#unblock());
+    await attempt(this.#blobs.sweep({ hasSeenAll: hasMore === false }));
+    await attempt(this.#returns.retry());
+    this.#reportUnreadable();
+    if (faults.length > 0) throw faults[0];
+    return hasMore === true;
+  }
+
+  async #reexamine(sequence: number, held: Held): Promise<void> {
+    const isRepeat = held.hasFault;
+    held.hasFault = true;
+    const parcel = await this.#session.mail.at(sequence);
+    if (parcel) return this.#examine(parcel, { recordsReplies: isRepeat });
+    this.#forget(sequence);
+  }
+
+  /** Returns whether it has left any. */
+  async #examineNew(attempt: (step: Promise<void>) => Promise<unknown>): Promise<boolean> {
+    const { mail, receipts } = this.#session;
     const parcels: Parcel[] = [];
     for await (const parcel of mail.find({}, this.#scanned)) {
       // Most of the newest mail is about to be settled.
@@ -61,30 +97,37 @@ export class Housekeeper {
       if (parcels.push(parcel) === PARCELS_PER_SWEEP) break;
     }
     // One round trip after another would fall behind a busy team, most of all in a cluster.
-    const settled = await allFinished(parcels.map((parcel) => receipts.settledOn(parcel)));
+    const settled = await Promise.all(
+      parcels.map((parcel) => receipts.settledOn(parcel).catch(() => undefined)),
+    );
     for (const [at, parcel] of parcels.entries()) {
-      // Its asker may be between two gateways just now, and the mail gone by the time it is back.
-      for (const envelope of parcel.envelopes) await recordIfReply(this.#session, parcel, envelope);
-      await this.#examine(parcel, settled[at]);
+      await attempt(this.#examine(parcel, { recordsReplies: true, known: settled[at] }));
       this.#scanned = parcel.sequence;
     }
-    await this.#remove();
-    await this.#returns.retry();
-    if (parcels.length < PARCELS_PER_SWEEP) await this.#attachments.sweep();
     return parcels.length === PARCELS_PER_SWEEP;
   }
 
-  async #examine(parcel: Parcel, known?: Map<string, Receipt>): Promise<void> {
-    const { mail, receipts } = this.#session;
+  async #examine(
+    parcel: Parcel,
+    { recordsReplies, known }: { recordsReplies: boolean; known?: Map<string, Receipt> },
+  ): Promise<void> {
+    const { receipts } = this.#session;
     const { sequence, envelopes, to, origin, group, storedAtMs } = parcel;
+    const chain = { previous: envelopes[0]?.previous, lastId: envelopes.at(-1)?.id };
+    // Held from the start, so that a failure leaves it and its blobs where they are.
+    const held = { to, origin, group, storedAtMs, ...chain, hasFault: true };
+    this.#held.set(sequence, held);
+    this.#blobs.note(parcel, { isHeld: true });
+    // Its asker may be between two gateways just now, and the mail gone by the time it is back.
+    if (recordsReplies)
+      for (const envelope of envelopes) await recordIfReply(this.#session, parcel, envelope);
     const settled = known ?? (await receipts.settledOn(parcel));
     const unsettled = envelopes.filter(({ id }) => !settled.has(id));
     // A record that we cannot read may be from a newer release, so it too gets its full time.
     if (unsettled.length > 0 || envelopes.length === 0) {
       const reason = this.#whyUndeliverable(parcel);
       if (!reason) {
-        this.#held.set(sequence, { to, origin, group, storedAtMs });
-        this.#attachments.note(parcel, { isHeld: true });
+        held.hasFault = false;
         return;
       }
       const failures = unsettled.map((envelope) => receiptFor(copyIn(parcel, envelope), 'failed', reason));
@@ -96,13 +139,46 @@ export class Housekeeper {
       const receipt = settled.get(envelope.id);
       if (receipt?.state === 'failed') await this.#returns.giveBack(envelope, receipt);
     }
-    await mail.removeBlobs(envelopes);
-    this.#attachments.note(parcel, { isHeld: false });
+    this.#blobs.note(parcel, { isHeld: false });
     this.#held.delete(sequence);
     this.#removable.add(sequence);
   }
 
-  #whyUndeliverable({ to, storedAtMs }: Held): string | undefined {
+  async #unblock(): Promise<void> {
+    if (this.#held.size === 0 || performance.now() < this.#unblockAt) return;
+    this.#unblockAt = performance.now() + UNBLOCK_EVERY_MS;
+    if (!(await this.#session.mail.isNearlyFull())) return;
+    for await (const sequence of blockedParcels(this.#session, this.#held)) {
+      await this.#session.mail.remove(sequence);
+      this.#forget(sequence);
+    }
+  }
+
+  #forget(sequence: number): void {
+    this.#held.delete(sequence);
+    this.#blobs.forget(sequence);
+  }
+
+  /** What a revoked host stored too late is meant to be passed over. */
+  #reportUnreadable(): void {
+    const roster = this.#session.roster();
+    const unreadable = [...this.#held.values()].filter(
+      ({ lastId, to, origin }) => !lastId && to !== NOBODY && roster.signingKeysOf(origin).length > 0,
+    );
+    const [first] = unreadable;
+    const troubles = troublesIn(this.#session.log);
+    if (!first || this.#session.signal.aborted) return void troubles.delete(this);
+    const origin = first.origin === GATEWAY ? 'a gateway' : `host ${first.origin}`;
+    troubles.set(this, {
+      code: 'record_unreadable',
+      subject: first.to,
+      text: `The hub holds ${counted(unreadable.length, 'record')} of mail that cannot be read or verified, the first from ${origin} for ${first.to}. Readers pass over such records`,
+      fix: `Upgrade the hub if ${origin} runs a newer release, or revoke a host that forges mail. The hub's log has the cause`,
+      since: new Date(first.storedAtMs).toISOString(),
+    });
+  }
+
+  #whyUndeliverable({ to, storedAtMs }: Pick<Held, 'to' | 'storedAtMs'>): string | undefined {
     const roster = this.#session.roster();
     const { mailKeepMs, unknownNameGraceMs } = roster.record.limits;
     const now = Date.now();

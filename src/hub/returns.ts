@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import type { StoredEnvelope } from '../broker/mail-store.js';
 import type { Session } from '../broker/team-link.js';
+import { backoffMs, SECOND } from '../core/duration.js';
 import { hasCode } from '../core/errors.js';
 import { objectText } from '../core/json-text.js';
 import type { Logger } from '../core/logger.js';
@@ -26,6 +27,8 @@ export class Returns {
   /** Holds notices for which there is no room until the mail that they return has been removed. */
   readonly #folder: string;
   readonly #log: Logger;
+  /** By file. Each try may upload a large body. */
+  readonly #refusals = new Map<string, { count: number; nextAt: number }>();
 
   constructor(session: Session, folder: string, log: Logger) {
     this.#session = session;
@@ -43,13 +46,29 @@ export class Returns {
     await this.#fileNamed(`${notice.id}.json`).write({ version: FORMAT_VERSION, to: from, notice });
   }
 
+  /** A notice that does not fit or cannot be read holds up no other. */
   async retry(): Promise<void> {
     const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
-    for (const file of names.filter((name) => name.endsWith('.json')).map((name) => this.#fileNamed(name))) {
-      const waiting = file.read();
-      if (waiting && !(await this.#tryToStore(waiting.to, waiting.notice))) return;
-      rmSync(file.path, { force: true });
+    const faults: unknown[] = [];
+    for (const name of names.filter((one) => one.endsWith('.json')))
+      await this.#retryOne(name).catch((error: unknown) => faults.push(error));
+    if (faults.length > 0) throw faults[0];
+  }
+
+  async #retryOne(name: string): Promise<void> {
+    const { count = 0, nextAt = 0 } = this.#refusals.get(name) ?? {};
+    if (performance.now() < nextAt) return;
+    const file = this.#fileNamed(name);
+    const waiting = file.read();
+    if (waiting && !(await this.#tryToStore(waiting.to, waiting.notice))) {
+      this.#refusals.set(name, {
+        count: count + 1,
+        nextAt: performance.now() + backoffMs(count + 1, 250, 20 * SECOND),
+      });
+      return;
     }
+    this.#refusals.delete(name);
+    rmSync(file.path, { force: true });
   }
 
   async #noticeFor(envelope: StoredEnvelope, { id, to, reason = '' }: Receipt): Promise<Message> {

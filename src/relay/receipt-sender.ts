@@ -2,15 +2,24 @@ import type { Receipt } from '../core/receipt.js';
 import { isPast } from '../core/vocabulary.js';
 import type { Table } from '../layouts/layout.js';
 import { Loop } from '../platform/loop.js';
+import { Turns } from '../platform/waiting.js';
 import type { HostContext } from './host-context.js';
 
 const BATCH_SIZE = 512;
+/** About what a receipt takes on the link if it has a record to itself. */
+const RECEIPT_BYTES = 400;
+/** Any further ones wait in the journal alone, so that days without the hub cost no memory. */
+const MOST_IN_MEMORY = 4 * BATCH_SIZE;
 
 /** Gets this host's receipts to the hub. Each stays in the journal until the hub has it. */
 export class ReceiptSender {
   readonly #context: HostContext;
   readonly #table: Table<Receipt>;
   readonly #unsent = new Map<string, Receipt>();
+  /** Whether the journal may have receipts that are not in memory. */
+  #hasOverflow = false;
+  #overflows = 0;
+  readonly #flushes = new Turns();
   readonly #loop: Loop;
   readonly #onOwnMail: (receipt: Receipt) => void;
 
@@ -24,14 +33,21 @@ export class ReceiptSender {
   }
 
   async load(): Promise<void> {
-    for await (const [key, receipt] of this.#table.entries()) this.#unsent.set(key, receipt);
+    this.#hasOverflow = true;
+    const overflowsBefore = this.#overflows;
+    for await (const [key] of this.#table.entries()) {
+      // The listing may be older than the entry.
+      const receipt = this.#table.get(key);
+      if (receipt && !this.#keep(key, receipt)) return;
+    }
+    this.#hasOverflow = this.#overflows > overflowsBefore;
   }
 
   report(receipt: Receipt): void {
     const key = `${receipt.id}/${receipt.to}`;
-    const unsent = this.#unsent.get(key);
+    const unsent = this.#unsent.get(key) ?? (this.#hasOverflow ? this.#table.get(key) : undefined);
     if (!unsent || isPast(receipt.state, unsent.state)) {
-      this.#unsent.set(key, receipt);
+      this.#keep(key, receipt);
       this.#table.put(key, receipt);
       this.#loop.wake();
     }
@@ -39,22 +55,33 @@ export class ReceiptSender {
   }
 
   /** Does nothing while the hub is away. */
-  async flush(): Promise<void> {
-    const { session } = this.#context.link;
-    while (session && this.#unsent.size > 0) {
-      const batch: [string, Receipt][] = [];
-      for (const entry of this.#unsent) if (batch.push(entry) === BATCH_SIZE) break;
-      await session.receipts.store(batch.map(([, receipt]) => receipt));
-      for (const [key, receipt] of batch) {
-        // A further receipt may have taken its place meanwhile.
-        if (this.#unsent.get(key) !== receipt) continue;
-        this.#unsent.delete(key);
-        this.#table.delete(key);
+  flush(): Promise<void> {
+    return this.#flushes.take(async () => {
+      const { session } = this.#context.link;
+      while (session && (this.#unsent.size > 0 || this.#hasOverflow)) {
+        if (this.#unsent.size === 0) await this.load();
+        const most = Math.min(BATCH_SIZE, session.connection.flow.up.largestRecord / RECEIPT_BYTES);
+        const batch: [string, Receipt][] = [];
+        for (const entry of this.#unsent) if (batch.push(entry) >= most) break;
+        await session.receipts.store(batch.map(([, receipt]) => receipt));
+        for (const [key, receipt] of batch) {
+          // A further receipt may have taken its place meanwhile.
+          if (this.#unsent.get(key) !== receipt) continue;
+          this.#unsent.delete(key);
+          this.#table.delete(key);
+        }
       }
-    }
+    });
   }
 
   stop(): Promise<void> {
     return this.#loop.stop();
+  }
+
+  #keep(key: string, receipt: Receipt): boolean {
+    const fits = this.#unsent.size < MOST_IN_MEMORY || this.#unsent.has(key);
+    if (fits) this.#unsent.set(key, receipt);
+    else [this.#hasOverflow, this.#overflows] = [true, this.#overflows + 1];
+    return fits;
   }
 }

@@ -37,7 +37,6 @@ export async function startProxy(
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
-    proxy.connections++;
     for (const [way, from, to, count] of [
       ['up', near, link.far, 'bytesUp'],
       ['down', link.far, near, 'bytesDown'],
@@ -68,7 +67,6 @@ export async function startProxy(
     address: `127.0.0.1:${server.address().port}`,
     bytesDown: 0,
     bytesUp: 0,
-    connections: 0,
     /** In bytes a second. A direction that is left out has no limit. */
     limit({ down = Infinity, up = Infinity } = {}) {
       wires.down.bytesPerSecond = down;

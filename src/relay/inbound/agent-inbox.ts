@@ -4,6 +4,9 @@ import type { Problem } from '../../core/monitoring.js';
 import { problemOfHeldMail } from '../../core/problems.js';
 import { type Receipt, receiptFor } from '../../core/receipt.js';
 import type { Mount } from '../../layouts/layout.js';
+import { KIB, MIB } from '../../core/limits.js';
+import { wellFormedMessage } from '../../core/well-formed.js';
+import { Budget } from '../../platform/budget.js';
 import { Loop } from '../../platform/loop.js';
 import { allFinished, Condition, Turns } from '../../platform/waiting.js';
 import type { HostContext, MountRef } from '../host-context.js';
@@ -15,7 +18,20 @@ import { type Incoming, WaitingMail } from './waiting-mail.js';
 /** A fetch that takes longer is a download, and no reason to let the agent sleep. */
 const BRIEF_FETCH_MS = 10_000;
 
+/** Smaller batches take no turn, so that small mail never waits for large. */
+const LARGE_BATCH_BYTES = 512 * KIB;
+// For all inboxes of this process, so that a large message to many agents is in memory only a few times over.
+const fetches = new Budget(() => 32 * MIB);
+const deliveries = new Budget(() => 8 * MIB);
+
+async function turnIn(budget: Budget, copies: Incoming[]): Promise<() => void> {
+  const bytes = copies.reduce((sum, copy) => sum + copy.bytes, 0);
+  return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.take(bytes);
+}
+
 export interface InboxOptions {
+  /** Told of each message before its staging is journaled. It may hear of one twice. */
+  onDelivering: (message: Message, to: string) => void;
   agent: string;
   mount: MountRef;
   ledger: Ledger;
@@ -36,6 +52,9 @@ export class AgentInbox {
   readonly #roundEnded = new Condition();
   /** By sender. */
   readonly #fetchingSince = new Map<string, number>();
+  /** Of fetches whose mail is in memory, for the next round to deliver. */
+  readonly #fetchTurns: (() => void)[] = [];
+  #isStopped = false;
   /** True whenever staged files may lie about whose fate the ledger does not know. */
   #mustRecover = true;
 
@@ -113,13 +132,18 @@ export class AgentInbox {
   async stop(): Promise<void> {
     this.#unpacker.stop();
     await this.#loop.stop();
+    this.#isStopped = true;
+    for (const giveBack of this.#fetchTurns.splice(0)) giveBack();
     await this.progress.stop();
   }
 
   async #round(): Promise<number | undefined> {
+    const turns = this.#fetchTurns.splice(0);
     try {
       if (this.#mustRecover) await this.#recover();
-      const loaded = this.#atHand(this.#waiting.nextBatch());
+      const batch = this.#waiting.nextBatch();
+      turns.push(await turnIn(deliveries, batch));
+      const loaded = this.#atHand(batch);
       if (loaded.length === 0) return this.#waiting.nextDueInMs();
       await this.#deliver(loaded).catch((error: unknown) => {
         for (const from of new Set(loaded.map(({ copy }) => copy.from)))
@@ -131,6 +155,7 @@ export class AgentInbox {
       this.#waiting.holdBackAll();
       throw error;
     } finally {
+      for (const giveBack of turns) giveBack();
       this.#roundEnded.notify();
     }
   }
@@ -167,16 +192,21 @@ export class AgentInbox {
   async #fetch(from: string, copies: Incoming[]): Promise<void> {
     this.#waiting.suspend(from);
     this.#fetchingSince.set(from, performance.now());
+    const giveBack = await turnIn(fetches, copies);
     try {
       await allFinished(copies.filter((copy) => !copy.content()).map((copy) => copy.fetch()));
       const [first] = copies;
       const message = first?.content();
-      if (first && message && !('refusal' in message) && !this.#unpacker.ready(message))
+      if (first && message && !('refusal' in message) && !this.#unpacker.ready(message)) {
+        giveBack();
         await this.#unpacker.unpack(first, message);
+      }
       this.#waiting.resume(from);
     } catch (error) {
       this.#holdBack(from, messageOf(error));
     }
+    if (this.#isStopped) giveBack();
+    else this.#fetchTurns.push(giveBack);
     this.#fetchingSince.delete(from);
     this.#loop.wake();
   }
@@ -189,8 +219,11 @@ export class AgentInbox {
   async #deliver(loaded: { copy: Incoming; message: Message }[]): Promise<void> {
     const { agent, mount, ledger, nextArrival } = this.#options;
     this.#mustRecover = true;
-    const deliveries = loaded.map(({ message }) => ({ message, arrival: nextArrival() }));
-    const results = await this.#files.stage(agent, deliveries);
+    const arriving = loaded.map(({ message }) => ({
+      message: wellFormedMessage(message),
+      arrival: nextArrival(),
+    }));
+    const results = await this.#files.stage(agent, arriving);
     const staged = new Map<Incoming, Placed>();
     const heldSenders = new Set<string>();
     for (const [index, { copy, message }] of loaded.entries()) {
@@ -198,6 +231,7 @@ export class AgentInbox {
       const result = results[index];
       if (!result || heldSenders.has(from)) continue;
       if (result.result === 'staged') {
+        this.#options.onDelivering(message, agent);
         const isQuestion = message.kind === 'question' || undefined;
         staged.set(copy, {
           id,

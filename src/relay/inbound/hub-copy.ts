@@ -1,5 +1,5 @@
 import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
-import { BODY_IS_GONE, copyIn, type ParcelFetcher } from '../../broker/reading-mail.js';
+import { BODY_IS_GONE, bodyLost, copyIn, type ParcelFetcher } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { weightOf } from '../../core/message.js';
@@ -25,6 +25,8 @@ export class HubCopy implements Incoming {
   memory: number;
   readonly #hub: HubSource;
   readonly #sequence: number;
+  /** Saves a look-up for its first fetch. A later one must see whether the parcel has expired. */
+  #withoutBody: StoredEnvelope | undefined;
   #content: ReturnType<Incoming['content']>;
 
   constructor(hub: HubSource, parcel: Parcel, envelope: StoredEnvelope) {
@@ -35,7 +37,8 @@ export class HubCopy implements Incoming {
     this.bytes = 'blob' in content ? content.blob.bytes : weightOf({ ...envelope, content });
     this.memory = 'blob' in content ? 0 : this.bytes;
     this.#hub = hub;
-    if (!('blob' in content)) this.#content = { ...envelope, content };
+    if ('blob' in content) this.#withoutBody = envelope;
+    else this.#content = { ...envelope, content };
   }
 
   content(): ReturnType<Incoming['content']> {
@@ -44,17 +47,22 @@ export class HubCopy implements Incoming {
 
   async fetch(): Promise<void> {
     const { session, fetcher, restart } = this.#hub;
-    const envelope = await fetcher.envelopeAt(this.#sequence, this.id);
+    const envelope = this.#withoutBody ?? (await fetcher.envelopeAt(this.#sequence, this.id));
     if (!envelope) {
       // It has expired or been wiped. What waits behind it must be put in order again.
       restart();
       throw new PostriderError('not_found', `The hub no longer holds message ${this.id}`);
     }
-    this.#content = (await session.mail.open(envelope)) ?? { refusal: BODY_IS_GONE };
+    const message = await session.mail.open(envelope);
+    if (!message && (await session.mail.mustComeAgain(this, envelope))) {
+      restart();
+      throw bodyLost(this);
+    }
+    this.#content = message ?? { refusal: BODY_IS_GONE };
   }
 
   unload(): void {
-    this.#content = undefined;
+    this.#content = this.#withoutBody = undefined;
     this.memory = 0;
   }
 }

@@ -36,6 +36,7 @@ export class HubReader {
       link,
       log,
       until: this.#stopping.signal,
+      waitsForRoom: true,
       read: (s, run) => this.#read(s, run),
     });
   }

@@ -1,3 +1,5 @@
+import { EventEmitter } from 'node:events';
+import type { Message } from '../../core/message.js';
 import { HOUR } from '../../core/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Problem } from '../../core/monitoring.js';
@@ -14,7 +16,7 @@ export interface InboundOptions extends LedgerListeners {
 }
 
 /** An inbox for each agent that this host serves in one team, and the reader that feeds them. */
-export class Inbound {
+export class Inbound extends EventEmitter<{ delivering: [message: Message, to: string] }> {
   readonly ledger: Ledger;
   readonly #context: HostContext;
   readonly #options: InboundOptions;
@@ -27,6 +29,7 @@ export class Inbound {
   #served: string | undefined;
 
   constructor(context: HostContext, options: InboundOptions) {
+    super();
     this.#context = context;
     this.#options = options;
     this.ledger = new Ledger(context, options);
@@ -62,7 +65,13 @@ export class Inbound {
       const { nextArrival } = this.#options;
       this.#inboxes.set(
         agent,
-        new AgentInbox(this.#context, { agent, mount, ledger: this.ledger, nextArrival }),
+        new AgentInbox(this.#context, {
+          agent,
+          mount,
+          ledger: this.ledger,
+          nextArrival,
+          onDelivering: (message, to) => this.emit('delivering', message, to),
+        }),
       );
     }
     if (agents.size > 0) this.#reader = new HubReader(this.#context, new Map(this.#inboxes), this.#handovers);

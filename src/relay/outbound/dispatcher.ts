@@ -1,22 +1,23 @@
+import type { MailStore } from '../../broker/mail-store.js';
 import type { Session } from '../../broker/team-link.js';
 import type { Attachment } from '../../core/attachment.js';
-import { backoffMs } from '../../core/duration.js';
-import { messageOf } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
+import { backoffMs, MINUTE } from '../../core/duration.js';
+import { hasCode, messageOf } from '../../core/errors.js';
 import { timeOf } from '../../core/message-id.js';
 import type { Envelope } from '../../core/message.js';
 import { Loop } from '../../platform/loop.js';
 import { Condition } from '../../platform/waiting.js';
 import type { HostContext } from '../host-context.js';
 import type { Incoming } from '../inbound/waiting-mail.js';
-import type { Lane, Slot } from './lane.js';
+import { recordNoteOf } from './auditor.js';
+import { type Lane, type Slot, SMALL_BYTES } from './lane.js';
 import type { Lanes } from './lanes.js';
 import type { Luggage } from './luggage.js';
 import type { Spool } from './spool.js';
 
-// Enough to fill a long pipe, and little enough that a slow one does not starve its own pings.
 const WINDOW_PARCELS = 64;
-const WINDOW_BYTES = MIB;
+
+type Envelopes = [Envelope, ...Envelope[]];
 
 export interface DispatcherOptions {
   spool: Spool;
@@ -33,7 +34,7 @@ export class Dispatcher {
   readonly #options: DispatcherOptions;
   readonly #loop: Loop;
   readonly #landed = new Condition();
-  /** Each has one parcel that waits for its attachments to go up, and meanwhile takes no room in the window. */
+  /** Each has one parcel that waits for its attachments or its large body to go up, and meanwhile takes no room in the window. */
   readonly #uploading = new Set<Lane>();
   #parcelsInFlight = 0;
   #bytesInFlight = 0;
@@ -69,12 +70,13 @@ export class Dispatcher {
     // A lane that sends goes to the back of the set, and so comes up again in this same pass.
     for (const lane of busy) {
       if (lane.local) this.#deliverLocally(lane);
+      this.#options.lanes.refillIfLow(lane);
       const { session } = this.#context.link;
       if (!lane.nextUnsent()) busy.delete(lane);
       else if (!session || this.#options.holdsUp(session, lane)) continue;
       else if (lane.retryAt > now) retryAt = Math.min(retryAt, lane.retryAt);
-      else if (this.#mayPublish(lane)) {
-        void this.#publish(session, lane, lane.takeParcel());
+      else if (this.#mayPublish(lane, session.connection.flow.up.size)) {
+        void this.#publish(session, lane, lane.takeParcel(session.connection.flow.up.size / 2));
         busy.delete(lane);
         busy.add(lane);
       }
@@ -82,13 +84,15 @@ export class Dispatcher {
     return retryAt === Infinity ? undefined : Math.ceil(retryAt - now);
   }
 
-  #mayPublish(lane: Lane): boolean {
+  #mayPublish(lane: Lane, windowBytes: number): boolean {
     // After a refusal, one parcel at a time: later ones could fill the room that the first one needs.
     if (lane.failures > 0 && lane.parcelsInFlight > 0) return false;
     if (this.#uploading.has(lane)) return false;
-    return (
-      this.#parcelsInFlight - this.#uploading.size < WINDOW_PARCELS && this.#bytesInFlight < WINDOW_BYTES
-    );
+    if (this.#parcelsInFlight - this.#uploading.size >= WINDOW_PARCELS) return false;
+    // A pair's single small message does not wait its turn among backlogs.
+    const next = lane.nextUnsent();
+    const isLone = lane.parcelsInFlight === 0 && !next?.after && (next?.letter.bytes ?? 0) <= SMALL_BYTES;
+    return this.#bytesInFlight < (isLone ? 2 : 1) * windowBytes;
   }
 
   #deliverLocally(lane: Lane): void {
@@ -116,24 +120,24 @@ export class Dispatcher {
 
   async #publish(session: Session, lane: Lane, slots: Slot[]): Promise<void> {
     const { spool, lanes } = this.#options;
-    // A blob goes up a chunk at a time, so it does not take the whole window from other lanes.
-    const bytes = Math.min(
-      WINDOW_BYTES / 2,
-      slots.reduce((sum, { letter }) => sum + letter.bytes, 0),
-    );
+    const startedAt = performance.now();
+    const bytes = slots.reduce((sum, { letter }) => sum + letter.bytes, 0);
     this.#count(lane, 1, bytes);
     try {
       const [first, ...rest] = slots.map(({ letter, before }): Envelope => {
         return { ...spool.messageOf(letter), previous: before?.letter.id };
       });
-      const laden = (first ? [first, ...rest] : []).filter(({ attachments }) => attachments);
-      if (laden.length > 0) await this.#upload(session, lane, laden, bytes);
-      if (first) await session.mail.store(lane.to, [first, ...rest]);
+      if (!first) return;
+      const envelopes: Envelopes = [first, ...rest];
+      const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.travelsApart(one));
+      const record = await (needsUpload
+        ? this.#uploadAndStore(session, lane, envelopes, bytes)
+        : session.mail.store(lane.to, envelopes));
       lane.failures = 0;
       lane.hindrance = undefined;
-      for (const slot of slots) {
+      for (const [at, slot] of slots.entries()) {
         slot.inFlight = false;
-        lanes.markStored(slot);
+        lanes.markStored(slot, bytes > SMALL_BYTES ? recordNoteOf(record, at) : undefined);
       }
     } catch (error) {
       if (lane.failures === 0 && !session.signal.aborted) {
@@ -145,7 +149,11 @@ export class Dispatcher {
           cause: messageOf(error),
           sinceMs: lane.hindrance?.sinceMs ?? Date.now(),
         };
-      lane.retryAt = performance.now() + backoffMs(++lane.failures, 50, 2000);
+      // An upload that a full store refuses at its end must not take up the link again and again.
+      const wastedMs = hasCode(error, 'exhausted')
+        ? Math.min(2 * (performance.now() - startedAt), MINUTE)
+        : 0;
+      lane.retryAt = performance.now() + Math.max(wastedMs, backoffMs(++lane.failures, 50, 2000));
       lanes.sendAgain(lane, slots);
     } finally {
       this.#count(lane, -1, -bytes);
@@ -154,12 +162,19 @@ export class Dispatcher {
     }
   }
 
-  async #upload(session: Session, lane: Lane, envelopes: Envelope[], parcelBytes: number): Promise<void> {
+  /** Uploads go a chunk at a time, and take turns among themselves. */
+  async #uploadAndStore(
+    session: Session,
+    lane: Lane,
+    envelopes: Envelopes,
+    parcelBytes: number,
+  ): ReturnType<MailStore['store']> {
     this.#uploading.add(lane);
     this.#bytesInFlight -= parcelBytes;
     try {
       for (const { id, attachments = [] } of envelopes)
         for (const attachment of attachments) await this.#options.luggage.upload(session, id, attachment);
+      return await session.mail.store(lane.to, envelopes);
     } finally {
       this.#uploading.delete(lane);
       this.#bytesInFlight += parcelBytes;

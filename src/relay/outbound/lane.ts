@@ -4,12 +4,16 @@ import type { Hindrance } from '../../core/problems.js';
 import type { Copy, Letter } from './spool.js';
 
 const PARCEL_BYTES = 256 * KIB;
+/** Up to this size, a message costs a slow link little more than asking about it does. */
+export const SMALL_BYTES = 4 * KIB;
 
 export interface Slot {
   letter: Letter;
   copy: Copy;
   /** Handed to the hub or to a local inbox, with no answer yet. */
   inFlight: boolean;
+  /** Rises by one along the lane. */
+  number: number;
   before?: Slot;
   after?: Slot;
 }
@@ -25,6 +29,9 @@ export class Lane {
   retryAt = 0;
   parcelsInFlight = 0;
   oldest: Slot | undefined;
+  /** Its newest copies, which wait in the journal alone. `fromKey` is no later than the first one's letter. */
+  overflow: { count: number; sinceMs: number; fromKey: string } | undefined;
+  #appended = 0;
   readonly #slots = new Map<string, Slot>();
   #newest: Slot | undefined;
   /** Nothing before this slot needs sending. */
@@ -40,8 +47,23 @@ export class Lane {
     return this.#slots.values();
   }
 
+  oldestStored(): Slot | undefined {
+    for (const slot of this.slots()) if (slot.copy.state === 'stored') return slot;
+    return undefined;
+  }
+
+  has(id: string): boolean {
+    return this.#slots.has(id);
+  }
+
+  /** About how many of the copies in memory have yet to be sent. */
+  get unsentCount(): number {
+    this.nextUnsent();
+    return this.#cursor ? this.#appended - this.#cursor.number + 1 : 0;
+  }
+
   append(letter: Letter, copy: Copy): void {
-    const slot: Slot = { letter, copy, inFlight: false, before: this.#newest };
+    const slot: Slot = { letter, copy, inFlight: false, number: ++this.#appended, before: this.#newest };
     if (this.#newest) this.#newest.after = slot;
     this.#newest = slot;
     this.oldest ??= slot;
@@ -74,7 +96,7 @@ export class Lane {
   }
 
   /** The next unsent copies of one group, now marked as in flight. */
-  takeParcel(): Slot[] {
+  takeParcel(mostBytes: number): Slot[] {
     const parcel: Slot[] = [];
     let bytes = 0;
     for (let slot = this.nextUnsent(); slot; slot = this.nextUnsent()) {
@@ -83,7 +105,7 @@ export class Lane {
       // Mail before an upload does not wait for it.
       if (
         first &&
-        (bytes > PARCEL_BYTES ||
+        (bytes > Math.min(mostBytes, PARCEL_BYTES) ||
           slot.letter.hasLuggage ||
           groupOf(first.letter.id) !== groupOf(slot.letter.id))
       )

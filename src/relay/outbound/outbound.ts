@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { backlogOf } from '../../core/host-report.js';
 import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup, timeOf } from '../../core/message-id.js';
 import { type Content, type Draft, type Message, messageFrom } from '../../core/message.js';
@@ -27,7 +28,7 @@ export interface OutboundOptions
 }
 
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
-export class Outbound {
+export class Outbound extends EventEmitter<{ accepted: [message: Message, recipients: string[]] }> {
   readonly clearance: Clearance;
   readonly luggage: Luggage;
   readonly #context: HostContext;
@@ -39,6 +40,7 @@ export class Outbound {
   readonly #undeliverable: Undeliverable;
 
   constructor(context: HostContext, options: OutboundOptions) {
+    super();
     const { host, link, log } = context;
     this.#context = context;
     this.#options = options;
@@ -66,7 +68,7 @@ export class Outbound {
 
   /** Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
-    for (const letter of await this.#spool.load()) this.#add(letter);
+    for await (const letter of this.#spool.load()) this.#add(letter);
     this.luggage.discardAllBut(this.has);
   }
 
@@ -93,6 +95,7 @@ export class Outbound {
       if (copies.length === 0)
         copies.push({ to: EVERYONE, local: false, state: 'failed', reason: roster.whyNobody() });
       const message = messageFrom(draft, { id, recipients, createdAt });
+      if (!refusal) this.emit('accepted', message, recipients);
       const awaitsVerdict = (!refusal && this.#options.screen(message, roster)) || undefined;
       this.#add(
         this.#spool.add(
@@ -118,6 +121,12 @@ export class Outbound {
     );
   }
 
+  /** Sends a notice in the name of an agent of this host, to anybody. It is journaled like `notify`'s. */
+  sendNotice(message: Message, to: string): void {
+    const copy: Copy = { to, local: this.#isLocal({ ...message, to: [to] }, to), state: 'queued' };
+    this.#add(this.#spool.add({ message, ticket: {} }, { copies: [copy] }));
+  }
+
   settle(receipt: Receipt): void {
     this.#lanes.settle(receipt);
     this.#options.onReceipt(receipt);
@@ -129,6 +138,8 @@ export class Outbound {
     for (const lane of this.#lanes.all()) {
       const tally = tallies.get(lane.from) ?? { count: 0, sinceMs: Infinity };
       tallies.set(lane.from, tally);
+      tally.sinceMs = Math.min(tally.sinceMs, lane.overflow?.sinceMs ?? Infinity);
+      tally.count += lane.overflow?.count ?? 0;
       for (const { copy, letter } of lane.slots()) {
         if (copy.state !== 'queued' || letter.awaitsVerdict) continue;
         tally.count++;
@@ -162,6 +173,7 @@ export class Outbound {
       this.#auditor.stop(),
       this.#undeliverable.stop(),
       this.clearance.stop(),
+      this.#lanes.stop(),
     ]);
     await this.#spool.stop();
   }

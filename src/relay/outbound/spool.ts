@@ -1,10 +1,21 @@
+import type { BlobRef } from '../../broker/blob-store.js';
+import type { RecordRef } from '../../broker/connection.js';
+import { KIB } from '../../core/limits.js';
 import { PostriderError } from '../../core/errors.js';
 import { timeOf } from '../../core/message-id.js';
-import { type Message, weightOf } from '../../core/message.js';
+import { type Content, type Head, type Message, weightOf } from '../../core/message.js';
 import type { Table, Ticket } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Luggage } from './luggage.js';
+
+const LARGE_BYTES = 64 * KIB;
+
+/** Enough to see that the hub still has a large record, without fetching it. */
+export interface RecordNote extends RecordRef {
+  hasPrevious?: true;
+  blob?: BlobRef;
+}
 
 /** One recipient's copy. It is settled once it is delivered or failed. */
 export interface Copy {
@@ -13,6 +24,7 @@ export interface Copy {
   local: boolean;
   state: 'queued' | 'stored' | 'delivered' | 'failed';
   reason?: string;
+  record?: RecordNote;
 }
 
 /** An accepted message without its content, which stays on disk. */
@@ -28,6 +40,8 @@ export interface Letter {
   /** No copy goes, nor anything behind one, until a gateway has had its say. */
   awaitsVerdict?: boolean;
   hasLuggage?: boolean;
+  /** It has been unloaded, and can be found in the journal by its id. */
+  hasKeyEntry?: true;
   /** How many failures the sender has been shown. Unset until it has been shown any outcome. */
   failuresShown?: number;
 }
@@ -48,7 +62,11 @@ export class Spool {
   readonly #luggage: Luggage;
   readonly #letterTable: Table<Letter>;
   readonly #contentsTable: Table<Contents>;
+  /** By id: the key of each letter that is in the journal alone. */
+  readonly #keyTable: Table<string>;
   readonly #letters = new Map<string, Letter>();
+  /** So that all copies of a large message share its text. */
+  readonly #inUse = new WeakMap<Letter, { head: Head; content: WeakRef<Content> }>();
   readonly #changed = new Set<Letter>();
   readonly #concluder: Loop;
   #lastKey = 0;
@@ -59,21 +77,49 @@ export class Spool {
     this.#context = context;
     this.#letterTable = journal.table(team, 'letter');
     this.#contentsTable = journal.table(team, 'contents');
+    this.#keyTable = journal.table(team, 'letter-key');
     this.#concluder = new Loop({ job: 'file outgoing mail', log, run: () => this.#concludeChanged() });
   }
 
-  /** Returns the letters in the order of their acceptance. */
-  async load(): Promise<Letter[]> {
+  /** Gives the letters in the order of their acceptance. */
+  async *load(): AsyncGenerator<Letter> {
     for await (const [key, letter] of this.#letterTable.entries()) {
-      this.#letters.set(letter.id, letter);
+      this.keepLoaded(letter);
       this.#lastKey = Number(key);
       this.#markChanged(letter);
+      yield letter;
     }
-    return [...this.#letters.values()];
   }
 
   has(id: string): boolean {
-    return this.#letters.has(id);
+    return this.find(id) !== undefined;
+  }
+
+  /** Call `keepLoaded` before changing what this gives. */
+  find(id: string): Letter | undefined {
+    const key = this.#letters.has(id) ? undefined : this.#keyTable.get(id);
+    const letter = key === undefined ? this.#letters.get(id) : this.#letterTable.get(key);
+    return letter?.id === id ? letter : undefined;
+  }
+
+  /** The ids of one sender's letters, in order. */
+  async *idsOf(sender: string, fromKey: string): AsyncGenerator<string> {
+    for await (const [, { id, from }] of this.#letterTable.entries('', fromKey))
+      if (from === sender) yield id;
+  }
+
+  keepLoaded(letter: Letter): void {
+    this.#letters.set(letter.id, letter);
+  }
+
+  /** For a letter with a copy still queued, which nothing else refers to. */
+  unload(letter: Letter): void {
+    if (!letter.hasKeyEntry || this.#keyTable.get(letter.id) !== letter.key) {
+      letter.hasKeyEntry = true;
+      this.#keyTable.put(letter.id, letter.key);
+      this.#letterTable.put(letter.key, letter);
+    }
+    this.#letters.delete(letter.id);
   }
 
   /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
@@ -88,7 +134,14 @@ export class Spool {
   }
 
   messageOf(letter: Letter): Message {
-    return this.#contentsOf(letter).message;
+    if (letter.bytes < LARGE_BYTES) return this.#contentsOf(letter).message;
+    const known = this.#inUse.get(letter);
+    const shared = known?.content.deref();
+    if (known && shared) return { ...known.head, content: shared };
+    const { message } = this.#contentsOf(letter);
+    const { content, ...head } = message;
+    this.#inUse.set(letter, { head, content: new WeakRef(content) });
+    return message;
   }
 
   /** Needs no sync: if it is lost, the copy is sent again and dropped as a repeat. */
@@ -145,6 +198,7 @@ export class Spool {
     this.#letters.delete(id);
     this.#letterTable.delete(key);
     this.#contentsTable.delete(key);
+    if (letter.hasKeyEntry) this.#keyTable.delete(id);
     if (!letter.hasLuggage) return;
     // A letter that a crash brings back must still have its files.
     await this.#context.journal.sync();
