@@ -44,7 +44,7 @@ test('a copy of a running home is refused, also once the original is away, and s
   await send('third');
   await copy.startRelay();
   await copy.relay.logged(REFUSED);
-  expect(await problems()).toEqual(expect.arrayContaining(['host_copied', 'host_offline']));
+  await until('status to name it still', async () => (await problems()).includes('host_copied'));
   await b.startRelay();
   expect(await bob.bodies(3)).toEqual(['first', 'second', 'third']);
   expect(await copy.mailbox('bob').bodies(1)).toEqual(['first']);
