@@ -31,7 +31,9 @@ test('nesting is refused at the limit, also in a text that is cut short', () => 
 });
 
 test('only half characters are replaced in JSON text', () => {
-  const check = (text) => expect(JSON.parse(wellFormedJson(JSON.stringify(text)))).toBe(text.toWellFormed());
+  const check = (text) => {
+    expect(JSON.parse(wellFormedJson(JSON.stringify(text)))).toBe(text.toWellFormed());
+  };
   fc.assert(fc.property(awkward, check), RUNS);
   expect(wellFormedJson(String.raw`["\uD83D\uDE00","\uD83D",12345678901234567890]`)).toBe(
     '["\\uD83D\\uDE00","\uFFFD",12345678901234567890]',
