@@ -1,7 +1,7 @@
 import { NOBODY, type Parcel } from '../broker/mail-store.js';
 import { copyIn } from '../broker/reading-mail.js';
 import { recordIfReply } from '../broker/replies.js';
-import type { Route } from '../broker/subjects.js';
+import { type Route, STREAMS } from '../broker/subjects.js';
 import type { Session } from '../broker/team-link.js';
 import { formatDuration } from '../core/duration.js';
 import { GATEWAY } from '../core/names.js';
@@ -16,7 +16,7 @@ import type { Returns } from './returns.js';
 /** Long enough for a receipt that was overheard to have been stored. */
 const SETTLING_MS = 1000;
 const PARCELS_PER_SWEEP = 100;
-const UNBLOCK_EVERY_MS = 5000;
+const CHECK_EVERY_MS = 5000;
 export const SWEEP_EVERY_MS = 1000;
 
 interface Held extends ChainedParcel {
@@ -40,7 +40,7 @@ export class Housekeeper {
   readonly #held = new Map<number, Held>();
   readonly #removable = new Set<number>();
   readonly #heardAt = new Map<string, number>();
-  #unblockAt = 0;
+  #nextCheckAt = 0;
 
   constructor(session: Session, returns: Returns) {
     this.#session = session;
@@ -71,7 +71,11 @@ export class Housekeeper {
       await attempt(this.#remove());
       // A sweep that throws is followed by a pause, so it must not leave a backlog for the next.
     } while (hasMore && faults.length > 0 && performance.now() - startedAt < 10 * SWEEP_EVERY_MS);
-    await attempt(this.#unblock());
+    if (this.#held.size > 0 && startedAt >= this.#nextCheckAt) {
+      this.#nextCheckAt = startedAt + CHECK_EVERY_MS;
+      await attempt(this.#unblock());
+      await attempt(this.#forgetUnreadableThatAreGone());
+    }
     await attempt(this.#blobs.sweep({ hasSeenAll: hasMore === false }));
     await attempt(this.#returns.retry());
     this.#reportUnreadable();
@@ -145,11 +149,17 @@ export class Housekeeper {
   }
 
   async #unblock(): Promise<void> {
-    if (this.#held.size === 0 || performance.now() < this.#unblockAt) return;
-    this.#unblockAt = performance.now() + UNBLOCK_EVERY_MS;
     if (!(await this.#session.mail.isNearlyFull())) return;
     for await (const sequence of blockedParcels(this.#session, this.#held)) {
       await this.#session.mail.remove(sequence);
+      this.#forget(sequence);
+    }
+  }
+
+  /** No receipt tells of such a parcel. One that is still there is enough to keep the problem. */
+  async #forgetUnreadableThatAreGone(): Promise<void> {
+    for (const [sequence] of this.#unreadable()) {
+      if (await this.#session.connection.read(STREAMS.mail, { seq: sequence })) return;
       this.#forget(sequence);
     }
   }
@@ -160,12 +170,16 @@ export class Housekeeper {
   }
 
   /** What a revoked host stored too late is meant to be passed over. */
-  #reportUnreadable(): void {
+  #unreadable(): [number, Held][] {
     const roster = this.#session.roster();
-    const unreadable = [...this.#held.values()].filter(
-      ({ lastId, to, origin }) => !lastId && to !== NOBODY && roster.signingKeysOf(origin).length > 0,
+    return [...this.#held].filter(
+      ([, { lastId, to, origin }]) => !lastId && to !== NOBODY && roster.signingKeysOf(origin).length > 0,
     );
-    const [first] = unreadable;
+  }
+
+  #reportUnreadable(): void {
+    const unreadable = this.#unreadable();
+    const first = unreadable[0]?.[1];
     const troubles = troublesIn(this.#session.log);
     if (!first || this.#session.signal.aborted) return void troubles.delete(this);
     const origin = first.origin === GATEWAY ? 'a gateway' : `host ${first.origin}`;

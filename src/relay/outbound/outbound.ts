@@ -13,6 +13,7 @@ import { Auditor } from './auditor.js';
 import { Clearance, type ClearanceOptions } from './clearance.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
 import { Lanes } from './lanes.js';
+import { LargeMessages } from './large-messages.js';
 import { Luggage, type Packed } from './luggage.js';
 import { type Copy, type Letter, Spool } from './spool.js';
 import { Undeliverable } from './undeliverable.js';
@@ -80,6 +81,7 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
     for (const one of batch)
       if (one.files?.length || one.commit !== undefined)
         packed.set(one.id, await this.luggage.pack(one, mount));
+    for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await this.#spool.large.keep(one);
     const createdAt = new Date().toISOString();
     const local: { message: Message; to: string }[] = [];
     for (const { id, draft: written, ticket } of batch) {
@@ -96,11 +98,12 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
         copies.push({ to: EVERYONE, local: false, state: 'failed', reason: roster.whyNobody() });
       const message = messageFrom(draft, { id, recipients, createdAt });
       if (!refusal) this.emit('accepted', message, recipients);
+      const isApart = LargeMessages.isLarge(draft.content) || undefined;
       const awaitsVerdict = (!refusal && this.#options.screen(message, roster)) || undefined;
       this.#add(
         this.#spool.add(
-          { message, ticket },
-          { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || undefined },
+          { message, ticket, isApart },
+          { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || isApart },
         ),
       );
       if (!refusal) local.push(...copies.flatMap((copy) => (copy.local ? { message, to: copy.to } : [])));

@@ -7,6 +7,7 @@ import { type Content, type Head, type Message, weightOf } from '../../core/mess
 import type { Table, Ticket } from '../../layouts/layout.js';
 import { Loop } from '../../platform/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
+import { LargeMessages } from './large-messages.js';
 import type { Luggage } from './luggage.js';
 
 const LARGE_BYTES = 64 * KIB;
@@ -49,6 +50,8 @@ export interface Letter {
 interface Contents {
   message: Message;
   ticket: Ticket;
+  /** The content and the ticket here are empty: `LargeMessages` has them. */
+  isApart?: boolean;
 }
 
 /** From the id, which a crash between acceptance and the journal does not change. */
@@ -58,6 +61,7 @@ export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || 
 
 /** Keeps each accepted message until every copy is settled and its sender has been shown how it went. */
 export class Spool {
+  readonly large: LargeMessages;
   readonly #context: HostContext;
   readonly #luggage: Luggage;
   readonly #letterTable: Table<Letter>;
@@ -73,6 +77,7 @@ export class Spool {
 
   constructor(context: HostContext, luggage: Luggage) {
     this.#luggage = luggage;
+    this.large = new LargeMessages(context.filesFolder);
     const { journal, team, log } = context;
     this.#context = context;
     this.#letterTable = journal.table(team, 'letter');
@@ -128,17 +133,18 @@ export class Spool {
     const key = String(++this.#lastKey).padStart(16, '0');
     const letter = { key, id, from, bytes: weightOf(contents.message), ...route };
     this.#letters.set(id, letter);
-    this.#contentsTable.put(key, contents);
+    const withoutBulk = { ...contents, message: { ...contents.message, content: { body: '' } }, ticket: {} };
+    this.#contentsTable.put(key, contents.isApart ? withoutBulk : contents);
     this.save(letter);
     return letter;
   }
 
   messageOf(letter: Letter): Message {
-    if (letter.bytes < LARGE_BYTES) return this.#contentsOf(letter).message;
+    if (letter.bytes < LARGE_BYTES) return this.#read(letter);
     const known = this.#inUse.get(letter);
     const shared = known?.content.deref();
     if (known && shared) return { ...known.head, content: shared };
-    const { message } = this.#contentsOf(letter);
+    const message = this.#read(letter);
     const { content, ...head } = message;
     this.#inUse.set(letter, { head, content: new WeakRef(content) });
     return message;
@@ -188,9 +194,10 @@ export class Spool {
     );
     if (letter.mount && letter.failuresShown !== failures.length) {
       const others = copies.filter(({ state }) => state !== 'failed').map(({ to }) => to);
+      const { ticket, isApart } = this.#contentsOf(letter);
       await this.#context
         .mountAt(letter.mount)
-        .conclude(this.#contentsOf(letter).ticket, { failures, others });
+        .conclude(isApart ? this.large.ticketOf(id) : ticket, { failures, others });
       letter.failuresShown = failures.length;
       this.#letterTable.put(key, letter);
     }
@@ -203,6 +210,11 @@ export class Spool {
     // A letter that a crash brings back must still have its files.
     await this.#context.journal.sync();
     this.#luggage.discard(id);
+  }
+
+  #read(letter: Letter): Message {
+    const { message, isApart } = this.#contentsOf(letter);
+    return isApart ? { ...message, content: this.large.contentOf(letter.id) } : message;
   }
 
   #contentsOf({ key, id }: Letter): Contents {
