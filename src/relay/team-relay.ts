@@ -107,6 +107,7 @@ export class TeamRelay {
       report,
       onProgress: (copy, state) => coordination.onProgress(copy, state),
       onClosed: (agent) => outbound.reoffer(agent),
+      sendNotice: (notice, to) => outbound.sendNotice(notice, to),
     }));
     this.#rosterFollower = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
     const onMembersChange = this.#rosterFollower.wake;
