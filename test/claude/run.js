@@ -1,7 +1,7 @@
 // Runs scenario.js with each version of the real Claude Code client. See docs/claude-teams.md.
-import { execFileSync, spawnSync } from 'node:child_process';
-import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { execFileSync, execSync, spawnSync } from 'node:child_process';
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findBinary } from '../../dist/hub/server/find-binary.js';
 import { cacheFolder } from '../../dist/platform/environment.js';
@@ -20,10 +20,16 @@ function installed(version) {
     'install',
     '--no-audit',
     '--no-fund',
+    '--ignore-scripts',
     '--loglevel=error',
     `@anthropic-ai/claude-code@${version}`,
   ];
   execFileSync('npm', args, { cwd: folder, stdio: ['ignore', 2, 2] });
+  // The package's own install script is its code too, so it sees none of this user's settings either.
+  const client = join(folder, 'node_modules/@anthropic-ai/claude-code');
+  const { postinstall } = JSON.parse(readFileSync(join(client, 'package.json'), 'utf8')).scripts;
+  const env = { PATH: `${PATH}:${dirname(process.execPath)}`, HOME: folder };
+  if (postinstall) execSync(postinstall, { cwd: client, env, stdio: ['ignore', 2, 2] });
   writeFileSync(join(folder, 'installed'), '');
   return folder;
 }

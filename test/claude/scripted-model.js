@@ -5,6 +5,11 @@
 // tool calls, one per turn, then with "ok". A script runs once. An input may be a function
 // of the request's text.
 import http from 'node:http';
+import { setTimeout as sleep } from 'node:timers/promises';
+
+// As a turn starts, the client overwrites its config.json in place, and a tool call that comes at once can fail to
+// parse it. Nothing shows from outside that it has finished, so the model takes its time, as a real one does.
+const FIRST_CALL_MS = 500;
 
 const blocksOf = (m) => (typeof m.content === 'string' ? [{ type: 'text', text: m.content }] : m.content);
 const textOf = (b) =>
@@ -37,6 +42,7 @@ export async function startMock() {
       script.done = true;
       return null;
     }
+    if (script.next === 1) await sleep(FIRST_CALL_MS);
     const input = typeof step[1] === 'function' ? step[1](text) : step[1];
     return { type: 'tool_use', id: `toolu_${script.id}_${script.next}`, name: step[0], input };
   }
