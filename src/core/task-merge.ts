@@ -3,7 +3,7 @@ import { PostriderError } from './errors.js';
 import { isName } from './names.js';
 import { cancel, remove } from './task-edits.js';
 import { claim, unleased } from './task-leases.js';
-import { asSubject, isSameView, type TaskView, viewOf } from './task-view.js';
+import { asSubject, hasGuessedOwner, isSameView, type TaskView, viewOf, withOwner } from './task-view.js';
 import { assertFitsTask, type Lease, owingARecall, type Task, withEvent } from './task.js';
 import { quoted } from './text.js';
 import { isFinished } from './vocabulary.js';
@@ -40,8 +40,8 @@ export function mergeEdit(current: Task, edit: Edit): Merged {
 /** Throws if somebody has changed the task since the file showed it. */
 export function mergeDeletion(task: Task, { base, by }: Pick<Edit, 'base' | 'by'>): Task {
   const now = viewOf(task);
-  if (task.removed || isSameView({ ...base, blockedBy: [] }, { ...now, blockedBy: [] }))
-    return remove(task, 'deleted', by);
+  const shown = { ...base, subject: asSubject(base.subject), blockedBy: now.blockedBy };
+  if (task.removed || isSameView(shown, now)) return remove(task, 'deleted', by);
   throw new PostriderError(
     'wrong_state',
     `somebody changed it first, and it is ${now.status}${now.owner ? `, with the owner ${now.owner}` : ''}`,
@@ -83,8 +83,10 @@ function mergeTexts(task: Task, { base, edited, by }: Edit, refusals: string[]):
 
 /** Status and owner go together: nobody finishes, or gives away, what has become another's meanwhile. */
 function clashOfStates(task: Task, { base, edited, by, isQueue, leaseFor }: Edit): string | undefined {
-  const now = viewOf(task);
-  if (edited.owner !== base.owner && edited.owner !== undefined && !isName(edited.owner))
+  const now = withOwner(task);
+  // A file can bring along a task that a runner, `agent/instance`, has completed for another board.
+  const parts = edited.status === 'completed' ? edited.owner?.split('/') : [edited.owner ?? ''];
+  if (edited.owner !== base.owner && edited.owner !== undefined && !parts?.every(isName))
     return `${quoted(edited.owner)} cannot be an owner`;
   if (edited.status === 'in_progress' && edited.owner === base.owner && isQueue(edited.owner ?? '')) {
     return `it waits in the queue ${edited.owner ?? ''}, and only a change of its owner takes it out`;
@@ -97,7 +99,8 @@ function clashOfStates(task: Task, { base, edited, by, isQueue, leaseFor }: Edit
   const ownerFits = [base, edited].some(
     (view) => view.owner === now.owner || (isUnnamed(view) && now.owner === by),
   );
-  if (ownerFits && [base.status, edited.status].includes(now.status)) return undefined;
+  const wasShownSo = hasGuessedOwner(task) && isUnnamed(base);
+  if ((ownerFits || wasShownSo) && [base.status, edited.status].includes(now.status)) return undefined;
   const holder = now.owner ? `, with the owner ${now.owner}` : '';
   return `its status or owner was changed first: it is ${now.status}${holder}`;
 }
@@ -124,11 +127,15 @@ function moveTo(task: Task, { base, edited, by, isQueue, leaseFor }: Edit): Task
       ? task
       : withEvent(placed, 'task.updated', by);
   }
-  const owner = (queue ? undefined : named) ?? (task.status === 'pending' ? by : (now.owner ?? by));
-  if (task.status === 'completed' && status === 'completed') {
-    return owner === task.owner ? task : withEvent({ ...task, owner }, 'task.updated', by);
-  }
-  return task.lease && task.owner === owner ? task : claim(backToPending(task, by), owner, leaseFor(owner));
+  const told = queue ? undefined : named;
+  const owner = told ?? (task.status === 'pending' ? by : (task.owner ?? by));
+  const isTheirs =
+    (task.status === 'completed' && status === 'completed') || (task.lease && task.owner === owner);
+  const held = isTheirs ? task : claim(backToPending(task, by), owner, leaseFor(owner));
+  const moved = { ...held, owner, unnamedAt: told === undefined ? held.fence : undefined };
+  if (!isTheirs) return moved;
+  const isSame = owner === task.owner && hasGuessedOwner(moved) === hasGuessedOwner(task);
+  return isSame ? task : withEvent(moved, 'task.updated', by);
 }
 
 function backToPending(task: Task, by: string): Task {

@@ -53,7 +53,16 @@ export const editOutcomeSchema = z.object({
 });
 export type EditOutcome = z.infer<typeof editOutcomeSchema>;
 
-export function viewOf({
+export const hasGuessedOwner = ({ status, fence, unnamedAt }: Task): boolean =>
+  status !== 'pending' && unnamedAt === fence;
+
+/** As task files show it. */
+export function viewOf(task: Task): TaskView {
+  return hasGuessedOwner(task) ? { ...withOwner(task), owner: undefined } : withOwner(task);
+}
+
+/** With the owner that the board has, even if that is a guess. */
+export function withOwner({
   subject,
   description,
   status,
@@ -74,17 +83,21 @@ export function boardTaskOf(task: Task): BoardTask {
   return { id, born, event: lastEventOf(task), queue, view: removed ? undefined : viewOf(task), reason };
 }
 
+export const isSameIds = (a: number[], b: number[]): boolean =>
+  a.length === b.length && (a.length === 0 || String(a.toSorted()) === String(b.toSorted()));
+
 export function isSameView(a: TaskView | undefined, b: TaskView | undefined): boolean {
-  const textOf = ({ subject, description, status, owner, blockedBy, extras }: TaskView): string =>
-    JSON.stringify([
-      subject,
-      description,
-      status,
-      owner,
-      blockedBy.toSorted(),
-      Object.entries(extras).sort(),
-    ]);
-  return a === b || (a !== undefined && b !== undefined && textOf(a) === textOf(b));
+  if (a === b || !a || !b) return a === b;
+  const keys = Object.keys(a.extras);
+  return (
+    a.subject === b.subject &&
+    a.description === b.description &&
+    a.status === b.status &&
+    a.owner === b.owner &&
+    isSameIds(a.blockedBy, b.blockedBy) &&
+    keys.length === Object.keys(b.extras).length &&
+    keys.every((key) => a.extras[key] === b.extras[key])
+  );
 }
 
 /** A view as it is when its task has just been created. */

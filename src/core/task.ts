@@ -88,6 +88,8 @@ export const taskSchema = z.object({
   status: z.enum(TASK_STATUSES),
   /** On a pending task: to whom it is assigned. */
   owner: z.string().optional(),
+  /** The fence of a claim that was made in a task file and named nobody. Its owner is a guess, which no file shows. */
+  unnamedAt: z.int().optional(),
   attempts: z.int().nonnegative(),
   fence: z.int().nonnegative(),
   result: z.string().optional(),

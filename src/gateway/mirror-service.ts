@@ -68,13 +68,19 @@ export function mirrorHandlers(calls: Calls, teams: Teams): MirrorServiceHandler
       const hasLeft = (owner = ''): boolean =>
         !session.roster().agent(owner) && session.roster().formerHoldersOf(owner).length > 0;
       await board.catchUp();
+      // A task that cannot be written must not cost the others their leases.
+      const failures: unknown[] = [];
       for (const id of board.index.keptBy(principal.name)) {
-        await board.changeEvenIfRemoved(id, (task) =>
-          task.lease?.keeper === principal.name && !hasLeft(task.owner)
-            ? renew(task, task.lease.secret, ttl)
-            : task,
-        );
+        call.signal.throwIfAborted();
+        await board
+          .changeEvenIfRemoved(id, (task) =>
+            task.lease?.keeper === principal.name && !hasLeft(task.owner)
+              ? renew(task, task.lease.secret, ttl)
+              : task,
+          )
+          .catch((error: unknown) => failures.push(error));
       }
+      if (failures.length > 0) throw failures[0];
       return {};
     }),
   };

@@ -5,6 +5,9 @@ import type { Member } from './layout.js';
 /** No name of this form stands for itself, in any letter case, or it could be another's alias. */
 const ALIAS = /--[\da-f]{8}$/i;
 
+const stemOf = (name: string): string => name.replace(/[^A-Za-z0-9]/g, '-').replace(/^-+/, '') || 'agent';
+const hashOf = (name: string): string => createHash('sha256').update(name).digest('hex').slice(0, 8);
+
 export class Aliases {
   readonly isLegal: (name: string) => boolean;
 
@@ -15,13 +18,15 @@ export class Aliases {
 
   /** The same on every host, and never that of two names. */
   readonly of = (name: string): string => {
-    if (this.isLegal(name)) return name;
-    const stem =
-      name
-        .replace(/[^A-Za-z0-9]/g, '-')
-        .replace(/^-+/, '')
-        .slice(0, 54) || 'agent';
-    return `${stem}--${createHash('sha256').update(name).digest('hex').slice(0, 8)}`;
+    return this.isLegal(name) ? name : `${stemOf(name).slice(0, 54)}--${hashOf(name)}`;
+  };
+
+  /**
+   * The team's name for an agent that the tool has started under a name of its own. It has one "-" before its digits,
+   * so that it is legal itself, and needs no further alias on another host.
+   */
+  readonly inTeam = (name: string): string => {
+    return this.isLegal(name) ? name : `${stemOf(name).slice(0, 40).replace(/-+$/, '')}-${hashOf(name)}`;
   };
 
   /** Why a local agent cannot have that name. `refusal` is the tool's own reason. */

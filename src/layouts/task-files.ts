@@ -27,6 +27,8 @@ export interface Assignment {
 export interface TaskFiles {
   /** By number. Undefined while there is no folder. */
   read(): ReadonlyMap<number, TaskFile> | undefined;
+  /** Undefined if there is no such file. */
+  readOne(id: number): TaskFile | undefined;
   /** Whether the tool has emptied the folder since the last `reserveUpTo`, so that a number may mean a new task. */
   wasEmptied(): boolean;
   /** Makes the folder again, unless the tool has ended the team. Returns whether it is there. */

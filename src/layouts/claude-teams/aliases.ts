@@ -2,6 +2,10 @@ import { Aliases } from '../aliases.js';
 
 export const {
   whyNot: whyNotAClientName,
+  isLegal: isClientName,
   of: aliasOf,
+  inTeam: teamNameOf,
   index: byAlias,
 } = new Aliases((name) => /^[A-Za-z0-9][\w-]{0,63}$/.test(name));
+
+export const mayBeTeamAlias = (name: string): boolean => /-[\da-f]{8}$/.test(name);

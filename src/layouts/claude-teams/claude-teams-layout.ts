@@ -6,7 +6,9 @@ import { environment } from '../../platform/environment.js';
 import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
 import { onePerName } from '../one-per-name.js';
 import { entriesOf, firstPathIn, pathsIn } from '../signs.js';
-import { whyNotAClientName } from './aliases.js';
+import { teamNameOf, whyNotAClientName } from './aliases.js';
+import { ClientNames } from './client-names.js';
+import { InboxReader } from './inbox-reader.js';
 import { launchInstructions } from './launching.js';
 import { LocalInbox } from './local-inbox.js';
 import { Outgoing } from './outgoing.js';
@@ -14,20 +16,20 @@ import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './paths.js';
 import { makeInboxes, RosterKeeper } from './roster-keeper.js';
 import { MISSING, replaceShared } from './shared-file.js';
 import { makeTaskFolder, TaskFolder } from './task-folder.js';
-import { isStartedByClient, listing, newConfigText, readConfig, withMembers } from './team-config.js';
+import { agentsStartedIn, listing, newConfigText, readConfig, withMembers } from './team-config.js';
 import { Threads } from './threads.js';
 
 function open(site: Site, context: MountContext): Mount {
   const paths = new TeamPaths(site);
   const threads = new Threads(context);
-  const tasks = new TaskFolder(paths, context);
-  const roster = new RosterKeeper(paths, context);
-  const outgoing = new Outgoing({
-    ...{ paths, context, threads },
-    listed: () => readConfig(paths.config)?.members.map(({ name }) => name) ?? [],
-    onAssignment: (id, by) => tasks.noteAssignment(id, by),
-  });
-  const inboxOf = onePerName((agent) => new LocalInbox(agent, { paths, context, threads }));
+  const names = new ClientNames(paths, context);
+  const readerAt = onePerName((path) => new InboxReader(path));
+  const readerOf = (name: string): InboxReader => readerAt(paths.inboxOf(name));
+  const parts = { paths, context, threads, names, readerOf };
+  const tasks = new TaskFolder(parts);
+  const roster = new RosterKeeper(parts);
+  const outgoing = new Outgoing({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
+  const inboxOf = onePerName((agent) => new LocalInbox(agent, parts));
 
   function places(): Place[] {
     const folder = paths.folder('inboxes');
@@ -50,7 +52,7 @@ function open(site: Site, context: MountContext): Mount {
     acceptsIntoMemory: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     places,
-    problems: () => roster.problems(),
+    problems: () => [...roster.problems(), ...outgoing.problems(), ...tasks.problems()],
     async tend() {
       await roster.tend();
       await threads.prune();
@@ -90,7 +92,8 @@ async function prepare(site: Site, agents: string[]): Promise<void> {
   const text = newConfigText(paths.team, { awaitsLead: agents.includes(LEAD) });
   if (!statOf(paths.config)) await replaceShared(paths.config, text, { version: MISSING });
   const config = readConfig(paths.config);
-  const unlisted = agents.filter((agent) => !config?.members.some(({ name }) => name === agent));
+  const listed = new Map(config?.members.map(({ name }) => [teamNameOf(name), name]));
+  const unlisted = agents.filter((agent) => !listed.has(agent));
   // So that they can be started before the relay is. If the client writes first, the relay lists them.
   if (config && unlisted.length > 0) {
     await replaceShared(
@@ -103,7 +106,10 @@ async function prepare(site: Site, agents: string[]): Promise<void> {
       config,
     );
   }
-  await makeInboxes(paths, agents);
+  await makeInboxes(
+    paths,
+    agents.map((agent) => listed.get(agent) ?? agent),
+  );
   await makeTaskFolder(paths);
 }
 
@@ -127,9 +133,7 @@ export const claudeTeamsLayout: Layout = {
     ),
   findAgents(site) {
     const paths = new TeamPaths(site);
-    return (paths.isAlive ? readConfig(paths.config) : undefined)?.members
-      .filter(isStartedByClient)
-      .map(({ name }) => name);
+    return paths.isAlive ? agentsStartedIn(readConfig(paths.config)) : undefined;
   },
   prepare,
   needs(site) {

@@ -1,10 +1,8 @@
 // An inbox is one JSON array. Its entries are kept as text, so that they travel untouched.
 import { createHash } from 'node:crypto';
-import { messageOf, PostriderError } from '../../core/errors.js';
-import { compactJson, elementsOf, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { PostriderError } from '../../core/errors.js';
+import { assertDepth, elementsOf, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
 import { booleanIn, knownAs, withKnownKeysText } from '../../core/written-fields.js';
-import { decodeText } from '../../platform/decode-text.js';
-import { type Snapshot, snapshotOf } from './shared-file.js';
 
 export type Fields = Record<string, unknown>;
 
@@ -21,14 +19,9 @@ export interface InboxEntry {
   identity: string;
 }
 
-export interface InboxFile extends Pick<Snapshot, 'version'> {
-  /** Unset if it is being written, or is broken. Empty if there is no file. */
-  entries?: InboxEntry[];
-  /** Why there are none. */
-  fault?: string;
-}
-
 export function objectIn(json: string): Fields | undefined {
+  // Most texts are prose, and an exception for each would cost far more than this.
+  if (!/^\s*\{/.test(json)) return undefined;
   try {
     const value: unknown = JSON.parse(json);
     return isObject(value) ? value : undefined;
@@ -61,8 +54,8 @@ export function entryFrom(json: string): InboxEntry {
  * in two ways. 2.1.358 silently discards an entry with no timestamp.
  */
 export function cleanEntry(json: string, timestamp: string): string {
+  assertDepth(json, MOST_DEPTH);
   if (!objectIn(json)) throw new PostriderError('invalid', 'The entry is not a JSON object');
-  compactJson(json, MOST_DEPTH);
   const text = withKnownKeysText(json, KEYS, 'The entry');
   const fields = objectIn(text) ?? {};
   const [hasTime, looksUnread] = [typeof fields.timestamp === 'string', (fields.read ?? false) === false];
@@ -78,16 +71,6 @@ export const isUnread = ({ fields }: InboxEntry): boolean => booleanIn(fields.re
 export function entriesIn(text: string): InboxEntry[] {
   if (Array.isArray(parseJson(text, 'The file'))) return elementsOf(text).map(entryFrom);
   throw new PostriderError('invalid', 'The file must hold a JSON array, with "[" and "]" around its entries');
-}
-
-export function readInbox(path: string): InboxFile {
-  const { version, bytes } = snapshotOf(path);
-  if (!bytes) return { version, entries: [] };
-  try {
-    return { version, entries: entriesIn(decodeText(bytes, 'The file')) };
-  } catch (error) {
-    return { version, fault: messageOf(error) };
-  }
 }
 
 /** As the client writes it: two-space indents, and no last newline. */

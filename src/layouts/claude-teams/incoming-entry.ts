@@ -1,6 +1,7 @@
 // A message as an inbox entry. The client obeys JSON in an entry's text, so what may be JSON there is decided here.
 import { shutdownAnswerIn } from '../../core/activity.js';
 import { PostriderError } from '../../core/errors.js';
+import { wellFormedJson } from '../../core/json-text.js';
 import type { Message } from '../../core/message.js';
 import { shortened } from '../../core/text.js';
 import { knownAs } from '../../core/written-fields.js';
@@ -65,8 +66,11 @@ function relayed(
     threads.noteShutdown(agent, { requestId: control.requestId, messageId: id, from });
   }
   // 2.1.47 would kill the pane of that id on this host.
-  if (control.type !== 'shutdown_approved' || !control.paneId) return json;
-  return entryJson({ ...entry, text: JSON.stringify({ ...control, paneId: '', backendType: undefined }) });
+  const namesPane = control.type === 'shutdown_approved' && control.paneId;
+  const text = wellFormedJson(
+    namesPane ? JSON.stringify({ ...control, paneId: '', backendType: undefined }) : entry.text,
+  );
+  return text === entry.text ? json : entryJson({ ...entry, text });
 }
 
 /** 2.1.47 puts a text between these tags as it is. */

@@ -4,7 +4,7 @@ import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { shellWord } from '../../core/text.js';
 import { LEAD, type TeamPaths } from './paths.js';
-import { isStartedByClient, readConfig } from './team-config.js';
+import { agentsStartedIn, readConfig } from './team-config.js';
 
 /** 2.1.358 names a lead's team after the first 8 characters of its session id. */
 function sessionIdFor({ team, root, config }: TeamPaths): string {
@@ -30,10 +30,7 @@ export function launchInstructions(
   ].join(' ');
   const byFlags = (name: string): string =>
     `  ${claude} --agent-id ${shellWord(`${name}@${paths.team}`)} --agent-name ${name} --team-name ${shellWord(paths.team)}`;
-  const spawned =
-    readConfig(paths.config)
-      ?.members.filter(isStartedByClient)
-      .map(({ name }) => name) ?? [];
+  const spawned = agentsStartedIn(readConfig(paths.config)) ?? [];
 
   function forLead(): string {
     const sessionId = sessionIdFor(paths);

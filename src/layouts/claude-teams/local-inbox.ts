@@ -9,8 +9,10 @@ import { syncPath } from '../../platform/durable-files.js';
 import { pause, Turns } from '../../platform/waiting.js';
 import type { Delivery, Mount, MountContext, Progress, Staged, Table, Ticket } from '../layout.js';
 import type { Prompt } from '../waking.js';
-import { entryFrom, type InboxEntry, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
+import { entryFrom, type InboxEntry, inboxText, Tally } from './inbox-file.js';
+import type { InboxReader } from './inbox-reader.js';
 import { entryFor } from './incoming-entry.js';
+import type { MountParts } from './mount-parts.js';
 import type { TeamPaths } from './paths.js';
 import { fill, isAbandoned, MISSING, swapIn } from './shared-file.js';
 import { StagedFiles } from './staged-files.js';
@@ -60,18 +62,17 @@ export class LocalInbox {
   readonly #kept: Table<Kept>;
   readonly #generations: Table<string>;
   readonly #turns = new Turns();
+  readonly #reader: InboxReader;
   readonly #files: StagedFiles;
   #group: Group | undefined;
 
-  constructor(
-    agent: string,
-    { paths, context, threads }: { paths: TeamPaths; context: MountContext; threads: Threads },
-  ) {
+  constructor(agent: string, { paths, context, threads, names, readerOf }: MountParts) {
     this.#agent = agent;
     this.#paths = paths;
     this.#context = context;
     this.#threads = threads;
-    this.#files = new StagedFiles(paths.inboxOf(agent));
+    this.#reader = readerOf(names.inClient(agent));
+    this.#files = new StagedFiles(this.#reader.path);
     this.#kept = context.memory.table(`kept/${agent}`);
     this.#generations = context.memory.table('generations');
   }
@@ -134,8 +135,7 @@ export class LocalInbox {
     const folder = this.#folderOf(generation);
     if (!this.#kept.get(key) || statOf(join(folder, staged))) return 'not committed';
     const isInInbox = (): boolean =>
-      readInbox(this.#paths.inboxOf(this.#agent)).entries?.some((entry) => entry.identity === identity) ??
-      false;
+      this.#reader.current().entries?.some((entry) => entry.identity === identity) ?? false;
     if (!isRealPath(folder) && !isInInbox()) return 'unknown';
     // The crash may have come between the rename and its sync.
     await syncPath(this.#paths.folder('inboxes'));
@@ -152,13 +152,16 @@ export class LocalInbox {
 
   /** Read or removed: the client has queued it for its model. */
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
+    const { path } = this.#reader;
+    // The client leaves an empty array behind, never nothing. But a lead may be deleting its whole team.
+    if (!statOf(path) && this.#paths.isAlive) await pause(DELETION_MS);
     const generation = await this.#generation();
-    const { version, entries } = readInbox(this.#paths.inboxOf(this.#agent));
-    if (generation && !entries && isAbandoned(this.#paths.inboxOf(this.#agent)))
+    if (!generation) return [];
+    const file = this.#reader.current();
+    if (file.version === MISSING || (!file.unread && isAbandoned(path)))
       await this.#turns.take(() => this.#restore(generation));
-    // The client leaves an empty array behind, never nothing.
-    if (!generation || !entries || version === MISSING || !isRealPath(this.#folderOf(generation))) return [];
-    const unread = new Tally(entries.filter(isUnread).map(({ identity }) => identity));
+    if (!file.unread || file.version === MISSING || !isRealPath(this.#folderOf(generation))) return [];
+    const unread = new Tally(file.unread.map(({ identity }) => identity));
     // Of entries that are the same in every field, the newest is the last to be taken.
     const newestFirst = [...delivered].sort(([, a], [, b]) =>
       compareText(b.ticket.key ?? '', a.ticket.key ?? ''),
@@ -170,8 +173,8 @@ export class LocalInbox {
 
   /** A client that listens needs no waking, so this is only for mail that has outlasted several of its polls. */
   prompt(): Prompt | undefined {
-    const path = this.#paths.inboxOf(this.#agent);
-    const oldest = isAbandoned(path) ? readInbox(path).entries?.find(isUnread) : undefined;
+    const { path } = this.#reader;
+    const oldest = isAbandoned(path) ? this.#reader.current().unread?.[0] : undefined;
     return (
       oldest && { key: oldest.identity, text: `You have unread teammate mail in ${path}. Read that file.` }
     );
@@ -230,9 +233,10 @@ export class LocalInbox {
   /** The longer copy is synced while the journal is, so that the commit seldom has more to do than the rename. */
   #fillAhead(file: StagedFile, added: { json: string }[]): Promise<string | undefined> {
     const attempt = async (): Promise<string | undefined> => {
-      const { version, entries } = readInbox(this.#paths.inboxOf(this.#agent));
-      if (entries) await fill(this.#pathOf(file), inboxText([...entries, ...added]));
-      return entries && version;
+      const { version, entries } = this.#reader.read();
+      if (!entries || version === MISSING) return undefined;
+      await fill(this.#pathOf(file), inboxText([...entries, ...added]));
+      return version;
     };
     // The commit will meet the same trouble, and report it.
     return attempt().catch(() => undefined);
@@ -240,22 +244,22 @@ export class LocalInbox {
 
   #swapIn(file: StagedFile, version: string): Promise<boolean> {
     const onSwapped = (): void => this.#files.noteSwapped(file.staged);
-    return swapIn(this.#pathOf(file), this.#paths.inboxOf(this.#agent), { version }, onSwapped);
+    return swapIn(this.#pathOf(file), this.#reader.path, { version }, onSwapped);
   }
 
   /** Prepares outside the lock, and starts again whenever the client has written meanwhile. */
   async #append(file: StagedFile, added: (present: InboxEntry[]) => { json: string }[]): Promise<void> {
-    const path = this.#paths.inboxOf(this.#agent);
+    const { path } = this.#reader;
     const giveUpAt = performance.now() + PATIENCE_MS;
     do {
-      const { version, entries, fault } = readInbox(path);
+      const { version, entries, fault } = this.#reader.read();
       if (!entries && !isAbandoned(path)) {
         await pause(5);
         continue;
       }
       if (!entries) this.#setAside(path, fault);
       // What it had not taken went with the file.
-      const present = entries ?? (await this.#untaken());
+      const present = entries && version !== MISSING ? entries : await this.#untaken();
       await fill(this.#pathOf(file), inboxText([...present, ...added(present)]));
       if (await this.#swapIn(file, version)) return;
     } while (performance.now() < giveUpAt);

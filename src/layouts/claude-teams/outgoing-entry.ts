@@ -2,7 +2,7 @@
 import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
 import type { Member } from '../layout.js';
 import { markedReplyIn } from '../replies.js';
-import { type Fields, type InboxEntry, objectIn } from './inbox-file.js';
+import { entryJson, type Fields, type InboxEntry, objectIn } from './inbox-file.js';
 import { LAYOUT_NAME } from './paths.js';
 import type { Threads } from './threads.js';
 
@@ -27,10 +27,23 @@ export function draftFor(entry: InboxEntry, sending: Sending): Draft {
   const content = {
     body,
     data: data && JSON.stringify(data),
-    native: { layout: LAYOUT_NAME, text: entry.json },
+    native: { layout: LAYOUT_NAME, text: signedAs(from, entry) },
   };
   const recipients = new Set([to?.name, also].flatMap((name) => name ?? []));
   return { from, to: [...recipients], priority: DEFAULT_PRIORITY, ...head, content };
+}
+
+/** A teammate that has an alias in the team goes by that on other hosts, where it is answered. */
+function signedAs(from: string, entry: InboxEntry): string {
+  const { json, fields } = entry;
+  if (fields.from === from) return json;
+  const control = controlIn(entry);
+  const ownKeys = ['from', 'agent_id', 'assignedBy'].filter(
+    (key) => textIn(control[key]).split('@')[0] === fields.from,
+  );
+  const renamed = { ...control, ...Object.fromEntries(ownKeys.map((key) => [key, from])) };
+  const isControl = control.type !== undefined && ownKeys.length > 0;
+  return entryJson({ ...fields, from, text: isControl ? JSON.stringify(renamed) : fields.text });
 }
 
 type Meaning = Pick<Draft, 'kind' | 'replyTo'> & { body: string; data?: object; also?: string };

@@ -2,8 +2,9 @@ import { dirname } from 'node:path';
 import { KIB } from '../../core/limits.js';
 import { syncPathNow } from '../../platform/durable-files.js';
 import type { Memory, Table } from '../layout.js';
-import { type InboxEntry, type InboxFile, inboxText, isUnread, readInbox, Tally } from './inbox-file.js';
-import { MISSING, replaceShared, versionOf } from './shared-file.js';
+import { type InboxEntry, inboxText, isUnread, Tally } from './inbox-file.js';
+import type { InboxFile, InboxReader } from './inbox-reader.js';
+import { MISSING, replaceShared } from './shared-file.js';
 
 const LARGE_ENTRIES = 100;
 const LARGE_BYTES = 256 * KIB;
@@ -19,10 +20,11 @@ interface Cursor {
 /** An inbox that the relay reads without the lock, and of which it remembers how far it has got. */
 export class OutgoingInbox {
   readonly alias: string;
-  readonly #path: string;
+  readonly #reader: InboxReader;
   readonly #memory: Memory;
   readonly #cursors: Table<Cursor>;
   #cursor: Cursor;
+  #overheard: Set<string>;
   #file: InboxFile | undefined;
   #unhandled: InboxEntry[] = [];
   #firstSeenAt = new Map<string, number>();
@@ -30,12 +32,13 @@ export class OutgoingInbox {
   /** Resolves once the entries that count as sent would do so after a power cut. */
   #marked = Promise.resolve();
 
-  constructor(alias: string, path: string, memory: Memory) {
+  constructor(alias: string, reader: InboxReader, memory: Memory) {
     this.alias = alias;
-    this.#path = path;
+    this.#reader = reader;
     this.#memory = memory;
     this.#cursors = memory.table('cursors');
     this.#cursor = this.#cursors.get(alias) ?? { sent: [], overheard: [] };
+    this.#overheard = new Set(this.#cursor.overheard);
   }
 
   get quietMs(): number {
@@ -49,10 +52,10 @@ export class OutgoingInbox {
 
   /** Undefined while the file does not parse. */
   entries(): InboxEntry[] | undefined {
-    if (this.#file?.version === versionOf(this.#path)) return this.#file.entries;
-    const file = readInbox(this.#path);
+    const file = this.#reader.current();
+    if (file === this.#file) return file.entries;
     this.#changedAt = performance.now();
-    if (file.entries) this.#compareWithCursor(file.entries.filter(isUnread), file.version);
+    if (file.unread) this.#compareWithCursor(file.unread, file.version);
     this.#file = file;
     return file.entries;
   }
@@ -65,7 +68,7 @@ export class OutgoingInbox {
     const { sent, overheard } = this.#cursor;
     const cursor = { sent: stillThere(sent), overheard: stillThere(overheard) };
     // A crash may have come between a trim and its sync.
-    if (cursor.sent.length < sent.length && version !== MISSING) syncPathNow(dirname(this.#path));
+    if (cursor.sent.length < sent.length && version !== MISSING) syncPathNow(dirname(this.#reader.path));
     if (cursor.sent.length + cursor.overheard.length < sent.length + overheard.length) this.#save(cursor);
     const handled = new Tally(cursor.sent);
     this.#unhandled = unread.filter(({ identity }) => !handled.take(identity));
@@ -84,13 +87,16 @@ export class OutgoingInbox {
   }
 
   wasOverheard({ identity }: InboxEntry): boolean {
-    return this.#cursor.overheard.includes(identity);
+    return this.#overheard.has(identity);
   }
 
-  markHandled(entry: InboxEntry, { isSent }: { isSent: boolean }): void {
-    const list = isSent ? 'sent' : 'overheard';
-    if (isSent) this.#unhandled.splice(this.#unhandled.indexOf(entry), 1);
-    this.#save({ ...this.#cursor, [list]: [...this.#cursor[list], entry.identity] });
+  /** Call it in the same stretch of code that accepts them, so that the journal gets both or neither. */
+  markHandled(entries: InboxEntry[], { isSent }: { isSent: boolean }): void {
+    if (entries.length === 0) return;
+    const identities = entries.map(({ identity }) => identity);
+    const [list, handled] = [isSent ? 'sent' : 'overheard', new Tally(identities)] as const;
+    if (isSent) this.#unhandled = this.#unhandled.filter(({ identity }) => !handled.take(identity));
+    this.#save({ ...this.#cursor, [list]: [...this.#cursor[list], ...identities] });
     if (isSent) this.#marked = this.#memory.sync();
   }
 
@@ -117,7 +123,7 @@ export class OutgoingInbox {
     const forgetSent = (): void => {
       this.#cursor = { ...this.#cursor, sent: [] };
     };
-    if (!(await replaceShared(this.#path, inboxText(kept), { version }, forgetSent))) return 0;
+    if (!(await replaceShared(this.#reader.path, inboxText(kept), { version }, forgetSent))) return 0;
     // Only now: entries that a power cut brought back from behind the cursor would go again, under new ids.
     this.#save(this.#cursor);
     return undefined;
@@ -125,6 +131,7 @@ export class OutgoingInbox {
 
   #save(cursor: Cursor): void {
     this.#cursor = cursor;
+    this.#overheard = new Set(cursor.overheard);
     this.#cursors.put(this.alias, cursor);
   }
 }

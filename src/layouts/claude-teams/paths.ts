@@ -7,6 +7,9 @@ export const LEAD = 'team-lead';
 
 export const slugOf = (team: string): string => team.replace(/[^A-Za-z0-9]/g, '-').toLowerCase();
 
+/** The name of its inbox file, without the ending. */
+export const inboxNameOf = (clientName: string): string => clientName.replace(/[^\w-]/g, '-');
+
 /** The only folders under the root that are shared. */
 export class TeamPaths {
   readonly root: string;
@@ -41,7 +44,7 @@ export class TeamPaths {
     return isRealPath(this.config);
   }
 
-  inboxOf(alias: string): string {
-    return join(this.folder('inboxes'), `${alias}.json`);
+  inboxOf(clientName: string): string {
+    return join(this.folder('inboxes'), `${inboxNameOf(clientName)}.json`);
   }
 }

@@ -2,9 +2,9 @@ import { isoAt } from '../../core/duration.js';
 import type { Problem } from '../../core/monitoring.js';
 import { folderIn, statOf } from '../../platform/confined-files.js';
 import { commandLines } from '../../platform/processes.js';
+import { LastingFaults, unreadable } from '../lasting-faults.js';
 import type { Member, MountContext, Table } from '../layout.js';
-import { byAlias } from './aliases.js';
-import { isUnread, readInbox } from './inbox-file.js';
+import type { MountParts } from './mount-parts.js';
 import { textIn } from './outgoing-entry.js';
 import { LEAD, type TeamPaths } from './paths.js';
 import { isAbandoned, MISSING, replaceShared, snapshotOf } from './shared-file.js';
@@ -34,65 +34,70 @@ const DEAF_LEAD = {
     'spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints',
 };
 
+const ABSENT_LEAD = {
+  text: 'The lead has exited, and deleted its team folder',
+  fix: 'Start it again. Its mail waits meanwhile',
+};
+
 /** Keeps the client's roster in line with the team, and reads from it what it says of this host's agents. */
 export class RosterKeeper {
+  readonly #parts: MountParts;
   readonly #paths: TeamPaths;
   readonly #context: MountContext;
   readonly #lastWhole: Table<string>;
-  #reportedVersion: string | undefined;
+  readonly #faults: LastingFaults;
   readonly #wasActive = new Map<string, unknown>();
   readonly #stoppedSince = new Map<string, number>();
   #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
 
-  constructor(paths: TeamPaths, context: MountContext) {
+  constructor(parts: MountParts) {
+    const { paths, context } = (this.#parts = parts);
+    this.#faults = new LastingFaults(context.log);
     this.#paths = paths;
     this.#context = context;
     this.#lastWhole = context.memory.table('config');
   }
 
   async tend(): Promise<void> {
-    if (!this.#paths.isAlive) return;
-    const config = readConfig(this.#paths.config);
-    if (!config) return this.#mend();
+    const { isAlive } = this.#paths;
+    const config = isAlive ? readConfig(this.#paths.config) : undefined;
+    if (isAlive && !config) await this.#mend();
+    this.#faults.endLook();
+    if (!config) return;
     if (this.#lastWhole.get('text') !== config.text) this.#lastWhole.put('text', config.text);
-    const members = byAlias(this.#context.members());
-    const local = [...members.values()].filter(({ is }) => is === 'local');
+    const members = this.#parts.names.members();
+    const local = new Map([...members].filter(([, { is }]) => is === 'local'));
     this.#noteTurns(config, local);
     this.#noteRelaunches(local);
     if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
     const isChanged = await this.#merge(config, members);
     // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
-    if (isChanged)
-      await makeInboxes(
-        this.#paths,
-        local.map(({ name }) => name),
-      );
+    if (isChanged) await makeInboxes(this.#paths, [...local.keys()]);
   }
 
   problems(): Problem[] {
-    if (!this.#context.members().some(({ name, is }) => name === LEAD && is === 'local')) return [];
-    if (!this.#paths.isAlive)
-      return [
-        {
-          ...DEAF_LEAD,
-          text: 'The lead has exited, and deleted its team folder',
-          fix: 'Start it again. Its mail waits meanwhile',
-        },
-      ];
-    return this.#oldestUnread?.problem ? [this.#oldestUnread.problem] : [];
+    const local = this.#context.members().filter(({ is }) => is === 'local');
+    const holdsLead = local.some(({ name }) => name === LEAD);
+    if (this.#paths.isAlive) {
+      const deafLead = holdsLead ? this.#oldestUnread?.problem : undefined;
+      return [...this.#faults.problems(), ...(deafLead ? [deafLead] : [])];
+    }
+    if (holdsLead) return [{ ...DEAF_LEAD, ...ABSENT_LEAD }];
+    const { config: subject } = this.#paths;
+    const text = `${subject} is gone, so no mail goes to or from ${local.map(({ name }) => name).join(', ')}`;
+    const fix = 'Run "postrider mount" there again. Mail that went unread is then delivered again';
+    return local.length > 0 ? [{ code: 'mount_gone', subject, text, fix }] : [];
   }
 
   /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
   async #mend(): Promise<void> {
     const { config: path, team } = this.#paths;
     const { version, bytes } = snapshotOf(path);
-    if (!bytes || !isAbandoned(path) || this.#reportedVersion === version) return;
-    this.#reportedVersion = version;
+    if (!bytes || !isAbandoned(path)) return;
     if (bytes.length > 0) {
-      this.#context.log.warn(
-        { file: path, cause: whyNotAConfig(bytes) },
-        'The roster is not JSON with a list of members, and is not kept up until it is',
-      );
+      const what = 'The roster is not JSON with a list of members, and is not kept up until it is';
+      const cause = whyNotAConfig(bytes);
+      if (cause) this.#faults.note(unreadable(path, what, cause));
     } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
       this.#context.log.warn(
         { file: path },
@@ -130,9 +135,9 @@ export class RosterKeeper {
   }
 
   /** Mail between agents of one mount does not pass the relay, but a teammate marks the start of each turn here. */
-  #noteTurns({ members }: TeamConfig, local: Member[]): void {
-    for (const { name, hasStopped } of local) {
-      const isActive = members.find((member) => member.name === name)?.isActive;
+  #noteTurns({ members }: TeamConfig, local: Map<string, Member>): void {
+    for (const [clientName, { name, hasStopped }] of local) {
+      const isActive = members.find((member) => member.name === clientName)?.isActive;
       if (isActive === true && this.#wasActive.get(name) === false && !hasStopped)
         this.#context.reportActivity(name, { state: 'working' });
       this.#wasActive.set(name, isActive);
@@ -140,9 +145,9 @@ export class RosterKeeper {
   }
 
   /** A teammate that is started again writes nothing until it gets mail, and 2.1.358 sends none to a name that is not listed. */
-  #noteRelaunches(local: Member[]): void {
+  #noteRelaunches(local: Map<string, Member>): void {
     const now = performance.now();
-    for (const { name, hasStopped } of local) {
+    for (const { name, hasStopped } of local.values()) {
       if (!hasStopped) this.#stoppedSince.delete(name);
       else if (!this.#stoppedSince.has(name)) this.#stoppedSince.set(name, now);
     }
@@ -150,14 +155,15 @@ export class RosterKeeper {
     const running = gone.length > 0 ? commandLines() : [];
     for (const [name] of gone) {
       const isRunning = running.some(
-        (args) => args[args.indexOf('--agent-id') + 1] === `${name}@${this.#paths.team}`,
+        (args) =>
+          args[args.indexOf('--agent-id') + 1] === `${this.#parts.names.inClient(name)}@${this.#paths.team}`,
       );
       if (isRunning) this.#context.reportActivity(name, { state: 'working' });
     }
   }
 
   #checkLeadListens(): void {
-    const unread = readInbox(this.#paths.inboxOf(LEAD)).entries?.filter(isUnread);
+    const { unread } = this.#parts.readerOf(LEAD).current();
     if (!unread) return;
     const [oldest] = unread;
     if (oldest?.identity !== this.#oldestUnread?.identity) {
@@ -182,8 +188,8 @@ export class RosterKeeper {
 }
 
 /** 2.1.47 creates a missing inbox without the lock, and could write that over a first delivery. */
-export async function makeInboxes(paths: TeamPaths, agents: string[]): Promise<void> {
+export async function makeInboxes(paths: TeamPaths, clientNames: string[]): Promise<void> {
   await folderIn(paths.root, ...paths.names.inboxes);
-  for (const path of agents.map((agent) => paths.inboxOf(agent)))
+  for (const path of clientNames.map((name) => paths.inboxOf(name)))
     if (!statOf(path)) await replaceShared(path, '[]', { version: MISSING });
 }

@@ -49,8 +49,8 @@ export function snapshotOf(path: string): Snapshot {
 }
 
 /** Whether a file has been left alone for longer than any write or poll takes. */
-export const isAbandoned = (path: string): boolean =>
-  Date.now() - (statOf(path)?.mtimeMs ?? Infinity) > ABANDONED_MS;
+export const isAbandoned = (path: string, forMs = ABANDONED_MS): boolean =>
+  Date.now() - (statOf(path)?.mtimeMs ?? Infinity) > forMs;
 
 function tryLock(lock: string): boolean {
   try {

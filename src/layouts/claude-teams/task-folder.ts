@@ -1,11 +1,15 @@
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../core/errors.js';
+import type { Problem } from '../../core/monitoring.js';
 import { folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
 import { decodeText } from '../../platform/decode-text.js';
-import type { MountContext, Table } from '../layout.js';
+import { LastingFaults, unreadable } from '../lasting-faults.js';
+import type { Member, MountContext, Table } from '../layout.js';
 import type { ShownTask, TaskFile, TaskFiles } from '../task-files.js';
 import { byAlias } from './aliases.js';
+import type { ClientNames } from './client-names.js';
+import type { MountParts } from './mount-parts.js';
 import { LEAD, type TeamPaths } from './paths.js';
 import { MISSING, removeShared, replaceShared, snapshotOf, versionOf } from './shared-file.js';
 import { taskIn, taskText } from './task-format.js';
@@ -17,14 +21,18 @@ const MARK = '.highwatermark';
 export class TaskFolder implements TaskFiles {
   readonly #paths: TeamPaths;
   readonly #context: MountContext;
+  readonly #names: ClientNames;
   readonly #folder: string;
   readonly #marks: Table<number>;
   /** Who last gave each task an owner, as the client's own mail says. The files do not. */
   readonly #assigners = new Map<number, string>();
   readonly #faults = new Map<number, { cause: string; since: number }>();
+  readonly #lasting: LastingFaults;
   #files = new Map<number, TaskFile>();
 
-  constructor(paths: TeamPaths, context: MountContext) {
+  constructor({ paths, context, names }: MountParts) {
+    this.#names = names;
+    this.#lasting = new LastingFaults(context.log);
     this.#paths = paths;
     this.#context = context;
     this.#folder = paths.folder('tasks');
@@ -35,32 +43,25 @@ export class TaskFolder implements TaskFiles {
     this.#assigners.set(id, by);
   }
 
+  problems(): Problem[] {
+    return this.#lasting.problems();
+  }
+
   read(): ReadonlyMap<number, TaskFile> | undefined {
-    if (!isRealPath(this.#folder)) return undefined;
-    const files = new Map<number, TaskFile>();
-    for (const name of readdirSync(this.#folder)) {
+    const isThere = isRealPath(this.#folder);
+    const [files, members] = [new Map<number, TaskFile>(), byAlias(this.#context.members())];
+    for (const name of isThere ? readdirSync(this.#folder) : []) {
       const id = Number(/^([1-9]\d{0,11})\.json$/.exec(name)?.[1]);
-      const version = id ? versionOf(this.#pathOf(id)) : MISSING;
-      if (version === MISSING) continue;
-      const known = this.#files.get(id);
-      files.set(id, known?.version === version ? known : this.#readOne(id, version));
+      const file = id ? this.#current(id, members) : undefined;
+      if (file) files.set(id, file);
     }
-    for (const [id, { cause, since }] of this.#faults) {
-      if (performance.now() - since < BROKEN_AFTER_MS) continue;
-      const author = files.has(id) ? this.authorOf(id) : undefined;
-      if (author) {
-        this.#context.log.warn(
-          { file: this.#pathOf(id), cause },
-          'A task file cannot be read, and is left out until it can',
-        );
-        this.#context.notify(
-          author,
-          `${this.#pathOf(id)} is not shared with the team until it is mended or deleted: ${cause}`,
-        );
-      }
-      this.#faults.delete(id);
-    }
-    return (this.#files = files);
+    this.#files = files;
+    this.#reportFaults();
+    return isThere ? files : undefined;
+  }
+
+  readOne(id: number): TaskFile | undefined {
+    return isRealPath(this.#folder) ? this.#current(id, byAlias(this.#context.members())) : undefined;
   }
 
   async ensureFolder(): Promise<boolean> {
@@ -70,7 +71,8 @@ export class TaskFolder implements TaskFiles {
 
   async write(id: number, task: ShownTask, over: TaskFile | undefined): Promise<TaskFile | undefined> {
     const members = byAlias(this.#context.members());
-    const [path, text] = [this.#pathOf(id), taskText(id, task, members)];
+    const view = { ...task.view, owner: task.view.owner && this.#names.inClient(task.view.owner) };
+    const [path, text] = [this.#pathOf(id), taskText(id, { ...task, view }, members)];
     // The client makes a new task under the folder's lock, and changes one under its own.
     const guard = over ? { version: over.version } : { version: MISSING, lock: this.#folderLock };
     if (!(await replaceShared(path, text, guard))) return undefined;
@@ -114,13 +116,33 @@ export class TaskFolder implements TaskFiles {
   }
 
   #pathOf(id: number): string {
-    return join(this.#folder, `${id}.json`);
+    return `${this.#folder}/${id}.json`;
   }
 
-  #readOne(id: number, seenVersion: string): TaskFile {
+  #reportFaults(): void {
+    for (const [id, { cause, since }] of this.#faults) {
+      if (!this.#files.has(id)) this.#faults.delete(id);
+      else if (performance.now() - since >= BROKEN_AFTER_MS) {
+        const [path, author] = [this.#pathOf(id), this.authorOf(id)];
+        const fault = unreadable(path, 'A task file cannot be read, and is left out until it can', cause);
+        if (this.#lasting.note(fault) && author)
+          this.#context.notify(
+            author,
+            `${path} is not shared with the team until it is mended or deleted: ${cause}`,
+          );
+      }
+    }
+    this.#lasting.endLook();
+  }
+
+  #current(id: number, members: Map<string, Member>): TaskFile | undefined {
+    const [seenVersion, known] = [versionOf(this.#pathOf(id)), this.#files.get(id)];
+    if (seenVersion === MISSING) return undefined;
+    if (seenVersion === known?.version) return known;
     try {
       const { version, bytes = Buffer.alloc(0) } = snapshotOf(this.#pathOf(id));
-      const file = { ...taskIn(decodeText(bytes, 'The file'), byAlias(this.#context.members())), version };
+      const file = { ...taskIn(decodeText(bytes, 'The file'), members), version };
+      if (file.view?.owner) file.view.owner = this.#names.ownerInTeam(file.view.owner);
       this.#faults.delete(id);
       return file;
     } catch (error) {

@@ -1,6 +1,6 @@
 // A task file. The client knows three statuses, and drops top-level keys that it does not know when it rewrites one.
 import { z } from 'zod';
-import { membersOf, objectText, parseJson } from '../../core/json-text.js';
+import { membersOf, objectText, parseJson, wellFormedJson } from '../../core/json-text.js';
 import { POSTMASTER } from '../../core/names.js';
 import type { TaskView } from '../../core/task-view.js';
 import { agentOfOwner, assertFitsTask } from '../../core/task.js';
@@ -101,7 +101,8 @@ export function taskText(
   // As text, which keeps their numbers exact.
   const more = extrasUnder(FURTHER).filter(([key]) => !knownAs(key, KEYS));
   if (metadata.length > 0) more.unshift(['metadata', objectText(metadata)]);
-  return `${text.slice(0, -2)}${more.map(([key, json]) => `,\n  ${JSON.stringify(key)}: ${json}`).join('')}\n}`;
+  const rest = more.map(([key, json]) => `,\n  ${JSON.stringify(key)}: ${json}`).join('');
+  return wellFormedJson(`${text.slice(0, -2)}${rest}\n}`);
 }
 
 function ownerShown({ owner }: TaskView, members: Map<string, Member>): string | undefined {

@@ -7,10 +7,12 @@ import { assertNoKeyTwice, elementsOf, membersOf, parseJson, spansOf } from '../
 import { validate } from '../../core/validate.js';
 import { booleanIn, knownAs, writtenObject } from '../../core/written-fields.js';
 import { decodeText } from '../../platform/decode-text.js';
+import { teamNameOf } from './aliases.js';
 import { LEAD } from './paths.js';
-import { snapshotOf } from './shared-file.js';
+import { isAbandoned, snapshotOf } from './shared-file.js';
 
 const PID_SPACE = '/proc/self/ns/pid';
+const TORN_MS = 100;
 
 const memberSchema = writtenObject(
   z.looseObject({
@@ -41,13 +43,19 @@ function configIn(bytes: Uint8Array): Omit<TeamConfig, 'version'> {
   return { ...config, text };
 }
 
-/** Undefined if it is missing, being written, or broken. */
+/**
+ * Undefined if it is missing or broken. The client overwrites it in place, which leaves it torn for a few milliseconds,
+ * so a file that has only just changed is read again. That holds up the process, but briefly and seldom.
+ */
 export function readConfig(path: string): TeamConfig | undefined {
-  const { version, bytes } = snapshotOf(path);
-  try {
-    return bytes && { ...configIn(bytes), version };
-  } catch {
-    return undefined;
+  for (const giveUpAt = performance.now() + TORN_MS; ;) {
+    const { version, bytes } = snapshotOf(path);
+    try {
+      return bytes && { ...configIn(bytes), version };
+    } catch {
+      if (performance.now() > giveUpAt || isAbandoned(path, TORN_MS)) return undefined;
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2);
+    }
   }
 }
 
@@ -61,7 +69,11 @@ export function whyNotAConfig(bytes: Uint8Array): string | undefined {
 }
 
 export const isStartedByClient = ({ name, backendType, postrider }: ListedMember): boolean =>
-  postrider === undefined && (name === LEAD || backendType !== undefined);
+  name !== '' && postrider === undefined && (name === LEAD || backendType !== undefined);
+
+/** By their names in the team. */
+export const agentsStartedIn = (config: TeamConfig | undefined): string[] | undefined =>
+  config?.members.filter(isStartedByClient).map(({ name }) => teamNameOf(name));
 
 export function listing(
   name: string,

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type BoardTask, isSameView } from '../../core/task-view.js';
+import { asSubject, type BoardTask, isSameIds, isSameView } from '../../core/task-view.js';
 import type { ShownTask } from '../../layouts/task-files.js';
 import { type Entry, hasUnsentEdit } from './entries.js';
 import type { MirrorParts } from './pusher.js';
@@ -7,8 +7,9 @@ import type { Scanner } from './scanner.js';
 
 /** A completed task that a host has never shown gets a file only if it is among this many latest. */
 const HISTORY_SHOWN = 200;
-/** So that a large board does not keep edits waiting. */
+/** So that a large board does not keep edits waiting. Each pass looks at every task, so their number is bounded too. */
 const WRITES_PER_PASS = 100;
+const MOST_PASSES = 10;
 
 interface Write {
   task: BoardTask;
@@ -28,29 +29,27 @@ export class Puller {
 
   /** Returns false if another pass is due at once. */
   async pull(tasks: ReadonlyMap<number, BoardTask>): Promise<boolean> {
-    const { source, entries, board } = this.#parts;
+    const { source, entries, board, atGate, held } = this.#parts;
     // A new file's number is not settled, and neither is what a reference to it means.
-    if (
-      entries.list().some((entry) => !entry.task || (hasUnsentEdit(entry) && !this.#parts.atGate.has(entry)))
-    )
-      return true;
+    const isUnsettled = (entry: Entry): boolean =>
+      !held.has(entry) && (!entry.task || (hasUnsentEdit(entry) && !atGate.has(entry)));
+    if (entries.list().some(isUnsettled)) return true;
     if (!(await source.ensureFolder())) return true;
     await source.reserveUpTo(board.highestId);
-    for (const entry of entries.list()) {
-      if (!tasks.get(entry.task?.id ?? 0)?.view && !(await this.#vacate(entry))) return false;
-    }
-    for (const entry of entries.list()) if (!tasks.get(entry.task?.id ?? 0)?.view) entries.delete(entry);
+    const removed = entries.list().filter(({ task }) => task && !tasks.get(task.id)?.view);
+    for (const entry of removed) if (!(await this.#vacate(entry))) return false;
+    for (const entry of removed) entries.delete(entry);
 
     // References to a renumbered task are rewritten before its old number gets its new meaning.
-    const renumbered = entries.list().filter(({ madeAs }) => madeAs !== undefined);
+    const renumbered = entries.list().filter((entry) => entry.madeAs !== undefined && !held.has(entry));
     if (renumbered.length > 0) {
       if (!(await this.#writeAll(this.#due(tasks).filter(({ task, entry }) => entry?.file === task.id))))
         return false;
       for (const entry of renumbered) if (!(await this.#vacate(entry))) return false;
       for (const entry of renumbered) entries.save(entry, { madeAs: undefined });
     }
-    const due = this.#due(tasks);
-    return (await this.#writeAll(due.slice(0, WRITES_PER_PASS))) && due.length <= WRITES_PER_PASS;
+    const [due, most] = [this.#due(tasks), Math.max(WRITES_PER_PASS, tasks.size / MOST_PASSES)];
+    return (await this.#writeAll(due.slice(0, most))) && due.length <= most;
   }
 
   #due(tasks: ReadonlyMap<number, BoardTask>): Write[] {
@@ -58,8 +57,12 @@ export class Puller {
     const byId = new Map(entries.list().map((entry) => [entry.task?.id, entry]));
     const living = [...tasks.values()].filter(({ view }) => view).sort((a, b) => a.id - b.id);
     const blocks = new Map<number, number[]>();
-    for (const { id, view } of living)
-      for (const blocker of view?.blockedBy ?? []) blocks.set(blocker, [...(blocks.get(blocker) ?? []), id]);
+    for (const { id, view } of living) {
+      for (const blocker of view?.blockedBy ?? []) {
+        if (!blocks.has(blocker)) blocks.set(blocker, []);
+        blocks.get(blocker)?.push(id);
+      }
+    }
 
     return living.flatMap((task) => {
       const { id, view: whole, reason } = task;
@@ -73,10 +76,17 @@ export class Puller {
         return [];
       // Somebody is writing it, or it is another task's.
       if (file && !file.isPrivate && (!file.view || entry?.file !== id)) return [];
-      const view = { ...whole, blockedBy: whole.blockedBy.filter((blocker) => tasks.get(blocker)?.view) };
+      // The board keeps a subject as one short line, which is no reason to change its author's file.
+      const written = file?.view?.subject ?? whole.subject;
+      const subject =
+        written === whole.subject || asSubject(written) === whole.subject ? written : whole.subject;
+      const view = {
+        ...whole,
+        subject,
+        blockedBy: whole.blockedBy.filter((blocker) => tasks.get(blocker)?.view),
+      };
       const shown = { view, blocks: blocks.get(id) ?? [], reason };
-      const isShown =
-        isSameView(file?.view, view) && String(file?.blocks.toSorted()) === String(shown.blocks.toSorted());
+      const isShown = file && isSameView(file.view, view) && isSameIds(file.blocks, shown.blocks);
       return isShown ? [] : [{ task, shown, entry }];
     });
   }
@@ -102,15 +112,23 @@ export class Puller {
     });
     await context.memory.sync();
     let isWhole = true;
+    // A file that cannot be written holds up no other. The next scan finds out how far it got.
+    const failures: unknown[] = [];
     for (const { id, shown, entry } of started) {
-      const file = await source.write(id, shown, this.#scanner.files.get(id));
-      if (file) {
-        this.#scanner.noteWritten(id, file);
-        entries.save(entry, { base: shown.view, local: shown.view, writing: undefined });
-      } else if (entry.base) entries.save(entry, { writing: undefined });
-      else entries.delete(entry);
-      isWhole &&= file !== undefined;
+      this.#parts.signal.throwIfAborted();
+      try {
+        const file = await source.write(id, shown, this.#scanner.files.get(id));
+        if (file) {
+          this.#scanner.noteWritten(id, file);
+          entries.save(entry, { base: shown.view, local: shown.view, writing: undefined });
+        } else if (entry.base) entries.save(entry, { writing: undefined });
+        else entries.delete(entry);
+        isWhole &&= file !== undefined;
+      } catch (error) {
+        failures.push(error);
+      }
     }
+    if (failures.length > 0) throw failures[0];
     return isWhole;
   }
 

@@ -1,3 +1,4 @@
+import { hasCode, PostriderError } from '../../core/errors.js';
 import {
   asCreated,
   type BoardTask,
@@ -9,6 +10,7 @@ import type { TaskFiles } from '../../layouts/task-files.js';
 import { aborted, pause, Scope, within } from '../../platform/waiting.js';
 import type { BoardCopy } from './board-copy.js';
 import { type Entries, type Entry, hasUnsentEdit } from './entries.js';
+import type { HeldEdits } from './held-edits.js';
 import type { MirrorContext } from './mirror-context.js';
 
 export interface Renumbering {
@@ -25,6 +27,7 @@ export interface MirrorParts {
   signal: AbortSignal;
   /** Entries whose completion is taking its time, as a gate may. The others do not wait for them. */
   atGate: Map<Entry, Promise<unknown>>;
+  held: HeldEdits;
   onRuling: () => void;
 }
 
@@ -33,6 +36,27 @@ const RENUMBERINGS_KEPT = 200;
 const COMPLETION_MS = 250;
 /** No board has it, so an entry for it is removed with its file. */
 const NO_TASK = { id: 0, born: '', queue: '' };
+
+/** By the numbers under which they were made. */
+type MadeHere = ReadonlyMap<number | undefined, Entry>;
+
+/** A new reference means the task that this host made under that number, whatever id the board gave it. */
+function withBoardIds(view: TaskView, base: TaskView, madeHere: MadeHere): TaskView {
+  const old = new Set(base.blockedBy);
+  const blockedBy = view.blockedBy.map((number) => {
+    const blocker = old.has(number) ? undefined : madeHere.get(number);
+    if (blocker && !blocker.task)
+      throw new PostriderError('wrong_state', `Its blocker, task ${number}, is not on the board yet`);
+    return blocker?.task?.id ?? number;
+  });
+  return { ...view, blockedBy: [...new Set(blockedBy)] };
+}
+
+/** Unless the error is the hub's answer to this one edit. */
+function rethrowIfCutOff(error: unknown): void {
+  if (!(error instanceof PostriderError) || hasCode(error, 'unreachable', 'cancelled', 'unauthenticated'))
+    throw error;
+}
 
 /** Passes the files' edits on to the board, and tells their authors what the board did not take. */
 export class Pusher {
@@ -48,25 +72,42 @@ export class Pusher {
 
   /** `privateNumbers` are taken by files that are not shared. */
   async push(tasks: ReadonlyMap<number, BoardTask>, privateNumbers: number[]): Promise<void> {
-    const { entries, board, source } = this.#parts;
+    const { entries, board, source, atGate, held } = this.#parts;
     this.#startAgain(entries.list().filter((entry) => this.#isLost(entry, tasks)));
     // All of them first, and in order: an edit may name any of them as a blocker.
     const made = entries
       .list()
       .filter(({ task }) => !task)
       .sort((a, b) => (a.madeAs ?? 0) - (b.madeAs ?? 0));
-    for (const entry of made) await this.#create(entry);
+    await this.#createAll(made);
     const [wantedId, by] = [Math.max(0, ...privateNumbers), source.authorOf()];
-    if (by && wantedId > board.highestId) await this.#apply({ type: 'create', wantedId, key: '', by });
+    if (by && wantedId > board.highestId)
+      await this.#apply({ type: 'create', wantedId, key: '', by }).catch(rethrowIfCutOff);
+    const madeHere = new Map(entries.list().map((entry) => [entry.madeAs, entry]));
     for (const entry of entries.list().filter(hasUnsentEdit)) {
-      if (this.#parts.atGate.has(entry)) continue;
-      await (entry.local.status === 'completed' ? this.#complete(entry) : this.#change(entry));
+      if (!entry.task || atGate.has(entry) || held.isResting(entry)) continue;
+      const changing = this.#orHold(entry, () => this.#change(entry, madeHere));
+      await (entry.local.status === 'completed' ? this.#complete(entry, changing) : changing);
+    }
+    held.keepOnly(entries.list().filter((entry) => !entry.task || hasUnsentEdit(entry)));
+  }
+
+  /** Returns the error for which it is held. */
+  async #orHold(entry: Entry, send: () => Promise<void>): Promise<unknown> {
+    const { held } = this.#parts;
+    try {
+      await send();
+      held.release(entry);
+      return undefined;
+    } catch (error) {
+      rethrowIfCutOff(error);
+      held.hold(entry, error);
+      return error;
     }
   }
 
-  async #complete(entry: Entry): Promise<void> {
+  async #complete(entry: Entry, changing: Promise<unknown>): Promise<void> {
     const { atGate, onRuling } = this.#parts;
-    const changing = this.#change(entry);
     // If it fails late, its edit is still unsent, and the next pass sends it again.
     const settled = changing
       .catch(() => pause(COMPLETION_MS))
@@ -111,15 +152,30 @@ export class Pusher {
     }
   }
 
+  async #createAll(made: Entry[]): Promise<void> {
+    const { entries, context, held } = this.#parts;
+    const due = made.filter((entry) => !held.isResting(entry));
+    if (due.length === 0) return;
+    // A repeat gets the task that the first try made, so what that try said must be the base.
+    for (const entry of due) if (!entry.base) entries.save(entry, { base: asCreated(entry.local) });
+    await context.memory.sync();
+    let error: unknown;
+    for (const entry of due) {
+      if (hasCode(error, 'exhausted')) {
+        held.hold(entry, error);
+        continue;
+      }
+      error = await this.#orHold(entry, () => this.#create(entry));
+      // The board does not have it, and its file has gone.
+      if (error && entry.fate) entries.delete(entry);
+    }
+  }
+
   async #create(entry: Entry): Promise<void> {
     const { entries, source, context } = this.#parts;
-    const { key, madeAs: wantedId = 1 } = entry;
+    const { key, base, madeAs: wantedId = 1 } = entry;
     const by = source.authorOf(entry.file);
     if (!by) return;
-    // A repeat gets the task that the first try made, so what that try said must be the base.
-    const base = entry.base ?? asCreated(entry.local);
-    entries.save(entry, { base });
-    await context.memory.sync();
     const { task } = await this.#apply({ type: 'create', wantedId, key, by, view: base });
     if (!task) return;
     const { id, born, queue } = task;
@@ -134,7 +190,7 @@ export class Pusher {
     );
   }
 
-  async #change(entry: Entry): Promise<void> {
+  async #change(entry: Entry, madeHere: MadeHere): Promise<void> {
     const { entries, source, context } = this.#parts;
     const { task, base, local, fate } = entry;
     const by = this.#authorOf(entry) ?? source.authorOf();
@@ -152,7 +208,7 @@ export class Pusher {
       }
       return;
     }
-    const edited = this.#withBoardIds(local, base);
+    const edited = withBoardIds(local, base, madeHere);
     const { task: now, refusals } = await this.#apply({ type: 'change', ...target, base, edited });
     // A scan may have read a further edit meanwhile.
     const refusedOwner = refusals.length > 0 && now?.view?.owner !== edited.owner ? edited.owner : undefined;
@@ -173,15 +229,6 @@ export class Pusher {
     return ownerIsHere && local.status !== base?.status && local.status !== 'pending'
       ? local.owner
       : source.authorOf(file);
-  }
-
-  /** A new reference means the task that this host made under that number, whatever id the board gave it. */
-  #withBoardIds(view: TaskView, base: TaskView): TaskView {
-    const ids = new Map(this.#parts.entries.list().map(({ madeAs, task }) => [madeAs, task?.id]));
-    const blockedBy = view.blockedBy.map((number) =>
-      ids.has(number) && !base.blockedBy.includes(number) ? (ids.get(number) ?? number) : number,
-    );
-    return { ...view, blockedBy: [...new Set(blockedBy)] };
   }
 
   async #apply(edit: FileEdit): Promise<EditOutcome> {

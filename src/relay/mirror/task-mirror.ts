@@ -3,6 +3,7 @@ import { Loop } from '../../platform/loop.js';
 import { Turns } from '../../platform/waiting.js';
 import { BoardCopy } from './board-copy.js';
 import { Entries, type Entry, hasUnsentEdit } from './entries.js';
+import { HeldEdits } from './held-edits.js';
 import type { MirrorContext } from './mirror-context.js';
 import { Puller } from './puller.js';
 import { Pusher } from './pusher.js';
@@ -11,6 +12,11 @@ import { Scanner } from './scanner.js';
 /** One call of a tool can be several writes: a task must not reach a runner between its owner and its blockers. */
 const SETTLE_MS = 100;
 const LONGEST_SETTLE_MS = 1000;
+/** A scan or a pass looks at every task. With this rest for each, a stream of changes costs in line with its length. */
+const REST_MS_PER_TASK = 0.1;
+const LONGEST_REST_MS = 2000;
+
+const restMsFor = (tasks: number): number => Math.min(tasks * REST_MS_PER_TASK, LONGEST_REST_MS);
 
 /** Keeps a tool's task files and the board in line, both ways. The board decides. */
 export class TaskMirror {
@@ -26,6 +32,8 @@ export class TaskMirror {
   readonly #disk = new Turns();
   readonly #atGate = new Map<Entry, Promise<unknown>>();
   readonly #loops: Record<'scan' | 'sync' | 'keep', Loop>;
+  readonly #held: HeldEdits;
+  readonly #restsUntil = { scan: 0, sync: 0 };
   #isLoaded = false;
   #unsettledSince: number | undefined;
 
@@ -53,6 +61,7 @@ export class TaskMirror {
       context,
       signal,
       atGate: this.#atGate,
+      held: (this.#held = new HeldEdits(log)),
       onRuling: this.#loops.sync.wake,
     };
     this.#scanner = new Scanner(source, entries, context);
@@ -70,7 +79,7 @@ export class TaskMirror {
     if (!this.#isLoaded) return undefined;
     const entry = this.#entries.list().find(({ file }) => file === fileNumber);
     if (entry?.local.subject === subject) {
-      const written = this.#source.read()?.get(fileNumber)?.view ?? entry.local;
+      const written = this.#source.readOne(fileNumber)?.view ?? entry.local;
       if (hasUnsentEdit(entry) || written.owner !== entry.local.owner) return undefined;
       return entry.refusedOwner === owner ? 'refused' : entry.task?.id;
     }
@@ -80,18 +89,22 @@ export class TaskMirror {
     if (moved) return moved.to;
     if (entry) return entry.task?.id;
     // The next scan will find it, unless it is gone or of no use.
-    return this.#source.read()?.get(fileNumber)?.view ? undefined : fileNumber;
+    return this.#source.readOne(fileNumber)?.view ? undefined : fileNumber;
   }
 
   async stop(): Promise<void> {
     this.#stopping.abort();
     await Promise.all([this.#board, ...Object.values(this.#loops)].map((part) => part.stop()));
     await Promise.all(this.#atGate.values());
+    this.#held.keepOnly([]);
   }
 
   async #scan(): Promise<number | undefined> {
     if (!this.#isLoaded) await this.#entries.load();
+    const restMs = this.#restsUntil.scan - performance.now();
+    if (restMs > 0) return Math.ceil(restMs);
     const againInMs = this.#scanner.scan();
+    this.#restsUntil.scan = performance.now() + restMsFor(this.#scanner.files.size);
     this.#isLoaded = true;
     this.#loops.sync.wake();
     return againInMs;
@@ -102,10 +115,16 @@ export class TaskMirror {
     if (!tasks || !this.#isLoaded) return undefined;
     const now = performance.now();
     this.#unsettledSince ??= now;
-    const waitMs =
-      Math.min(this.#scanner.changedAt + SETTLE_MS, this.#unsettledSince + LONGEST_SETTLE_MS) - now;
+    // Only the next scan can show that the tool has written no more.
+    const settleMs = SETTLE_MS + restMsFor(this.#scanner.files.size);
+    const settledAt = Math.min(
+      this.#scanner.changedAt + settleMs,
+      this.#unsettledSince + LONGEST_SETTLE_MS + settleMs,
+    );
+    const waitMs = Math.max(settledAt, this.#restsUntil.sync) - now;
     if (waitMs > 0) return Math.ceil(waitMs);
     this.#unsettledSince = undefined;
+    this.#restsUntil.sync = now + restMsFor(tasks.size);
 
     const stopped = this.#context
       .members()

@@ -1,0 +1,61 @@
+import { isName } from '../../core/names.js';
+import type { Member, MountContext, Table } from '../layout.js';
+import { aliasOf, isClientName, mayBeTeamAlias, teamNameOf } from './aliases.js';
+import type { TeamPaths } from './paths.js';
+import { MISSING, versionOf } from './shared-file.js';
+import { isStartedByClient, readConfig, type TeamConfig } from './team-config.js';
+
+/** What the client calls each member. 2.1.47 can give a teammate any name, such as `Cart Tester`, and the team cannot. */
+export class ClientNames {
+  readonly #paths: TeamPaths;
+  readonly #context: MountContext;
+  /** By the team's name. Kept, since a teammate's tasks and mail outlast its place in the roster. */
+  readonly #aliased: Table<string>;
+  #config: TeamConfig | undefined;
+
+  constructor(paths: TeamPaths, context: MountContext) {
+    this.#paths = paths;
+    this.#context = context;
+    this.#aliased = context.memory.table('client names');
+  }
+
+  /** The names in the client's roster, as it last was when it was whole. */
+  listed(): string[] {
+    this.#refresh();
+    return this.#config?.members.map(({ name }) => name) ?? [];
+  }
+
+  /** For a name of this host's, or a task's owner. */
+  inClient(name: string): string {
+    if (!mayBeTeamAlias(name)) return name;
+    this.#refresh();
+    return this.#aliased.get(name) ?? name;
+  }
+
+  /** By the client's names. */
+  members(): Map<string, Member> {
+    const nameOf = ({ name, is }: Member): string => (is === 'local' ? this.inClient(name) : aliasOf(name));
+    return new Map(this.#context.members().map((member) => [nameOf(member), member]));
+  }
+
+  /** A task's owner need not be in the team, or may have left it. A runner is `agent/instance`. */
+  ownerInTeam(owner: string): string {
+    if (isClientName(owner)) return owner;
+    this.#refresh();
+    const isTeammate = this.#aliased.get(teamNameOf(owner)) !== undefined;
+    return isTeammate || !owner.split('/').every(isName) ? this.#remember(owner) : owner;
+  }
+
+  #refresh(): void {
+    const version = versionOf(this.#paths.config);
+    if (version === this.#config?.version) return;
+    this.#config = version === MISSING ? undefined : (readConfig(this.#paths.config) ?? this.#config);
+    for (const { name } of this.#config?.members.filter(isStartedByClient) ?? []) this.#remember(name);
+  }
+
+  #remember(clientName: string): string {
+    const name = teamNameOf(clientName);
+    if (name !== clientName && !this.#aliased.get(name)) this.#aliased.put(name, clientName);
+    return name;
+  }
+}

@@ -1,0 +1,15 @@
+import type { MountContext } from '../layout.js';
+import type { ClientNames } from './client-names.js';
+import type { InboxReader } from './inbox-reader.js';
+import type { TeamPaths } from './paths.js';
+import type { Threads } from './threads.js';
+
+/** What the parts of one mount share. */
+export interface MountParts {
+  paths: TeamPaths;
+  context: MountContext;
+  threads: Threads;
+  names: ClientNames;
+  /** One for each file, so that a change is parsed once. */
+  readerOf: (clientName: string) => InboxReader;
+}
