@@ -47,7 +47,8 @@ test('broken files, strays, shared inboxes and conflict copies are problems unti
   await Promise.all([bob.gets('past them'), lead.gets('with a torn roster')]);
   expect([texts(bob.poll()), bob.taskIds()]).toEqual([['past them'], [1]]);
 
-  for (const file of [copy, taskCopy, lead.taskPath(2), lead.inboxPath('ci'), lead.inboxPath('bob')]) rmSync(file);
+  for (const file of [copy, taskCopy, lead.taskPath(2), lead.inboxPath('ci'), lead.inboxPath('bob')])
+    rmSync(file);
   writeFileSync(config, whole);
   lead.poll();
   await untilProblems(ci);

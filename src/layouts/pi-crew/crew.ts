@@ -20,6 +20,8 @@ export class Crew {
   readonly #runs = new Map<string, Run>();
   #members = new Map<string, Member>();
   #knowsAllMembers = false;
+  /** Something other than a line's status has changed what can be said of delivered mail, such as the end of a run. */
+  mustObserve = false;
 
   constructor(root: string, context: MountContext) {
     this.root = root;

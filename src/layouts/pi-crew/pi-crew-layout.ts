@@ -22,6 +22,7 @@ function open({ root }: Site, context: MountContext): Mount {
     acceptsIntoMemory: true,
     waking: { promptFor: (agent) => Promise.resolve(deliveries.promptFor(agent)) },
     places: () => collector.folders.map((folder) => ({ holds: 'outgoing', folder, member: '*' })),
+    problems: () => collector.problems(),
     collect: (_member, intake) => collector.collect(intake),
     conclude: (ticket, outcome) => conclude(crew, ticket, outcome),
     hearProgress: (id, state) => hearProgress(crew, id, state),

@@ -10,6 +10,8 @@ export interface RunRecord {
   dialect?: Dialect;
   /** The leader's word, which no local edit changes. */
   mirror?: { revision: number; state: RunState };
+  /** As it was last seen, which tells a pruned run from one that was deleted at work. */
+  hasEnded?: boolean;
   /** Since when its folder has been missing; 0 once its lines are forgotten. This stays, so that it is never made again. */
   goneAtMs?: number;
 }
@@ -37,6 +39,10 @@ export interface LineRecord {
   repliedAt?: string;
   /** The peer has had a line that replies to it. */
   isAnswered?: boolean;
+  /** Its words also went where a running worker reads them, which leaves no sign. */
+  isSteered?: boolean;
+  /** Why they did not reach the worker after all. */
+  refusal?: string;
 }
 
 /** What a message of the team is in this mount. */

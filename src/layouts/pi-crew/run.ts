@@ -2,6 +2,7 @@ import type { Stats } from 'node:fs';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { isSameVersion, readRegularFile, statOf } from '../../platform/confined-files.js';
 import { decodeText } from '../../platform/decode-text.js';
+import { LastingFaults, unreadable } from '../lasting-faults.js';
 import type { Crew } from './crew.js';
 import { DeliveryFile } from './files/delivery-file.js';
 import { LogWriter } from './files/log-writer.js';
@@ -15,9 +16,12 @@ export class Run {
   readonly id: string;
   readonly folder: RunFolder;
   readonly deliveries: DeliveryFile;
+  /** Its files that the latest scan could not read. */
+  readonly faults = new LastingFaults();
   readonly #crew: Crew;
   readonly #writers = new Map<string, LogWriter>();
   #versions: (Stats | undefined)[] | undefined;
+  #whyNoState: string | undefined;
   #own: { files: StateFiles; state: RunState } = { files: {}, state: stateIn({}) };
 
   constructor(crew: Crew, id: string) {
@@ -51,6 +55,7 @@ export class Run {
     const isSame = (old: Stats | undefined, index: number): boolean =>
       old === versions[index] || isSameVersion(old, versions[index]);
     if (this.#versions?.every(isSame)) return this.#own;
+    this.#whyNoState = undefined;
     try {
       const [manifest, tasks] = [MANIFEST, TASKS].map(
         (name, index) => versions[index] && decodeText(readRegularFile(this.folder.path(name)), name),
@@ -58,10 +63,21 @@ export class Run {
       this.#own = { files: { manifest, tasks }, state: stateIn({ manifest, tasks }) };
     } catch (error) {
       if (!(error instanceof PostriderError) && !hasCode(error, 'ENOENT', 'ELOOP', 'EACCES')) throw error;
-      this.#crew.complain(this, { file: this.folder.stateRoot, cause: messageOf(error) });
+      this.#whyNoState = messageOf(error);
     }
     this.#versions = versions;
     return this.#own;
+  }
+
+  noteUnreadable(file: string, cause: string): void {
+    if (this.faults.note(unreadable(file, 'Cannot read a file of a run', cause)))
+      this.#crew.complain(this, { file, cause });
+  }
+
+  /** Call it after each reading of the run's logs. */
+  endLook(): void {
+    if (this.#whyNoState) this.noteUnreadable(this.folder.stateRoot, this.#whyNoState);
+    this.faults.endLook();
   }
 
   task(id: string | undefined): TaskState | undefined {

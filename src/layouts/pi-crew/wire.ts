@@ -1,6 +1,6 @@
 // What one pi-crew mount sends another, as a message's native content.
 import { z } from 'zod';
-import { parseJson } from '../../core/json-text.js';
+import { parseJson, wellFormedJson } from '../../core/json-text.js';
 import { type Content, DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
 import { nameSchema } from '../../core/names.js';
 import { validate } from '../../core/validate.js';
@@ -16,11 +16,13 @@ const newsSchema = z.object({
 });
 export type News = z.infer<typeof newsSchema>;
 
+/** JSON within a string, where an escape can still stand for half a character. */
+const jsonText = z.string().transform(wellFormedJson);
 const run = z.string().refine(isId, 'is not a run id');
 const dialect = z.enum(['real', 'described']);
 
 const wireSchema = z.discriminatedUnion('type', [
-  z.object({ type: z.literal('line'), run, log: z.string(), text: z.string() }),
+  z.object({ type: z.literal('line'), run, log: z.string(), text: jsonText }),
   z.object({ type: z.literal('news'), run, news: z.array(newsSchema) }),
   // From the leader. With `isGone`, it has the run no longer.
   z.object({
@@ -28,8 +30,8 @@ const wireSchema = z.discriminatedUnion('type', [
     run,
     revision: z.number(),
     project: z.string(),
-    manifest: z.string().optional(),
-    tasks: z.string().optional(),
+    manifest: jsonText.optional(),
+    tasks: jsonText.optional(),
     dialect: dialect.optional(),
     isGone: z.boolean().optional(),
   }),

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { PostriderError } from '../../../core/errors.js';
 import { identityOf, statOf } from '../../../platform/confined-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../../layout.js';
+import { onePerName } from '../../one-per-name.js';
 import type { Prompt } from '../../waking.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
@@ -80,17 +81,26 @@ export class Deliveries {
   /** The collector keeps each line's record up with its status. */
   observe(agent: string, delivered: ReadonlyMap<string, { ticket: Ticket }>): Progress[] {
     const { lines, runs } = this.#crew.records;
+    const runOf = onePerName((run) => runs.get(run));
     this.#oldestUnread.delete(agent);
     return [...delivered].flatMap(([id, { ticket }]): Progress | [] => {
       const { line = '', run = '' } = ticket;
-      const status = lines.get(line)?.status;
+      const { status, dialect, isSteered, refusal } = lines.get(line) ?? {};
       if (status === 'acknowledged' || status === 'rejected')
         return { id, state: status === 'rejected' ? 'taken' : 'done', final: true };
-      const isFinal = status === undefined || runs.get(run)?.goneAtMs !== undefined;
+      const { goneAtMs, hasEnded } = runOf(run) ?? {};
+      const isFinal = status === undefined || goneAtMs !== undefined;
       if (status === 'delivered') return { id, state: 'taken', final: isFinal };
-      if (isFinal) return { id, state: 'delivered', final: true };
+      // A steer may well have been acted on, and the tool prunes ended runs by itself.
+      const isDeleted = status && isFinal && !hasEnded && !isSteered;
+      const reason =
+        refusal ??
+        (isDeleted ? `The folder of run ${run} was deleted before it was acknowledged` : undefined);
+      if (reason) return { id, state: 'lost', reason, final: true };
+      if (isFinal || hasEnded) return { id, state: 'delivered', final: isFinal };
       if (!this.#oldestUnread.has(agent)) this.#oldestUnread.set(agent, { id, run });
-      return [];
+      // The real tool's workers acknowledge nothing, even what they act on.
+      return dialect === 'real' ? { id, state: 'delivered', final: false } : [];
     });
   }
 

@@ -12,7 +12,8 @@ import { type WireOf, wireIn } from '../wire.js';
 import { answerIn } from './answers.js';
 import { runFor } from './choosing-run.js';
 import type { Amendment, Plan } from './plan.js';
-import { linesFor } from './translation.js';
+import { assertSteerable } from './steering.js';
+import { isForRunningWorker, linesFor } from './translation.js';
 import { planUpdate } from './updates.js';
 
 const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
@@ -49,14 +50,14 @@ function link(
   { crew, agent, message }: Arrival,
   run: Run,
   first: Plan['lines'][number],
-  isNative: boolean,
+  { isNative, isSteered }: { isNative: boolean; isSteered?: boolean },
 ): Amendment[] {
   const log = logNamed(first.log);
   const line = readLine(first.text, log.holds);
   const { dialect, status, repliedAt } = line;
   const key = lineKey(run.id, log, first.id);
   crew.records.lines.put(key, {
-    ...{ fingerprint: fingerprintOf(line), log: log.name, dialect, status, repliedAt },
+    ...{ fingerprint: fingerprintOf(line), log: log.name, dialect, status, repliedAt, isSteered },
     link: { teamId: message.id, agent, peer: message.from, isOwn: false, isNative },
   });
   if (!crew.records.references.get(message.id))
@@ -87,9 +88,11 @@ function planForLine(arrival: Arrival, run: Run, wire: WireOf<'line'>): Plan {
   const first = { log: log.name, id, text: line.text };
   if (known && known.link?.teamId !== message.id) {
     // Both hosts had it from the start, as after a copy of the project.
-    if (!known.link) link(arrival, run, { ...first, log: known.log }, true);
+    if (!known.link) link(arrival, run, { ...first, log: known.log }, { isNative: true });
     return { run: run.id, lines: [], amendments: [] };
   }
+  if (agent === LEADER && log.task !== undefined && log.holds !== 'mail' && line.kind !== 'resume')
+    assertSteerable(run, log.task, 'real');
   const to = nameIn(line.to ?? agent, run.id);
   const reply = { id, body, kind: fieldOf(line, 'kind') ?? '', replyTo: message.replyTo, task: to };
   // The leader's host has ruled on its own answers, and only a task can wait for one.
@@ -97,7 +100,7 @@ function planForLine(arrival: Arrival, run: Run, wire: WireOf<'line'>): Plan {
   const answer = needsRuling
     ? answerIn(crew, run, { ...reply, questionId: fieldOf(line, 'questionId') })
     : undefined;
-  return { run: run.id, lines: [first], amendments: link(arrival, run, first, true), answer };
+  return { run: run.id, lines: [first], amendments: link(arrival, run, first, { isNative: true }), answer };
 }
 
 function planForOutsider(arrival: Arrival): Plan {
@@ -127,10 +130,9 @@ function planForOutsider(arrival: Arrival): Plan {
   const dialect = (answer?.key ? answer.dialect : original?.dialect) ?? run.dialect ?? 'real';
   // The leader answers as the tool's `respond` does, and its line then goes wherever the task lives.
   const isOnBehalf = answer !== undefined && answer.task !== agent && !crew.isLocal(answer.task);
-  // Sessions in the leader's process are on its host. A worker here is a process of its own.
-  const isInProcess = run.state.isInProcess && !run.isMirrored;
+  if (agent !== LEADER && !answer && isForRunningWorker(message.kind)) assertSteerable(run, agent, dialect);
   const lines = linesFor(message, {
-    ...{ run: run.id, dialect, isInProcess, id },
+    ...{ run: run.id, dialect, isInProcess: run.state.isInProcess, isMirrored: run.isMirrored, id },
     from: isOnBehalf ? agent : from,
     to: answer?.task ?? agent,
     kind: answer ? 'response' : message.kind,
@@ -139,7 +141,8 @@ function planForOutsider(arrival: Arrival): Plan {
     notes: isOnBehalf ? { answeredBy: from } : undefined,
   });
   const [first] = lines;
-  const amendments: Amendment[] = first && !isOnBehalf ? link(arrival, run, first, false) : [];
+  const amendments: Amendment[] =
+    first && !isOnBehalf ? link(arrival, run, first, { isNative: false, isSteered: lines.length > 1 }) : [];
   if (first && isOnBehalf && dialect === 'real')
     amendments.push({ id, log: first.log, dialect, status: 'queued' });
   if (message.kind === 'response' && original?.dialect === 'real' && original.link?.peer === from) {

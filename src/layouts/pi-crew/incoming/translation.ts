@@ -17,10 +17,15 @@ const OWN_KINDS: Partial<Record<Kind, string>> = {
   response: 'response',
 };
 
+export const isForRunningWorker = (kind: Kind): boolean => kind !== 'response' && kind in OWN_KINDS;
+
 export interface Placement {
   run: string;
   dialect: Dialect;
+  /** The run's workers are sessions in the leader's process. */
   isInProcess: boolean;
+  /** The leader is elsewhere. A worker here is then a process of its own. */
+  isMirrored?: boolean;
   id: string;
   from: string;
   to: string;
@@ -94,23 +99,17 @@ function steerTexts(body: string, lineId: string): string[] {
 
 /** The mailbox line, and after it whatever a running worker needs, which never looks there by itself. */
 export function linesFor(message: Message, placement: Placement): Plan['lines'] {
-  const { run: runId, dialect, isInProcess, id, to: taskId, kind } = placement;
+  const { run: runId, dialect, isInProcess, isMirrored, id, to: taskId, kind } = placement;
   const line = mailboxLine(message, placement);
   const operation = OWN_KINDS[kind];
-  if (dialect !== 'real' || taskId === LEADER || !operation || kind === 'response') return [line];
+  if (dialect !== 'real' || taskId === LEADER || !isForRunningWorker(kind)) return [line];
   const { createdAt, content } = message;
-  if (isInProcess) {
-    const request = {
-      id,
-      runId,
-      taskId,
-      agentId: `${runId}:${taskId}`,
-      operation,
-      message: content.body,
-      createdAt,
-    };
-    return [line, { log: `agents/${taskId}/live-control.jsonl`, id, text: JSON.stringify(request) }];
-  }
+  const agentId = `${runId}:${taskId}`;
+  const request = { id, runId, taskId, agentId, operation, message: content.body, createdAt };
+  const controls = isInProcess
+    ? [{ log: `agents/${taskId}/live-control.jsonl`, id, text: JSON.stringify(request) }]
+    : [];
+  if (isInProcess && !isMirrored) return [line, ...controls];
   const steers = steerTexts(content.body, id).map((text, index) => {
     const steer = {
       type: 'steer',
@@ -120,5 +119,5 @@ export function linesFor(message: Message, placement: Placement): Plan['lines'] 
     };
     return { log: `steering/${taskId}.jsonl`, id: steer.id, text: JSON.stringify(steer) };
   });
-  return [line, ...steers];
+  return [line, ...steers, ...controls];
 }

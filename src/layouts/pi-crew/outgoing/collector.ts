@@ -1,7 +1,10 @@
 import { join } from 'node:path';
 import { HOUR } from '../../../core/duration.js';
 import { messageOf } from '../../../core/errors.js';
+import type { Problem } from '../../../core/monitoring.js';
+import { type Fault, LastingFaults, unreadable } from '../../lasting-faults.js';
 import type { Collected, Intake } from '../../layout.js';
+import { problemsOfStrayFiles } from '../../stray-files.js';
 import type { Crew } from '../crew.js';
 import { runsPathIn } from '../files/run-folder.js';
 import type { Run } from '../run.js';
@@ -17,12 +20,14 @@ export class Collector {
   readonly #crew: Crew;
   readonly #scanners = new Map<string, RunScanner>();
   /** The runs whose last scan failed. */
-  readonly #faults = new Map<string, { cause: string; retryAt: number }>();
+  readonly #faults = new Map<string, { fault: Fault; retryAt: number }>();
+  readonly #lasting: LastingFaults;
   #mustRecover = true;
   #pruneAt = 0;
 
   constructor(crew: Crew) {
     this.#crew = crew;
+    this.#lasting = new LastingFaults(crew.context.log);
   }
 
   get folders(): string[] {
@@ -30,6 +35,17 @@ export class Collector {
     return [
       join(root, ...runsPathIn(root)),
       ...[...this.#scanners.values()].flatMap(({ folders }) => folders),
+    ];
+  }
+
+  /** Nothing waits in a run that has ended. */
+  problems(): Problem[] {
+    const live = [...this.#scanners.values()].filter(({ run }) => !run.record?.hasEnded);
+    const rules = { belongs: () => true, sends: "the tool's own logs" };
+    return [
+      ...this.#lasting.problems(),
+      ...live.flatMap(({ run }) => run.faults.problems()),
+      ...live.flatMap(({ folders }) => folders).flatMap((folder) => problemsOfStrayFiles(folder, rules)),
     ];
   }
 
@@ -54,8 +70,8 @@ export class Collector {
         this.#scanners.set(id, new RunScanner(crew, crew.run(id)));
     await crew.context.memory.sync();
     this.#mustRecover = false;
-    const changedInboxes = crew.members.filter(({ is }) => is === 'local').map(({ name }) => name);
-    return { accepted, changedInboxes, againInMs: 0 };
+    crew.mustObserve = true;
+    return { accepted, againInMs: 0 };
   }
 
   async #scan(intake: Intake): Promise<Collected> {
@@ -71,6 +87,8 @@ export class Collector {
     }
     const hasBegun = records.flags.get(HAS_BEGUN) === true;
     for (const run of runs) await this.#scanRun(run, batch, hasBegun);
+    for (const { fault } of this.#faults.values()) this.#lasting.note(fault);
+    this.#lasting.endLook();
     if (!hasBegun && batch.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
     if (performance.now() >= this.#pruneAt) {
       this.#pruneAt = performance.now() + HOUR;
@@ -79,6 +97,9 @@ export class Collector {
     // Were a record lost after its message had left, the line would be sent again under a new id.
     if (batch.accepted.length > 0) await context.memory.sync();
     const { accepted, changedInboxes, againInMs } = batch;
+    for (const { name, is } of crew.mustObserve ? crew.members : [])
+      if (is === 'local') changedInboxes.add(name);
+    crew.mustObserve = false;
     return {
       accepted,
       againInMs,
@@ -89,8 +110,8 @@ export class Collector {
 
   /** A run that cannot be read holds up no other. */
   async #scanRun(run: Run, batch: Batch, hasBegun: boolean): Promise<void> {
-    const [crew, { id }, fault] = [this.#crew, run, this.#faults.get(run.id)];
-    if (fault && performance.now() < fault.retryAt) {
+    const [crew, { id }] = [this.#crew, run];
+    if (performance.now() < (this.#faults.get(id)?.retryAt ?? 0)) {
       batch.lookAgainIn(RETRY_MS);
       return;
     }
@@ -100,10 +121,8 @@ export class Collector {
       await scanner.scan(batch, { isFirstLook: !hasBegun });
       this.#faults.delete(id);
     } catch (error) {
-      const cause = messageOf(error);
-      if (cause !== fault?.cause)
-        crew.context.log.warn({ folder: run.folder.stateRoot, cause }, 'Cannot read a run; will keep trying');
-      this.#faults.set(id, { cause, retryAt: performance.now() + RETRY_MS });
+      const fault = unreadable(run.folder.stateRoot, 'Cannot read a run', messageOf(error));
+      this.#faults.set(id, { fault, retryAt: performance.now() + RETRY_MS });
       batch.lookAgainIn(RETRY_MS);
       // Lines have been read that may not have been dealt with, and the records know which.
       crew.forget(id);

@@ -4,6 +4,7 @@ import type { Outcome, Ticket } from '../../layout.js';
 import type { Crew } from '../crew.js';
 import { amend } from '../incoming/amending.js';
 import { isFurther, type Status } from '../line-format.js';
+import { lineKey } from '../records.js';
 
 async function setStatus(crew: Crew, teamId: string, status: Status): Promise<void> {
   const { run: runId = '', line = '', lineId: id = '' } = crew.records.references.get(teamId) ?? {};
@@ -21,7 +22,14 @@ export async function conclude(
   const { references, lines, accepted } = crew.records;
   const reference = references.get(id);
   const link = lines.get(reference?.line ?? '')?.link;
-  if (failure && reference && link && !reference.hasFailed) {
+  const mailKey = lineKey(reference?.run ?? '', 'mail', reference?.lineId ?? '');
+  const mail = lines.get(mailKey);
+  if (failure && mail?.isSteered) {
+    // It was passed on for a sender outside pi-crew, who is the one to be told.
+    lines.put(mailKey, { ...mail, refusal: failure.reason });
+    crew.mustObserve = true;
+    crew.context.collectSoon();
+  } else if (failure && reference && link && !reference.hasFailed) {
     await setStatus(crew, id, 'rejected');
     references.put(id, { ...reference, hasFailed: true });
     const which = shortened(reference.lineId ?? '', 100);

@@ -1,6 +1,6 @@
 // Who gets a line that was written here, and in what form.
 import { PostriderError } from '../../../core/errors.js';
-import { compactJson } from '../../../core/json-text.js';
+import { assertDepth } from '../../../core/json-text.js';
 import { assertMessageSize } from '../../../core/limits.js';
 import { DEFAULT_PRIORITY, type Draft } from '../../../core/message.js';
 import { quoted } from '../../../core/text.js';
@@ -29,6 +29,9 @@ function kindOf(line: Line, log: Log): Kind {
 
 /** The member that is to have the line. Undefined while there is none. */
 function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | undefined {
+  // The tool starts its workers on the leader's host, wherever their tasks are mounted. So a steer goes to both.
+  if (log.holds !== 'mail' && run.isMirrored && crew.isLocal(log.task) && isCrewmate(crew.member(LEADER)))
+    return crew.member(LEADER);
   // A worker reads its own inbox, whatever a line there says.
   const reader = log.name.endsWith('/outbox.jsonl') ? undefined : log.task;
   const fallback = !crew.holdsLeader && crew.knowsAllMembers ? LEADER : undefined;
@@ -70,7 +73,7 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
   const { to, from, batch } = route;
   const limits = crew.context.limits();
   assertMessageSize(Buffer.byteLength(line.text), limits);
-  if (line.data) compactJson(line.text, limits.jsonDepth);
+  if (line.data) assertDepth(line.text, limits.jsonDepth);
   const isNative = isCrewmate(to);
   const native = isNative
     ? nativeOf({ type: 'line', run: run.id, log: log.name, text: line.text })

@@ -98,7 +98,7 @@ export class RunReader {
       return { found: [...found, ...last], hasMore };
     } catch (error) {
       if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM', 'ELOOP')) throw error;
-      this.#crew.complain(this.#run, { file, cause: messageOf(error) });
+      this.#run.noteUnreadable(file, messageOf(error));
       return { found: [], hasMore: false };
     }
   }

@@ -44,7 +44,8 @@ export class RunScanner {
     for (const log of logs)
       if (log.holds === 'mail' && (await run.writer(log).rescue())) batch.lookAgainIn(250);
     this.folders = isLive ? folders : [];
-    run.note({ goneAtMs: undefined });
+    if (run.record?.hasEnded === isLive) crew.mustObserve = true;
+    run.note({ goneAtMs: undefined, hasEnded: !isLive });
     this.#reconsiderParkedLines();
     if (!run.isMirrored) notePendingSteers(crew.records, run);
 
@@ -54,6 +55,7 @@ export class RunScanner {
     if (run.deliveries.fault) crew.complain(run, run.deliveries.fault);
     const { found, hasMore } = this.#reader.read(logs, batch);
     this.#hasMore = hasMore;
+    run.endLook();
     this.#sharing.share(batch);
     const introduceRun = (agent: string): void => this.#sharing.share(batch, agent);
     for (const one of found) {
@@ -71,6 +73,7 @@ export class RunScanner {
   /** Its folder has gone. */
   end(batch: Batch): void {
     this.run.note({ goneAtMs: Date.now() });
+    this.#crew.mustObserve = true;
     this.#sharing.shareEnd(batch);
   }
 
