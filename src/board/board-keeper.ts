@@ -2,6 +2,7 @@ import { CAUGHT_UP } from '../broker/follow.js';
 import { keepReading } from '../broker/keep-reading.js';
 import type { Session, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
+import { forgetTroubles } from '../platform/troubles.js';
 import { Condition, Scope, within } from '../platform/waiting.js';
 import { Board, boardIsAway } from './board.js';
 import { Claims } from './claims.js';
@@ -9,6 +10,7 @@ import { Courier } from './courier.js';
 import { startEvictor } from './evictor.js';
 import { Pruner } from './pruner.js';
 import { startQuestionCloser } from './question-closer.js';
+import type { UsedIds } from './used-ids.js';
 
 export interface BoardView {
   board: Board;
@@ -18,13 +20,15 @@ export interface BoardView {
 /** Keeps a view of the board, built afresh after every outage. So a lease runs only while we could see a renewal. */
 export class BoardKeeper {
   readonly #log: Logger;
+  readonly #usedIds: UsedIds;
   readonly #changes = new Condition();
   readonly #closing = new AbortController();
   readonly #running: Promise<void>;
   #view: BoardView | undefined;
 
-  constructor(link: TeamLink, log: Logger) {
+  constructor(link: TeamLink, log: Logger, usedIds: UsedIds) {
     this.#log = log;
+    this.#usedIds = usedIds;
     this.#running = keepReading({
       link,
       log,
@@ -46,14 +50,16 @@ export class BoardKeeper {
   }
 
   async #read(session: Session, run: Scope): Promise<void> {
-    const board = new Board(session.board, run, this.#log);
+    // What is wrong with single tasks ends with the view, and the next finds it again.
+    const log = this.#log.child({});
+    const board = new Board(session.board, run, log);
     const view = { board, claims: new Claims(board) };
     const chores: { stop(): Promise<void> }[] = [];
     try {
       for await (const entry of session.board.follow(run.signal, { isKnown: board.knows })) {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
-          board.index.finishLoading();
+          await board.finishLoading(this.#usedIds);
           chores.push(
             new Courier(board, session, this.#log),
             new Pruner(board, session, this.#log),
@@ -67,6 +73,7 @@ export class BoardKeeper {
     } finally {
       run.end();
       board.index.close();
+      forgetTroubles(log);
       this.#view = undefined;
       await Promise.all(chores.map((chore) => chore.stop()));
     }

@@ -1,15 +1,21 @@
 import { EventEmitter } from 'node:events';
 import type { BoardEntry, BoardStore } from '../broker/board-store.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { adviceOn } from '../core/advice.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { BOARD_SHARE } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
+import { problemOfUnreadableTask } from '../core/problems.js';
 import { expire } from '../core/task-leases.js';
 import { create, type NewTask, stamped, type Task, unusedId } from '../core/task.js';
-import { Scope, Turns, within } from '../platform/waiting.js';
+import { troublesIn } from '../platform/troubles.js';
+import { allFinished, pause, Scope, Turns, within } from '../platform/waiting.js';
 import { RecentEntries } from './recent-entries.js';
 import { TaskIndex } from './task-index.js';
+import type { UsedIds } from './used-ids.js';
 
 const WIDEST_GAP = 10_000;
+const TRACES_AT_ONCE = 100;
+const EXPIRY_RETRY_MS = 2000;
 
 type Rule = (task: Task) => Task;
 
@@ -23,6 +29,9 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   readonly #log: Logger;
   readonly #creations = new Turns();
   readonly #recent = new RecentEntries();
+  #usedIds: UsedIds | undefined;
+  /** Ids up to this one have been used, though the store may have no entry for them. */
+  #floor = 0;
   #followedRevision = 0;
   #capacityBytes: number | undefined;
 
@@ -43,6 +52,17 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     this.index.changes.notify();
   }
 
+  /** Call once every entry has been followed. If the board ends below an id that has been used, it says so to other gateways. */
+  async finishLoading(usedIds: UsedIds): Promise<void> {
+    this.index.finishLoading();
+    this.#store.overhearFloor((id) => this.#raiseFloor(id), this.signal);
+    const isBehind = usedIds.highest >= this.index.nextId;
+    if (isBehind) await this.#store.raiseFloor(usedIds.highest).catch(() => undefined);
+    this.#raiseFloor(Math.max(usedIds.highest, await this.#store.floor()));
+    this.#usedIds = usedIds;
+    usedIds.note(this.index.nextId - 1);
+  }
+
   /** Waits until the index shows everything that any gateway has written so far. */
   async catchUp(): Promise<void> {
     const latest = await this.#store.latestRevision();
@@ -51,8 +71,8 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     if (!isCaughtUp()) throw boardIsAway();
   }
 
-  /** With `wantedId`, ids up to that one are passed over, if it is free. */
-  create(fields: NewTask, wantedId = 0): Promise<Task> {
+  /** With `wantedId`, ids up to that one are passed over, if it is free. Only a lost task that is put back gets a used one. */
+  create(fields: NewTask, wantedId = 0, { isPutBack = false } = {}): Promise<Task> {
     return this.#creations.take(async () => {
       for (;;) {
         if (this.signal.aborted) throw boardIsAway();
@@ -61,11 +81,15 @@ export class Board extends EventEmitter<{ written: [Task] }> {
         if (repeated) return repeated;
         await this.#assertRoom();
         await this.assertBlockersExist(fields.blockedBy);
+        await this.#traceLostIds(fields.createdBy);
         if (await this.#passOverIdsBelow(wantedId, fields.createdBy)) continue;
+        const trace = isPutBack && wantedId <= this.#floor ? await this.read(wantedId) : undefined;
         // Any wait may bring the key to light, so none may come between this look and the choice of an id.
         if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
-        const task = create(this.index.nextId, fields, new Date().toISOString());
-        if (await this.#put(task, 0)) return task;
+        if (this.index.nextId <= this.#floor) continue;
+        const isVacant = trace?.task?.removed && trace.task.history.length === 0;
+        const task = create(isVacant ? wantedId : this.index.nextId, fields, new Date().toISOString());
+        if (await this.#put(task, isVacant ? trace.revision : 0)) return task;
         // Another gateway took that id, perhaps for this very task.
         await this.read(task.id);
       }
@@ -74,7 +98,10 @@ export class Board extends EventEmitter<{ written: [Task] }> {
 
   /** Keeps the ids up to this one from being given to a task. */
   async reserveIdsUpTo(id: number, by: string): Promise<void> {
-    await this.#creations.take(() => this.#passOverIdsBelow(id + 1, by));
+    await this.#creations.take(async () => {
+      await this.#traceLostIds(by);
+      await this.#passOverIdsBelow(id + 1, by);
+    });
   }
 
   async assertBlockersExist(ids: number[]): Promise<void> {
@@ -132,6 +159,28 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     if (this.knows(entry.id, entry.revision)) return;
     this.#recent.note(entry);
     this.index.apply(entry);
+    this.#usedIds?.note(entry.id);
+    if (entry.fault) troublesIn(this.#log).set(entry.id, problemOfUnreadableTask(entry.id, entry.fault));
+    else troublesIn(this.#log).delete(entry.id);
+  }
+
+  #raiseFloor(highestId: number): void {
+    this.#floor = Math.max(this.#floor, highestId);
+    this.index.skipTo(this.#floor + 1 - WIDEST_GAP);
+  }
+
+  /** In order, and before any higher id is used: a relay takes a gap below the highest id for tasks that were erased. */
+  async #traceLostIds(createdBy: string): Promise<void> {
+    while (this.index.nextId <= this.#floor) {
+      if (this.signal.aborted) throw boardIsAway();
+      const { nextId } = this.index;
+      const length = Math.min(TRACES_AT_ONCE, this.#floor + 1 - nextId);
+      await allFinished(Array.from({ length }, (_, at) => this.#leaveTrace(nextId + at, createdBy)));
+    }
+  }
+
+  async #leaveTrace(id: number, createdBy: string): Promise<void> {
+    if (!(await this.#put(unusedId(id, createdBy, new Date().toISOString()), 0))) await this.read(id);
   }
 
   /** Our copy may be stale, so only a write that the store takes counts. A refusal or a repeat is for a read to find. */
@@ -162,8 +211,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     if (gap <= 0 || gap > WIDEST_GAP) return false;
     while (this.index.nextId < id) {
       if (this.signal.aborted) throw boardIsAway();
-      const trace = unusedId(this.index.nextId, createdBy, new Date().toISOString());
-      if (!(await this.#put(trace, 0))) await this.read(trace.id);
+      await this.#leaveTrace(this.index.nextId, createdBy);
     }
     return true;
   }
@@ -201,15 +249,22 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     );
   }
 
+  /** A write that the store refuses is one task's trouble. After any other doubt, the next view times the lease again. */
   async #expire(id: number, revision: number): Promise<void> {
-    try {
-      const task = await this.changeAt(id, revision, expire);
-      if (task) this.#log.info({ task: id, fence: task.fence }, 'A lease expired');
-    } catch (error) {
-      // The next view times the lease again.
-      if (!this.signal.aborted)
-        this.#log.warn({ task: id, cause: messageOf(error) }, 'Cannot expire a lease');
-      this.#run.end();
+    const [troubles, since] = [troublesIn(this.#log), new Date().toISOString()];
+    while (!this.signal.aborted) {
+      try {
+        const task = await this.changeAt(id, revision, expire);
+        if (task) this.#log.info({ task: id, fence: task.fence }, 'A lease expired');
+        return;
+      } catch (error) {
+        if (!troubles.has(id) && !(this.signal.aborted as boolean))
+          this.#log.warn({ task: id, cause: messageOf(error) }, 'Cannot expire a lease');
+        if (hasCode(error, 'unreachable')) this.#run.end();
+        const text = `Cannot end the expired lease of task ${id}: ${messageOf(error)}`;
+        troubles.set(id, { code: 'job_failing', subject: String(id), text, fix: adviceOn(error), since });
+        await pause(EXPIRY_RETRY_MS, this.signal);
+      }
     }
   }
 }

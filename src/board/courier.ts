@@ -6,8 +6,8 @@ import { owedMessage } from '../core/task-mail.js';
 import type { Task } from '../core/task.js';
 import { groupFrom } from '../identity/secrets.js';
 import { Loop } from '../platform/loop.js';
-import { allFinished } from '../platform/waiting.js';
 import type { Board } from './board.js';
+import { failureOfTask } from './round.js';
 
 const LOOK_EVERY_MS = 2000;
 const AT_ONCE = 16;
@@ -19,6 +19,8 @@ export class Courier {
   readonly #loop: Loop;
   /** When this gateway should send each task's mail, if nobody has by then. */
   readonly #dueAt = new Map<number, number>();
+  /** By task, until its mail has gone. */
+  readonly #failures = new Map<number, Error>();
 
   constructor(board: Board, session: Session, log: Logger) {
     this.#board = board;
@@ -45,24 +47,39 @@ export class Courier {
     return this.#loop.stop();
   }
 
-  async #sendDue(): Promise<number | undefined> {
+  async #sendDue(): Promise<void> {
     const { owingMail } = this.#board.index;
     const now = performance.now();
     for (const id of this.#dueAt.keys()) if (!owingMail.has(id)) this.#dueAt.delete(id);
     for (const id of owingMail.keys()) if (!this.#dueAt.has(id)) this.#dueAt.set(id, now + LOOK_EVERY_MS / 2);
     const due = [...this.#dueAt].filter(([, at]) => at <= now).map(([id]) => id);
-    await allFinished(due.slice(0, AT_ONCE).map((id) => this.#send(id)));
-    return due.length > AT_ONCE ? 0 : undefined;
+    await Promise.all(due.slice(0, AT_ONCE).map((id) => this.#sendOrRest(id)));
+    if (due.length > AT_ONCE) this.#loop.wake();
+    for (const [id, failure] of this.#failures) {
+      if (owingMail.has(id)) throw failure;
+      this.#failures.delete(id);
+    }
+  }
+
+  /** One that fails goes to the back, so that it keeps no other waiting. */
+  async #sendOrRest(id: number): Promise<void> {
+    try {
+      await this.#send(id);
+      this.#failures.delete(id);
+    } catch (error) {
+      this.#failures.set(id, failureOfTask(id, error));
+      this.#dueAt.delete(id);
+      this.#dueAt.set(id, performance.now() + LOOK_EVERY_MS);
+    }
   }
 
   async #send(id: number): Promise<void> {
     const task = (await this.#board.read(id))?.task;
     if (!task || task.owed.length === 0) return;
-    for (const owed of task.owed) {
-      if (owed.about === 'attachments') {
-        await this.#session.attachments.letGo(task.attachments ?? [], holderOfAttachments(task));
-        continue;
-      }
+    // First, since it makes room, which the mail may need.
+    if (task.owed.some(({ about }) => about === 'attachments'))
+      await this.#session.attachments.letGo(task.attachments ?? [], holderOfAttachments(task));
+    for (const owed of task.owed.filter(({ about }) => about !== 'attachments')) {
       // The same id each time, so that mail stored twice arrives once.
       const group = groupFrom(owed.about, task.createdAt, id, owed.event);
       await this.#session.mail.store(owed.to, [{ id: idInGroup(group, 0), ...owedMessage(task, owed) }]);

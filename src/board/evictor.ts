@@ -4,10 +4,10 @@ import type { Logger } from '../core/logger.js';
 import type { Roster } from '../core/roster.js';
 import type { Task } from '../core/task.js';
 import { Loop } from '../platform/loop.js';
-import { allFinished } from '../platform/waiting.js';
 import type { Board } from './board.js';
 import { giveBack } from './claims.js';
 import { unassign } from './releasing.js';
+import { Round } from './round.js';
 
 const LOOK_EVERY_MS = 2000;
 
@@ -15,30 +15,32 @@ const LOOK_EVERY_MS = 2000;
 export function startEvictor(board: Board, session: Session, log: Logger): Loop {
   let unassignedUpToMs = 0;
 
-  async function free(ids: number[], isTheirs: (task: Task) => boolean): Promise<void> {
-    await allFinished(
-      ids.map(async (id) => {
-        const task = (await board.read(id))?.task;
-        if (!task?.lease || !isTheirs(task)) return;
-        await giveBack(board, task);
-        log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
-      }),
-    );
+  async function free(round: Round, ids: number[], isTheirs: (task: Task) => boolean): Promise<void> {
+    async function freeOne(id: number): Promise<void> {
+      const task = (await board.read(id))?.task;
+      if (!task?.lease || !isTheirs(task)) return;
+      await giveBack(board, task);
+      log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
+    }
+    await Promise.all(ids.map((id) => round.attempt(id, () => freeOne(id))));
   }
 
   async function run(): Promise<void> {
     // Asking also bounds how long a gateway that missed a roster goes on taking a revoked token.
     const roster = await session.refreshRoster();
     const { revocations, hosts } = roster.record;
+    const round = new Round(board.signal);
     for (const hash of endedCredentials(roster))
-      await free(board.index.leasedWith(hash), ({ lease }) => lease?.credential === hash);
+      await free(round, board.index.leasedWith(hash), ({ lease }) => lease?.credential === hash);
     for (const { type, name, agents, atMs } of revocations) {
       if (type === 'host' && !hosts.some((host) => host.name === name))
-        await free(board.index.keptBy(name), ({ lease }) => lease?.keeper === name);
+        await free(round, board.index.keptBy(name), ({ lease }) => lease?.keeper === name);
       const gone = atMs > unassignedUpToMs ? agents.filter((agent) => !roster.agent(agent)) : [];
       for (const { id, owner = '', status } of gone.length > 0 ? [...board.index.after(0)] : [])
-        if (status === 'pending' && gone.includes(owner)) await unassign(board, id, owner);
+        if (status === 'pending' && gone.includes(owner))
+          await round.attempt(id, () => unassign(board, id, owner));
     }
+    round.finish();
     unassignedUpToMs = revocations.at(-1)?.atMs ?? 0;
   }
 

@@ -1,9 +1,11 @@
 import type { Session } from '../broker/team-link.js';
 import { HOUR, MINUTE } from '../core/duration.js';
+import { hasCode } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { remove } from '../core/task-edits.js';
 import { Loop } from '../platform/loop.js';
 import type { Board } from './board.js';
+import { Round } from './round.js';
 import type { Summary } from './summary.js';
 
 /** Far longer than a gateway can be behind and still connected, so none takes an erased id for a free one. */
@@ -29,19 +31,33 @@ export class Pruner {
   async #sweep(): Promise<number> {
     const { index, signal } = this.#board;
     const { taskKeepMs } = this.#session.roster().record.limits;
+    const round = new Round(signal);
     for (const task of index.finished.values()) {
       if (signal.aborted) break;
       const keepMs = task.removed ? Math.max(taskKeepMs, TRACE_KEPT_MS) : taskKeepMs;
       if (Date.now() - task.updatedAtMs < keepMs || this.#isNeeded(task)) continue;
-      if (!task.removed) {
-        await this.#board.changeAt(task.id, task.revision, (current) => remove(current, 'pruned'));
-      } else if (task.id < index.nextId - 1) {
-        // The highest id's entry stays: it is how the next id is known.
-        await this.#session.board.erase(task.id);
-        index.erase(task);
-      }
+      await round.attempt(task.id, () => (task.removed ? this.#erase(task) : this.#prune(task)));
     }
+    round.finish();
     return Math.min(taskKeepMs / 4, MINUTE);
+  }
+
+  async #prune(task: Summary): Promise<void> {
+    try {
+      await this.#board.changeAt(task.id, task.revision, (current) => remove(current, 'pruned'));
+    } catch (error) {
+      // With no room even for its trace, it goes without one. Other gateways read the board afresh when they miss it.
+      if (!hasCode(error, 'exhausted')) throw error;
+      if ((await this.#board.read(task.id))?.revision === task.revision) await this.#erase(task);
+    }
+  }
+
+  /** The highest id's entry stays: it is how the next id is known. */
+  async #erase(task: Summary): Promise<void> {
+    const { index } = this.#board;
+    if (task.id >= index.nextId - 1) return;
+    await this.#session.board.erase(task.id);
+    index.erase(task);
   }
 
   /** A failed dependent may yet be retried, and must then still be blocked. */

@@ -73,6 +73,12 @@ export class TaskIndex {
     for (const summary of this.#tasks.values()) if (summary?.blockedBy.length) this.#judge(summary);
   }
 
+  /** The ids below are taken for erased. */
+  skipTo(id: number): void {
+    this.nextId = Math.max(this.nextId, id);
+    while (this.#tasks.has(this.nextId)) this.nextId++;
+  }
+
   erase(summary: Summary): void {
     this.#list(summary, false);
     this.#tasks.delete(summary.id);

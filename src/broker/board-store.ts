@@ -1,8 +1,9 @@
 import type { StreamInfo } from '@nats-io/jetstream';
 import { type KV, Kvm } from '@nats-io/kv';
+import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
 import { type Task, taskSchema } from '../core/task.js';
-import { validateStored } from '../core/validate.js';
+import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import { pause } from '../platform/waiting.js';
 import { jsonIn, type StoredRecord } from './connection.js';
 import { CAUGHT_UP, follow } from './follow.js';
@@ -11,6 +12,18 @@ import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
 import type { TeamContext } from './team-context.js';
 
 const WRITES_TOGETHER = 6;
+const FLOOR_KEY = 'floor';
+const FLOOR_SUBJECT = `$KV.${BOARD_BUCKET}.${FLOOR_KEY}`;
+
+const floorSchema = z.object({ version: z.literal(FORMAT_VERSION), highestId: z.int().nonnegative() });
+
+function floorIn({ data }: { data: Uint8Array }): number {
+  try {
+    return floorSchema.parse(jsonIn(data)).highestId;
+  } catch {
+    return 0;
+  }
+}
 
 export interface BoardEntry {
   id: number;
@@ -22,18 +35,20 @@ export interface BoardEntry {
   fault?: string;
 }
 
+const idIn = (subject: string): number => Number(subject.slice(subject.lastIndexOf('.') + 1));
+
 export const epochOf = ({ config, created }: StreamInfo): string =>
   config.metadata?.epoch ?? String(Date.parse(created));
 
 /** One entry for each task, changed only by compare-and-set. */
 export class BoardStore {
-  readonly #context: TeamContext;
+  readonly #context: Pick<TeamContext, 'connection' | 'log'>;
   #bucket: Promise<KV> | undefined;
   #writesThisTurn = 0;
   /** By id. A write often comes back through a follower before it is acknowledged, and then need not be parsed. */
   readonly #writing = new Map<number, { data: Buffer; task: Task }>();
 
-  constructor(context: TeamContext) {
+  constructor(context: Pick<TeamContext, 'connection' | 'log'>) {
     this.#context = context;
   }
 
@@ -45,7 +60,7 @@ export class BoardStore {
   /** Writes a task over the revision given, or 0 for a new one. Undefined if that is no longer its revision. */
   put(task: Task, overRevision: number): Promise<BoardEntry | undefined> {
     return translated(async () => {
-      const bucket = await (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
+      const bucket = await this.#open();
       if (this.#isInConvoy()) await pause(1);
       const data = Buffer.from(JSON.stringify(task));
       const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
@@ -64,6 +79,39 @@ export class BoardStore {
   async position(): Promise<{ epoch: string; revision: number }> {
     const info = await translated(() => this.#context.connection.manager.streams.info(STREAMS.board));
     return { epoch: epochOf(info), revision: info.state.last_seq };
+  }
+
+  /** Lists every entry's subject, so it is for once in a session. */
+  async highestId(): Promise<number> {
+    const { streams } = this.#context.connection.manager;
+    const { state } = await translated(() =>
+      streams.info(STREAMS.board, { subjects_filter: taskSubject('*') }),
+    );
+    return Object.keys(state.subjects ?? {}).reduce(
+      (highest, subject) => Math.max(highest, idIn(subject) || 0),
+      0,
+    );
+  }
+
+  /** The highest id that is known to have been used by a task which the store has lost since. */
+  async floor(): Promise<number> {
+    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: FLOOR_SUBJECT });
+    return record ? floorIn(record) : 0;
+  }
+
+  async raiseFloor(highestId: number): Promise<void> {
+    for (;;) {
+      const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: FLOOR_SUBJECT });
+      if (highestId <= (record ? floorIn(record) : 0)) return;
+      const value = JSON.stringify({ version: FORMAT_VERSION, highestId });
+      const write = async () =>
+        unlessBeaten((await this.#open()).put(FLOOR_KEY, value, { previousSeq: record?.sequence ?? 0 }));
+      if (await translated(write, 'storage.boardBytes')) return;
+    }
+  }
+
+  overhearFloor(listener: (highestId: number) => void, until: AbortSignal): void {
+    this.#context.connection.overhear(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
   }
 
   async capacityBytes(): Promise<number> {
@@ -89,6 +137,10 @@ export class BoardStore {
     }
   }
 
+  #open(): Promise<KV> {
+    return (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
+  }
+
   /**
    * The server acknowledges writes that came together only once it has synced them all, and then idles until their
    * workers are back. So some of a crowd go a moment later, and from then on the groups take turns.
@@ -102,7 +154,7 @@ export class BoardStore {
     { subject, sequence: revision, data }: StoredRecord,
     isKnown?: (id: number, revision: number) => boolean,
   ): BoardEntry {
-    const id = Number(subject.slice(subject.lastIndexOf('.') + 1));
+    const id = idIn(subject);
     if (isKnown?.(id, revision)) return { id, revision, bytes: data.length, task: undefined };
     const own = this.#writing.get(id);
     if (own?.data.equals(data)) return { id, revision, bytes: data.length, task: own.task };

@@ -17,6 +17,9 @@ const ANSWER_TIMEOUT_MS = 3000;
 const LATE_ANSWER_MS = MINUTE;
 const REPORT = 'report';
 
+/** `mark`: see store-marks.ts. `ids`: the team's ids for the id that a tool gave a message. */
+type Topic = 'mark' | 'ids';
+
 const presentSchema = z.object({
   agent: z.string(),
   instance: z.string().optional(),
@@ -52,6 +55,7 @@ export type NoAnswer = 'absent' | 'silent';
 export class RollCall {
   readonly #context: TeamContext;
   readonly #lateAnswers = new Map<string, { answer: HostAnswer; cameAt: number }>();
+  readonly #topics = new Map<string, (argument: string) => object | Promise<object>>();
   #gatewayId: string | undefined;
 
   constructor(context: TeamContext) {
@@ -69,6 +73,25 @@ export class RollCall {
     if (!this.#gatewayId) this.#answer(id, () => ({ ...answer(), at: isoAt(Date.now()) }));
     this.#gatewayId = id;
     await translated(() => connection.store(gatewaySubject(id), { version: FORMAT_VERSION }, sign));
+  }
+
+  /** For questions other than who is there. */
+  answerAbout(topic: Topic, answer: (argument: string) => object | Promise<object>): void {
+    this.#topics.set(topic, answer);
+  }
+
+  /** An older release answers any question with who is there, so the schema must allow for that. */
+  askAbout<T extends object>(
+    who: string,
+    [topic, argument = '']: [Topic, string?],
+    schema: z.ZodType<T>,
+  ): Promise<T | NoAnswer> {
+    return this.#request(
+      who,
+      `${topic} ${argument}`,
+      schema,
+      topic === 'mark' ? LATE_ANSWER_MS : ANSWER_TIMEOUT_MS,
+    );
   }
 
   async onHost(host: string, { withReport }: { withReport: boolean }): Promise<HostAnswer | NoAnswer> {
@@ -130,12 +153,16 @@ export class RollCall {
   #answer(who: string, answerTo: (question: string) => object): void {
     this.#context.connection.nats.subscribe(rollCallSubject(who), {
       callback: (error, request) => {
+        const respond = async (): Promise<void> => {
+          const question = request.string();
+          const [topic = ''] = question.split(' ', 1);
+          const answer = await this.#topics.get(topic)?.(question.slice(topic.length + 1));
+          request.respond(JSON.stringify(answer ?? answerTo(question)));
+        };
         if (error) return;
-        try {
-          request.respond(JSON.stringify(answerTo(request.string())));
-        } catch (cause) {
+        respond().catch((cause: unknown) => {
           this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a roll call');
-        }
+        });
       },
     });
   }

@@ -163,6 +163,13 @@ export function problemsOfQuestion(
   ];
 }
 
+export const problemOfUnreadableTask = (id: number, fault: string): Problem => ({
+  code: 'task_unreadable',
+  subject: String(id),
+  text: `The board's entry for task ${id} cannot be read, so that task and those that wait for it stand still. ${fault}`,
+  fix: 'If a newer release wrote it, run that release on every hub and gateway. Otherwise add the task again, or restore a backup',
+});
+
 export const SILENT_GATEWAY: Problem = {
   code: 'gateway_silent',
   subject: 'gateway',

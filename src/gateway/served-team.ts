@@ -1,6 +1,8 @@
 import { setMaxListeners } from 'node:events';
 import { BoardKeeper } from '../board/board-keeper.js';
 import type { Gates } from '../board/gates.js';
+import { UsedIds } from '../board/used-ids.js';
+import { keepStoreMark } from '../broker/store-marks.js';
 import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
 import type { Logger } from '../core/logger.js';
 import { Loop } from '../platform/loop.js';
@@ -32,13 +34,15 @@ export interface Surroundings {
   gates: Gates;
   /** How `status` names this process, if it is a hub. */
   title?: string;
+  /** On a hub: the file for the highest task id that it has seen. */
+  usedIdsPath?: (access: TeamAccess) => string;
   /** Asks the server. */
   syncsEachWrite: () => Promise<boolean | undefined>;
 }
 
 export function openTeam(
   access: TeamAccess,
-  { gates, title = 'a further gateway', syncsEachWrite }: Surroundings,
+  { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite }: Surroundings,
   log: Logger,
 ): ServedTeam {
   const closing = new AbortController();
@@ -49,8 +53,12 @@ export function openTeam(
   const announcer = new Loop({ job: "name this gateway's gates", log, run });
   link.on('roster', announcer.wake);
   const traffic = new TrafficLog(link);
+  const marks = new Map<string, string>();
+  link.on('connect', (session) =>
+    keepStoreMark(session, { get: (key) => marks.get(key), put: (key, mark) => marks.set(key, mark) }),
+  );
   link.start();
-  const boards = new BoardKeeper(link, log);
+  const boards = new BoardKeeper(link, log, new UsedIds(usedIdsPath?.(access)));
   const intake = new QueueIntake(link, boards, log);
   async function close(): Promise<void> {
     closing.abort();

@@ -14,6 +14,7 @@ import { replaceDurably } from '../platform/durable-files.js';
 import type { Settings } from '../platform/settings.js';
 import { Certificates } from './certificates.js';
 import type { HubHome } from './hub-home.js';
+import { markFilesOf } from './marks/mark-files.js';
 import type { HubNetwork } from './network.js';
 import { HubServer } from './server/hub-server.js';
 import { accessTo, otherGatewaysIn, type Share, systemLogin } from './share.js';
@@ -79,6 +80,7 @@ export class Station {
       gates: new Gates(settings.gates, home.home),
       syncsEachWrite: () => syncsEachWrite(systemLogin(share(), nats)),
       title: `hub ${network.advertised.grpc[0] ?? network.local.grpc}`,
+      usedIdsPath: (access) => markFilesOf(home.folder, access).usedIds,
       administration,
       log,
     });

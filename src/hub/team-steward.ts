@@ -9,9 +9,11 @@ import { GATEWAY } from '../core/names.js';
 import { signerFor } from '../identity/signatures.js';
 import { Loop } from '../platform/loop.js';
 import { forgetTroubles } from '../platform/troubles.js';
-import { Turns } from '../platform/waiting.js';
+import { aborted, Scope, Turns, within } from '../platform/waiting.js';
 import { Housekeeper, SWEEP_EVERY_MS } from './housekeeper.js';
 import type { HubIdentity } from './hub-home.js';
+import { type MarkFiles, markFilesOf } from './marks/mark-files.js';
+import { MarkKeeper } from './marks/mark-keeper.js';
 import type { Registry } from './registry.js';
 import { Returns, returnsOf } from './returns.js';
 
@@ -29,6 +31,8 @@ export class TeamSteward {
   readonly #team: string;
   readonly #options: StewardOptions;
   readonly #loop: Loop;
+  readonly #markFiles: MarkFiles;
+  readonly #marks: MarkKeeper;
   readonly #publications = new Turns();
   readonly #pushes = new Turns();
   #pushedJwt = '';
@@ -45,17 +49,22 @@ export class TeamSteward {
       run: () => this.#tidy(),
       everyMs: SWEEP_EVERY_MS,
     });
-    this.link = new TeamLink(identity.accessTo(registry.get(team)), log).on('connect', (session) => {
+    const access = identity.accessTo(registry.get(team));
+    this.#markFiles = markFilesOf(options.folder, access);
+    this.#marks = new MarkKeeper({ team, files: this.#markFiles, hubKeys: identity.keys.hub, log });
+    this.link = new TeamLink(access, log).on('connect', (session) => {
       this.#housekeeper = new Housekeeper(
         session,
         new Returns(session, returnsOf(options.folder, team), log),
       );
+      this.#marks.follow(session);
       this.#loop.wake();
     });
     this.link.start(async (connect) => {
       await this.publishAccount();
       const connection = await connect();
       await provisionStreams(connection, storage);
+      await this.#marks.check(connection);
       // A new revision tells every relay to check that the hub still has its mail.
       await registry.change(team, () => undefined);
       await this.#storeRoster(connection);
@@ -78,7 +87,11 @@ export class TeamSteward {
   }
 
   async close(): Promise<void> {
-    await Promise.all([this.#loop.stop(), this.link.close()]);
+    const stopped = this.#loop.stop();
+    // Closing the link ends whatever still waits for a stalled store.
+    const noted = stopped.then(() => this.#marks.stop());
+    await within(new Scope([], 2000), (patience) => Promise.race([noted, aborted(patience)]));
+    await Promise.all([stopped, this.link.close(), this.#marks.close()]);
     forgetTroubles(this.#options.log);
   }
 
@@ -88,6 +101,7 @@ export class TeamSteward {
     const team = registry.get(this.#team);
     const { operator } = identity.keys;
     await this.close();
+    rmSync(this.#markFiles.folder, { recursive: true, force: true });
     const connection = await Connection.open(identity.accessTo(team).login, team.name, GATEWAY);
     await deleteStreams(connection).finally(() => connection.close());
     await pushAccount(identity.systemLogin, await closedAccount(operator, team.account));

@@ -1,3 +1,4 @@
+import { keepStoreMark } from '../broker/store-marks.js';
 import { isoAt, SECOND } from '../core/duration.js';
 import { type HostReport, MOST_LISTED } from '../core/host-report.js';
 import type { Logger } from '../core/logger.js';
@@ -10,6 +11,7 @@ import type { HostContext, MountRef } from './host-context.js';
 import type { Inbound } from './inbound/inbound.js';
 import type { Mounts } from './mounts.js';
 import type { Outbound } from './outbound/outbound.js';
+import { Questions } from './questions.js';
 
 /** A log that also keeps its latest warnings about files. */
 export function keepingFailures(log: Logger, failures: HostReport['failures'], host: string): Logger {
@@ -36,12 +38,20 @@ export class Reporter {
   readonly #options: ReporterOptions;
   readonly #release = release();
   readonly #saver: Loop;
+  readonly #questions: Questions;
   #saved = '';
 
   constructor(context: HostContext, options: ReporterOptions) {
     this.#context = context;
     this.#options = options;
-    const { link, log } = context;
+    const { link, log, journal, team } = context;
+    this.#questions = new Questions(context);
+    options.outbound.on('accepted', this.#questions.onAccepted);
+    options.inbound.on('delivering', this.#questions.onDelivering);
+    link.on('connect', (session) => {
+      keepStoreMark(session, journal.table(team, 'marks'));
+      session.rollCall.answerAbout('ids', async (ownId) => ({ ids: await options.mounts.teamIdsOf(ownId) }));
+    });
     this.#saver = new Loop({ job: "save this host's report", log, run: () => this.#save() });
     link.on('connect', this.#saver.wake).on('away', this.#saver.wake);
   }
@@ -74,6 +84,7 @@ export class Reporter {
       problems: problems
         .slice(0, MOST_LISTED)
         .map((problem) => ({ ...problem, text: `${problem.text} (host ${host})` })),
+      questions: this.#questions.open(),
       failures,
     };
   };

@@ -205,8 +205,8 @@ test('leases and waiting claims outlast a crash of the hub, and a wipe voids old
   await world.hub.crash();
   world.hub.wipeStore();
   await world.hub.start();
-  await tasks.create({ subject: 'same id, new board' });
-  expect(await tasks.claim()).toMatchObject({ id: held.id, fence: held.fence });
+  await tasks.create({ subject: 'new board' });
+  expect(await tasks.claim()).toMatchObject({ id: 3, fence: held.fence });
   await expect(tasks.complete(held)).rejects.toMatchObject({ code: 'lease_lost' });
 });
 

@@ -16,6 +16,7 @@ interface Flags {
   patience?: number;
   waitIdle?: boolean;
   timeout?: number;
+  acceptLoss?: boolean;
 }
 
 export function register(program: Command): void {
@@ -31,13 +32,19 @@ export function register(program: Command): void {
     )
     .option('--wait-idle', 'first wait until no agent but --from is working or has mail coming')
     .option('--timeout <duration>', 'give up --wait-idle after this long, with exit code 3', duration)
+    .option('--accept-loss', "in the hub's home: end the problem of a store that has gone backwards")
     .addHelpText('after', example('postrider status', 'postrider status --wait-idle --timeout 30m'))
-    .action(async ({ patience, waitIdle, timeout }: Flags, command: Command) => {
+    .action(async ({ patience, waitIdle, timeout, acceptLoss }: Flags, command: Command) => {
       if (timeout !== undefined && !waitIdle) command.error('error: --timeout needs --wait-idle');
       const token = await tokenToLookWith(command);
       const asker = globalsOf(command).from;
       try {
         await using(clientWith(token), async (client) => {
+          if (acceptLoss) {
+            const hub = await import('../monitor/accept-loss.js');
+            if (!(await hub.acceptLoss(decodePass('token', token).team, client)))
+              remark('There was no loss to accept.');
+          }
           const hasGivenUp =
             waitIdle &&
             !(await within(new Scope([], timeout), (signal) => awaitIdle(client, { asker, signal })));

@@ -7,7 +7,7 @@ export function register(program: Command): void {
   program
     .command('trace')
     .description("Show a message's timeline for each recipient, or a task's, with hosts and times.")
-    .argument('<id>', "a message's id, or a task's number")
+    .argument('<id>', "a message's id, a handoff's own id, or a task's number")
     .addHelpText('after', example('postrider trace 12', 'postrider trace "$(postrider send bob hi)"'))
     .action(async (id: string, _flags: object, command: Command) => {
       const events = await using(clientWith(await tokenToLookWith(command)), (client) => client.trace(id));

@@ -1,5 +1,6 @@
+import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { groupOf, MESSAGE_ID } from '../../core/message-id.js';
+import { groupOf, MESSAGE_ID, messageIdSchema } from '../../core/message-id.js';
 import { stageOf, type TeamEvent } from '../../core/monitoring.js';
 import type { Task } from '../../core/task.js';
 import { eventOfReceipt, eventOfTask, eventsBefore, sendingOf, storingOf } from '../../core/team-events.js';
@@ -9,6 +10,9 @@ import { creationKeyOf } from '../queue-intake.js';
 import type { Caller } from '../teams.js';
 import { eventsIn } from './traffic-log.js';
 
+const LONGEST_OWN_ID = 256;
+const idsSchema = z.object({ ids: z.array(messageIdSchema).max(100).default([]) });
+
 /** The board is open to the whole team, and an agent's mail is not. */
 export function maySee({ type, name }: Principal, { from, to, taskId }: TeamEvent): boolean {
   return type === 'host' || taskId !== undefined || from === name || to === name;
@@ -16,18 +20,32 @@ export function maySee({ type, name }: Principal, { from, to, taskId }: TeamEven
 
 export async function trace(caller: Caller, id: string): Promise<TeamEvent[]> {
   const isTask = /^\d{1,15}$/.test(id);
-  if (!isTask && !MESSAGE_ID.test(id))
+  const ids = isTask || MESSAGE_ID.test(id) ? [id] : await teamIdsOf(caller, id);
+  if (ids.length === 0)
     throw new PostriderError(
       'invalid',
-      `${quoted(id)} is neither a task's number nor a message's id. "postrider watch --recent" shows ids`,
+      `${quoted(id)} is neither a task's number nor a message's id. "postrider watch --recent" shows ids. A tool's own id is found only while its sender's relay is running`,
     );
-  const events = await (isTask ? traceTask(caller, Number(id)) : traceMessage(caller, id));
+  const events = isTask
+    ? await traceTask(caller, Number(id))
+    : (await Promise.all(ids.map((one) => traceMessage(caller, one)))).flat();
   const visible = events.filter((event) => maySee(caller.principal, event));
   if (visible.length > 0) return visible;
   throw new PostriderError(
     'not_found',
     `The hub has no record of message ${id}. If it is on its way there, "postrider status" shows it as unsent`,
   );
+}
+
+/** For an id that a tool gave, such as a handoff's. Only its sender's relay knows, and there may be one for each recipient. */
+async function teamIdsOf({ session }: Caller, ownId: string): Promise<string[]> {
+  if (ownId === '' || ownId.length > LONGEST_OWN_ID) return [];
+  const answers = await Promise.all(
+    session
+      .roster()
+      .record.hosts.map(({ name }) => session.rollCall.askAbout(name, ['ids', ownId], idsSchema)),
+  );
+  return [...new Set(answers.flatMap((answer) => (typeof answer === 'string' ? [] : answer.ids)))];
 }
 
 function eventsOf({ session }: Caller, task: Task): TeamEvent[] {
