@@ -1,15 +1,21 @@
 // Which servers form a cluster, and how one that a release formed on nats-server 2.10.27 moves up.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { emptyWorld } from '../support/hooks.js';
+import { emptyWorld, scratchFolder } from '../support/hooks.js';
 import { NEW_SERVER, OLD_SERVER, versionOf } from '../support/servers.js';
 import { collect, numbered, until } from '../support/wait.js';
 import { current, install, installReleasedHub, released } from '../upgrade/builds.js';
 
 const release = OLD_SERVER && (await released('2650bc5'));
 const PATIENT = { everyMs: 500, timeoutMs: 90_000 };
-const UPGRADE = { args: ['--upgrade-server'], env: { POSTRIDER_NATS_SERVER: NEW_SERVER } };
+
+/** Options for a start that upgrades. The new server is on PATH, and an old one stays named. */
+function upgrading() {
+  const PATH = scratchFolder();
+  symlinkSync(NEW_SERVER, join(PATH, 'nats-server'));
+  return { args: ['--upgrade-server'], env: { PATH } };
+}
 
 const storeOf = ({ hub }) => JSON.parse(readFileSync(join(hub.home, 'hub/cluster.json'), 'utf8')).store;
 const statusOf = (client) => client.teamStatus().catch(() => undefined);
@@ -25,7 +31,7 @@ describe.skipIf(!OLD_SERVER)('with nats-server 2.10.27', { timeout: 300_000 }, (
     const args = ['--join', await hub.admin().inviteHub('two')];
     await expect(two.start({ args, ...old })).rejects.toThrow(/before 2\.10\.28.*"hub" has 2\.10\.27/);
     await hub.child.stop();
-    await hub.start(UPGRADE);
+    await hub.start(upgrading());
     await expect(two.start({ args, ...old })).rejects.toThrow(
       `"hub" has ${versionOf(NEW_SERVER)}, "two" has 2.10.27`,
     );
@@ -48,7 +54,7 @@ describe.skipIf(!OLD_SERVER)('with nats-server 2.10.27', { timeout: 300_000 }, (
     expect([storeOf(world), (await lead.tasks.create({ subject: 'meanwhile' })).id]).toEqual(['single', 2]);
 
     for (const hub of [two, three]) await hub.child.stop();
-    await Promise.all([two, three].map((hub) => install(current, hub).start(UPGRADE)));
+    await Promise.all([two, three].map((hub) => install(current, hub).start(upgrading())));
     await until('the cluster to form', () => storeOf(world) === 'replicated', PATIENT);
     expect((await lead.tasks.create({ subject: 'after' })).id).toBe(3);
     const codes = (await until('a status', () => statusOf(lead), PATIENT)).problems.map(({ code }) => code);
@@ -78,9 +84,9 @@ describe.skipIf(!OLD_SERVER)('with nats-server 2.10.27', { timeout: 300_000 }, (
     await alice.has('sent', alice.drop({ to: 'bob', body: 'from a file' }));
 
     await world.hub.child.stop();
-    expect((await install(current, world.hub).run(['hub', ...UPGRADE.args], UPGRADE)).stderr).toContain(
-      'Stop all three hubs before you upgrade any',
-    );
+    expect(
+      (await install(current, world.hub).run(['hub', '--upgrade-server'], upgrading())).stderr,
+    ).toContain('Stop all three hubs before you upgrade any');
     await world.hub.start();
     const first = world.client({ token: a.token, address: world.hub.addresses.grpc });
     expect((await untilProblem(first, 'cluster_servers')).text).toContain('"three" has 2.10.27');
@@ -88,7 +94,7 @@ describe.skipIf(!OLD_SERVER)('with nats-server 2.10.27', { timeout: 300_000 }, (
     await Promise.all(hubs.map((hub) => hub.child.stop()));
     for (const hub of hubs) {
       const args = ['hub', '--upgrade-server', '--prepare'];
-      const { code, stderr } = await install(current, hub).run(args, UPGRADE);
+      const { code, stderr } = await install(current, hub).run(args, upgrading());
       expect([code, stderr]).toEqual([0, expect.stringMatching(/"streams":6.*The store is whole/)]);
     }
     await Promise.all(hubs.map((hub) => hub.start()));
