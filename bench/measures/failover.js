@@ -10,6 +10,9 @@ const TARGET_S = 15;
 /** At this level a hub passes on its server's notices. */
 const VERBOSE = { env: { POSTRIDER_LOG: 'debug' } };
 
+/** A first hub has two sessions for a team, its gateway's and its steward's. Any other process has one. */
+const SESSION = { lost: /^The hub is away/, begun: /^Connected to the hub/ };
+
 /** What those processes have logged since they were marked, oldest first, in seconds from then. */
 function markLogs(children) {
   const startedAt = Date.now();
@@ -20,6 +23,25 @@ function markLogs(children) {
       .flatMap((mark) => linesOf(mark).map((line) => ({ ...JSON.parse(line), who: mark.who })))
       .map((event) => ({ ...event, at: (Date.parse(event.time) - startedAt) / 1000 }))
       .sort((one, other) => one.at - other.at);
+}
+
+/** Notes when each of the load's lists grows. Returns a function that ends that, and says where each stood still. */
+function watchProgress({ sent, received, added, claims, results }) {
+  const startedAt = performance.now();
+  const steps = Object.entries({ send: sent, receive: received, create: added, claim: claims, complete: results }).map(
+    ([name, list]) => ({ name, list, length: list.length, lastAt: 0, gaps: [] }),
+  );
+  const timer = setInterval(() => {
+    const now = (performance.now() - startedAt) / 1000;
+    for (const step of steps.filter(({ list, length }) => list.length > length)) {
+      if (now - step.lastAt > 1) step.gaps.push(`${step.lastAt.toFixed(1)}-${now.toFixed(1)}`);
+      Object.assign(step, { length: step.list.length, lastAt: now });
+    }
+  }, 20);
+  return () => {
+    clearInterval(timer);
+    return `  calls paused:    ${steps.map(({ name, gaps }) => `${name} ${gaps.join(' ') || 'never'}`).join('; ')}`;
+  };
 }
 
 function explain(events) {
@@ -36,8 +58,8 @@ function explain(events) {
   const elected = /Self is new JetStream cluster metadata leader|new stream leader for/;
   return [
     `  elections won:   ${timesOf(elected, ({ msg }) => /> (\w+)'/.exec(msg)?.[1] ?? 'metadata')}`,
-    `  sessions lost:   ${timesOf(/^The hub is away/, ({ who }) => who)}`,
-    `  sessions begun:  ${timesOf(/^Connected to the hub/, ({ who }) => who)}`,
+    `  sessions lost:   ${timesOf(SESSION.lost, ({ who }) => who)}`,
+    `  sessions begun:  ${timesOf(SESSION.begun, ({ who }) => who)}`,
     `  readers renewed: ${timesOf(/^Starting a reader afresh/, ({ who }) => who)}`,
   ];
 }
@@ -67,6 +89,7 @@ export async function measure(world, { kills }) {
     const others = Object.entries(hubs).flatMap(([who, { child }]) => (who === name ? [] : [[who, child]]));
     const logged = markLogs({ ...Object.fromEntries(others), 'relay a': a.relay, 'relay b': b.relay });
     const [killedAt, took] = [performance.now(), {}];
+    const pauses = watchProgress(load.seen);
     await hubs[name].crash();
     const fault = await load
       .flows((kind) => (took[kind] = (performance.now() - killedAt) / 1000))
@@ -76,10 +99,11 @@ export async function measure(world, { kills }) {
     const lines = [
       `kill ${kill + 1}, of ${name}, in seconds after it: ${flows.join(', ')}`,
       ...explain(logged()),
+ pauses(),
     ];
     if (fault || outages.at(-1) > TARGET_S)
       for (const { at, who, msg, cause = '' } of logged())
-        if (!/connect to route/.test(msg)) lines.push(`    ${at.toFixed(2)} ${who}: ${msg} ${cause}`);
+        if (!/connect to route|Router connection closed/.test(msg)) lines.push(`    ${at.toFixed(2)} ${who}: ${msg} ${cause}`);
     console.error(lines.join('\n'));
     if (fault) throw fault;
     await hubs[name].start(VERBOSE);

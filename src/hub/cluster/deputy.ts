@@ -2,6 +2,7 @@ import { existsSync, readdirSync } from 'node:fs';
 import { type TeamAccess, TeamLink } from '../../broker/team-link.js';
 import type { Logger } from '../../core/logger.js';
 import { Loop } from '../../platform/loop.js';
+import { forgetTroubles } from '../../platform/troubles.js';
 import { Housekeeper, SWEEP_EVERY_MS } from '../housekeeper.js';
 import { Returns, returnsOf } from '../returns.js';
 
@@ -17,10 +18,11 @@ export const hasMailToReturn = (folder: string, team: string): boolean =>
 export class Deputy {
   readonly #link: TeamLink;
   readonly #loop: Loop;
+  readonly #log: Logger;
   #housekeeper: Housekeeper | undefined;
 
   constructor(access: TeamAccess, folder: string, hubLog: Logger) {
-    const log = hubLog.child({ team: access.team });
+    const log = (this.#log = hubLog.child({ team: access.team }));
     this.#loop = new Loop({
       job: 'tidy the mail store',
       log,
@@ -36,6 +38,7 @@ export class Deputy {
 
   async close(): Promise<void> {
     await Promise.all([this.#loop.stop(), this.#link.close()]);
+    forgetTroubles(this.#log);
   }
 
   async #tidy(): Promise<number | undefined> {
