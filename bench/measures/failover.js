@@ -28,9 +28,13 @@ function markLogs(children) {
 /** Notes when each of the load's lists grows. Returns a function that ends that, and says where each stood still. */
 function watchProgress({ sent, received, added, claims, results }) {
   const startedAt = performance.now();
-  const steps = Object.entries({ send: sent, receive: received, create: added, claim: claims, complete: results }).map(
-    ([name, list]) => ({ name, list, length: list.length, lastAt: 0, gaps: [] }),
-  );
+  const steps = Object.entries({
+    send: sent,
+    receive: received,
+    create: added,
+    claim: claims,
+    complete: results,
+  }).map(([name, list]) => ({ name, list, length: list.length, lastAt: 0, gaps: [] }));
   const timer = setInterval(() => {
     const now = (performance.now() - startedAt) / 1000;
     for (const step of steps.filter(({ list, length }) => list.length > length)) {
@@ -99,11 +103,12 @@ export async function measure(world, { kills }) {
     const lines = [
       `kill ${kill + 1}, of ${name}, in seconds after it: ${flows.join(', ')}`,
       ...explain(logged()),
- pauses(),
+      pauses(),
     ];
     if (fault || outages.at(-1) > TARGET_S)
       for (const { at, who, msg, cause = '' } of logged())
-        if (!/connect to route|Router connection closed/.test(msg)) lines.push(`    ${at.toFixed(2)} ${who}: ${msg} ${cause}`);
+        if (!/connect to route|Router connection closed/.test(msg))
+          lines.push(`    ${at.toFixed(2)} ${who}: ${msg} ${cause}`);
     console.error(lines.join('\n'));
     if (fault) throw fault;
     await hubs[name].start(VERBOSE);

@@ -9,10 +9,21 @@ import type { TeamAccess } from './team-link.js';
 /** A description of each stream, by a name for people. */
 export type Inventory = Map<string, string>;
 
-/** Reads every record of a team, but for those that are old enough at `atMs` to expire before long. */
-export async function inventoryOf(
+interface Reading {
+  atMs: number;
+  signal: AbortSignal;
+}
+
+/** Reads every record, but for those that are old enough at `atMs` to expire before long. */
+export async function inventoryOf(teams: TeamAccess[], reading: Reading): Promise<Inventory> {
+  const entries = [];
+  for (const team of teams) entries.push(...(await inventoryOfTeam(team, reading)));
+  return new Map(entries);
+}
+
+async function inventoryOfTeam(
   { login, team, signer }: TeamAccess,
-  { atMs, signal }: { atMs: number; signal: AbortSignal },
+  { atMs, signal }: Reading,
 ): Promise<Inventory> {
   const connection = await Connection.open(login, team, signer);
   try {

@@ -58,7 +58,7 @@ export async function whyOutOfStep(
 
 interface StoreReport {
   data?: {
-    account_details?: { id: string; stream_detail?: { name: string; state: { last_seq: number } }[] }[];
+    account_details?: { stream_detail?: { name: string; state: { last_seq: number } }[] }[];
   };
 }
 
@@ -87,12 +87,12 @@ export async function versionsOf(login: NatsLogin, servers: number): Promise<Hub
     .sort((one, other) => one.name.localeCompare(other.name));
 }
 
-/** What each server that answers has on its own disk, of one account or all. A leader's view of that can be hopeful. */
+/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be hopeful. */
 export async function copiesOf(
   login: NatsLogin,
-  account: string | undefined,
+  account: string,
   servers: number,
-): Promise<{ account: string; name: string; lastSequence: number }[]> {
+): Promise<{ name: string; lastSequence: number }[]> {
   const reports = await askServers<StoreReport>(
     login,
     'JSZ',
@@ -101,9 +101,8 @@ export async function copiesOf(
   );
   return reports
     .flatMap(({ data }) => data?.account_details ?? [])
-    .flatMap(({ id, stream_detail: streams = [] }) =>
-      streams.map(({ name, state }) => ({ account: id, name, lastSequence: state.last_seq })),
-    );
+    .flatMap(({ stream_detail: streams = [] }) => streams)
+    .map(({ name, state }) => ({ name, lastSequence: state.last_seq }));
 }
 
 export interface ShareListeners {

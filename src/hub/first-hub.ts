@@ -8,7 +8,7 @@ import { newSigningKeys } from '../identity/signatures.js';
 import { administration } from './administration.js';
 import { Cluster } from './cluster/cluster.js';
 import { Formation } from './cluster/formation.js';
-import { upgradeMember } from './cluster/member-upgrade.js';
+import { finishLeavingCluster, upgradeFirstHub } from './cluster/cluster-upgrade.js';
 import { type HubHome, HubIdentity, type HubKeys } from './hub-home.js';
 import { HubNetwork } from './network.js';
 import { operatorPin } from './operator-certificate.js';
@@ -31,15 +31,8 @@ export async function startFirstHub(
   const cluster = new Cluster({ home, identity, registry, limits, log });
   atEnd(() => cluster.stop());
   await station.publishAuthority();
-  if (upgradesServer) {
-    // The files of a move are in the format of the server that saved them.
-    if (cluster.store === 'saved')
-      throw new PostriderError(
-        'wrong_state',
-        'The store is moving into its cluster. Start the hub without --upgrade-server, and let that finish first',
-      );
-    await upgradeMember(station, cluster.share(), cluster.ownName);
-  }
+  await finishLeavingCluster({ station, identity, registry, cluster });
+  if (upgradesServer) await upgradeFirstHub({ station, identity, registry, cluster });
   if (onlyPrepares) {
     await station.server.prepare(cluster.share(), cluster.ownName);
     await remember(premises, identity);

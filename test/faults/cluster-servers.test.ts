@@ -3,7 +3,7 @@ import { readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { emptyWorld, scratchFolder } from '../support/hooks.js';
-import { NEW_SERVER, OLD_SERVER, versionOf } from '../support/servers.js';
+import { NEW_SERVER, newServerThatFirst, OLD_SERVER, versionOf } from '../support/servers.js';
 import { collect, numbered, until } from '../support/wait.js';
 import { current, install, installReleasedHub, released } from '../upgrade/builds.js';
 
@@ -84,20 +84,32 @@ describe.skipIf(!OLD_SERVER)('with nats-server 2.10.27', { timeout: 300_000 }, (
     await alice.has('sent', alice.drop({ to: 'bob', body: 'from a file' }));
 
     await world.hub.child.stop();
-    expect(
-      (await install(current, world.hub).run(['hub', '--upgrade-server'], upgrading())).stderr,
-    ).toContain('Stop all three hubs before you upgrade any');
-    await world.hub.start();
+    await install(current, world.hub).start();
     const first = world.client({ token: a.token, address: world.hub.addresses.grpc });
     expect((await untilProblem(first, 'cluster_servers')).text).toContain('"three" has 2.10.27');
+    const [, two, three] = hubs;
+    const refusalOf = async (hub, options = upgrading()) =>
+      (await install(current, hub).run(['hub', '--upgrade-server'], options)).stderr;
 
-    await Promise.all(hubs.map((hub) => hub.child.stop()));
-    for (const hub of hubs) {
-      const args = ['hub', '--upgrade-server', '--prepare'];
-      const { code, stderr } = await install(current, hub).run(args, upgrading());
-      expect([code, stderr]).toEqual([0, expect.stringMatching(/"streams":6.*The store is whole/)]);
-    }
-    await Promise.all(hubs.map((hub) => hub.start()));
+    await world.hub.child.stop();
+    const broken = upgrading();
+    newServerThatFirst(join(broken.env.PATH, 'nats-server'), 'exit 1');
+    expect(await refusalOf(world.hub, broken)).toContain("The cluster's store is as it was");
+    expect(storeOf(world)).toBe('replicated');
+    await two.child.stop();
+    expect(await refusalOf(two)).toContain('Start the first hub with --upgrade-server before this one');
+
+    const env = upgrading().env;
+    const leaving = world.hub.spawn(['hub', '--upgrade-server'], { env });
+    await until('the streams to be out', () => leaving.stderr.includes('Stop both joined hubs now'), PATIENT);
+    await leaving.stop('SIGKILL');
+    await three.child.stop();
+    await world.hub.start();
+    await install(current, three).start();
+    expect(await refusalOf(two)).toContain('Stop both joined hubs before you upgrade either');
+    await three.child.stop();
+    await Promise.all([two, three].map((hub) => hub.start(upgrading())));
+    await until('the cluster to form again', () => storeOf(world) === 'replicated', PATIENT);
 
     await b.startRelay();
     expect(await bob.bodies(2, PATIENT)).toEqual(['from a gateway', 'from a file']);

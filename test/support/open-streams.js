@@ -24,7 +24,9 @@ export async function reachOpenStreams({ sender, client, store }, { to, kind, co
         firsts.push(stream.next().then(({ value }) => value, reject));
       const opened = until(
         `${firsts.length} readers`,
-        async () => (await readers()) >= before + firsts.length, { everyMs: 50 });
+        async () => (await readers()) >= before + firsts.length,
+        { everyMs: 50 },
+      );
       await Promise.race([failed, opened]);
     }
     const openedAt = performance.now();

@@ -1,5 +1,4 @@
 import { rmSync, statfsSync } from 'node:fs';
-import { join } from 'node:path';
 import { whyUnfitForCluster } from '../../broker/server-versions.js';
 import { greetServer } from '../../broker/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
@@ -14,7 +13,7 @@ import type { Station } from '../station.js';
 import type { Stewards } from '../stewards.js';
 import type { Cluster } from './cluster.js';
 import { versionAtRoute } from './route-greeting.js';
-import { StoreMove } from './store-move.js';
+import { movesOf, movingFolderOf } from './store-move.js';
 
 const RETRY_MS = 1000;
 
@@ -41,7 +40,7 @@ export class Formation {
   constructor(options: FormationOptions) {
     const { home, log } = options.station;
     this.#options = options;
-    this.#folder = join(home.folder, 'moving');
+    this.#folder = movingFolderOf(home);
     this.#loop = new Loop({ job: 'form the cluster', log, run: () => this.#advance() });
   }
 
@@ -79,7 +78,7 @@ export class Formation {
     station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
     await stewards.pause();
     try {
-      for (const move of this.#moves()) await move.save();
+      for (const move of movesOf(this.#options)) await move.save();
       await cluster.setStore('saved');
     } catch (error) {
       // Unless the record was written after all, and only its sync failed.
@@ -127,7 +126,7 @@ export class Formation {
       );
     // The snapshots, and the new store beside the old one.
     let needed = 0;
-    for (const move of this.#moves()) needed += 2 * (await move.bytes());
+    for (const move of movesOf(this.#options)) needed += 2 * (await move.bytes());
     const { bavail, bsize } = statfsSync(station.home.folder);
     if (bavail * bsize < needed)
       throw new PostriderError(
@@ -148,20 +147,9 @@ export class Formation {
 
   async #restore(): Promise<void> {
     const { station, cluster, stewards } = this.#options;
-    for (const move of this.#moves()) await move.restore();
+    for (const move of movesOf(this.#options)) await move.restore();
     await cluster.setStore('replicated');
     await stewards.resume(station.signal);
     station.log.info({}, 'The cluster has formed, and every team has three replicas');
-  }
-
-  #moves(): StoreMove[] {
-    const { identity, registry, station } = this.#options;
-    return registry.names().map(
-      (team) =>
-        new StoreMove(identity, registry.get(team), {
-          folder: join(this.#folder, team),
-          signal: station.signal,
-        }),
-    );
   }
 }

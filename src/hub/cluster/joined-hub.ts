@@ -7,9 +7,9 @@ import { pause } from '../../platform/waiting.js';
 import type { JoinedRecord } from '../hub-home.js';
 import { accessTo, AWAY_AFTER_MS, cardOf, CLUSTER_SIZE, type Share, shareIn, systemLogin } from '../share.js';
 import { type Premises, Station } from '../station.js';
+import { upgradeJoinedHub } from './cluster-upgrade.js';
 import { Deputy, hasMailToReturn } from './deputy.js';
 import { joinFirstHub, type Joining } from './joining-hub.js';
-import { upgradeMember } from './member-upgrade.js';
 
 const ASK_EVERY_MS = 1000;
 
@@ -142,9 +142,10 @@ export async function startJoinedHub(
 ): Promise<Station> {
   const { home, network } = premises;
   const isNew = !home.joined.read()?.share;
-  const hub = new JoinedHub(premises, await joinFirstHub(premises, joining));
+  const record = await joinFirstHub(premises, joining);
+  const hub = new JoinedHub(premises, record);
   await hub.station.publishAuthority();
-  if (upgradesServer) await upgradeMember(hub.station, hub.share, hub.name);
+  if (upgradesServer) await upgradeJoinedHub(hub.station, record);
   if (onlyPrepares) await hub.station.server.prepare(hub.share, hub.name);
   else await hub.start();
   await home.network.write({ ...network.record, pin: hub.share.pin });

@@ -15,12 +15,15 @@ import {
   storedBytes,
 } from '../../broker/snapshots.js';
 import { copiesOf } from '../../broker/system-link.js';
+import type { TeamAccess } from '../../broker/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { createFolders, syncPath } from '../../platform/durable-files.js';
 import { JsonFile } from '../../platform/json-file.js';
 import { onAbort, pause } from '../../platform/waiting.js';
-import type { HubIdentity, TeamRecord } from '../hub-home.js';
+import type { HubHome, HubIdentity, TeamRecord } from '../hub-home.js';
+import type { Registry } from '../registry.js';
+import type { Station } from '../station.js';
 
 const STALLED_MS = 20_000;
 
@@ -30,7 +33,27 @@ const headsSchema = z.object({
   restored: z.array(z.string()),
 });
 
-/** One team's streams on their way from the single server to the cluster. */
+export const movingFolderOf = (home: HubHome): string => join(home.folder, 'moving');
+
+/** In the order of the registry's teams. */
+export function movesOf({
+  identity,
+  registry,
+  station: { home, signal },
+}: {
+  identity: HubIdentity;
+  registry: Registry;
+  station: Station;
+}): StoreMove[] {
+  return registry
+    .names()
+    .map(
+      (team) =>
+        new StoreMove(identity, registry.get(team), { folder: join(movingFolderOf(home), team), signal }),
+    );
+}
+
+/** One team's streams on their way from the single server to the cluster, or back. */
 export class StoreMove {
   readonly #identity: HubIdentity;
   readonly #team: TeamRecord;
@@ -98,6 +121,25 @@ export class StoreMove {
     });
   }
 
+  /** Restores what a cluster has saved on a single server, and checks that it finds all that was there. */
+  restoreAlone(access: TeamAccess): Promise<void> {
+    return this.#connected(async (connection) => {
+      for (const { config, state } of this.#index.read()?.heads ?? []) {
+        await restore(
+          connection,
+          { config: { ...config, num_replicas: 1 }, state },
+          this.#chunksOf(config.name),
+        );
+        const found = (await connection.manager.streams.info(config.name)).state;
+        // Records with an age limit may have reached it meanwhile.
+        if (found.last_seq !== state.last_seq || (config.max_age === 0 && found.messages !== state.messages))
+          throw new Error(
+            `${config.name} of team ${access.team} had ${state.messages} records up to number ${state.last_seq}, and then ${found.messages} up to ${found.last_seq}`,
+          );
+      }
+    }, access);
+  }
+
   /** Waits for as long as the copies grow. */
   async #laggingOf(heads: SnapshotHead[]): Promise<string[]> {
     for (let [last, since] = ['', performance.now()]; ;) {
@@ -128,8 +170,10 @@ export class StoreMove {
     return join(this.#folder, `${stream}.snapshot`);
   }
 
-  async #connected<T>(work: (connection: Connection) => Promise<T>): Promise<T> {
-    const { login, team, signer } = this.#identity.accessTo(this.#team);
+  async #connected<T>(
+    work: (connection: Connection) => Promise<T>,
+    { login, team, signer } = this.#identity.accessTo(this.#team),
+  ): Promise<T> {
     const connection = await Connection.open(login, team, signer);
     const detach = onAbort(this.#signal, () => void connection.close());
     try {

@@ -1,6 +1,7 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import type { NatsLogin } from '../../broker/dial.js';
+import { type Inventory, inventoryOf } from '../../broker/inventory.js';
 import {
   differInRoutesOnly,
   isRecentEnough,
@@ -10,6 +11,7 @@ import {
 } from '../../broker/server-config.js';
 import { isSupported, oldServerWarning } from '../../broker/server-versions.js';
 import { greetServer, reloadServer } from '../../broker/system-link.js';
+import type { TeamAccess } from '../../broker/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
 import { pemOf } from '../../identity/pin.js';
@@ -19,23 +21,23 @@ import { Loop } from '../../platform/loop.js';
 import { pause, Turns } from '../../platform/waiting.js';
 import { type Share, systemLogin } from '../share.js';
 import type { Station } from '../station.js';
-import type { Search } from './find-binary.js';
-import { inspectStore } from './inspection.js';
+import type { Binary, Search } from './find-binary.js';
+import { withPrivateServer } from './private-server.js';
 import { ServerChoice } from './server-choice.js';
 import { endOrphan, type ServerFiles } from './server-process.js';
-import { undoUpgrade, upgradeServer } from './server-upgrade.js';
+import { planUpgrade, undoUpgrade, type UpgradePlan, upgradeStore } from './server-upgrade.js';
 import { ServerWatch } from './server-watch.js';
 import { type RunningServer, superviseServer } from './supervisor.js';
 
 /** A hub's nats-server: its files, and its process unless somebody else runs that. */
 export class HubServer {
   readonly folder: string;
+  readonly choice: ServerChoice;
   readonly #station: Station;
   readonly #log: Logger;
   readonly #turns = new Turns();
   readonly #reloader: Loop;
   readonly #search: Search;
-  readonly #choice: ServerChoice;
   /** Set once the server has certificates. */
   #share: Share | undefined;
   #running: (RunningServer & { text: string }) | undefined;
@@ -49,7 +51,7 @@ export class HubServer {
     this.#log = log;
     this.folder = network.record.serverDir ?? home.folder;
     this.#search = { settings: settings.hub, log, signal };
-    this.#choice = new ServerChoice(this.folder, this.#search);
+    this.choice = new ServerChoice(this.folder, this.#search);
     this.#reloader = new Loop({ job: "renew nats-server's certificate", log, run: () => this.#reload() });
   }
 
@@ -60,24 +62,35 @@ export class HubServer {
     return text;
   }
 
-  /** Moves the store to a supported server. It comes before `run`. */
-  async upgrade(share: Share, name: string | undefined): Promise<void> {
-    const { network, log, signal } = this.#station;
-    if (network.record.externalServer !== undefined)
+  /** Undefined if its server needs no upgrade. It comes before `run`. */
+  async planUpgrade(): Promise<UpgradePlan | undefined> {
+    if (this.#station.network.record.externalServer !== undefined)
       throw new PostriderError(
         'invalid',
-        `This hub's nats-server is yours to run. Stop it, copy ${this.folder}, and start a newer one with the same config`,
+        "This hub's nats-server is yours to run, so the hub cannot upgrade it. See docs/hub.md",
       );
-    const [config, atMs] = [await this.#configure(share, name), Date.now()];
     await this.#recover();
-    await upgradeServer({
-      folder: this.folder,
-      store: config.cluster ? 'cluster' : 'jetstream',
-      choice: this.#choice,
-      search: this.#search,
-      inspect: ({ path }) =>
-        inspectStore({ files: { ...this.#files, binary: path }, config, share, atMs, log, signal }),
-    });
+    return planUpgrade(this.choice, this.#search);
+  }
+
+  /** Moves a single server's store to a supported server. */
+  async upgrade(share: Share): Promise<void> {
+    const { log, signal } = this.#station;
+    const [plan, atMs] = [await this.planUpgrade(), Date.now()];
+    const inspect = (binary: Binary): Promise<Inventory> =>
+      this.runPrivately(binary, share, (teams) => inventoryOf(teams, { atMs, signal }));
+    if (plan) await upgradeStore({ ...plan, folder: this.folder, choice: this.choice, log, signal, inspect });
+  }
+
+  /** Runs that server alone, and out of everybody else's reach, for some work on the teams' streams. */
+  async runPrivately<T>(
+    { path }: Binary,
+    share: Share,
+    work: (teams: TeamAccess[]) => Promise<T>,
+  ): Promise<T> {
+    const { log, signal } = this.#station;
+    const config = await this.#configure(share, undefined);
+    return withPrivateServer({ files: { ...this.#files, binary: path }, config, share, log, signal }, work);
   }
 
   /** Writes the certificates that the config names. */
@@ -143,7 +156,12 @@ export class HubServer {
 
   async stop(): Promise<void> {
     await this.#reloader.stop();
-    await this.#turns.take(() => this.#stopRunning());
+    await this.halt();
+  }
+
+  /** Until the next `run`. */
+  halt(): Promise<void> {
+    return this.#turns.take(() => this.#stopRunning());
   }
 
   async #stopRunning(): Promise<void> {
@@ -184,14 +202,14 @@ export class HubServer {
   /** From whatever a killed hub has left. */
   async #recover(): Promise<void> {
     await endOrphan(this.#files, this.#log);
-    await undoUpgrade(this.folder, this.#choice, this.#log);
+    await undoUpgrade(this.folder, this.choice, this.#log);
   }
 
   async #start(): Promise<RunningServer> {
     await this.#recover();
     return superviseServer(async () => {
-      const binary = await this.#choice.choose();
-      await this.#choice.remember(binary);
+      const binary = await this.choice.choose();
+      await this.choice.remember(binary);
       this.#warnIfOld(binary.version);
       return { ...this.#files, binary: binary.path };
     }, this.#log);

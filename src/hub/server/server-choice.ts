@@ -24,13 +24,16 @@ import { type Binary, fetchServer, findServer, installedServers, type Search } f
 const recordSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   server: z.object({ path: z.string(), version: z.string() }),
-  /** The store, from the server's folder, while a newer server is being tried on it. */
-  upgrading: z.string().optional(),
+  /** A newer server is being tried on the store. */
+  upgrading: z.boolean().optional(),
+  /** The streams are whole in a single store, and the hub has yet to give up its cluster's. */
+  leavesCluster: z.boolean().optional(),
 });
+type ServerRecord = z.infer<typeof recordSchema>;
 
 /** Remembers the server that last ran the store in a folder, and finds one of its series again. */
 export class ServerChoice {
-  readonly record: JsonFile<z.infer<typeof recordSchema>>;
+  readonly record: JsonFile<ServerRecord>;
   readonly #folder: string;
   readonly #search: Search;
   /** An old server is copied here, since a package manager may replace it at any time. */
@@ -67,12 +70,11 @@ export class ServerChoice {
     return chosen;
   }
 
-  async remember({ path, version }: Binary, upgrading?: string): Promise<void> {
-    const record = {
-      version: FORMAT_VERSION,
-      server: { path, version },
-      ...(upgrading && { upgrading }),
-    } as const;
+  async remember(
+    { path, version }: Binary,
+    step: Pick<ServerRecord, 'upgrading' | 'leavesCluster'> = {},
+  ): Promise<void> {
+    const record: ServerRecord = { version: FORMAT_VERSION, server: { path, version }, ...step };
     const last = this.record.read();
     const lacksSpare = !existsSync(this.#spare) || last?.server.version !== version;
     if (!isSupported(version) && path !== this.#spare && lacksSpare) await this.#copy(path);

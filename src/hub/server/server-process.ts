@@ -1,10 +1,10 @@
-import { type ChildProcess, execFile, spawn } from 'node:child_process';
+import { type ChildProcess, spawn } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
-import { promisify } from 'node:util';
 import { PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/logger.js';
+import { commandOf } from '../../platform/processes.js';
 import { pause } from '../../platform/waiting.js';
 
 // The shell becomes the server, and leaves a watcher on a pipe from us. If we die, the pipe closes and the watcher
@@ -97,7 +97,7 @@ export async function endOrphan(
 ): Promise<void> {
   const pid = Number(readIfThere(pidFile));
   if (!(pid > 1)) return;
-  for (let waitedMs = 0; (await commandOf(pid)).includes(`--config ${configFile}`); waitedMs += 20) {
+  for (let waitedMs = 0; commandOf(pid).includes(`--config ${configFile}`); waitedMs += 20) {
     if (waitedMs === 0) log.info({ pid }, 'Stopping the nats-server that the last hub left');
     // Every write is synced, so a hard stop loses nothing.
     if (waitedMs === 0 || waitedMs >= 500) signalIfThere(pid, waitedMs === 0 ? 'SIGTERM' : 'SIGKILL');
@@ -106,14 +106,6 @@ export async function endOrphan(
     await pause(20);
   }
   rmSync(pidFile, { force: true });
-}
-
-async function commandOf(pid: number): Promise<string> {
-  if (process.platform === 'linux') return readIfThere(`/proc/${pid}/cmdline`).replaceAll('\0', ' ');
-  const listing = await promisify(execFile)('ps', ['-ww', '-o', 'args=', '-p', String(pid)]).catch(
-    () => undefined,
-  );
-  return listing?.stdout ?? '';
 }
 
 function readIfThere(path: string): string {

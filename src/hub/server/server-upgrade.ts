@@ -11,43 +11,58 @@ import type { ServerChoice } from './server-choice.js';
 
 const COPY = 'before-upgrade';
 
-export interface Upgrade {
-  folder: string;
-  /** From that folder. */
-  store: string;
-  choice: ServerChoice;
-  search: Search;
-  /** Runs that server on the store, out of everybody else's reach, and stops it again. */
-  inspect: (binary: Binary) => Promise<Inventory>;
+export interface UpgradePlan {
+  old: Binary;
+  next: Binary;
 }
 
-/**
- * Moves a store that no server is running to a supported one. The record says `upgrading` from when the copy is
- * on disk until the check has passed, and the new server serves nobody in between. So going back loses nothing.
- */
-export async function upgradeServer({ folder, store, choice, search, inspect }: Upgrade): Promise<void> {
-  const { log, signal } = search;
+/** Undefined if the store's server needs no upgrade. */
+export async function planUpgrade(choice: ServerChoice, search: Search): Promise<UpgradePlan | undefined> {
   const old = await choice.choose();
   const newer = (await installedServers(search)).find(
     ({ version }) => isSupported(version) && !isAtLeast(seriesOf(old.version), seriesOf(version)),
   );
   if (!newer && isSupported(old.version)) {
-    log.info({}, `nats-server ${old.version} needs no upgrade`);
-    return;
+    search.log.info({}, `nats-server ${old.version} needs no upgrade`);
+    return undefined;
   }
   const next = newer ?? (await fetchServer(search));
-  const [original, copy] = [join(folder, store), join(folder, COPY)];
-  if (!existsSync(original)) return choice.remember(next);
+  search.log.info({}, `Upgrading nats-server from ${old.version} to ${next.version}`);
+  return { old, next };
+}
 
-  log.info({ copy }, `Upgrading nats-server from ${old.version} to ${next.version}`);
+export interface Upgrade extends UpgradePlan {
+  folder: string;
+  choice: ServerChoice;
+  log: Logger;
+  signal: AbortSignal;
+  /** Runs that server on the store, out of everybody else's reach, and stops it again. */
+  inspect: (binary: Binary) => Promise<Inventory>;
+}
+
+/**
+ * Moves a single server's store, which nothing is running. The record says `upgrading` from when the copy is
+ * on disk until the check has passed, and the new server serves nobody in between. So going back loses nothing.
+ */
+export async function upgradeStore({
+  folder,
+  old,
+  next,
+  choice,
+  log,
+  signal,
+  inspect,
+}: Upgrade): Promise<void> {
+  const [original, copy] = [join(folder, 'jetstream'), join(folder, COPY)];
+  if (!existsSync(original)) return choice.remember(next);
   const before = await inspect(old);
   await copyDurably(original, copy);
-  await choice.remember(old, store);
+  await choice.remember(old, { upgrading: true });
   try {
     assertSame(before, await inspect(next));
   } catch (cause) {
     await undoUpgrade(folder, choice, log);
-    signal?.throwIfAborted();
+    signal.throwIfAborted();
     throw new PostriderError(
       'wrong_state',
       `The upgrade to nats-server ${next.version} failed: ${messageOf(cause)}. The store is as it was, and "postrider hub" runs it on ${old.version}`,
@@ -65,15 +80,24 @@ export async function upgradeServer({ folder, store, choice, search, inspect }: 
 /** Puts the copy back if an upgrade has not finished. It needs no room, and is safe to repeat. */
 export async function undoUpgrade(folder: string, choice: ServerChoice, log: Logger): Promise<void> {
   const { server, upgrading } = choice.record.read() ?? {};
-  if (!server || upgrading === undefined) return;
-  const [original, copy] = [join(folder, upgrading), join(folder, COPY)];
+  if (!server || !upgrading) return;
+  const [original, copy] = [join(folder, 'jetstream'), join(folder, COPY)];
   if (existsSync(copy)) {
     rmSync(original, { recursive: true, force: true });
     renameSync(copy, original);
   }
-  for (const parent of new Set([folder, dirname(original)])) await syncPath(parent);
+  await syncPath(folder);
   await choice.remember(server);
   log.warn({}, `An upgrade did not finish, so the store is back on nats-server ${server.version}`);
+}
+
+/** Keeps a cluster member's store as the copy. Safe to repeat. */
+export async function setClusterStoreAside(folder: string): Promise<void> {
+  const [store, copy] = [join(folder, 'cluster'), join(folder, COPY)];
+  if (!existsSync(store)) return;
+  rmSync(copy, { recursive: true, force: true });
+  renameSync(store, copy);
+  await syncPath(folder);
 }
 
 function assertSame(before: Inventory, after: Inventory): void {
@@ -87,7 +111,7 @@ const treeOf = (folder: string): string[] => [
   ...readdirSync(folder, { recursive: true, encoding: 'utf8' }).map((name) => join(folder, name)),
 ];
 
-async function syncTree(folder: string): Promise<void> {
+export async function syncTree(folder: string): Promise<void> {
   for (const path of [...treeOf(folder), dirname(folder)]) await syncPath(path);
 }
 

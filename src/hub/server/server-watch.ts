@@ -53,7 +53,7 @@ export class ServerWatch {
     const servers = await versionsOf(this.#login, CLUSTER_SIZE).catch(() => []);
     const [text, troubles] = [whyUnfitForCluster(servers), troublesIn(this.#log)];
     const fix =
-      'Stop all three hubs, and start each with "postrider hub --upgrade-server". See docs/cluster.md';
+      'Start the first hub with --upgrade-server. Then stop both others, and start each with it too';
     if (text && !troubles.has(this.#login)) this.#log.warn({ fix }, text);
     if (text) troubles.set(this.#login, { code: 'cluster_servers', subject: 'nats-server', text, fix });
     else if (servers.length === CLUSTER_SIZE) troubles.delete(this.#login);
