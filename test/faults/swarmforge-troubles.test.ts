@@ -8,7 +8,7 @@ import { BotBus } from '../support/bot-bus.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { commitIn, git, headersIn, newRepository, Swarm, swarmHost } from '../support/swarm-stand-in.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
-import { until } from '../support/wait.js';
+import { firstOf, until } from '../support/wait.js';
 
 const world = sharedWorld();
 
@@ -172,7 +172,7 @@ test('stray files, a bad line of roles.tsv and a handoff that cannot be moved ar
   expect(coder.list('failed')).toContain(files[2]);
 });
 
-test('unread mail fails when it is deleted with the inbox of a role or a bot', async () => {
+test('a sender is told when its unread mail is deleted with the inbox of a role or a bot', async () => {
   const team = world.team();
   const [swarm, ci] = [await swarmHost(team, 'a', ['coder', 'QA']), await team.client('ci')];
   const bus = new BotBus(`${swarm.root}-bus`);
@@ -195,11 +195,28 @@ test('unread mail fails when it is deleted with the inbox of a role or a bot', a
   for (const [to, remove] of Object.entries(deletions)) {
     const id = await deliver(to);
     remove();
-    const fate = await until(`the fate of ${to}'s copy`, async () =>
-      (await ci.status(id)).deliveries.find(({ state }) => state !== 'delivered'),
-    );
-    expect(fate).toMatchObject({ state: 'failed', reason: expect.stringContaining('inbox was deleted') });
+    const notice = await firstOf(ci.receive());
+    await notice.ack();
+    expect(notice).toMatchObject({
+      kind: 'notice',
+      replyTo: id,
+      body: expect.stringContaining('was deleted'),
+    });
+    expect((await ci.status(id)).deliveries[0].state).not.toBe('taken');
   }
   await deliver('QA');
   expect(QA.list('inbox/new')).toHaveLength(1);
+});
+
+test("trace takes a handoff's own id, and shows each recipient's copy", async () => {
+  const team = world.team();
+  const swarm = await swarmHost(team, 'a', ['coder', 'QA']);
+  await team.token('ci');
+  await swarm.host.startRelay();
+  await swarm.lists('ci');
+  const name = swarm.roles.coder.send('QA,ci');
+  await swarm.roles.coder.has('sent', name);
+  const { id } = headersIn(swarm.roles.coder.read('sent', name));
+  const trace = async () => (await swarm.host.run(['trace', id])).stdout;
+  await until('a trace of both copies', async () => /^(?=.*\bQA\b)(?=.*\bci\b)/s.test(await trace()));
 });
