@@ -30,7 +30,7 @@ export async function uploadAll(
   options: TransferOptions,
 ): Promise<Attachment[]> {
   const files = [];
-  // All are looked at first, so that a wrong path costs no upload.
+  // All are looked at first, so that a wrong path or size costs no upload.
   for (const given of attachments) {
     const { path, name } = typeof given === 'string' ? { path: given, name: basename(given) } : given;
     const stats = await stat(path).catch((cause: unknown) => {
@@ -38,6 +38,7 @@ export async function uploadAll(
     });
     if (!stats.isFile())
       throw new PostriderError('invalid', `Cannot attach ${quoted(path)}: it is not a regular file`);
+    await channel.limits.checkAttachment(name, stats.size, options.signal);
     files.push({ path, name, totalBytes: stats.size });
   }
   const uploaded: Attachment[] = [];

@@ -1,8 +1,11 @@
 import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
 import { createSecureContext } from 'node:tls';
-import { Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
+import { ChannelCredentials, Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
 import { type Route, tlsFaultIn } from '../identity/pin.js';
 import { splitAddress } from '../platform/address.js';
+import { PING_TIMEOUT_MS } from '../rpc/wire-values.js';
+import { type Patience, SocketWatch } from './socket-watch.js';
 
 const { READY, TRANSIENT_FAILURE } = connectivityState;
 /** A wait's timer cannot be stopped, and would keep the process alive. */
@@ -38,14 +41,48 @@ class SocketResolver implements experimental.Resolver {
 }
 experimental.registerResolver(SCHEME, SocketResolver);
 
+/** grpc-js shows a connection's socket only to its credentials. */
+class ShowingSockets extends ChannelCredentials {
+  readonly #inner: ChannelCredentials;
+  readonly #show: (socket: Socket) => void;
+
+  constructor(inner: ChannelCredentials, show: (socket: Socket) => void) {
+    super();
+    this.#inner = inner;
+    this.#show = show;
+  }
+
+  _isSecure(): boolean {
+    return this.#inner._isSecure();
+  }
+
+  _equals(other: ChannelCredentials): boolean {
+    return other === this;
+  }
+
+  _createSecureConnector(
+    ...args: Parameters<ChannelCredentials['_createSecureConnector']>
+  ): experimental.SecureConnector {
+    const connector = this.#inner._createSecureConnector(...args);
+    const connect = connector.connect.bind(connector);
+    connector.connect = (socket) => {
+      this.#show(socket);
+      return connect(socket);
+    };
+    return connector;
+  }
+}
+
 /** A client for one route to a gateway. */
 export class Attempt {
   readonly route: Route;
   readonly client: Client;
+  readonly watch: SocketWatch;
   readonly startedAt = performance.now();
   readonly #hangUp = new AbortController();
 
-  constructor(route: Route, keepaliveMs: number) {
+  constructor(route: Route, patience: Patience) {
+    this.watch = new SocketWatch(patience);
     const { address, tls } = (this.route = route);
     // Not `createSsl`, which has a list of system CAs of its own, unlike the one that NATS is dialled with.
     const security = tls
@@ -60,11 +97,11 @@ export class Attempt {
       signal: this.#hangUp.signal,
       autoSelectFamilyAttemptTimeout: 1000,
     };
-    this.client = new Client(`${SCHEME}:${address}`, security, {
+    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.watch.attach), {
       [SOCKET_OPTIONS]: socket,
       ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
-      'grpc.keepalive_time_ms': keepaliveMs,
-      'grpc.keepalive_timeout_ms': keepaliveMs,
+      'grpc.keepalive_time_ms': patience.keepaliveMs,
+      'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
       'grpc.initial_reconnect_backoff_ms': 100,
       'grpc.max_reconnect_backoff_ms': 1000,
       'grpc.max_receive_message_length': -1,
@@ -113,6 +150,12 @@ export class Attempt {
   abandon(): void {
     this.client.close();
     this.#hangUp.abort();
+  }
+
+  /** Calls in flight go on. grpc-js alone can leave the socket open after them, and with it the process. */
+  retire(): void {
+    this.client.close();
+    this.watch.whenIdle(() => setImmediate(() => this.#hangUp.abort()));
   }
 
   #state({ connects }: { connects: boolean }): connectivityState {

@@ -1,7 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { Readable, type Writable } from 'node:stream';
-import { type Client, type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
-import type { MethodDefinition } from '@grpc/proto-loader';
+import { type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { backoffMs } from '../core/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { isPassing } from '../core/limits.js';
@@ -9,17 +7,17 @@ import { namesListedIn } from '../core/written-fields.js';
 import { decodePass } from '../identity/passes.js';
 import { environment } from '../platform/environment.js';
 import { onAbort, pause, Scope, within } from '../platform/waiting.js';
+import { attachmentService, teamService } from '../rpc/services.js';
 import { codeOf } from '../rpc/status-codes.js';
 import { detailsIn } from '../rpc/trailers.js';
 import { LONGEST_WAIT_MS } from '../rpc/wire-values.js';
+import type { Attempt } from './attempt.js';
 import { Dialer } from './dialer.js';
-import { PIPED_BYTES, Pipeline } from './pipeline.js';
+import { Line, type Method, SMALL_BYTES } from './line.js';
+import { SizeLimits, WORTH_ASKING_BYTES } from './size-limits.js';
 import type { ClientOptions } from './types.js';
 
 const TRANSFER_TRIES = 3;
-const BOARD_CALLS = '/postrider.v1.TaskService/';
-
-type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
 
 export interface ChannelOptions extends ClientOptions {
   /** For the calls that need no token. It says where the hub is. */
@@ -33,18 +31,26 @@ export interface Attempts {
   waitMs?: number;
   /** How much longer the gateway may work on each attempt. Keepalives still notice a dead connection. */
   workMs?: number;
+  /** A lease depends on it, and it is short both ways. */
+  isUrgent?: boolean;
 }
 
 const isServiceError = (error: unknown): error is ServiceError =>
   error instanceof Error && 'details' in error;
 
-/** A connection to a gateway that is made afresh when it dies or stalls. Every call on it must be safe to repeat. */
+/**
+ * A client's way to a gateway. Connections are made afresh when they die or stall, so every call must be safe
+ * to repeat. Urgent calls never share a connection with others, behind which a lease could run out.
+ */
 export class Channel {
   readonly timeoutMs: number;
-  readonly #dialer: Dialer;
-  readonly #metadata = new Metadata();
+  readonly limits = new SizeLimits((signal) =>
+    this.call(attachmentService.GetLimits, () => ({}), { signal }),
+  );
+  /** The second connects only when both kinds of call are open at once. */
+  readonly #lines: [Line, Line];
+  readonly #failedOn = new WeakMap<object, Line>();
   readonly #closing = new AbortController();
-  #pipeline: Pipeline | undefined;
 
   /** An empty `address` stands for the token's own, whatever the environment says. */
   constructor({ token = environment('POSTRIDER_TOKEN'), invitation, ...options }: ChannelOptions) {
@@ -58,36 +64,66 @@ export class Channel {
     } = options;
     const pass =
       invitation !== undefined ? decodePass('invitation', invitation) : decodePass('token', token ?? '');
-    if (!invitation) this.#metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
-    this.#dialer = new Dialer({ pass, addresses: namesListedIn(address), isForFirstHub, keepaliveMs });
-    this.timeoutMs = options.timeoutMs ?? 10_000;
+    const metadata = new Metadata();
+    if (!invitation) metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
+    const timeoutMs = (this.timeoutMs = options.timeoutMs ?? 10_000);
+    const dialing = {
+      pass,
+      addresses: namesListedIn(address),
+      isForFirstHub,
+      keepaliveMs,
+      timeoutMs,
+      learnt: [],
+    };
+    const line = (): Line => new Line(new Dialer(dialing), metadata, this.#closing.signal);
+    this.#lines = [line(), line()];
     setMaxListeners(0, this.#closing.signal);
   }
 
   get address(): string {
-    return this.#dialer.address;
+    return this.#lines[0].dialer.address;
   }
 
   /** Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much of the wait is left. */
   call<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
-    { signal, waitMs = 0, workMs = 0 }: Attempts = {},
+    { signal, waitMs = 0, workMs = 0, isUrgent = false }: Attempts = {},
   ): Promise<Response> {
     const waitEndsAt = performance.now() + waitMs;
-    const giveUpAt = waitEndsAt + this.timeoutMs;
+    let giveUpAt = waitEndsAt + this.timeoutMs;
+    const leftMs = (): number => Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
     return within(this.scope(signal), async (calling) => {
       for (let failures = 1; ; failures++) {
+        let [line, connection, isLarge]: [Line?, Attempt?, boolean?] = [];
         try {
-          const client = await this.#dialer.connected(giveUpAt, calling);
-          const waitLeftMs = Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
-          const attempt = { request: request(waitLeftMs), timeoutMs: waitLeftMs + workMs + this.timeoutMs };
-          return await this.#callOnce(client, method, attempt, calling);
+          line = this.#takeLine(isUrgent);
+          connection = await line.dialer.connected(giveUpAt, calling);
+          const waitLeftMs = leftMs();
+          const fields = request(waitLeftMs);
+          const bytes = method.requestSerialize(fields);
+          isLarge = bytes.length > SMALL_BYTES;
+          if (bytes.length > WORTH_ASKING_BYTES) {
+            await this.limits.checkRequest(fields as object, bytes.length, calling);
+            connection = await line.dialer.connected(giveUpAt, calling);
+          }
+          return await line.call(
+            connection,
+            method,
+            { bytes, timeoutMs: waitLeftMs + workMs + this.timeoutMs },
+            calling,
+          );
         } catch (cause) {
-          const error = this.errorFrom(cause, calling);
+          const error = this.errorFrom(cause, calling, line);
+          // A transfer may have taken all the time there was, and its outage begins only now.
+          const wasTransfer = isLarge || (isServiceError(cause) && !detailsIn(cause.metadata));
+          if (connection && wasTransfer && failures < TRANSFER_TRIES)
+            giveUpAt = Math.max(giveUpAt, connection.watch.movedAt + this.timeoutMs);
           if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
-          await pause(backoffMs(failures, 50, 1000), calling);
+        } finally {
+          if (line) line.users--;
         }
+        await pause(backoffMs(failures, 50, 1000), calling);
       }
     });
   }
@@ -96,67 +132,39 @@ export class Channel {
   async callUntil<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
-    { signal, waitMs = 0, isDone }: Attempts & { isDone: (response: Response) => boolean },
+    { waitMs = 0, isDone, ...attempts }: Attempts & { isDone: (response: Response) => boolean },
   ): Promise<Response> {
     if (!(waitMs >= 0)) throw new PostriderError('invalid', '"waitMs" must be a number, 0 or more');
     const waitEndsAt = performance.now() + waitMs;
     for (;;) {
       const leftMs = Math.max(0, waitEndsAt - performance.now());
-      const response = await this.call(method, request, { signal, waitMs: leftMs });
+      const response = await this.call(method, request, { ...attempts, waitMs: leftMs });
       if (isDone(response) || leftMs <= LONGEST_WAIT_MS) return response;
     }
   }
 
-  /** Opens a stream once. The caller resumes it. */
+  /** Opens a stream once. The caller resumes it, and aborts the signal when it is done with it. */
   async stream<Request, Response>(
     method: Method<Request, Response>,
     request: Request,
     signal: AbortSignal,
   ): Promise<ClientReadableStream<Response>> {
-    const client = await this.#dialer.connected(performance.now() + this.timeoutMs, signal);
-    const { path, requestSerialize, responseDeserialize } = method;
-    const bytes = requestSerialize(request);
-    const stream = client.makeServerStreamRequest(
-      path,
-      () => bytes,
-      responseDeserialize,
-      request,
-      this.#metadata,
-    );
-    // Cancelling raises an error even when nobody reads any more.
-    stream.on('error', () => undefined).on('metadata', this.#dialer.learnFrom);
-    onAbort(signal, () => {
-      stream.cancel();
-    });
-    return stream;
+    // A runner keeps this one open beside its claims, and it carries next to nothing.
+    const [line, connection] = await this.#connectUntil(signal, method.path === teamService.Attend.path);
+    return line
+      .stream(connection, method, request, signal)
+      .on('error', (error) => this.#failedOn.set(error, line));
   }
 
-  /** Streams requests once, no faster than the gateway takes them. */
+  /** Streams requests once, no faster than the gateway takes them. The caller aborts the signal afterwards. */
   async send<Request, Response>(
     method: Method<Request, Response>,
     requests: AsyncIterable<Request>,
     signal: AbortSignal,
   ): Promise<Response> {
-    const client = await this.#dialer.connected(performance.now() + this.timeoutMs, signal);
-    const { path, requestSerialize, responseDeserialize } = method;
-    return new Promise((resolve, reject) => {
-      const call = client.makeClientStreamRequest(
-        path,
-        requestSerialize,
-        responseDeserialize,
-        this.#metadata,
-        (error, response) => {
-          if (error) reject(error);
-          else resolve(response as Response);
-        },
-      );
-      // Never ended on a fault, which would make a part pass for the whole.
-      const source = Readable.from(requests, { highWaterMark: 1 }).on('error', reject);
-      source.pipe(call as Writable);
-      onAbort(signal, () => {
-        source.destroy();
-        call.cancel();
-      });
+    const [line, connection] = await this.#connectUntil(signal, false);
+    return line.send(connection, method, requests, signal).catch((cause: unknown) => {
+      throw this.errorFrom(cause, signal, line);
     });
   }
 
@@ -184,22 +192,23 @@ export class Channel {
     return new Scope([signal, this.#closing.signal]);
   }
 
-  errorFrom(cause: unknown, signal: AbortSignal): PostriderError {
+  errorFrom(cause: unknown, signal: AbortSignal, line?: Line): PostriderError {
     if (signal.aborted)
       return new PostriderError('cancelled', 'The call was cancelled', { cause: signal.reason });
     if (cause instanceof PostriderError) return cause;
     if (!isServiceError(cause)) return new PostriderError('internal', messageOf(cause), { cause });
+    const { dialer } = line ?? this.#failedOn.get(cause) ?? this.#lines[0];
+    const { address } = dialer;
     const told = detailsIn(cause.metadata);
     // We did not cancel it, so the connection was reset. grpc-js reports some resets as internal errors.
     const wasCut = cause.code === status.CANCELLED || (cause.code === status.INTERNAL && !told);
     const code = wasCut ? 'unreachable' : codeOf(cause.code);
     if (code === 'unsupported' && !told) {
-      return new PostriderError(code, `The gateway at ${this.address} cannot do that: use the hub's own`, {
+      return new PostriderError(code, `The gateway at ${address} cannot do that: use the hub's own`, {
         cause,
       });
     }
-    const { address } = this;
-    if (code === 'unreachable') this.#dialer.tryAnother();
+    if (code === 'unreachable') dialer.tryAnother();
     const message =
       code === 'unreachable' ? `No answer from the gateway at ${address}: ${cause.details}` : cause.details;
     return new PostriderError(code, message, { cause, ...told });
@@ -207,49 +216,22 @@ export class Channel {
 
   close(): void {
     this.#closing.abort();
-    this.#dialer.close();
+    for (const { dialer } of this.#lines) dialer.close();
   }
 
-  #pipelineOn(client: Client): Pipeline {
-    if (this.#pipeline?.takesCalls && this.#pipeline.client === client) return this.#pipeline;
-    const options = {
-      metadata: this.#metadata,
-      onMetadata: this.#dialer.learnFrom,
-      closing: this.#closing.signal,
-    };
-    return (this.#pipeline = new Pipeline(client, options));
+  /** The line that this kind of call has, or else a free one. There is one, since no kind ever has both. */
+  #takeLine(isUrgent: boolean): Line {
+    const [first, second] = this.#lines;
+    const own = this.#lines.find((line) => line.users > 0 && line.isUrgent === isUrgent);
+    const line = own ?? (first.users === 0 ? first : second);
+    line.isUrgent = isUrgent;
+    line.users++;
+    return line;
   }
 
-  async #callOnce<Request, Response>(
-    client: Client,
-    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
-    { request, timeoutMs }: { request: Request; timeoutMs: number },
-    signal: AbortSignal,
-  ): Promise<Response> {
-    const bytes = requestSerialize(request);
-    if (path.startsWith(BOARD_CALLS) && bytes.length <= PIPED_BYTES) {
-      const name = path.slice(BOARD_CALLS.length);
-      return responseDeserialize(await this.#pipelineOn(client).call(name, bytes, timeoutMs, signal));
-    }
-    return new Promise((resolve, reject) => {
-      const answered = (error: ServiceError | null, response?: Response): void => {
-        detach();
-        if (error) reject(error);
-        else resolve(response as Response);
-      };
-      const call = client.makeUnaryRequest(
-        path,
-        () => bytes,
-        responseDeserialize,
-        request,
-        this.#metadata,
-        { deadline: Date.now() + timeoutMs },
-        answered,
-      );
-      call.on('metadata', this.#dialer.learnFrom);
-      const detach = onAbort(signal, () => {
-        call.cancel();
-      });
-    });
+  async #connectUntil(signal: AbortSignal, isUrgent: boolean): Promise<[Line, Attempt]> {
+    const line = this.#takeLine(isUrgent);
+    onAbort(signal, () => line.users--);
+    return [line, await line.dialer.connected(performance.now() + this.timeoutMs, signal)];
   }
 }

@@ -1,19 +1,21 @@
-import type { Client, Metadata } from '@grpc/grpc-js';
+import type { Metadata } from '@grpc/grpc-js';
 import { PostriderError } from '../core/errors.js';
 import { knownGateways, noteGateways } from '../identity/known-gateways.js';
 import type { Pass } from '../identity/passes.js';
 import { type Route, routesTo } from '../identity/pin.js';
 import { GATEWAYS_HEADER } from '../rpc/wire-values.js';
 import { Attempt } from './attempt.js';
+import type { Patience } from './socket-watch.js';
 
 const HEAD_START_MS = 300;
 
-export interface DialerOptions {
+export interface DialerOptions extends Patience {
   pass: Pass;
   /** Instead of the pass's. Its pin still holds. */
   addresses: string[];
   isForFirstHub: boolean;
-  keepaliveMs: number;
+  /** The other gateways that answers have named. A client's dialers share it. */
+  learnt: string[];
 }
 
 /** Finds a gateway that answers, among all that are known, and keeps to it until it fails. */
@@ -21,7 +23,6 @@ export class Dialer {
   /** The one in use, or the first to try. */
   address: string;
   readonly #options: DialerOptions;
-  #learnt: string[] = [];
   #chosen: Attempt | undefined;
   #attempts: Attempt[] = [];
   #untried: Route[] = [];
@@ -33,15 +34,19 @@ export class Dialer {
   }
 
   /** A connection that is accepted and never answered would stay "connecting" for ever, so it is replaced. */
-  async connected(giveUpAt: number, signal: AbortSignal): Promise<Client> {
-    const waitEndsAt = Math.max(
-      performance.now() + 100,
-      Math.min(giveUpAt, performance.now() + 2 * this.#options.keepaliveMs),
-    );
+  async connected(giveUpAt: number, signal: AbortSignal): Promise<Attempt> {
+    const patienceMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#options.keepaliveMs));
+    let [waitEndsAt, bytesRead] = [performance.now() + patienceMs, 0];
     for (;;) {
       signal.throwIfAborted();
-      const client = this.#advance();
-      if (client) return client;
+      const chosen = this.#advance();
+      if (chosen) return chosen;
+      // On a crowded link, each step of the handshake waits its turn.
+      const bytes = this.#attempts.reduce(
+        (sum, { hasFailed, watch }) => sum + (hasFailed ? 0 : watch.bytesRead),
+        0,
+      );
+      if (bytes > bytesRead) [waitEndsAt, bytesRead] = [performance.now() + patienceMs, bytes];
       if (performance.now() >= waitEndsAt) break;
       await Promise.race(this.#attempts.map((attempt) => attempt.nextChange()));
     }
@@ -69,38 +74,39 @@ export class Dialer {
 
   readonly learnFrom = (metadata: Metadata): void => {
     const told = String(metadata.get(GATEWAYS_HEADER)[0] ?? '');
-    if (told === '' || told === this.#learnt.join(' ')) return;
-    this.#learnt = told.split(' ');
-    const { pin } = this.#options.pass;
-    if (pin) noteGateways(pin, this.#learnt);
+    const { learnt, pass } = this.#options;
+    if (told === '' || told === learnt.join(' ')) return;
+    learnt.splice(0, Infinity, ...told.split(' '));
+    if (pass.pin) noteGateways(pass.pin, learnt);
   };
 
   close(): void {
-    this.#chosen?.client.close();
+    this.#chosen?.retire();
     for (const attempt of this.#attempts) attempt.abandon();
     [this.#chosen, this.#attempts, this.#untried] = [undefined, [], []];
   }
 
-  #advance(): Client | undefined {
-    if (this.#chosen?.isReady) return this.#chosen.client;
+  #advance(): Attempt | undefined {
+    if (this.#chosen?.isReady) return this.#chosen;
     if (this.#chosen) this.close();
     const ready = this.#attempts.find(({ isReady }) => isReady);
     if (ready) {
       for (const attempt of this.#attempts) if (attempt !== ready) attempt.abandon();
       [this.#chosen, this.#attempts, this.address] = [ready, [], ready.route.address];
-      return ready.client;
+      return ready;
     }
     const last = this.#attempts.at(-1);
     if (!last) this.#untried = this.#routes();
     const isDue = !last || last.hasFailed || performance.now() - last.startedAt > HEAD_START_MS;
     const route = isDue ? this.#untried.shift() : undefined;
-    if (route) this.#attempts.push(new Attempt(route, this.#options.keepaliveMs));
+    if (route) this.#attempts.push(new Attempt(route, this.#options));
     return undefined;
   }
 
   #others(): string[] {
-    const { others = [], pin } = this.#options.pass;
-    return [...(this.#learnt.length > 0 || !pin ? this.#learnt : (knownGateways(pin) ?? [])), ...others];
+    const { learnt, pass } = this.#options;
+    const { others = [], pin } = pass;
+    return [...(learnt.length > 0 || !pin ? learnt : (knownGateways(pin) ?? [])), ...others];
   }
 
   #routes(): Route[] {

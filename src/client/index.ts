@@ -24,6 +24,7 @@ export type {
   AttemptOutput,
   ClaimOptions,
   ClaimedTask,
+  LeaseCallOptions,
   NewTask,
   Queue,
   Queues,

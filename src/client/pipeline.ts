@@ -1,11 +1,5 @@
-import {
-  type Client,
-  type ClientDuplexStream,
-  type Metadata,
-  status,
-  type StatusObject,
-} from '@grpc/grpc-js';
-import { MIB } from '../core/limits.js';
+import { type ClientDuplexStream, type Metadata, status, type StatusObject } from '@grpc/grpc-js';
+import { KIB } from '../core/limits.js';
 import { onAbort } from '../platform/waiting.js';
 import type { PipedCall } from '../rpc/generated/postrider/v1/PipedCall.js';
 import type { PipelineRequest } from '../rpc/generated/postrider/v1/PipelineRequest.js';
@@ -13,11 +7,12 @@ import type { PipelineResponse__Output as PipelineResponse } from '../rpc/genera
 import { taskService } from '../rpc/services.js';
 import { trailersOf } from '../rpc/trailers.js';
 import { MOST_PIPED_CALLS } from '../rpc/wire-values.js';
+import type { Attempt } from './attempt.js';
 
 /** An open stream keeps its process alive, and only a new one tells of gateways that have joined. */
 const TAKES_CALLS_MS = 500;
-/** A message over the gateway's limit would fail every call on the stream. */
-export const PIPED_BYTES = MIB / 2;
+/** Calls share a message up to here. None is answered before the whole of it has arrived. */
+const MESSAGE_BYTES = 16 * KIB;
 
 type Failure = Pick<StatusObject, 'code' | 'details'> & { metadata?: Metadata };
 type Settle = (outcome: Buffer | Failure) => void;
@@ -30,7 +25,7 @@ export interface PipelineOptions {
 
 /** One stream for the board's calls of the next moment. It ends when the last of those has. */
 export class Pipeline {
-  readonly client: Client;
+  readonly connection: Attempt;
   takesCalls = true;
   readonly #stream: ClientDuplexStream<PipelineRequest, PipelineResponse>;
   readonly #open = new Map<number, Settle>();
@@ -38,10 +33,15 @@ export class Pipeline {
   #callBytes = 0;
   #lastTag = 0;
 
-  constructor(client: Client, { metadata, onMetadata, closing }: PipelineOptions) {
+  constructor(connection: Attempt, { metadata, onMetadata, closing }: PipelineOptions) {
     const { path, requestSerialize, responseDeserialize } = taskService.Pipeline;
-    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, metadata);
-    [this.client, this.#stream] = [client, stream];
+    const stream = connection.client.makeBidiStreamRequest(
+      path,
+      requestSerialize,
+      responseDeserialize,
+      metadata,
+    );
+    [this.connection, this.#stream] = [connection, stream];
     const detach = onAbort(closing, () => stream.cancel());
     const timer = setTimeout(() => {
       this.takesCalls = false;
@@ -66,7 +66,7 @@ export class Pipeline {
   /** Fails as the same call would alone. */
   call(method: string, request: Buffer, timeoutMs: number, signal: AbortSignal): Promise<Buffer> {
     const tag = ++this.#lastTag;
-    if (this.#calls.length === MOST_PIPED_CALLS || this.#callBytes > PIPED_BYTES) this.#flush();
+    if (this.#calls.length === MOST_PIPED_CALLS || this.#callBytes > MESSAGE_BYTES) this.#flush();
     // Once every caller that the last answers have woken has made its next call.
     if (this.#calls.push({ tag, method, request }) === 1) setImmediate(() => this.#flush());
     this.#callBytes += request.length;
@@ -76,14 +76,11 @@ export class Pipeline {
         settle({ code, details });
       };
       const cancel = (): void => giveUp(status.CANCELLED, 'Cancelled');
-      const timer = setTimeout(
-        giveUp,
-        Math.min(timeoutMs, 2 ** 31 - 1),
-        status.DEADLINE_EXCEEDED,
-        'Deadline exceeded',
+      const clearDeadline = this.connection.watch.deadline(timeoutMs, () =>
+        giveUp(status.DEADLINE_EXCEEDED, 'Deadline exceeded'),
       );
       const settle: Settle = (outcome) => {
-        clearTimeout(timer);
+        clearDeadline();
         signal.removeEventListener('abort', cancel);
         this.#open.delete(tag);
         if ('code' in outcome) reject(Object.assign(new Error(outcome.details), outcome));

@@ -75,7 +75,7 @@ export class Postrider {
     { agent, signal, onProgress }: ActingOptions & TransferOptions = {},
   ): Promise<SendResult> {
     const ownKey = text('idempotencyKey', message.idempotencyKey);
-    const request = {
+    const fields = {
       to: [message.to].flat().map((name) => requiredText('to', name)),
       body: requiredText('body', message.body),
       kind: message.kind && kindCodec.encode(message.kind),
@@ -84,6 +84,10 @@ export class Postrider {
       dataJson: dataToWire(message),
       idempotencyKey: ownKey || randomUUID(),
       from: agent,
+    };
+    await this.#channel.limits.checkRequest(fields, 0, signal);
+    const request = {
+      ...fields,
       attachments: await uploadAll(this.#channel, message, { signal, onProgress }),
     };
     const { id, recipients, duplicate } = await this.#channel.call(mailService.Send, () => request, {

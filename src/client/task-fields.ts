@@ -1,4 +1,5 @@
 import { PostriderError } from '../core/errors.js';
+import { assertFitsTask } from '../core/task.js';
 import type { Task__Output as WireTask } from '../rpc/generated/postrider/v1/Task.js';
 import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
 import { attachedFromWire } from './attachments.js';
@@ -28,7 +29,7 @@ export function taskFromWire({ task }: { task: WireTask | null }): Task {
 }
 
 export function taskFieldsToWire(task: TaskChanges) {
-  return {
+  const fields = {
     subject: text('subject', task.subject),
     queue: text('queue', task.queue),
     description: text('description', task.description),
@@ -37,4 +38,6 @@ export function taskFieldsToWire(task: TaskChanges) {
     maxAttempts: wholeNumber('maxAttempts', task.maxAttempts),
     runAnyway: task.runAnyway,
   };
+  assertFitsTask('The description with the data', fields.description, fields.dataJson);
+  return fields;
 }

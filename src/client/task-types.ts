@@ -87,7 +87,12 @@ export interface ClaimOptions extends ActingOptions {
   idempotencyKey?: string;
 }
 
-export interface AttemptOutput extends CallOptions {
+export interface LeaseCallOptions extends CallOptions {
+  /** Lets the task that is returned come without its description, data, result and errors, if those are long. */
+  abridge?: boolean;
+}
+
+export interface AttemptOutput extends LeaseCallOptions {
   result?: string;
   exitCode?: number;
 }
@@ -153,7 +158,7 @@ export interface Tasks {
   /** Like `claim`, with the claimable tasks that share the first one's priority. */
   claimBatch(options?: ClaimOptions): Promise<ClaimedTask[]>;
   /** Starts the lease's time afresh. Call it well before that is up. */
-  renew(task: TaskLease, options?: CallOptions & { ttlMs?: number }): Promise<Task>;
+  renew(task: TaskLease, options?: LeaseCallOptions & { ttlMs?: number }): Promise<Task>;
   /**
    * Renews through any outage until `signal` is aborted. The signal that it returns is aborted, with the error
    * as its reason, once the lease is lost or the task has ended.

@@ -2,23 +2,31 @@ import { randomUUID } from 'node:crypto';
 import { HOUR, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import { RecentIds } from '../core/recent-ids.js';
+import { assertFitsTask } from '../core/task.js';
 import type { TaskEventType } from '../core/vocabulary.js';
 import { taskService } from '../rpc/services.js';
-import { isoOf, taskStatusCodec } from '../rpc/wire-values.js';
+import { isoOf, SHORT_TEXT, taskStatusCodec } from '../rpc/wire-values.js';
 import { fetchCommit, uploadAll } from './attachments.js';
 import type { Channel } from './channel.js';
 import { claim, keep } from './claiming.js';
 import { duration, taskIds, text, wholeNumber } from './fields.js';
 import { resumedStream } from './resumed-stream.js';
 import { taskFieldsToWire, taskFromWire } from './task-fields.js';
-import type { AttemptOutput, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
+import type { AttemptOutput, Task, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
 
 const held = ({ id, lease }: TaskLease) => ({ taskId: wholeNumber('id', id), lease: text('lease', lease) });
 
-function outputToWire({ result, exitCode }: AttemptOutput) {
+/** A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is abridged. */
+function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '' }: AttemptOutput): boolean {
+  const { description = '', dataJson = '' } = abridge ? {} : task;
+  return result.length + description.length + dataJson.length <= SHORT_TEXT;
+}
+
+function outputToWire({ result, exitCode, abridge }: AttemptOutput) {
   if (exitCode !== undefined && exitCode !== (exitCode | 0))
     throw new PostriderError('invalid', '"exitCode" must be a whole number');
-  return { result: text('result', result), exitCode };
+  assertFitsTask('The result', text('result', result));
+  return { result, exitCode, abridge };
 }
 
 async function* watch(
@@ -56,27 +64,39 @@ export function tasksOn(channel: Channel): Tasks {
       return taskFromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
     },
 
-    claim: async (options = {}) => (await claim(channel, options, false))[0],
-    claimBatch: (options = {}) => claim(channel, options, true),
+    claim: async (options = {}) => (await claim(channel, tasks, options, false))[0],
+    claimBatch: (options = {}) => claim(channel, tasks, options, true),
     keep: (task, { signal, ttlMs = 30 * SECOND }) => keep(tasks, task, { signal, ttlMs }),
 
-    async renew(task, { ttlMs, signal } = {}) {
-      const request = { ...held(task), ttl: duration('ttlMs', ttlMs) };
-      return taskFromWire(await channel.call(taskService.RenewLease, () => request, { signal }));
+    async renew(task, { ttlMs, abridge, signal } = {}) {
+      const request = { ...held(task), ttl: duration('ttlMs', ttlMs), abridge };
+      return taskFromWire(
+        await channel.call(taskService.RenewLease, () => request, {
+          signal,
+          isUrgent: isUrgent(task, { abridge }),
+        }),
+      );
     },
 
     async complete(task, options = {}) {
       const request = { ...held(task), ...outputToWire(options) };
       // As long as a gate may run.
       return taskFromWire(
-        await channel.call(taskService.CompleteTask, () => request, { signal: options.signal, workMs: HOUR }),
+        await channel.call(taskService.CompleteTask, () => request, {
+          signal: options.signal,
+          workMs: HOUR,
+          isUrgent: isUrgent(task, options),
+        }),
       );
     },
 
     async fail(task, options = {}) {
       const request = { ...held(task), ...outputToWire(options), reason: text('reason', options.reason) };
       return taskFromWire(
-        await channel.call(taskService.FailTask, () => request, { signal: options.signal }),
+        await channel.call(taskService.FailTask, () => request, {
+          signal: options.signal,
+          isUrgent: isUrgent(task, options),
+        }),
       );
     },
 
@@ -140,6 +160,8 @@ export function tasksOn(channel: Channel): Tasks {
         {
           signal,
           waitMs,
+          // `keep` has one open beside its renewals.
+          isUrgent: ids?.length === 1,
           isDone: ({ unfinished }) => unfinished.length === 0,
         },
       );

@@ -52,10 +52,15 @@ export const historyRequestSchema = z.object({
 });
 export type HistoryRequest = z.infer<typeof historyRequestSchema>;
 
-export function assertAttachmentSize(name: string, bytes: number, { attachmentBytes }: Limits): void {
+export function assertAttachmentSize(
+  name: string,
+  bytes: number,
+  { attachmentBytes }: Pick<Limits, 'attachmentBytes'>,
+): void {
   if (bytes <= attachmentBytes) return;
   throw new PostriderError(
     'invalid',
     `The attachment ${quoted(name)} is over the limit of ${attachmentBytes} bytes (limits.attachmentBytes)`,
+    { reason: 'too_large', subject: 'limits.attachmentBytes' },
   );
 }

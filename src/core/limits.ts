@@ -29,7 +29,10 @@ export type Limits = z.infer<typeof limitsSchema>;
 export const KIB = 1024;
 export const MIB = 1024 * KIB;
 
-export function assertMessageSize(bytes: number, { messageBytes }: Limits): void {
+/** What a gateway reads. It is past the limit, so that a message just over that is refused by the limit's name. */
+export const largestRequestBytes = (messageBytes: number): number => 2 * messageBytes + 2 * MIB;
+
+export function assertMessageSize(bytes: number, { messageBytes }: Pick<Limits, 'messageBytes'>): void {
   if (bytes <= messageBytes) return;
   throw new PostriderError(
     'invalid',

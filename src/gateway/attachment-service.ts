@@ -8,13 +8,18 @@ import {
   attachmentsSchema,
   historyRequestSchema,
 } from '../core/attachment.js';
+import { MINUTE, SECOND } from '../core/duration.js';
 import { PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text.js';
 import { validate } from '../core/validate.js';
 import { Meter } from '../platform/streamed-files.js';
+import { pause } from '../platform/waiting.js';
 import type { AttachmentServiceHandlers } from '../rpc/generated/postrider/v1/AttachmentService.js';
+import { PING_BYTES } from '../rpc/wire-values.js';
 import type { Calls } from './calls.js';
+import type { Connections } from './connections.js';
 import { assertTasksInReach } from './permissions.js';
+import { durationField } from './request-fields.js';
 import type { Teams } from './teams.js';
 
 export function attachmentsIn(request: { attachments: unknown[] }): Attachment[] | undefined {
@@ -37,7 +42,11 @@ export async function assertUploaded(session: Session, attachments: Attachment[]
   }
 }
 
-export function attachmentHandlers(calls: Calls, teams: Teams): AttachmentServiceHandlers {
+export function attachmentHandlers(
+  calls: Calls,
+  teams: Teams,
+  connections: Connections,
+): AttachmentServiceHandlers {
   return {
     Upload: calls.collect(async (requests, call) => {
       const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
@@ -66,6 +75,23 @@ export function attachmentHandlers(calls: Calls, teams: Teams): AttachmentServic
       for await (const chunk of session.attachments.read({ id, name: id })) {
         await write({ chunk });
         signal.throwIfAborted();
+      }
+    }),
+
+    GetLimits: calls.unary(async (_request, call) => {
+      const { session } = await teams.authenticate(call, { takesTaskToken: true });
+      const { messageBytes, attachmentBytes } = session.roster().record.limits;
+      return { messageBytes, attachmentBytes };
+    }),
+
+    WatchUploads: calls.stream(async (request, call, write) => {
+      const { signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { every = SECOND } = validate(z.object({ every: durationField(20, MINUTE) }), request);
+      for (;;) {
+        const before = connections.bytesFrom(call.peer());
+        await pause(every, signal);
+        signal.throwIfAborted();
+        if (connections.bytesFrom(call.peer()) - before > PING_BYTES) await write({});
       }
     }),
 

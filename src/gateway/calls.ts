@@ -26,9 +26,14 @@ export interface Call {
   refuse(error: PostriderError): void;
   /** Throws if the call carries no token. The token is not checked yet. */
   token(): Pass;
+  /** The client's address and port. Not for a call in a pipeline. */
+  peer(): string;
 }
 
-type ServerCall = Pick<ServerUnaryCall<unknown, unknown>, 'metadata' | 'cancelled' | 'getPath'> & {
+type ServerCall = Pick<
+  ServerUnaryCall<unknown, unknown>,
+  'metadata' | 'cancelled' | 'getPath' | 'getPeer'
+> & {
   once(event: 'cancelled', listener: () => void): unknown;
 };
 
@@ -122,7 +127,8 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
         scope.end(error);
       };
       const token = (): Pass => tokenIn(serverCall.metadata);
-      within(scope, async (signal) => work({ signal, method, refuse, token })).then(
+      const peer = (): string => serverCall.getPeer();
+      within(scope, async (signal) => work({ signal, method, refuse, token, peer })).then(
         resolve,
         (error: unknown) => reject(cancellation ?? (error as Error)),
       );

@@ -4,7 +4,7 @@ import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { TeamAccess } from '../broker/team-link.js';
 import { PostriderError } from '../core/errors.js';
-import { MIB } from '../core/limits.js';
+import { largestRequestBytes } from '../core/limits.js';
 import type { Logger } from '../core/logger.js';
 import { cannotListen } from '../platform/address.js';
 import { environment } from '../platform/environment.js';
@@ -19,9 +19,11 @@ import {
   taskService,
   teamService,
 } from '../rpc/services.js';
+import { PING_TIMEOUT_MS } from '../rpc/wire-values.js';
 import { adminHandlers, type Administration } from './admin-service.js';
 import { attachmentHandlers } from './attachment-service.js';
 import { Calls } from './calls.js';
+import { Connections } from './connections.js';
 import { listen, namingGateways } from './listening.js';
 import { mailHandlers } from './mail-service.js';
 import { mirrorHandlers } from './mirror-service.js';
@@ -59,23 +61,22 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   // grpc-js would print, in a format of its own, the errors that it also hands to us.
   if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
   const server = new Server({
-    // Past the limit, so that a message just over it is refused by the limit's name.
-    'grpc.max_receive_message_length': 2 * messageBytes + 2 * MIB,
-    // Ends the streams and waiting claims of clients that have silently gone.
+    'grpc.max_receive_message_length': largestRequestBytes(messageBytes),
     'grpc.keepalive_time_ms': 10_000,
-    'grpc.keepalive_timeout_ms': 20_000,
+    'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
     interceptors: [namingGateways(options.otherGateways)],
   });
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const calls = new Calls(log, closing.signal);
+  const connections = new Connections();
   const teams = new Teams(directory, options, log);
   server.addService(mailService, mailHandlers(calls, teams));
   server.addService(taskService, taskHandlers(calls, teams));
   server.addService(teamService, teamHandlers(calls, teams));
   server.addService(monitorService, monitorHandlers(calls, teams));
   server.addService(mirrorService, mirrorHandlers(calls, teams));
-  server.addService(attachmentService, attachmentHandlers(calls, teams));
+  server.addService(attachmentService, attachmentHandlers(calls, teams, connections));
   if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
 
   const services = [
@@ -106,11 +107,12 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     const drained = promisify(server.tryShutdown.bind(server))();
     await within(new Scope([], 1000), (patience) => Promise.race([drained, aborted(patience)]));
     server.forceShutdown();
+    connections.close();
     await teams.close();
   }
 
   try {
-    stopListening = await listen(server, address, options.certificate);
+    stopListening = await listen(server, address, options.certificate, connections);
   } catch (cause) {
     await close();
     throw cannotListen(address, cause, '--grpc-port');

@@ -1,6 +1,6 @@
 import { once } from 'node:events';
+import { createServer as createPlainServer, type Socket } from 'node:net';
 import { createServer } from 'node:tls';
-import { promisify } from 'node:util';
 import {
   type Server,
   ServerCredentials,
@@ -10,20 +10,24 @@ import {
 import { splitAddress } from '../platform/address.js';
 import { type ServerCertificate, serveWith } from '../platform/tls-server.js';
 import { GATEWAYS_HEADER } from '../rpc/wire-values.js';
+import type { Connections } from './connections.js';
 
 /** Returns the way to take no more connections. */
-export async function listen(server: Server, address: string, certificate: ServerCertificate | undefined) {
-  if (!certificate) {
-    await promisify(server.bindAsync.bind(server))(address, ServerCredentials.createInsecure());
-    return undefined;
-  }
-  // grpc-js cannot change its certificate while it listens, so we end TLS for it.
+export async function listen(
+  server: Server,
+  address: string,
+  certificate: ServerCertificate | undefined,
+  connections: Connections,
+) {
+  // grpc-js shows no connection's socket, and cannot change its certificate, so we listen and end TLS for it.
   const injector = server.createConnectionInjector(ServerCredentials.createInsecure());
-  const listener = serveWith(certificate, (keys) =>
-    createServer({ ...keys, ALPNProtocols: ['h2'], noDelay: true, handshakeTimeout: 10_000 }, (socket) => {
-      injector.injectConnection(socket);
-    }),
-  ).on('tlsClientError', (_error, socket) => socket.destroy());
+  const inject = (socket: Socket): void => injector.injectConnection(socket);
+  const listener = certificate
+    ? serveWith(certificate, (keys) =>
+        createServer({ ...keys, ALPNProtocols: ['h2'], noDelay: true, handshakeTimeout: 10_000 }, inject),
+      ).on('tlsClientError', (_error, socket) => socket.destroy())
+    : createPlainServer({ noDelay: true }, inject);
+  listener.on('connection', connections.add);
   await once(listener.listen(splitAddress(address)), 'listening');
   return (): void => void listener.close();
 }

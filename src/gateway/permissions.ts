@@ -20,7 +20,7 @@ const OPEN_TO: Record<Ability, string[]> = {
   ],
 };
 /** They only serve other calls, each of which is authorized by itself. */
-export const CARRY_OTHERS = ['Pipeline'];
+export const CARRY_OTHERS = ['Pipeline', 'GetLimits', 'WatchUploads'];
 const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 

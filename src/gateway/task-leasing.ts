@@ -1,16 +1,22 @@
+import type { Board } from '../board/board.js';
 import { fail, release, renew } from '../core/task-leases.js';
-import { assertFitsTask, ownerName } from '../core/task.js';
+import { assertFitsTask, ownerName, type Task } from '../core/task.js';
 import { validate } from '../core/validate.js';
 import { digestOf } from '../identity/secrets.js';
 import type { Calls } from './calls.js';
 import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } from './task-requests.js';
 import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
 import { agentOf } from './teams.js';
-import { wireTask } from './wire-forms.js';
+import { abridged, wireTask } from './wire-forms.js';
 
 const BATCH_SIZE = 1000;
 
 type Leasing = 'ClaimTask' | 'AbandonClaim' | 'RenewLease' | 'CompleteTask' | 'FailTask' | 'ReleaseTask';
+
+function wireTasks(tasks: Task[], board: Board, { abridge }: { abridge: boolean }) {
+  const whole = tasks.map((task) => wireTask(task, board));
+  return abridge ? abridged(whole) : whole;
+}
 
 export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers<Leasing> {
   return {
@@ -49,9 +55,9 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
         },
         caller.signal,
       );
-      const [first, ...others] = tasks.map((task) => ({
-        task: wireTask(task, board),
-        lease: task.lease?.secret,
+      const [first, ...others] = wireTasks(tasks, board, request).map((task, at) => ({
+        task,
+        lease: tasks[at]?.lease?.secret,
       }));
       if (first) {
         await caller.attendance.report(caller.session, agent, { state: 'working' });
@@ -73,9 +79,8 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     RenewLease: calls.unary(async (request, call) => {
       const { board } = await open(call, { about: [request.taskId] });
       const { taskId, lease, ttl } = validate(renewSchema, request);
-      return {
-        task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl)), board),
-      };
+      const renewed = await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl));
+      return { task: wireTasks([renewed], board, request)[0] };
     }),
 
     CompleteTask: calls.unary(async (request, call) => {
@@ -84,9 +89,8 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
       const { result, exitCode } = request;
       assertFitsTask('The result', result);
       const completion = { id, lease, output: { result, exitCode } };
-      return {
-        task: wireTask(await caller.completions.complete(board, caller.session.roster(), completion), board),
-      };
+      const completed = await caller.completions.complete(board, caller.session.roster(), completion);
+      return { task: wireTasks([completed], board, request)[0] };
     }),
 
     FailTask: calls.unary(async (request, call) => {
@@ -97,7 +101,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
       const failed = await board.changeEvenIfRemoved(taskId, (task) =>
         fail(task, lease, reason, { result, exitCode }),
       );
-      return { task: wireTask(failed, board) };
+      return { task: wireTasks([failed], board, request)[0] };
     }),
 
     ReleaseTask: calls.unary(async (request, call) => {

@@ -1,13 +1,19 @@
 import type { Board } from '../board/board.js';
+import { wellFormedJson } from '../core/json-text.js';
 import type { Message } from '../core/message.js';
 import type { Task } from '../core/task.js';
 import type { Agent } from '../core/vocabulary.js';
 import type { Agent as WireAgent } from '../rpc/generated/postrider/v1/Agent.js';
 import type { Message as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import type { Task as WireTask } from '../rpc/generated/postrider/v1/Task.js';
-import { agentStateCodec, kindCodec, taskStatusCodec, wireTimestamp } from '../rpc/wire-values.js';
+import {
+  agentStateCodec,
+  kindCodec,
+  SHORT_TEXT,
+  taskStatusCodec,
+  wireTimestamp,
+} from '../rpc/wire-values.js';
 
-/** A file can hold half a surrogate pair, at which a strict protobuf client would refuse the whole stream. */
 export function wireMessage(message: Message, team: string, to: string): WireMessage {
   const {
     id,
@@ -23,9 +29,9 @@ export function wireMessage(message: Message, team: string, to: string): WireMes
   } = message;
   const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
   const texts = {
-    body: content.body.toWellFormed(),
-    dataJson: content.data?.toWellFormed(),
-    replyTo: replyTo?.toWellFormed(),
+    body: content.body,
+    dataJson: content.data,
+    replyTo: replyTo,
   };
   return { ...head, ...texts, attachments, commit, kind: kindCodec.encode(kind) };
 }
@@ -59,17 +65,39 @@ export function wireTask(task: Task, { index: { dependencies } }: Board): WireTa
     attachments: task.attachments,
     commit: task.commit,
     nativeLayout: task.mail?.native?.layout,
-    nativeText: task.mail?.native?.text.toWellFormed(),
+    nativeText: task.mail?.native && wellFormedJson(task.mail.native.text),
     createdAt: wireTimestamp(task.createdAt),
     updatedAt: wireTimestamp(task.updatedAt),
   };
+}
+
+const textLengthOf = ({
+  description,
+  dataJson,
+  result,
+  feedback,
+  nativeText,
+  errors = [],
+}: WireTask): number =>
+  [description, dataJson, result, feedback, nativeText, ...errors.map(({ reason }) => reason)].reduce(
+    (sum, text) => sum + (text?.length ?? 0),
+    0,
+  );
+
+/** Leaves out long texts, for an answer that must not take so long on a slow link that its leases run out. */
+export function abridged(tasks: WireTask[]): WireTask[] {
+  if (tasks.reduce((sum, task) => sum + textLengthOf(task), 0) <= SHORT_TEXT) return tasks;
+  const none = { description: '', dataJson: '', result: '', feedback: '', nativeText: '', errors: [] };
+  return tasks.map((task) =>
+    textLengthOf(task) > SHORT_TEXT / 16 ? { ...task, ...none, abridged: true } : task,
+  );
 }
 
 export function wireAgent({ state, since, summary, ...agent }: Agent): WireAgent {
   return {
     ...agent,
     state: agentStateCodec.encode(state),
-    summary: summary?.toWellFormed(),
+    summary: summary,
     since: since === undefined ? null : wireTimestamp(since),
   };
 }

@@ -1,4 +1,5 @@
-import { loadSync } from '@grpc/proto-loader';
+import { loadSync, type ServiceDefinition } from '@grpc/proto-loader';
+import { wellFormed } from '../core/well-formed.js';
 import { packageFile } from '../platform/environment.js';
 import type { AdminServiceDefinition } from './generated/postrider/v1/AdminService.js';
 import type { AttachmentServiceDefinition } from './generated/postrider/v1/AttachmentService.js';
@@ -21,7 +22,20 @@ const packageDefinition = loadSync(
   },
 );
 
-const serviceNamed = (name: string): unknown => packageDefinition[`postrider.v1.${name}`];
+/** Protobuf would write half a character as bytes that are not UTF-8, and a strict reader refuses those. */
+function serviceNamed(name: string): unknown {
+  const methods = Object.entries(packageDefinition[`postrider.v1.${name}`] as ServiceDefinition);
+  return Object.fromEntries(
+    methods.map(([key, method]) => [
+      key,
+      {
+        ...method,
+        requestSerialize: (request: object) => method.requestSerialize(wellFormed(request)),
+        responseSerialize: (response: object) => method.responseSerialize(wellFormed(response)),
+      },
+    ]),
+  );
+}
 
 export const mailService = serviceNamed('MailService') as MailServiceDefinition;
 export const taskService = serviceNamed('TaskService') as TaskServiceDefinition;

@@ -45,3 +45,12 @@ export const GATEWAYS_HEADER = 'postrider-gateways';
 
 /** The most calls in one message of a pipeline. */
 export const MOST_PIPED_CALLS = 256;
+
+/** Pings and their answers come to less than this between two looks at a connection. */
+export const PING_BYTES = 256;
+
+/** Both ends ping, but judge a connection by its bytes, so gRPC itself must not give a ping up. */
+export const PING_TIMEOUT_MS = 2 ** 31 - 1;
+
+/** An answer about leases is abridged if its tasks have more characters of text than this. */
+export const SHORT_TEXT = 8192;

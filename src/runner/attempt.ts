@@ -66,7 +66,8 @@ export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<Att
         fetchInputs(task, folder, client, signal),
       );
       if (fault) {
-        const fail = (): Promise<Task> => client.tasks.fail(task, { reason: fault, signal: abandon });
+        const fail = (): Promise<Task> =>
+          client.tasks.fail(task, { reason: fault, abridge: true, signal: abandon });
         return failure(await persistently(fail, abandon), fault);
       }
       const { exit, output } = await run(task, options, { lost, folder });
@@ -162,6 +163,7 @@ async function report(
   const output = {
     result,
     exitCode: exit.code ?? 128 + (exit.signal ? constants.signals[exit.signal] : 0),
+    abridge: true,
     signal,
   };
   const fail = (reason: string): Promise<Task> =>

@@ -55,7 +55,8 @@ export class Holding {
       let wasCurrent = false;
       try {
         // A completion that went through just before a crash must be repeated, not taken for a lost lease.
-        if (!isFresh && !held.finishing && !held.leaving) await tasks.renew(held, { ttlMs, signal });
+        if (!isFresh && !held.finishing && !held.leaving)
+          await tasks.renew(held, { ttlMs, abridge: true, signal });
         wasCurrent = true;
         const lost = tasks.keep(held, { ttlMs, signal: holding });
         for (let now = state.record.held; now; now = state.record.held) await this.#step(now, lost);
@@ -137,8 +138,8 @@ export class Holding {
     const { replyId, text, failed } = finishing;
     await this.#context.journal.sync();
     try {
-      if (failed) await tasks.fail(held, { reason: text, signal });
-      else await tasks.complete(held, { result: text, signal });
+      if (failed) await tasks.fail(held, { reason: text, abridge: true, signal });
+      else await tasks.complete(held, { result: text, abridge: true, signal });
     } catch (error) {
       if (!hasCode(error, 'wrong_state', 'invalid')) throw error;
       const feedback = hasCode(error, 'wrong_state')
