@@ -97,7 +97,7 @@ export class Attempt {
       signal: this.#hangUp.signal,
       autoSelectFamilyAttemptTimeout: 1000,
     };
-    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.watch.attach), {
+    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.#adopt), {
       [SOCKET_OPTIONS]: socket,
       ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
       'grpc.keepalive_time_ms': patience.keepaliveMs,
@@ -152,11 +152,17 @@ export class Attempt {
     this.#hangUp.abort();
   }
 
-  /** Calls in flight go on. grpc-js alone can leave the socket open after them, and with it the process. */
+  /** Calls in flight go on. After them no socket stays open, whatever the gateway does. */
   retire(): void {
     this.client.close();
     this.watch.whenIdle(() => setImmediate(() => this.#hangUp.abort()));
   }
+
+  readonly #adopt = (socket: Socket): void => {
+    this.watch.attach(socket);
+    // grpc-js may dial once more after it is closed, and Node connects in spite of a signal that is already aborted.
+    if (this.#hangUp.signal.aborted) setImmediate(() => socket.destroy());
+  };
 
   #state({ connects }: { connects: boolean }): connectivityState {
     return this.client.getChannel().getConnectivityState(connects);

@@ -6,6 +6,7 @@ export type {
   HostStatus,
   LeaseStatus,
   Problem,
+  QuestionStatus,
   QueueStatus,
   TeamEvent,
   TeamEventType,

@@ -1,9 +1,11 @@
 import { EventEmitter } from 'node:events';
 import type { Session, TeamAccess } from '../broker/team-link.js';
+import { adviceOn } from '../core/advice.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import type { Logger } from '../core/logger.js';
 import { hashOf } from '../identity/secrets.js';
 import { taskIdIn } from '../identity/task-tokens.js';
+import { troublesIn } from '../platform/troubles.js';
 import { onAbort } from '../platform/waiting.js';
 import type { Call } from './calls.js';
 import type { Settling } from './monitor/traffic-meter.js';
@@ -124,7 +126,7 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
 
   /** Opens teams that are new, and closes those that were deleted. */
   followDirectory(): void {
-    const listed = this.#closed ? [] : this.#directory();
+    const listed = this.#closed ? [] : this.#readDirectory();
     for (const [name, team] of this.#teams) {
       if (this.#closed || listed.some(({ login }) => login.jwt === team.jwt)) continue;
       this.#teams.delete(name);
@@ -142,6 +144,22 @@ export class Teams extends EventEmitter<{ change: []; settled: [Settling] }> {
   async close(): Promise<void> {
     this.#closed = true;
     await Promise.all([...this.#teams.values()].map((team) => team.close()));
+  }
+
+  #readDirectory(): TeamAccess[] {
+    const troubles = troublesIn(this.#log);
+    try {
+      const listed = this.#directory();
+      troubles.delete(this);
+      return listed;
+    } catch (error) {
+      const since = troubles.get(this)?.since ?? new Date().toISOString();
+      const job = 'read the list of teams';
+      // Every team sees this, and the error may name one of them.
+      const text = `A gateway cannot ${job}: its log has the cause`;
+      troubles.set(this, { code: 'job_failing', subject: job, text, fix: adviceOn(error), since });
+      throw error;
+    }
   }
 
   /** While the store is away, a team that does not exist gets the same answer as one that does. */
