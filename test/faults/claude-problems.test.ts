@@ -93,7 +93,7 @@ test('unread mail whose inbox or team folder is deleted is not taken, and comes 
 });
 
 test('a task file that a full board does not take holds up no other edit, in either direction', async () => {
-  const team = (await ownWorld({ storage: { boardBytes: '2MiB' } })).team();
+  const team = (await ownWorld({ storage: { boardBytes: 2 * 2 ** 20 } })).team();
   const [lead, ci] = [await claudeHost(team, 'a', 'team-lead'), await team.client('ci')];
   await lead.host.startRelay();
   await untilTask(ci.tasks, lead.createTask('Small'), { subject: 'Small' });

@@ -3,12 +3,17 @@ import { mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { crewIn, fateOf, gets, LOCAL, mirrorOf, OTHER, WORKER } from '../support/pi-crew-team.js';
-import { firstOf, until } from '../support/wait.js';
+import { collect, until } from '../support/wait.js';
 
 const world = sharedWorld();
-const stateOf = async (client, id) => (await client.status(id)).deliveries[0];
-const untilFailed = (client, id) =>
-  until('the failure', async () => (await stateOf(client, id)).reason, { everyMs: 50 });
+/** The notices that have come back so far, once there is one about each of these messages. */
+function noticesAbout(client, ids) {
+  return until('the notices', async () => {
+    const notices = await collect(client.receive({ follow: false }));
+    const bodies = new Map(notices.map(({ replyTo, body }) => [replyTo, body]));
+    return ids.every((id) => bodies.has(id)) && bodies;
+  }, { everyMs: 250 });
+}
 
 test("a steer to a task that is mounted elsewhere also reaches the worker on the leader's host, once", async () => {
   const { team, hosts, start } = await crewIn(world, [WORKER]);
@@ -51,7 +56,7 @@ test('a steer that no worker would read is refused, even if only the leader know
   run.finish();
   const { id } = await send(OTHER, 'steer');
   await hosts[0].startRelay();
-  expect(await untilFailed(ci, id)).toContain(`run ${run.id} has ended`);
+  expect((await noticesAbout(ci, [id])).get(id)).toContain(`run ${run.id} has ended`);
   expect([run.steersOf(OTHER), run.steersOf(LOCAL), mirror.steersOf(WORKER)]).toEqual([[], [], []]);
 });
 
@@ -73,9 +78,11 @@ test('lines count as unread only where somebody would acknowledge them, and are 
 
   for (const [index, run] of runs.entries())
     renameSync(run.at(hosts[1].root).stateRoot, `${hosts[1].root}/${index}`);
-  for (const id of [ids[0], ids[2]]) expect(await untilFailed(ci, id)).toMatch(/was deleted/);
-  expect((await firstOf(ci.receive())).body).toMatch(/was deleted/);
-  expect((await stateOf(ci, ids[1])).state).toBe('delivered');
+  const lost = [ids[0], ids[2]];
+  const notices = await noticesAbout(ci, lost);
+  expect(Object.fromEntries(notices)).toEqual(
+    Object.fromEntries(lost.map((id) => [id, expect.stringMatching(/was deleted/)])),
+  );
   await untilUnread(undefined);
 });
 
