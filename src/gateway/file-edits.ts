@@ -1,5 +1,6 @@
 import type { Board } from '../board/board.js';
 import { updateTask } from '../board/updating.js';
+import { isPutBack } from '../board/used-ids.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { DEFAULT_PRIORITY } from '../core/message.js';
 import { mergeDeletion, type Merged, mergeEdit } from '../core/task-merge.js';
@@ -58,7 +59,9 @@ async function createFromFile(board: Board, { wantedId, key, by, view }: Of<'cre
   const creation = { key: digestOf('file', key), digest: '' };
   return {
     task: boardTaskOf(
-      await board.create({ ...texts, ...rest, createdBy: by, reportTo: by, creation }, wantedId),
+      await board.create({ ...texts, ...rest, createdBy: by, reportTo: by, creation }, wantedId, {
+        isPutBack: isPutBack(key),
+      }),
     ),
     refusals: [],
   };
