@@ -145,7 +145,7 @@ export class PullConsumer {
   #nextRequest(waitMs: number): { batch: number; max_bytes?: number; expires?: number; no_wait?: true } {
     const window = { max_bytes: this.#connection.flow.down.size };
     if (this.pending === 0) return { batch: 1_000_000, ...window, expires: nanos(waitMs) };
-    // Only this kind of request is answered with the server's count of none.
+    // This kind of request is answered at once if there is nothing.
     if (this.#next === 'unsure') return { batch: 1, no_wait: true };
     return {
       ...(this.#next === 'oversized' ? { batch: 1 } : { batch: this.pending, ...window }),
@@ -191,11 +191,20 @@ export class PullConsumer {
     const isFull = status?.code === CONFLICT && status.description === 'Message Size Exceeds MaxBytes';
     if (status && !isFull && ![NO_MESSAGES, EXPIRED].includes(status.code))
       throw lost(`${status.code} ${status.description}`);
-    if (status?.code === NO_MESSAGES) this.pending = 0;
+    if (status?.code === NO_MESSAGES) this.pending = await this.#countAfterEmptyPull();
     if (isFull) this.pending ||= 1;
-    this.#next = count > 0 ? 'usual' : isFull ? 'oversized' : 'unsure';
+    this.#next = count > 0 ? 'usual' : isFull ? 'oversized' : status?.code === EXPIRED ? 'unsure' : 'usual';
     this.crossingMs = wasBehind && count > 0 && (isFull || !status) ? performance.now() - startedAt : 0;
     if (this.crossingMs > 0) flow.down.noteCrossed(bytes, this.crossingMs);
+  }
+
+  /** A consumer that is held up also says that it has no messages. A host may not ask, and never ends a reader on that word. */
+  async #countAfterEmptyPull(): Promise<number> {
+    const { isHost, manager } = this.#connection;
+    if (isHost) return 0;
+    const { num_pending: pending, delivered } = await translated(() => manager.consumers.info(this.#info.stream_name, this.#info.name));
+    if (delivered.consumer_seq !== this.#received) throw lost('it missed a record');
+    return pending;
   }
 
   /** Undefined unless it is the next in line. */

@@ -44,6 +44,7 @@ test('a hub that has no room for another reader says so, and is not taken to be 
   const team = world.team();
   const [ci, { nats, manager }] = [await team.client('ci'), await storeOf(world, team)];
   context.skip(nats.info.version.startsWith('2.10.'), 'That server cannot change this limit');
+  await ci.agents();
   const { config, state } = await until("the queue's reader", async () => {
     const info = await manager.streams.info('MAIL');
     return info.state.consumer_count > 0 && info;
