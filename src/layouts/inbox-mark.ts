@@ -48,10 +48,11 @@ export class InboxMark {
   /** Corrects what a look at the folders has just found: a file that has vanished with its mark is lost, not taken. */
   async judge(seen: Progress[], delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const marks = new Set(Array.from(delivered.values(), ({ ticket }) => ticket.mark ?? ''));
-    const gone = [...marks].filter((mark) => mark !== '' && !isRealPath(this.#pathOf(mark)));
+    const hasFolder = isRealPath(join(this.#root, ...this.#unread));
+    const gone = [...marks].filter((mark) => mark !== '' && !(hasFolder && isRealPath(this.#pathOf(mark))));
     const isLost = ({ id, state, final }: Progress): boolean =>
       state === 'taken' && final && gone.includes(delivered.get(id)?.ticket.mark ?? '');
-    if (gone.length === 0 || seen.some(isLost)) this.#aloneSince = undefined;
+    if (gone.length === 0 || !hasFolder || seen.some(isLost)) this.#aloneSince = undefined;
     else await this.#putBack(gone);
     const reason = 'The inbox was deleted, and the message with it';
     return seen.map((progress) => (isLost(progress) ? { ...progress, state: 'lost', reason } : progress));

@@ -1,6 +1,13 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
+import {
+  assertMounted,
+  folderIn,
+  isRealPath,
+  namesIn,
+  removeFile,
+  statOf,
+} from '../../platform/confined-files.js';
 import { syncPath } from '../../platform/durable-files.js';
 import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
 import { InboxMark } from '../inbox-mark.js';
@@ -61,12 +68,13 @@ export class Inbox {
   }
 
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
-    const fresh = await this.#folder(FOLDERS.new);
-    const inProcess = await this.#folder(FOLDERS.inProcess);
-    const completed = await this.#folder(FOLDERS.completed);
+    assertMounted(this.#root);
+    const fresh = await this.#checked(FOLDERS.new);
+    const inProcess = await this.#checked(FOLDERS.inProcess);
+    const completed = await this.#checked(FOLDERS.completed);
     // Looked at in the direction in which files move, so that a moving file is seen somewhere.
     // completed/ grows without end, so it is never listed.
-    const untouched = new Set(readdirSync(fresh));
+    const untouched = new Set(namesIn(fresh));
     const progress: Progress[] = [];
     for (const [id, { ticket }] of delivered) {
       const name = ticket.name ?? '';
@@ -104,6 +112,11 @@ export class Inbox {
 
   #folder(names: readonly string[]): Promise<string> {
     return names === FOLDERS.new ? this.#mark.unreadFolder() : folderIn(this.#root, this.#agent, ...names);
+  }
+
+  /** Throws for a link, and makes nothing that is missing: a deletion may be under way. */
+  async #checked(names: readonly string[]): Promise<string> {
+    return statOf(this.#path(names)) ? this.#folder(names) : this.#path(names);
   }
 
   #path(names: readonly string[]): string {

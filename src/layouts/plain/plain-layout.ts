@@ -2,12 +2,12 @@ import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/confined-files.js';
 import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { InboxMark } from '../inbox-mark.js';
 import { isLeftover } from '../leftovers.js';
 import { ExpiringTable } from '../expiring-table.js';
 import { onePerName } from '../one-per-name.js';
 import { firstPathIn } from '../signs.js';
 import { deliveredTo } from './delivered.js';
+import { FolderKeeper, makeFolders } from './folder-keeper.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
 import { Inbox } from './inbox.js';
 import { Outbox } from './outbox.js';
@@ -20,6 +20,7 @@ function open({ root }: Site, context: MountContext): Mount {
   const boxesOf = onePerName((agent) => ({
     inbox: new Inbox(root, agent, { team: context.team, sentNames }),
     outbox: new Outbox(root, agent, context),
+    folders: new FolderKeeper(root, agent),
   }));
   const placesOf = (member: string): Place[] => [
     { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
@@ -35,6 +36,8 @@ function open({ root }: Site, context: MountContext): Mount {
     places: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
     problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
     async collect(agent, intake) {
+      const againInMs = await boxesOf(agent).folders.mend();
+      if (againInMs) return { accepted: [], againInMs };
       const collected = await boxesOf(agent).outbox.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
       // Not awaited, so that it holds up no mail. What it misses, it gets in an hour.
@@ -64,10 +67,7 @@ export const plainLayout: Layout = {
       .map(({ name }) => name)
       .filter((name) => hasOutbox(join(root, name))),
   async prepare({ root }, agents) {
-    for (const agent of agents) {
-      await new InboxMark(root, [agent, ...FOLDERS.new]).unreadFolder();
-      for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
-    }
+    for (const agent of agents) await makeFolders(root, agent);
   },
   needs: ({ root }, agents) => ({
     folders: agents.flatMap((agent) => Object.values(FOLDERS).map((names) => join(root, agent, ...names))),
