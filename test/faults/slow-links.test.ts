@@ -61,7 +61,8 @@ test("a slow uplink carries a backlog, a large body and an attachment once, and 
   const team = world.team();
   const [a, b] = [await team.host('a', ['alice', 'amy', 'ada', 'ann']), await team.host('b', ['bob'])];
   const [bodies, large, file] = [padded(20, 15_000), 'x'.repeat(600_000), randomBytes(300_000)];
-  for (const body of bodies) a.mailbox('alice').drop({ to: 'bob', body });
+  const alice = a.mailbox('alice');
+  for (const body of bodies) alice.drop({ to: 'bob', body });
   a.mailbox('amy').drop({ to: 'bob', body: large });
   writeFileSync(a.mailbox('ada').path('data.bin'), file);
   a.mailbox('ada').drop({ to: 'bob', body: 'file', attachments: [a.mailbox('ada').path('data.bin')] });
