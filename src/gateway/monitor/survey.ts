@@ -116,11 +116,12 @@ export async function survey(
   };
 }
 
-/** A layout may know of an agent that does not read, and say it better. A task is one problem, however much it asks. */
+/** A layout may know of an agent that does not read, and say it better. A task is one problem, however much it asks
+ * and however many gateways cannot read it. */
 function withoutRepeats(problems: Problem[]): Problem[] {
   return problems.filter(
     (one, at) =>
-      !['not_reading', 'question_open', 'gateway_silent'].includes(one.code) ||
+      !['not_reading', 'question_open', 'task_unreadable', 'gateway_silent'].includes(one.code) ||
       problems.findIndex(({ code, subject }) => code === one.code && subject === one.subject) === at,
   );
 }
