@@ -11,6 +11,7 @@ import { type Gateway, startGateway } from '../gateway/gateway.js';
 import { pemOf } from '../identity/pin.js';
 import { newSecret } from '../identity/secrets.js';
 import { replaceDurably } from '../platform/durable-files.js';
+import { Loop } from '../platform/loop.js';
 import type { Settings } from '../platform/settings.js';
 import { Certificates } from './certificates.js';
 import type { HubHome } from './hub-home.js';
@@ -18,6 +19,8 @@ import { markFilesOf } from './marks/mark-files.js';
 import type { HubNetwork } from './network.js';
 import { HubServer } from './server/hub-server.js';
 import { accessTo, otherGatewaysIn, type Share, systemLogin } from './share.js';
+
+const NEW_TEAMS_EVERY_MS = 2000;
 
 export interface Premises {
   home: HubHome;
@@ -85,6 +88,11 @@ export class Station {
       log,
     });
     this.atEnd(gateway.close);
+    // This gateway speaks for the hub in each team, even in one whose clients all use other gateways.
+    const run = (): Promise<void> => Promise.resolve().then(() => gateway.teams.followDirectory());
+    const opener = new Loop({ job: 'serve new teams', log, run, everyMs: NEW_TEAMS_EVERY_MS });
+    this.atEnd(() => opener.stop());
+    if (administration) opener.wake();
     const isReady = (): boolean => gateway.isReady() && this.server.isInStep;
     const routes = {
       ...gatewayHealth(gateway, isReady),
