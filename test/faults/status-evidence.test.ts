@@ -28,7 +28,10 @@ test('working is assumed until an agent takes mail, and again once it has finish
   alice.drop({ to: 'bob', kind: 'question', body: 'Which branch?' });
   const mail = await bob.finds(() => true);
   bob.move(mail, 'new', 'in_process');
-  const { questions } = await untilStatus(world.client({ token: a.token }), (status) => agentIn(status, 'bob').stateSeen);
+  const { questions } = await untilStatus(
+    world.client({ token: a.token }),
+    (status) => agentIn(status, 'bob').stateSeen,
+  );
   expect(questions).toMatchObject([{ from: 'alice', to: 'bob', body: 'Which branch?' }]);
   const [{ id }] = questions;
   expect((await ci.teamStatus()).questions).toEqual([]);
@@ -39,7 +42,9 @@ test('working is assumed until an agent takes mail, and again once it has finish
   await a.startRelay();
   const host = world.client({ token: b.token });
   await untilStatus(host, (status) => String(codesIn(status)) === `question_open ${id}`);
-  expect((await a.run(['status'])).stdout).toMatch(/^bob +b +plain +working \(assumed\)[^]* alice +bob +\d+\w+ +Which branch\?$/m);
+  expect((await a.run(['status'])).stdout).toMatch(
+    /^bob +b +plain +working \(assumed\)[^]* alice +bob +\d+\w+ +Which branch\?$/m,
+  );
   bob.drop({ to: 'alice', replyTo: id, body: 'main' });
   await untilStatus(host, (status) => status.hosts[0].online && status.questions.length === 0);
 }, 180_000);
@@ -82,20 +87,28 @@ test("a hub's failing job and an unreadable task show through a further gateway,
   const { address } = await world.hub.startGateway();
   const ci = await team.client('ci', { address });
   const marks = join(world.hub.home, 'hub/marks');
-  const folder = join(marks, await until('the marks', () => readdirSync(marks).find((name) => name.startsWith(`${team.name}.`))));
+  const folder = join(
+    marks,
+    await until('the marks', () => readdirSync(marks).find((name) => name.startsWith(`${team.name}.`))),
+  );
   renameSync(folder, `${folder}-away`);
   writeFileSync(folder, '');
   const { nats, manager } = await storeOf(world, team);
   await nats.jetstream().publish('$KV.board.task.1', '{');
 
   const status = await untilStatus(ci, ({ problems }) => problems.some(({ code }) => code === 'job_failing'));
-  expect(codesIn(status).sort()).toEqual(['job_failing note how far the store has come', 'task_unreadable 1']);
+  expect(codesIn(status).sort()).toEqual([
+    'job_failing note how far the store has come',
+    'task_unreadable 1',
+  ]);
   expect((await other.teamStatus({ patienceMs: 0 })).problems).toEqual([]);
 
   rmSync(folder);
   await ci.tasks.create({ subject: 'Readable', queue: 'tasks' });
   const { data } = await manager.streams.getMessage('KV_board', { last_by_subj: '$KV.board.task.2' });
-  await nats.jetstream().publish('$KV.board.task.1', JSON.stringify({ ...JSON.parse(Buffer.from(data)), id: 1 }));
+  await nats
+    .jetstream()
+    .publish('$KV.board.task.1', JSON.stringify({ ...JSON.parse(Buffer.from(data)), id: 1 }));
   await untilStatus(ci, (now) => String(codesIn(now)) === 'queue_unserved tasks');
 }, 180_000);
 
@@ -112,5 +125,8 @@ test("results that the store refuses keep no other task's result waiting, and ar
   const isFailing = (status) => codesIn(status).includes("job_failing mail tasks' results");
   await untilStatus(lead, isFailing);
   await manager.streams.update('MAIL', { max_msg_size: -1 });
-  await untilStatus(lead, (status) => !isFailing(status) && agentIn(status, 'other').undelivered?.count === 17);
+  await untilStatus(
+    lead,
+    (status) => !isFailing(status) && agentIn(status, 'other').undelivered?.count === 17,
+  );
 }, 180_000);

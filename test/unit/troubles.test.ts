@@ -3,7 +3,8 @@ import { createLog } from '../../dist/platform/log.js';
 import { Loop } from '../../dist/platform/loop.js';
 import { forgetTroubles, troublesIn, troublesOfTeam } from '../../dist/platform/troubles.js';
 
-const raise = (log, subject) => troublesIn(log).set('same key', { code: 'job_failing', subject, text: '', fix: '' });
+const raise = (log, subject) =>
+  troublesIn(log).set('same key', { code: 'job_failing', subject, text: '', fix: '' });
 const subjectsOf = (log) => troublesOfTeam(log).map(({ subject }) => subject);
 
 test("a team sees the process's troubles and those of all its own logs, and no other team's", () => {
@@ -24,7 +25,11 @@ test("a team sees the process's troubles and those of all its own logs, and no o
 
 test('a job that serves all teams does not show them its error, which may name one', async () => {
   const root = createLog('silent');
-  const loop = new Loop({ job: 'move the store', log: root, run: () => Promise.reject(new Error('Team blue')) });
+  const loop = new Loop({
+    job: 'move the store',
+    log: root,
+    run: () => Promise.reject(new Error('Team blue')),
+  });
   await loop.runNow();
   const texts = troublesOfTeam(root.child({ team: 'red' })).map(({ text }) => text);
   await loop.stop();
