@@ -27,7 +27,7 @@ export class FolderKeeper {
   async mend(): Promise<number | undefined> {
     const isThere = (names: readonly string[]): boolean =>
       existsSync(join(this.#root, this.#agent, ...names));
-    if (isThere(FOLDERS.outbox) && isThere(FOLDERS.new)) {
+    if ([FOLDERS.outbox, FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed].every(isThere)) {
       this.#missingSince = undefined;
       return undefined;
     }

@@ -54,6 +54,9 @@ export class Inbox {
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
+    // The agent needs somewhere to move its mail to.
+    for (const place of [FOLDERS.inProcess, FOLDERS.completed])
+      if (!statOf(this.#path(place))) await this.#folder(place);
     await this.#delivery.commit(tickets, await this.#folder(FOLDERS.new));
   }
 

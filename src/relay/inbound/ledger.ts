@@ -20,7 +20,7 @@ export interface LedgerListeners {
   report: (receipt: Receipt) => void;
   onProgress: (copy: Placed, state: Progress['state']) => void;
   /** Must journal the notice in this same turn of the event loop. */
-  sendNotice?: (notice: Message, to: string) => void;
+  sendNotice: (notice: Message, to: string) => void;
 }
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
@@ -111,7 +111,7 @@ export class Ledger {
       this.settle(receiptFor(copy, 'failed', reason));
       // A pool fails the attempt instead, and Postrider's own notices have no sender to tell.
       if (!hasPrefix(id, HANDED_TASK_PREFIX) && link.roster?.agent(from))
-        this.#listeners.sendNotice?.(lossNotice(noticeId, copy, reason), from);
+        this.#listeners.sendNotice(lossNotice(noticeId, copy, reason), from);
     }
   }
 
