@@ -92,12 +92,16 @@ export class Attempt {
       : credentials.createInsecure();
     // Node leaves a listener behind for each connection that is refused.
     setMaxListeners(0, this.#hangUp.signal);
+    const { signal } = this.#hangUp;
     const socket = {
       ...splitAddress(address),
-      signal: this.#hangUp.signal,
+      // grpc-js may dial once more after it is closed. Given an aborted signal, Node fails that and yet connects.
+      get signal() {
+        return signal.aborted ? AbortSignal.timeout(0) : signal;
+      },
       autoSelectFamilyAttemptTimeout: 1000,
     };
-    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.#adopt), {
+    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.watch.attach), {
       [SOCKET_OPTIONS]: socket,
       ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
       'grpc.keepalive_time_ms': patience.keepaliveMs,
@@ -157,12 +161,6 @@ export class Attempt {
     this.client.close();
     this.watch.whenIdle(() => setImmediate(() => this.#hangUp.abort()));
   }
-
-  readonly #adopt = (socket: Socket): void => {
-    this.watch.attach(socket);
-    // grpc-js may dial once more after it is closed, and Node connects in spite of a signal that is already aborted.
-    if (this.#hangUp.signal.aborted) setImmediate(() => socket.destroy());
-  };
 
   #state({ connects }: { connects: boolean }): connectivityState {
     return this.client.getChannel().getConnectivityState(connects);
