@@ -8,11 +8,15 @@ import { collect, until } from '../support/wait.js';
 const world = sharedWorld();
 /** The notices that have come back so far, once there is one about each of these messages. */
 function noticesAbout(client, ids) {
-  return until('the notices', async () => {
-    const notices = await collect(client.receive({ follow: false }));
-    const bodies = new Map(notices.map(({ replyTo, body }) => [replyTo, body]));
-    return ids.every((id) => bodies.has(id)) && bodies;
-  }, { everyMs: 250 });
+  return until(
+    'the notices',
+    async () => {
+      const notices = await collect(client.receive({ follow: false }));
+      const bodies = new Map(notices.map(({ replyTo, body }) => [replyTo, body]));
+      return ids.every((id) => bodies.has(id)) && bodies;
+    },
+    { everyMs: 250 },
+  );
 }
 
 test("a steer to a task that is mounted elsewhere also reaches the worker on the leader's host, once", async () => {

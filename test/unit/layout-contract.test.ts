@@ -51,6 +51,7 @@ const DRIVERS = {
       // Those with a manifest are the leader's runs.
       findable: ['leader'],
       stagesNoFile: true,
+      readsWithoutATrace: true,
       start: () => run.start(['alice']),
       send: (to, body) => run.send('alice', to, body),
       unread: () => unread().map(({ body }) => body),
@@ -222,11 +223,13 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     await mount.commit('alice', tickets);
     const delivered = new Map(tickets.map((ticket, index) => [`id${index}`, { ticket }]));
     const observe = () => collectAll(mount).then(() => mount.observe('alice', delivered));
-    expect(await observe()).toEqual([]);
+    const untouched = (id) => (tool.readsWithoutATrace ? [{ id, state: 'delivered', final: false }] : []);
+    const second = untouched('id1');
+    expect(await observe()).toEqual([...untouched('id0'), ...second]);
     tool.takeFirst();
-    expect(await observe()).toEqual([{ id: 'id0', state: 'taken', final: !tool.finishFirst }]);
+    expect(await observe()).toEqual([{ id: 'id0', state: 'taken', final: !tool.finishFirst }, ...second]);
     if (!tool.finishFirst) return;
     tool.finishFirst();
-    expect(await observe()).toEqual([{ id: 'id0', state: 'done', final: true }]);
+    expect(await observe()).toEqual([{ id: 'id0', state: 'done', final: true }, ...second]);
   });
 });
