@@ -21,8 +21,12 @@ export interface StreamPosition {
 export type StreamPositions = Record<StorePart | 'receipts', StreamPosition>;
 
 /** Undefined if a stream is missing, or has no leader. */
-export async function streamPositions({ manager }: Connection): Promise<StreamPositions | undefined> {
-  const streams = await translated(() => manager.streams.list().next());
+export async function streamPositions({
+  manager,
+  isClustered,
+}: Connection): Promise<StreamPositions | undefined> {
+  const listed = await translated(() => manager.streams.list().next());
+  const streams = listed.filter(({ cluster }) => !isClustered || cluster?.leader);
   const [mail, board, blobs, receipts] = [STREAMS.mail, STREAMS.board, STREAMS.blobs, STREAMS.receipts].map(
     (name) => {
       const state = streams.find(({ config }) => config.name === name)?.state;

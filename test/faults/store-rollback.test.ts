@@ -1,7 +1,7 @@
 import { cpSync, readdirSync, readFileSync, rmSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ownWorld } from '../support/hooks.js';
+import { emptyWorld, ownWorld } from '../support/hooks.js';
 import { collect, until } from '../support/wait.js';
 
 const lossIn = ({ problems }) => problems.find(({ code }) => code === 'store_rolled_back');
@@ -98,3 +98,25 @@ test('a home that is restored from an older backup learns from a host what it ha
   expect((await untilLoss(lead)).text).toMatch(/Tasks up to number 4 /);
   expect(await lead.tasks.create({ subject: 'next' })).toMatchObject({ id: 5 });
 }, 180_000);
+
+test('the move into a cluster and the death of a hub are no loss', async () => {
+  const world = emptyWorld();
+  const { hub } = world;
+  await hub.start({ args: ['--tls'] });
+  const team = world.team();
+  await team.token('ci');
+  const lead = await team.client('lead', { timeoutMs: 120_000 });
+  await addMailAndTasks(lead, 3);
+  for (const name of ['two', 'three']) {
+    const { stdout: input } = await hub.run(['invite', name, '--hub']);
+    await world.furtherHub(name).start({ args: ['--join', '-'], input });
+  }
+  await addMailAndTasks(lead, 3);
+  await hub.crash();
+  await hub.start();
+  await addMailAndTasks(lead, 1);
+  await until('a mark of the last task', () => markOf(hub).highestTaskId === 7, { timeoutMs: 60_000 });
+  const { starts } = markOf(hub);
+  expect(starts.length).toBeGreaterThanOrEqual(3);
+  expect([starts.filter(({ hadLoss }) => hadLoss), lossIn(await lead.teamStatus())]).toEqual([[], undefined]);
+}, 300_000);
