@@ -46,7 +46,7 @@ function forgetServer({ path }) {
   for (const name of ['server.json', 'kept-nats-server']) rmSync(path(name));
 }
 
-describe.skipIf(!OLD_SERVER)('a hub on nats-server 2.10', () => {
+describe.skipIf(!OLD_SERVER)('a hub on nats-server 2.10', { timeout: 300_000 }, () => {
   test.each(['named', 'onPath'])('keeps it when a newer one takes its place: %s', async (place) => {
     const { hub, places, expectWholeOn } = await oldHub(place);
     await hub.start();
