@@ -24,8 +24,8 @@ export async function reachOpenStreams({ sender, client, store }, { to, kind, co
         firsts.push(stream.next().then(({ value }) => value, reject));
       const opened = until(
         `${firsts.length} readers`,
-        async () => (await readers()) >= before + firsts.length,
-        { everyMs: 50 },
+        async () => (await readers().catch(() => 0)) >= before + firsts.length,
+        { everyMs: 50, timeoutMs: 120_000 },
       );
       await Promise.race([failed, opened]);
     }
