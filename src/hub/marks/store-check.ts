@@ -26,7 +26,7 @@ export async function checkStore(
   const { connection, board } = store;
   // Ids that were already missing at the last start are no news.
   const expectedId = highestUsedId > (mark?.starts.at(-1)?.highestTaskId ?? 0) ? highestUsedId : 0;
-  for (let [last, since] = ['', performance.now()]; ; await pause(200, connection.signal)) {
+  for (let [last, since] = ['', performance.now()]; ;) {
     const streams = await streamPositions(connection);
     if (!streams) throw new PostriderError('unreachable', "One of the team's streams has no leader yet");
     const [boardRevision, highestTaskId] = await Promise.all([board.latestRevision(), board.highestId()]);
@@ -42,6 +42,7 @@ export async function checkStore(
     if (progress !== last) [last, since] = [progress, performance.now()];
     if (behind.length === 0 || !connection.isClustered || performance.now() - since > CATCH_UP_MS)
       return { streams, boardRevision, highestTaskId, behind };
+    await pause(200, connection.signal);
   }
 }
 
