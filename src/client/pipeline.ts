@@ -14,7 +14,11 @@ const TAKES_CALLS_MS = 500;
 /** Calls share a message up to here. None is answered before the whole of it has arrived. */
 const MESSAGE_BYTES = 16 * KIB;
 
-type Failure = Pick<StatusObject, 'code' | 'details'> & { metadata?: Metadata };
+interface Failure {
+  code: number;
+  details: string;
+  metadata?: Metadata;
+}
 type Settle = (outcome: Buffer | Failure) => void;
 
 export interface PipelineOptions {
