@@ -20,6 +20,43 @@ export interface Attendee {
   write: (news: { request?: Message; resumeToken: string }) => Promise<void>;
 }
 
+interface Taking {
+  envelope: StoredEnvelope;
+  /** It was stored too long before this runner came. */
+  isOld: boolean;
+}
+
+/** Returns the request, unless it is forged or stale. */
+async function take(
+  session: Session,
+  parcel: Parcel,
+  { envelope, isOld }: Taking,
+): Promise<Message | undefined> {
+  const request = (await refusalOf(session, parcel, envelope))
+    ? undefined
+    : await session.mail.open(envelope);
+  if (!request) return undefined;
+  const isStale = isOld || (await session.requests.replies(request.id)).some(({ mail }) => !mail);
+  if (!isStale) await session.presence.setShutdownRequest(parcel.to, request);
+  if (session.roster().agent(parcel.to)?.type !== 'folder') {
+    const reason = isStale ? `No runner of "${parcel.to}" was online to shut down` : undefined;
+    await session.receipts.store([receiptFor(copyIn(parcel, envelope), isStale ? 'failed' : 'done', reason)]);
+  }
+  return isStale ? undefined : request;
+}
+
+const takings = new WeakMap<Session, Map<string, Promise<Message | undefined>>>();
+
+/** All of an agent's runners see a request at about the same time, and its records need storing only once. */
+function takeOnce(session: Session, parcel: Parcel, taking: Taking): Promise<Message | undefined> {
+  const running = takings.get(session) ?? new Map<string, Promise<Message | undefined>>();
+  takings.set(session, running);
+  const key = `${parcel.sequence}/${taking.envelope.id}/${String(taking.isOld)}`;
+  const taken = running.get(key) ?? take(session, parcel, taking).finally(() => running.delete(key));
+  running.set(key, taken);
+  return taken;
+}
+
 /**
  * Gives one runner each request that its agent shut down. Whichever runner's feed sees a request first copies it
  * to the agent's record and settles the mail, so one that was cut off at the time still finds it.
@@ -40,23 +77,6 @@ export async function feedShutdownRequests(
     await write({ request, resumeToken: known });
   }
 
-  async function take(session: Session, parcel: Parcel, envelope: StoredEnvelope): Promise<void> {
-    const request = (await refusalOf(session, parcel, envelope))
-      ? undefined
-      : await session.mail.open(envelope);
-    if (!request) return;
-    const isGivenUp = (await session.requests.replies(request.id)).some(({ mail }) => !mail);
-    const isStale = isGivenUp || parcel.storedAtMs < staleBefore;
-    if (!isStale) await session.presence.setShutdownRequest(agent, request);
-    if (session.roster().agent(agent)?.type !== 'folder') {
-      const reason = isStale ? `No runner of "${agent}" was online to shut down` : undefined;
-      await session.receipts.store([
-        receiptFor(copyIn(parcel, envelope), isStale ? 'failed' : 'done', reason),
-      ]);
-    }
-    if (!isStale) await give(request);
-  }
-
   async function read(session: Session, run: { signal: AbortSignal }): Promise<void> {
     let isLive = false;
     for await (const parcel of session.mail.follow([agent], run)) {
@@ -67,7 +87,7 @@ export async function feedShutdownRequests(
       }
       for (const envelope of parcel.envelopes.filter(({ kind }) => kind === 'shutdown_request')) {
         if (isLive || !(await session.receipts.settledOn(parcel)).has(envelope.id))
-          await take(session, parcel, envelope);
+          await give(await takeOnce(session, parcel, { envelope, isOld: parcel.storedAtMs < staleBefore }));
       }
     }
   }
