@@ -40,6 +40,7 @@ export async function* follow(
       }
       if (!lookAhead || !last || isCaughtUp || consumer.crossingMs < SLOW_PULL_MS) continue;
       for (const record of await lookAhead(last)) {
+        if (givenEarly.has(record.sequence)) continue;
         givenEarly.add(record.sequence);
         yield record;
       }

@@ -73,13 +73,19 @@ export class LookAhead {
         if (records.length > 0) return records;
       }
       return [];
+    } catch {
+      // The reader itself is sound, and gets to every record in its turn.
+      this.close();
+      return [];
     } finally {
       endTurn();
     }
   }
 
+  /** The next look starts afresh. */
   close(): void {
     for (const scan of this.#scans ?? []) scan.close();
+    [this.#scans, this.#entries] = [undefined, []];
   }
 
   /** The backlog's own way has a scan to itself, so that its length does not delay what comes by the others. */

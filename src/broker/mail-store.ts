@@ -121,6 +121,7 @@ export class MailStore {
         lookAhead: ahead && ((last) => ahead.next(last, signal)),
       })) {
         if (record === CAUGHT_UP) {
+          ahead?.close();
           yield record;
           continue;
         }

@@ -175,13 +175,10 @@ async function applyReplies(
 ): Promise<Message[]> {
   const { id, from, to, taskId } = request;
   const messages: Message[] = [];
+  let lostFrom: string | undefined;
   for (const { mail } of replies) {
     const message = mail && (await session.mail.open(mail.envelope));
-    if (mail && !message)
-      throw new PostriderError(
-        'not_found',
-        `The answer to ${id} was large, and the hub no longer keeps it. Ask again`,
-      );
+    if (mail && !message) lostFrom = mail.envelope.from;
     if (!message) continue;
     messages.push(message);
     // An agent with a folder gets the reply there too.
@@ -191,10 +188,15 @@ async function applyReplies(
     ]);
   }
   const [first] = messages;
-  const answeredBy = first?.kind === 'notice' ? undefined : first?.from;
+  const answeredBy = first?.kind === 'notice' ? undefined : (first?.from ?? lostFrom);
   if (taskId && replies.length > 0 && (await stillWaits(board, request))) {
     await board.changeEvenIfRemoved(taskId, (task) => closeQuestion(task, id, answeredBy));
   }
+  if (lostFrom)
+    throw new PostriderError(
+      'not_found',
+      `The answer to ${id} was large, and the hub no longer keeps it. Ask again, with a new key`,
+    );
   const answers = messages
     .filter(({ kind }) => kind === 'shutdown_response')
     .map(({ content }) => shutdownAnswerIn(content));

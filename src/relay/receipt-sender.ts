@@ -59,7 +59,7 @@ export class ReceiptSender {
     return this.#flushes.take(async () => {
       const { session } = this.#context.link;
       while (session && (this.#unsent.size > 0 || this.#hasOverflow)) {
-        if (this.#unsent.size === 0) await this.load();
+        if (this.#hasOverflow && this.#unsent.size < BATCH_SIZE) await this.load();
         const most = Math.min(BATCH_SIZE, session.connection.flow.up.largestRecord / RECEIPT_BYTES);
         const batch: [string, Receipt][] = [];
         for (const entry of this.#unsent) if (batch.push(entry) >= most) break;

@@ -6,10 +6,10 @@ import { until } from './wait.js';
 
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
-/** Nothing of the developer's own Postrider reaches a test, but for the choice of server. */
+/** Nothing of the developer's own Postrider reaches a test, but for the choice of server. Nor do certificates, which slow each start. */
 export function environmentWith(env) {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !name.startsWith('POSTRIDER_') || name === 'POSTRIDER_NATS_SERVER',
+    ([name]) => !/^(POSTRIDER_|NODE_EXTRA_CA_CERTS$)/.test(name) || name === 'POSTRIDER_NATS_SERVER',
   );
   return { ...Object.fromEntries(inherited), ...env };
 }

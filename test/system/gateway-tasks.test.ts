@@ -129,6 +129,8 @@ test('a waiting claim asks the store nothing while it waits', async () => {
   const team = world.team();
   const { tasks } = await team.client('ci');
   const { nats } = await storeOf(world, team);
+  // The gateway opens the board at its first use.
+  expect(await tasks.claim()).toBeUndefined();
   const reads = nats.subscribe('$JS.API.STREAM.MSG.GET.KV_board');
   await nats.flush();
   expect(await tasks.claim({ waitMs: 1500 })).toBeUndefined();

@@ -136,7 +136,11 @@ export class Auditor {
         this.#lanes.sendAgain(lane, stored);
         if (wasChecked) this.#doubtAll();
       } else if (staleInMs < 0) this.#lanes.sendAgain(lane, [slot]);
-      else checked.set(slot, { at: performance.now(), dueAt: performance.now() + staleInMs });
+      else {
+        // One that follows a copy which is not stored may be dropped by a full hub.
+        const dueInMs = slot.before ? RECHECK_MS : staleInMs;
+        checked.set(slot, { at: performance.now(), dueAt: performance.now() + dueInMs });
+      }
       return;
     }
   }

@@ -13,9 +13,10 @@ import { recordNoteOf } from './auditor.js';
 import { type Lane, type Slot, SMALL_BYTES } from './lane.js';
 import type { Lanes } from './lanes.js';
 import type { Luggage } from './luggage.js';
-import type { Spool } from './spool.js';
+import type { Letter, Spool } from './spool.js';
 
 const WINDOW_PARCELS = 64;
+const BODIES_AT_ONCE = 3;
 
 type Envelopes = [Envelope, ...Envelope[]];
 
@@ -35,7 +36,7 @@ export class Dispatcher {
   readonly #loop: Loop;
   readonly #landed = new Condition();
   /** Each has one parcel that waits for its attachments or its large body to go up, and meanwhile takes no room in the window. */
-  readonly #uploading = new Set<Lane>();
+  readonly #uploading = new Map<Lane, Letter>();
   #parcelsInFlight = 0;
   #bytesInFlight = 0;
 
@@ -89,10 +90,18 @@ export class Dispatcher {
     if (lane.failures > 0 && lane.parcelsInFlight > 0) return false;
     if (this.#uploading.has(lane)) return false;
     if (this.#parcelsInFlight - this.#uploading.size >= WINDOW_PARCELS) return false;
-    // A pair's single small message does not wait its turn among backlogs.
     const next = lane.nextUnsent();
+    if (next && !this.#hasRoomForBody(next.letter, windowBytes / 2)) return false;
+    // A pair's single small message does not wait its turn among backlogs.
     const isLone = lane.parcelsInFlight === 0 && !next?.after && (next?.letter.bytes ?? 0) <= SMALL_BYTES;
     return this.#bytesInFlight < (isLone ? 2 : 1) * windowBytes;
+  }
+
+  /** Each body is in memory while it goes up, and many at once would all finish last. Copies of one share it. */
+  #hasRoomForBody(letter: Letter, leastBytes: number): boolean {
+    if (letter.bytes <= leastBytes) return true;
+    const bodies = new Set([...this.#uploading.values()].filter(({ bytes }) => bytes > leastBytes));
+    return bodies.has(letter) || bodies.size < BODIES_AT_ONCE;
   }
 
   #deliverLocally(lane: Lane): void {
@@ -129,9 +138,12 @@ export class Dispatcher {
       });
       if (!first) return;
       const envelopes: Envelopes = [first, ...rest];
+      const largest = slots
+        .map(({ letter }) => letter)
+        .reduce((one, other) => (other.bytes > one.bytes ? other : one));
       const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.travelsApart(one));
       const record = await (needsUpload
-        ? this.#uploadAndStore(session, lane, envelopes, bytes)
+        ? this.#uploadAndStore(session, lane, { envelopes, letter: largest, parcelBytes: bytes })
         : session.mail.store(lane.to, envelopes));
       lane.failures = 0;
       lane.hindrance = undefined;
@@ -166,10 +178,9 @@ export class Dispatcher {
   async #uploadAndStore(
     session: Session,
     lane: Lane,
-    envelopes: Envelopes,
-    parcelBytes: number,
+    { envelopes, letter, parcelBytes }: { envelopes: Envelopes; letter: Letter; parcelBytes: number },
   ): ReturnType<MailStore['store']> {
-    this.#uploading.add(lane);
+    this.#uploading.set(lane, letter);
     this.#bytesInFlight -= parcelBytes;
     try {
       for (const { id, attachments = [] } of envelopes)

@@ -1,18 +1,18 @@
 // The file of `task add --jsonl`.
 import { z } from 'zod';
-import type { NewTask } from '../../client/task-types.js';
-import { PostriderError } from '../../core/errors.js';
-import { isObject, membersOf, parseJson } from '../../core/json-text.js';
-import { subjectSchema } from '../../core/task.js';
-import { quoted } from '../../core/text.js';
-import { validate } from '../../core/validate.js';
+import type { NewTask } from './task-types.js';
+import { PostriderError } from '../core/errors.js';
+import { isObject, membersOf, parseJson } from '../core/json-text.js';
+import { subjectSchema } from '../core/task.js';
+import { quoted } from '../core/text.js';
+import { validate } from '../core/validate.js';
 import {
   withKnownKeysText,
   writtenBoolean,
   writtenList,
   writtenNumber,
   writtenPrioritySchema,
-} from '../../core/written-fields.js';
+} from '../core/written-fields.js';
 
 const lineSchema = z.strictObject({
   id: z.string().min(1).max(256).nullish(),
