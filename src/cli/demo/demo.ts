@@ -25,7 +25,7 @@ export async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: Abo
   // Here and not in the hub, so that a first download is announced.
   await findBinary({ download: true }, createLog(), signal);
   const folder = realpathSync(mkdtempSync(join(tmpdir(), 'postrider-demo-')));
-  const stage = { folder, processes: new Processes(signal), signal };
+  const stage = { folder, processes: new Processes(folder, signal), signal };
   try {
     const { token, dashboard } = await setUp(stage);
     await showMail(stage);

@@ -10,17 +10,20 @@ export const MAIN = packageFile('dist/cli/main.js');
 
 /** The demo's own `postrider` processes, each with a home of its own. */
 export class Processes {
+  readonly #folder: string;
   readonly #signal: AbortSignal;
   readonly #running: { child: ChildProcess; exited: Promise<unknown> }[] = [];
 
-  constructor(signal: AbortSignal) {
+  /** Their temporary files go in `folder`, and so are removed with it. */
+  constructor(folder: string, signal: AbortSignal) {
+    this.#folder = folder;
     this.#signal = signal;
   }
 
   /** Runs a command to its end, and returns what it printed. */
   async run(home: string, ...args: string[]): Promise<string> {
     try {
-      const options = { env: environmentFor(home), signal: this.#signal };
+      const options = { env: this.#environmentFor(home), signal: this.#signal };
       return (await promisify(execFile)(process.execPath, [MAIN, ...args], options)).stdout.trim();
     } catch (cause) {
       // The error's own message would show the arguments, and those may hold a secret.
@@ -36,7 +39,7 @@ export class Processes {
   ): Promise<{ pid: number | undefined; ready: Record<string, string> }> {
     this.#signal.throwIfAborted();
     const child = fork(MAIN, [...args, '--json'], {
-      env: environmentFor(home),
+      env: this.#environmentFor(home),
       stdio: ['ignore', 'pipe', 'inherit', 'ipc'],
       detached: true,
     });
@@ -49,7 +52,7 @@ export class Processes {
 
   /** Starts a runner that has only a token. Resolves once it has exited with code 0. */
   work(home: string, token: string, ...args: string[]): Promise<void> {
-    const env = { ...environmentFor(home), POSTRIDER_TOKEN: token };
+    const env = { ...this.#environmentFor(home), POSTRIDER_TOKEN: token };
     const child = fork(MAIN, ['work', ...args], {
       env,
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],
@@ -72,14 +75,15 @@ export class Processes {
       await exited;
     }
   }
-}
 
-function environmentFor(home: string): NodeJS.ProcessEnv {
-  return {
-    POSTRIDER_LOG: 'warn',
-    ...process.env,
-    POSTRIDER_HOME: home,
-    POSTRIDER_TOKEN: '',
-    POSTRIDER_ADDRESS: '',
-  };
+  #environmentFor(home: string): NodeJS.ProcessEnv {
+    return {
+      POSTRIDER_LOG: 'warn',
+      ...process.env,
+      POSTRIDER_HOME: home,
+      POSTRIDER_TOKEN: '',
+      POSTRIDER_ADDRESS: '',
+      TMPDIR: this.#folder,
+    };
+  }
 }
