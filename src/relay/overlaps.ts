@@ -45,9 +45,17 @@ export async function assertNoOverlap(
   }
 }
 
+/** All the agents that the mount lists have moved away, as far as its home knows. */
+export function hasLostAgents({ team, agents }: MountRecord, home: HostHome): boolean {
+  const [roster, membership] = [home.savedRoster(team), home.memberships().find((one) => one.team === team)];
+  if (!roster || !membership || agents.length === 0) return false;
+  return !agents.some((agent) => roster.hasFolderOn(membership.host, agent));
+}
+
 async function isServing({ home, mount }: ForeignMount): Promise<boolean> {
   try {
-    return !home.runs(mount.team).refusal && (await isLocked(home.relayLockFolder));
+    if (home.runs(mount.team).refusal || hasLostAgents(mount, home)) return false;
+    return await isLocked(home.relayLockFolder);
   } catch {
     // Another home's trouble is no reason to stop this one.
     return false;

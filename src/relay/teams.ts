@@ -5,7 +5,7 @@ import { noteMount } from '../identity/folder-notes.js';
 import type { Membership, MountRecord } from '../identity/host-home.js';
 import { noteDiskOf } from '../platform/confined-files.js';
 import { CopyGuard } from './copy-guard.js';
-import { problemsOfNesting, whyNotOurs } from './overlaps.js';
+import { hasLostAgents, problemsOfNesting, whyNotOurs } from './overlaps.js';
 import { awaitingRoster, refusedCopy, type TeamPart } from './sidelined-team.js';
 import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
 
@@ -81,7 +81,7 @@ export class Teams {
     for (const mount of team.guard.refusal ? [] : listed) {
       const problem = await whyNotOurs(mount, home);
       if (!problem) {
-        noteMount(mount, home);
+        if (!hasLostAgents(mount, home)) noteMount(mount, home);
         mounts.push(mount);
       }
       problems.push(...(problem ? [problem] : problemsOfNesting(mount, allMounts)));

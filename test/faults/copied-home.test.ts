@@ -187,6 +187,17 @@ test('of two homes that have one folder, the second relay waits, and status name
   expect(await until('status to name it', shared)).toMatchObject({ subject: root });
 });
 
+test('a home whose agents were taken over gives way in their folder, though its relay starts first', async () => {
+  const team = world.team();
+  const [a, b, lead] = [await team.host('a', ['alice']), await team.host('b'), await team.client('lead')];
+  b.configure({ relay: { rescan: '200ms' } });
+  await b.mount(['alice'], { folder: a.root, takeover: true });
+  await a.startRelay();
+  await b.startRelay();
+  await lead.send({ to: 'alice', body: 'hello' });
+  expect(await a.mailbox('alice').bodies(1)).toEqual(['hello']);
+});
+
 test('a newcomer whose name is taken is a problem for as long as it is there', async () => {
   const { team, b, problems } = await begin();
   await team.token('taken');
