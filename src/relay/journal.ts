@@ -4,6 +4,7 @@ import { z } from 'zod';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import type { Table } from '../layouts/layout.js';
 import { createFolders, syncPath } from '../platform/durable-files.js';
+import { SYNC_STAMP } from './recovery/leveldb-files.js';
 
 const FORMAT_KEY = 'format';
 const FORMAT = JSON.stringify({ version: FORMAT_VERSION });
@@ -41,6 +42,7 @@ export class Journal {
   #filling: Batch | undefined;
   #writing: Batch | undefined;
   #lastWritten = Promise.resolve();
+  #isSynced = false;
 
   static async open(folder: string, flushDrive = driveFlushOn(process.platform)): Promise<Journal> {
     await createFolders(folder, 0o700);
@@ -152,12 +154,14 @@ export class Journal {
     this.#filling = undefined;
     this.#writing = batch;
     const chain = this.#database.batch();
+    if (this.#isSynced) chain.del(SYNC_STAMP);
     for (const [key, value] of batch.changes) {
       if (value === undefined) chain.del(key);
       else chain.put(key, value);
     }
     await chain.write({ sync: batch.sync });
     if (batch.sync && this.#flushDrive) await this.#flushDrive(this.#database.location);
+    this.#isSynced = batch.sync;
     this.#writing = undefined;
     this.writes++;
   }

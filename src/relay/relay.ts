@@ -58,6 +58,7 @@ export async function runRelay(options: RelayOptions): Promise<void> {
 async function serveWithJournal(options: RelayOptions): Promise<void> {
   const { home, log } = options;
   const keeper = new JournalKeeper(home);
+  keeper.assertRepaired();
   const journal = await keeper.open();
   try {
     await serve(options, journal, () => keeper.isDeleted);

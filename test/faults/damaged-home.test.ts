@@ -1,7 +1,10 @@
-import { readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { expect, test } from 'vitest';
+import { HostHome } from '../../dist/identity/host-home.js';
+import { JournalKeeper } from '../../dist/relay/recovery/journal-keeper.js';
+import { salvage } from '../../dist/relay/recovery/salvage.js';
 import { crashAtRename } from '../steps/seamed-relay.js';
 import { ownWorld, sharedWorld } from '../support/hooks.js';
 import { numbered, until } from '../support/wait.js';
@@ -121,6 +124,22 @@ test('a record that cannot be read stops the relay by name, until a repair has l
   await repair(a);
   await a.startRelay();
   await a.untilTeamIsHealthy();
+});
+
+test('no relay starts on a half-done repair, and its end keeps the files of mail that has no record', async () => {
+  const a = await world.team().host('a', ['alice']);
+  await (await a.startRelay()).stop();
+  const orphan = join(a.home, 'attachments', a.membership.team, 'outgoing/some-id');
+  mkdirSync(orphan, { recursive: true });
+  writeFileSync(join(orphan, 'report'), 'the only copy');
+  rmSync(journalOf(a), { recursive: true });
+  await salvage(new JournalKeeper(new HostHome(a.home)));
+
+  await isRefused(a, /its repair has not finished/);
+  expect((await a.run(['doctor'])).stdout).toMatch(/FAULT +journal .*its repair has not finished/);
+  const [, kept] = /are now in (\S+journal\.damaged-\S+): some-id/.exec(await repair(a));
+  await a.startRelay();
+  expect(readFileSync(join(kept, 'some-id/report'), 'utf8')).toBe('the only copy');
 });
 
 test('damaged caches and locks are made again', async () => {

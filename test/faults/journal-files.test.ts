@@ -94,6 +94,31 @@ test('what a crash leaves is no damage: a torn log, an unfinished table, or a ha
   for (const one of [crashed, first]) await one.close(await one.open());
 });
 
+test.each([
+  ['unsynced writes ends the log', false],
+  ['synced writes is damage', true],
+])('after a power cut, a hole among %s', async (_, isSynced) => {
+  const { keeper } = await filled();
+  const journal = await keeper.open();
+  for (const key of numbered(100, 'c')) {
+    journal.table('c').put(key, 'x'.repeat(1000));
+    await (key === 'c1' || isSynced ? journal.sync() : journal.written());
+  }
+  const crashed = new JournalKeeper(new HostHome(scratchFolder()));
+  for (const ending of ['', '.json'])
+    cpSync(keeper.folder + ending, crashed.folder + ending, { recursive: true });
+  await keeper.close(journal);
+  const log = join(
+    crashed.folder,
+    readdirSync(crashed.folder).find((name) => name.endsWith('.log')),
+  );
+  writeFileSync(log, readFileSync(log).fill(0, 8192, 12_288));
+  if (isSynced) return expect(crashed.open()).rejects.toThrow('.log is garbled');
+  const opened = await crashed.open();
+  expect((await collect(opened.table('c').entries())).map(([key]) => key)).toEqual(numbered(7, 'c'));
+  await crashed.close(opened);
+});
+
 test("on macOS a sync, and only a sync, also waits for the drive's cache, and fails with it", async () => {
   expect([driveFlushOn('darwin'), driveFlushOn('linux')]).toEqual([syncPath, undefined]);
   const [folder, flushes] = [scratchFolder(), []];

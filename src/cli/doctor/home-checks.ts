@@ -1,4 +1,5 @@
 // Whether this home is its host's only one, whether its folders are its own, and whether its journal is whole.
+import { join } from 'node:path';
 import { problemOfCopy } from '../../broker/host-record.js';
 import { type Session, TeamLink } from '../../broker/team-link.js';
 import { SECOND } from '../../core/duration.js';
@@ -14,7 +15,7 @@ import { teamAccessOf } from '../../relay/host-context.js';
 import type { Journal } from '../../relay/journal.js';
 import { problemsOfNesting, whyNotOurs } from '../../relay/overlaps.js';
 import { JournalKeeper, REPAIR } from '../../relay/recovery/journal-keeper.js';
-import { dropHalfLetters, rebuildLedger } from '../../relay/recovery/rebuilding.js';
+import { dropHalfLetters, keepOrphanedFiles, rebuildLedger } from '../../relay/recovery/rebuilding.js';
 import { salvage, UNCHECKED } from '../../relay/recovery/salvage.js';
 import { isRelayRunning } from '../monitor/local-status.js';
 import { fault, type Finding, ok, run, type Verdict, warning } from './finding.js';
@@ -43,7 +44,7 @@ export function checkSharing(mount: MountRecord, home: HostHome): Promise<Findin
 export function checkJournal(home: HostHome): Promise<Finding[]> {
   return run('journal', async () => {
     const keeper = new JournalKeeper(home);
-    const damage = (await isRelayRunning(home)) ? [] : keeper.damage();
+    const damage = (await isRelayRunning(home)) ? [] : [...keeper.damage(), ...keeper.unfinishedRepair()];
     return damage.length > 0 ? fault(keeper.textOf(damage), REPAIR) : [];
   });
 }
@@ -77,17 +78,17 @@ async function repair(home: HostHome): Promise<Verdict[]> {
   });
   try {
     const flags = journal.table(UNCHECKED.table);
-    if (!flags.get(UNCHECKED.key))
-      return verdicts.length > 0 ? verdicts : [ok('The journal needs no repair')];
     let isChecked = true;
-    for (const membership of home.memberships()) {
+    for (const membership of flags.get(UNCHECKED.key) ? home.memberships() : []) {
       await withSession(home, membership, async (session) => {
         isChecked &&= session !== undefined;
         verdicts.push(...(await rebuild(journal, { home, team: membership.team, session })));
       });
     }
     if (isChecked as boolean) flags.delete(UNCHECKED.key);
-    return verdicts;
+    await journal.sync();
+    await keeper.endRepair();
+    return verdicts.length > 0 ? verdicts : [ok('The journal needs no repair')];
   } finally {
     await keeper.close(journal);
   }
@@ -116,6 +117,9 @@ async function rebuild(
 ): Promise<Verdict[]> {
   const mounts = home.mounts().filter((mount) => mount.team === team);
   const dropped = await dropHalfLetters(journal, team);
+  const kept = join(new JournalKeeper(home).keptFolder(), 'outgoing', team);
+  const from = join(home.folder, 'attachments', team, 'outgoing');
+  const orphans = await keepOrphanedFiles(journal, team, { from, to: kept });
   let [restored, unproven] = [0, 0];
   for (const mount of mounts) {
     for (const one of await Promise.all(
@@ -147,6 +151,11 @@ async function rebuild(
       warning(
         `In team ${team}, the content of ${counted(dropped.length, 'unsettled message')} is lost: ${named.join(', ')}${dropped.length > MOST_NAMED ? ' and more' : ''}`,
         '"postrider trace ID" shows whether one has arrived. If the hub does not know it, send it again',
+      ),
+    orphans.length > 0 &&
+      warning(
+        `In team ${team}, the attachments or large bodies of ${counted(orphans.length, 'outgoing message')} have no record, and are now in ${kept}: ${orphans.slice(0, MOST_NAMED).join(', ')}${orphans.length > MOST_NAMED ? ' and more' : ''}`,
+        'They may be the only copy. Before you delete that folder, see with "postrider trace ID" whether each has arrived',
       ),
     warning(
       `In team ${team}, sent mail whose records are lost is still delivered from the hub, but this host can neither send it again if the hub loses it nor show its failure. A task that a pool held goes back to its queue`,

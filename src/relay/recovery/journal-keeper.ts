@@ -1,5 +1,5 @@
-import { existsSync, readdirSync, renameSync, rmSync } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { existsSync, readdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { z } from 'zod';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
@@ -9,7 +9,7 @@ import type { HostHome } from '../../identity/host-home.js';
 import { createFolders, syncPath } from '../../platform/durable-files.js';
 import { CacheFile } from '../../platform/json-file.js';
 import { Journal } from '../journal.js';
-import { type Damage, damageIn } from './leveldb-files.js';
+import { cutAtUnsyncedHole, type Damage, damageIn } from './leveldb-files.js';
 
 export const REPAIR = 'With no relay running, run "postrider doctor --repair". It keeps the damaged files';
 
@@ -31,12 +31,15 @@ export class JournalKeeper {
   readonly #note: CacheFile<z.infer<typeof noteSchema>>;
   /** A whole journal that is about to take the damaged one's place. */
   readonly #ready: string;
+  /** There from before a salvage until the ledger has been rebuilt. */
+  readonly #repairing: string;
 
   constructor(home: HostHome) {
     this.folder = home.journalFolder;
     this.#home = home;
     this.#note = new CacheFile(`${this.folder}.json`, noteSchema);
     this.#ready = `${this.folder}.ready`;
+    this.#repairing = `${this.folder}.repairing`;
   }
 
   get generation(): number {
@@ -54,12 +57,40 @@ export class JournalKeeper {
     if (existsSync(this.#ready)) return [];
     const noted = note?.damage === undefined ? [] : [{ text: note.damage }];
     if (names.some((name) => /\.(ldb|log)$/.test(name))) {
-      const found = damageIn(this.folder);
+      const found = damageIn(this.folder, { isStamped: note !== undefined });
       return found.length > 0 ? found : noted;
     }
     // Earlier releases left no note, and wrote reports only once they had a journal.
     const hadOne = note !== undefined || existsSync(join(this.#home.folder, 'reports'));
     return hadOne ? [{ text: existsSync(this.folder) ? 'its records are missing' : 'it is missing' }] : [];
+  }
+
+  /** Such a journal opens, but a relay on it would deliver mail twice. */
+  unfinishedRepair(): Damage[] {
+    return existsSync(this.#repairing) ? [{ text: 'its repair has not finished' }] : [];
+  }
+
+  assertRepaired(): void {
+    const damage = this.unfinishedRepair();
+    if (damage.length > 0) throw this.#refusal(damage);
+  }
+
+  async beginRepair(): Promise<void> {
+    writeFileSync(this.#repairing, '');
+    await syncPath(dirname(this.folder));
+  }
+
+  async endRepair(): Promise<void> {
+    rmSync(this.#repairing, { force: true });
+    await syncPath(dirname(this.folder));
+  }
+
+  /** Where the latest damaged files are, or a new name if none were kept. */
+  keptFolder(): string {
+    const parent = dirname(this.folder);
+    const kept = readdirSync(parent).filter((name) => name.startsWith(`${basename(this.folder)}.damaged-`));
+    const latest = kept.sort().at(-1);
+    return latest ? join(parent, latest) : this.#newKeptFolder();
   }
 
   textOf(damage: Damage[]): string {
@@ -70,6 +101,7 @@ export class JournalKeeper {
     await this.#finishReplacing();
     const damage = this.damage();
     if (damage.length > 0) throw this.#refusal(damage);
+    if (existsSync(this.folder)) cutAtUnsyncedHole(this.folder);
     const journal = await Journal.open(this.folder).catch(async (error: unknown) => {
       throw isCorruption(error) ? await this.condemn(messageOf(error)) : error;
     });
@@ -116,13 +148,16 @@ export class JournalKeeper {
   /** Safe to repeat after a crash. */
   async #finishReplacing(): Promise<string | undefined> {
     if (!existsSync(this.#ready)) return undefined;
-    const time = new Date().toISOString().replace(/[-:.]/g, '');
-    const kept = existsSync(this.folder) ? `${this.folder}.damaged-${time}` : undefined;
+    const kept = existsSync(this.folder) ? this.#newKeptFolder() : undefined;
     if (kept) renameSync(this.folder, kept);
     await this.#note.write({ version: FORMAT_VERSION, generation: this.generation });
     renameSync(this.#ready, this.folder);
     await syncPath(dirname(this.folder));
     return kept;
+  }
+
+  #newKeptFolder(): string {
+    return `${this.folder}.damaged-${new Date().toISOString().replace(/[-:.]/g, '')}`;
   }
 
   async #advance(journal: Journal): Promise<void> {

@@ -1,7 +1,7 @@
 // LevelDB takes a folder without CURRENT for a new database and deletes what is in it, passes over a lost or damaged
 // log in silence, and finds a cut table only when it reads there. So its files are checked before it opens them.
 // The formats are those of its doc/log_format.md and db/version_edit.cc.
-import { closeSync, openSync, readdirSync, readFileSync, readSync, statSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, readSync, statSync, truncateSync } from 'node:fs';
 import { join } from 'node:path';
 
 const BLOCK_BYTES = 32_768;
@@ -9,6 +9,12 @@ const HEADER_BYTES = 7;
 const TYPE_AT = 6;
 const [WHOLE, FIRST, LAST, UNKNOWN] = [1, 2, 4, 127];
 const TABLE_MAGIC = 0xdb4775248b80fb57n;
+
+/**
+ * A key that never exists. The batch after each sync begins by deleting it, which shows that the log up to there
+ * had reached the disk. The synced batch cannot show that itself, since the power may fail during its sync.
+ */
+export const SYNC_STAMP = '\0synced\0';
 
 const CRC32C = Int32Array.from({ length: 256 }, (_, byte) => {
   let crc = byte;
@@ -35,19 +41,25 @@ function* fragmentsIn(log: Buffer): Generator<{ fragment: Buffer; isSound: boole
   }
 }
 
-/** A crash leaves a torn end. Only damage leaves a hole, with sound records after it. */
-function readLog(path: string): { records: Buffer[]; hasHole: boolean } {
+/** A crash leaves a torn end. A hole has sound records after it. */
+function readLog(path: string): { records: Buffer[]; hole?: { at: number; wasSynced: boolean } } {
+  const log = readFileSync(path);
   const records: Buffer[] = [];
-  let [parts, isTorn]: [Buffer[], boolean] = [[], false];
-  for (const { fragment, isSound } of fragmentsIn(readFileSync(path))) {
-    if (isSound && isTorn) return { records, hasHole: true };
-    isTorn = !isSound;
-    if (isTorn) continue;
+  let parts: Buffer[] = [];
+  let tornAt: number | undefined;
+  for (const { fragment, isSound } of fragmentsIn(log)) {
+    const at = fragment.byteOffset - log.byteOffset;
+    if (!isSound) {
+      tornAt ??= at;
+      continue;
+    }
+    if (tornAt !== undefined)
+      return { records, hole: { at: tornAt, wasSynced: log.includes(SYNC_STAMP, at) } };
     const type = fragment[TYPE_AT];
     parts = [...(type === WHOLE || type === FIRST ? [] : parts), fragment.subarray(HEADER_BYTES)];
     if (type === WHOLE || type === LAST) records.push(Buffer.concat(parts));
   }
-  return { records, hasHole: false };
+  return { records };
 }
 
 /** LevelDB's repair checks no checksum, but it passes over a fragment of an unknown type. */
@@ -105,7 +117,18 @@ export function isWholeTable(path: string): boolean {
   }
 }
 
-export const hasHole = (log: string): boolean => readLog(log).hasHole;
+export const hasHole = (log: string): boolean => readLog(log).hole !== undefined;
+
+const logsAmong = (names: string[]): string[] =>
+  names.filter((name) => /^\d+\.log$/.test(name)).sort((a, b) => parseInt(a) - parseInt(b));
+
+/** In a power cut, a later unsynced page may reach the disk without an earlier one. LevelDB would apply it. */
+export function cutAtUnsyncedHole(folder: string): void {
+  const newest = logsAmong(readdirSync(folder)).at(-1);
+  if (newest === undefined) return;
+  const { hole } = readLog(join(folder, newest));
+  if (hole && !hole.wasSynced) truncateSync(join(folder, newest), hole.at);
+}
 
 export interface Damage {
   text: string;
@@ -113,8 +136,8 @@ export interface Damage {
   isOnlyIndex?: boolean;
 }
 
-/** For a database that has been opened before, and that no process has open. */
-export function damageIn(folder: string): Damage[] {
+/** For a database that has been opened before, and that no process has open. Earlier releases stamped no sync. */
+export function damageIn(folder: string, { isStamped }: { isStamped: boolean }): Damage[] {
   const names = readdirSync(folder);
   const index = (text: string): Damage[] => [{ text, isOnlyIndex: true }];
   if (!names.includes('CURRENT')) return index('its file CURRENT is missing');
@@ -123,7 +146,7 @@ export function damageIn(folder: string): Damage[] {
   if (!names.includes(manifest)) return index(`its file ${manifest} is missing`);
   const listing = readLog(join(folder, manifest));
   const { log, tables } = filesIn(listing.records);
-  if (listing.hasHole || log === undefined) return index(`its file ${manifest} is garbled or cut short`);
+  if (listing.hole || log === undefined) return index(`its file ${manifest} is garbled or cut short`);
 
   const nameOf = (number: number, ending: string): string => String(number).padStart(6, '0') + ending;
   const faults = [...tables].flatMap(([number, size]) => {
@@ -134,7 +157,10 @@ export function damageIn(folder: string): Damage[] {
     return found === size && isWholeTable(join(folder, name)) ? [] : `${name} is garbled`;
   });
   if (log > 0 && !names.includes(nameOf(log, '.log'))) faults.push(`${nameOf(log, '.log')} is missing`);
-  for (const name of names.filter((one) => /^\d+\.log$/.test(one) && parseInt(one) >= log))
-    if (hasHole(join(folder, name))) faults.push(`${name} is garbled`);
+  const logs = logsAmong(names).filter((name) => parseInt(name) >= log);
+  for (const name of logs) {
+    const { hole } = readLog(join(folder, name));
+    if (hole && (hole.wasSynced || !isStamped || name !== logs.at(-1))) faults.push(`${name} is garbled`);
+  }
   return faults.map((fault) => ({ text: `its file ${fault}` }));
 }

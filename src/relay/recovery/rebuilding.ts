@@ -1,4 +1,6 @@
 // Puts back what a journal that has lost records needs in order to deliver nothing twice, and to go on sending.
+import { existsSync, readdirSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
 import { copyIn } from '../../broker/reading-mail.js';
 import type { Session } from '../../broker/team-link.js';
 import { isoAt } from '../../core/duration.js';
@@ -6,6 +8,7 @@ import type { CopyRef } from '../../core/receipt.js';
 import { isPast } from '../../core/vocabulary.js';
 import type { MountRecord } from '../../identity/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
+import { createFolders } from '../../platform/durable-files.js';
 import { refOf } from '../host-context.js';
 import type { Placed, Settled } from '../inbound/ledger.js';
 import type { Journal } from '../journal.js';
@@ -66,4 +69,17 @@ export async function dropHalfLetters(journal: Journal, team: string): Promise<L
   for await (const [key] of contents.entries()) if (!letters.get(key)) contents.delete(key);
   await journal.sync();
   return dropped;
+}
+
+/** Moves the files of outgoing messages that have no record, since a relay would delete them. Returns their ids. */
+export async function keepOrphanedFiles(
+  journal: Journal,
+  team: string,
+  { from, to }: { from: string; to: string },
+): Promise<string[]> {
+  const ids = new Set(existsSync(from) ? readdirSync(from) : []);
+  for await (const [, { id }] of journal.table<Letter>(team, 'letter').entries()) ids.delete(id);
+  if (ids.size > 0) await createFolders(to, 0o700);
+  for (const id of ids) renameSync(join(from, id), join(to, id));
+  return [...ids];
 }

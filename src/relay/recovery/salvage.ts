@@ -16,7 +16,10 @@ export interface Salvage {
 /** Set in the journal until its ledger has been checked against the hub and the folders. */
 export const UNCHECKED = { table: '@repair', key: 'unchecked' };
 
-/** Makes a new journal of every record that can be read. LevelDB's own repair discards files, so it gets a copy. */
+/**
+ * Makes a new journal of every record that can be read. LevelDB's own repair discards files, so it gets a copy.
+ * No relay starts until the keeper's `endRepair`.
+ */
 export async function salvage(keeper: JournalKeeper): Promise<Salvage> {
   const [copy, generation] = [`${keeper.folder}.salvage`, keeper.generation];
   const outcome = { records: 0, isWhole: keeper.damage().every(({ isOnlyIndex }) => isOnlyIndex) };
@@ -59,6 +62,7 @@ export async function salvage(keeper: JournalKeeper): Promise<Salvage> {
     if (!outcome.isWhole) yield [`${UNCHECKED.table}/${UNCHECKED.key}`, 'true'];
   }
 
+  await keeper.beginRepair();
   rmSync(copy, { recursive: true, force: true });
   try {
     const kept = await keeper.replaceWith(records());
