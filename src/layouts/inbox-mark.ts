@@ -19,7 +19,7 @@ export class InboxMark {
   readonly #unread: string[];
   readonly #parent: string[];
   #current: string | undefined;
-  /** Since when a mark has been gone while none of its mail has. */
+  /** Since when a mark has been gone while some of its mail is still there. */
   #aloneSince: number | undefined;
 
   /** `unread` leads from the root to the folder of unread mail, whose parent is this agent's alone. */
@@ -50,19 +50,30 @@ export class InboxMark {
     const marks = new Set(Array.from(delivered.values(), ({ ticket }) => ticket.mark ?? ''));
     const hasFolder = isRealPath(join(this.#root, ...this.#unread));
     const gone = [...marks].filter((mark) => mark !== '' && !(hasFolder && isRealPath(this.#pathOf(mark))));
-    const isLost = ({ id, state, final }: Progress): boolean =>
-      state === 'taken' && final && gone.includes(delivered.get(id)?.ticket.mark ?? '');
+    const markOf = (id: string): string => delivered.get(id)?.ticket.mark ?? '';
+    const touched = new Set(seen.map(({ id }) => id));
+    const withUnread = new Set(
+      [...delivered.keys()].filter((id) => hasFolder && !touched.has(id)).map(markOf),
+    );
+    const hasVanished = ({ id, state, final }: Progress): boolean =>
+      state === 'taken' && final && gone.includes(markOf(id));
+    const isLost = (one: Progress): boolean => hasVanished(one) && !withUnread.has(markOf(one.id));
     if (gone.length === 0 || !hasFolder || seen.some(isLost)) this.#aloneSince = undefined;
-    else await this.#putBack(gone);
+    else if (await this.#putBack(gone)) return seen;
     const reason = 'The inbox was deleted, and the message with it';
-    return seen.map((progress) => (isLost(progress) ? { ...progress, state: 'lost', reason } : progress));
+    // Beside unread mail, a file was either read or is the first of a deletion. A later look tells which.
+    return seen
+      .filter((one) => isLost(one) || !hasVanished(one))
+      .map((one) => (isLost(one) ? { ...one, state: 'lost', reason } : one));
   }
 
-  /** For marks that are gone while their mail is not, as after a cleaner of empty folders. */
-  async #putBack(marks: string[]): Promise<void> {
+  /** For marks that are gone while their mail is not, as after a cleaner of empty folders. Says if they are back. */
+  async #putBack(marks: string[]): Promise<boolean> {
     this.#aloneSince ??= performance.now();
-    if (performance.now() - this.#aloneSince < MARK_ALONE_MS) return;
+    if (performance.now() - this.#aloneSince < MARK_ALONE_MS) return false;
     for (const mark of marks) await folderIn(this.#root, ...this.#parent, mark);
+    this.#aloneSince = undefined;
+    return true;
   }
 
   async #make(): Promise<string | undefined> {

@@ -1,8 +1,9 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { InboxMark } from '../../src/layouts/inbox-mark.js';
 import { BotBus } from '../support/bot-bus.js';
-import { ownWorld, sharedWorld } from '../support/hooks.js';
+import { ownWorld, scratchFolder, sharedWorld } from '../support/hooks.js';
 import { firstOf, numbered, until, untilTask } from '../support/wait.js';
 
 const world = sharedWorld();
@@ -169,4 +170,26 @@ test('with the hub away a local sender is told at once, and another once after a
     await sender.finds(({ body }) => body === 'last');
     expect(sender.inbox().map(({ kind }) => kind)).toEqual(['notice', 'message']);
   }
+});
+
+test('mail that is read one by one after a cleaner took the mark is not lost, unless the rest goes too', async () => {
+  const now = vi.spyOn(performance, 'now');
+  onTestFinished(() => now.mockRestore());
+  const root = scratchFolder();
+  mkdirSync(join(root, 'inbox/new'), { recursive: true });
+  const inbox = new InboxMark(root, ['inbox', 'new']);
+  const delivered = new Map(['a', 'b', 'c'].map((id) => [id, { ticket: { mark: '.postrider-1' } }]));
+  async function look(atMs, ids) {
+    now.mockReturnValue(atMs);
+    const seen = ids.map((id) => ({ id, state: 'taken', final: true }));
+    return (await inbox.judge(seen, delivered)).map(({ state }) => state);
+  }
+  expect(await look(0, ['a'])).toEqual([]);
+  expect(await look(3000, ['a', 'b'])).toEqual([]);
+  expect(await look(6000, ['a', 'b'])).toEqual(['taken', 'taken']);
+  expect(await look(7000, ['a', 'b', 'c'])).toEqual(['taken', 'taken', 'taken']);
+
+  rmSync(join(root, 'inbox/.postrider-1'), { recursive: true });
+  expect(await look(20_000, ['a'])).toEqual([]);
+  expect(await look(20_010, ['a', 'b', 'c'])).toEqual(['lost', 'lost', 'lost']);
 });
