@@ -110,6 +110,17 @@ test('a new hub that cannot fetch makes do with 2.10.27, and warns of it', async
   expect(hub.child.stderr).toContain('nats-server 2.10.27 is old');
 });
 
+test('a hub whose server was replaced goes on with its kept copy, not with an earlier patch', async () => {
+  const { hub, serverIn } = await bareMachine();
+  serverIn('tools', '2.10.29');
+  await hub.start({ args: ['--no-download'] });
+  await hub.child.stop();
+  serverIn('tools', '2.15.1');
+  serverIn('cache/postrider', '2.10.27');
+  await hub.start({ args: ['--no-download'] });
+  expect(hub.child.stderr).toContain('nats-server 2.10.29 is old');
+});
+
 test('a named server that does not run is an error, not a reason to download', async () => {
   const { hub, requests } = await bareMachine();
   const result = await hub.run(['hub', ...FREE_PORTS], { env: { POSTRIDER_NATS_SERVER: '/no/such/server' } });

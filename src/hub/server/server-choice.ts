@@ -58,6 +58,7 @@ export class ServerChoice {
     const isNewer = (one: Binary): boolean => isAtLeast(one.version, least ?? OLDEST_SERVER);
     const mayMoveOn = version === undefined || isSupported(version);
     const chosen =
+      installed.find((one) => isSame(one) && (one.isNamed === true || isNewer(one))) ??
       installed.find(isSame) ??
       (mayMoveOn ? installed.find(isNewer) : undefined) ??
       (await this.#fetch(version));
