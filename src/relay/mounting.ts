@@ -110,6 +110,14 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   await layout.prepare(mount, preview.taken);
   // The home must be able to list the mount, too.
   await home.updateMounts((mounts) => mounts);
+  // This host may hold names that no mount lists, as after mounts.json was deleted.
+  const before = await admin.claimAgents({
+    agents: [],
+    layout: layout.name,
+    onHeld: 'skip',
+    checkOnly: true,
+  });
+  const gained = preview.taken.filter((agent) => !before.hasFolderOn(membership.host, agent));
   try {
     const { taken, roster } = await claim(mounter, wish);
     const lost = mount.agents.filter((agent) => !roster.hasFolderOn(membership.host, agent));
@@ -120,7 +128,7 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
     // With the hub out of reach, asking again would only double the wait. Releasing a name that has moved would return its mail.
     const listed = home.mounts().flatMap((other) => (other.team === mount.team ? other.agents : []));
     if (!takeover && !hasCode(error, 'unreachable'))
-      await admin.releaseAgents(without(preview.taken, listed)).catch(() => undefined);
+      await admin.releaseAgents(without(gained, listed)).catch(() => undefined);
     throw error;
   }
 }

@@ -1,8 +1,19 @@
-import { existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { AdminClient } from '../../dist/client/admin-client.js';
 import { HubHome } from '../../dist/hub/hub-home.js';
 import { HostHome, tokenOf } from '../../dist/identity/host-home.js';
+import { layoutNamed } from '../../dist/layouts/registry.js';
+import { mountFolder } from '../../dist/relay/mounting.js';
 import { ownWorld, sharedWorld } from '../support/hooks.js';
 import { until } from '../support/wait.js';
 
@@ -47,6 +58,20 @@ test('a mount that fails removes the folders that it made, and no others', async
   writeFileSync(join(a.root, 'zoe'), 'a file');
   await expect(a.mount(['amy', 'zoe'])).rejects.toThrow('must be a folder');
   expect([readdirSync(a.root).sort(), holders(team)]).toEqual([['empty', 'zoe'], { bob: 'b' }]);
+});
+
+test('a mount that fails after its claim frees only the names that it gained', async () => {
+  const team = world.team();
+  const a = await team.host('a', ['alice']);
+  rmSync(join(a.home, 'mounts.json'));
+  const home = new HostHome(a.home);
+  home.saveRoster = () => Promise.reject(new Error('no room'));
+  const admin = new AdminClient({ token: a.token });
+  const request = { folder: a.root, layout: layoutNamed('plain'), agents: ['alice', 'amy'], takeover: false };
+  await expect(
+    mountFolder({ home, membership: a.membership, admin }, request).finally(() => admin.close()),
+  ).rejects.toThrow('no room');
+  expect(holders(team)).toEqual({ alice: 'a' });
 });
 
 test('mount and unmount name only the agents that the host still holds', async () => {
