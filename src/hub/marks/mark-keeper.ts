@@ -140,11 +140,9 @@ export class MarkKeeper {
     const highestTaskId = Math.max(old.highestTaskId, highestIdIn(this.#options.files.usedIds));
     const hasChanged = highestTaskId !== old.highestTaskId || !isDeepStrictEqual(streams, old.streams);
     if (hasChanged) this.#changedAt = performance.now();
-    const rest = isStopping
-      ? 'stopped'
-      : performance.now() - this.#changedAt > QUIET_MS
-        ? 'quiet'
-        : undefined;
+    const quiet = performance.now() - this.#changedAt > QUIET_MS ? 'quiet' : undefined;
+    // A cluster's other hubs go on tidying, and its store may be a single one when this mark is next read.
+    const rest = session.connection.isClustered ? undefined : isStopping ? 'stopped' : quiet;
     if (hasChanged || rest !== old.rest)
       this.#record = { ...old, atMs: this.#nextTime(), streams, boardRevision, highestTaskId, rest };
   }
