@@ -182,7 +182,8 @@ test('a held lock is respected, a stale one broken, and a half-written inbox rea
   expect(bob.inbox()).toEqual([]);
   utimesSync(`${bob.inboxPath()}.lock`, 0, 0);
   await bob.gets('slow');
-  expect(() => rmdirSync(`${bob.inboxPath()}.lock`)).toThrow('ENOENT');
+  // The entry shows while the relay still holds its own lock.
+  await until('the lock to be gone', () => !existsSync(`${bob.inboxPath()}.lock`));
 });
 
 test("only the lead's own mount can answer a permission request, and a relayed pane id is cleared", async () => {

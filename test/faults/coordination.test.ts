@@ -146,7 +146,7 @@ test('agents show as working, idle or offline; a rejection removes nobody; and a
   await untilAgent(watcher, 'alice', ({ state }) => state === 'idle');
   await untilAgent(watcher, 'bob', ({ state }) => state === 'working');
   expect((await hub('team', 'list')).stdout).toMatch(
-    /alice +a \(plain\) +idle +The parser is done\n[^]*bob .* working\n.* ci +token +offline/,
+    /alice +a \(plain\) +idle +The parser is done\n[^]*bob .* working \(assumed\)\n.* ci +token +offline/,
   );
   bob.drop({ to: 'alice', body: 'More work' });
   alice.move(await alice.finds(ofKind('message')), 'new', 'in_process');

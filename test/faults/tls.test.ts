@@ -96,7 +96,8 @@ describe('a hub with TLS', () => {
       expect(stderr).toContain(`the loopback address ${hub.addresses.grpc}`);
     }
     const joinFrom = (home, input) => world.home(home).run(['join'], { input });
-    expect(await joinFrom('first', '')).toMatchObject(failure(2, 'not a Postrider invitation'));
+    expect(await joinFrom('first', '')).toMatchObject(failure(2, 'The input is empty'));
+    expect(await joinFrom('first', 'hello')).toMatchObject(failure(2, 'not a Postrider invitation'));
     expect(await joinFrom('first', invited.stdout)).toMatchObject({ code: 0 });
     await until('it to expire', () => Date.now() > expiredAt);
     expect(await Promise.all([joinFrom('second', invited.stdout), joinFrom('late', brief)])).toMatchObject(
