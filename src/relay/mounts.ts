@@ -34,6 +34,8 @@ export interface MountsOptions {
   /** Where each of this host's agents lives. */
   agents: () => ReadonlyMap<string, MountRef>;
   onMembersChange: () => void;
+  /** Whether another home has the folder now. */
+  hasRival: (mount: MountRecord) => boolean;
 }
 
 interface Running {
@@ -66,7 +68,7 @@ export class Mounts {
     this.#records = records;
     await this.#close((key) => !records.some((record) => keyOf(record) === key));
     // `unmount` does this too, but we may have undone it before we noticed.
-    for (const old of unmounted)
+    for (const old of unmounted.filter((mount) => !this.#options.hasRival(mount)))
       await layoutNamed(old.layout)
         .cleanUp?.(old)
         .catch(() => undefined);

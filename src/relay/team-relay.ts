@@ -7,6 +7,7 @@ import type { Logger } from '../core/logger.js';
 import type { Problem } from '../core/monitoring.js';
 import type { Receipt } from '../core/receipt.js';
 import type { Roster } from '../core/roster.js';
+import { rivalFor } from '../identity/folder-notes.js';
 import type { HostHome, Membership, MountRecord } from '../identity/host-home.js';
 import { noteGateways } from '../identity/known-gateways.js';
 import { Loop } from '../platform/loop.js';
@@ -120,6 +121,7 @@ export class TeamRelay {
     this.#open = new Mounts(context, {
       ...{ settings, inbound, outbound, onMembersChange, activities: coordination.activities },
       adopter: this.#adopter,
+      hasRival: (mount) => rivalFor(mount, home) !== undefined,
       roster: () => this.#roster(),
       newestRoster: () => this.#newestRoster(),
       agents: () => this.#agents,
