@@ -119,4 +119,7 @@ test('the move into a cluster and the death of a hub are no loss', async () => {
   const { starts } = markOf(hub);
   expect(starts.length).toBeGreaterThanOrEqual(3);
   expect([starts.filter(({ hadLoss }) => hadLoss), lossIn(await lead.teamStatus())]).toEqual([[], undefined]);
+  // The other hubs go on tidying.
+  await hub.child.stop();
+  expect(markOf(hub).rest).toBeUndefined();
 }, 300_000);
