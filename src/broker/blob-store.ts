@@ -90,11 +90,15 @@ export class BlobStore {
 
   #startDownload(ref: BlobRef): Promise<Content | undefined> {
     const download: Download = { bytes: ref.bytes, content: this.#fetch(ref) };
-    const drop = (): void =>
-      void (this.#downloads.get(ref.sha256) === download && this.#downloads.delete(ref.sha256));
+    const drop = (): void => {
+      if (this.#downloads.get(ref.sha256) === download) this.#downloads.delete(ref.sha256);
+    };
     this.#downloads.set(ref.sha256, download);
     download.content.then((content) => {
-      if (!content) return drop();
+      if (!content) {
+        drop();
+        return;
+      }
       download.expiry = setTimeout(drop, MINUTE).unref();
       let kept = 0;
       for (const [hash, other] of [...this.#downloads].reverse()) {

@@ -163,9 +163,13 @@ export class PullConsumer {
     const stops: (() => void)[] = [];
     const ending = new Promise<Msg['headers']>((resolve, reject) => {
       const take = (message: Msg): void => {
-        if (message.headers?.code && !message.reply) return resolve(message.headers);
-        const record = this.#recordIn(message);
-        if (!record) return reject(new Error('it missed a record'));
+        const isStatus = Boolean(message.headers?.code) && !message.reply;
+        const record = isStatus ? undefined : this.#recordIn(message);
+        if (!record) {
+          if (isStatus) resolve(message.headers);
+          else reject(new Error('it missed a record'));
+          return;
+        }
         onRecord(record);
         bytes += (message as Msg & { size(): number }).size();
         // A request that is met exactly ends without a word.
@@ -202,7 +206,9 @@ export class PullConsumer {
   async #countAfterEmptyPull(): Promise<number> {
     const { isHost, manager } = this.#connection;
     if (isHost) return 0;
-    const { num_pending: pending, delivered } = await translated(() => manager.consumers.info(this.#info.stream_name, this.#info.name));
+    const { num_pending: pending, delivered } = await translated(() =>
+      manager.consumers.info(this.#info.stream_name, this.#info.name),
+    );
     if (delivered.consumer_seq !== this.#received) throw lost('it missed a record');
     return pending;
   }
