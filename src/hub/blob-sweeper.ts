@@ -36,10 +36,12 @@ export class BlobSweeper {
     this.#bodies.forget(sequence);
   }
 
-  /** `hasSeenAll`: every parcel but the newest has been noted. */
-  async sweep({ hasSeenAll }: { hasSeenAll: boolean }): Promise<void> {
-    await this.#bodies.removeSettled();
-    if (!hasSeenAll) return;
+  removeSettledBodies(): Promise<void> {
+    return this.#bodies.removeSettled();
+  }
+
+  /** Call only when every parcel but the newest has been noted. */
+  async sweep(): Promise<void> {
     const names = await this.#objects.names();
     const isAttachment = (name: string): boolean => name.startsWith(ATTACHMENT_PREFIX);
     await allFinished([

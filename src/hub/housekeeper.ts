@@ -68,6 +68,8 @@ export class Housekeeper {
     let hasMore: boolean | undefined;
     do {
       hasMore = await attempt(this.#examineNew(attempt));
+      // Bodies first: after a crash, only its parcel says that a body is settled.
+      await attempt(this.#blobs.removeSettledBodies());
       await attempt(this.#remove());
       // A sweep that throws is followed by a pause, so it must not leave a backlog for the next.
     } while (hasMore && faults.length > 0 && performance.now() - startedAt < 10 * SWEEP_EVERY_MS);
@@ -76,7 +78,7 @@ export class Housekeeper {
       await attempt(this.#unblock());
       await attempt(this.#forgetUnreadableThatAreGone());
     }
-    await attempt(this.#blobs.sweep({ hasSeenAll: hasMore === false }));
+    if (hasMore === false) await attempt(this.#blobs.sweep());
     await attempt(this.#returns.retry());
     this.#reportUnreadable();
     if (faults.length > 0) throw faults[0];

@@ -2,7 +2,7 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { taskLinesIn } from '../../src/cli/task/task-lines.js';
+import { taskLinesIn } from '../../src/client/task-lines.js';
 import { priorityIn } from '../../src/core/written-fields.js';
 import { taskIn, taskText } from '../../src/layouts/claude-teams/task-format.js';
 import { readConfig, whyNotAConfig } from '../../src/layouts/claude-teams/team-config.js';
