@@ -9,10 +9,13 @@ class ClustersFirst extends BaseSequencer {
   }
 }
 
-const project = (name: string, groupOrder: number) => ({
+const project = (name: string, include: string, exclude: string[] = []) => ({
   extends: true as const,
-  test: { name, include: [`test/${name}/**/*.test.ts`], sequence: { groupOrder } },
+  test: { name, include: [include], exclude },
 });
+
+/** These need more than the build, and have commands of their own. */
+const APART = ['deploy', 'upgrade'];
 
 export default defineConfig({
   test: {
@@ -26,13 +29,9 @@ export default defineConfig({
     // The built code is run as users run it.
     server: { deps: { external: [/\/dist\//] } },
     projects: [
-      project('unit', 0),
-      project('system', 0),
-      project('faults', 0),
-      project('steps', 0),
-      project('deploy', 0),
-      project('upgrade', 0),
-      project('kills', 0),
+      project('quick', 'test/**/*.test.ts', ['**/*.slow.test.ts', ...APART.map((name) => `test/${name}/**`)]),
+      project('slow', 'test/**/*.slow.test.ts'),
+      ...APART.map((name) => project(name, `test/${name}/**/*.test.ts`)),
     ],
   },
 });

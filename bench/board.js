@@ -1,6 +1,6 @@
 // Does a larger board slow a claim? Two teams on one hub take turns. See docs/performance.md.
 import { parseArgs } from 'node:util';
-import { create } from '../dist/core/task.js';
+import { create } from '../dist/core/task/task.js';
 import { storeOf } from '../test/support/outside-nats.js';
 import { World } from '../test/support/world.js';
 import { quantile } from './support/rounds.js';

@@ -4,7 +4,7 @@ import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { parseArgs } from 'node:util';
 import { findBinary } from '../dist/hub/server/find-binary.js';
-import { createLog } from '../dist/platform/log.js';
+import { createLog } from '../dist/config/log.js';
 import { World } from '../test/support/world.js';
 import { isMissed, tableOf } from './support/report.js';
 

@@ -1,7 +1,7 @@
 // Kills each of three hubs in turn, with its server, and times how soon files, mail and tasks come through again.
 import assert from 'node:assert/strict';
-import { whyOutOfStep } from '../../dist/broker/system-link.js';
-import { HubHome } from '../../dist/hub/hub-home.js';
+import { whyOutOfStep } from '../../dist/broker/server/system-link.js';
+import { HubHome } from '../../dist/hub/node/hub-home.js';
 import { startLoad } from '../../test/support/cluster-load.js';
 import { until } from '../../test/support/wait.js';
 import { median } from '../support/rounds.js';

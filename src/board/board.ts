@@ -1,33 +1,34 @@
 import { EventEmitter } from 'node:events';
+import { Mutex } from 'async-mutex';
 import type { BoardEntry, BoardStore } from '../broker/board-store.js';
-import { adviceOn } from '../core/advice.js';
+import { adviceOn } from '../core/monitoring/advice.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
-import { BOARD_SHARE } from '../core/limits.js';
-import type { Logger } from '../core/logger.js';
-import { problemOfUnreadableTask } from '../core/problems.js';
-import { expire } from '../core/task-leases.js';
-import { create, type NewTask, stamped, type Task, unusedId } from '../core/task.js';
-import { troublesIn } from '../platform/troubles.js';
-import { allFinished, pause, Scope, Turns, within } from '../platform/waiting.js';
-import { RecentEntries } from './recent-entries.js';
-import { TaskIndex } from './task-index.js';
-import type { UsedIds } from './used-ids.js';
+import { BOARD_SHARE } from '../core/mail/limits.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import { problemOfUnreadableTask } from '../core/monitoring/problems.js';
+import { expire } from '../core/task/leases.js';
+import { create, type TaskDraft, stamped, type StoredTask, unusedId } from '../core/task/task.js';
+import { allFinished } from '../platform/async/promises.js';
+import { pause, Scope, within } from '../platform/async/abort.js';
+import { RecentEntries } from './index/recent-entries.js';
+import { TaskIndex } from './index/task-index.js';
+import type { UsedIds } from './index/used-ids.js';
 
 const WIDEST_GAP = 10_000;
 const TRACES_AT_ONCE = 100;
 const EXPIRY_RETRY_MS = 2000;
 
-type Rule = (task: Task) => Task;
+type Rule = (task: StoredTask) => StoredTask;
 
 /** A team's board as one gateway sees it, for as long as one unbroken reading of the store lasts. */
-export class Board extends EventEmitter<{ written: [Task] }> {
+export class Board extends EventEmitter<{ written: [StoredTask] }> {
   readonly index: TaskIndex;
   /** Aborted when this view has lost touch with the store. */
   readonly signal: AbortSignal;
   readonly #store: BoardStore;
   readonly #run: Scope;
   readonly #log: Logger;
-  readonly #creations = new Turns();
+  readonly #creations = new Mutex();
   readonly #recent = new RecentEntries();
   #usedIds: UsedIds | undefined;
   /** Ids up to this one have been used, though the store may have no entry for them. */
@@ -55,7 +56,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   /** Call once every entry has been followed. If the board ends below an id that has been used, it says so to other gateways. */
   async finishLoading(usedIds: UsedIds): Promise<void> {
     this.index.finishLoading();
-    this.#store.overhearFloor((id) => this.#raiseFloor(id), this.signal);
+    this.#store.subscribeToFloor((id) => this.#raiseFloor(id), this.signal);
     const isBehind = usedIds.highest >= this.index.nextId;
     if (isBehind) await this.#store.raiseFloor(usedIds.highest).catch(() => undefined);
     this.#raiseFloor(Math.max(usedIds.highest, await this.#store.floor()));
@@ -72,8 +73,8 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   }
 
   /** With `wantedId`, ids up to that one are passed over, if it is free. Only a lost task that is put back gets a used one. */
-  create(fields: NewTask, wantedId = 0, { isPutBack = false } = {}): Promise<Task> {
-    return this.#creations.take(async () => {
+  create(fields: TaskDraft, wantedId = 0, { isPutBack = false } = {}): Promise<StoredTask> {
+    return this.#creations.runExclusive(async () => {
       for (;;) {
         if (this.signal.aborted) throw boardIsAway();
         const earlier = fields.creation && this.index.createdWith(fields.creation.key);
@@ -98,7 +99,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
 
   /** Keeps the ids up to this one from being given to a task. */
   async reserveIdsUpTo(id: number, by: string): Promise<void> {
-    await this.#creations.take(async () => {
+    await this.#creations.runExclusive(async () => {
       await this.#traceLostIds(by);
       await this.#passOverIdsBelow(id + 1, by);
     });
@@ -113,16 +114,16 @@ export class Board extends EventEmitter<{ written: [Task] }> {
       throw new PostriderError('not_found', `There is no task ${unknown} to be a blocker`);
   }
 
-  async get(id: number): Promise<Task> {
+  async get(id: number): Promise<StoredTask> {
     return existing((await this.#readTask(id)).task);
   }
 
   /** Applies a rule to the task as the store has it now, trying again whenever somebody else writes first. */
-  change(id: number, rule: Rule): Promise<Task> {
+  change(id: number, rule: Rule): Promise<StoredTask> {
     return this.changeEvenIfRemoved(id, (task) => rule(existing(task)));
   }
 
-  async changeEvenIfRemoved(id: number, rule: Rule): Promise<Task> {
+  async changeEvenIfRemoved(id: number, rule: Rule): Promise<StoredTask> {
     const guessed = await this.#changeUnread(this.#recent.get(id), rule);
     if (guessed) return guessed;
     for (;;) {
@@ -133,7 +134,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   }
 
   /** Applies a rule only if the task is still at the revision that the index saw. */
-  async changeAt(id: number, revision: number, rule: Rule): Promise<Task | undefined> {
+  async changeAt(id: number, revision: number, rule: Rule): Promise<StoredTask | undefined> {
     const recent = this.#recent.get(id);
     const guessed = recent?.revision === revision && (await this.#changeUnread(recent, rule));
     if (guessed) return guessed;
@@ -160,8 +161,8 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     this.#recent.note(entry);
     this.index.apply(entry);
     this.#usedIds?.note(entry.id);
-    if (entry.fault) troublesIn(this.#log).set(entry.id, problemOfUnreadableTask(entry.id, entry.fault));
-    else troublesIn(this.#log).delete(entry.id);
+    if (entry.fault) this.#log.problems.set(entry.id, problemOfUnreadableTask(entry.id, entry.fault));
+    else this.#log.problems.delete(entry.id);
   }
 
   #raiseFloor(highestId: number): void {
@@ -184,9 +185,9 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   }
 
   /** Our copy may be stale, so only a write that the store takes counts. A refusal or a repeat is for a read to find. */
-  async #changeUnread(entry: BoardEntry | undefined, rule: Rule): Promise<Task | undefined> {
+  async #changeUnread(entry: BoardEntry | undefined, rule: Rule): Promise<StoredTask | undefined> {
     if (!entry?.task || this.signal.aborted) return undefined;
-    let next: Task;
+    let next: StoredTask;
     try {
       next = rule(entry.task);
     } catch {
@@ -216,13 +217,13 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     return true;
   }
 
-  async #write(old: Task, next: Task, revision: number): Promise<Task | undefined> {
+  async #write(old: StoredTask, next: StoredTask, revision: number): Promise<StoredTask | undefined> {
     if (next === old) return old;
     const task = stamped(next, revision, new Date().toISOString());
     return (await this.#put(task, revision)) ? task : undefined;
   }
 
-  async #put(task: Task, revision: number): Promise<boolean> {
+  async #put(task: StoredTask, revision: number): Promise<boolean> {
     const entry = await this.#store.put(task, revision);
     if (!entry) return false;
     this.#apply(entry);
@@ -230,7 +231,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
     return true;
   }
 
-  async #readTask(id: number): Promise<{ task: Task; revision: number }> {
+  async #readTask(id: number): Promise<{ task: StoredTask; revision: number }> {
     const entry = await this.read(id);
     if (!entry) throw new PostriderError('not_found', `There is no task ${id}`);
     if (!entry.task)
@@ -239,7 +240,7 @@ export class Board extends EventEmitter<{ written: [Task] }> {
   }
 
   /** Undefined if the task has been removed, which frees its key. */
-  async #repeatOf(id: number, { creation }: NewTask): Promise<Task | undefined> {
+  async #repeatOf(id: number, { creation }: TaskDraft): Promise<StoredTask | undefined> {
     const { task } = await this.#readTask(id);
     if (task.removed) return undefined;
     if (task.creation?.digest === creation?.digest) return task;
@@ -251,25 +252,25 @@ export class Board extends EventEmitter<{ written: [Task] }> {
 
   /** A write that the store refuses is one task's trouble. After any other doubt, the next view times the lease again. */
   async #expire(id: number, revision: number): Promise<void> {
-    const [troubles, since] = [troublesIn(this.#log), new Date().toISOString()];
+    const [problems, since] = [this.#log.problems, new Date().toISOString()];
     while (!this.signal.aborted) {
       try {
         const task = await this.changeAt(id, revision, expire);
         if (task) this.#log.info({ task: id, fence: task.fence }, 'A lease expired');
         return;
       } catch (error) {
-        if (!troubles.has(id) && !(this.signal.aborted as boolean))
+        if (!problems.has(id) && !(this.signal.aborted as boolean))
           this.#log.warn({ task: id, cause: messageOf(error) }, 'Cannot expire a lease');
         if (hasCode(error, 'unreachable')) this.#run.end();
         const text = `Cannot end the expired lease of task ${id}: ${messageOf(error)}`;
-        troubles.set(id, { code: 'job_failing', subject: String(id), text, fix: adviceOn(error), since });
+        problems.set(id, { code: 'job_failing', subject: String(id), text, fix: adviceOn(error), since });
         await pause(EXPIRY_RETRY_MS, this.signal);
       }
     }
   }
 }
 
-function existing(task: Task): Task {
+function existing(task: StoredTask): StoredTask {
   if (task.removed) throw new PostriderError('not_found', `Task ${task.id} was ${task.removed}`);
   return task;
 }

@@ -1,13 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { hasCode, PostriderError } from '../core/errors.js';
-import type { Grant } from '../core/grants.js';
-import { MIB } from '../core/limits.js';
-import { claim, release, renew } from '../core/task-leases.js';
-import type { Task } from '../core/task.js';
-import { pause, Scope, within } from '../platform/waiting.js';
+import type { Grant } from '../core/team/grants.js';
+import { MIB } from '../core/mail/limits.js';
+import { claim, release, renew } from '../core/task/leases.js';
+import type { StoredTask } from '../core/task/task.js';
+import { pause, Scope, within } from '../platform/async/abort.js';
 import { type Board, boardIsAway } from './board.js';
-import type { Summary } from './summary.js';
-import type { Wanted } from './task-index.js';
+import type { Summary } from './index/summary.js';
+import type { Wanted } from './index/task-index.js';
 
 /** With one more task of the largest size, an answer stays under the 4 MiB that gRPC clients take by default. */
 const BATCH_BYTES = 2 * MIB;
@@ -39,7 +39,7 @@ export class Claims {
   }
 
   /** Empty if there was nothing in time. If the caller is gone by the time it has tasks, it gives them back. */
-  async claim(request: ClaimRequest, caller: AbortSignal): Promise<Task[]> {
+  async claim(request: ClaimRequest, caller: AbortSignal): Promise<StoredTask[]> {
     const { key } = request;
     // A repeat can arrive before we notice that the first call's connection is dead.
     const earlierStopped = key === undefined ? undefined : this.#stopRunning(key);
@@ -69,7 +69,7 @@ export class Claims {
     for (const task of await this.#heldWith(key)) await giveBack(this.#board, task);
   }
 
-  async #claimFirst(request: ClaimRequest, caller: AbortSignal): Promise<Task | undefined> {
+  async #claimFirst(request: ClaimRequest, caller: AbortSignal): Promise<StoredTask | undefined> {
     const board = this.#board;
     const { wanted, stopWhenEmpty } = request;
     if ('id' in wanted) await board.get(wanted.id);
@@ -99,7 +99,7 @@ export class Claims {
     return task;
   }
 
-  async #batchFrom(first: Task, request: ClaimRequest, caller: AbortSignal): Promise<Task[]> {
+  async #batchFrom(first: StoredTask, request: ClaimRequest, caller: AbortSignal): Promise<StoredTask[]> {
     const tasks = [first];
     if (request.most === 1) return tasks;
     await this.#board.catchUp();
@@ -117,7 +117,7 @@ export class Claims {
   async #take(
     { id, revision, runAnyway, queue }: Summary,
     { owner, ttlMs, key, grant }: ClaimRequest,
-  ): Promise<Task | undefined> {
+  ): Promise<StoredTask | undefined> {
     const board = this.#board;
     const lease = {
       secret: randomUUID().replaceAll('-', ''),
@@ -139,9 +139,9 @@ export class Claims {
   }
 
   /** The tasks that a claim with this key holds, with their leases started afresh. */
-  async #heldWith(key: string, grant?: Grant): Promise<Task[]> {
+  async #heldWith(key: string, grant?: Grant): Promise<StoredTask[]> {
     // Another token of the same agent may have the same key, and other limits.
-    const isOurs = ({ lease }: Task): boolean =>
+    const isOurs = ({ lease }: StoredTask): boolean =>
       lease?.claimKey === key && (!grant || lease.credential === grant.secretHash);
     const renewing = this.#board.index
       .claimedWith(key)
@@ -161,7 +161,7 @@ export class Claims {
 }
 
 /** Does nothing if that lease has ended meanwhile. */
-export async function giveBack(board: Board, { id, lease }: Task): Promise<void> {
+export async function giveBack(board: Board, { id, lease }: StoredTask): Promise<void> {
   try {
     await board.changeEvenIfRemoved(id, (task) => release(task, lease?.secret ?? ''));
   } catch (error) {
@@ -170,7 +170,11 @@ export async function giveBack(board: Board, { id, lease }: Task): Promise<void>
 }
 
 /** For a holder that cannot renew, because it is waiting for our answer. */
-export function whileRenewing<T>(board: Board, { id, lease }: Task, work: () => Promise<T>): Promise<T> {
+export function whileRenewing<T>(
+  board: Board,
+  { id, lease }: StoredTask,
+  work: () => Promise<T>,
+): Promise<T> {
   async function keepRenewing(signal: AbortSignal): Promise<void> {
     while (lease && !signal.aborted) {
       await board.change(id, (task) => renew(task, lease.secret));

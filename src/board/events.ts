@@ -1,6 +1,6 @@
 import type { BoardStore } from '../broker/board-store.js';
-import { CAUGHT_UP } from '../broker/follow.js';
-import { lastEventOf, type Task, type TaskEvent } from '../core/task.js';
+import { CAUGHT_UP } from '../broker/reading/follow.js';
+import { lastEventOf, type StoredTask, type StoredTaskEvent } from '../core/task/task.js';
 
 /** Every event up to this point has been given. */
 export interface Position {
@@ -8,7 +8,7 @@ export interface Position {
   revision: number;
 }
 
-export type BoardNews = { task: Task; events: TaskEvent[] } | { caughtUpTo: Position };
+export type BoardUpdate = { task: StoredTask; events: StoredTaskEvent[] } | { caughtUpTo: Position };
 
 /**
  * Each task's events after a position, or from now on. The store keeps only a task's newest revision, so a
@@ -18,7 +18,7 @@ export async function* followEvents(
   store: BoardStore,
   from: Position | undefined,
   signal: AbortSignal,
-): AsyncGenerator<BoardNews> {
+): AsyncGenerator<BoardUpdate> {
   const now = await store.position();
   const { epoch } = now;
   const start = from ?? now;
@@ -37,7 +37,7 @@ export async function* followEvents(
     const { id, task } = entry;
     followed = entry.revision;
     if (!task) continue;
-    const isNew = ({ number, revision = entry.revision }: TaskEvent): boolean =>
+    const isNew = ({ number, revision = entry.revision }: StoredTaskEvent): boolean =>
       revision > settled && number > (given.get(id) ?? 0);
     const events = task.history.filter(isNew);
     given.set(id, lastEventOf(task));

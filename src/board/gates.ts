@@ -1,13 +1,13 @@
 // Commands from the gateway's own settings that may refuse a completion or an idle notice.
-import { formatDuration } from '../core/duration.js';
+import { formatDuration } from '../core/text/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
-import { KIB } from '../core/limits.js';
-import type { Roster } from '../core/roster.js';
+import { KIB } from '../core/mail/limits.js';
+import type { Roster } from '../core/team/roster.js';
 import { type GateName, GATES } from '../core/vocabulary.js';
-import { OutputTail } from '../platform/output-tail.js';
-import { runInGroup } from '../platform/process-group.js';
-import { gateFor, type GateSettings, type Settings } from '../platform/settings.js';
-import { Scope, within } from '../platform/waiting.js';
+import { OutputTail } from '../platform/process/output-tail.js';
+import { runInGroup } from '../platform/process/process-group.js';
+import { gateFor, type GateSettings, type Settings } from '../config/settings.js';
+import { Scope, within } from '../platform/async/abort.js';
 
 const REFUSES = 2;
 

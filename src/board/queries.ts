@@ -1,10 +1,10 @@
 import { PostriderError } from '../core/errors.js';
-import type { Task } from '../core/task.js';
+import type { StoredTask } from '../core/task/task.js';
 import { isFinished, type TaskStatus } from '../core/vocabulary.js';
-import { Scope, within } from '../platform/waiting.js';
+import { Scope, within } from '../platform/async/abort.js';
 import { type Board, boardIsAway } from './board.js';
 
-export interface TaskFilter {
+export interface TaskQuery {
   queue?: string;
   /** Tasks of other queues are left out. */
   among?: string[];
@@ -15,11 +15,11 @@ export interface TaskFilter {
 
 export async function listTasks(
   board: Board,
-  filter: TaskFilter,
+  filter: TaskQuery,
   page: { afterId: number; size: number },
-): Promise<{ tasks: Task[]; lastId?: number }> {
+): Promise<{ tasks: StoredTask[]; lastId?: number }> {
   await board.catchUp();
-  const matches = ({ queue, status, owner }: Pick<Task, 'queue' | 'status' | 'owner'>): boolean =>
+  const matches = ({ queue, status, owner }: Pick<StoredTask, 'queue' | 'status' | 'owner'>): boolean =>
     (filter.queue ?? queue) === queue &&
     (filter.among?.includes(queue) ?? true) &&
     (filter.status ?? status) === status &&

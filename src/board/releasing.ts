@@ -1,4 +1,4 @@
-import { withEvent } from '../core/task.js';
+import { withEvent } from '../core/task/task.js';
 import type { Board } from './board.js';
 import { giveBack } from './claims.js';
 

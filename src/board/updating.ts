@@ -1,10 +1,15 @@
 import { PostriderError } from '../core/errors.js';
-import { type Changes, update } from '../core/task-edits.js';
-import type { Task } from '../core/task.js';
+import { type Changes, update } from '../core/task/edits.js';
+import type { StoredTask } from '../core/task/task.js';
 import type { Board } from './board.js';
 
 /** Refuses unknown blockers, and any that would make the task wait for itself. */
-export async function updateTask(board: Board, id: number, changes: Changes, by: string): Promise<Task> {
+export async function updateTask(
+  board: Board,
+  id: number,
+  changes: Changes,
+  by: string,
+): Promise<StoredTask> {
   const current = await board.get(id);
   const added = (changes.addBlockers ?? []).filter((blocker) => !current.blockedBy.includes(blocker));
   if (added.length > 0) {

@@ -2,14 +2,14 @@ import type { StreamInfo } from '@nats-io/jetstream';
 import { type KV, Kvm } from '@nats-io/kv';
 import { z } from 'zod';
 import { messageOf } from '../core/errors.js';
-import { type Task, taskSchema } from '../core/task.js';
+import { type StoredTask, taskSchema } from '../core/task/task.js';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
-import { pause } from '../platform/waiting.js';
-import { jsonIn, type StoredRecord } from './connection.js';
-import { CAUGHT_UP, follow } from './follow.js';
-import { translated, unlessBeaten } from './nats-errors.js';
+import { pause } from '../platform/async/abort.js';
+import { jsonIn, type StoredRecord } from './connection/connection.js';
+import { CAUGHT_UP, follow } from './reading/follow.js';
+import { translated, unlessBeaten } from './connection/nats-errors.js';
 import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
-import type { TeamContext } from './team-context.js';
+import type { TeamContext } from './connection/team-context.js';
 
 const WRITES_TOGETHER = 6;
 const FLOOR_KEY = 'floor';
@@ -30,7 +30,7 @@ export interface BoardEntry {
   revision: number;
   bytes: number;
   /** Undefined if its follower knows it, or it cannot be read. Such a one is left as it is, and its id is not used again. */
-  task: Task | undefined;
+  task: StoredTask | undefined;
   /** Why it cannot. */
   fault?: string;
 }
@@ -46,7 +46,7 @@ export class BoardStore {
   #bucket: Promise<KV> | undefined;
   #writesThisTurn = 0;
   /** By id. A write often comes back through a follower before it is acknowledged, and then need not be parsed. */
-  readonly #writing = new Map<number, { data: Buffer; task: Task }>();
+  readonly #writing = new Map<number, { data: Buffer; task: StoredTask }>();
 
   constructor(context: Pick<TeamContext, 'connection' | 'log'>) {
     this.#context = context;
@@ -58,7 +58,7 @@ export class BoardStore {
   }
 
   /** Writes a task over the revision given, or 0 for a new one. Undefined if that is no longer its revision. */
-  put(task: Task, overRevision: number): Promise<BoardEntry | undefined> {
+  put(task: StoredTask, overRevision: number): Promise<BoardEntry | undefined> {
     return translated(async () => {
       const bucket = await this.#open();
       if (this.#isInConvoy()) await pause(1);
@@ -110,8 +110,8 @@ export class BoardStore {
     }
   }
 
-  overhearFloor(listener: (highestId: number) => void, until: AbortSignal): void {
-    this.#context.connection.overhear(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
+  subscribeToFloor(listener: (highestId: number) => void, until: AbortSignal): void {
+    this.#context.connection.subscribeTo(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
   }
 
   async capacityBytes(): Promise<number> {

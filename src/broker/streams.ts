@@ -2,12 +2,12 @@ import { DiscardPolicy, JetStreamApiCodes, StorageType, type StreamConfig } from
 import { Kvm } from '@nats-io/kv';
 import { Objm } from '@nats-io/obj';
 import { nanos } from '@nats-io/transport-node';
-import { BOARD_SHARE, MIB } from '../core/limits.js';
-import type { StoreFacts } from '../core/problems.js';
-import type { Connection } from './connection.js';
-import { hasApiCode, translated } from './nats-errors.js';
-import { isAtLeast } from './server-versions.js';
-import { REPLICAS } from './snapshots.js';
+import { BOARD_SHARE, MIB } from '../core/mail/limits.js';
+import type { StoreFacts } from '../core/monitoring/problems.js';
+import type { Connection } from './connection/connection.js';
+import { hasApiCode, translated } from './connection/nats-errors.js';
+import { isAtLeast } from './server/server-versions.js';
+import { REPLICAS } from './server/snapshots.js';
 import {
   activitySubject,
   BLOB_BUCKET,

@@ -20,26 +20,26 @@ export const namesIn = (subject: string): string[] =>
   subject.split('.').map((part) => part.replaceAll('~', '.'));
 
 /** The copies of one group of messages that one origin sent to one agent. */
-export interface Route {
+export interface MailRoute {
   to: string;
   origin: string;
   group: string;
 }
 
-export function mailSubject({ to, origin, group }: Partial<Route>): string {
+export function mailSubject({ to, origin, group }: Partial<MailRoute>): string {
   return `mail.${token(to)}.${token(origin)}.${token(group)}`;
 }
 
-export function parseMailSubject(subject: string): Route {
+export function parseMailSubject(subject: string): MailRoute {
   const [, to = '', origin = '', group = ''] = namesIn(subject);
   return { to, origin, group };
 }
 
-export function receiptSubject({ origin, group, to }: Partial<Route>, reporter?: string): string {
+export function receiptSubject({ origin, group, to }: Partial<MailRoute>, reporter?: string): string {
   return `receipt.${token(origin)}.${token(group)}.${token(to)}.${token(reporter)}`;
 }
 
-export function parseReceiptSubject(subject: string): Route & { reporter: string } {
+export function parseReceiptSubject(subject: string): MailRoute & { reporter: string } {
   const [, origin = '', group = '', to = '', reporter = ''] = namesIn(subject);
   return { origin, group, to, reporter };
 }
@@ -62,7 +62,7 @@ export const holdSubject = (attachment?: string, holder?: string): string =>
 export const freedSubject = (attachment?: string): string => `freed.${token(attachment)}`;
 export const historySubject = (host?: string): string => `history.${token(host)}`;
 /** For a host's name, or a gateway's id. */
-export const rollCallSubject = (who: string): string => `rollcall.${token(who)}`;
+export const presencePollSubject = (who: string): string => `rollcall.${token(who)}`;
 export const handoverSubject = (host: string): string => `handover.${token(host)}`;
 /** The server puts this before a host's requests, which keeps them apart from what comes out of the store's account. */
 export const outward = (subject: string): string => `hub.${subject}`;

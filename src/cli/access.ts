@@ -3,12 +3,12 @@ import type { Command } from 'commander';
 import { AdminClient } from '../client/admin-client.js';
 import { Postrider } from '../client/postrider.js';
 import { PostriderError } from '../core/errors.js';
-import { HubHome } from '../hub/hub-home.js';
-import { HostHome, type Membership, tokenOf } from '../identity/host-home.js';
-import { decodePass } from '../identity/passes.js';
-import { isLoopback, splitAddress } from '../platform/address.js';
-import { environment, homeFolder } from '../platform/environment.js';
-import { readSettings } from '../platform/settings.js';
+import { HubHome } from '../hub/node/hub-home.js';
+import { HostHome, type Membership, tokenOf } from '../config/host-home.js';
+import { decodeCredential } from '../identity/credentials.js';
+import { isLoopback, splitAddress } from '../platform/net/address.js';
+import { environment, homeFolder } from '../config/environment.js';
+import { readSettings } from '../config/settings.js';
 import { globalsOf, remark } from './output.js';
 
 const timeoutMs = (): number => readSettings(homeFolder()).client.timeout;
@@ -38,7 +38,7 @@ export function hubAdmin(): AdminClient {
 }
 
 export function warnIfLoopback(type: 'token' | 'invitation', text: string): void {
-  const { address, also = [] } = decodePass(type, text);
+  const { address, also = [] } = decodeCredential(type, text);
   if ([address, ...also].every((one) => isLoopback(splitAddress(one).host)))
     remark(
       `This ${type} holds the loopback address ${address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0 --advertise NAME_OR_IP`,
@@ -93,7 +93,7 @@ export async function tokenFor(command: Command): Promise<string> {
   const token = environment('POSTRIDER_TOKEN');
   if (token === undefined)
     return tokenOf(await membershipFor(globalsOf(command).team, new HostHome(homeFolder())));
-  const { team } = decodePass('token', token);
+  const { team } = decodeCredential('token', token);
   const { team: wanted = team } = globalsOf(command);
   if (wanted !== team)
     throw new PostriderError(

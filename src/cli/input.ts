@@ -1,8 +1,8 @@
 import { buffer } from 'node:stream/consumers';
 import { InvalidArgumentError } from 'commander';
-import { DAY, parseDuration, SECOND } from '../core/duration.js';
+import { DAY, parseDuration, SECOND } from '../core/text/duration.js';
 import { messageOf, PostriderError } from '../core/errors.js';
-import { decodeText } from '../platform/decode-text.js';
+import { decodeText } from '../platform/fs/decode-text.js';
 import { remark } from './output.js';
 
 export function duration(text: string): number {

@@ -1,6 +1,6 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
-import { environment, release } from '../platform/environment.js';
+import { environment, release } from '../config/environment.js';
 import { EXIT, exitCodeOf } from './exit-codes.js';
 import { notEmpty } from './input.js';
 import { complain, example } from './output.js';

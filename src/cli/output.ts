@@ -1,10 +1,10 @@
 // Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
 import type { Command } from 'commander';
-import { adviceOn } from '../core/advice.js';
+import { adviceOn } from '../core/monitoring/advice.js';
 import { messageOf, PostriderError } from '../core/errors.js';
-import { jsonWithData } from '../core/json-text.js';
-import { printable } from '../core/text.js';
-import { environment } from '../platform/environment.js';
+import { jsonWithData } from '../core/text/json-text.js';
+import { printable } from '../core/text/text.js';
+import { environment } from '../config/environment.js';
 
 export interface GlobalOptions {
   team?: string;

@@ -1,6 +1,6 @@
 import type { TransferOptions } from '../client/types.js';
-import { MIB } from '../core/limits.js';
-import { printable } from '../core/text.js';
+import { MIB } from '../core/mail/limits.js';
+import { printable } from '../core/text/text.js';
 
 const REDRAW_MS = 100;
 const CLEAR_LINE = '\r\x1b[K';

@@ -1,7 +1,7 @@
 import { join, resolve } from 'node:path';
 import type { Postrider } from '../client/postrider.js';
 import type { Attached, Attachment } from '../client/types.js';
-import { createFolders } from '../platform/durable-files.js';
+import { createFolders } from '../platform/fs/durable-files.js';
 import { progressLine } from './progress.js';
 
 export type Saved<T> = Omit<T, 'attachments'> & { attachments?: (Attachment & { path: string })[] };

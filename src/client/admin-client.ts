@@ -1,12 +1,12 @@
-import { HOUR } from '../core/duration.js';
-import { REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/grants.js';
-import { type OnHeld, Roster, rosterSchema } from '../core/roster.js';
+import { HOUR } from '../core/text/duration.js';
+import { REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/team/grants.js';
+import { type OnHeld, Roster, rosterSchema } from '../core/team/roster.js';
 import { validateStored } from '../core/validate.js';
 import type { JoinRequest } from '../rpc/generated/postrider/v1/JoinRequest.js';
 import type { JoinResponse__Output as JoinResponse } from '../rpc/generated/postrider/v1/JoinResponse.js';
 import { adminService, teamService } from '../rpc/services.js';
 import { wireTime } from '../rpc/wire-values.js';
-import { Channel, type ChannelOptions } from './channel.js';
+import { Channel, type ChannelOptions } from './transport/channel.js';
 import type { CallOptions } from './types.js';
 
 const ON_HELD = {

@@ -2,16 +2,16 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
-import { bundleNameOf } from '../core/attachment.js';
-import { HOUR } from '../core/duration.js';
+import { bundleNameOf } from '../core/mail/attachment.js';
+import { HOUR } from '../core/text/duration.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
-import { quoted } from '../core/text.js';
-import { Repository } from '../platform/git.js';
-import { chunksOf, Meter, verified, writeChunks } from '../platform/streamed-files.js';
+import { quoted } from '../core/text/text.js';
+import { Repository } from '../platform/process/git.js';
+import { chunksOf, Meter, verified, writeChunks } from '../platform/fs/streamed-files.js';
 import type { DownloadResponse__Output as DownloadResponse } from '../rpc/generated/postrider/v1/DownloadResponse.js';
 import { attachmentService } from '../rpc/services.js';
-import type { Channel } from './channel.js';
-import type { Task } from './task-types.js';
+import type { Channel } from './transport/channel.js';
+import type { Task } from './tasks/task-types.js';
 import type { Attached, Attaching, Attachment, CallOptions, TransferOptions } from './types.js';
 
 export function attachedFromWire({

@@ -1,16 +1,16 @@
 import { randomUUID } from 'node:crypto';
-import { shutdownAnswerIn } from '../core/activity.js';
+import { shutdownAnswerIn } from '../core/team/activity.js';
 import { hasCode, PostriderError } from '../core/errors.js';
 import type { Agent } from '../core/vocabulary.js';
-import { Scope, within } from '../platform/waiting.js';
+import { Scope, within } from '../platform/async/abort.js';
 import type { Agent__Output as WireAgent } from '../rpc/generated/postrider/v1/Agent.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { teamService } from '../rpc/services.js';
 import { agentStateCodec, isoOf } from '../rpc/wire-values.js';
-import type { Channel } from './channel.js';
+import type { Channel } from './transport/channel.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { messageFromWire, unlessUnreachable } from './receive.js';
-import { resumedStream } from './resumed-stream.js';
+import { resumedStream } from './transport/resumed-stream.js';
 import type {
   AttendOptions,
   CallOptions,
@@ -20,7 +20,7 @@ import type {
   WaitingOptions,
 } from './types.js';
 
-const ROLL_CALL_EVERY_MS = 3000;
+const PRESENCE_POLL_EVERY_MS = 3000;
 /** A runner that misses this many in a row has died, and is not just between two gateways. */
 const ROLL_CALLS_MISSED = 4;
 
@@ -124,7 +124,7 @@ export async function shutdown(
   for (;;) {
     const seen = responses.length;
     const leftMs = Math.max(0, waitEndsAt - performance.now());
-    const waiting = { signal, waitMs: Math.min(leftMs, ROLL_CALL_EVERY_MS) };
+    const waiting = { signal, waitMs: Math.min(leftMs, PRESENCE_POLL_EVERY_MS) };
     const news = await channel
       .call(teamService.AwaitReplies, (ms) => ({ id, seen, wait: duration('waitMs', ms) }), waiting)
       .catch((error: unknown) => (leftMs > 0 ? unlessUnreachable(error) : Promise.reject(error as Error)));

@@ -11,7 +11,7 @@ export type {
   TeamEvent,
   TeamEventType,
   TeamStatus,
-} from '../core/monitoring.js';
+} from '../core/monitoring/team-status.js';
 export type {
   Agent,
   AgentState,
@@ -38,7 +38,7 @@ export type {
   TaskSelection,
   Tasks,
   WatchTasksOptions,
-} from './task-types.js';
+} from './tasks/task-types.js';
 export type {
   ActingOptions,
   Answer,

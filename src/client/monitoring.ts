@@ -1,16 +1,22 @@
-import type { Backlog, Failure, TeamEvent, TeamEventType, TeamStatus } from '../core/monitoring.js';
+import type {
+  Backlog,
+  Failure,
+  TeamEvent,
+  TeamEventType,
+  TeamStatus,
+} from '../core/monitoring/team-status.js';
 import type { Backlog__Output as WireBacklog } from '../rpc/generated/postrider/v1/Backlog.js';
 import type { TeamEvent__Output as WireEvent } from '../rpc/generated/postrider/v1/TeamEvent.js';
 import { monitorService } from '../rpc/services.js';
 import { isoOf, kindCodec } from '../rpc/wire-values.js';
-import { Channel, type ChannelOptions } from './channel.js';
+import { Channel, type ChannelOptions } from './transport/channel.js';
 import { agentFromWire } from './coordination.js';
 import { duration, requiredText } from './fields.js';
-import { resumedStream } from './resumed-stream.js';
+import { resumedStream } from './transport/resumed-stream.js';
 import type { CallOptions, TeamStatusOptions, WatchTeamOptions } from './types.js';
 
 /** The gateway waits that long for a relay that does not answer. */
-const ROLL_CALL_MS = 3000;
+const PRESENCE_POLL_MS = 3000;
 
 function backlogFromWire({ count, since, hasMore }: WireBacklog): Backlog {
   return { count, since: isoOf(since), ...(hasMore && { hasMore }) };
@@ -29,7 +35,7 @@ export async function teamStatus(
   const request = { patience: duration('patienceMs', patienceMs) };
   const status = await channel.call(monitorService.GetTeamStatus, () => request, {
     signal,
-    workMs: ROLL_CALL_MS,
+    workMs: PRESENCE_POLL_MS,
   });
   return {
     team: status.team,

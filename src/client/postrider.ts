@@ -1,19 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import { HOUR } from '../core/duration.js';
+import { HOUR } from '../core/text/duration.js';
 import { PostriderError } from '../core/errors.js';
-import type { TeamEvent, TeamStatus } from '../core/monitoring.js';
+import type { TeamEvent, TeamStatus } from '../core/monitoring/team-status.js';
 import { type Agent, hasReached } from '../core/vocabulary.js';
 import type { Delivery__Output as WireDelivery } from '../rpc/generated/postrider/v1/Delivery.js';
 import { adminService, mailService, taskService, teamService } from '../rpc/services.js';
 import { deliveryStateCodec, isoOf, kindCodec } from '../rpc/wire-values.js';
 import { download, uploadAll } from './attachments.js';
-import { Channel } from './channel.js';
+import { Channel } from './transport/channel.js';
 import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { teamStatus, trace, watch } from './monitoring.js';
 import { receive } from './receive.js';
-import type { Queues, Tasks } from './task-types.js';
-import { tasksOn } from './tasks.js';
+import type { Queues, Tasks } from './tasks/task-types.js';
+import { tasksOn } from './tasks/tasks.js';
 import type {
   ActingOptions,
   Answer,

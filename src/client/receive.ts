@@ -1,12 +1,12 @@
 import { hasCode } from '../core/errors.js';
-import { RecentIds } from '../core/recent-ids.js';
+import { RecentIds } from '../core/mail/recent-ids.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { mailService } from '../rpc/services.js';
 import { isoOf, kindCodec } from '../rpc/wire-values.js';
 import { attachedFromWire } from './attachments.js';
-import type { Channel } from './channel.js';
+import type { Channel } from './transport/channel.js';
 import { dataFromWire } from './fields.js';
-import { resumedStream } from './resumed-stream.js';
+import { resumedStream } from './transport/resumed-stream.js';
 import type { CallOptions, Message, ReceivedMessage, ReceiveOptions } from './types.js';
 
 export function messageFromWire(wire: WireMessage): Message {

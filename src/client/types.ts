@@ -1,4 +1,4 @@
-import type { TeamEventType } from '../core/monitoring.js';
+import type { TeamEventType } from '../core/monitoring/team-status.js';
 import type { DeliveryState, Kind } from '../core/vocabulary.js';
 
 export interface ClientOptions {

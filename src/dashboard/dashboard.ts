@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
-import type { Teams } from '../gateway/teams.js';
+import type { ServedTeams } from '../gateway/auth/served-teams.js';
 import { hashOf } from '../identity/secrets.js';
-import { packageFile } from '../platform/environment.js';
+import { packageFile } from '../config/environment.js';
 import type { Routes } from './http-server.js';
 import { overviewOf } from './overview.js';
 
@@ -16,7 +16,7 @@ const FILES = {
  * The page holds no data. It takes the key from its link's fragment, which no browser sends, and shows it in a header.
  * A cookie would also go to every other port of this host.
  */
-export function dashboardRoutes(teams: Teams, key: string): Routes {
+export function dashboardRoutes(teams: ServedTeams, key: string): Routes {
   const files = Object.entries(FILES).map(([path, [name, type]]): [string, Routes[string]] => [
     path,
     () => ({ type, body: readFileSync(packageFile(`dist/page/${name}`)) }),

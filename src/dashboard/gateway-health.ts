@@ -1,5 +1,5 @@
 import { Counter, Histogram } from 'prom-client';
-import type { TeamStatus } from '../core/monitoring.js';
+import type { TeamStatus } from '../core/monitoring/team-status.js';
 import { AGENT_STATES } from '../core/vocabulary.js';
 import type { Gateway } from '../gateway/gateway.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';

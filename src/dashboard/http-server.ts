@@ -2,10 +2,10 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type RequestListener } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { messageOf } from '../core/errors.js';
-import { cannotListen, splitAddress } from '../platform/address.js';
-import { type ServerCertificate, serveWith } from '../platform/tls-server.js';
+import { cannotListen, splitAddress } from '../platform/net/address.js';
+import { type ServerCertificate, serveWith } from '../platform/net/tls-server.js';
 
-export interface Reply {
+export interface HttpResponse {
   status?: number;
   type?: string;
   body: string | Buffer;
@@ -14,7 +14,7 @@ export interface Reply {
 /** By path. */
 export type Routes = Record<
   string,
-  (request: IncomingMessage, query: URLSearchParams) => Reply | Promise<Reply>
+  (request: IncomingMessage, query: URLSearchParams) => HttpResponse | Promise<HttpResponse>
 >;
 
 const HEADERS = {
@@ -25,7 +25,7 @@ const HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
-async function replyTo(request: IncomingMessage, routes: Routes): Promise<Reply> {
+async function replyTo(request: IncomingMessage, routes: Routes): Promise<HttpResponse> {
   const [path = '', query] = (request.url ?? '').split('?', 2);
   const route = Object.hasOwn(routes, path) ? routes[path] : undefined;
   if (!route)

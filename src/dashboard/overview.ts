@@ -1,11 +1,11 @@
 import type { Board } from '../board/board.js';
-import { SECOND } from '../core/duration.js';
-import type { Overview } from '../core/overview.js';
-import { DEFAULT_PATIENCE_MS } from '../core/problems.js';
+import { SECOND } from '../core/text/duration.js';
+import type { Overview } from '../core/monitoring/overview.js';
+import { DEFAULT_PATIENCE_MS } from '../core/monitoring/problems.js';
 import { isFinished } from '../core/vocabulary.js';
 import type { ServedTeam } from '../gateway/served-team.js';
-import { readTasks } from '../gateway/monitor/board-survey.js';
-import { survey } from '../gateway/monitor/survey.js';
+import { readTasks } from '../gateway/monitor/board-status.js';
+import { teamStatusOf } from '../gateway/monitor/team-status.js';
 import { eventsIn } from '../gateway/monitor/traffic-log.js';
 
 const FRESH_MS = SECOND;
@@ -26,7 +26,7 @@ function shared<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) =>
 }
 
 export const statusOf = shared((team) =>
-  survey(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
+  teamStatusOf(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
 );
 export const overviewOf = shared(look);
 

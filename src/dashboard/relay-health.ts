@@ -1,7 +1,7 @@
 import { Counter } from 'prom-client';
-import type { HostReport } from '../core/host-report.js';
-import { lasting } from '../core/problems.js';
-import type { Receipt } from '../core/receipt.js';
+import type { HostReport } from '../core/monitoring/host-report.js';
+import { lasting } from '../core/monitoring/problems.js';
+import type { Receipt } from '../core/mail/receipt.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
 

@@ -2,14 +2,14 @@ import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
 import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import type { TeamAccess } from '../broker/team-link.js';
+import type { TeamAccess } from '../broker/connection/team-link.js';
 import { PostriderError } from '../core/errors.js';
-import { largestRequestBytes } from '../core/limits.js';
-import type { Logger } from '../core/logger.js';
-import { cannotListen } from '../platform/address.js';
-import { environment } from '../platform/environment.js';
-import type { ServerCertificate } from '../platform/tls-server.js';
-import { aborted, Scope, within } from '../platform/waiting.js';
+import { largestRequestBytes } from '../core/mail/limits.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import { cannotListen } from '../platform/net/address.js';
+import { environment } from '../config/environment.js';
+import type { ServerCertificate } from '../platform/net/tls-server.js';
+import { aborted, Scope, within } from '../platform/async/abort.js';
 import {
   adminService,
   attachmentService,
@@ -20,21 +20,21 @@ import {
   teamService,
 } from '../rpc/services.js';
 import { PING_TIMEOUT_MS } from '../rpc/wire-values.js';
-import { adminHandlers, type Administration } from './admin-service.js';
-import { attachmentHandlers } from './attachment-service.js';
-import { Calls } from './calls.js';
-import { Connections } from './connections.js';
-import { listen, namingGateways } from './listening.js';
-import { mailHandlers } from './mail-service.js';
-import { mirrorHandlers } from './mirror-service.js';
+import { adminHandlers, type Administration } from './admin/admin-service.js';
+import { attachmentHandlers } from './mail/attachment-service.js';
+import { Calls } from './server/calls.js';
+import { Connections } from './server/connections.js';
+import { listen, namingGateways } from './server/listening.js';
+import { mailHandlers } from './mail/mail-service.js';
+import { mirrorHandlers } from './tasks/mirror-service.js';
 import { monitorHandlers } from './monitor/monitor-service.js';
-import { addReflection } from './reflection.js';
-import type { Surroundings } from './served-team.js';
-import { taskHandlers } from './task-service.js';
-import { teamHandlers } from './team-service.js';
-import { Teams } from './teams.js';
+import { addReflection } from './server/reflection.js';
+import type { GatewayContext } from './served-team.js';
+import { taskHandlers } from './tasks/task-service.js';
+import { teamHandlers } from './requests/team-service.js';
+import { ServedTeams } from './auth/served-teams.js';
 
-export interface GatewayOptions extends Surroundings {
+export interface GatewayOptions extends GatewayContext {
   address: string;
   /** Without one it speaks in the clear, which is for loopback alone. */
   certificate: ServerCertificate | undefined;
@@ -49,7 +49,7 @@ export interface GatewayOptions extends Surroundings {
 }
 
 export interface Gateway {
-  teams: Teams;
+  teams: ServedTeams;
   calls: Calls;
   /** Whether it is in touch with the store. */
   isReady: () => boolean;
@@ -70,7 +70,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   setMaxListeners(0, closing.signal);
   const calls = new Calls(log, closing.signal);
   const connections = new Connections();
-  const teams = new Teams(directory, options, log);
+  const teams = new ServedTeams(directory, options, log);
   server.addService(mailService, mailHandlers(calls, teams));
   server.addService(taskService, taskHandlers(calls, teams));
   server.addService(teamService, teamHandlers(calls, teams));

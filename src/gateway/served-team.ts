@@ -1,23 +1,22 @@
 import { setMaxListeners } from 'node:events';
-import { BoardKeeper } from '../board/board-keeper.js';
+import { BoardLoader } from '../board/board-loader.js';
 import type { Gates } from '../board/gates.js';
-import { UsedIds } from '../board/used-ids.js';
-import { keepStoreMark } from '../broker/store-marks.js';
-import { type Session, type TeamAccess, TeamLink } from '../broker/team-link.js';
-import type { Logger } from '../core/logger.js';
-import { Loop } from '../platform/loop.js';
-import { forgetTroubles } from '../platform/troubles.js';
-import { Attendance } from './attendance.js';
-import { Completions } from './completions.js';
+import { UsedIds } from '../board/index/used-ids.js';
+import { keepCheckpoint } from '../broker/server/checkpoints.js';
+import { type Session, type TeamAccess, TeamLink } from '../broker/connection/team-link.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import { Loop } from '../platform/async/loop.js';
+import { Presence } from './presence/presence.js';
+import { Completions } from './tasks/completions.js';
 import { TrafficLog } from './monitor/traffic-log.js';
-import { QueueIntake } from './queue-intake.js';
+import { QueueIntake } from './tasks/queue-intake.js';
 
 /** All that a gateway runs for one team. */
 export interface ServedTeam {
   team: string;
   link: TeamLink;
-  boards: BoardKeeper;
-  attendance: Attendance;
+  boards: BoardLoader;
+  attendance: Presence;
   gates: Gates;
   completions: Completions;
   intake: QueueIntake;
@@ -30,7 +29,7 @@ export interface ServedTeam {
 }
 
 /** What all teams of a gateway share. */
-export interface Surroundings {
+export interface GatewayContext {
   gates: Gates;
   /** How `status` names this process, if it is a hub. */
   title?: string;
@@ -42,29 +41,29 @@ export interface Surroundings {
 
 export function openTeam(
   access: TeamAccess,
-  { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite }: Surroundings,
+  { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite }: GatewayContext,
   log: Logger,
 ): ServedTeam {
   const closing = new AbortController();
   setMaxListeners(0, closing.signal);
   const link = new TeamLink(access, log);
-  const attendance = new Attendance(link, log, title);
+  const presence = new Presence(link, log, title);
   const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
   const announcer = new Loop({ job: "name this gateway's gates", log, run });
   link.on('roster', announcer.wake);
   const traffic = new TrafficLog(link);
   const marks = new Map<string, string>();
   link.on('connect', (session) =>
-    keepStoreMark(session, { get: (key) => marks.get(key), put: (key, mark) => marks.set(key, mark) }),
+    keepCheckpoint(session, { get: (key) => marks.get(key), put: (key, mark) => marks.set(key, mark) }),
   );
   link.start();
-  const boards = new BoardKeeper(link, log, new UsedIds(usedIdsPath?.(access)));
+  const boards = new BoardLoader(link, log, new UsedIds(usedIdsPath?.(access)));
   const intake = new QueueIntake(link, boards, log);
   async function close(): Promise<void> {
     closing.abort();
-    forgetTroubles(log);
+    log.problems.close();
     traffic.close();
-    await Promise.all([announcer.stop(), intake.close(), attendance.close(), boards.close(), link.close()]);
+    await Promise.all([announcer.stop(), intake.close(), presence.close(), boards.close(), link.close()]);
   }
   const completions = new Completions(gates);
   // It takes a restart to change, which ends every session.
@@ -73,7 +72,7 @@ export function openTeam(
     team: access.team,
     link,
     boards,
-    attendance,
+    attendance: presence,
     gates,
     completions,
     intake,

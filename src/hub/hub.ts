@@ -1,14 +1,14 @@
 import { PostriderError } from '../core/errors.js';
-import type { Logger } from '../core/logger.js';
-import { holdLock } from '../platform/process-lock.js';
-import type { Settings } from '../platform/settings.js';
-import { aborted, Scope } from '../platform/waiting.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import { holdLock } from '../platform/fs/process-lock.js';
+import type { Settings } from '../config/settings.js';
+import { aborted, Scope } from '../platform/async/abort.js';
 import { startJoinedHub } from './cluster/joined-hub.js';
 import type { Joining } from './cluster/joining-hub.js';
-import { startFirstHub } from './first-hub.js';
-import type { HubHome } from './hub-home.js';
-import { chooseNetwork } from './network.js';
-import type { Premises, Station } from './station.js';
+import { startFirstHub } from './node/first-hub.js';
+import type { HubHome } from './node/hub-home.js';
+import { chooseNetwork } from './node/network.js';
+import type { HubContext, HubNode } from './node/hub-node.js';
 
 export interface HubOptions {
   home: HubHome;
@@ -20,7 +20,7 @@ export interface HubOptions {
   onlyPrepares?: boolean;
   /** First moves the store to a supported nats-server. */
   upgradesServer?: boolean;
-  onReady: (station: Station) => void;
+  onReady: (station: HubNode) => void;
 }
 
 /** Runs nats-server, the gateway and each team's housekeeping until the signal is aborted. */
@@ -37,7 +37,7 @@ export async function runHub({
   try {
     stops.push(await holdLock(home.lockFolder, `Another hub is already running on ${home.home}`));
     const network = await chooseNetwork(settings.hub, home.network.read());
-    const premises: Premises = { ...options, network, signal, atEnd: (stop) => stops.push(stop), fail: end };
+    const context: HubContext = { ...options, network, signal, atEnd: (stop) => stops.push(stop), fail: end };
     if (joining && home.keys.read())
       throw new PostriderError(
         'wrong_state',
@@ -46,8 +46,8 @@ export async function runHub({
     const isJoined = joining !== undefined || (home.joined.read() !== undefined && !home.keys.read());
     onReady(
       await (isJoined
-        ? startJoinedHub(premises, { joining, onlyPrepares, upgradesServer })
-        : startFirstHub(premises, { onlyPrepares, upgradesServer })),
+        ? startJoinedHub(context, { joining, onlyPrepares, upgradesServer })
+        : startFirstHub(context, { onlyPrepares, upgradesServer })),
     );
     if (!onlyPrepares) await aborted(signal);
     signal.throwIfAborted();

@@ -3,7 +3,7 @@ import 'reflect-metadata';
 import { webcrypto } from 'node:crypto';
 import { isIP } from 'node:net';
 import * as x509 from '@peculiar/x509';
-import { DAY } from '../core/duration.js';
+import { DAY } from '../core/text/duration.js';
 import type { Authority } from './nats-keys.js';
 import { HUB_NAME, pemOf } from './pin.js';
 

@@ -2,7 +2,7 @@
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { isLoopback, splitAddress } from '../platform/address.js';
+import { isLoopback, splitAddress } from '../platform/net/address.js';
 
 /** In every certificate that a hub's own CA issues. That CA signs for nobody else, so the name need not vary. */
 export const HUB_NAME = 'hub.postrider.invalid';

@@ -1,8 +1,8 @@
 import { PostriderError } from '../core/errors.js';
-import { printable, quoted } from '../core/text.js';
+import { printable, quoted } from '../core/text/text.js';
 import { botBusLayout } from './bot-bus/bot-bus-layout.js';
 import { claudeTeamsLayout } from './claude-teams/claude-teams-layout.js';
-import type { Layout } from './layout.js';
+import type { Layout } from './port/layout.js';
 import { piCrewLayout } from './pi-crew/pi-crew-layout.js';
 import { plainLayout } from './plain/plain-layout.js';
 import { swarmforgeLayout } from './swarmforge/swarmforge-layout.js';

@@ -1,7 +1,7 @@
 import type { AdminClient } from '../client/admin-client.js';
-import type { MirrorClient } from '../client/mirror-client.js';
+import type { TaskSyncClient } from '../client/task-sync-client.js';
 import type { Postrider } from '../client/postrider.js';
-import { type Membership, tokenOf } from '../identity/host-home.js';
+import { type Membership, tokenOf } from '../config/host-home.js';
 
 /** This host's clients of the gateway, made when first needed: most relays need none, and gRPC is slow to load. */
 export class GatewayClients {
@@ -9,7 +9,7 @@ export class GatewayClients {
   readonly #closed: AbortSignal;
   #sdk: Promise<Postrider> | undefined;
   #admin: Promise<AdminClient> | undefined;
-  #mirror: Promise<MirrorClient> | undefined;
+  #mirror: Promise<TaskSyncClient> | undefined;
 
   constructor(membership: Membership, closed: AbortSignal) {
     this.#access = { token: tokenOf(membership), address: '' };
@@ -29,9 +29,9 @@ export class GatewayClients {
     ));
   }
 
-  mirror(): Promise<MirrorClient> {
-    return (this.#mirror ??= import('../client/mirror-client.js').then(
-      ({ MirrorClient }) => new MirrorClient(this.#access),
+  mirror(): Promise<TaskSyncClient> {
+    return (this.#mirror ??= import('../client/task-sync-client.js').then(
+      ({ TaskSyncClient: TaskSyncClient }) => new TaskSyncClient(this.#access),
     ));
   }
 

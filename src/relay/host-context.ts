@@ -1,13 +1,13 @@
-import type { TeamAccess, TeamLink } from '../broker/team-link.js';
-import type { Limits } from '../core/limits.js';
-import type { Logger } from '../core/logger.js';
-import type { Membership } from '../identity/host-home.js';
-import type { Mount, Site } from '../layouts/layout.js';
+import type { TeamAccess, TeamLink } from '../broker/connection/team-link.js';
+import type { Limits } from '../core/mail/limits.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import type { Membership } from '../config/host-home.js';
+import type { Mount, MountLocation } from '../layouts/port/layout.js';
 import type { GatewayClients } from './gateway-clients.js';
-import type { Journal } from './journal.js';
+import type { Journal } from './journal/journal.js';
 
 /** Enough to reach a mount's files again, even after it has been unmounted. */
-export interface MountRef extends Site {
+export interface MountRef extends MountLocation {
   layout: string;
 }
 

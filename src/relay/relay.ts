@@ -1,19 +1,19 @@
 import { existsSync } from 'node:fs';
 import { hasReason, messageOf } from '../core/errors.js';
-import type { HostReport } from '../core/host-report.js';
-import type { Logger } from '../core/logger.js';
-import type { HostHome } from '../identity/host-home.js';
-import { NO_RUNS } from '../identity/runs.js';
-import { FolderWatch } from '../platform/folder-watch.js';
-import { Loop } from '../platform/loop.js';
-import { holdLock } from '../platform/process-lock.js';
-import type { Settings } from '../platform/settings.js';
-import { aborted, pause, Scope } from '../platform/waiting.js';
+import type { HostReport } from '../core/monitoring/host-report.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import type { HostHome } from '../config/host-home.js';
+import { NO_RUNS } from '../config/relay-runs.js';
+import { FolderWatch } from '../platform/fs/folder-watch.js';
+import { Loop } from '../platform/async/loop.js';
+import { holdLock } from '../platform/fs/process-lock.js';
+import type { Settings } from '../config/settings.js';
+import { aborted, pause, Scope } from '../platform/async/abort.js';
 import { arrivalCounter } from './inbound/arrival-counter.js';
-import type { Journal } from './journal.js';
-import { isCorruption, JournalKeeper } from './recovery/journal-keeper.js';
-import type { TeamRelayOptions } from './team-relay.js';
-import { Teams } from './teams.js';
+import type { Journal } from './journal/journal.js';
+import { isCorruption, JournalOpener } from './journal/journal-opener.js';
+import type { TeamRelayOptions } from './team/team-relay.js';
+import { TeamRelays } from './team/team-relays.js';
 
 export interface RelayOptions extends Pick<TeamRelayOptions, 'onReceipt'> {
   home: HostHome;
@@ -57,7 +57,7 @@ export async function runRelay(options: RelayOptions): Promise<void> {
 
 async function serveWithJournal(options: RelayOptions): Promise<void> {
   const { home, log } = options;
-  const keeper = new JournalKeeper(home);
+  const keeper = new JournalOpener(home);
   keeper.assertRepaired();
   const journal = await keeper.open();
   try {
@@ -95,7 +95,15 @@ async function serve(options: RelayOptions, journal: Journal, isDeleted: () => b
     everyMs: settings.rescan,
   });
   const nextArrival = arrivalCounter(journal);
-  const teams = new Teams({ home, journal, nextArrival, settings, onReceipt, log, onChange: follower.wake });
+  const teams = new TeamRelays({
+    home,
+    journal,
+    nextArrival,
+    settings,
+    onReceipt,
+    log,
+    onChange: follower.wake,
+  });
   const starting: Promise<void> = teams.serve();
   let watch: FolderWatch | undefined;
   try {

@@ -1,6 +1,6 @@
 import { loadSync, type ServiceDefinition } from '@grpc/proto-loader';
-import { wellFormed } from '../core/well-formed.js';
-import { packageFile } from '../platform/environment.js';
+import { wellFormed } from '../core/text/well-formed.js';
+import { packageFile } from '../config/environment.js';
 import type { AdminServiceDefinition } from './generated/postrider/v1/AdminService.js';
 import type { AttachmentServiceDefinition } from './generated/postrider/v1/AttachmentService.js';
 import type { MailServiceDefinition } from './generated/postrider/v1/MailService.js';

@@ -1,7 +1,7 @@
 // Protobuf's spelling of times and enums, and ours.
-import { DAY } from '../core/duration.js';
+import { DAY } from '../core/text/duration.js';
 import { PostriderError } from '../core/errors.js';
-import { quoted } from '../core/text.js';
+import { quoted } from '../core/text/text.js';
 import { AGENT_STATES, DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
 
 /** The most that one call may wait, and the longest lease. */

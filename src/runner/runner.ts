@@ -1,7 +1,8 @@
-import type { ClaimedTask } from '../client/task-types.js';
+import type { ClaimedTask } from '../client/tasks/task-types.js';
 import type { Message } from '../client/types.js';
 import { hasCode } from '../core/errors.js';
-import { Condition, onAbort, pause, Scope } from '../platform/waiting.js';
+import { Condition } from '../platform/async/condition.js';
+import { onAbort, pause, Scope } from '../platform/async/abort.js';
 import { attempt, type AttemptEnd, type AttemptOptions, persistently } from './attempt.js';
 
 export interface RunnerOptions extends AttemptOptions {

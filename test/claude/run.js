@@ -4,8 +4,8 @@ import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync
 import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { findBinary } from '../../dist/hub/server/find-binary.js';
-import { cacheFolder } from '../../dist/platform/environment.js';
-import { createLog } from '../../dist/platform/log.js';
+import { cacheFolder } from '../../dist/config/environment.js';
+import { createLog } from '../../dist/config/log.js';
 
 const PATH = '/usr/bin:/bin:/usr/sbin:/sbin';
 const versions = process.argv.length > 2 ? process.argv.slice(2) : ['2.1.47', '2.1.358'];

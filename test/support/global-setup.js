@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { findBinary } from '../../dist/hub/server/find-binary.js';
-import { createLog } from '../../dist/platform/log.js';
+import { createLog } from '../../dist/config/log.js';
 
 /** Finds or fetches the server once, so that no test downloads anything. */
 export async function setup(project) {

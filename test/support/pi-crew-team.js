@@ -28,7 +28,7 @@ export const gets = (run, to, body) =>
 export const mirrorOf = (run, host) =>
   until('the mirror', () => run.at(host.root).load() && run.at(host.root));
 
-export async function fateOf(client, message) {
+export async function outcomeOf(client, message) {
   const { id } = await client.send(message);
   return { id, ...(await client.status(id, { waitFor: 'delivered' })).deliveries[0] };
 }

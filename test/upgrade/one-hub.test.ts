@@ -2,7 +2,7 @@
 import { cpSync, readFileSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { botBus, claudeTeams, piCrew, plain, swarmforge } from '../steps/agents.js';
+import { botBus, claudeTeams, piCrew, plain, swarmforge } from '../crash-points/agents.js';
 import { StandIn } from '../support/claude-stand-in.js';
 import { emptyWorld } from '../support/hooks.js';
 import { isRunning } from '../support/processes.js';

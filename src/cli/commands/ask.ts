@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { fieldsIn } from '../../core/json-text.js';
+import { fieldsIn } from '../../core/text/json-text.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, priority, taskId, textOrStdin } from '../input.js';

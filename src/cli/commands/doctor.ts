@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import { counted } from '../../core/text.js';
-import { HostHome, tokenOf } from '../../identity/host-home.js';
-import { environment, homeFolder } from '../../platform/environment.js';
-import { readSettings } from '../../platform/settings.js';
+import { counted } from '../../core/text/text.js';
+import { HostHome, tokenOf } from '../../config/host-home.js';
+import { environment, homeFolder } from '../../config/environment.js';
+import { readSettings } from '../../config/settings.js';
 import { tokenFor } from '../access.js';
 import { fault, type Finding, hasFault } from '../doctor/finding.js';
 import { checkCopy, checkJournal, checkSharing, repairJournal } from '../doctor/home-checks.js';

@@ -1,15 +1,15 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import type { Joining } from '../../hub/cluster/joining-hub.js';
-import { HubHome } from '../../hub/hub-home.js';
+import { HubHome } from '../../hub/node/hub-home.js';
 import { runHub } from '../../hub/hub.js';
-import type { Station } from '../../hub/station.js';
-import { decodePass } from '../../identity/passes.js';
-import { isLoopback, joinAddress, splitAddress } from '../../platform/address.js';
-import { homeFolder } from '../../platform/environment.js';
-import { createLog } from '../../platform/log.js';
-import { readSettings, type Settings } from '../../platform/settings.js';
-import { reachVia } from '../../relay/joining.js';
+import type { HubNode } from '../../hub/node/hub-node.js';
+import { decodeCredential } from '../../identity/credentials.js';
+import { isLoopback, joinAddress, splitAddress } from '../../platform/net/address.js';
+import { homeFolder } from '../../config/environment.js';
+import { createLog } from '../../config/log.js';
+import { readSettings, type Settings } from '../../config/settings.js';
+import { reachVia } from '../../host/joining.js';
 import { invitedClient, using } from '../access.js';
 import { port, repeated, textOrStdin } from '../input.js';
 import { untilStopped } from '../lifetime.js';
@@ -22,7 +22,7 @@ interface Flags extends Partial<Settings['hub']> {
 }
 
 function joiningWith(invitation: string): Joining {
-  if (decodePass('invitation', invitation).team !== '')
+  if (decodeCredential('invitation', invitation).team !== '')
     throw new PostriderError(
       'invalid',
       'That invitation is for a host. One for a hub comes from "postrider invite NAME --hub"',
@@ -37,7 +37,7 @@ function joiningWith(invitation: string): Joining {
     }));
 }
 
-function describe({ network, usesTls, dashboardKey }: Station) {
+function describe({ network, usesTls, dashboardKey }: HubNode) {
   const { local, advertised, record } = network;
   const scheme = usesTls ? 'https' : 'http';
   const http = `${scheme}://${local.http}`;

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
-import { HostHome } from '../../identity/host-home.js';
-import { homeFolder } from '../../platform/environment.js';
-import { joinTeam } from '../../relay/joining.js';
+import { HostHome } from '../../config/host-home.js';
+import { homeFolder } from '../../config/environment.js';
+import { joinTeam } from '../../host/joining.js';
 import { invitedClient, using } from '../access.js';
 import { notEmpty, textOrStdin } from '../input.js';
 import { example, printResult } from '../output.js';

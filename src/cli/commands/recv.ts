@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Command } from 'commander';
 import type { Message } from '../../client/types.js';
 import { hasCode } from '../../core/errors.js';
-import { Scope, within } from '../../platform/waiting.js';
+import { Scope, within } from '../../platform/async/abort.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, wholeNumber } from '../input.js';

@@ -1,10 +1,10 @@
 import { setFlagsFromString } from 'node:v8';
 import type { Command } from 'commander';
-import { HostHome } from '../../identity/host-home.js';
-import { joinAddress } from '../../platform/address.js';
-import { homeFolder } from '../../platform/environment.js';
-import { createLog } from '../../platform/log.js';
-import { readSettings } from '../../platform/settings.js';
+import { HostHome } from '../../config/host-home.js';
+import { joinAddress } from '../../platform/net/address.js';
+import { homeFolder } from '../../config/environment.js';
+import { createLog } from '../../config/log.js';
+import { readSettings } from '../../config/settings.js';
 import { runRelay } from '../../relay/relay.js';
 import { notEmpty, wholeNumber } from '../input.js';
 import { untilStopped } from '../lifetime.js';

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { Postrider } from '../../client/postrider.js';
 import { hasCode, PostriderError } from '../../core/errors.js';
-import { MESSAGE_ID } from '../../core/message-id.js';
-import { quoted } from '../../core/text.js';
+import { MESSAGE_ID } from '../../core/mail/message-id.js';
+import { quoted } from '../../core/text/text.js';
 import { withClient } from '../access.js';
 import { notEmpty, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Revoked } from '../../core/grants.js';
+import type { Revoked } from '../../core/team/grants.js';
 import { hubAdmin, hubTeamFor, using } from '../access.js';
 import { example, printResult } from '../output.js';
 

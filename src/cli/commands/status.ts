@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { hasCode } from '../../core/errors.js';
-import { HostHome } from '../../identity/host-home.js';
-import { decodePass } from '../../identity/passes.js';
-import { homeFolder } from '../../platform/environment.js';
-import { Scope, within } from '../../platform/waiting.js';
+import { HostHome } from '../../config/host-home.js';
+import { decodeCredential } from '../../identity/credentials.js';
+import { homeFolder } from '../../config/environment.js';
+import { Scope, within } from '../../platform/async/abort.js';
 import { clientWith, tokenToLookWith, using } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration } from '../input.js';
@@ -42,7 +42,7 @@ export function register(program: Command): void {
         await using(clientWith(token), async (client) => {
           if (acceptLoss) {
             const hub = await import('../monitor/accept-loss.js');
-            if (!(await hub.acceptLoss(decodePass('token', token).team, client)))
+            if (!(await hub.acceptLoss(decodeCredential('token', token).team, client)))
               remark('There was no loss to accept.');
           }
           const hasGivenUp =
@@ -58,7 +58,11 @@ export function register(program: Command): void {
         });
       } catch (error) {
         if (!hasCode(error, 'unreachable')) throw error;
-        const status = await localStatus(new HostHome(homeFolder()), decodePass('token', token).team, error);
+        const status = await localStatus(
+          new HostHome(homeFolder()),
+          decodeCredential('token', token).team,
+          error,
+        );
         await printResult(command, status, localStatusText(status));
         process.exitCode = EXIT.unreachable;
       }

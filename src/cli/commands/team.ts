@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import type { Agent } from '../../core/vocabulary.js';
-import { HostHome, tokenOf } from '../../identity/host-home.js';
-import { decodePass } from '../../identity/passes.js';
-import { environment, homeFolder } from '../../platform/environment.js';
+import { HostHome, tokenOf } from '../../config/host-home.js';
+import { decodeCredential } from '../../identity/credentials.js';
+import { environment, homeFolder } from '../../config/environment.js';
 import { clientWith, hubAdmin, tokenFor, using } from '../access.js';
 import { stateText } from '../monitor/status-text.js';
 import { addExamples, example, globalsOf, oneLine, printResult, table } from '../output.js';
@@ -40,7 +40,7 @@ export function register(program: Command): void {
       const teams = [];
       for (const token of await tokensFor(command)) {
         teams.push({
-          name: decodePass('token', token).team,
+          name: decodeCredential('token', token).team,
           agents: await using(clientWith(token), (client) => client.agents()),
         });
       }

@@ -1,5 +1,5 @@
 import { type Command, InvalidArgumentError } from 'commander';
-import { ABILITIES, type Ability } from '../../core/grants.js';
+import { ABILITIES, type Ability } from '../../core/team/grants.js';
 import { hubAdmin, hubTeamFor, using, warnIfLoopback } from '../access.js';
 import { lifetime } from '../input.js';
 import { example, printResult } from '../output.js';

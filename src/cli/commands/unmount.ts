@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
-import { HostHome, tokenOf } from '../../identity/host-home.js';
-import { homeFolder } from '../../platform/environment.js';
-import { rootOf, unmountFolder } from '../../relay/mounting.js';
+import { HostHome, tokenOf } from '../../config/host-home.js';
+import { homeFolder } from '../../config/environment.js';
+import { rootOf, unmountFolder } from '../../host/mounting.js';
 import { adminClient, membershipFor, using } from '../access.js';
 import { notEmpty } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';

@@ -1,8 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { hostname } from 'node:os';
 import { type Command, Option } from 'commander';
-import { SECOND } from '../../core/duration.js';
-import { onAbort } from '../../platform/waiting.js';
+import { SECOND } from '../../core/text/duration.js';
+import { onAbort } from '../../platform/async/abort.js';
 import { Runner, type RunnerOptions, type Tally } from '../../runner/runner.js';
 import { clientWith, tokenFor, using } from '../access.js';
 import { EXIT } from '../exit-codes.js';

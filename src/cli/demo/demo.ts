@@ -1,12 +1,13 @@
 import { mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join, relative } from 'node:path';
-import type { Task } from '../../client/task-types.js';
+import type { Task } from '../../client/tasks/task-types.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Agent } from '../../core/vocabulary.js';
 import { findBinary } from '../../hub/server/find-binary.js';
-import { createLog } from '../../platform/log.js';
-import { aborted, allFinished, pause, Scope, within } from '../../platform/waiting.js';
+import { createLog } from '../../config/log.js';
+import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
+import { allFinished } from '../../platform/async/promises.js';
 import { print } from '../output.js';
 import { MAIN, Processes } from './processes.js';
 

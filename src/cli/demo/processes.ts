@@ -4,7 +4,7 @@ import { createInterface } from 'node:readline';
 import type { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { packageFile } from '../../platform/environment.js';
+import { packageFile } from '../../config/environment.js';
 
 export const MAIN = packageFile('dist/cli/main.js');
 

@@ -1,4 +1,4 @@
-import { adviceOn } from '../../core/advice.js';
+import { adviceOn } from '../../core/monitoring/advice.js';
 import { messageOf } from '../../core/errors.js';
 
 export interface Finding {
@@ -9,19 +9,19 @@ export interface Finding {
   fix?: string;
 }
 
-export type Verdict = Omit<Finding, 'check'>;
+export type Severity = Omit<Finding, 'check'>;
 
-export const ok = (text: string): Verdict => ({ level: 'ok', text });
-export const warning = (text: string, fix: string): Verdict => ({ level: 'warning', text, fix });
-export const fault = (text: string, fix: string): Verdict => ({ level: 'fault', text, fix });
+export const ok = (text: string): Severity => ({ level: 'ok', text });
+export const warning = (text: string, fix: string): Severity => ({ level: 'warning', text, fix });
+export const fault = (text: string, fix: string): Severity => ({ level: 'fault', text, fix });
 
-export const orElse = (verdicts: Verdict[], allIsWell: string): Verdict[] =>
+export const orElse = (verdicts: Severity[], allIsWell: string): Severity[] =>
   verdicts.length > 0 ? verdicts : [ok(allIsWell)];
 
 /** A check that throws has found a fault, and stops no other. */
 export async function run(
   check: string,
-  look: () => Verdict | Verdict[] | Promise<Verdict | Verdict[]>,
+  look: () => Severity | Severity[] | Promise<Severity | Severity[]>,
   fix?: string,
 ): Promise<Finding[]> {
   try {

@@ -1,24 +1,24 @@
 // Whether this home is its host's only one, whether its folders are its own, and whether its journal is whole.
 import { join } from 'node:path';
-import { problemOfCopy } from '../../broker/host-record.js';
-import { type Session, TeamLink } from '../../broker/team-link.js';
-import { SECOND } from '../../core/duration.js';
+import { problemOfCopy } from '../../broker/team/host-record.js';
+import { type Session, TeamLink } from '../../broker/connection/team-link.js';
+import { SECOND } from '../../core/text/duration.js';
 import { hasCode, hasReason } from '../../core/errors.js';
-import { counted } from '../../core/text.js';
-import type { HostHome, Membership, MountRecord } from '../../identity/host-home.js';
-import { placeOf } from '../../identity/runs.js';
+import { counted } from '../../core/text/text.js';
+import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
+import { placeOf } from '../../config/relay-runs.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { createLog } from '../../platform/log.js';
-import { holdLock } from '../../platform/process-lock.js';
-import { Scope, within } from '../../platform/waiting.js';
+import { createLog } from '../../config/log.js';
+import { holdLock } from '../../platform/fs/process-lock.js';
+import { Scope, within } from '../../platform/async/abort.js';
 import { teamAccessOf } from '../../relay/host-context.js';
-import type { Journal } from '../../relay/journal.js';
-import { problemsOfNesting, whyNotOurs } from '../../relay/overlaps.js';
-import { JournalKeeper, REPAIR } from '../../relay/recovery/journal-keeper.js';
-import { dropHalfLetters, keepOrphanedFiles, rebuildLedger } from '../../relay/recovery/rebuilding.js';
-import { salvage, UNCHECKED } from '../../relay/recovery/salvage.js';
+import type { Journal } from '../../relay/journal/journal.js';
+import { problemsOfNesting, whyNotOurs } from '../../host/overlaps.js';
+import { JournalOpener, REPAIR } from '../../relay/journal/journal-opener.js';
+import { dropHalfEntries, keepOrphanedFiles, rebuildLedger } from '../../relay/journal/rebuilding.js';
+import { salvage, UNCHECKED } from '../../relay/journal/salvage.js';
 import { isRelayRunning } from '../monitor/local-status.js';
-import { fault, type Finding, ok, run, type Verdict, warning } from './finding.js';
+import { fault, type Finding, ok, run, type Severity, warning } from './finding.js';
 
 const PATIENCE_MS = 10 * SECOND;
 const MOST_NAMED = 20;
@@ -43,7 +43,7 @@ export function checkSharing(mount: MountRecord, home: HostHome): Promise<Findin
 /** A running relay has checked its journal, and is changing the files. */
 export function checkJournal(home: HostHome): Promise<Finding[]> {
   return run('journal', async () => {
-    const keeper = new JournalKeeper(home);
+    const keeper = new JournalOpener(home);
     const damage = (await isRelayRunning(home)) ? [] : [...keeper.damage(), ...keeper.unfinishedRepair()];
     return damage.length > 0 ? fault(keeper.textOf(damage), REPAIR) : [];
   });
@@ -61,9 +61,9 @@ export function repairJournal(home: HostHome): Promise<Finding[]> {
   });
 }
 
-async function repair(home: HostHome): Promise<Verdict[]> {
-  const keeper = new JournalKeeper(home);
-  const verdicts: Verdict[] = [];
+async function repair(home: HostHome): Promise<Severity[]> {
+  const keeper = new JournalOpener(home);
+  const verdicts: Severity[] = [];
   const journal = await keeper.open().catch(async (error: unknown) => {
     if (!hasReason(error, 'journal_damaged')) throw error;
     const found = keeper.textOf(keeper.damage());
@@ -114,10 +114,10 @@ async function withSession(
 async function rebuild(
   journal: Journal,
   { home, team, session }: { home: HostHome; team: string; session: Session | undefined },
-): Promise<Verdict[]> {
+): Promise<Severity[]> {
   const mounts = home.mounts().filter((mount) => mount.team === team);
-  const dropped = await dropHalfLetters(journal, team);
-  const kept = join(new JournalKeeper(home).keptFolder(), 'outgoing', team);
+  const dropped = await dropHalfEntries(journal, team);
+  const kept = join(new JournalOpener(home).keptFolder(), 'outgoing', team);
   const from = join(home.folder, 'attachments', team, 'outgoing');
   const orphans = await keepOrphanedFiles(journal, team, { from, to: kept });
   let [restored, unproven] = [0, 0];

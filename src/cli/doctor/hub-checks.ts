@@ -1,23 +1,23 @@
 import { once } from 'node:events';
 import { connect } from 'node:tls';
-import { isSupported, oldServerWarning } from '../../broker/server-versions.js';
-import { TeamLink } from '../../broker/team-link.js';
+import { isSupported, oldServerWarning } from '../../broker/server/server-versions.js';
+import { TeamLink } from '../../broker/connection/team-link.js';
 import { probeGateway } from '../../client/monitoring.js';
-import { DAY, roughly, SECOND } from '../../core/duration.js';
+import { DAY, roughly, SECOND } from '../../core/text/duration.js';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import type { TeamStatus } from '../../core/monitoring.js';
-import { counted } from '../../core/text.js';
-import { namesListedIn } from '../../core/written-fields.js';
-import type { HostHome, Membership } from '../../identity/host-home.js';
-import { decodePass } from '../../identity/passes.js';
+import type { TeamStatus } from '../../core/monitoring/team-status.js';
+import { counted } from '../../core/text/text.js';
+import { namesListedIn } from '../../core/mail/written-fields.js';
+import type { HostHome, Membership } from '../../config/host-home.js';
+import { decodeCredential } from '../../identity/credentials.js';
 import { type Pin, tlsFaultIn, tlsOptionsFor } from '../../identity/pin.js';
-import { isLoopback, splitAddress, whyUnreachable } from '../../platform/address.js';
-import { environment, release } from '../../platform/environment.js';
-import { createLog } from '../../platform/log.js';
-import { Scope, within } from '../../platform/waiting.js';
+import { isLoopback, splitAddress, whyUnreachable } from '../../platform/net/address.js';
+import { environment, release } from '../../config/environment.js';
+import { createLog } from '../../config/log.js';
+import { Scope, within } from '../../platform/async/abort.js';
 import { teamAccessOf } from '../../relay/host-context.js';
 import { clientWith, using } from '../access.js';
-import { fault, type Finding, hasFault, ok, run, type Verdict, warning } from './finding.js';
+import { fault, type Finding, hasFault, ok, run, type Severity, warning } from './finding.js';
 
 const PATIENCE_MS = 10 * SECOND;
 const NOTICEABLE_SKEW_MS = 5 * SECOND;
@@ -27,7 +27,7 @@ export async function checkHub(
   token: string,
   host?: { home: HostHome; membership: Membership },
 ): Promise<Finding[]> {
-  const { team, address, also = [], others = [], pin } = decodePass('token', token);
+  const { team, address, also = [], others = [], pin } = decodeCredential('token', token);
   const hubs = host?.home.savedRoster(team)?.record.hubs ?? [];
   const named = namesListedIn(environment('POSTRIDER_ADDRESS') ?? '');
   const gateway = await reach(
@@ -63,7 +63,7 @@ async function reach(port: string, addresses: string[]): Promise<{ open?: string
   return { open, finding: { check: 'reachability', ...verdict } };
 }
 
-async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<Verdict> {
+async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<Severity> {
   const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
   try {
     await once(socket, 'secureConnect', { signal: AbortSignal.timeout(PATIENCE_MS) });
@@ -85,7 +85,7 @@ async function checkCertificate(address: string, pin: Pin = { ca: [], plain: tru
   }
 }
 
-async function checkServer(token: string): Promise<(Verdict & Partial<Finding>)[]> {
+async function checkServer(token: string): Promise<(Severity & Partial<Finding>)[]> {
   let status: TeamStatus;
   try {
     status = await using(clientWith(token), (client) => client.teamStatus());
@@ -128,7 +128,7 @@ async function checkServer(token: string): Promise<(Verdict & Partial<Finding>)[
 }
 
 /** The gateway reads its clock last, so only the way back adds to the difference. */
-function checkClock({ at }: TeamStatus): Verdict {
+function checkClock({ at }: TeamStatus): Severity {
   const skewMs = Date.now() - Date.parse(at);
   if (Math.abs(skewMs) < NOTICEABLE_SKEW_MS)
     return ok(`This clock is within ${roughly(NOTICEABLE_SKEW_MS)} of the hub's`);
@@ -139,7 +139,7 @@ function checkClock({ at }: TeamStatus): Verdict {
 }
 
 /** A host's goes the way of its relay's mail. */
-async function probe(token: string, link: TeamLink | undefined): Promise<Verdict> {
+async function probe(token: string, link: TeamLink | undefined): Promise<Severity> {
   const startedAt = performance.now();
   await within(new Scope([], PATIENCE_MS), async (signal) => {
     if (!link) return probeGateway({ token }, signal);

@@ -1,13 +1,13 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync, statfsSync, statSync } from 'node:fs';
 import { join } from 'node:path';
-import { MIB } from '../../core/limits.js';
-import { shellWord } from '../../core/text.js';
-import { HubHome } from '../../hub/hub-home.js';
-import type { HostHome } from '../../identity/host-home.js';
-import { entriesOf } from '../../layouts/signs.js';
-import { readSettings } from '../../platform/settings.js';
+import { MIB } from '../../core/mail/limits.js';
+import { shellWord } from '../../core/text/text.js';
+import { HubHome } from '../../hub/node/hub-home.js';
+import type { HostHome } from '../../config/host-home.js';
+import { entriesOf } from '../../layouts/kit/detection.js';
+import { readSettings } from '../../config/settings.js';
 import { isRelayRunning } from '../monitor/local-status.js';
-import { fault, type Finding, ok, orElse, run, type Verdict, warning } from './finding.js';
+import { fault, type Finding, ok, orElse, run, type Severity, warning } from './finding.js';
 import { whyUnwritable } from './mount-checks.js';
 
 const INOTIFY = '/proc/sys/fs/inotify';
@@ -25,12 +25,12 @@ export async function checkMachine(home: HostHome): Promise<Finding[]> {
   ];
 }
 
-function checkSettings(home: HostHome): Verdict {
+function checkSettings(home: HostHome): Severity {
   readSettings(home.folder);
   return ok(`${home.folder} has ${home.memberships().length} team(s) and ${home.mounts().length} mount(s)`);
 }
 
-function checkHome({ folder, hostFile, journalFolder }: HostHome): Verdict[] {
+function checkHome({ folder, hostFile, journalFolder }: HostHome): Severity[] {
   const hub = new HubHome(folder);
   const secrets = [hostFile.path, hub.keys.path, hub.joined.path, hub.teamsFile.path].filter(existsSync);
   const exposed = secrets
@@ -44,7 +44,7 @@ function checkHome({ folder, hostFile, journalFolder }: HostHome): Verdict[] {
   );
 }
 
-function checkSpace(folder: string): Verdict[] {
+function checkSpace(folder: string): Severity[] {
   const { bavail, bsize, blocks } = statfsSync(folder);
   // Some network and FUSE disks give no figures.
   if (blocks === 0 || bavail * bsize >= LITTLE_SPACE) return [];
@@ -52,7 +52,7 @@ function checkSpace(folder: string): Verdict[] {
   return [(bavail * bsize < MIB ? fault : warning)(text, 'Free some space: mail waits while it is full')];
 }
 
-async function checkRelay(home: HostHome): Promise<Verdict[]> {
+async function checkRelay(home: HostHome): Promise<Severity[]> {
   if (home.mounts().length === 0) return [];
   return [
     (await isRelayRunning(home))
@@ -85,7 +85,7 @@ function inotifyInUse(): { instances: number; watches: number } {
   return used;
 }
 
-function checkInotify(home: HostHome): Verdict[] {
+function checkInotify(home: HostHome): Severity[] {
   if (home.mounts().length === 0 || !existsSync(INOTIFY)) return [];
   const agents = home.mounts().flatMap((mount) => mount.agents).length;
   const [used, needed] = [inotifyInUse(), { instances: 1, watches: 4 * agents + 10 }];

@@ -2,15 +2,15 @@ import { spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { accessSync, constants, rmSync, statfsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { roughly, SECOND } from '../../core/duration.js';
+import { roughly, SECOND } from '../../core/text/duration.js';
 import { hasCode, messageOf } from '../../core/errors.js';
-import { shellWord } from '../../core/text.js';
-import type { MountRecord } from '../../identity/host-home.js';
+import { shellWord } from '../../core/text/text.js';
+import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { assertMounted, noteDiskOf, statOf } from '../../platform/confined-files.js';
-import { givesEvents } from '../../platform/folder-watch.js';
-import type { Settings } from '../../platform/settings.js';
-import { fault, type Finding, hasFault, ok, orElse, run, type Verdict, warning } from './finding.js';
+import { assertMounted, noteDiskOf, statOf } from '../../platform/fs/confined-files.js';
+import { givesEvents } from '../../platform/fs/folder-watch.js';
+import type { Settings } from '../../config/settings.js';
+import { fault, type Finding, hasFault, ok, orElse, run, type Severity, warning } from './finding.js';
 
 const STALE_LOCK_MS = 30 * SECOND;
 /** By Linux's numbers. These tell of no change that another machine makes. */
@@ -25,7 +25,7 @@ const SHARED_DISKS = new Map([
 
 export async function checkMount(mount: MountRecord, settings: Settings['relay']): Promise<Finding[]> {
   const { root, layout, agents, wakes } = mount;
-  function checkRoot(): Verdict[] {
+  function checkRoot(): Severity[] {
     noteDiskOf(mount);
     assertMounted(root);
     return [];
@@ -61,7 +61,7 @@ export async function checkMount(mount: MountRecord, settings: Settings['relay']
   ];
 }
 
-export function whyUnwritable(folder: string): Verdict[] {
+export function whyUnwritable(folder: string): Severity[] {
   try {
     accessSync(folder, constants.R_OK | constants.W_OK | constants.X_OK);
     return [];
@@ -76,7 +76,7 @@ export function whyUnwritable(folder: string): Verdict[] {
   }
 }
 
-function checkLock(path: string): Verdict[] {
+function checkLock(path: string): Severity[] {
   const ageMs = Date.now() - (statOf(path)?.mtimeMs ?? Infinity);
   if (ageMs < STALE_LOCK_MS) return [];
   return [
@@ -87,7 +87,7 @@ function checkLock(path: string): Verdict[] {
   ];
 }
 
-async function checkEvents(root: string, { watch, rescan }: Settings['relay']): Promise<Verdict> {
+async function checkEvents(root: string, { watch, rescan }: Settings['relay']): Promise<Severity> {
   if (watch === 'polling') return ok(`${root} is polled`);
   const fix = 'Set relay.watch to "polling" in config.json, and restart the relay';
   const late = `noticed only every ${rescan / SECOND}s`;

@@ -1,5 +1,5 @@
-import type { TeamEvent } from '../../core/monitoring.js';
-import { shortened } from '../../core/text.js';
+import type { TeamEvent } from '../../core/monitoring/team-status.js';
+import { shortened } from '../../core/text/text.js';
 import { oneLine, table } from '../output.js';
 
 const ON_HUB = 'the hub';

@@ -1,7 +1,7 @@
 import type { Postrider } from '../../client/postrider.js';
 import { hasCode } from '../../core/errors.js';
-import type { TeamStatus } from '../../core/monitoring.js';
-import { pause } from '../../platform/waiting.js';
+import type { TeamStatus } from '../../core/monitoring/team-status.js';
+import { pause } from '../../platform/async/abort.js';
 
 const LOOK_EVERY_MS = 500;
 

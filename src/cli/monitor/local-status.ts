@@ -1,11 +1,11 @@
-import { isoAt } from '../../core/duration.js';
+import { isoAt } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
-import type { Problem } from '../../core/monitoring.js';
-import type { HostHome } from '../../identity/host-home.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import type { HostHome } from '../../config/host-home.js';
 import type { LocalStatus } from './status-text.js';
 
 export async function isRelayRunning(home: HostHome): Promise<boolean> {
-  const { isLocked } = await import('../../platform/process-lock.js');
+  const { isLocked } = await import('../../platform/fs/process-lock.js');
   return isLocked(home.relayLockFolder);
 }
 

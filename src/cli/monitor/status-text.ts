@@ -1,7 +1,7 @@
-import { between } from '../../core/duration.js';
-import type { HostReport } from '../../core/host-report.js';
-import type { Backlog, Failure, Problem, TeamStatus } from '../../core/monitoring.js';
-import { counted, shortened } from '../../core/text.js';
+import { between } from '../../core/text/duration.js';
+import type { HostReport } from '../../core/monitoring/host-report.js';
+import type { Backlog, Failure, Problem, TeamStatus } from '../../core/monitoring/team-status.js';
+import { counted, shortened } from '../../core/text/text.js';
 import type { Agent } from '../../core/vocabulary.js';
 import { oneLine, table } from '../output.js';
 

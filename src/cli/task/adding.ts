@@ -1,14 +1,14 @@
 import { readFile } from 'node:fs/promises';
 import type { Command } from 'commander';
-import type { NewTask, Task, Tasks } from '../../client/task-types.js';
+import type { NewTask, Task, Tasks } from '../../client/tasks/task-types.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import { decodeText } from '../../platform/decode-text.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
 import { withClient } from '../access.js';
 import { notEmpty, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
 import { progressLine } from '../progress.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
-import { taskLinesIn } from '../../client/task-lines.js';
+import { taskLinesIn } from '../../client/tasks/task-lines.js';
 
 interface Flags extends FieldFlags {
   id?: string;

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Task, Tasks } from '../../client/task-types.js';
+import type { Task, Tasks } from '../../client/tasks/task-types.js';
 import { withClient } from '../access.js';
 import { notEmpty, taskId, taskIds } from '../input.js';
 import { globalsOf, printResult, remark } from '../output.js';

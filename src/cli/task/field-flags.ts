@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { TaskChanges } from '../../client/task-types.js';
+import type { TaskChanges } from '../../client/tasks/task-types.js';
 import { notEmpty, optionalText, priority, taskIds, wholeNumber } from '../input.js';
 
 export interface FieldFlags extends Pick<

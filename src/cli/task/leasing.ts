@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { Task, TaskLease, Tasks } from '../../client/task-types.js';
+import type { Task, TaskLease, Tasks } from '../../client/tasks/task-types.js';
 import { PostriderError } from '../../core/errors.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';

@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Task, TaskFilter, TaskOutcomes } from '../../client/task-types.js';
+import type { Task, TaskFilter, TaskOutcomes } from '../../client/tasks/task-types.js';
 import { hasCode } from '../../core/errors.js';
 import { TASK_STATUSES } from '../../core/vocabulary.js';
 import { withClient } from '../access.js';

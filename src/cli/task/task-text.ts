@@ -1,4 +1,4 @@
-import type { Task, TaskEvent, TaskOutcomes } from '../../client/task-types.js';
+import type { Task, TaskEvent, TaskOutcomes } from '../../client/tasks/task-types.js';
 import { oneLine, table } from '../output.js';
 
 function idList(ids: number[]): string {
@@ -44,9 +44,9 @@ export function taskText(task: Task & { lease?: string }): string {
 export function taskTable(tasks: Task[]): string {
   const statusOf = new Map(tasks.map(({ id, status }) => [id, status]));
   const blockersOf = ({ openBlockers, deadBlockers }: Task): string => {
-    const fateOf = (id: number): string =>
+    const commitStatus = (id: number): string =>
       statusOf.get(id) === 'pending' ? 'stuck' : (statusOf.get(id) ?? 'failed, cancelled or stuck');
-    const dead = deadBlockers.slice(0, 3).map((id) => `${id} (${fateOf(id)})`);
+    const dead = deadBlockers.slice(0, 3).map((id) => `${id} (${commitStatus(id)})`);
     const others = openBlockers.filter((id) => !deadBlockers.slice(0, 3).includes(id));
     return [...dead, idList(others)].filter(Boolean).join(', ');
   };

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
-import type { Card, Overview } from '../../core/overview.js';
-import { counted, printable } from '../../core/text.js';
+import type { Card, Overview } from '../../core/monitoring/overview.js';
+import { counted, printable } from '../../core/text/text.js';
 import { Panel, Quiet } from './parts.js';
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [220, 58, 44, 10];

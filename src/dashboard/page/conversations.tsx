@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
-import { between } from '../../core/duration.js';
-import type { Overview } from '../../core/overview.js';
-import { printable } from '../../core/text.js';
+import { between } from '../../core/text/duration.js';
+import type { Overview } from '../../core/monitoring/overview.js';
+import { printable } from '../../core/text/text.js';
 import { Panel, Quiet } from './parts.js';
 import { type Post, threadsIn } from './threads.js';
 

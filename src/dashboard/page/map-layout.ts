@@ -1,5 +1,5 @@
 // Places each host as a box in one of two columns, or in the only one, with a row for each agent. Traffic runs beside them.
-import type { Overview } from '../../core/overview.js';
+import type { Overview } from '../../core/monitoring/overview.js';
 
 export const BOX_WIDTH = 200;
 export const ROW = 28;

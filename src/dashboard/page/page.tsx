@@ -1,6 +1,6 @@
 import { type JSX, render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { counted } from '../../core/text.js';
+import { counted } from '../../core/text/text.js';
 import { Board } from './board.js';
 import { Conversations } from './conversations.js';
 import { Quiet } from './parts.js';

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import type { Flow } from '../../core/overview.js';
+import type { Flow } from '../../core/monitoring/overview.js';
 import { drawingWidth, Panel } from './parts.js';
 
 const [HEIGHT, LEFT, TOP] = [96, 50, 8];

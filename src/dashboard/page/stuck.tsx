@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
-import { between } from '../../core/duration.js';
-import type { TeamStatus } from '../../core/monitoring.js';
-import { counted, printable } from '../../core/text.js';
+import { between } from '../../core/text/duration.js';
+import type { TeamStatus } from '../../core/monitoring/team-status.js';
+import { counted, printable } from '../../core/text/text.js';
 import { Panel, Quiet } from './parts.js';
 
 export function Stuck({

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
-import type { Overview } from '../../core/overview.js';
-import { counted, shortened } from '../../core/text.js';
+import type { Overview } from '../../core/monitoring/overview.js';
+import { counted, shortened } from '../../core/text/text.js';
 import { type Box, BOX_WIDTH, layOut, ROW, type Row } from './map-layout.js';
 import { drawingWidth, Panel, Quiet } from './parts.js';
 

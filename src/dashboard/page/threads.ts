@@ -1,4 +1,4 @@
-import { stageOf, type TeamEvent } from '../../core/monitoring.js';
+import { stageOf, type TeamEvent } from '../../core/monitoring/team-status.js';
 
 export interface Post {
   id: string;

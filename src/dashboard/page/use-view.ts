@@ -1,5 +1,5 @@
 import { useEffect, useState } from 'preact/hooks';
-import type { Overview } from '../../core/overview.js';
+import type { Overview } from '../../core/monitoring/overview.js';
 
 const EVERY_MS = 1000;
 const PATIENCE_MS = 15_000;

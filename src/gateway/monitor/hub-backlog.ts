@@ -1,13 +1,13 @@
-import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
-import type { Route } from '../../broker/subjects.js';
-import type { Session } from '../../broker/team-link.js';
-import { isoAt, MINUTE } from '../../core/duration.js';
-import { backlogOf } from '../../core/host-report.js';
-import { MIB } from '../../core/limits.js';
-import { charactersIn } from '../../core/message.js';
-import { type Backlog, questionOf, type QuestionStatus } from '../../core/monitoring.js';
+import type { Batch, StoredEnvelope } from '../../broker/mail/mail-store.js';
+import type { MailRoute } from '../../broker/subjects.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { isoAt, MINUTE } from '../../core/text/duration.js';
+import { backlogOf } from '../../core/monitoring/host-report.js';
+import { MIB } from '../../core/mail/limits.js';
+import { charactersIn } from '../../core/mail/message.js';
+import { type Backlog, questionOf, type QuestionStatus } from '../../core/monitoring/team-status.js';
 
-const MOST_PARCELS = 100;
+const MOST_BATCHES = 100;
 const MOST_COPIES = 1000;
 /** For one address in one look. The next look goes on from there. */
 const MOST_BYTES_READ = 4 * MIB;
@@ -15,7 +15,7 @@ const MOST_BYTES_READ = 4 * MIB;
 const REMEMBERED_MS = 10 * MINUTE;
 
 /** A parcel without its bodies. */
-interface Outline extends Route {
+interface Outline extends MailRoute {
   sequence: number;
   storedAtMs: number;
   readAt: number;
@@ -45,7 +45,7 @@ export async function waitingOnHub(session: Session, to: string): Promise<Waitin
   else byAddress.delete(to);
 
   const counted = hasMore && waiting.length > 1 ? waiting.slice(0, -1) : waiting;
-  const byId = new Map(counted.flatMap((parcel) => parcel.copies).map((copy) => [copy.id, copy]));
+  const byId = new Map(counted.flatMap((batch) => batch.copies).map((copy) => [copy.id, copy]));
   const copies = [...byId.values()];
   return {
     backlog: backlogOf(copies.length, Math.min(...counted.map(({ storedAtMs }) => storedAtMs)), hasMore),
@@ -60,28 +60,28 @@ async function readAfter(
   to: string,
   earlier: Outline[],
 ): Promise<{ later: Outline[]; hasMore: boolean }> {
-  const isEnough = (parcels: Outline[]): boolean =>
-    parcels.length >= MOST_PARCELS || parcels.flatMap(({ copies }) => copies).length >= MOST_COPIES;
+  const isEnough = (batches: Outline[]): boolean =>
+    batches.length >= MOST_BATCHES || batches.flatMap(({ copies }) => copies).length >= MOST_COPIES;
   const later: Outline[] = [];
   if (isEnough(earlier.slice(0, -1))) return { later, hasMore: true };
   let bytesRead = 0;
-  for await (const parcel of mail.find({ to }, earlier.at(-1)?.sequence)) {
+  for await (const batch of mail.find({ to }, earlier.at(-1)?.sequence)) {
     const hasMore = bytesRead >= MOST_BYTES_READ || isEnough([...earlier, ...later]);
-    later.push(outlineOf(parcel));
+    later.push(outlineOf(batch));
     if (hasMore) return { later, hasMore };
-    for (const { content } of parcel.envelopes) bytesRead += 'blob' in content ? 0 : charactersIn(content);
+    for (const { content } of batch.envelopes) bytesRead += 'blob' in content ? 0 : charactersIn(content);
   }
   return { later, hasMore: false };
 }
 
-async function unsettledOf({ receipts }: Session, parcels: Outline[]): Promise<Outline[]> {
-  const settled = await Promise.all(parcels.map((parcel) => receipts.settledOn(parcel)));
-  return parcels
-    .map((parcel, at) => ({ ...parcel, copies: parcel.copies.filter(({ id }) => !settled[at]?.has(id)) }))
+async function unsettledOf({ receipts }: Session, batches: Outline[]): Promise<Outline[]> {
+  const settled = await Promise.all(batches.map((batch) => receipts.settledOn(batch)));
+  return batches
+    .map((batch, at) => ({ ...batch, copies: batch.copies.filter(({ id }) => !settled[at]?.has(id)) }))
     .filter(({ copies }) => copies.length > 0);
 }
 
-function outlineOf({ to, origin, group, sequence, storedAtMs, envelopes }: Parcel): Outline {
+function outlineOf({ to, origin, group, sequence, storedAtMs, envelopes }: Batch): Outline {
   const copies = envelopes.map((envelope) => {
     const { id, from, kind, content } = envelope;
     const body = 'blob' in content ? '' : content.body;

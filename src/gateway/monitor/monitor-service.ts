@@ -1,20 +1,25 @@
 import { z } from 'zod';
-import { SECOND } from '../../core/duration.js';
-import { type Backlog, MAIL_EVENTS, type TeamEvent, type TeamStatus } from '../../core/monitoring.js';
-import { nameSchema } from '../../core/names.js';
-import { DEFAULT_PATIENCE_MS } from '../../core/problems.js';
+import { SECOND } from '../../core/text/duration.js';
+import {
+  type Backlog,
+  MAIL_EVENTS,
+  type TeamEvent,
+  type TeamStatus,
+} from '../../core/monitoring/team-status.js';
+import { nameSchema } from '../../core/team/names.js';
+import { DEFAULT_PATIENCE_MS } from '../../core/monitoring/problems.js';
 import { validate } from '../../core/validate.js';
 import { KINDS, TASK_EVENTS } from '../../core/vocabulary.js';
-import { Scope, within } from '../../platform/waiting.js';
+import { Scope, within } from '../../platform/async/abort.js';
 import type { GetTeamStatusResponse } from '../../rpc/generated/postrider/v1/GetTeamStatusResponse.js';
 import type { MonitorServiceHandlers } from '../../rpc/generated/postrider/v1/MonitorService.js';
 import type { TeamEvent as WireEvent } from '../../rpc/generated/postrider/v1/TeamEvent.js';
 import { kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
-import type { Calls } from '../calls.js';
-import { durationField, enumField } from '../request-fields.js';
-import type { Teams } from '../teams.js';
-import { wireAgent } from '../wire-forms.js';
-import { survey } from './survey.js';
+import type { Calls } from '../server/calls.js';
+import { durationField, enumField } from '../server/request-fields.js';
+import type { ServedTeams } from '../auth/served-teams.js';
+import { wireAgent } from '../server/wire-forms.js';
+import { teamStatusOf } from './team-status.js';
 import { trace } from './trace.js';
 import { watchTeam } from './watching.js';
 
@@ -70,14 +75,14 @@ function wireStatus({
   };
 }
 
-export function monitorHandlers(calls: Calls, teams: Teams): MonitorServiceHandlers {
+export function monitorHandlers(calls: Calls, teams: ServedTeams): MonitorServiceHandlers {
   return {
     GetTeamStatus: calls.unary(async (request, call) => {
       const caller = await teams.authenticate(call);
       const { patience = DEFAULT_PATIENCE_MS } = validate(statusSchema, request);
       const { principal, signal } = caller;
       const agent = principal.type === 'agent' ? principal.name : undefined;
-      return wireStatus(await survey(caller, { patienceMs: patience, signal, agent }));
+      return wireStatus(await teamStatusOf(caller, { patienceMs: patience, signal, agent }));
     }),
 
     Trace: calls.unary(async ({ id }, call) => ({

@@ -1,13 +1,19 @@
 import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { groupOf, MESSAGE_ID, messageIdSchema } from '../../core/message-id.js';
-import { stageOf, type TeamEvent } from '../../core/monitoring.js';
-import type { Task } from '../../core/task.js';
-import { eventOfReceipt, eventOfTask, eventsBefore, sendingOf, storingOf } from '../../core/team-events.js';
-import { compareText, quoted } from '../../core/text.js';
-import type { Principal } from '../principal.js';
-import { creationKeyOf } from '../queue-intake.js';
-import type { Caller } from '../teams.js';
+import { groupOf, MESSAGE_ID, messageIdSchema } from '../../core/mail/message-id.js';
+import { stageOf, type TeamEvent } from '../../core/monitoring/team-status.js';
+import type { StoredTask } from '../../core/task/task.js';
+import {
+  eventOfReceipt,
+  eventOfTask,
+  eventsBefore,
+  sendingOf,
+  storingOf,
+} from '../../core/monitoring/team-events.js';
+import { compareText, quoted } from '../../core/text/text.js';
+import type { Principal } from '../auth/principal.js';
+import { creationKeyOf } from '../tasks/queue-intake.js';
+import type { Caller } from '../auth/served-teams.js';
 import { eventsIn } from './traffic-log.js';
 
 const LONGEST_OWN_ID = 256;
@@ -48,7 +54,7 @@ async function teamIdsOf({ session }: Caller, ownId: string): Promise<string[]> 
   return [...new Set(answers.flatMap((answer) => (typeof answer === 'string' ? [] : answer.ids)))];
 }
 
-function eventsOf({ session }: Caller, task: Task): TeamEvent[] {
+function eventsOf({ session }: Caller, task: StoredTask): TeamEvent[] {
   return task.history.map((event) => eventOfTask(task, event, session.roster()));
 }
 

@@ -1,10 +1,10 @@
-import { uploaderIn } from '../../broker/presence-store.js';
-import type { Session, TeamLink } from '../../broker/team-link.js';
-import { glanceAt, type Overheard } from '../../broker/traffic.js';
-import { MINUTE } from '../../core/duration.js';
-import { MIB } from '../../core/limits.js';
-import type { TeamEvent } from '../../core/monitoring.js';
-import { Condition } from '../../platform/waiting.js';
+import { uploaderIn } from '../../broker/team/presence-store.js';
+import type { Session, TeamLink } from '../../broker/connection/team-link.js';
+import { summarize, type ObservedRecord } from '../../broker/mail/traffic.js';
+import { MINUTE } from '../../core/text/duration.js';
+import { MIB } from '../../core/mail/limits.js';
+import type { TeamEvent } from '../../core/monitoring/team-status.js';
+import { Condition } from '../../platform/async/condition.js';
 import { TrafficMeter } from './traffic-meter.js';
 
 const MOST_RECORDS = 5000;
@@ -19,20 +19,20 @@ export class TrafficLog {
   /** The number of the oldest record that is kept, and that of the next. */
   first = 0;
   next = 0;
-  readonly #records = new Map<number, Overheard>();
+  readonly #records = new Map<number, ObservedRecord>();
   readonly #counter = setInterval(() => this.#count(), COUNT_EVERY_MS);
   readonly #uploadingAt = new Map<string, number>();
   #bytes = 0;
   /** Counted in batches, to stay out of the mail's way. */
-  #uncounted: Overheard[] = [];
-  #failures: Overheard[] = [];
+  #uncounted: ObservedRecord[] = [];
+  #failures: ObservedRecord[] = [];
 
   constructor(link: TeamLink) {
-    link.on('connect', (session) => session.traffic.overhear((overheard) => this.#add(overheard)));
+    link.on('connect', (session) => session.traffic.subscribeTo((overheard) => this.#add(overheard)));
   }
 
   /** Those of the records from `from` up to `to` that are still kept. */
-  between(from: number, to: number): Overheard[] {
+  between(from: number, to: number): ObservedRecord[] {
     const start = Math.max(from, this.first);
     return Array.from({ length: to - start }, (_, at) => this.#records.get(start + at) ?? []).flat();
   }
@@ -42,7 +42,7 @@ export class TrafficLog {
     return performance.now() - (this.#uploadingAt.get(host) ?? -Infinity) < MINUTE;
   }
 
-  mentioning(id: string): Overheard[] {
+  mentioning(id: string): ObservedRecord[] {
     return [...this.#records.values()].filter(({ record: { data } }) =>
       Buffer.from(data.buffer, data.byteOffset, data.byteLength).includes(id),
     );
@@ -57,7 +57,7 @@ export class TrafficLog {
     clearInterval(this.#counter);
   }
 
-  #add(overheard: Overheard): void {
+  #add(overheard: ObservedRecord): void {
     const uploader = overheard.holds === 'local mail' && uploaderIn(overheard.record);
     if (uploader) {
       this.#uploadingAt.set(uploader, performance.now());
@@ -75,7 +75,7 @@ export class TrafficLog {
 
   #count(): void {
     for (const overheard of this.#uncounted.splice(0)) {
-      const glance = glanceAt(overheard.record);
+      const glance = summarize(overheard.record);
       if (!glance) continue;
       this.meter.count(glance, overheard.heardAtMs);
       if (glance.receipts.some(({ state }) => state === 'failed'))
@@ -84,6 +84,6 @@ export class TrafficLog {
   }
 }
 
-export async function eventsIn(session: Session, records: Overheard[]): Promise<TeamEvent[]> {
+export async function eventsIn(session: Session, records: ObservedRecord[]): Promise<TeamEvent[]> {
   return (await Promise.all(records.map((overheard) => session.traffic.eventsIn(overheard)))).flat();
 }

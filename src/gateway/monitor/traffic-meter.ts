@@ -1,8 +1,8 @@
 import { EventEmitter } from 'node:events';
-import type { Glance } from '../../broker/traffic.js';
-import { MINUTE, SECOND } from '../../core/duration.js';
-import type { Flow } from '../../core/overview.js';
-import { RecentIds } from '../../core/recent-ids.js';
+import type { RecordSummary } from '../../broker/mail/traffic.js';
+import { MINUTE, SECOND } from '../../core/text/duration.js';
+import type { Flow } from '../../core/monitoring/overview.js';
+import { RecentIds } from '../../core/mail/recent-ids.js';
 
 const STEP_MS = 5 * SECOND;
 const SPAN_MS = 10 * MINUTE;
@@ -26,7 +26,7 @@ export class TrafficMeter extends EventEmitter<{ settled: [Settling] }> {
   readonly #counted = new RecentIds();
   readonly #steps = new Map<number, Step>();
 
-  count({ to, receipts }: Glance, atMs: number): void {
+  count({ to, receipts }: RecordSummary, atMs: number): void {
     for (const { id, from, state, times } of receipts) {
       if (this.#counted.has(`${id}/${to}`)) continue;
       this.#counted.add(`${id}/${to}`);

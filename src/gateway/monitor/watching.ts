@@ -1,12 +1,12 @@
 import { boardIsAway } from '../../board/board.js';
 import { followEvents } from '../../board/events.js';
-import type { TeamEvent } from '../../core/monitoring.js';
-import { RecentIds } from '../../core/recent-ids.js';
-import { agentOfOwner } from '../../core/task.js';
-import { eventOfTask, storingOf } from '../../core/team-events.js';
+import type { TeamEvent } from '../../core/monitoring/team-status.js';
+import { RecentIds } from '../../core/mail/recent-ids.js';
+import { agentOfOwner } from '../../core/task/task.js';
+import { eventOfTask, storingOf } from '../../core/monitoring/team-events.js';
 import type { Kind } from '../../core/vocabulary.js';
-import { Scope, within } from '../../platform/waiting.js';
-import type { Caller } from '../teams.js';
+import { Scope, within } from '../../platform/async/abort.js';
+import type { Caller } from '../auth/served-teams.js';
 import { maySee } from './trace.js';
 import { eventsIn } from './traffic-log.js';
 

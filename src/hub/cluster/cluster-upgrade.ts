@@ -2,14 +2,14 @@
 // place: the first hub takes the streams out into a store of its own, and the cluster forms again.
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { seriesOf } from '../../broker/server-versions.js';
-import { greetServer } from '../../broker/system-link.js';
+import { seriesOf } from '../../broker/server/server-versions.js';
+import { greetServer } from '../../broker/server/system-link.js';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { pause } from '../../platform/waiting.js';
-import type { JoinedRecord } from '../hub-home.js';
+import { pause } from '../../platform/async/abort.js';
+import type { JoinedRecord } from '../node/hub-home.js';
 import { setClusterStoreAside, syncTree } from '../server/server-upgrade.js';
-import { FIRST_HUB, type Share, systemLogin } from '../share.js';
-import type { Station } from '../station.js';
+import { FIRST_HUB, type ClusterConfig, systemLogin } from './cluster-config.js';
+import type { HubNode } from '../node/hub-node.js';
 import type { FormationOptions } from './formation.js';
 import { versionAtRoute } from './route-greeting.js';
 import { movesOf, movingFolderOf, type StoreMove } from './store-move.js';
@@ -72,7 +72,11 @@ export async function finishLeavingCluster({ station, cluster }: FirstHub): Prom
 }
 
 /** Names a joined hub that runs a server of another series than that version's, if there is one. */
-async function oldServerIn(share: Share, station: Station, next: string): Promise<string | undefined> {
+async function oldServerIn(
+  share: ClusterConfig,
+  station: HubNode,
+  next: string,
+): Promise<string | undefined> {
   const { ownPem } = await station.certificates();
   for (const hub of share.hubs.filter(({ name }) => name !== FIRST_HUB)) {
     const version = await versionAtRoute(hub, share, ownPem).catch(() => next);
@@ -81,7 +85,7 @@ async function oldServerIn(share: Share, station: Station, next: string): Promis
   return undefined;
 }
 
-async function saveOnceLed(move: StoreMove, { signal }: Station): Promise<void> {
+async function saveOnceLed(move: StoreMove, { signal }: HubNode): Promise<void> {
   for (let tries = 1; ; tries++) {
     try {
       await move.save();
@@ -96,7 +100,7 @@ async function saveOnceLed(move: StoreMove, { signal }: Station): Promise<void> 
 
 /** A joined hub starts with an empty store, which loses nothing only while the first hub serves alone. */
 export async function upgradeJoinedHub(
-  station: Station,
+  station: HubNode,
   { firstNats, share }: Required<JoinedRecord>,
 ): Promise<void> {
   const { server } = station;

@@ -1,15 +1,15 @@
 import { isDeepStrictEqual } from 'node:util';
-import { seriesOf, whyUnfitForCluster } from '../../broker/server-versions.js';
-import { greetServer, ShareLink } from '../../broker/system-link.js';
+import { Mutex } from 'async-mutex';
+import { seriesOf, whyUnfitForCluster } from '../../broker/server/server-versions.js';
+import { greetServer, ClusterConfigLink } from '../../broker/server/system-link.js';
 import { PostriderError } from '../../core/errors.js';
-import type { Limits } from '../../core/limits.js';
-import type { Logger } from '../../core/logger.js';
+import type { Limits } from '../../core/mail/limits.js';
+import type { Logger } from '../../core/monitoring/logger.js';
 import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
 import { hashOf, newSecret } from '../../identity/secrets.js';
-import { Loop } from '../../platform/loop.js';
-import { Turns } from '../../platform/waiting.js';
-import type { ClusterRecord, HubHome, HubIdentity } from '../hub-home.js';
-import type { Registry } from '../registry.js';
+import { Loop } from '../../platform/async/loop.js';
+import type { ClusterRecord, HubHome, HubIdentity } from '../node/hub-home.js';
+import type { Registry } from '../admin/registry.js';
 import {
   AWAY_AFTER_MS,
   cardOf,
@@ -18,8 +18,8 @@ import {
   hubCardSchema,
   type HubEntry,
   joiningCardSchema,
-  type Share,
-} from '../share.js';
+  type ClusterConfig,
+} from './cluster-config.js';
 
 export interface ClusterOptions {
   home: HubHome;
@@ -32,8 +32,8 @@ export interface ClusterOptions {
 /** The first hub's list of those that have joined it. It tells them what they need, whenever they ask. */
 export class Cluster {
   readonly #options: ClusterOptions;
-  readonly #turns = new Turns();
-  readonly #link: ShareLink;
+  readonly #mutex = new Mutex();
+  readonly #link: ClusterConfigLink;
   readonly #listener: Loop;
   readonly #heardAt = new Map<string, number>();
   #record: ClusterRecord;
@@ -48,7 +48,7 @@ export class Cluster {
       invitations: [],
       store: 'single',
     };
-    this.#link = new ShareLink(identity.systemLogin, { answer: (card) => this.#answer(card) });
+    this.#link = new ClusterConfigLink(identity.systemLogin, { answer: (card) => this.#answer(card) });
     this.#listener = new Loop({ job: 'answer the other hubs', log, run: () => this.#listen() });
   }
 
@@ -71,7 +71,7 @@ export class Cluster {
     onChange();
   }
 
-  share(): Share {
+  share(): ClusterConfig {
     const { identity, registry, limits } = this.#options;
     const { operator, gateway: gatewayKeys, hub, authority } = identity.keys;
     const { publicKey, jwt, owner } = operator.system;
@@ -119,7 +119,7 @@ export class Cluster {
     return secret;
   }
 
-  async admit(secret: string, written: unknown): Promise<Share> {
+  async admit(secret: string, written: unknown): Promise<ClusterConfig> {
     const { server, ...card } = validateStored(joiningCardSchema, written, 'The joining hub');
     await this.#change(async (record) => {
       const invitation = record.invitations.find(({ secretHash }) => secretHash === hashOf(secret));
@@ -179,7 +179,7 @@ export class Cluster {
   }
 
   /** A hub that has moved says so as it asks. One that has been replaced finds itself missing from the answer. */
-  async #answer(written: unknown): Promise<Share> {
+  async #answer(written: unknown): Promise<ClusterConfig> {
     const card = validateStored(hubCardSchema, written, 'A hub');
     this.#heardAt.set(card.id, performance.now());
     await this.#change((record) => {
@@ -196,7 +196,7 @@ export class Cluster {
   }
 
   #change(rule: (draft: ClusterRecord) => void | Promise<void>): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       const [before, draft] = [this.#record, structuredClone(this.#record)];
       await rule(draft);
       if (isDeepStrictEqual(draft, before)) return;

@@ -1,16 +1,15 @@
 import { rmSync, statfsSync } from 'node:fs';
-import { whyUnfitForCluster } from '../../broker/server-versions.js';
-import { greetServer } from '../../broker/system-link.js';
+import { whyUnfitForCluster } from '../../broker/server/server-versions.js';
+import { greetServer } from '../../broker/server/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
-import { assertReachable, isFree } from '../../platform/address.js';
-import { Loop } from '../../platform/loop.js';
-import { troublesIn } from '../../platform/troubles.js';
-import type { HubIdentity } from '../hub-home.js';
-import type { Registry } from '../registry.js';
-import { CLUSTER_SIZE, FIRST_HUB } from '../share.js';
-import type { Station } from '../station.js';
-import type { Stewards } from '../stewards.js';
+import { MIB } from '../../core/mail/limits.js';
+import { assertReachable, isFree } from '../../platform/net/address.js';
+import { Loop } from '../../platform/async/loop.js';
+import type { HubIdentity } from '../node/hub-home.js';
+import type { Registry } from '../admin/registry.js';
+import { CLUSTER_SIZE, FIRST_HUB } from './cluster-config.js';
+import type { HubNode } from '../node/hub-node.js';
+import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 import type { Cluster } from './cluster.js';
 import { versionAtRoute } from './route-greeting.js';
 import { movesOf, movingFolderOf } from './store-move.js';
@@ -18,11 +17,11 @@ import { movesOf, movingFolderOf } from './store-move.js';
 const RETRY_MS = 1000;
 
 export interface FormationOptions {
-  station: Station;
+  station: HubNode;
   identity: HubIdentity;
   registry: Registry;
   cluster: Cluster;
-  stewards: Stewards;
+  stewards: TeamReconcilers;
 }
 
 /**
@@ -34,7 +33,7 @@ export class Formation {
   readonly #options: FormationOptions;
   readonly #folder: string;
   readonly #loop: Loop;
-  #obstacle: string | undefined;
+  #blocker: string | undefined;
   #mustTellTeams = false;
 
   constructor(options: FormationOptions) {
@@ -74,9 +73,9 @@ export class Formation {
   }
 
   async #save(): Promise<void> {
-    const { station, cluster, stewards } = this.#options;
+    const { station, cluster, stewards: reconcilers } = this.#options;
     station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
-    await stewards.pause();
+    await reconcilers.pause();
     try {
       for (const move of movesOf(this.#options)) await move.save();
       await cluster.setStore('saved');
@@ -84,7 +83,7 @@ export class Formation {
       // Unless the record was written after all, and only its sync failed.
       if (station.home.cluster.read()?.store === 'single')
         rmSync(this.#folder, { recursive: true, force: true });
-      await stewards.resume(station.signal);
+      await reconcilers.resume(station.signal);
       throw error;
     }
   }
@@ -93,18 +92,18 @@ export class Formation {
   async #isHindered(): Promise<boolean> {
     const cause = await this.#assertPossible().then(() => undefined, messageOf);
     const { log } = this.#options.station;
-    if (cause === undefined) troublesIn(log).delete(this);
-    else if (cause !== this.#obstacle) {
+    if (cause === undefined) log.problems.delete(this);
+    else if (cause !== this.#blocker) {
       log.warn({ cause }, 'Cannot form the cluster yet; serving alone meanwhile');
-      troublesIn(log).set(this, {
+      log.problems.set(this, {
         code: 'cluster_unformed',
         subject: FIRST_HUB,
         text: `The cluster cannot form, so the first hub has the only copy of everything. ${cause}`,
         fix: 'Remove that cause, and it forms by itself',
-        since: troublesIn(log).get(this)?.since ?? new Date().toISOString(),
+        since: log.problems.get(this)?.since ?? new Date().toISOString(),
       });
     }
-    this.#obstacle = cause;
+    this.#blocker = cause;
     return cause !== undefined;
   }
 
@@ -146,10 +145,10 @@ export class Formation {
   }
 
   async #restore(): Promise<void> {
-    const { station, cluster, stewards } = this.#options;
+    const { station, cluster, stewards: reconcilers } = this.#options;
     for (const move of movesOf(this.#options)) await move.restore();
     await cluster.setStore('replicated');
-    await stewards.resume(station.signal);
+    await reconcilers.resume(station.signal);
     station.log.info({}, 'The cluster has formed, and every team has three replicas');
   }
 }

@@ -1,35 +1,43 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ShareLink, whyOutOfStep } from '../../broker/system-link.js';
+import { ClusterConfigLink, whyOutOfStep } from '../../broker/server/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Gateway } from '../../gateway/gateway.js';
-import { Loop } from '../../platform/loop.js';
-import { pause } from '../../platform/waiting.js';
-import type { JoinedRecord } from '../hub-home.js';
-import { accessTo, AWAY_AFTER_MS, cardOf, CLUSTER_SIZE, type Share, shareIn, systemLogin } from '../share.js';
-import { type Premises, Station } from '../station.js';
+import { Loop } from '../../platform/async/loop.js';
+import { pause } from '../../platform/async/abort.js';
+import type { JoinedRecord } from '../node/hub-home.js';
+import {
+  accessTo,
+  AWAY_AFTER_MS,
+  cardOf,
+  CLUSTER_SIZE,
+  type ClusterConfig,
+  clusterConfigIn,
+  systemLogin,
+} from './cluster-config.js';
+import { type HubContext, HubNode } from '../node/hub-node.js';
 import { upgradeJoinedHub } from './cluster-upgrade.js';
-import { Deputy, hasMailToReturn } from './deputy.js';
+import { StandbyCleaner, hasMailToReturn } from './standby-cleaner.js';
 import { joinFirstHub, type Joining } from './joining-hub.js';
 
 const ASK_EVERY_MS = 1000;
 
 /** A hub that has joined the first. It runs a gateway at once, and a server when there are three. */
 class JoinedHub {
-  readonly station: Station;
-  readonly #fail: Premises['fail'];
-  readonly #link: ShareLink;
+  readonly station: HubNode;
+  readonly #fail: HubContext['fail'];
+  readonly #link: ClusterConfigLink;
   readonly #loop: Loop;
-  readonly #deputies = new Map<string, Deputy>();
+  readonly #deputies = new Map<string, StandbyCleaner>();
   #record: Required<JoinedRecord>;
   #gateway: Gateway | undefined;
   #heardAt = performance.now();
   #isServerStale = true;
 
-  constructor(premises: Premises, record: Required<JoinedRecord>) {
-    const { log, fail } = premises;
+  constructor(context: HubContext, record: Required<JoinedRecord>) {
+    const { log, fail } = context;
     this.#record = record;
     this.#fail = fail;
-    this.station = new Station(premises, record.share);
+    this.station = new HubNode(context, record.share);
     this.#loop = new Loop({
       job: 'hear from the first hub',
       log,
@@ -38,10 +46,10 @@ class JoinedHub {
     });
     // The first hub's server first: until the cluster has formed, ours has no route to it.
     const login = systemLogin(record.share, [...record.firstNats, ...this.#nats]);
-    this.#link = new ShareLink(login, { onChange: this.#loop.wake });
+    this.#link = new ClusterConfigLink(login, { onChange: this.#loop.wake });
   }
 
-  get share(): Share {
+  get share(): ClusterConfig {
     return this.#record.share;
   }
 
@@ -104,7 +112,7 @@ class JoinedHub {
 
   async #ask(): Promise<void> {
     const { home, network } = this.station;
-    const share = shareIn(await this.#link.ask(cardOf(this.#record.id, network)));
+    const share = clusterConfigIn(await this.#link.ask(cardOf(this.#record.id, network)));
     this.#heardAt = performance.now();
     if (!share.hubs.some(({ id }) => id === this.#record.id)) {
       const advice =
@@ -128,22 +136,25 @@ class JoinedHub {
       await deputy.close();
     }
     for (const team of teams.filter(({ name }) => !this.#deputies.has(name)))
-      this.#deputies.set(team.name, new Deputy(accessTo(this.share, team, this.#nats), home.folder, log));
+      this.#deputies.set(
+        team.name,
+        new StandbyCleaner(accessTo(this.share, team, this.#nats), home.folder, log),
+      );
   }
 }
 
 export async function startJoinedHub(
-  premises: Premises,
+  context: HubContext,
   {
     joining,
     onlyPrepares,
     upgradesServer,
   }: { joining?: Joining; onlyPrepares: boolean; upgradesServer: boolean },
-): Promise<Station> {
-  const { home, network } = premises;
+): Promise<HubNode> {
+  const { home, network } = context;
   const isNew = !home.joined.read()?.share;
-  const record = await joinFirstHub(premises, joining);
-  const hub = new JoinedHub(premises, record);
+  const record = await joinFirstHub(context, joining);
+  const hub = new JoinedHub(context, record);
   await hub.station.publishAuthority();
   if (upgradesServer) await upgradeJoinedHub(hub.station, record);
   if (onlyPrepares) await hub.station.server.prepare(hub.share, hub.name);

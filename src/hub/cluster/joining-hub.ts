@@ -1,20 +1,20 @@
 import { PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { newSecret } from '../../identity/secrets.js';
-import { assertReachable } from '../../platform/address.js';
-import type { JoinedRecord } from '../hub-home.js';
+import { assertReachable } from '../../platform/net/address.js';
+import type { JoinedRecord } from '../node/hub-home.js';
 import { findServer } from '../server/find-binary.js';
-import { cardOf, type HubCard, type JoiningCard, shareIn } from '../share.js';
-import type { Premises } from '../station.js';
+import { cardOf, type HubInfo, type JoiningHubInfo, clusterConfigIn } from './cluster-config.js';
+import type { HubContext } from '../node/hub-node.js';
 
 /** Trades an invitation for the share, as JSON, and says at which of the first hub's addresses it was given. */
 export type Joining = (
-  card: JoiningCard,
-) => Promise<{ shareJson: string; natsVia: (first: HubCard) => string[] }>;
+  card: JoiningHubInfo,
+) => Promise<{ shareJson: string; natsVia: (first: HubInfo) => string[] }>;
 
 /** Does nothing in a home that has joined. */
 export async function joinFirstHub(
-  { home, network, settings, log, signal }: Premises,
+  { home, network, settings, log, signal }: HubContext,
   joining: Joining | undefined,
 ): Promise<Required<JoinedRecord>> {
   // The id is saved first: if the answer is lost, the same invitation works again.
@@ -30,7 +30,7 @@ export async function joinFirstHub(
     : await findServer({ settings: settings.hub, log, signal });
   await home.joined.write(record);
   const { shareJson, natsVia } = await joining({ ...cardOf(record.id, network), server: server?.version });
-  const share = shareIn(JSON.parse(shareJson));
+  const share = clusterConfigIn(JSON.parse(shareJson));
   const joined = { ...record, share, firstNats: share.hubs.slice(0, 1).flatMap(natsVia) };
   await home.joined.write(joined);
   await home.network.write({ ...network.record, pin: share.pin });

@@ -2,8 +2,8 @@ import { createInterface } from 'node:readline';
 import { connect } from 'node:tls';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { tlsOptionsFor } from '../../identity/pin.js';
-import { splitAddress } from '../../platform/address.js';
-import type { HubEntry, Share } from '../share.js';
+import { splitAddress } from '../../platform/net/address.js';
+import type { HubEntry, ClusterConfig } from './cluster-config.js';
 
 /**
  * The version with which a hub's server greets on its cluster port. That port must be open anyway, and this is
@@ -11,7 +11,7 @@ import type { HubEntry, Share } from '../share.js';
  */
 export async function versionAtRoute(
   { name, cluster: [address = ''] }: HubEntry,
-  { authority }: Share,
+  { authority }: ClusterConfig,
   ownPem: string,
 ): Promise<string> {
   const trust = tlsOptionsFor({ ca: [authority.certificate] });

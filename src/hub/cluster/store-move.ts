@@ -1,7 +1,7 @@
 import { closeSync, createReadStream, openSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { Connection } from '../../broker/connection.js';
+import { Connection } from '../../broker/connection/connection.js';
 import {
   freeze,
   lastSequenceOf,
@@ -13,17 +13,17 @@ import {
   SNAPSHOT_CHUNK_BYTES,
   type SnapshotHead,
   storedBytes,
-} from '../../broker/snapshots.js';
-import { copiesOf } from '../../broker/system-link.js';
-import type { TeamAccess } from '../../broker/team-link.js';
+} from '../../broker/server/snapshots.js';
+import { copiesOf } from '../../broker/server/system-link.js';
+import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { createFolders, syncPath } from '../../platform/durable-files.js';
-import { JsonFile } from '../../platform/json-file.js';
-import { onAbort, pause } from '../../platform/waiting.js';
-import type { HubHome, HubIdentity, TeamRecord } from '../hub-home.js';
-import type { Registry } from '../registry.js';
-import type { Station } from '../station.js';
+import { createFolders, syncPath } from '../../platform/fs/durable-files.js';
+import { JsonFile } from '../../platform/fs/json-file.js';
+import { onAbort, pause } from '../../platform/async/abort.js';
+import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
+import type { Registry } from '../admin/registry.js';
+import type { HubNode } from '../node/hub-node.js';
 
 const STALLED_MS = 20_000;
 
@@ -43,7 +43,7 @@ export function movesOf({
 }: {
   identity: HubIdentity;
   registry: Registry;
-  station: Station;
+  station: HubNode;
 }): StoreMove[] {
   return registry
     .names()

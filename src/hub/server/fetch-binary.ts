@@ -4,9 +4,9 @@ import { chmod, mkdir, mkdtemp, readdir, readFile, rename, rm, writeFile } from 
 import { userInfo } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { seriesOf } from '../../broker/server-versions.js';
-import type { Logger } from '../../core/logger.js';
-import { syncPath } from '../../platform/durable-files.js';
+import { seriesOf } from '../../broker/server/server-versions.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
 
 export const SUPPORTED_RELEASE = '2.15.1';
 const RELEASE_URL = 'https://github.com/nats-io/nats-server/releases/download';

@@ -2,12 +2,12 @@ import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { delimiter, isAbsolute, join } from 'node:path';
 import { promisify } from 'node:util';
-import { isRecentEnough, OLDEST_SERVER } from '../../broker/server-config.js';
-import { isSupported, seriesOf, SUPPORTED_SERIES } from '../../broker/server-versions.js';
+import { isRecentEnough, OLDEST_SERVER } from '../../broker/server/server-config.js';
+import { isSupported, seriesOf, SUPPORTED_SERIES } from '../../broker/server/server-versions.js';
 import { PostriderError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { cacheFolder, environment } from '../../platform/environment.js';
-import type { Settings } from '../../platform/settings.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { cacheFolder, environment } from '../../config/environment.js';
+import type { Settings } from '../../config/settings.js';
 import { fetchBinary, SUPPORTED_RELEASE } from './fetch-binary.js';
 
 const howToInstall = (series: string): string => `Install nats-server ${series} in one of these ways:

@@ -1,26 +1,27 @@
 import { existsSync, readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
-import type { NatsLogin } from '../../broker/dial.js';
-import { type Inventory, inventoryOf } from '../../broker/inventory.js';
+import { Mutex } from 'async-mutex';
+import type { NatsLogin } from '../../broker/connection/dial.js';
+import { type Inventory, inventoryOf } from '../../broker/server/inventory.js';
 import {
   differInRoutesOnly,
   isRecentEnough,
   OLDEST_SERVER,
   type ServerConfig,
   serverConfigText,
-} from '../../broker/server-config.js';
-import { isSupported, oldServerWarning } from '../../broker/server-versions.js';
-import { greetServer, reloadServer } from '../../broker/system-link.js';
-import type { TeamAccess } from '../../broker/team-link.js';
+} from '../../broker/server/server-config.js';
+import { isSupported, oldServerWarning } from '../../broker/server/server-versions.js';
+import { greetServer, reloadServer } from '../../broker/server/system-link.js';
+import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
+import type { Logger } from '../../core/monitoring/logger.js';
 import { pemOf } from '../../identity/pin.js';
-import { joinAddress } from '../../platform/address.js';
-import { createFolders, replaceDurably } from '../../platform/durable-files.js';
-import { Loop } from '../../platform/loop.js';
-import { pause, Turns } from '../../platform/waiting.js';
-import { type Share, systemLogin } from '../share.js';
-import type { Station } from '../station.js';
+import { joinAddress } from '../../platform/net/address.js';
+import { createFolders, replaceDurably } from '../../platform/fs/durable-files.js';
+import { Loop } from '../../platform/async/loop.js';
+import { pause } from '../../platform/async/abort.js';
+import { type ClusterConfig, systemLogin } from '../cluster/cluster-config.js';
+import type { HubNode } from '../node/hub-node.js';
 import type { Binary, Search } from './find-binary.js';
 import { withPrivateServer } from './private-server.js';
 import { ServerChoice } from './server-choice.js';
@@ -33,19 +34,19 @@ import { type RunningServer, superviseServer } from './supervisor.js';
 export class HubServer {
   readonly folder: string;
   readonly choice: ServerChoice;
-  readonly #station: Station;
+  readonly #station: HubNode;
   readonly #log: Logger;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   readonly #reloader: Loop;
   readonly #search: Search;
   /** Set once the server has certificates. */
-  #share: Share | undefined;
+  #share: ClusterConfig | undefined;
   #running: (RunningServer & { text: string }) | undefined;
   #watch: ServerWatch | undefined;
   /** Whether the files may hold a certificate that the server has not read. */
   #isStale = false;
 
-  constructor(station: Station) {
+  constructor(station: HubNode) {
     const { home, network, settings, log, signal } = station;
     this.#station = station;
     this.#log = log;
@@ -56,7 +57,7 @@ export class HubServer {
   }
 
   /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
-  async prepare(share: Share, name: string | undefined): Promise<string> {
+  async prepare(share: ClusterConfig, name: string | undefined): Promise<string> {
     const text = serverConfigText(await this.#configure(share, name));
     await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
     return text;
@@ -74,7 +75,7 @@ export class HubServer {
   }
 
   /** Moves a single server's store to a supported server. */
-  async upgrade(share: Share): Promise<void> {
+  async upgrade(share: ClusterConfig): Promise<void> {
     const { log, signal } = this.#station;
     const [plan, atMs] = [await this.planUpgrade(), Date.now()];
     const inspect = (binary: Binary): Promise<Inventory> =>
@@ -85,7 +86,7 @@ export class HubServer {
   /** Runs that server alone, and out of everybody else's reach, for some work on the teams' streams. */
   async runPrivately<T>(
     { path }: Binary,
-    share: Share,
+    share: ClusterConfig,
     work: (teams: TeamAccess[]) => Promise<T>,
   ): Promise<T> {
     const { log, signal } = this.#station;
@@ -94,7 +95,7 @@ export class HubServer {
   }
 
   /** Writes the certificates that the config names. */
-  async #configure(share: Share, name: string | undefined): Promise<ServerConfig> {
+  async #configure(share: ClusterConfig, name: string | undefined): Promise<ServerConfig> {
     const { network, settings } = this.#station;
     const { monitorPort } = settings.hub;
     const own = share.hubs.find((hub) => hub.name === name);
@@ -119,8 +120,8 @@ export class HubServer {
   }
 
   /** Resolves once a server runs with that config. One that ran with another is started again. */
-  run(share: Share, name: string | undefined): Promise<void> {
-    return this.#turns.take(async () => {
+  run(share: ClusterConfig, name: string | undefined): Promise<void> {
+    return this.#mutex.runExclusive(async () => {
       const configFile = this.#path('nats-server.conf');
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
       const text = await this.prepare(share, name);
@@ -161,7 +162,7 @@ export class HubServer {
 
   /** Until the next `run`. */
   halt(): Promise<void> {
-    return this.#turns.take(() => this.#stopRunning());
+    return this.#mutex.runExclusive(() => this.#stopRunning());
   }
 
   async #stopRunning(): Promise<void> {
@@ -174,7 +175,7 @@ export class HubServer {
     return join(this.folder, name);
   }
 
-  async #writeCertificates(share: Share): Promise<void> {
+  async #writeCertificates(share: ClusterConfig): Promise<void> {
     this.#share = share;
     const certificates = await this.#station.certificates();
     certificates.off('renewed', this.#onRenewed).on('renewed', this.#onRenewed);

@@ -1,17 +1,17 @@
-import { type ServerConfig, serverConfigText } from '../../broker/server-config.js';
-import type { TeamAccess } from '../../broker/team-link.js';
-import type { Logger } from '../../core/logger.js';
-import { freePort, joinAddress } from '../../platform/address.js';
-import { replaceDurably } from '../../platform/durable-files.js';
-import { aborted, Scope, within } from '../../platform/waiting.js';
-import { accessTo, type Share } from '../share.js';
+import { type ServerConfig, serverConfigText } from '../../broker/server/server-config.js';
+import type { TeamAccess } from '../../broker/connection/team-link.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { freePort, joinAddress } from '../../platform/net/address.js';
+import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { aborted, Scope, within } from '../../platform/async/abort.js';
+import { accessTo, type ClusterConfig } from '../cluster/cluster-config.js';
 import { type ServerFiles, ServerProcess } from './server-process.js';
 
 export interface PrivateServer {
   files: ServerFiles;
   /** As the hub would run it alone. */
   config: ServerConfig;
-  share: Share;
+  share: ClusterConfig;
   log: Logger;
   signal: AbortSignal;
 }

@@ -13,12 +13,12 @@ import {
 import { join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
-import { OLDEST_SERVER } from '../../broker/server-config.js';
-import { isAtLeast, isSupported, seriesOf } from '../../broker/server-versions.js';
+import { OLDEST_SERVER } from '../../broker/server/server-config.js';
+import { isAtLeast, isSupported, seriesOf } from '../../broker/server/server-versions.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { syncPath } from '../../platform/durable-files.js';
-import { JsonFile } from '../../platform/json-file.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import { JsonFile } from '../../platform/fs/json-file.js';
 import { type Binary, fetchServer, findServer, installedServers, type Search } from './find-binary.js';
 
 const recordSchema = z.object({

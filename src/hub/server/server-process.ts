@@ -3,9 +3,9 @@ import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import type { Readable, Writable } from 'node:stream';
 import { PostriderError } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { commandOf } from '../../platform/processes.js';
-import { pause } from '../../platform/waiting.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { commandOf } from '../../platform/process/processes.js';
+import { pause } from '../../platform/async/abort.js';
 
 // The shell becomes the server, and leaves a watcher on a pipe from us. If we die, the pipe closes and the watcher
 // stops the server. If the server dies, we write a line, so that the watcher signals no stranger with its pid.

@@ -1,11 +1,11 @@
 import { cpSync, existsSync, readdirSync, renameSync, rmSync, statfsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import type { Inventory } from '../../broker/inventory.js';
-import { isAtLeast, isSupported, seriesOf } from '../../broker/server-versions.js';
+import type { Inventory } from '../../broker/server/inventory.js';
+import { isAtLeast, isSupported, seriesOf } from '../../broker/server/server-versions.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
-import type { Logger } from '../../core/logger.js';
-import { syncPath } from '../../platform/durable-files.js';
+import { MIB } from '../../core/mail/limits.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
 import { type Binary, fetchServer, installedServers, type Search } from './find-binary.js';
 import type { ServerChoice } from './server-choice.js';
 

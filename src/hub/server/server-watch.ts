@@ -1,12 +1,11 @@
-import type { NatsLogin } from '../../broker/dial.js';
-import { whyUnfitForCluster } from '../../broker/server-versions.js';
-import { versionsOf, whyOutOfStep } from '../../broker/system-link.js';
-import { backoffMs, MINUTE } from '../../core/duration.js';
+import type { NatsLogin } from '../../broker/connection/dial.js';
+import { whyUnfitForCluster } from '../../broker/server/server-versions.js';
+import { versionsOf, whyOutOfStep } from '../../broker/server/system-link.js';
+import { backoffMs, MINUTE } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
-import type { Logger } from '../../core/logger.js';
-import { Loop } from '../../platform/loop.js';
-import { troublesIn } from '../../platform/troubles.js';
-import { CLUSTER_SIZE } from '../share.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { Loop } from '../../platform/async/loop.js';
+import { CLUSTER_SIZE } from '../cluster/cluster-config.js';
 
 /** Longer than an election. */
 const PATIENCE_MS = 15_000;
@@ -45,25 +44,25 @@ export class ServerWatch {
 
   async stop(): Promise<void> {
     await Promise.all([this.#loop.stop(), this.#versions.stop()]);
-    for (const key of [this, this.#login]) troublesIn(this.#log).delete(key);
+    for (const key of [this, this.#login]) this.#log.problems.delete(key);
   }
 
   async #compareVersions(): Promise<void> {
     // That its own server does not answer is for the other check to say.
     const servers = await versionsOf(this.#login, CLUSTER_SIZE).catch(() => []);
-    const [text, troubles] = [whyUnfitForCluster(servers), troublesIn(this.#log)];
+    const [text, problems] = [whyUnfitForCluster(servers), this.#log.problems];
     const fix =
       'Start the first hub with --upgrade-server. Then stop both others, and start each with it too';
-    if (text && !troubles.has(this.#login)) this.#log.warn({ fix }, text);
-    if (text) troubles.set(this.#login, { code: 'cluster_servers', subject: 'nats-server', text, fix });
-    else if (servers.length === CLUSTER_SIZE) troubles.delete(this.#login);
+    if (text && !problems.has(this.#login)) this.#log.warn({ fix }, text);
+    if (text) problems.set(this.#login, { code: 'cluster_servers', subject: 'nats-server', text, fix });
+    else if (servers.length === CLUSTER_SIZE) problems.delete(this.#login);
   }
 
   async #check(): Promise<number> {
     const cause = await whyOutOfStep(this.#login).catch(messageOf);
     if (cause === undefined) {
       if (!this.isInStep) this.#versions.wake();
-      troublesIn(this.#log).delete(this);
+      this.#log.problems.delete(this);
       [this.#outOfStepSince, this.#restarts] = [undefined, 0];
       return 5000;
     }
@@ -71,7 +70,7 @@ export class ServerWatch {
     if (performance.now() - since > backoffMs(this.#restarts + 1, PATIENCE_MS, 10 * MINUTE)) {
       const advice = this.#restart ? 'starting it again' : 'if the other hubs are up, start it again';
       this.#log.warn({ cause }, `nats-server is out of step with the cluster; ${advice}`);
-      troublesIn(this.#log).set(this, {
+      this.#log.problems.set(this, {
         code: 'hub_out_of_step',
         subject: 'nats-server',
         text: `The server of the hub that answered does not follow the cluster's leader: ${cause}`,

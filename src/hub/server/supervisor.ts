@@ -1,12 +1,11 @@
 import { rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { backoffMs } from '../../core/duration.js';
+import { backoffMs } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
-import type { Logger } from '../../core/logger.js';
-import { replaceDurably } from '../../platform/durable-files.js';
-import { troublesIn } from '../../platform/troubles.js';
-import { aborted, pause, Scope, within } from '../../platform/waiting.js';
+import { MIB } from '../../core/mail/limits.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import { type ServerFiles, ServerProcess } from './server-process.js';
 
 /** A server that has run this long was not failing to start. */
@@ -85,7 +84,7 @@ async function untilWritable(folder: string, log: Logger, signal: AbortSignal): 
       rmSync(probe);
       break;
     } catch (error) {
-      troublesIn(log).set(probe, {
+      log.problems.set(probe, {
         code: 'store_stopped',
         subject: 'nats-server',
         text: `A hub's nats-server stores nothing until it can write in ${folder} again: ${messageOf(error)}`,
@@ -94,5 +93,5 @@ async function untilWritable(folder: string, log: Logger, signal: AbortSignal): 
       await pause(1000, signal);
     }
   }
-  troublesIn(log).delete(probe);
+  log.problems.delete(probe);
 }

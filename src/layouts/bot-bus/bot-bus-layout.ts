@@ -1,30 +1,38 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { isName } from '../../core/names.js';
-import { folderIn } from '../../platform/confined-files.js';
-import { packageFile } from '../../platform/environment.js';
-import { InboxMark } from '../inbox-mark.js';
-import type { Collected, Intake, Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { onePerName } from '../one-per-name.js';
-import { Replies } from '../replies.js';
-import { entriesOf, firstPathIn } from '../signs.js';
+import { isName } from '../../core/team/names.js';
+import { folderIn } from '../../platform/fs/confined-files.js';
+import { packageFile } from '../../config/environment.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
+import type {
+  Collected,
+  Intake,
+  Layout,
+  Mount,
+  MountContext,
+  WatchedFolder,
+  MountLocation,
+} from '../port/layout.js';
+import { onePerName } from '../kit/one-per-name.js';
+import { Replies } from '../kit/replies.js';
+import { entriesOf, firstPathIn } from '../kit/detection.js';
 import { LAYOUT_NAME } from './bus-format.js';
 import type { Bus } from './bus.js';
 import { Complaints } from './complaints.js';
 import { acceptedOf, inboxOf, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
-import { Inbox } from './inbox.js';
-import { conclude, Outbox } from './outbox.js';
+import { BusInbox } from './inbox.js';
+import { reportOutcome, BusOutbox } from './outbox.js';
 import { findBots, Strays } from './sessions.js';
 
 /** Stands for every name that has no outgoing place of its own. */
 const OTHERS = '*';
 const SEND_SCRIPT = packageFile('deploy/bot-bus/send.sh');
 
-function open({ root }: Site, context: MountContext): Mount {
+function open({ root }: MountLocation, context: MountContext): Mount {
   const replies = new Replies(context, () => 'To answer one, send the answer again with its id as reply_to.');
   const bus: Bus = { root, context, replies, complaints: new Complaints(context) };
-  const inbox = onePerName((bot) => new Inbox(bus, bot));
-  const outbox = onePerName((to) => new Outbox(bus, to));
+  const inbox = onePerName((bot) => new BusInbox(bus, bot));
+  const outbox = onePerName((to) => new BusOutbox(bus, to));
   const strays = new Strays(bus);
 
   async function tendOthers(intake: Intake): Promise<Collected> {
@@ -42,10 +50,10 @@ function open({ root }: Site, context: MountContext): Mount {
   return {
     takesByDeleting: true,
     waking: { promptFor: (bot) => inbox(bot).prompt() },
-    places: () => [
+    watchedFolders: () => [
       { holds: 'agents', folder: join(root, SESSIONS) },
       { holds: 'outgoing', folder: join(root, SESSIONS), member: OTHERS },
-      ...context.members().map(({ name, is }): Place => {
+      ...context.members().map(({ name, is }): WatchedFolder => {
         const folder = join(root, ...inboxOf(name));
         return { holds: is === 'local' ? 'delivered' : 'outgoing', folder, member: name };
       }),
@@ -56,10 +64,10 @@ function open({ root }: Site, context: MountContext): Mount {
     ],
     teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
     collect: (to, intake) => (to === OTHERS ? tendOthers(intake) : outbox(to).collect(intake)),
-    conclude: (ticket, outcome) => conclude(bus, ticket, outcome),
+    reportOutcome: (ticket, outcome) => reportOutcome(bus, ticket, outcome),
     stage: (bot, deliveries) => inbox(bot).stage(deliveries),
     commit: (bot, tickets) => inbox(bot).commit(tickets),
-    fateOf: (bot, ticket) => inbox(bot).fateOf(ticket),
+    commitStatus: (bot, ticket) => inbox(bot).commitStatus(ticket),
     discardStaged: (bot) => inbox(bot).discardStaged(),
     observe: (bot, delivered) => inbox(bot).observe(delivered),
   };
@@ -83,7 +91,7 @@ export const botBusLayout: Layout = {
   async prepare({ root }, bots) {
     await folderIn(root, ...OWN);
     for (const bot of bots) {
-      await new InboxMark(root, inboxOf(bot)).unreadFolder();
+      await new InboxMarker(root, inboxOf(bot)).unreadFolder();
       await folderIn(root, ...stagingOf(bot));
     }
   },

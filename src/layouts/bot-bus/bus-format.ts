@@ -1,17 +1,17 @@
 // What is inside the bus's files, and the prompt that a bot gets for one.
 import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
-import { assertMessageSize, type Limits } from '../../core/limits.js';
-import { type Content, type Message, replyToSchema } from '../../core/message.js';
-import { isName, nameSchema, POSTMASTER } from '../../core/names.js';
-import { quoted } from '../../core/text.js';
+import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/text/json-text.js';
+import { assertMessageSize, type Limits } from '../../core/mail/limits.js';
+import { type Content, type Mail, replyToSchema } from '../../core/mail/message.js';
+import { isName, nameSchema, POSTMASTER } from '../../core/team/names.js';
+import { quoted } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
-import { withKnownNames } from '../../core/written-fields.js';
-import { readRegularFile } from '../../platform/confined-files.js';
-import { decodeText } from '../../platform/decode-text.js';
-import { isLeftover } from '../leftovers.js';
-import { textWithFields } from '../message-text.js';
+import { withKnownNames } from '../../core/mail/written-fields.js';
+import { readRegularFile } from '../../platform/fs/confined-files.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
+import { isLeftover } from '../kit/leftovers.js';
+import { textWithFields } from '../kit/message-text.js';
 
 export const LAYOUT_NAME = 'bot-bus';
 
@@ -50,7 +50,7 @@ export function busFile(name: string, written: string): BusFile {
   const clean = withKnownNames(members, KEYS, 'The file').map(
     ([key, json]) => [key, WORD_KEYS.includes(key) ? asWord(json) : json] as const,
   );
-  // The very same text, if a drain can read it as it is.
+  // The very same text, if a drain can read it is.
   const isSame = clean.every(([key, json], at) => key === members[at]?.[0] && json === members[at][1]);
   const text = isSame ? written : `${objectText(clean)}\n`;
   const own = objectText(clean.filter(([key]) => KEYS.includes(key)));
@@ -72,7 +72,7 @@ export function contentOf({ name, text, content }: BusFile): Content {
 }
 
 /** The file that another bus sent, if it was one. Throws if that claims more than its message does. */
-export function nativeFileIn({ from, content: { body, native } }: Message): BusFile | undefined {
+export function nativeFileIn({ from, content: { body, native } }: Mail): BusFile | undefined {
   if (native?.layout !== LAYOUT_NAME) return undefined;
   const [name = ''] = native.text.split('\n', 1);
   if (!isFileName(name))
@@ -86,7 +86,7 @@ export function nativeFileIn({ from, content: { body, native } }: Message): BusF
 
 /** Mail from elsewhere, as send.sh would have written it. `arrival` is in microseconds, so names sort with the bus's own. */
 export function translated(
-  message: Message,
+  message: Mail,
   { to, arrival, replyTo }: { to: string; arrival: number; replyTo?: string },
 ): BusFile {
   const ts = `${arrival}000`.padStart(19, '0');

@@ -1,10 +1,10 @@
 import type { Stats } from 'node:fs';
 import { join } from 'node:path';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import type { Limits } from '../../core/limits.js';
-import { assertRegular, isSameVersion, statOf } from '../../platform/confined-files.js';
-import type { MountContext } from '../layout.js';
-import type { Replies } from '../replies.js';
+import type { Limits } from '../../core/mail/limits.js';
+import { assertRegular, isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import type { MountContext } from '../port/layout.js';
+import type { Replies } from '../kit/replies.js';
 import { type BusFile, readBusFile } from './bus-format.js';
 import type { Complaints } from './complaints.js';
 
@@ -20,7 +20,7 @@ export interface Bus {
 }
 
 /** Reads the files of one inbox. Those that are no messages stay, are reported, and are not read again unless they change. */
-export class InboxReader {
+export class BusFileReader {
   readonly #bus: Bus;
   readonly #to: string;
   readonly #bad = new Map<string, { stats: Stats; reason: string; since: number }>();

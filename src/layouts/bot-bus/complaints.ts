@@ -1,12 +1,12 @@
 import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import { isoAt } from '../../core/duration.js';
-import type { Problem } from '../../core/monitoring.js';
-import { printable } from '../../core/text.js';
-import { isSameVersion, statOf } from '../../platform/confined-files.js';
-import type { MountContext, Outcome, Ticket } from '../layout.js';
-import { ExpiringTable } from '../expiring-table.js';
+import { isoAt } from '../../core/text/duration.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { printable } from '../../core/text/text.js';
+import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import type { MountContext, Outcome, Ticket } from '../port/layout.js';
+import { ExpiringTable } from '../kit/expiring-table.js';
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), start: z.string() });
 

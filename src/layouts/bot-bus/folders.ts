@@ -1,6 +1,6 @@
 // Folders as paths below the mount. The relay's own are inside sessions/, since a rename cannot cross disks.
-import { namesIn as allNamesIn } from '../../platform/confined-files.js';
-import { isLeftover, possibleOriginalOf } from '../leftovers.js';
+import { namesIn as allNamesIn } from '../../platform/fs/confined-files.js';
+import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
 
 export const SESSIONS = 'sessions';
 export const OWN = [SESSIONS, '.postrider'];

@@ -1,32 +1,32 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
-import { syncPath } from '../../platform/durable-files.js';
-import { InboxMark } from '../inbox-mark.js';
-import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
-import { RenameDelivery } from '../rename-delivery.js';
-import type { Prompt } from '../waking.js';
+import { folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
+import { RenameDelivery } from '../kit/rename-delivery.js';
+import type { Prompt } from '../port/waking.js';
 import { nativeFileIn, promptText, translated } from './bus-format.js';
-import { type Bus, InboxReader } from './bus.js';
+import { type Bus, BusFileReader } from './bus.js';
 import { ELSEWHERE, inboxOf, messagesIn, stagingOf } from './folders.js';
 
 /** The inbox of a bot that lives here. The drain deletes what it reads, so only the staging folder can tell what went in. */
-export class Inbox {
+export class BusInbox {
   readonly #bus: Bus;
   readonly #bot: string;
-  readonly #reader: InboxReader;
+  readonly #reader: BusFileReader;
   readonly #delivery: RenameDelivery;
-  readonly #mark: InboxMark;
+  readonly #mark: InboxMarker;
 
   constructor(bus: Bus, bot: string) {
     this.#bus = bus;
     this.#bot = bot;
-    this.#reader = new InboxReader(bus, bot);
+    this.#reader = new BusFileReader(bus, bot);
     this.#delivery = new RenameDelivery(bus.root, stagingOf(bot));
-    this.#mark = new InboxMark(bus.root, inboxOf(bot));
+    this.#mark = new InboxMarker(bus.root, inboxOf(bot));
   }
 
-  async stage(deliveries: Delivery[]): Promise<Staged[]> {
+  async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
     const inbox = await this.#folder();
     const names = new Set<string>();
     const isTaken = (name: string): boolean => names.has(name) || statOf(join(inbox, name)) !== undefined;
@@ -43,9 +43,9 @@ export class Inbox {
     await this.#delivery.commit(tickets, await this.#folder());
   }
 
-  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+  commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const has = (name: string): boolean => isRealPath(join(this.#bus.root, ...inboxOf(this.#bot), name));
-    return this.#delivery.fateOf(ticket, { has, folder: () => this.#folder() });
+    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#folder() });
   }
 
   async discardStaged(): Promise<void> {
@@ -85,7 +85,7 @@ export class Inbox {
   }
 
   #fileFor(
-    { message, arrival }: Delivery,
+    { message, arrival }: IncomingDelivery,
     isTaken: (name: string) => boolean,
   ): { name: string; text: string } {
     const { replies } = this.#bus;

@@ -2,18 +2,18 @@ import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { MIB } from '../../core/limits.js';
-import { GROUP_SIZE, MESSAGE_ID } from '../../core/message-id.js';
-import { DEFAULT_PRIORITY } from '../../core/message.js';
-import type { Problem } from '../../core/monitoring.js';
-import { shortened } from '../../core/text.js';
-import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/confined-files.js';
-import { syncPath } from '../../platform/durable-files.js';
-import type { Accepted, Collected, Intake, Outcome, Ticket } from '../layout.js';
-import { oldestFirst } from '../oldest-first.js';
-import { problemsOfStrayFiles } from '../stray-files.js';
+import { MIB } from '../../core/mail/limits.js';
+import { GROUP_SIZE, MESSAGE_ID } from '../../core/mail/message-id.js';
+import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { shortened } from '../../core/text/text.js';
+import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/layout.js';
+import { oldestFirst } from '../kit/oldest-first.js';
+import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
-import { type Bus, InboxReader, QUIET_MS } from './bus.js';
+import { type Bus, BusFileReader, QUIET_MS } from './bus.js';
 import { acceptedOf, ELSEWHERE, inboxOf, isCopy, isMessageName, messagesIn, namesIn } from './folders.js';
 
 const BATCH_CHARACTERS = 4 * MIB;
@@ -34,10 +34,10 @@ function takeBatch(names: string[], take: (name: string) => Accepted | undefined
 }
 
 /** The local inbox of a name that lives elsewhere. A file is accepted by its rename into a private folder, under its id. */
-export class Outbox {
+export class BusOutbox {
   readonly #bus: Bus;
   readonly #to: string;
-  readonly #reader: InboxReader;
+  readonly #reader: BusFileReader;
   readonly #accepted: string[];
   /** The rest of the last listing, next file last. */
   #listed: string[] = [];
@@ -47,7 +47,7 @@ export class Outbox {
   constructor(bus: Bus, to: string) {
     this.#bus = bus;
     this.#to = to;
-    this.#reader = new InboxReader(bus, to);
+    this.#reader = new BusFileReader(bus, to);
     this.#accepted = [...acceptedOf(bus.context.team), to];
   }
 
@@ -163,7 +163,7 @@ export class Outbox {
   }
 }
 
-export async function conclude(bus: Bus, ticket: Ticket, outcome: Outcome): Promise<void> {
+export async function reportOutcome(bus: Bus, ticket: Ticket, outcome: Outcome): Promise<void> {
   const { to, file } = ticketSchema.parse(ticket);
   const folder = await folderIn(bus.root, ...acceptedOf(bus.context.team), to);
   bus.complaints.failed(ticket, outcome);

@@ -1,9 +1,9 @@
 // A bot is just a folder, and so is a mistyped recipient. This tells them apart.
 import { join } from 'node:path';
 import { hasCode } from '../../core/errors.js';
-import { nearestNames, POSTMASTER } from '../../core/names.js';
-import { quoted } from '../../core/text.js';
-import { isRealPath, statOf } from '../../platform/confined-files.js';
+import { nearestNames, POSTMASTER } from '../../core/team/names.js';
+import { quoted } from '../../core/text/text.js';
+import { isRealPath, statOf } from '../../platform/fs/confined-files.js';
 import { type Bus, QUIET_MS } from './bus.js';
 import {
   ELSEWHERE,

@@ -1,4 +1,4 @@
-import { Aliases } from '../aliases.js';
+import { Aliases } from '../kit/aliases.js';
 
 export const {
   whyNot: whyNotAClientName,

@@ -1,37 +1,44 @@
 import { basename, join } from 'node:path';
 import { PostriderError } from '../../core/errors.js';
-import { quoted } from '../../core/text.js';
-import { folderIn, statOf } from '../../platform/confined-files.js';
-import { environment } from '../../platform/environment.js';
-import type { Layout, LayoutOptions, Mount, MountContext, Place, Site } from '../layout.js';
-import { onePerName } from '../one-per-name.js';
-import { entriesOf, firstPathIn, pathsIn } from '../signs.js';
+import { quoted } from '../../core/text/text.js';
+import { folderIn, statOf } from '../../platform/fs/confined-files.js';
+import { environment } from '../../config/environment.js';
+import type {
+  Layout,
+  LayoutOptions,
+  Mount,
+  MountContext,
+  WatchedFolder,
+  MountLocation,
+} from '../port/layout.js';
+import { onePerName } from '../kit/one-per-name.js';
+import { entriesOf, firstPathIn, pathsIn } from '../kit/detection.js';
 import { teamNameOf, whyNotAClientName } from './aliases.js';
 import { ClientNames } from './client-names.js';
-import { InboxReader } from './inbox-reader.js';
+import { InboxReader } from './files/inbox-reader.js';
 import { launchInstructions } from './launching.js';
-import { LocalInbox } from './local-inbox.js';
-import { Outgoing } from './outgoing.js';
-import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './paths.js';
-import { makeInboxes, RosterKeeper } from './roster-keeper.js';
-import { MISSING, replaceShared } from './shared-file.js';
-import { makeTaskFolder, TaskFolder } from './task-folder.js';
-import { agentsStartedIn, listing, newConfigText, readConfig, withMembers } from './team-config.js';
+import { LocalInbox } from './incoming/local-inbox.js';
+import { OutgoingEntries } from './outgoing/outgoing.js';
+import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './files/paths.js';
+import { makeInboxes, RosterSync } from './roster-sync.js';
+import { MISSING, replaceShared } from './files/shared-file.js';
+import { makeTaskFolder, TaskFolder } from './tasks/task-folder.js';
+import { agentsStartedIn, listing, newConfigText, readConfig, withMembers } from './files/team-config.js';
 import { Threads } from './threads.js';
 
-function open(site: Site, context: MountContext): Mount {
-  const paths = new TeamPaths(site);
+function open(location: MountLocation, context: MountContext): Mount {
+  const paths = new TeamPaths(location);
   const threads = new Threads(context);
   const names = new ClientNames(paths, context);
   const readerAt = onePerName((path) => new InboxReader(path));
   const readerOf = (name: string): InboxReader => readerAt(paths.inboxOf(name));
   const parts = { paths, context, threads, names, readerOf };
   const tasks = new TaskFolder(parts);
-  const roster = new RosterKeeper(parts);
-  const outgoing = new Outgoing({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
+  const roster = new RosterSync(parts);
+  const outgoing = new OutgoingEntries({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
   const inboxOf = onePerName((agent) => new LocalInbox(agent, parts));
 
-  function places(): Place[] {
+  function places(): WatchedFolder[] {
     const folder = paths.folder('inboxes');
     return [
       { holds: 'roster', folder: paths.folder('team') },
@@ -41,7 +48,7 @@ function open(site: Site, context: MountContext): Mount {
       { holds: 'outgoing', folder, member: '*' },
       ...context
         .members()
-        .flatMap(({ name, is }): Place[] =>
+        .flatMap(({ name, is }): WatchedFolder[] =>
           is === 'local' ? [{ holds: 'delivered', folder, member: name }] : [],
         ),
     ];
@@ -49,22 +56,22 @@ function open(site: Site, context: MountContext): Mount {
 
   return {
     tasks,
-    acceptsIntoMemory: true,
+    acceptsIntoStore: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
-    places,
+    watchedFolders: places,
     problems: () => [...roster.problems(), ...outgoing.problems(), ...tasks.problems()],
-    async tend() {
+    async syncRoster() {
       await roster.tend();
       await threads.prune();
     },
     collect: (_member, intake) => outgoing.collect(intake),
-    conclude(ticket, outcome) {
-      outgoing.conclude(ticket, outcome);
+    reportOutcome(ticket, outcome) {
+      outgoing.reportOutcome(ticket, outcome);
       return Promise.resolve();
     },
     stage: (agent, deliveries) => inboxOf(agent).stage(deliveries),
     commit: (agent, tickets) => inboxOf(agent).commit(tickets),
-    fateOf: (agent, ticket) => inboxOf(agent).fateOf(ticket),
+    commitStatus: (agent, ticket) => inboxOf(agent).commitStatus(ticket),
     async discardStaged(agent) {
       await inboxOf(agent).discardStaged();
       await outgoing.dropSentTo(agent);
@@ -86,8 +93,8 @@ function chooseOptions(
   return { nativeTeam: own && isSound(own) && slugOf(own) === slugOf(nativeTeam) ? own : nativeTeam };
 }
 
-async function prepare(site: Site, agents: string[]): Promise<void> {
-  const paths = new TeamPaths(site);
+async function prepare(location: MountLocation, agents: string[]): Promise<void> {
+  const paths = new TeamPaths(location);
   await folderIn(paths.root, ...paths.names.team);
   const text = newConfigText(paths.team, { awaitsLead: agents.includes(LEAD) });
   if (!statOf(paths.config)) await replaceShared(paths.config, text, { version: MISSING });
@@ -131,22 +138,22 @@ export const claudeTeamsLayout: Layout = {
       name,
       `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
     ),
-  findAgents(site) {
-    const paths = new TeamPaths(site);
+  findAgents(location) {
+    const paths = new TeamPaths(location);
     return paths.isAlive ? agentsStartedIn(readConfig(paths.config)) : undefined;
   },
   prepare,
-  needs(site) {
-    const paths = new TeamPaths(site);
+  needs(location) {
+    const paths = new TeamPaths(location);
     const folders = (['team', 'inboxes', 'tasks'] as const).map((which) => paths.folder(which));
     const fix = 'Start the lead, or run "postrider mount" again';
     const text = paths.isAlive
       ? `${paths.config} is not a roster that the client can read`
-      : `Claude Code has no team ${paths.team} in ${site.root}`;
+      : `Claude Code has no team ${paths.team} in ${location.root}`;
     // The board's own `.lock` is a file that stays.
     const locks = folders.flatMap((folder) => pathsIn(folder, /.\.lock$/));
     return { folders, locks, lacks: paths.isAlive && readConfig(paths.config) ? [] : [{ text, fix }] };
   },
-  instructions: (site, mounted) => launchInstructions(new TeamPaths(site), mounted),
+  instructions: (location, mounted) => launchInstructions(new TeamPaths(location), mounted),
   open,
 };

@@ -1,9 +1,9 @@
-import { isName } from '../../core/names.js';
-import type { Member, MountContext, Table } from '../layout.js';
+import { isName } from '../../core/team/names.js';
+import type { Member, MountContext, Table } from '../port/layout.js';
 import { aliasOf, isClientName, mayBeTeamAlias, teamNameOf } from './aliases.js';
-import type { TeamPaths } from './paths.js';
-import { MISSING, versionOf } from './shared-file.js';
-import { isStartedByClient, readConfig, type TeamConfig } from './team-config.js';
+import type { TeamPaths } from './files/paths.js';
+import { MISSING, versionOf } from './files/shared-file.js';
+import { isStartedByClient, readConfig, type TeamConfig } from './files/team-config.js';
 
 /** What the client calls each member. 2.1.47 can give a teammate any name, such as `Cart Tester`, and the team cannot. */
 export class ClientNames {
@@ -16,7 +16,7 @@ export class ClientNames {
   constructor(paths: TeamPaths, context: MountContext) {
     this.#paths = paths;
     this.#context = context;
-    this.#aliased = context.memory.table('client names');
+    this.#aliased = context.store.table('client names');
   }
 
   /** The names in the client's roster, as it last was when it was whole. */

@@ -2,9 +2,9 @@
 import { createHash } from 'node:crypto';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
-import { shellWord } from '../../core/text.js';
-import { LEAD, type TeamPaths } from './paths.js';
-import { agentsStartedIn, readConfig } from './team-config.js';
+import { shellWord } from '../../core/text/text.js';
+import { LEAD, type TeamPaths } from './files/paths.js';
+import { agentsStartedIn, readConfig } from './files/team-config.js';
 
 /** 2.1.358 names a lead's team after the first 8 characters of its session id. */
 function sessionIdFor({ team, root, config }: TeamPaths): string {

@@ -1,7 +1,7 @@
-import type { MountContext } from '../layout.js';
+import type { MountContext } from '../port/layout.js';
 import type { ClientNames } from './client-names.js';
-import type { InboxReader } from './inbox-reader.js';
-import type { TeamPaths } from './paths.js';
+import type { InboxReader } from './files/inbox-reader.js';
+import type { TeamPaths } from './files/paths.js';
 import type { Threads } from './threads.js';
 
 /** What the parts of one mount share. */

@@ -1,5 +1,5 @@
-import type { MountContext, Table } from '../layout.js';
-import { adviceOnMarking, Replies } from '../replies.js';
+import type { MountContext, Table } from '../port/layout.js';
+import { adviceOnMarking, Replies } from '../kit/replies.js';
 
 const KEPT = 20;
 
@@ -16,7 +16,7 @@ export class Threads extends Replies {
 
   constructor(context: MountContext) {
     super(context, adviceOnMarking);
-    this.#shutdowns = context.memory.table('shutdowns');
+    this.#shutdowns = context.store.table('shutdowns');
   }
 
   /** `to` is the agent that is asked to shut down. */

@@ -1,7 +1,7 @@
-import { printable } from '../../core/text.js';
-import { assertMounted } from '../../platform/confined-files.js';
-import { Turns } from '../../platform/waiting.js';
-import type { Member, MountContext } from '../layout.js';
+import { Mutex } from 'async-mutex';
+import { printable } from '../../core/text/text.js';
+import { assertMounted } from '../../platform/fs/confined-files.js';
+import type { Member, MountContext } from '../port/layout.js';
 import { runIdsIn } from './files/run-folder.js';
 import { LAYOUT_NAME, LEADER } from './line-format.js';
 import { digest, Records } from './records.js';
@@ -16,7 +16,7 @@ export class Crew {
   readonly context: MountContext;
   readonly records: Records;
   /** Several agents' inboxes can bring a run's state at once. */
-  readonly mirroring = new Turns();
+  readonly mirroring = new Mutex();
   readonly #runs = new Map<string, Run>();
   #members = new Map<string, Member>();
   #knowsAllMembers = false;
@@ -26,14 +26,14 @@ export class Crew {
   constructor(root: string, context: MountContext) {
     this.root = root;
     this.context = context;
-    this.records = new Records(context.memory);
+    this.records = new Records(context.store);
   }
 
   /** Call before each piece of work. Returns the runs that have folders, oldest first. */
   refresh(): Run[] {
     assertMounted(this.root);
     this.#members = new Map(this.context.members().map((member) => [member.name, member]));
-    this.#knowsAllMembers = this.context.isInTouch();
+    this.#knowsAllMembers = this.context.isConnected();
     const ids = runIdsIn(this.root);
     for (const id of this.#runs.keys()) if (!ids.includes(id)) this.#runs.delete(id);
     return ids.map((id) => this.run(id)).filter(({ folder }) => folder.exists);

@@ -1,13 +1,13 @@
 // The lines of pi-crew's logs, in the tool's real dialect and in the one that its documentation describes.
 import { z } from 'zod';
-import { membersOf, objectText } from '../../core/json-text.js';
+import { membersOf, objectText } from '../../core/text/json-text.js';
 import { validate } from '../../core/validate.js';
 import {
   knownAs,
   withKnownKeysText,
   withKnownNames,
   writtenPrioritySchema,
-} from '../../core/written-fields.js';
+} from '../../core/mail/written-fields.js';
 import { objectIn } from './files/rows.js';
 import type { Log } from './files/run-folder.js';
 

@@ -1,34 +1,34 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, statOf } from '../../platform/confined-files.js';
-import type { Layout, Mount, MountContext, Site } from '../layout.js';
-import { pathsIn } from '../signs.js';
+import { folderIn, statOf } from '../../platform/fs/confined-files.js';
+import type { Layout, Mount, MountContext, MountLocation } from '../port/layout.js';
+import { pathsIn } from '../kit/detection.js';
 import { Crew } from './crew.js';
 import { crewPathIn, isId, RunFolder, runIdsIn, runsPathIn } from './files/run-folder.js';
 import { Deliveries } from './incoming/deliveries.js';
 import { LAYOUT_NAME, LEADER } from './line-format.js';
 import { Collector } from './outgoing/collector.js';
-import { conclude, hearProgress } from './outgoing/outcomes.js';
+import { reportOutcome, reportProgress } from './outgoing/outcomes.js';
 import { MANIFEST } from './run-state.js';
 
 const SAME_USER =
   "Run the relay as pi-crew's own user, and not in a container apart from it: they share private files and locks";
 const QUESTION_ID = /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/;
 
-function open({ root }: Site, context: MountContext): Mount {
+function open({ root }: MountLocation, context: MountContext): Mount {
   const crew = new Crew(root, context);
   const [collector, deliveries] = [new Collector(crew), new Deliveries(crew)];
   return {
-    acceptsIntoMemory: true,
+    acceptsIntoStore: true,
     waking: { promptFor: (agent) => Promise.resolve(deliveries.promptFor(agent)) },
-    places: () => collector.folders.map((folder) => ({ holds: 'outgoing', folder, member: '*' })),
+    watchedFolders: () => collector.folders.map((folder) => ({ holds: 'outgoing', folder, member: '*' })),
     problems: () => collector.problems(),
     collect: (_member, intake) => collector.collect(intake),
-    conclude: (ticket, outcome) => conclude(crew, ticket, outcome),
-    hearProgress: (id, state) => hearProgress(crew, id, state),
+    reportOutcome: (ticket, outcome) => reportOutcome(crew, ticket, outcome),
+    reportProgress: (id, state) => reportProgress(crew, id, state),
     stage: (agent, some) => deliveries.stage(agent, some),
     commit: (_agent, tickets) => deliveries.commit(tickets),
-    fateOf: (_agent, ticket) => deliveries.fateOf(ticket),
+    commitStatus: (_agent, ticket) => deliveries.commitStatus(ticket),
     discardStaged: (agent) => deliveries.discardStaged(agent),
     observe: (agent, delivered) => Promise.resolve(deliveries.observe(agent, delivered)),
   };

@@ -1,6 +1,6 @@
 // What a mount remembers. None of it goes into the lines, because the tool strips unknown fields.
 import { createHash } from 'node:crypto';
-import type { Accepted, Memory, Table } from '../layout.js';
+import type { Accepted, LayoutStore, Table } from '../port/layout.js';
 import type { Log } from './files/run-folder.js';
 import type { Plan } from './incoming/plan.js';
 import type { Dialect, Line, Status } from './line-format.js';
@@ -99,7 +99,7 @@ export class Records {
   readonly shared: Table<{ digest: string; teamId: string; revision: number }>;
   readonly complaints: Table<true>;
 
-  constructor(memory: Memory) {
+  constructor(memory: LayoutStore) {
     this.runs = memory.table('runs');
     this.references = memory.table('references');
     this.accepted = memory.table('accepted');

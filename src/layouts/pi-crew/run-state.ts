@@ -1,9 +1,9 @@
 // What manifest.json and tasks.json say of a run, and the copies of them that other hosts get.
 import { sep } from 'node:path';
 import { z } from 'zod';
-import { parseJson } from '../../core/json-text.js';
+import { parseJson } from '../../core/text/json-text.js';
 import { validate } from '../../core/validate.js';
-import { withKnownKeys } from '../../core/written-fields.js';
+import { withKnownKeys } from '../../core/mail/written-fields.js';
 import type { RunFolder } from './files/run-folder.js';
 
 export const MANIFEST = 'manifest.json';

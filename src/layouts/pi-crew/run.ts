@@ -1,8 +1,8 @@
 import type { Stats } from 'node:fs';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { isSameVersion, readRegularFile, statOf } from '../../platform/confined-files.js';
-import { decodeText } from '../../platform/decode-text.js';
-import { LastingFaults, unreadable } from '../lasting-faults.js';
+import { isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
+import { FileProblems, unreadable } from '../kit/file-problems.js';
 import type { Crew } from './crew.js';
 import { DeliveryFile } from './files/delivery-file.js';
 import { LogWriter } from './files/log-writer.js';
@@ -17,7 +17,7 @@ export class Run {
   readonly folder: RunFolder;
   readonly deliveries: DeliveryFile;
   /** Its files that the latest scan could not read. */
-  readonly faults = new LastingFaults();
+  readonly faults = new FileProblems();
   readonly #crew: Crew;
   readonly #writers = new Map<string, LogWriter>();
   #versions: (Stats | undefined)[] | undefined;

@@ -1,8 +1,8 @@
 // What one pi-crew mount sends another, as a message's native content.
 import { z } from 'zod';
-import { parseJson, wellFormedJson } from '../../core/json-text.js';
-import { type Content, DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
-import { nameSchema } from '../../core/names.js';
+import { parseJson, wellFormedJson } from '../../core/text/json-text.js';
+import { type Content, DEFAULT_PRIORITY, type Draft } from '../../core/mail/message.js';
+import { nameSchema } from '../../core/team/names.js';
 import { validate } from '../../core/validate.js';
 import { isId } from './files/run-folder.js';
 import { LAYOUT_NAME, lineIdSchema, STATUSES } from './line-format.js';

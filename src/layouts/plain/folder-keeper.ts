@@ -1,14 +1,14 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn } from '../../platform/confined-files.js';
-import { InboxMark } from '../inbox-mark.js';
+import { folderIn } from '../../platform/fs/confined-files.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
 import { FOLDERS } from './folders.js';
 
 /** A folder that is made again while `rm -r` or `git clean` is at work would make that fail. */
 const DELETION_MS = 500;
 
 export async function makeFolders(root: string, agent: string): Promise<void> {
-  await new InboxMark(root, [agent, ...FOLDERS.new]).unreadFolder();
+  await new InboxMarker(root, [agent, ...FOLDERS.new]).unreadFolder();
   for (const names of Object.values(FOLDERS)) await folderIn(root, agent, ...names);
 }
 

@@ -7,25 +7,25 @@ import {
   namesIn,
   removeFile,
   statOf,
-} from '../../platform/confined-files.js';
-import { syncPath } from '../../platform/durable-files.js';
-import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
-import { InboxMark } from '../inbox-mark.js';
-import { isLeftover } from '../leftovers.js';
-import type { ExpiringTable } from '../expiring-table.js';
-import { RenameDelivery, renameTicketSchema } from '../rename-delivery.js';
-import type { Prompt } from '../waking.js';
+} from '../../platform/fs/confined-files.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
+import { isLeftover } from '../kit/leftovers.js';
+import type { ExpiringTable } from '../kit/expiring-table.js';
+import { RenameDelivery, renameTicketSchema } from '../kit/rename-delivery.js';
+import type { Prompt } from '../port/waking.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
 
 /** Delivers to one agent, by a rename from a staging folder into inbox/new/. */
-export class Inbox {
+export class PlainInbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #team: string;
   readonly #sentNames: ExpiringTable<string>;
   readonly #delivery: RenameDelivery;
-  readonly #mark: InboxMark;
+  readonly #mark: InboxMarker;
 
   constructor(
     root: string,
@@ -37,10 +37,10 @@ export class Inbox {
     this.#team = team;
     this.#sentNames = sentNames;
     this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
-    this.#mark = new InboxMark(root, [agent, ...FOLDERS.new]);
+    this.#mark = new InboxMarker(root, [agent, ...FOLDERS.new]);
   }
 
-  stage(deliveries: Delivery[]): Promise<Staged[]> {
+  stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
     return this.#mark.stamp(() =>
       this.#delivery.stage(deliveries, ({ message, arrival }) => ({
         name: inboxFileName(message, arrival),
@@ -60,10 +60,10 @@ export class Inbox {
     await this.#delivery.commit(tickets, await this.#folder(FOLDERS.new));
   }
 
-  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+  commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const places = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];
     const has = (name: string): boolean => places.some((place) => isRealPath(join(this.#path(place), name)));
-    return this.#delivery.fateOf(ticket, { has, folder: () => this.#folder(FOLDERS.new) });
+    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#folder(FOLDERS.new) });
   }
 
   discardStaged(): Promise<void> {

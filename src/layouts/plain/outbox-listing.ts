@@ -1,11 +1,11 @@
 import { readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { newGroup } from '../../core/message-id.js';
-import type { Problem } from '../../core/monitoring.js';
-import { namesIn, readRegularFile, statOf } from '../../platform/confined-files.js';
-import { isLeftover, possibleOriginalOf } from '../leftovers.js';
-import { oldestFirst } from '../oldest-first.js';
-import { problemsOfStrayFiles } from '../stray-files.js';
+import { newGroup } from '../../core/mail/message-id.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { namesIn, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
+import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
+import { oldestFirst } from '../kit/oldest-first.js';
+import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { acceptedFolderOf, fitted, FOLDERS, withId } from './folders.js';
 
 /** A copy that stays is compared again at each look. */

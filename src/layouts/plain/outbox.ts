@@ -1,21 +1,21 @@
 import { readdirSync, renameSync, type Stats } from 'node:fs';
 import { basename, join } from 'node:path';
-import { isoAt } from '../../core/duration.js';
+import { isoAt } from '../../core/text/duration.js';
 import { hasCode, hasReason, messageOf, PostriderError } from '../../core/errors.js';
-import { assertMessageSize, MIB } from '../../core/limits.js';
-import { GROUP_SIZE, MESSAGE_ID, newGroup } from '../../core/message-id.js';
-import type { Draft } from '../../core/message.js';
-import type { Problem } from '../../core/monitoring.js';
-import { printable } from '../../core/text.js';
+import { assertMessageSize, MIB } from '../../core/mail/limits.js';
+import { GROUP_SIZE, MESSAGE_ID, newGroup } from '../../core/mail/message-id.js';
+import type { Draft } from '../../core/mail/message.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { printable } from '../../core/text/text.js';
 import {
   assertRegular,
   folderIn,
   isSameVersion,
   readRegularFile,
   statOf,
-} from '../../platform/confined-files.js';
-import { syncPath } from '../../platform/durable-files.js';
-import type { Accepted, Collected, Intake, MountContext } from '../layout.js';
+} from '../../platform/fs/confined-files.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import type { Accepted, Collected, Intake, MountContext } from '../port/layout.js';
 import { acceptedFolderOf, fitted, FOLDERS } from './folders.js';
 import { listOutbox, problemsOfOutbox } from './outbox-listing.js';
 import { acceptedName, moveToFailed, returnToOutbox } from './outcome.js';
@@ -30,7 +30,7 @@ type Reading =
   | { is: 'gone' };
 
 /** Accepts one agent's outgoing files. A file is accepted by its rename into the private folder, under its id. */
-export class Outbox {
+export class PlainOutbox {
   readonly #root: string;
   readonly #agent: string;
   readonly #context: MountContext;

@@ -2,10 +2,10 @@
 import { renameSync, rmSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { newGroup } from '../../core/message-id.js';
-import { folderIn, isSameVersion, readRegularFile, statOf } from '../../platform/confined-files.js';
-import { replaceDurably, syncPath } from '../../platform/durable-files.js';
-import type { Outcome, Ticket } from '../layout.js';
+import { newGroup } from '../../core/mail/message-id.js';
+import { folderIn, isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
+import { replaceDurably, syncPath } from '../../platform/fs/durable-files.js';
+import type { Outcome, Ticket } from '../port/layout.js';
 import { acceptedFolderOf, FOLDERS, withId } from './folders.js';
 
 const ticketSchema = z.object({ agent: z.string(), id: z.string(), name: z.string(), original: z.string() });
@@ -49,7 +49,7 @@ export async function moveToFailed(
   return true;
 }
 
-export async function conclude(
+export async function reportOutcome(
   { root, team }: { root: string; team: string },
   ticket: Ticket,
   outcome: Outcome,

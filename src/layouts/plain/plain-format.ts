@@ -1,18 +1,18 @@
 // What is inside the plain layout's files.
 import { resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { MOST_ATTACHMENTS } from '../../core/attachment.js';
+import { MOST_ATTACHMENTS } from '../../core/mail/attachment.js';
 import { PostriderError } from '../../core/errors.js';
-import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/json-text.js';
-import type { Limits } from '../../core/limits.js';
+import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/text/json-text.js';
+import type { Limits } from '../../core/mail/limits.js';
 import {
   addressesSchema,
   DEFAULT_PRIORITY,
   type Draft,
-  type Message,
+  type Mail,
   replyToSchema,
-} from '../../core/message.js';
-import { quoted } from '../../core/text.js';
+} from '../../core/mail/message.js';
+import { quoted } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import {
@@ -22,8 +22,8 @@ import {
   writtenNames,
   writtenPrioritySchema,
   writtenWord,
-} from '../../core/written-fields.js';
-import { decodeText } from '../../platform/decode-text.js';
+} from '../../core/mail/written-fields.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
 import { ATTACHMENTS } from './folders.js';
 
 export const LAYOUT_NAME = 'plain';
@@ -94,7 +94,7 @@ export function attachmentsIn(file: ParsedFile, agentFolder: string): string[] {
 
 /** Throws if the sender's JSON is not JSON, since it goes into the file as it is. */
 export function inboxFileText(
-  message: Message,
+  message: Mail,
   { team, to, replyToFile }: { team: string; to: string; replyToFile?: string },
 ): string {
   const { id, from, recipients, kind, priority, createdAt, replyTo, task, commit, content } = message;
@@ -131,6 +131,6 @@ export function inboxFileText(
 }
 
 /** Name order is priority, then arrival. */
-export function inboxFileName({ priority, id }: Message, arrival: number): string {
+export function inboxFileName({ priority, id }: Mail, arrival: number): string {
   return `${String(priority).padStart(2, '0')}_${String(arrival).padStart(16, '0')}_${id}.json`;
 }

@@ -1,28 +1,28 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, isRealPath } from '../../platform/confined-files.js';
-import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { isLeftover } from '../leftovers.js';
-import { ExpiringTable } from '../expiring-table.js';
-import { onePerName } from '../one-per-name.js';
-import { firstPathIn } from '../signs.js';
+import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
+import type { Layout, Mount, MountContext, WatchedFolder, MountLocation } from '../port/layout.js';
+import { isLeftover } from '../kit/leftovers.js';
+import { ExpiringTable } from '../kit/expiring-table.js';
+import { onePerName } from '../kit/one-per-name.js';
+import { firstPathIn } from '../kit/detection.js';
 import { deliveredTo } from './delivered.js';
 import { FolderKeeper, makeFolders } from './folder-keeper.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
-import { Inbox } from './inbox.js';
-import { Outbox } from './outbox.js';
-import { conclude } from './outcome.js';
+import { PlainInbox } from './inbox.js';
+import { PlainOutbox } from './outbox.js';
+import { reportOutcome } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
 
-function open({ root }: Site, context: MountContext): Mount {
+function open({ root }: MountLocation, context: MountContext): Mount {
   // By `<agent>/<id>`. A sender never sees its message's id, so a reply also names the file.
   const sentNames = new ExpiringTable<string>(context, 'sent-names');
   const boxesOf = onePerName((agent) => ({
-    inbox: new Inbox(root, agent, { team: context.team, sentNames }),
-    outbox: new Outbox(root, agent, context),
+    inbox: new PlainInbox(root, agent, { team: context.team, sentNames }),
+    outbox: new PlainOutbox(root, agent, context),
     folders: new FolderKeeper(root, agent),
   }));
-  const placesOf = (member: string): Place[] => [
+  const placesOf = (member: string): WatchedFolder[] => [
     { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
     // Every move that matters takes a file out of one of these two.
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.new) },
@@ -33,7 +33,7 @@ function open({ root }: Site, context: MountContext): Mount {
     takesByDeleting: true,
     attachmentFolder: (agent, id) => folderIn(root, agent, ATTACHMENTS, id),
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
-    places: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
+    watchedFolders: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
     problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
     async collect(agent, intake) {
       const againInMs = await boxesOf(agent).folders.mend();
@@ -45,10 +45,10 @@ function open({ root }: Site, context: MountContext): Mount {
       return collected;
     },
 
-    conclude: (ticket, outcome) => conclude({ root, team: context.team }, ticket, outcome),
+    reportOutcome: (ticket, outcome) => reportOutcome({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
     commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),
-    fateOf: (agent, ticket) => boxesOf(agent).inbox.fateOf(ticket),
+    commitStatus: (agent, ticket) => boxesOf(agent).inbox.commitStatus(ticket),
     discardStaged: (agent) => boxesOf(agent).inbox.discardStaged(),
     observe: (agent, delivered) => boxesOf(agent).inbox.observe(delivered),
     withdraw: (agent, ticket, options) => boxesOf(agent).inbox.withdraw(ticket, options),

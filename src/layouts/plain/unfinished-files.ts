@@ -1,6 +1,6 @@
 import type { Stats } from 'node:fs';
-import { isSameVersion, statOf } from '../../platform/confined-files.js';
-import { openForWriting } from '../../platform/processes.js';
+import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import { openForWriting } from '../../platform/process/processes.js';
 
 const QUIET_MS = 2000;
 

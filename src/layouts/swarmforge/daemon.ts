@@ -1,11 +1,11 @@
 // Whether SwarmForge's own daemon drains the outboxes. Two consumers of one outbox would deliver twice.
 import { existsSync, realpathSync, type Stats } from 'node:fs';
 import { isAbsolute } from 'node:path';
-import { SECOND } from '../../core/duration.js';
-import type { Problem } from '../../core/monitoring.js';
-import { shellWord } from '../../core/text.js';
-import { isSameVersion, statOf } from '../../platform/confined-files.js';
-import { commandOf, isAlive } from '../../platform/processes.js';
+import { SECOND } from '../../core/text/duration.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { shellWord } from '../../core/text/text.js';
+import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import { commandOf, isAlive } from '../../platform/process/processes.js';
 
 /** The daemon empties the outboxes once a second. */
 const STRANGER_AFTER_MS = 5 * SECOND;

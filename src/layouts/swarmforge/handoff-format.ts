@@ -1,8 +1,8 @@
 // A handoff file: `key: value` lines, a blank line, and the body. It is not YAML.
 import { PostriderError } from '../../core/errors.js';
-import { compareText } from '../../core/text.js';
-import { namesListedIn } from '../../core/written-fields.js';
-import { isLeftover } from '../leftovers.js';
+import { compareText } from '../../core/text/text.js';
+import { namesListedIn } from '../../core/mail/written-fields.js';
+import { isLeftover } from '../kit/leftovers.js';
 import { headersIn, ORDER } from './handoff-headers.js';
 
 export const LAYOUT_NAME = 'swarmforge';

@@ -1,5 +1,5 @@
 // The lines at the top of a handoff, as the helper writes them and as people do.
-import { quoted } from '../../core/text.js';
+import { quoted } from '../../core/text/text.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
 import {
   booleanIn,
@@ -8,7 +8,7 @@ import {
   priorityIn,
   wordIn,
   WRITTEN_PRIORITY_RULE,
-} from '../../core/written-fields.js';
+} from '../../core/mail/written-fields.js';
 
 /** As the daemon writes them. Any other follows, in alphabetical order. */
 export const ORDER =

@@ -1,14 +1,14 @@
 import { createHash } from 'node:crypto';
 import { rmdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { assertMounted, isRealPath, namesIn, removeFile, statOf } from '../../platform/confined-files.js';
-import { syncPath } from '../../platform/durable-files.js';
-import { InboxMark } from '../inbox-mark.js';
-import type { Delivery, Mount, Progress, Staged, Ticket } from '../layout.js';
-import { onePerName } from '../one-per-name.js';
-import { RenameDelivery } from '../rename-delivery.js';
-import type { Replies } from '../replies.js';
-import type { Prompt } from '../waking.js';
+import { assertMounted, isRealPath, namesIn, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
+import { onePerName } from '../kit/one-per-name.js';
+import { RenameDelivery } from '../kit/rename-delivery.js';
+import type { Replies } from '../kit/replies.js';
+import type { Prompt } from '../port/waking.js';
 import { ENDING, essenceOf, handoffText, isHandoffName, parseHandoff } from './handoff-format.js';
 import { handoffsOf, PRIVATE, type Swarm, textAt } from './swarm.js';
 import { handoffFor, type Named } from './translation.js';
@@ -24,7 +24,7 @@ export class Mailbox {
   readonly #replies: Replies;
   readonly #delivery: RenameDelivery;
   /** By the folder of new mail, since a launch may give the role another worktree. */
-  readonly #marks: (folder: string) => InboxMark;
+  readonly #marks: (folder: string) => InboxMarker;
   /** Whatever has come later than this was not put there by the relay. */
   #lastCommitMs = Date.now();
 
@@ -33,10 +33,10 @@ export class Mailbox {
     this.#agent = agent;
     this.#replies = replies;
     this.#delivery = new RenameDelivery(swarm.root, [...PRIVATE, 'staging', agent]);
-    this.#marks = onePerName((folder) => new InboxMark(swarm.root, folder.split('/')));
+    this.#marks = onePerName((folder) => new InboxMarker(swarm.root, folder.split('/')));
   }
 
-  async stage(deliveries: Delivery[]): Promise<Staged[]> {
+  async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
     assertMounted(this.#swarm.root);
     const worktree = this.#swarm.worktreeOf(this.#agent);
     // git would refuse to put a worktree in a folder that we had made.
@@ -61,10 +61,10 @@ export class Mailbox {
     await this.#delivery.commit(files, await this.#mark.unreadFolder());
   }
 
-  fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+  commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const has = (name: string): boolean => this.#find(name) !== undefined;
     if (!ticket.staged) return Promise.resolve(has(ticket.name ?? '') ? 'committed' : 'not committed');
-    return this.#delivery.fateOf(ticket, { has, folder: () => this.#mark.unreadFolder() });
+    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#mark.unreadFolder() });
   }
 
   discardStaged(): Promise<void> {
@@ -152,7 +152,7 @@ export class Mailbox {
     return this.#swarm.path(...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox'));
   }
 
-  get #mark(): InboxMark {
+  get #mark(): InboxMarker {
     return this.#marks(handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new').join('/'));
   }
 }

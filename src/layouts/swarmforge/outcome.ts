@@ -2,9 +2,9 @@
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { folderIn, isRealPath, statOf } from '../../platform/confined-files.js';
-import { replaceDurably, syncPath } from '../../platform/durable-files.js';
-import type { Outcome } from '../layout.js';
+import { folderIn, isRealPath, statOf } from '../../platform/fs/confined-files.js';
+import { replaceDurably, syncPath } from '../../platform/fs/durable-files.js';
+import type { Outcome } from '../port/layout.js';
 import { handoffsOf, type Swarm, textAt } from './swarm.js';
 
 export const ticketSchema = z.object({

@@ -2,17 +2,26 @@ import { createHash } from 'node:crypto';
 import { renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { assertMessageSize } from '../../core/limits.js';
-import { GROUP_SIZE, newGroup } from '../../core/message-id.js';
-import type { Problem } from '../../core/monitoring.js';
-import { isName, whyNotAName } from '../../core/names.js';
-import { quoted } from '../../core/text.js';
-import { folderIn, readRegularFile, statOf } from '../../platform/confined-files.js';
-import { decodeText } from '../../platform/decode-text.js';
-import { syncPath } from '../../platform/durable-files.js';
-import type { Accepted, Collected, Intake, Member, MountContext, Outcome, Table, Ticket } from '../layout.js';
-import { isLeftover } from '../leftovers.js';
-import type { Replies } from '../replies.js';
+import { assertMessageSize } from '../../core/mail/limits.js';
+import { GROUP_SIZE, newGroup } from '../../core/mail/message-id.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { isName, whyNotAName } from '../../core/team/names.js';
+import { quoted } from '../../core/text/text.js';
+import { folderIn, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
+import { syncPath } from '../../platform/fs/durable-files.js';
+import type {
+  Accepted,
+  Collected,
+  Intake,
+  Member,
+  MountContext,
+  Outcome,
+  Table,
+  Ticket,
+} from '../port/layout.js';
+import { isLeftover } from '../kit/leftovers.js';
+import type { Replies } from '../kit/replies.js';
 import {
   essenceOf,
   type Handoff,
@@ -23,7 +32,7 @@ import {
   withUsualEnding,
 } from './handoff-format.js';
 import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
-import { listSources, outboxesOf, type Source } from './sources.js';
+import { listSources, outboxesOf, type HandoffSource } from './sources.js';
 import { StuckFiles } from './stuck-files.js';
 import { handoffsOf, PRIVATE, roleNames, type Swarm } from './swarm.js';
 import { draftFrom } from './translation.js';
@@ -47,7 +56,7 @@ interface Taking {
  * Accepts handoffs: first in the journal, then by a rename into a private folder. Each name goes to each recipient
  * once, whether it comes from a spool, an outbox, or a failure of the daemon's, and however often.
  */
-export class Outgoing {
+export class OutgoingHandoffs {
   readonly #swarm: Swarm;
   readonly #context: MountContext;
   readonly #replies: Replies;
@@ -62,8 +71,8 @@ export class Outgoing {
     this.#swarm = swarm;
     this.#context = context;
     this.#replies = replies;
-    this.#taken = context.memory.table('taken');
-    this.#sentAt = context.memory.table('sent');
+    this.#taken = context.store.table('taken');
+    this.#sentAt = context.store.table('sent');
   }
 
   async collect(intake: Intake): Promise<Collected> {
@@ -83,7 +92,7 @@ export class Outgoing {
     return this.#stuck.problems();
   }
 
-  async conclude(ticket: Ticket, outcome: Outcome): Promise<void> {
+  async reportOutcome(ticket: Ticket, outcome: Outcome): Promise<void> {
     const file = ticketSchema.parse(ticket);
     const path = join(await this.#privateFolder(), file.id);
     // So that it can be sent to them again, by moving it back to the outbox.
@@ -122,7 +131,7 @@ export class Outgoing {
   async #fileRepeats(): Promise<void> {
     for (const [id, ticket] of this.#unfiled) {
       try {
-        await this.conclude(ticket, { failures: [], others: [] });
+        await this.reportOutcome(ticket, { failures: [], others: [] });
         this.#unfiled.delete(id);
       } catch (error) {
         this.#noteStuck(ticket.name ?? id, 'file as sent the handoff', error);
@@ -136,7 +145,7 @@ export class Outgoing {
   }
 
   async #takeSome(intake: Intake): Promise<Collected> {
-    const { memory } = this.#context;
+    const { store: memory } = this.#context;
     const members = roleNames.index(this.#context.members());
     const worktrees = outboxesOf(
       this.#swarm,
@@ -144,12 +153,12 @@ export class Outgoing {
     );
     const since = memory.table<number>('since');
     if (since.get('ms') === undefined) since.put('ms', Date.now() - QUIET_MS);
-    const takings = new Map<Source, Taking>();
+    const takings = new Map<HandoffSource, Taking>();
     const held = new Set<string | undefined>();
     // What lies behind a stuck handoff waits, so that it stays in order.
     const stuckFolders = new Set<string>();
-    const isBehindStuck = ({ path }: Source): boolean => stuckFolders.has(dirname(path));
-    const stick = ({ path }: Source, error: unknown): 'done' => {
+    const isBehindStuck = ({ path }: HandoffSource): boolean => stuckFolders.has(dirname(path));
+    const stick = ({ path }: HandoffSource, error: unknown): 'done' => {
       stuckFolders.add(dirname(path));
       this.#noteStuck(path, 'take the handoff', error);
       return 'done';
@@ -194,7 +203,7 @@ export class Outgoing {
     return { accepted: this.#withoutRepeats(moved), againInMs };
   }
 
-  #moveIn({ from, path, errorPath }: Source, folder: string, { id, ticket }: Accepted): boolean {
+  #moveIn({ from, path, errorPath }: HandoffSource, folder: string, { id, ticket }: Accepted): boolean {
     // Looked at again for each file: a daemon that has started since has the outbox to itself.
     if (from === 'outbox' && this.#swarm.daemon.isRunning) return false;
     try {
@@ -221,7 +230,7 @@ export class Outgoing {
   }
 
   async #examine(
-    source: Source,
+    source: HandoffSource,
     { members, worktrees, intake }: { members: Map<string, Member>; worktrees: string[][]; intake: Intake },
   ): Promise<Taking | 'wait' | 'newcomer' | 'done'> {
     const { name, path, spool } = source;
@@ -252,7 +261,11 @@ export class Outgoing {
   }
 
   /** Undefined for a role that has been launched, and is not this host's agent yet. */
-  #senderOf({ headers }: Handoff, { worktree }: Source, members: Map<string, Member>): string | undefined {
+  #senderOf(
+    { headers }: Handoff,
+    { worktree }: HandoffSource,
+    members: Map<string, Member>,
+  ): string | undefined {
     const local = [...members.values()].filter(({ is }) => is === 'local').map(({ name }) => name);
     const workingIn = (folder: string[] | undefined): string[] =>
       local.filter((name) => folder && String(this.#swarm.worktreeOf(name)) === String(folder));
@@ -272,7 +285,7 @@ export class Outgoing {
   }
 
   #take(
-    source: Source,
+    source: HandoffSource,
     {
       text,
       handoff,
@@ -314,7 +327,7 @@ export class Outgoing {
     for (const mark of marks) this.#sentAt.delete(mark);
   }
 
-  async #refuse(source: Source, reason: string): Promise<void> {
+  async #refuse(source: HandoffSource, reason: string): Promise<void> {
     const { name, path, worktree = [], errorPath } = source;
     if (source.from === 'outbox' && this.#swarm.daemon.isRunning) return;
     try {

@@ -1,14 +1,14 @@
 // Where outgoing handoffs wait: in spools, in outboxes that no daemon drains, and in failed/ after a daemon gave up.
 import { join } from 'node:path';
-import type { Problem } from '../../core/monitoring.js';
-import { compareText } from '../../core/text.js';
-import { namesIn, statOf } from '../../platform/confined-files.js';
-import { possibleOriginalOf } from '../leftovers.js';
-import { problemsOfStrayFiles } from '../stray-files.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { compareText } from '../../core/text/text.js';
+import { namesIn, statOf } from '../../platform/fs/confined-files.js';
+import { possibleOriginalOf } from '../kit/leftovers.js';
+import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { isHandoffName, withUsualEnding } from './handoff-format.js';
 import { handoffsOf, SPOOLS, type Swarm } from './swarm.js';
 
-export interface Source {
+export interface HandoffSource {
   from: 'spool' | 'outbox' | 'failure';
   name: string;
   path: string;
@@ -48,7 +48,7 @@ export function problemsOfOutbox(swarm: Swarm, worktree: string[]): Problem[] {
   });
 }
 
-type Found = Omit<Source, 'writtenAtMs'>;
+type Found = Omit<HandoffSource, 'writtenAtMs'>;
 
 function inSpool(folder: string, spool: string): Found[] {
   return namesIn(folder)
@@ -74,8 +74,8 @@ export function listSources(
   swarm: Swarm,
   { worktrees, sinceMs }: { worktrees: string[][]; sinceMs: number },
   onUnreadable: (folder: string, error: unknown) => void,
-): Source[] {
-  function listed(folder: string, list: () => Found[]): Source[] {
+): HandoffSource[] {
+  function listed(folder: string, list: () => Found[]): HandoffSource[] {
     try {
       return list().flatMap((source) => {
         const stats = statOf(source.path);

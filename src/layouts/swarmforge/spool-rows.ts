@@ -1,11 +1,13 @@
 // The stock helper and daemon know only the roles in roles.tsv. So each name that lives elsewhere gets a row
 // whose worktree is a spool folder, and whose tmux session swallows the daemon's wake-ups.
 import { join } from 'node:path';
-import { compareText } from '../../core/text.js';
-import { folderIn, isSameVersion, statOf } from '../../platform/confined-files.js';
-import { replaceDurably } from '../../platform/durable-files.js';
-import { tmux } from '../../platform/tmux.js';
-import { allFinished, pause, Turns } from '../../platform/waiting.js';
+import { Mutex } from 'async-mutex';
+import { compareText } from '../../core/text/text.js';
+import { folderIn, isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { tmux } from '../../platform/process/tmux.js';
+import { allFinished } from '../../platform/async/promises.js';
+import { pause } from '../../platform/async/abort.js';
 import { cellsOf, linesOf } from './roles-table.js';
 import { handoffsOf, isSpoolRow, SINK_SESSION, SPOOLS, type Swarm, textAt } from './swarm.js';
 
@@ -43,9 +45,9 @@ async function keepRowsIn(path: string, swarm: Swarm, names: string[]): Promise<
 
 /** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
 export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
-  const turns = new Turns();
+  const mutex = new Mutex();
   const keepIn = (folder: string): Promise<void> =>
-    turns.take(() => keepRowsIn(join(folder, 'roles.tsv'), swarm, names));
+    mutex.runExclusive(() => keepRowsIn(join(folder, 'roles.tsv'), swarm, names));
   // A copy that cannot be written keeps no other from being.
   await allFinished(swarm.stateFolders().map(keepIn));
 }

@@ -1,8 +1,8 @@
-import { adviceOn } from '../../core/advice.js';
-import { isoAt } from '../../core/duration.js';
+import { adviceOn } from '../../core/monitoring/advice.js';
+import { isoAt } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
-import type { Problem } from '../../core/monitoring.js';
-import { printable } from '../../core/text.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { printable } from '../../core/text/text.js';
 
 /** The handoffs and folders at which the last look failed. Each is a problem, and holds up no other folder. */
 export class StuckFiles {

@@ -2,11 +2,11 @@
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { join, relative, sep } from 'node:path';
 import { hasCode } from '../../core/errors.js';
-import { isName } from '../../core/names.js';
-import { isRealPath, readRegularFile } from '../../platform/confined-files.js';
-import { decodeText } from '../../platform/decode-text.js';
-import { Aliases } from '../aliases.js';
-import { isLeftover } from '../leftovers.js';
+import { isName } from '../../core/team/names.js';
+import { isRealPath, readRegularFile } from '../../platform/fs/confined-files.js';
+import { decodeText } from '../../platform/fs/decode-text.js';
+import { Aliases } from '../kit/aliases.js';
+import { isLeftover } from '../kit/leftovers.js';
 import { Daemon } from './daemon.js';
 import { cellsOf, faultIn, linesOf } from './roles-table.js';
 

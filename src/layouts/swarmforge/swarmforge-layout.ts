@@ -1,16 +1,16 @@
+import { Mutex } from 'async-mutex';
 import { PostriderError } from '../../core/errors.js';
-import type { Problem } from '../../core/monitoring.js';
-import { quoted } from '../../core/text.js';
-import { folderIn, isRealPath } from '../../platform/confined-files.js';
-import { Turns } from '../../platform/waiting.js';
-import { InboxMark } from '../inbox-mark.js';
-import type { Layout, Mount, MountContext, Place, Site } from '../layout.js';
-import { onePerName } from '../one-per-name.js';
-import { adviceOnMarking, Replies } from '../replies.js';
-import { firstPathIn } from '../signs.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { quoted } from '../../core/text/text.js';
+import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
+import { InboxMarker } from '../kit/inbox-marker.js';
+import type { Layout, Mount, MountContext, WatchedFolder, MountLocation } from '../port/layout.js';
+import { onePerName } from '../kit/one-per-name.js';
+import { adviceOnMarking, Replies } from '../kit/replies.js';
+import { firstPathIn } from '../kit/detection.js';
 import { LAYOUT_NAME } from './handoff-format.js';
 import { Mailbox } from './mailbox.js';
-import { Outgoing } from './outgoing.js';
+import { OutgoingHandoffs } from './outgoing.js';
 import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './sources.js';
 import { keepRows, keepSink, removeSink } from './spool-rows.js';
 import { CONF, handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
@@ -27,17 +27,17 @@ const FOLDERS = [
 
 const MEND_ROLES = 'Correct that line, or launch the swarm again';
 
-function open({ root }: Site, context: MountContext): Mount {
+function open({ root }: MountLocation, context: MountContext): Mount {
   const swarm = new Swarm(root);
   const replies = new Replies(context, adviceOnMarking);
-  const outgoing = new Outgoing(swarm, context, replies);
+  const outgoing = new OutgoingHandoffs(swarm, context, replies);
   const mailboxOf = onePerName((agent) => new Mailbox(swarm, agent, replies));
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
   const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
 
   let reportedFault: string | undefined;
-  const tending = new Turns();
+  const tending = new Mutex();
   let nextTending: Promise<void> | undefined;
 
   async function tend(): Promise<void> {
@@ -60,26 +60,26 @@ function open({ root }: Site, context: MountContext): Mount {
     ];
   }
 
-  function places(): Place[] {
+  function places(): WatchedFolder[] {
     const local = agents();
     const daemon = swarm.path(STATE, 'daemon');
     const outboxes = outboxesOf(swarm, local).map((worktree) =>
       swarm.path(...handoffsOf(worktree, 'outbox')),
     );
-    const inboxOf = (member: string, stage: string): Place => ({
+    const inboxOf = (member: string, stage: string): WatchedFolder => ({
       holds: 'delivered',
       member,
       folder: swarm.path(...handoffsOf(swarm.worktreeOf(member), 'inbox', stage)),
     });
     return [
       { holds: 'agents', folder: swarm.path(STATE) },
-      ...[...new Set([swarm.path(STATE), ...swarm.stateFolders(), daemon])].map((folder): Place => ({
+      ...[...new Set([swarm.path(STATE), ...swarm.stateFolders(), daemon])].map((folder): WatchedFolder => ({
         holds: 'roster',
         folder,
       })),
       // Roles can share an outbox, and a spool holds every role's mail, so one look covers them all.
       ...[daemon, ...outboxes, ...elsewhere().map((name) => spoolFolderOf(swarm, name))].map(
-        (folder): Place => ({ holds: 'outgoing', member: '*', folder }),
+        (folder): WatchedFolder => ({ holds: 'outgoing', member: '*', folder }),
       ),
       ...local.flatMap((agent) => [inboxOf(agent, 'new'), inboxOf(agent, 'in_process')]),
     ];
@@ -95,17 +95,17 @@ function open({ root }: Site, context: MountContext): Mount {
         return socket && target ? { socket, target } : undefined;
       },
     },
-    places,
+    watchedFolders: places,
     problems,
     // Each copy of roles.tsv is a place that asks for this, and one run serves them all.
-    tend: () => (nextTending ??= tending.take(tend)),
+    syncRoster: () => (nextTending ??= tending.runExclusive(tend)),
     teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
     takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
     collect: (_member, intake) => outgoing.collect(intake),
-    conclude: (ticket, outcome) => outgoing.conclude(ticket, outcome),
+    reportOutcome: (ticket, outcome) => outgoing.reportOutcome(ticket, outcome),
     stage: (agent, deliveries) => mailboxOf(agent).stage(deliveries),
     commit: (agent, tickets) => mailboxOf(agent).commit(tickets),
-    fateOf: (agent, ticket) => mailboxOf(agent).fateOf(ticket),
+    commitStatus: (agent, ticket) => mailboxOf(agent).commitStatus(ticket),
     discardStaged: (agent) => mailboxOf(agent).discardStaged(),
     observe: (agent, delivered) => mailboxOf(agent).observe(delivered),
     withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
@@ -140,7 +140,7 @@ export const swarmforgeLayout: Layout = {
     for (const worktree of agents
       .map((agent) => swarm.worktreeOf(agent))
       .filter((names) => isRealPath(swarm.path(...names)))) {
-      await new InboxMark(root, handoffsOf(worktree, 'inbox', 'new')).unreadFolder();
+      await new InboxMarker(root, handoffsOf(worktree, 'inbox', 'new')).unreadFolder();
       for (const names of FOLDERS) await folderIn(root, ...handoffsOf(worktree, ...names));
     }
   },

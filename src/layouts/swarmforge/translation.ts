@@ -1,14 +1,14 @@
 // Between handoffs and messages. Another SwarmForge mount gets the file itself.
 import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
-import { parseJson } from '../../core/json-text.js';
-import { DEFAULT_PRIORITY, type Draft } from '../../core/message.js';
-import { shortened } from '../../core/text.js';
+import { parseJson } from '../../core/text/json-text.js';
+import { DEFAULT_PRIORITY, type Draft } from '../../core/mail/message.js';
+import { shortened } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
 import { SENDABLE_KINDS } from '../../core/vocabulary.js';
-import type { Delivery } from '../layout.js';
-import { textWithFields } from '../message-text.js';
-import { markedReplyIn, type Replies } from '../replies.js';
+import type { IncomingDelivery } from '../port/layout.js';
+import { textWithFields } from '../kit/message-text.js';
+import { markedReplyIn, type Replies } from '../kit/replies.js';
 import {
   ENDING,
   type Handoff,
@@ -75,7 +75,7 @@ export function draftFrom(
 }
 
 /** The inbox copy, stamped as the daemon would. Throws if it must not be delivered. */
-export function handoffFor(delivery: Delivery, agent: string, replies: Replies): Named {
+export function handoffFor(delivery: IncomingDelivery, agent: string, replies: Replies): Named {
   const { message } = delivery;
   const own = message.content.native?.layout === LAYOUT_NAME ? relayed(delivery) : undefined;
   // A task can be handed to a role twice, and a name that comes twice wedges it.
@@ -92,7 +92,7 @@ export function handoffFor(delivery: Delivery, agent: string, replies: Replies):
   };
 }
 
-function relayed({ message: { from, commit, content } }: Delivery): Named {
+function relayed({ message: { from, commit, content } }: IncomingDelivery): Named {
   const { name, text, signedAs } = validate(
     nativeSchema,
     parseJson(content.native?.text ?? '', 'Its handoff'),
@@ -112,16 +112,16 @@ function relayed({ message: { from, commit, content } }: Delivery): Named {
 }
 
 /** By this host's count of arrivals, so that name order is priority, then arrival. */
-function idFor({ message, arrival }: Delivery): string {
+function idFor({ message, arrival }: IncomingDelivery): string {
   const stamp = new Date(arrival / 1000).toISOString().replace(/[-:]|\.\d+/g, '');
   return `${stamp}_${String(arrival % 1e6).padStart(6, '0')}_from_${roleNames.of(message.from)}`;
 }
 
 const twoDigits = (priority: number): string => String(priority).padStart(2, '0');
-const nameFor = (delivery: Delivery, agent: string): string =>
+const nameFor = (delivery: IncomingDelivery, agent: string): string =>
   `${twoDigits(delivery.message.priority)}_${idFor(delivery)}_to_${agent}`.slice(0, 240) + ENDING;
 
-function written(delivery: Delivery, agent: string, replies: Replies): Handoff {
+function written(delivery: IncomingDelivery, agent: string, replies: Replies): Handoff {
   const { id, from, kind, priority, createdAt, content } = delivery.message;
   const replyTo = replies.ownIdOf(delivery.message.replyTo);
   const headers = {

@@ -1,18 +1,20 @@
+import { Mutex } from 'async-mutex';
 import { messageOf } from '../../core/errors.js';
-import type { Message } from '../../core/message.js';
-import type { Problem } from '../../core/monitoring.js';
-import { problemOfHeldMail } from '../../core/problems.js';
-import { type Receipt, receiptFor } from '../../core/receipt.js';
-import type { Mount } from '../../layouts/layout.js';
-import { KIB, MIB } from '../../core/limits.js';
-import { wellFormedMessage } from '../../core/well-formed.js';
-import { Budget } from '../../platform/budget.js';
-import { Loop } from '../../platform/loop.js';
-import { allFinished, Condition, Turns } from '../../platform/waiting.js';
+import type { Mail } from '../../core/mail/message.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { problemOfHeldMail } from '../../core/monitoring/problems.js';
+import { type Receipt, receiptFor } from '../../core/mail/receipt.js';
+import type { Mount } from '../../layouts/port/layout.js';
+import { KIB, MIB } from '../../core/mail/limits.js';
+import { wellFormedMessage } from '../../core/text/well-formed.js';
+import { ByteSemaphore } from '../../platform/async/byte-semaphore.js';
+import { Loop } from '../../platform/async/loop.js';
+import { allFinished } from '../../platform/async/promises.js';
+import { Condition } from '../../platform/async/condition.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
-import { ProgressTracker } from './progress-tracker.js';
-import { Unpacker } from './unpacker.js';
+import { ProgressTracker } from '../receipts/progress-tracker.js';
+import { IncomingAttachments } from './incoming-attachments.js';
 import { type Incoming, WaitingMail } from './waiting-mail.js';
 
 /** A fetch that takes longer is a download, and no reason to let the agent sleep. */
@@ -21,17 +23,17 @@ const BRIEF_FETCH_MS = 10_000;
 /** Smaller batches take no turn, so that small mail never waits for large. */
 const LARGE_BATCH_BYTES = 512 * KIB;
 // For all inboxes of this process, so that a large message to many agents is in memory only a few times over.
-const fetches = new Budget(() => 32 * MIB);
-const deliveries = new Budget(() => 8 * MIB);
+const fetches = new ByteSemaphore(() => 32 * MIB);
+const deliveries = new ByteSemaphore(() => 8 * MIB);
 
-async function turnIn(budget: Budget, copies: Incoming[]): Promise<() => void> {
+async function turnIn(budget: ByteSemaphore, copies: Incoming[]): Promise<() => void> {
   const bytes = copies.reduce((sum, copy) => sum + copy.bytes, 0);
-  return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.take(bytes);
+  return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.acquire(bytes);
 }
 
 export interface InboxOptions {
   /** Told of each message before its staging is journaled. It may hear of one twice. */
-  onDelivering: (message: Message, to: string) => void;
+  onDelivering: (message: Mail, to: string) => void;
   agent: string;
   mount: MountRef;
   ledger: Ledger;
@@ -46,14 +48,14 @@ export class AgentInbox {
   readonly #options: InboxOptions;
   readonly #files: Mount;
   readonly #waiting: WaitingMail;
-  readonly #unpacker: Unpacker;
+  readonly #unpacker: IncomingAttachments;
   readonly #loop: Loop;
-  readonly #rounds = new Turns();
+  readonly #rounds = new Mutex();
   readonly #roundEnded = new Condition();
   /** By sender. */
   readonly #fetchingSince = new Map<string, number>();
   /** Of fetches whose mail is in memory, for the next round to deliver. */
-  readonly #fetchTurns: (() => void)[] = [];
+  readonly #fetchMutex: (() => void)[] = [];
   #isStopped = false;
   /** True whenever staged files may lie about whose fate the ledger does not know. */
   #mustRecover = true;
@@ -64,10 +66,10 @@ export class AgentInbox {
     this.#options = options;
     this.mount = mount;
     this.#files = context.mountAt(mount);
-    this.#unpacker = new Unpacker(context, this.#files, agent);
+    this.#unpacker = new IncomingAttachments(context, this.#files, agent);
     this.progress = new ProgressTracker(context, ledger, options);
     this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
-    const run = (): Promise<number | undefined> => this.#rounds.take(() => this.#round());
+    const run = (): Promise<number | undefined> => this.#rounds.runExclusive(() => this.#round());
     this.#loop = new Loop({ job: `deliver to ${agent}`, log: context.log, run });
     this.#loop.wake();
   }
@@ -79,7 +81,9 @@ export class AgentInbox {
   }
 
   problems(): Problem[] {
-    return this.#waiting.hindrances().map((hindrance) => problemOfHeldMail(hindrance, this.#options.agent));
+    return this.#waiting
+      .hindrances()
+      .map((blockedReason) => problemOfHeldMail(blockedReason, this.#options.agent));
   }
 
   /** Whether a message is waiting here or settled. */
@@ -115,7 +119,7 @@ export class AgentInbox {
 
   /** Forgets mail from the hub, between rounds, because a new reader will offer all of it again. */
   withdrawHubMail(): Promise<void> {
-    return this.#rounds.take(() => {
+    return this.#rounds.runExclusive(() => {
       this.#waiting.withdraw('hub');
       return Promise.resolve();
     });
@@ -123,7 +127,7 @@ export class AgentInbox {
 
   /** Between rounds, so that the message is not on its way in. See `Ledger.withdraw`. */
   withdraw(id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
-    return this.#rounds.take(async () => {
+    return this.#rounds.runExclusive(async () => {
       if (this.#mustRecover) await this.#recover();
       return this.#options.ledger.withdraw(this.#options.agent, id, options);
     });
@@ -133,16 +137,16 @@ export class AgentInbox {
     this.#unpacker.stop();
     await this.#loop.stop();
     this.#isStopped = true;
-    for (const giveBack of this.#fetchTurns.splice(0)) giveBack();
+    for (const giveBack of this.#fetchMutex.splice(0)) giveBack();
     await this.progress.stop();
   }
 
   async #round(): Promise<number | undefined> {
-    const turns = this.#fetchTurns.splice(0);
+    const mutex = this.#fetchMutex.splice(0);
     try {
       if (this.#mustRecover) await this.#recover();
       const batch = this.#waiting.nextBatch();
-      turns.push(await turnIn(deliveries, batch));
+      mutex.push(await turnIn(deliveries, batch));
       const loaded = this.#atHand(batch);
       if (loaded.length === 0) return this.#waiting.nextDueInMs();
       await this.#deliver(loaded).catch((error: unknown) => {
@@ -155,7 +159,7 @@ export class AgentInbox {
       this.#waiting.holdBackAll();
       throw error;
     } finally {
-      for (const giveBack of turns) giveBack();
+      for (const giveBack of mutex) giveBack();
       this.#roundEnded.notify();
     }
   }
@@ -168,7 +172,7 @@ export class AgentInbox {
   }
 
   /** Each sender's copies up to the first that is not in memory. Those from there on are fetched outside the round. */
-  #atHand(batch: Incoming[]): { copy: Incoming; message: Message }[] {
+  #atHand(batch: Incoming[]): { copy: Incoming; message: Mail }[] {
     const loaded = [];
     const missing = new Map<string, Incoming[]>();
     for (const copy of batch) {
@@ -206,7 +210,7 @@ export class AgentInbox {
       this.#holdBack(from, messageOf(error));
     }
     if (this.#isStopped) giveBack();
-    else this.#fetchTurns.push(giveBack);
+    else this.#fetchMutex.push(giveBack);
     this.#fetchingSince.delete(from);
     this.#loop.wake();
   }
@@ -216,7 +220,7 @@ export class AgentInbox {
     if (wasFlowing) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
   }
 
-  async #deliver(loaded: { copy: Incoming; message: Message }[]): Promise<void> {
+  async #deliver(loaded: { copy: Incoming; message: Mail }[]): Promise<void> {
     const { agent, mount, ledger, nextArrival } = this.#options;
     this.#mustRecover = true;
     const arriving = loaded.map(({ message }) => ({

@@ -1,4 +1,4 @@
-import type { Journal } from '../journal.js';
+import type { Journal } from '../journal/journal.js';
 
 /** Numbers deliveries. It follows the clock, so it keeps rising after a lost journal, and outruns one set back. */
 export function arrivalCounter(journal: Journal): () => number {

@@ -1,13 +1,13 @@
-import type { Parcel, StoredEnvelope } from '../../broker/mail-store.js';
-import { BODY_IS_GONE, bodyLost, copyIn, type ParcelFetcher } from '../../broker/reading-mail.js';
-import type { Session } from '../../broker/team-link.js';
+import type { Batch, StoredEnvelope } from '../../broker/mail/mail-store.js';
+import { BODY_IS_GONE, bodyLost, copyIn, type BatchFetcher } from '../../broker/mail/reading-mail.js';
+import type { Session } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
-import { weightOf } from '../../core/message.js';
+import { weightOf } from '../../core/mail/message.js';
 import type { Incoming } from './waiting-mail.js';
 
 export interface HubSource {
   session: Session;
-  fetcher: ParcelFetcher;
+  fetcher: BatchFetcher;
   /** Starts the reader afresh. */
   restart: () => void;
 }
@@ -29,11 +29,11 @@ export class HubCopy implements Incoming {
   #withoutBody: StoredEnvelope | undefined;
   #content: ReturnType<Incoming['content']>;
 
-  constructor(hub: HubSource, parcel: Parcel, envelope: StoredEnvelope) {
+  constructor(hub: HubSource, batch: Batch, envelope: StoredEnvelope) {
     const { content } = envelope;
     ({ id: this.id, from: this.from, previous: this.previous } = envelope);
-    ({ to: this.to, origin: this.origin, sequence: this.#sequence } = parcel);
-    this.times = copyIn(parcel, envelope).times;
+    ({ to: this.to, origin: this.origin, sequence: this.#sequence } = batch);
+    this.times = copyIn(batch, envelope).times;
     this.bytes = 'blob' in content ? content.blob.bytes : weightOf({ ...envelope, content });
     this.memory = 'blob' in content ? 0 : this.bytes;
     this.#hub = hub;

@@ -1,12 +1,12 @@
-import { CAUGHT_UP } from '../../broker/follow.js';
-import { keepReading } from '../../broker/keep-reading.js';
-import type { Parcel } from '../../broker/mail-store.js';
-import { isSettledOnHub, ParcelFetcher, refusalOf } from '../../broker/reading-mail.js';
-import type { Session } from '../../broker/team-link.js';
-import { isoAt } from '../../core/duration.js';
-import type { Problem } from '../../core/monitoring.js';
-import { GATEWAY } from '../../core/names.js';
-import type { Scope } from '../../platform/waiting.js';
+import { CAUGHT_UP } from '../../broker/reading/follow.js';
+import { keepReading } from '../../broker/reading/keep-reading.js';
+import type { Batch } from '../../broker/mail/mail-store.js';
+import { isSettledOnHub, BatchFetcher, refusalOf } from '../../broker/mail/reading-mail.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { isoAt } from '../../core/text/duration.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { GATEWAY } from '../../core/team/names.js';
+import type { Scope } from '../../platform/async/abort.js';
 import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from './agent-inbox.js';
 import { HubCopy, type HubSource } from './hub-copy.js';
@@ -56,14 +56,14 @@ export class HubReader {
 
   async #read(session: Session, run: Scope): Promise<void> {
     await this.#awaitHandovers(session);
-    const hub = { session, fetcher: new ParcelFetcher(session), restart: run.end };
+    const hub = { session, fetcher: new BatchFetcher(session), restart: run.end };
     try {
-      for await (const parcel of session.mail.follow([...this.#inboxes.keys()], { signal: run.signal })) {
+      for await (const batch of session.mail.follow([...this.#inboxes.keys()], { signal: run.signal })) {
         this.#downSinceMs = undefined;
-        if (parcel === CAUGHT_UP) continue;
-        const inbox = this.#inboxes.get(parcel.to);
+        if (batch === CAUGHT_UP) continue;
+        const inbox = this.#inboxes.get(batch.to);
         if (!inbox) continue;
-        await this.#offer(hub, parcel, inbox);
+        await this.#offer(hub, batch, inbox);
         await inbox.room(run.signal);
       }
     } finally {
@@ -72,25 +72,25 @@ export class HubReader {
     }
   }
 
-  async #offer(hub: HubSource, parcel: Parcel, inbox: AgentInbox): Promise<void> {
+  async #offer(hub: HubSource, batch: Batch, inbox: AgentInbox): Promise<void> {
     const { session } = hub;
     // What a former holder delivered is in the hub's receipts, not in our ledger.
-    const moved = this.#otherHoldersOf(session, parcel.to).length > 0;
-    const settledElsewhere = moved ? await session.receipts.settledOn(parcel) : undefined;
-    for (const envelope of parcel.envelopes) {
+    const moved = this.#otherHoldersOf(session, batch.to).length > 0;
+    const settledElsewhere = moved ? await session.receipts.settledOn(batch) : undefined;
+    for (const envelope of batch.envelopes) {
       if (settledElsewhere?.has(envelope.id)) {
         inbox.skip(envelope.id);
         continue;
       }
-      if (!inbox.knows(envelope.id) && (await session.mail.mustComeAgain(parcel, envelope))) continue;
-      const refusal = await refusalOf(session, parcel, envelope);
+      if (!inbox.knows(envelope.id) && (await session.mail.mustComeAgain(batch, envelope))) continue;
+      const refusal = await refusalOf(session, batch, envelope);
       if (refusal) {
         inbox.refuse(refusal);
         continue;
       }
       const { previous } = envelope;
-      const isFree = previous && !inbox.knows(previous) && (await isSettledOnHub(session, parcel, previous));
-      inbox.offer(new HubCopy(hub, parcel, isFree ? { ...envelope, previous: undefined } : envelope));
+      const isFree = previous && !inbox.knows(previous) && (await isSettledOnHub(session, batch, previous));
+      inbox.offer(new HubCopy(hub, batch, isFree ? { ...envelope, previous: undefined } : envelope));
     }
   }
 

@@ -1,9 +1,9 @@
 import { EventEmitter } from 'node:events';
-import type { Message } from '../../core/message.js';
-import { HOUR } from '../../core/duration.js';
+import type { Mail } from '../../core/mail/message.js';
+import { HOUR } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
-import type { Problem } from '../../core/monitoring.js';
-import { Loop } from '../../platform/loop.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { Loop } from '../../platform/async/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { AgentInbox } from './agent-inbox.js';
 import { HubReader } from './hub-reader.js';
@@ -16,7 +16,7 @@ export interface InboundOptions extends LedgerListeners {
 }
 
 /** An inbox for each agent that this host serves in one team, and the reader that feeds them. */
-export class Inbound extends EventEmitter<{ delivering: [message: Message, to: string] }> {
+export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: string] }> {
   readonly ledger: Ledger;
   readonly #context: HostContext;
   readonly #options: InboundOptions;

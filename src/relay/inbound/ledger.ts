@@ -1,7 +1,7 @@
-import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/message-id.js';
-import type { Message } from '../../core/message.js';
-import { type CopyRef, type Receipt, receiptFor } from '../../core/receipt.js';
-import type { Progress, Table, Ticket } from '../../layouts/layout.js';
+import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/mail/message-id.js';
+import type { Mail } from '../../core/mail/message.js';
+import { type CopyRef, type Receipt, receiptFor } from '../../core/mail/receipt.js';
+import type { Progress, Table, Ticket } from '../../layouts/port/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { lossNotice } from './loss-notice.js';
 
@@ -20,7 +20,7 @@ export interface LedgerListeners {
   report: (receipt: Receipt) => void;
   onProgress: (copy: Placed, state: Progress['state']) => void;
   /** Must journal the notice in this same turn of the event loop. */
-  sendNotice: (notice: Message, to: string) => void;
+  sendNotice: (notice: Mail, to: string) => void;
 }
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
@@ -156,7 +156,7 @@ export class Ledger {
     const delivered: Placed[] = [];
     for await (const [key, copy] of this.#staged.entries(`${agent}/`)) {
       const fate = await mountAt(copy.mount)
-        .fateOf(agent, copy.ticket)
+        .commitStatus(agent, copy.ticket)
         .catch((error: unknown) => {
           // A folder that the agent has left may never come back.
           if (current && current.root !== copy.mount.root) return 'unknown' as const;

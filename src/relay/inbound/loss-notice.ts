@@ -1,12 +1,12 @@
-import { isoAt } from '../../core/duration.js';
-import type { Message } from '../../core/message.js';
-import type { CopyRef } from '../../core/receipt.js';
+import { isoAt } from '../../core/text/duration.js';
+import type { Mail } from '../../core/mail/message.js';
+import type { CopyRef } from '../../core/mail/receipt.js';
 
 /**
  * Tells a sender that a delivered message will never be read. It goes in the recipient's name, since a host may send
  * only as its own agents. As ordinary mail it needs no hub to reach a local sender, and every release delivers it.
  */
-export function lossNotice(noticeId: string, { id, to, times }: CopyRef, reason: string): Message {
+export function lossNotice(noticeId: string, { id, to, times }: CopyRef, reason: string): Mail {
   const sentAt = times ? `, sent at ${isoAt(times[0])}` : '';
   return {
     id: noticeId,

@@ -1,12 +1,12 @@
-import { ArrivalOrder, type Ordered } from '../../core/arrival-order.js';
-import type { Attachment } from '../../core/attachment.js';
-import { backoffMs } from '../../core/duration.js';
-import { MIB } from '../../core/limits.js';
-import type { Hindrance } from '../../core/problems.js';
-import { GROUP_SIZE } from '../../core/message-id.js';
-import type { Message } from '../../core/message.js';
-import type { CopyRef } from '../../core/receipt.js';
-import type { Chunks } from '../../platform/streamed-files.js';
+import { ArrivalOrder, type Ordered } from '../../core/mail/arrival-order.js';
+import type { AttachmentRef } from '../../core/mail/attachment.js';
+import { backoffMs } from '../../core/text/duration.js';
+import { MIB } from '../../core/mail/limits.js';
+import type { BlockedReason } from '../../core/monitoring/problems.js';
+import { GROUP_SIZE } from '../../core/mail/message-id.js';
+import type { Mail } from '../../core/mail/message.js';
+import type { CopyRef } from '../../core/mail/receipt.js';
+import type { Chunks } from '../../platform/fs/streamed-files.js';
 
 const BATCH_BYTES = 4 * MIB;
 const MEMORY_BYTES = 4 * MIB;
@@ -19,19 +19,19 @@ export interface Incoming extends CopyRef, Ordered {
   /** Roughly the memory that it has held since it was offered. */
   readonly memory: number;
   /** Undefined while the content is not at hand. */
-  content(): Message | { refusal: string } | undefined;
+  content(): Mail | { refusal: string } | undefined;
   fetch(): Promise<void>;
   /** Lets go of the content. */
   unload(): void;
   /** For attachments that are on this host. Others come from the hub. */
-  read?(attachment: Attachment): Chunks;
+  read?(attachment: AttachmentRef): Chunks;
 }
 
 interface SenderQueue {
   ready: Map<string, Incoming>;
   failures: number;
   retryAt: number;
-  hindrance?: Hindrance;
+  hindrance?: BlockedReason;
 }
 
 /** One agent's undelivered mail, in order for each sender. Mail that must wait holds back only its own sender's. */
@@ -121,8 +121,8 @@ export class WaitingMail {
     for (const [from, { retryAt }] of this.#queues) if (retryAt <= performance.now()) this.holdBack(from);
   }
 
-  hindrances(): Hindrance[] {
-    return [...this.#queues.values()].flatMap(({ hindrance }) => hindrance ?? []);
+  hindrances(): BlockedReason[] {
+    return [...this.#queues.values()].flatMap(({ hindrance: blockedReason }) => blockedReason ?? []);
   }
 
   withdraw(source: Incoming['source']): void {

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { MIB } from '../../core/limits.js';
-import { charactersIn, type Content } from '../../core/message.js';
-import type { Accepted, Ticket } from '../../layouts/layout.js';
-import { createFolders, replaceDurably } from '../../platform/durable-files.js';
+import { MIB } from '../../core/mail/limits.js';
+import { charactersIn, type Content } from '../../core/mail/message.js';
+import type { Accepted, Ticket } from '../../layouts/port/layout.js';
+import { createFolders, replaceDurably } from '../../platform/fs/durable-files.js';
 
 interface Index {
   short: Record<string, unknown>;

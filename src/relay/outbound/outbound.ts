@@ -1,43 +1,43 @@
 import { EventEmitter } from 'node:events';
-import { backlogOf } from '../../core/host-report.js';
-import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup, timeOf } from '../../core/message-id.js';
-import { type Content, type Draft, type Message, messageFrom } from '../../core/message.js';
-import type { Backlog, Problem } from '../../core/monitoring.js';
-import { EVERYONE, POSTMASTER } from '../../core/names.js';
-import { problemOfHeldMail } from '../../core/problems.js';
-import type { Receipt } from '../../core/receipt.js';
-import type { Roster } from '../../core/roster.js';
-import type { Accepted } from '../../layouts/layout.js';
+import { backlogOf } from '../../core/monitoring/host-report.js';
+import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup, timeOf } from '../../core/mail/message-id.js';
+import { type Content, type Draft, type Mail, messageFrom } from '../../core/mail/message.js';
+import type { Backlog, Problem } from '../../core/monitoring/team-status.js';
+import { EVERYONE, POSTMASTER } from '../../core/team/names.js';
+import { problemOfHeldMail } from '../../core/monitoring/problems.js';
+import type { Receipt } from '../../core/mail/receipt.js';
+import type { Roster } from '../../core/team/roster.js';
+import type { Accepted } from '../../layouts/port/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import { Auditor } from './auditor.js';
-import { Clearance, type ClearanceOptions } from './clearance.js';
+import { Reconciler } from './reconciler.js';
+import { ApprovalQueue, type ApprovalQueueOptions } from './approval-queue.js';
 import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
-import { Lanes } from './lanes.js';
+import { SendQueues } from './send-queues.js';
 import { LargeMessages } from './large-messages.js';
-import { Luggage, type Packed } from './luggage.js';
-import { type Copy, type Letter, Spool } from './spool.js';
+import { OutgoingAttachments, type Packed } from './outgoing-attachments.js';
+import { type Copy, type OutboxEntry, Spool } from './spool.js';
 import { Undeliverable } from './undeliverable.js';
 
 export interface OutboundOptions
-  extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ClearanceOptions, 'judge' | 'report'> {
+  extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ApprovalQueueOptions, 'judge' | 'report'> {
   /** Whether watchers see mail that does not pass the hub. */
   showsLocalMail: boolean;
   /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
-  screen: (message: Message, roster: Roster) => boolean;
+  screen: (message: Mail, roster: Roster) => boolean;
   /** Told of each receipt for this host's mail, also after the message is settled. */
   onReceipt: (receipt: Receipt) => void;
 }
 
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
-export class Outbound extends EventEmitter<{ accepted: [message: Message, recipients: string[]] }> {
-  readonly clearance: Clearance;
-  readonly luggage: Luggage;
+export class Outbound extends EventEmitter<{ accepted: [message: Mail, recipients: string[]] }> {
+  readonly approvals: ApprovalQueue;
+  readonly attachments: OutgoingAttachments;
   readonly #context: HostContext;
   readonly #options: OutboundOptions;
   readonly #spool: Spool;
-  readonly #lanes: Lanes;
+  readonly #queues: SendQueues;
   readonly #dispatcher: Dispatcher;
-  readonly #auditor: Auditor;
+  readonly #reconciler: Reconciler;
   readonly #undeliverable: Undeliverable;
 
   constructor(context: HostContext, options: OutboundOptions) {
@@ -45,23 +45,23 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
     const { host, link, log } = context;
     this.#context = context;
     this.#options = options;
-    const luggage = (this.luggage = new Luggage(context));
-    const spool = (this.#spool = new Spool(context, luggage));
-    const lanes = (this.#lanes = new Lanes(spool, log, () => {
+    const attachments = (this.attachments = new OutgoingAttachments(context));
+    const spool = (this.#spool = new Spool(context, attachments));
+    const queues = (this.#queues = new SendQueues(spool, log, () => {
       this.#dispatcher.wake();
     }));
-    this.clearance = new Clearance(context, { ...options, spool, lanes });
-    this.#auditor = new Auditor(context, lanes);
-    const { holdsUp } = (this.#undeliverable = new Undeliverable(context, lanes, options.report));
+    this.approvals = new ApprovalQueue(context, { ...options, spool, lanes: queues });
+    this.#reconciler = new Reconciler(context, queues);
+    const { holdsUp } = (this.#undeliverable = new Undeliverable(context, queues, options.report));
     this.#dispatcher = new Dispatcher(context, {
       spool,
-      lanes,
-      luggage,
+      lanes: queues,
+      luggage: attachments,
       holdsUp,
       localInboxOf: options.localInboxOf,
     });
     link.on('connect', (session) => {
-      session.receipts.overhear({ origin: host }, (receipts) => {
+      session.receipts.subscribeTo({ origin: host }, (receipts) => {
         for (const receipt of receipts) this.settle(receipt);
       });
     });
@@ -69,8 +69,8 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
 
   /** Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
-    for await (const letter of this.#spool.load()) this.#add(letter);
-    this.luggage.discardAllBut(this.has);
+    for await (const entry of this.#spool.load()) this.#add(entry);
+    this.attachments.discardAllBut(this.has);
   }
 
   readonly has = (id: string): boolean => this.#spool.has(id);
@@ -80,13 +80,13 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
     const packed = new Map<string, Packed>();
     for (const one of batch)
       if (one.files?.length || one.commit !== undefined)
-        packed.set(one.id, await this.luggage.pack(one, mount));
+        packed.set(one.id, await this.attachments.pack(one, mount));
     for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await this.#spool.large.keep(one);
     const createdAt = new Date().toISOString();
-    const local: { message: Message; to: string }[] = [];
+    const local: { message: Mail; to: string }[] = [];
     for (const { id, draft: written, ticket } of batch) {
-      const { refusal, ...luggage } = packed.get(id) ?? {};
-      const draft = { ...written, ...luggage };
+      const { refusal, ...attachments } = packed.get(id) ?? {};
+      const draft = { ...written, ...attachments };
       const recipients = roster.recipientsOf(draft.from, draft.to);
       const copies = recipients.map((to): Copy => ({
         to,
@@ -111,7 +111,7 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
     }
     const { journal, link, mountAt } = this.#context;
     if (this.#options.showsLocalMail) link.session?.traffic.showLocal(local);
-    return mountAt(mount).acceptsIntoMemory ? journal.written() : journal.sync();
+    return mountAt(mount).acceptsIntoStore ? journal.written() : journal.sync();
   }
 
   /** Tells an agent of this host something. It is journaled with whatever else changes in this turn of the event loop. */
@@ -125,43 +125,43 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
   }
 
   /** Sends a notice in the name of an agent of this host, to anybody. It is journaled like `notify`'s. */
-  sendNotice(message: Message, to: string): void {
+  sendNotice(message: Mail, to: string): void {
     const copy: Copy = { to, local: this.#isLocal({ ...message, to: [to] }, to), state: 'queued' };
     this.#add(this.#spool.add({ message, ticket: {} }, { copies: [copy] }));
   }
 
   settle(receipt: Receipt): void {
-    this.#lanes.settle(receipt);
+    this.#queues.settle(receipt);
     this.#options.onReceipt(receipt);
   }
 
   /** By sender: the copies that are neither on the hub nor in an inbox. */
   unsent(): Map<string, Backlog | undefined> {
     const tallies = new Map<string, { count: number; sinceMs: number }>();
-    for (const lane of this.#lanes.all()) {
-      const tally = tallies.get(lane.from) ?? { count: 0, sinceMs: Infinity };
-      tallies.set(lane.from, tally);
-      tally.sinceMs = Math.min(tally.sinceMs, lane.overflow?.sinceMs ?? Infinity);
-      tally.count += lane.overflow?.count ?? 0;
-      for (const { copy, letter } of lane.slots()) {
-        if (copy.state !== 'queued' || letter.awaitsVerdict) continue;
+    for (const queue of this.#queues.all()) {
+      const tally = tallies.get(queue.from) ?? { count: 0, sinceMs: Infinity };
+      tallies.set(queue.from, tally);
+      tally.sinceMs = Math.min(tally.sinceMs, queue.overflow?.sinceMs ?? Infinity);
+      tally.count += queue.overflow?.count ?? 0;
+      for (const { copy, letter: entry } of queue.slots()) {
+        if (copy.state !== 'queued' || entry.awaitsVerdict) continue;
         tally.count++;
-        tally.sinceMs = Math.min(tally.sinceMs, timeOf(letter.id));
+        tally.sinceMs = Math.min(tally.sinceMs, timeOf(entry.id));
       }
     }
     return new Map([...tallies].map(([from, { count, sinceMs }]) => [from, backlogOf(count, sinceMs)]));
   }
 
   problems(): Problem[] {
-    return this.#lanes
+    return this.#queues
       .all()
-      .flatMap(({ hindrance, to }) => (hindrance ? problemOfHeldMail(hindrance, to) : []));
+      .flatMap(({ blockedReason, to }) => (blockedReason ? problemOfHeldMail(blockedReason, to) : []));
   }
 
   /** Offers again what a closed inbox had been given. */
   reoffer(agent: string): void {
-    for (const lane of this.#lanes.all()) {
-      if (lane.local && lane.to === agent) this.#lanes.sendAgain(lane, lane.slots());
+    for (const queue of this.#queues.all()) {
+      if (queue.local && queue.to === agent) this.#queues.sendAgain(queue, queue.slots());
     }
   }
 
@@ -173,22 +173,22 @@ export class Outbound extends EventEmitter<{ accepted: [message: Message, recipi
   async stop(): Promise<void> {
     await Promise.all([
       this.#dispatcher.stop(),
-      this.#auditor.stop(),
+      this.#reconciler.stop(),
       this.#undeliverable.stop(),
-      this.clearance.stop(),
-      this.#lanes.stop(),
+      this.approvals.stop(),
+      this.#queues.stop(),
     ]);
     await this.#spool.stop();
   }
 
-  #add(letter: Letter): void {
-    this.#lanes.add(letter);
-    if (letter.awaitsVerdict) this.clearance.add(letter);
+  #add(entry: OutboxEntry): void {
+    this.#queues.add(entry);
+    if (entry.awaitsVerdict) this.approvals.add(entry);
   }
 
   #isLocal({ from, replyTo }: Draft, to: string): boolean {
     // Whoever waits for this reply does so at a gateway, which sees only what passes the hub.
     if (hasPrefix(replyTo, AWAITED_PREFIX)) return false;
-    return this.#lanes.between(from, to)?.local ?? this.#options.localInboxOf(to) !== undefined;
+    return this.#queues.between(from, to)?.local ?? this.#options.localInboxOf(to) !== undefined;
   }
 }

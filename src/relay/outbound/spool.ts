@@ -1,14 +1,14 @@
-import type { BlobRef } from '../../broker/blob-store.js';
-import type { RecordRef } from '../../broker/connection.js';
-import { KIB } from '../../core/limits.js';
+import type { BlobRef } from '../../broker/blobs/blob-store.js';
+import type { RecordRef } from '../../broker/connection/connection.js';
+import { KIB } from '../../core/mail/limits.js';
 import { PostriderError } from '../../core/errors.js';
-import { timeOf } from '../../core/message-id.js';
-import { type Content, type Head, type Message, weightOf } from '../../core/message.js';
-import type { Table, Ticket } from '../../layouts/layout.js';
-import { Loop } from '../../platform/loop.js';
+import { timeOf } from '../../core/mail/message-id.js';
+import { type Content, type Head, type Mail, weightOf } from '../../core/mail/message.js';
+import type { Table, Ticket } from '../../layouts/port/layout.js';
+import { Loop } from '../../platform/async/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { LargeMessages } from './large-messages.js';
-import type { Luggage } from './luggage.js';
+import type { OutgoingAttachments } from './outgoing-attachments.js';
 
 const LARGE_BYTES = 64 * KIB;
 
@@ -29,7 +29,7 @@ export interface Copy {
 }
 
 /** An accepted message without its content, which stays on disk. */
-export interface Letter {
+export interface OutboxEntry {
   /** Sorts by acceptance. */
   key: string;
   id: string;
@@ -48,14 +48,14 @@ export interface Letter {
 }
 
 interface Contents {
-  message: Message;
+  message: Mail;
   ticket: Ticket;
   /** The content and the ticket here are empty: `LargeMessages` has them. */
   isApart?: boolean;
 }
 
 /** From the id, which a crash between acceptance and the journal does not change. */
-export const ageOf = ({ id }: Letter): number => Date.now() - timeOf(id);
+export const ageOf = ({ id }: OutboxEntry): number => Date.now() - timeOf(id);
 
 export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || state === 'failed';
 
@@ -63,36 +63,36 @@ export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || 
 export class Spool {
   readonly large: LargeMessages;
   readonly #context: HostContext;
-  readonly #luggage: Luggage;
-  readonly #letterTable: Table<Letter>;
+  readonly #attachments: OutgoingAttachments;
+  readonly #entryTable: Table<OutboxEntry>;
   readonly #contentsTable: Table<Contents>;
   /** By id: the key of each letter that is in the journal alone. */
   readonly #keyTable: Table<string>;
-  readonly #letters = new Map<string, Letter>();
+  readonly #entries = new Map<string, OutboxEntry>();
   /** So that all copies of a large message share its text. */
-  readonly #inUse = new WeakMap<Letter, { head: Head; content: WeakRef<Content> }>();
-  readonly #changed = new Set<Letter>();
+  readonly #inUse = new WeakMap<OutboxEntry, { head: Head; content: WeakRef<Content> }>();
+  readonly #changed = new Set<OutboxEntry>();
   readonly #concluder: Loop;
   #lastKey = 0;
 
-  constructor(context: HostContext, luggage: Luggage) {
-    this.#luggage = luggage;
+  constructor(context: HostContext, attachments: OutgoingAttachments) {
+    this.#attachments = attachments;
     this.large = new LargeMessages(context.filesFolder);
     const { journal, team, log } = context;
     this.#context = context;
-    this.#letterTable = journal.table(team, 'letter');
+    this.#entryTable = journal.table(team, 'letter');
     this.#contentsTable = journal.table(team, 'contents');
     this.#keyTable = journal.table(team, 'letter-key');
-    this.#concluder = new Loop({ job: 'file outgoing mail', log, run: () => this.#concludeChanged() });
+    this.#concluder = new Loop({ job: 'file outgoing mail', log, run: () => this.#reportOutcomeChanged() });
   }
 
   /** Gives the letters in the order of their acceptance. */
-  async *load(): AsyncGenerator<Letter> {
-    for await (const [key, letter] of this.#letterTable.entries()) {
-      this.keepLoaded(letter);
+  async *load(): AsyncGenerator<OutboxEntry> {
+    for await (const [key, entry] of this.#entryTable.entries()) {
+      this.keepLoaded(entry);
       this.#lastKey = Number(key);
-      this.#markChanged(letter);
-      yield letter;
+      this.#markChanged(entry);
+      yield entry;
     }
   }
 
@@ -101,123 +101,125 @@ export class Spool {
   }
 
   /** Call `keepLoaded` before changing what this gives. */
-  find(id: string): Letter | undefined {
-    const key = this.#letters.has(id) ? undefined : this.#keyTable.get(id);
-    const letter = key === undefined ? this.#letters.get(id) : this.#letterTable.get(key);
-    return letter?.id === id ? letter : undefined;
+  find(id: string): OutboxEntry | undefined {
+    const key = this.#entries.has(id) ? undefined : this.#keyTable.get(id);
+    const entry = key === undefined ? this.#entries.get(id) : this.#entryTable.get(key);
+    return entry?.id === id ? entry : undefined;
   }
 
   /** The ids of one sender's letters, in order. */
   async *idsOf(sender: string, fromKey: string): AsyncGenerator<string> {
-    for await (const [, { id, from }] of this.#letterTable.entries('', fromKey))
-      if (from === sender) yield id;
+    for await (const [, { id, from }] of this.#entryTable.entries('', fromKey)) if (from === sender) yield id;
   }
 
-  keepLoaded(letter: Letter): void {
-    this.#letters.set(letter.id, letter);
+  keepLoaded(entry: OutboxEntry): void {
+    this.#entries.set(entry.id, entry);
   }
 
   /** For a letter with a copy still queued, which nothing else refers to. */
-  unload(letter: Letter): void {
-    if (!letter.hasKeyEntry || this.#keyTable.get(letter.id) !== letter.key) {
-      letter.hasKeyEntry = true;
-      this.#keyTable.put(letter.id, letter.key);
-      this.#letterTable.put(letter.key, letter);
+  unload(entry: OutboxEntry): void {
+    if (!entry.hasKeyEntry || this.#keyTable.get(entry.id) !== entry.key) {
+      entry.hasKeyEntry = true;
+      this.#keyTable.put(entry.id, entry.key);
+      this.#entryTable.put(entry.key, entry);
     }
-    this.#letters.delete(letter.id);
+    this.#entries.delete(entry.id);
   }
 
   /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
-  add(contents: Contents, route: Pick<Letter, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>): Letter {
+  add(
+    contents: Contents,
+    route: Pick<OutboxEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
+  ): OutboxEntry {
     const { id, from } = contents.message;
     const key = String(++this.#lastKey).padStart(16, '0');
-    const letter = { key, id, from, bytes: weightOf(contents.message), ...route };
-    this.#letters.set(id, letter);
+    const entry = { key, id, from, bytes: weightOf(contents.message), ...route };
+    this.#entries.set(id, entry);
     const withoutBulk = { ...contents, message: { ...contents.message, content: { body: '' } }, ticket: {} };
     this.#contentsTable.put(key, contents.isApart ? withoutBulk : contents);
-    this.save(letter);
-    return letter;
+    this.save(entry);
+    return entry;
   }
 
-  messageOf(letter: Letter): Message {
-    if (letter.bytes < LARGE_BYTES) return this.#read(letter);
-    const known = this.#inUse.get(letter);
+  messageOf(entry: OutboxEntry): Mail {
+    if (entry.bytes < LARGE_BYTES) return this.#read(entry);
+    const known = this.#inUse.get(entry);
     const shared = known?.content.deref();
     if (known && shared) return { ...known.head, content: shared };
-    const message = this.#read(letter);
+    const message = this.#read(entry);
     const { content, ...head } = message;
-    this.#inUse.set(letter, { head, content: new WeakRef(content) });
+    this.#inUse.set(entry, { head, content: new WeakRef(content) });
     return message;
   }
 
   /** Needs no sync: if it is lost, the copy is sent again and dropped as a repeat. */
-  save(letter: Letter): void {
-    this.#letterTable.put(letter.key, letter);
-    this.#markChanged(letter);
+  save(entry: OutboxEntry): void {
+    this.#entryTable.put(entry.key, entry);
+    this.#markChanged(entry);
   }
 
   async stop(): Promise<void> {
     await this.#concluder.stop();
-    await this.#concludeChanged().catch(() => undefined);
+    await this.#reportOutcomeChanged().catch(() => undefined);
   }
 
-  #markChanged(letter: Letter): void {
-    if (letter.copies.some(({ state }) => state === 'queued')) return;
-    this.#changed.add(letter);
+  #markChanged(entry: OutboxEntry): void {
+    if (entry.copies.some(({ state }) => state === 'queued')) return;
+    this.#changed.add(entry);
     this.#concluder.wake();
   }
 
-  async #concludeChanged(): Promise<void> {
-    const letters = [...this.#changed];
+  async #reportOutcomeChanged(): Promise<void> {
+    const entries = [...this.#changed];
     // The layout gives up its copy of a message on conclusion, so ours must be on disk.
     await this.#context.journal.written();
     const faults = new Map<string, unknown>();
-    for (const letter of letters) {
+    for (const entry of entries) {
       // One try a pass for a sender whose folder is in trouble. The letter that failed goes to the back.
-      const sender = `${letter.mount?.root ?? ''}/${letter.from}`;
+      const sender = `${entry.mount?.root ?? ''}/${entry.from}`;
       if (faults.has(sender)) continue;
-      this.#changed.delete(letter);
-      await this.#conclude(letter).catch((error: unknown) => {
-        this.#changed.add(letter);
+      this.#changed.delete(entry);
+      await this.#reportOutcome(entry).catch((error: unknown) => {
+        this.#changed.add(entry);
         faults.set(sender, error);
       });
     }
     for (const fault of faults.values()) throw fault;
   }
 
-  async #conclude(letter: Letter): Promise<void> {
-    const { key, id, copies } = letter;
-    if (!this.#letters.has(id)) return;
+  async #reportOutcome(entry: OutboxEntry): Promise<void> {
+    const { key, id, copies } = entry;
+    if (!this.#entries.has(id)) return;
     const wasSettled = copies.every(isSettled);
     const failures = copies.flatMap(({ to, state, reason = '' }) =>
       state === 'failed' ? { to, reason } : [],
     );
-    if (letter.mount && letter.failuresShown !== failures.length) {
+    if (entry.mount && entry.failuresShown !== failures.length) {
       const others = copies.filter(({ state }) => state !== 'failed').map(({ to }) => to);
-      const { ticket, isApart } = this.#contentsOf(letter);
+      const { ticket, isApart } = this.#contentsOf(entry);
       await this.#context
-        .mountAt(letter.mount)
-        .conclude(isApart ? this.large.ticketOf(id) : ticket, { failures, others });
-      letter.failuresShown = failures.length;
-      this.#letterTable.put(key, letter);
+        .mountAt(entry.mount)
+        .reportOutcome(isApart ? this.large.ticketOf(id) : ticket, { failures, others });
+      entry.failuresShown = failures.length;
+      this.#entryTable.put(key, entry);
     }
     if (!wasSettled) return;
-    this.#letters.delete(id);
-    this.#letterTable.delete(key);
+    this.#entries.delete(id);
+    this.#entryTable.delete(key);
     this.#contentsTable.delete(key);
-    if (letter.hasKeyEntry) this.#keyTable.delete(id);
-    if (!letter.hasLuggage) return;
+    if (entry.hasKeyEntry) this.#keyTable.delete(id);
+    if (!entry.hasLuggage) return;
     // A letter that a crash brings back must still have its files.
     await this.#context.journal.sync();
-    this.#luggage.discard(id);
+    this.#attachments.discard(id);
   }
 
-  #read(letter: Letter): Message {
-    const { message, isApart } = this.#contentsOf(letter);
-    return isApart ? { ...message, content: this.large.contentOf(letter.id) } : message;
+  #read(entry: OutboxEntry): Mail {
+    const { message, isApart } = this.#contentsOf(entry);
+    return isApart ? { ...message, content: this.large.contentOf(entry.id) } : message;
   }
 
-  #contentsOf({ key, id }: Letter): Contents {
+  #contentsOf({ key, id }: OutboxEntry): Contents {
     const contents = this.#contentsTable.get(key);
     if (!contents) throw new PostriderError('internal', `The journal has lost the content of message ${id}`);
     return contents;

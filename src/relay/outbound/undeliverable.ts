@@ -1,11 +1,11 @@
-import type { Session } from '../../broker/team-link.js';
-import { formatDuration } from '../../core/duration.js';
-import { type Receipt, receiptFor } from '../../core/receipt.js';
-import { Loop } from '../../platform/loop.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { formatDuration } from '../../core/text/duration.js';
+import { type Receipt, receiptFor } from '../../core/mail/receipt.js';
+import { Loop } from '../../platform/async/loop.js';
 import type { HostContext } from '../host-context.js';
-import { askHubAbout } from './auditor.js';
-import type { Lane, Slot } from './lane.js';
-import type { Lanes } from './lanes.js';
+import { askHubAbout } from './reconciler.js';
+import type { SendQueue, QueuedCopy } from './send-queue.js';
+import type { SendQueues } from './send-queues.js';
 import { ageOf } from './spool.js';
 
 /**
@@ -14,23 +14,23 @@ import { ageOf } from './spool.js';
  */
 export class Undeliverable {
   readonly #context: HostContext;
-  readonly #lanes: Lanes;
+  readonly #queues: SendQueues;
   readonly #report: (receipt: Receipt) => void;
   readonly #loop: Loop;
   /** Time without the hub does not count, so each session starts the clocks afresh. */
-  readonly #firstDenied = new WeakMap<Slot, { session: Session; at: number }>();
+  readonly #firstDenied = new WeakMap<QueuedCopy, { session: Session; at: number }>();
   #isWatching = false;
 
-  constructor(context: HostContext, lanes: Lanes, report: (receipt: Receipt) => void) {
+  constructor(context: HostContext, queues: SendQueues, report: (receipt: Receipt) => void) {
     this.#context = context;
-    this.#lanes = lanes;
+    this.#queues = queues;
     this.#report = report;
     this.#loop = new Loop({ job: 'look up recipients', log: context.log, run: () => this.#check() });
   }
 
   /** Whether the lane's next copy must not be sent now. If so, this sees to it. */
-  readonly holdsUp = (session: Session, lane: Lane): boolean => {
-    if (!this.#isHeldUp(session, lane)) return false;
+  readonly holdsUp = (session: Session, queue: SendQueue): boolean => {
+    if (!this.#isHeldUp(session, queue)) return false;
     if (!this.#isWatching) this.#loop.wake();
     return (this.#isWatching = true);
   };
@@ -39,37 +39,37 @@ export class Undeliverable {
     return this.#loop.stop();
   }
 
-  #isHeldUp(session: Session, lane: Lane): boolean {
-    const next = lane.local ? undefined : lane.nextUnsent();
-    return next !== undefined && (!session.roster().hasAddress(lane.to) || this.#hasExpired(next));
+  #isHeldUp(session: Session, queue: SendQueue): boolean {
+    const next = queue.local ? undefined : queue.nextUnsent();
+    return next !== undefined && (!session.roster().hasAddress(queue.to) || this.#hasExpired(next));
   }
 
-  #hasExpired({ letter }: Slot): boolean {
-    return ageOf(letter) > this.#context.limits().mailKeepMs;
+  #hasExpired({ letter: entry }: QueuedCopy): boolean {
+    return ageOf(entry) > this.#context.limits().mailKeepMs;
   }
 
   async #check(): Promise<number | undefined> {
     const { session } = this.#context.link;
     await session?.refreshRoster();
-    const heldUp = session ? this.#lanes.all().filter((lane) => this.#isHeldUp(session, lane)) : [];
+    const heldUp = session ? this.#queues.all().filter((queue) => this.#isHeldUp(session, queue)) : [];
     this.#isWatching = heldUp.length > 0;
     if (!session || !this.#isWatching) return undefined;
-    for (const lane of heldUp) {
-      const isUnsent = ({ copy, inFlight }: Slot): boolean => copy.state === 'queued' && !inFlight;
-      for (const slot of [...lane.slots()].filter(isUnsent)) {
-        const reason = this.#whyGiveUp(session, lane, slot);
+    for (const queue of heldUp) {
+      const isUnsent = ({ copy, inFlight }: QueuedCopy): boolean => copy.state === 'queued' && !inFlight;
+      for (const slot of [...queue.slots()].filter(isUnsent)) {
+        const reason = this.#whyGiveUp(session, queue, slot);
         if (!reason) continue;
         // An earlier try may have reached the hub, with only its answer lost.
-        if ((await askHubAbout(session, this.#lanes, lane, slot)).length > 0) this.#lanes.markStored(slot);
-        const copy = { id: slot.letter.id, from: lane.from, to: lane.to, origin: this.#context.host };
+        if ((await askHubAbout(session, this.#queues, queue, slot)).length > 0) this.#queues.markStored(slot);
+        const copy = { id: slot.letter.id, from: queue.from, to: queue.to, origin: this.#context.host };
         if (isUnsent(slot)) this.#report(receiptFor(copy, 'failed', reason));
       }
-      this.#lanes.markBusy(lane);
+      this.#queues.markBusy(queue);
     }
     return 250;
   }
 
-  #whyGiveUp(session: Session, { to }: Lane, slot: Slot): string | undefined {
+  #whyGiveUp(session: Session, { to }: SendQueue, slot: QueuedCopy): string | undefined {
     const roster = session.roster();
     const { mailKeepMs, unknownNameGraceMs } = roster.record.limits;
     if (this.#hasExpired(slot))

@@ -1,12 +1,12 @@
 import { renameSync, type Stats } from 'node:fs';
 import { z } from 'zod';
+import { Mutex } from 'async-mutex';
 import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
-import { parseJson } from '../../../core/json-text.js';
+import { parseJson } from '../../../core/text/json-text.js';
 import { validate } from '../../../core/validate.js';
-import { withKnownKeys } from '../../../core/written-fields.js';
-import { isSameVersion, readRegularFile, statOf } from '../../../platform/confined-files.js';
-import { decodeText } from '../../../platform/decode-text.js';
-import { Turns } from '../../../platform/waiting.js';
+import { withKnownKeys } from '../../../core/mail/written-fields.js';
+import { isSameVersion, readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
+import { decodeText } from '../../../platform/fs/decode-text.js';
 import { isFurther, type Status, statusIn } from '../line-format.js';
 import { outwaitCreation, replaceShared } from './replacing.js';
 import { lockOf } from './tool-lock.js';
@@ -21,7 +21,7 @@ const entryText = ([id, status]: [string, unknown]): string =>
 /** A run's delivery.json, which holds the statuses of the real dialect. Only single entries ever travel. */
 export class DeliveryFile {
   readonly #path: string;
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   #stats: Stats | undefined;
   #fault: string | undefined;
   #entries = new Map<string, unknown>();
@@ -53,7 +53,7 @@ export class DeliveryFile {
 
   /** Adds these entries, or moves them forward. */
   raise(statuses: ReadonlyMap<string, Status>): Promise<void> {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       const replace = (): Promise<void> =>
         replaceShared(this.#path, lockOf(this.#path), () => this.#raised(statuses));
       const isNew = !statOf(this.#path);

@@ -1,4 +1,4 @@
-import { decodeText } from '../../../platform/decode-text.js';
+import { decodeText } from '../../../platform/fs/decode-text.js';
 
 /** Turns a file's bytes into lines and back, in the encoding that its first two bytes announce. */
 export class LineCodec {

@@ -1,7 +1,7 @@
 import { closeSync, constants, fstatSync, openSync, readSync, type Stats } from 'node:fs';
 import { hasCode } from '../../../core/errors.js';
-import { MIB } from '../../../core/limits.js';
-import { assertRegular, isSameVersion, statOf } from '../../../platform/confined-files.js';
+import { MIB } from '../../../core/mail/limits.js';
+import { assertRegular, isSameVersion, statOf } from '../../../platform/fs/confined-files.js';
 import { LineCodec } from './line-codec.js';
 import { archivesOf } from './run-folder.js';
 

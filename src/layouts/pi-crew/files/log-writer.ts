@@ -1,5 +1,6 @@
 import { closeSync, constants, linkSync, openSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
+import { Mutex } from 'async-mutex';
 import { PostriderError } from '../../../core/errors.js';
 import {
   identityOf,
@@ -7,9 +8,8 @@ import {
   readRegularFile,
   removeFile,
   statOf,
-} from '../../../platform/confined-files.js';
-import { syncAndClose, syncPath } from '../../../platform/durable-files.js';
-import { Turns } from '../../../platform/waiting.js';
+} from '../../../platform/fs/confined-files.js';
+import { syncAndClose, syncPath } from '../../../platform/fs/durable-files.js';
 import { LineCodec } from './line-codec.js';
 import { LogCursor } from './log-cursor.js';
 import { outwaitCreation, replaceShared } from './replacing.js';
@@ -46,7 +46,7 @@ export class LogWriter {
   readonly #isLocked: boolean;
   readonly #cursor: LogCursor;
   readonly #ids = new Set<string>();
-  readonly #turns = new Turns();
+  readonly #mutex = new Mutex();
   /** The ids in a last row that has no newline. */
   #unended: (string | undefined)[] | undefined;
   #mayHaveReplaced = true;
@@ -84,7 +84,7 @@ export class LogWriter {
 
   /** Gives each named line, wherever it now is, to its edit. Every other byte stays. */
   edit(edits: ReadonlyMap<string, (text: string) => string>, options: { hasUnlockedWriters: boolean }) {
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       const left = new Map(edits);
       const editIn = async (path: string): Promise<void> => {
         let found: string[] = [];
@@ -110,7 +110,7 @@ export class LogWriter {
   /** Brings over what was appended to a file just as we replaced it. Returns whether to call again soon. */
   async rescue(): Promise<boolean> {
     if (!this.#mayHaveReplaced) return false;
-    return this.#turns.take(async () => {
+    return this.#mutex.runExclusive(async () => {
       const kept = this.#replacedFiles();
       this.#mayHaveReplaced = kept.length > 0;
       for (const { path, offset, atMs } of kept) {

@@ -11,9 +11,9 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { isSameVersion, namesIn, statOf } from '../../../platform/confined-files.js';
-import { syncPath } from '../../../platform/durable-files.js';
-import { pause } from '../../../platform/waiting.js';
+import { isSameVersion, namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { syncPath } from '../../../platform/fs/durable-files.js';
+import { pause } from '../../../platform/async/abort.js';
 import { underLock } from './tool-lock.js';
 
 const TRIES_OUTSIDE_THE_LOCK = 3;

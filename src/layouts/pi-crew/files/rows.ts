@@ -1,6 +1,6 @@
 // A row of a log is meant to be one line, but a writer that dies or leaves out its newline makes it hold several.
 import { PostriderError } from '../../../core/errors.js';
-import { isJson, isObject, parseJson } from '../../../core/json-text.js';
+import { isJson, isObject, parseJson } from '../../../core/text/json-text.js';
 
 /** Just past the brace that closes the first one from `start` on. */
 function endOfObject(row: string, start: number): number {

@@ -2,9 +2,9 @@
 import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { PostriderError } from '../../../core/errors.js';
-import { isName } from '../../../core/names.js';
-import { folderIn, isRealPath, namesIn } from '../../../platform/confined-files.js';
-import { isLeftover } from '../../leftovers.js';
+import { isName } from '../../../core/team/names.js';
+import { folderIn, isRealPath, namesIn } from '../../../platform/fs/confined-files.js';
+import { isLeftover } from '../../kit/leftovers.js';
 
 /** One of a run's files of lines. Its name is the same on every host. */
 export interface Log {

@@ -2,10 +2,10 @@
 import { randomUUID } from 'node:crypto';
 import { closeSync, openSync, writeFileSync } from 'node:fs';
 import { hasCode, PostriderError } from '../../../core/errors.js';
-import { fieldsIn } from '../../../core/json-text.js';
-import { isSameVersion, readRegularFile, removeFile, statOf } from '../../../platform/confined-files.js';
-import { isAlive } from '../../../platform/processes.js';
-import { pause } from '../../../platform/waiting.js';
+import { fieldsIn } from '../../../core/text/json-text.js';
+import { isSameVersion, readRegularFile, removeFile, statOf } from '../../../platform/fs/confined-files.js';
+import { isAlive } from '../../../platform/process/processes.js';
+import { pause } from '../../../platform/async/abort.js';
 
 const STALE_AFTER_MS = 30_000;
 const PATIENCE_MS = 2000;

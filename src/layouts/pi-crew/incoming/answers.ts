@@ -1,10 +1,10 @@
 // An answer to a worker that waits: whether a message is one, and what the run's dialect wants done about it.
 import { appendFileSync } from 'node:fs';
 import { PostriderError } from '../../../core/errors.js';
-import { quoted } from '../../../core/text.js';
-import { readRegularFile, statOf } from '../../../platform/confined-files.js';
-import { decodeText } from '../../../platform/decode-text.js';
-import { syncAndClose } from '../../../platform/durable-files.js';
+import { quoted } from '../../../core/text/text.js';
+import { readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
+import { decodeText } from '../../../platform/fs/decode-text.js';
+import { syncAndClose } from '../../../platform/fs/durable-files.js';
 import { type Crew, isCrewmate } from '../crew.js';
 import { openToAppend } from '../files/log-writer.js';
 import { replaceShared } from '../files/replacing.js';
@@ -13,9 +13,9 @@ import { EVENTS, TASKS, tasksIn, taskStateOf } from '../run-state.js';
 import type { Run } from '../run.js';
 import type { Plan } from './plan.js';
 
-export type Answer = NonNullable<Plan['answer']>;
+export type CrewAnswer = NonNullable<Plan['answer']>;
 
-export interface Reply {
+export interface CrewReply {
   id: string;
   body: string;
   kind: string;
@@ -26,7 +26,7 @@ export interface Reply {
 }
 
 /** Undefined for ordinary mail. Throws for an answer that nothing waits for. */
-export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | undefined {
+export function answerIn({ records }: Crew, run: Run, reply: CrewReply): CrewAnswer | undefined {
   const { id, body, kind, replyTo, questionId } = reply;
   const { askedBy, waitKey } = records.references.get(replyTo ?? '') ?? {};
   if (askedBy === undefined ? kind !== 'response' : !['response', 'message'].includes(kind)) return undefined;
@@ -65,7 +65,7 @@ export function answerIn({ records }: Crew, run: Run, reply: Reply): Answer | un
 }
 
 /** Once the answer's line is written. Safe to repeat. */
-export async function resume(crew: Crew, run: Run, answer: Answer): Promise<void> {
+export async function resume(crew: Crew, run: Run, answer: CrewAnswer): Promise<void> {
   const { waits } = crew.records;
   const key = `${run.id}/${answer.task}`;
   const record = waits.get(key);
@@ -82,7 +82,7 @@ export async function resume(crew: Crew, run: Run, answer: Answer): Promise<void
   if (waits.get(key)?.answerId === answer.id) waits.delete(key);
 }
 
-function setRunning(run: Run, { task: id, key }: Answer): Promise<void> {
+function setRunning(run: Run, { task: id, key }: CrewAnswer): Promise<void> {
   const path = run.folder.path(TASKS);
   return replaceShared(path, run.folder.path('run.lock'), () => {
     const over = statOf(path);
@@ -99,10 +99,10 @@ function eventsOf(run: Run): string {
   return statOf(path) ? readRegularFile(path).toString() : '';
 }
 
-const hasLogged = (run: Run, { id }: Answer): boolean =>
+const hasLogged = (run: Run, { id }: CrewAnswer): boolean =>
   eventsOf(run).includes(`"mailboxMessageId":${JSON.stringify(id)},"action":"respond"`);
 
-async function logResponse(run: Run, { task, id, body }: Answer): Promise<void> {
+async function logResponse(run: Run, { task, id, body }: CrewAnswer): Promise<void> {
   const event = { time: new Date().toISOString(), type: 'task.responded', runId: run.id, taskId: task };
   const text = JSON.stringify({ ...event, message: body, data: { mailboxMessageId: id, action: 'respond' } });
   const gap = /[^\n]$/.test(eventsOf(run).slice(-1)) ? '\n' : '';

@@ -1,8 +1,8 @@
 // Task ids repeat across runs, so mail from outside pi-crew has to be placed.
 import { PostriderError } from '../../../core/errors.js';
-import { fieldsIn } from '../../../core/json-text.js';
-import type { Message } from '../../../core/message.js';
-import { quoted } from '../../../core/text.js';
+import { fieldsIn } from '../../../core/text/json-text.js';
+import type { Mail } from '../../../core/mail/message.js';
+import { quoted } from '../../../core/text/text.js';
 import type { Crew } from '../crew.js';
 import { LEADER } from '../line-format.js';
 import type { Run } from '../run.js';
@@ -11,7 +11,7 @@ const listed = (runs: Run[]): string =>
   runs.map(({ id, state }) => (state.isLive ? id : `${id} (ended)`)).join(', ') || 'none';
 
 /** Throws `not_found` for a run that may yet appear, and `invalid` if there are several. */
-export function runFor(crew: Crew, runs: Run[], agent: string, { from, replyTo, content }: Message): Run {
+export function runFor(crew: Crew, runs: Run[], agent: string, { from, replyTo, content }: Mail): Run {
   const { runId, taskId, questionId } = fieldsIn(content.data);
   const named =
     crew.records.references.get(replyTo ?? '')?.run ?? (typeof runId === 'string' ? runId : undefined);

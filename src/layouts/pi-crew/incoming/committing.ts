@@ -1,5 +1,5 @@
 import { PostriderError } from '../../../core/errors.js';
-import { replaceDurably } from '../../../platform/durable-files.js';
+import { replaceDurably } from '../../../platform/fs/durable-files.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { MANIFEST, TASKS } from '../run-state.js';
@@ -27,7 +27,7 @@ export async function carryOut(crew: Crew, plans: Plan[]): Promise<void> {
       if (own.every(({ lines }) => lines.length === 0)) continue;
       throw new PostriderError('wrong_state', `The folder of run ${id} has gone`);
     }
-    await crew.mirroring.take(async () => {
+    await crew.mirroring.runExclusive(async () => {
       const latest = own.findLast(
         ({ mirror }) => mirror && mirror.revision === run.record?.mirror?.revision,
       )?.mirror;

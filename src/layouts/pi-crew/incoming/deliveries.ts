@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { PostriderError } from '../../../core/errors.js';
-import { identityOf, statOf } from '../../../platform/confined-files.js';
-import type { Delivery, Mount, Progress, Staged, Ticket } from '../../layout.js';
-import { onePerName } from '../../one-per-name.js';
-import type { Prompt } from '../../waking.js';
+import { identityOf, statOf } from '../../../platform/fs/confined-files.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../../port/layout.js';
+import { onePerName } from '../../kit/one-per-name.js';
+import type { Prompt } from '../../port/waking.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { lineKey } from '../records.js';
@@ -27,7 +27,7 @@ export class Deliveries {
     this.#crew = crew;
   }
 
-  async stage(agent: string, deliveries: Delivery[]): Promise<Staged[]> {
+  async stage(agent: string, deliveries: IncomingDelivery[]): Promise<Staged[]> {
     const crew = this.#crew;
     const results: Staged[] = [];
     const heldSenders = new Set<string>();
@@ -56,7 +56,7 @@ export class Deliveries {
   }
 
   /** A delivery that has begun is finished here. */
-  async fateOf(ticket: Ticket): ReturnType<Mount['fateOf']> {
+  async commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     this.#crew.refresh();
     const plan = this.#crew.records.plans.get(ticketSchema.parse(ticket).plan);
     if (!plan) return 'committed';

@@ -1,8 +1,8 @@
 // Works out what a message is to do to a run's files, and records its line before the line can be seen.
 import { PostriderError } from '../../../core/errors.js';
-import { fieldsIn } from '../../../core/json-text.js';
-import type { Message } from '../../../core/message.js';
-import { quoted } from '../../../core/text.js';
+import { fieldsIn } from '../../../core/text/json-text.js';
+import type { Mail } from '../../../core/mail/message.js';
+import { quoted } from '../../../core/text/text.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { fieldOf, LEADER, nameIn, readLine } from '../line-format.js';
@@ -23,7 +23,7 @@ export interface Arrival {
   /** The runs that have folders here. */
   runs: Run[];
   agent: string;
-  message: Message;
+  message: Mail;
 }
 
 /** Throws a `PostriderError` to refuse the message. */

@@ -1,7 +1,7 @@
 // Mail from outside pi-crew, as lines in a run's own dialect.
-import { membersOf, objectText, parseJson } from '../../../core/json-text.js';
-import type { Message } from '../../../core/message.js';
-import { printable } from '../../../core/text.js';
+import { membersOf, objectText, parseJson } from '../../../core/text/json-text.js';
+import type { Mail } from '../../../core/mail/message.js';
+import { printable } from '../../../core/text/text.js';
 import type { Kind } from '../../../core/vocabulary.js';
 import { type Dialect, LEADER, priorityWord } from '../line-format.js';
 import type { Plan } from './plan.js';
@@ -51,7 +51,7 @@ function dataText(data: string | undefined, notes: Record<string, string | undef
   return members.size > 0 || data !== undefined ? objectText(members) : undefined;
 }
 
-function mailboxLine({ priority, createdAt, content }: Message, placement: Placement): Plan['lines'][number] {
+function mailboxLine({ priority, createdAt, content }: Mail, placement: Placement): Plan['lines'][number] {
   const { run: runId, dialect, id, from, to, kind, replyTo, questionId, notes } = placement;
   const ownKind = OWN_KINDS[kind];
   const direction = to === LEADER ? 'outbox' : 'inbox';
@@ -98,7 +98,7 @@ function steerTexts(body: string, lineId: string): string[] {
 }
 
 /** The mailbox line, and after it whatever a running worker needs, which never looks there by itself. */
-export function linesFor(message: Message, placement: Placement): Plan['lines'] {
+export function linesFor(message: Mail, placement: Placement): Plan['lines'] {
   const { run: runId, dialect, isInProcess, isMirrored, id, to: taskId, kind } = placement;
   const line = mailboxLine(message, placement);
   const operation = OWN_KINDS[kind];

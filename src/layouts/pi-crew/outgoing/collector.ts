@@ -1,14 +1,14 @@
 import { join } from 'node:path';
-import { HOUR } from '../../../core/duration.js';
+import { HOUR } from '../../../core/text/duration.js';
 import { messageOf } from '../../../core/errors.js';
-import type { Problem } from '../../../core/monitoring.js';
-import { type Fault, LastingFaults, unreadable } from '../../lasting-faults.js';
-import type { Collected, Intake } from '../../layout.js';
-import { problemsOfStrayFiles } from '../../stray-files.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { type Fault, FileProblems, unreadable } from '../../kit/file-problems.js';
+import type { Collected, Intake } from '../../port/layout.js';
+import { problemsOfStrayFiles } from '../../kit/stray-files.js';
 import type { Crew } from '../crew.js';
 import { runsPathIn } from '../files/run-folder.js';
 import type { Run } from '../run.js';
-import { Batch } from './batch.js';
+import { ScanResult } from './scan-result.js';
 import { RunScanner } from './run-scanner.js';
 
 /** Set once the mount has been read through. Runs that had ended before that are history. */
@@ -21,13 +21,13 @@ export class Collector {
   readonly #scanners = new Map<string, RunScanner>();
   /** The runs whose last scan failed. */
   readonly #faults = new Map<string, { fault: Fault; retryAt: number }>();
-  readonly #lasting: LastingFaults;
+  readonly #lasting: FileProblems;
   #mustRecover = true;
   #pruneAt = 0;
 
   constructor(crew: Crew) {
     this.#crew = crew;
-    this.#lasting = new LastingFaults(crew.context.log);
+    this.#lasting = new FileProblems(crew.context.log);
   }
 
   get folders(): string[] {
@@ -68,7 +68,7 @@ export class Collector {
     for await (const [id, { goneAtMs }] of crew.records.runs.entries())
       if (!present.includes(id) && goneAtMs === undefined && !this.#scanners.has(id))
         this.#scanners.set(id, new RunScanner(crew, crew.run(id)));
-    await crew.context.memory.sync();
+    await crew.context.store.sync();
     this.#mustRecover = false;
     crew.mustObserve = true;
     return { accepted, againInMs: 0 };
@@ -77,7 +77,7 @@ export class Collector {
   async #scan(intake: Intake): Promise<Collected> {
     const crew = this.#crew;
     const { records, context } = crew;
-    const [watched, batch] = [this.folders.join(), new Batch(records, intake)];
+    const [watched, batch] = [this.folders.join(), new ScanResult(records, intake)];
     const runs = crew.refresh();
     for (const [id, scanner] of this.#scanners) {
       if (runs.includes(scanner.run)) continue;
@@ -95,7 +95,7 @@ export class Collector {
       await records.forgetRunsGoneBefore(Date.now() - context.limits().mailKeepMs);
     }
     // Were a record lost after its message had left, the line would be sent again under a new id.
-    if (batch.accepted.length > 0) await context.memory.sync();
+    if (batch.accepted.length > 0) await context.store.sync();
     const { accepted, changedInboxes, againInMs } = batch;
     for (const { name, is } of crew.mustObserve ? crew.members : [])
       if (is === 'local') changedInboxes.add(name);
@@ -104,12 +104,12 @@ export class Collector {
       accepted,
       againInMs,
       changedInboxes: [...changedInboxes],
-      hasNewPlaces: this.folders.join() !== watched,
+      hasNewFolders: this.folders.join() !== watched,
     };
   }
 
   /** A run that cannot be read holds up no other. */
-  async #scanRun(run: Run, batch: Batch, hasBegun: boolean): Promise<void> {
+  async #scanRun(run: Run, batch: ScanResult, hasBegun: boolean): Promise<void> {
     const [crew, { id }] = [this.#crew, run];
     if (performance.now() < (this.#faults.get(id)?.retryAt ?? 0)) {
       batch.lookAgainIn(RETRY_MS);

@@ -1,6 +1,6 @@
 // Shows a line's writer what became of it, where no pi-crew mount is there to say.
-import { shortened } from '../../../core/text.js';
-import type { Outcome, Ticket } from '../../layout.js';
+import { shortened } from '../../../core/text/text.js';
+import type { Outcome, Ticket } from '../../port/layout.js';
 import type { Crew } from '../crew.js';
 import { amend } from '../incoming/amending.js';
 import { isFurther, type Status } from '../line-format.js';
@@ -14,7 +14,7 @@ async function setStatus(crew: Crew, teamId: string, status: Status): Promise<vo
   if (run.folder.exists && isFurther(status, known)) await amend(crew, run, [{ id, log, dialect, status }]);
 }
 
-export async function conclude(
+export async function reportOutcome(
   crew: Crew,
   { id = '' }: Ticket,
   { failures: [failure] }: Outcome,
@@ -42,5 +42,5 @@ export async function conclude(
   accepted.delete(id);
 }
 
-export const hearProgress = (crew: Crew, id: string, state: 'taken' | 'done'): Promise<void> =>
+export const reportProgress = (crew: Crew, id: string, state: 'taken' | 'done'): Promise<void> =>
   setStatus(crew, id, state === 'done' ? 'acknowledged' : 'delivered');

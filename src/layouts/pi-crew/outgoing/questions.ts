@@ -1,6 +1,6 @@
 import { hasCode, PostriderError } from '../../../core/errors.js';
-import { fieldsIn } from '../../../core/json-text.js';
-import { DEFAULT_PRIORITY } from '../../../core/message.js';
+import { fieldsIn } from '../../../core/text/json-text.js';
+import { DEFAULT_PRIORITY } from '../../../core/mail/message.js';
 import { type Crew, isCrewmate } from '../crew.js';
 import { FileCursor } from '../files/log-cursor.js';
 import { fieldOf, LEADER, nameIn } from '../line-format.js';
@@ -8,7 +8,7 @@ import type { WaitRecord } from '../records.js';
 import { EVENTS, type RunState, type TaskState } from '../run-state.js';
 import type { Run } from '../run.js';
 import { updateDraft } from '../wire.js';
-import type { Batch } from './batch.js';
+import type { ScanResult } from './scan-result.js';
 import type { FoundLine } from './run-reader.js';
 
 /** If the team has an agent of this name, it alone gets the workers' questions. */
@@ -17,7 +17,7 @@ const QUESTION_DESK = 'questions';
 const EVENT_LAG_MS = 2000;
 
 /** Makes a question of each wait, for the agents outside pi-crew, which cannot see the run. */
-export class Questions {
+export class CrewQuestions {
   readonly #crew: Crew;
   readonly #run: Run;
   /** Each task's latest words to the leader, for the described dialect, whose waits have no text. */
@@ -40,7 +40,7 @@ export class Questions {
   }
 
   /** `before` is the state from before the logs were read to their ends. A later wait's words may be unread. */
-  review(batch: Batch, before: RunState | undefined): void {
+  review(batch: ScanResult, before: RunState | undefined): void {
     const { waits } = this.#crew.records;
     const { tasks = [], isLive } = this.#run.state;
     for (const task of tasks) {
@@ -61,7 +61,7 @@ export class Questions {
     }
   }
 
-  #ask(task: TaskState, batch: Batch): void {
+  #ask(task: TaskState, batch: ScanResult): void {
     const crew = this.#crew;
     const record = this.#recordOf(task);
     const from = [task.id, LEADER].find((name) => crew.isLocal(name));

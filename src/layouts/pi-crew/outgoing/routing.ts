@@ -1,19 +1,19 @@
 // Who gets a line that was written here, and in what form.
 import { PostriderError } from '../../../core/errors.js';
-import { assertDepth } from '../../../core/json-text.js';
-import { assertMessageSize } from '../../../core/limits.js';
-import { DEFAULT_PRIORITY, type Draft } from '../../../core/message.js';
-import { quoted } from '../../../core/text.js';
+import { assertDepth } from '../../../core/text/json-text.js';
+import { assertMessageSize } from '../../../core/mail/limits.js';
+import { DEFAULT_PRIORITY, type Draft } from '../../../core/mail/message.js';
+import { quoted } from '../../../core/text/text.js';
 import { type Kind, SENDABLE_KINDS } from '../../../core/vocabulary.js';
-import { knownAs } from '../../../core/written-fields.js';
-import type { Member } from '../../layout.js';
+import { knownAs } from '../../../core/mail/written-fields.js';
+import type { Member } from '../../port/layout.js';
 import { type Crew, isCrewmate } from '../crew.js';
 import type { Log } from '../files/run-folder.js';
 import { dataTextOf, fieldOf, LEADER, type Line, nameIn } from '../line-format.js';
 import { fingerprintOf, lineKey, type LineRecord } from '../records.js';
 import type { Run } from '../run.js';
 import { nativeOf } from '../wire.js';
-import type { Batch } from './batch.js';
+import type { ScanResult } from './scan-result.js';
 import { isReplay } from './respawns.js';
 import type { FoundLine } from './run-reader.js';
 
@@ -68,7 +68,12 @@ function isEcho({ records }: Crew, run: Run, { log, line }: FoundLine): boolean 
   return log.holds === 'controls' || records.lines.get(lineKey(run.id, twin, line.id))?.link !== undefined;
 }
 
-function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from: string; batch: Batch }) {
+function send(
+  crew: Crew,
+  run: Run,
+  found: FoundLine,
+  route: { to: Member; from: string; batch: ScanResult },
+) {
   const { log, line } = found;
   const { to, from, batch } = route;
   const limits = crew.context.limits();
@@ -94,7 +99,7 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
 }
 
 export interface Routing {
-  batch: Batch;
+  batch: ScanResult;
   /** The line may be older than the mount. */
   isFirstLook: boolean;
   /** Called before a line goes to another pi-crew mount. */

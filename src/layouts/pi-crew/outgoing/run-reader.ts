@@ -1,5 +1,5 @@
 import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
-import { compareText } from '../../../core/text.js';
+import { compareText } from '../../../core/text/text.js';
 import type { Crew } from '../crew.js';
 import { LogCursor, type RawLine } from '../files/log-cursor.js';
 import { linesInRow } from '../files/rows.js';
@@ -7,7 +7,7 @@ import type { Log } from '../files/run-folder.js';
 import { type Line, readLine, withFields } from '../line-format.js';
 import { digest } from '../records.js';
 import type { Run } from '../run.js';
-import type { Batch } from './batch.js';
+import type { ScanResult } from './scan-result.js';
 
 /** A last line with no newline is taken once it has been left alone this long, if it is whole. */
 const QUIET_MS = 2000;
@@ -48,7 +48,7 @@ export class RunReader {
   }
 
   /** In each file's own order, and between files by the times in the lines. */
-  read(logs: Log[], batch: Batch): Found {
+  read(logs: Log[], batch: ScanResult): Found {
     const timed: { time: string; found: FoundLine }[] = [];
     let hasMore = false;
     for (const log of logs) {
@@ -81,7 +81,7 @@ export class RunReader {
     return { ...chunk, found };
   }
 
-  #readOn(log: Log, batch: Batch): Found {
+  #readOn(log: Log, batch: ScanResult): Found {
     const file = this.#run.folder.pathOf(log);
     const followed = this.#followed.get(log.name) ?? {
       cursor: new LogCursor(file),

@@ -1,9 +1,9 @@
 import type { Crew } from '../crew.js';
 import type { Line } from '../line-format.js';
 import type { Run } from '../run.js';
-import type { Batch } from './batch.js';
-import { passOnNews } from './line-news.js';
-import { Questions } from './questions.js';
+import type { ScanResult } from './scan-result.js';
+import { passOnNews } from './line-updates.js';
+import { CrewQuestions } from './questions.js';
 import { notePendingSteers } from './respawns.js';
 import { route, type Routing } from './routing.js';
 import { RunReader } from './run-reader.js';
@@ -20,7 +20,7 @@ export class RunScanner {
   readonly #crew: Crew;
   readonly #reader: RunReader;
   readonly #sharing: StateSharing;
-  readonly #questions: Questions;
+  readonly #questions: CrewQuestions;
   readonly #logsWithParkedLines = new Set<string>();
   #routes = '';
   #restsUntil = 0;
@@ -31,10 +31,10 @@ export class RunScanner {
     this.run = run;
     this.#reader = new RunReader(crew, run);
     this.#sharing = new StateSharing(crew, run);
-    this.#questions = new Questions(crew, run);
+    this.#questions = new CrewQuestions(crew, run);
   }
 
-  async scan(batch: Batch, { isFirstLook }: Pick<Routing, 'isFirstLook'>): Promise<void> {
+  async scan(batch: ScanResult, { isFirstLook }: Pick<Routing, 'isFirstLook'>): Promise<void> {
     const [crew, run] = [this.#crew, this.run];
     const { state } = run;
     const { isLive } = state;
@@ -71,7 +71,7 @@ export class RunScanner {
   }
 
   /** Its folder has gone. */
-  end(batch: Batch): void {
+  end(batch: ScanResult): void {
     this.run.note({ goneAtMs: Date.now() });
     this.#crew.mustObserve = true;
     this.#sharing.shareEnd(batch);

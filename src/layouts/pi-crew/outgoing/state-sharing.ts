@@ -4,7 +4,7 @@ import { digest } from '../records.js';
 import type { StateFiles } from '../run-state.js';
 import type { Run } from '../run.js';
 import { updateDraft, type WireOf } from '../wire.js';
-import type { Batch } from './batch.js';
+import type { ScanResult } from './scan-result.js';
 
 const RETRY_MS = 250;
 /** For an agent that is away. The relay's rescan still looks. */
@@ -23,7 +23,7 @@ export class StateSharing {
   }
 
   /** An `addressee` is about to get a line of the run, and needs its state even if it has no task there or that has ended. */
-  share(batch: Batch, addressee?: string): void {
+  share(batch: ScanResult, addressee?: string): void {
     if (addressee !== undefined && this.#crew.records.shared.get(`${this.#run.id}/${addressee}`)) return;
     const { files, state } = this.#run.own;
     if (!state.hasManifest && !state.tasks) return;
@@ -34,12 +34,12 @@ export class StateSharing {
     this.#send(batch, { ...files, dialect }, `${this.#current.digest} ${dialect ?? ''}`, isDue);
   }
 
-  shareEnd(batch: Batch): void {
+  shareEnd(batch: ScanResult): void {
     this.#send(batch, { isGone: true }, 'gone', () => false);
   }
 
   #send(
-    batch: Batch,
+    batch: ScanResult,
     state: Partial<WireOf<'state'>>,
     version: string,
     isDue: (agent: string) => boolean,

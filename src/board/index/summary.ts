@@ -1,0 +1,75 @@
+import type { StoredTask } from '../../core/task/task.js';
+
+/** What the index keeps of a task. The rest stays in the store. */
+export interface Summary extends Pick<
+  StoredTask,
+  'id' | 'queue' | 'status' | 'owner' | 'priority' | 'blockedBy' | 'runAnyway' | 'removed'
+> {
+  revision: number;
+  bytes: number;
+  updatedAtMs: number;
+  /** The owner, while it has a lease. */
+  holder: string | undefined;
+  keeper: string | undefined;
+  credential: string | undefined;
+  claimKey: string | undefined;
+  creationKey: string | undefined;
+  owesMail: boolean;
+  questionIds: string[];
+  /** Its backoff is not over. */
+  resting: boolean;
+  claimable: boolean;
+  timer: NodeJS.Timeout | undefined;
+}
+
+export function summaryOf(
+  task: StoredTask,
+  { revision, bytes }: Pick<Summary, 'revision' | 'bytes'>,
+): Summary {
+  const { id, queue, status, owner, priority, blockedBy, runAnyway, removed, lease } = task;
+  return {
+    id,
+    queue,
+    status,
+    owner,
+    priority,
+    blockedBy,
+    runAnyway,
+    removed,
+    revision,
+    bytes,
+    updatedAtMs: Date.parse(task.updatedAt),
+    holder: lease && owner,
+    keeper: lease?.keeper,
+    credential: lease?.credential,
+    claimKey: lease?.claimKey,
+    creationKey: task.creation?.key,
+    owesMail: task.owed.length > 0,
+    questionIds: task.questions.map((question) => question.id),
+    resting: task.backoffMs !== undefined,
+    claimable: false,
+    timer: undefined,
+  };
+}
+
+/** Sets of ids under keys. */
+export class IdSets<Key> {
+  readonly #sets = new Map<Key, Set<number>>();
+
+  get(key: Key): number[] {
+    return [...(this.#sets.get(key) ?? [])];
+  }
+
+  count(key: Key): number {
+    return this.#sets.get(key)?.size ?? 0;
+  }
+
+  set(key: Key | undefined, id: number, isMember: boolean): void {
+    if (key === undefined) return;
+    const set = this.#sets.get(key) ?? new Set();
+    if (isMember) set.add(id);
+    else set.delete(id);
+    if (set.size > 0) this.#sets.set(key, set);
+    else this.#sets.delete(key);
+  }
+}

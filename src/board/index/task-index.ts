@@ -1,0 +1,212 @@
+import { OrderedMap } from '@js-sdsl/ordered-map';
+import type { BoardEntry } from '../../broker/board-store.js';
+import { agentOfOwner } from '../../core/task/task.js';
+import { isFinished } from '../../core/vocabulary.js';
+import { Condition } from '../../platform/async/condition.js';
+import { Dependencies } from './dependencies.js';
+import { IdSets, type Summary, summaryOf } from './summary.js';
+
+export interface QueueCounts {
+  pending: number;
+  /** Waiting tasks too. */
+  inProgress: number;
+}
+
+export type Wanted = { queue: string; priority?: number } | { id: number };
+
+const rankOf = ({ priority, id }: Summary): number => priority * 2 ** 40 + id;
+
+/**
+ * A gateway's view of the board. It only proposes: the store's compare-and-set decides.
+ * Its timers run on the monotonic clock from when it saw a revision, so no wall clock ends a lease.
+ */
+export class TaskIndex {
+  readonly changes = new Condition();
+  readonly dependencies = new Dependencies(this);
+  /** Finished or removed, by id. */
+  readonly finished = new Map<number, Summary>();
+  readonly owingMail = new Map<number, Summary>();
+  readonly waiting = new Map<number, Summary>();
+  /** The lowest id not seen. Ids are given in order, so a creator has seen every key that came before. */
+  nextId = 1;
+  bytes = 0;
+  readonly #onExpired: (id: number, revision: number) => void;
+  readonly #tasks = new Map<number, Summary | undefined>();
+  readonly #offers = new Map<string, OrderedMap<number, Summary>>();
+  readonly #counts = new Map<string, QueueCounts>();
+  readonly #reserved = new Set<number>();
+  readonly #byCreationKey = new Map<string, number>();
+  readonly #byClaimKey = new IdSets<string>();
+  readonly #byAgent = new IdSets<string>();
+  readonly #byKeeper = new IdSets<string>();
+  readonly #byCredential = new IdSets<string>();
+  #lowestId = 1;
+  #closed = false;
+
+  constructor(onExpired: (id: number, revision: number) => void) {
+    this.#onExpired = onExpired;
+  }
+
+  apply({ id, revision, bytes, task }: BoardEntry): void {
+    const old = this.#tasks.get(id);
+    if (this.#closed || (old && old.revision >= revision)) return;
+    const summary = task && summaryOf(task, { revision, bytes });
+    if (old) this.#list(old, false);
+    this.#tasks.set(id, summary);
+    while (this.#tasks.has(this.nextId)) this.nextId++;
+    this.dependencies.onChanged(id, old);
+    if (summary) {
+      this.#list(summary, true);
+      if (task.lease) summary.timer = setTimeout(this.#onExpired, task.lease.ttlMs, id, revision);
+      else if (task.backoffMs) summary.timer = setTimeout(this.#wake, task.backoffMs, summary);
+      this.#judge(summary);
+    }
+    if (old?.status !== summary?.status || old?.removed !== summary?.removed) {
+      for (const dependent of this.dependencies.dependentsOf(id)) this.#judge(dependent);
+    }
+    this.changes.notify();
+  }
+
+  /** Call once every entry has been applied: from then on, a gap among the ids is a task that was erased. */
+  finishLoading(): void {
+    for (const id of this.#tasks.keys()) this.nextId = Math.max(this.nextId, id + 1);
+    for (const summary of this.#tasks.values()) if (summary?.blockedBy.length) this.#judge(summary);
+  }
+
+  /** The ids below are taken for erased. */
+  skipTo(id: number): void {
+    this.nextId = Math.max(this.nextId, id);
+    while (this.#tasks.has(this.nextId)) this.nextId++;
+  }
+
+  erase(summary: Summary): void {
+    this.#list(summary, false);
+    this.#tasks.delete(summary.id);
+    this.dependencies.onChanged(summary.id, summary);
+  }
+
+  get(id: number): Summary | undefined {
+    return this.#tasks.get(id);
+  }
+
+  isErased(id: number): boolean {
+    return id < this.nextId && !this.#tasks.has(id);
+  }
+
+  /** In id order, without those that were removed. */
+  *after(id: number): Generator<Summary> {
+    while (this.isErased(this.#lowestId)) this.#lowestId++;
+    for (let next = Math.max(id + 1, this.#lowestId); next < this.nextId; next++) {
+      const summary = this.#tasks.get(next);
+      if (summary && !summary.removed) yield summary;
+    }
+  }
+
+  createdWith(key: string): number | undefined {
+    return this.#byCreationKey.get(key);
+  }
+
+  claimedWith(key: string): number[] {
+    return this.#byClaimKey.get(key).sort((a, b) => a - b);
+  }
+
+  /** Also by its runners. */
+  heldBy(agent: string): Summary[] {
+    return this.#byAgent.get(agent).flatMap((id) => this.#tasks.get(id) ?? []);
+  }
+
+  leasedWith(credential: string): number[] {
+    return this.#byCredential.get(credential);
+  }
+
+  keptBy(host: string): number[] {
+    return this.#byKeeper.get(host);
+  }
+
+  countsOf(queue: string): QueueCounts {
+    return { pending: 0, inProgress: 0, ...this.#counts.get(queue) };
+  }
+
+  /** Whether anything in the queue, or on the whole board, can still finish. */
+  hasProspects(queue?: string): boolean {
+    let prospects = 0;
+    for (const [name, { pending, inProgress }] of this.#counts)
+      if ((queue ?? name) === name) prospects += pending + inProgress;
+    const stuck = this.dependencies.stuck();
+    if (prospects > stuck.size) return true;
+    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue) prospects--;
+    return prospects > 0;
+  }
+
+  /** Sets the best task aside, so that this gateway's claimants do not race for it. Call `unreserve` after. */
+  reserve(wanted: Wanted): Summary | undefined {
+    const summary = 'id' in wanted ? this.#tasks.get(wanted.id) : this.#bestIn(wanted);
+    if (!summary?.claimable || this.#reserved.has(summary.id)) return undefined;
+    this.#reserved.add(summary.id);
+    this.#offers.get(summary.queue)?.eraseElementByKey(rankOf(summary));
+    return summary;
+  }
+
+  unreserve(id: number): void {
+    this.#reserved.delete(id);
+    const summary = this.#tasks.get(id);
+    if (!summary?.claimable) return;
+    this.#judge(summary);
+    this.changes.notify();
+  }
+
+  close(): void {
+    this.#closed = true;
+    for (const summary of this.#tasks.values()) clearTimeout(summary?.timer);
+  }
+
+  #bestIn({ queue, priority }: { queue: string; priority?: number }): Summary | undefined {
+    const offers = this.#offers.get(queue);
+    if (!offers || priority === undefined) return offers?.front()?.[1];
+    const first = offers.lowerBound(priority * 2 ** 40);
+    return !first.equals(offers.end()) && first.pointer[1].priority === priority
+      ? first.pointer[1]
+      : undefined;
+  }
+
+  readonly #wake = (summary: Summary): void => {
+    summary.resting = false;
+    this.#judge(summary);
+    this.changes.notify();
+  };
+
+  #judge(summary: Summary): void {
+    const { id, queue, status, resting, blockedBy } = summary;
+    const isHeldUp = (blocker: number): boolean => this.dependencies.holdsUp(blocker, summary);
+    summary.claimable = status === 'pending' && !resting && !blockedBy.some(isHeldUp);
+    const offers = this.#offers.get(queue) ?? new OrderedMap<number, Summary>();
+    this.#offers.set(queue, offers);
+    if (summary.claimable && !this.#reserved.has(id)) offers.setElement(rankOf(summary), summary);
+    else offers.eraseElementByKey(rankOf(summary));
+  }
+
+  /** Enters a summary in every lookup, or takes it out of them. */
+  #list(summary: Summary, isIn: boolean): void {
+    const { id, queue, status, holder, claimKey, creationKey } = summary;
+    const keep = <Key, Value>(map: Map<Key, Value>, key: Key, value: Value): unknown =>
+      isIn ? map.set(key, value) : map.delete(key);
+    this.bytes += isIn ? summary.bytes : -summary.bytes;
+    this.#byClaimKey.set(claimKey, id, isIn);
+    this.#byCredential.set(summary.credential, id, isIn);
+    this.#byKeeper.set(summary.keeper, id, isIn);
+    this.#byAgent.set(holder && agentOfOwner(holder), id, isIn);
+    if (creationKey && (isIn || this.#byCreationKey.get(creationKey) === id))
+      keep(this.#byCreationKey, creationKey, id);
+    if (summary.owesMail) keep(this.owingMail, id, summary);
+    if (status === 'waiting') keep(this.waiting, id, summary);
+    if (isFinished(status)) keep(this.finished, id, summary);
+    else {
+      const counts = this.countsOf(queue);
+      counts[status === 'pending' ? 'pending' : 'inProgress'] += isIn ? 1 : -1;
+      this.#counts.set(queue, counts);
+    }
+    if (isIn) return;
+    clearTimeout(summary.timer);
+    if (summary.claimable) this.#offers.get(queue)?.eraseElementByKey(rankOf(summary));
+  }
+}

@@ -1,0 +1,77 @@
+import type { AttachmentRef } from '../../core/mail/attachment.js';
+import { PostriderError } from '../../core/errors.js';
+import { quoted } from '../../core/text/text.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import type { Chunks } from '../../platform/fs/streamed-files.js';
+import { translated } from '../connection/nats-errors.js';
+import { ObjectStore } from './object-store.js';
+import { freedSubject, holdSubject, namesIn, STREAMS } from '../subjects.js';
+import type { TeamContext } from '../connection/team-context.js';
+
+export const ATTACHMENT_PREFIX = 'attachment-';
+
+/** Attachments' bytes. Whatever refers to one is signed and holds its checksum. */
+export class AttachmentStore {
+  readonly #context: TeamContext;
+  readonly #objects: ObjectStore;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+    this.#objects = new ObjectStore(context.connection);
+  }
+
+  put(id: string, chunks: Chunks): Promise<void> {
+    return this.#objects.put(ATTACHMENT_PREFIX + id, chunks);
+  }
+
+  async has({ id, bytes }: AttachmentRef): Promise<boolean> {
+    return (await this.#objects.find(ATTACHMENT_PREFIX + id))?.size === bytes;
+  }
+
+  /** Unchecked, and no faster than it is taken. */
+  async *read({ id, name }: Pick<AttachmentRef, 'id' | 'name'>): AsyncGenerator<Uint8Array> {
+    const gone = new PostriderError('not_found', `The attachment ${quoted(name)} is no longer on the hub`);
+    const info = await this.#objects.find(ATTACHMENT_PREFIX + id);
+    if (!info) throw gone;
+    let chunks = 0;
+    for await (const chunk of this.#objects.chunksOf(info)) {
+      yield chunk;
+      chunks++;
+    }
+    if (chunks < info.chunks) throw gone;
+  }
+
+  /** Keeps them on the hub for a task. */
+  async hold(attachments: AttachmentRef[], holder: string): Promise<void> {
+    for (const { id } of attachments) await this.#mark(holdSubject(id, holder));
+  }
+
+  /** The mark only lets the hub remove them sooner, so a store with no room for it holds up nothing. */
+  async letGo(attachments: AttachmentRef[], holder: string): Promise<void> {
+    for (const { id } of attachments) {
+      await this.#mark(freedSubject(id)).catch(() => undefined);
+      await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));
+    }
+  }
+
+  /** The ids that tasks hold, and those that some task has let go of. */
+  async marks(): Promise<{ held: Set<string>; freed: Set<string> }> {
+    const idsUnder = async (filter: string): Promise<Set<string>> =>
+      new Set(
+        (await this.#context.connection.subjectsIn(STREAMS.presence, filter)).map(
+          (subject) => namesIn(subject)[1] ?? '',
+        ),
+      );
+    return { freed: await idsUnder(freedSubject()), held: await idsUnder(holdSubject()) };
+  }
+
+  async remove(id: string): Promise<void> {
+    await this.#objects.remove(ATTACHMENT_PREFIX + id);
+    await this.#context.connection.purge(STREAMS.presence, freedSubject(id));
+  }
+
+  async #mark(subject: string): Promise<void> {
+    const { connection, sign } = this.#context;
+    await translated(() => connection.store(subject, { version: FORMAT_VERSION }, sign));
+  }
+}

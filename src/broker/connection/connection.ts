@@ -1,0 +1,225 @@
+import { setMaxListeners } from 'node:events';
+import {
+  jetstream,
+  type JetStreamClient,
+  type JetStreamManager,
+  type JetStreamPublishOptions,
+  jetstreamManager,
+  type MsgRequest,
+  type NextMsgRequest,
+} from '@nats-io/jetstream';
+import { headers, type MsgHdrs, type NatsConnection } from '@nats-io/transport-node';
+import { PostriderError } from '../../core/errors.js';
+import { GATEWAY } from '../../core/team/names.js';
+import { isSignedBy, type Sign } from '../../identity/signatures.js';
+import { onAbort } from '../../platform/async/abort.js';
+import { dial, type Dialing, type NatsLogin } from './dial.js';
+import { FlowControl, newWindows, type Windows } from './flow-control.js';
+import { Liveness } from './liveness.js';
+import { translated } from './nats-errors.js';
+import { inboxPrefixOf, outward, storedSubject } from '../subjects.js';
+
+const SIGNATURE_HEADER = 'Postrider-Signature';
+export const FROM_HEADER = 'Postrider-From';
+const REQUEST_TIMEOUT_MS = 15_000;
+
+export interface SignedRecord {
+  subject: string;
+  data: Uint8Array;
+  signature: string;
+}
+
+export interface StoredRecord extends SignedRecord {
+  sequence: number;
+  /** By the hub's clock. */
+  storedAtMs: number;
+}
+
+/** Tells a record from one that has its number in a store that was wiped. */
+export type RecordRef = Pick<StoredRecord, 'sequence' | 'signature'>;
+
+export interface Storing {
+  /** It fails if the subject has a record. */
+  first?: boolean;
+  /** It fails unless that is the sequence number of the subject's last record. */
+  after?: number;
+  /** The agent whose mail it holds. */
+  from?: string;
+}
+
+export function signatureIn(header: MsgHdrs | undefined): string {
+  return header?.get(SIGNATURE_HEADER) ?? '';
+}
+
+export function jsonIn(data: Uint8Array): unknown {
+  return JSON.parse(Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString());
+}
+
+/** One connection to one team's account, and the signing of what crosses it. */
+export class Connection {
+  readonly nats: NatsConnection;
+  readonly jetstream: JetStreamClient;
+  readonly manager: JetStreamManager;
+  /** Aborted once the connection is closed or lost. */
+  readonly signal: AbortSignal;
+  readonly flow: FlowControl;
+  readonly liveness: Liveness;
+  readonly isHost: boolean;
+  readonly inboxPrefix: string;
+  readonly #team: string;
+
+  static async open(
+    login: NatsLogin,
+    team: string,
+    name: string,
+    { windows = newWindows(name === GATEWAY), ...dialing }: Dialing & { windows?: Windows } = {},
+  ): Promise<Connection> {
+    const nats = await dial(login, name, { ...dialing, isWatched: true });
+    const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+    return new Connection(nats, manager, { team, name, windows });
+  }
+
+  private constructor(
+    nats: NatsConnection,
+    manager: JetStreamManager,
+    { team, name, windows }: { team: string; name: string; windows: Windows },
+  ) {
+    this.isHost = name !== GATEWAY;
+    this.inboxPrefix = inboxPrefixOf(name);
+    this.nats = nats;
+    this.manager = manager;
+    this.jetstream = jetstream(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+    this.flow = new FlowControl(windows);
+    this.liveness = new Liveness(nats, () => this.flow.quietMs);
+    this.#team = team;
+    const lost = new AbortController();
+    this.signal = lost.signal;
+    setMaxListeners(0, lost.signal);
+    void nats.closed().then((cause) => {
+      const why = this.liveness.fellSilent ? ': it fell silent' : cause ? `: ${cause.message}` : '';
+      lost.abort(new PostriderError('unreachable', `The connection to the hub's store ended${why}`));
+    });
+  }
+
+  get isClustered(): boolean {
+    return this.nats.info?.cluster !== undefined;
+  }
+
+  get serverVersion(): string {
+    return this.nats.info?.version ?? '';
+  }
+
+  close(): Promise<void> {
+    return this.nats.close();
+  }
+
+  /** Resolves once the record is on the hub's disk. Records go out in the order of these calls. */
+  async store(subject: string, value: unknown, sign: Sign, how?: Storing): Promise<void> {
+    await this.append(subject, value, sign, how);
+  }
+
+  /** Like `store`, and says which record it has become. */
+  async append(
+    subject: string,
+    value: unknown,
+    sign: Sign,
+    { first = false, after, from }: Storing = {},
+  ): Promise<RecordRef> {
+    const { data, header } = this.#signed(subject, value, sign);
+    if (from) header.set(FROM_HEADER, from);
+    const last = first ? 0 : after;
+    const expect = last === undefined ? {} : { lastSubjectSequence: last };
+    return {
+      sequence: await this.publish(subject, data, { headers: header, expect }),
+      signature: signatureIn(header),
+    };
+  }
+
+  /** Like `store`, for bytes that need no signature. Resolves with the sequence number. */
+  async publish(
+    subject: string,
+    data: Uint8Array,
+    options: Partial<JetStreamPublishOptions>,
+  ): Promise<number> {
+    return (await this.flow.measureUpload(data.length, this.jetstream.publish(subject, data, options))).seq;
+  }
+
+  async purge(stream: string, filter: string): Promise<void> {
+    await translated(() => this.manager.streams.purge(stream, { filter }));
+  }
+
+  /** Only a gateway may ask. */
+  async subjectsIn(stream: string, filter: string): Promise<string[]> {
+    const { state } = await translated(() => this.manager.streams.info(stream, { subjects_filter: filter }));
+    return Object.keys(state.subjects ?? {});
+  }
+
+  /** For whoever overhears it just now. Nothing waits for it, and it may be lost. */
+  announce(subject: string, value: unknown, sign: Sign): void {
+    const { data, header } = this.#signed(subject, value, sign);
+    if (!this.nats.isClosed()) this.nats.publish(subject, data, { headers: header });
+  }
+
+  isSignedBy(publicKey: string | undefined, { subject, data, signature }: SignedRecord): boolean {
+    return publicKey !== undefined && isSignedBy(publicKey, this.#signedBytes(subject, data), signature);
+  }
+
+  /** Asks the stream's leader, so the answer is never stale. */
+  async read(stream: string, request: MsgRequest | NextMsgRequest): Promise<StoredRecord | undefined> {
+    const found = await translated(() => this.manager.streams.getMessage(stream, request as MsgRequest));
+    if (!found) return undefined;
+    const { subject, data, seq, time, header } = found;
+    return { subject, data, sequence: seq, storedAtMs: time.getTime(), signature: signatureIn(header) };
+  }
+
+  /** The records that match a subject filter, oldest first. */
+  async *scan(stream: string, filter: string, afterSequence = 0): AsyncGenerator<StoredRecord> {
+    let record = await this.read(stream, { seq: afterSequence + 1, next_by_subj: filter });
+    while (record) {
+      yield record;
+      record = await this.read(stream, { seq: record.sequence + 1, next_by_subj: filter });
+    }
+  }
+
+  /** Hears records as they are published. They may not be stored yet, and none comes twice or late. */
+  subscribeTo(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    this.#hear(filter, '', listener, until);
+  }
+
+  /** Like `overhear`. What one host publishes never comes back from the store's account, so another hears it on its way out. */
+  subscribeToWithHosts(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    this.subscribeTo(filter, listener, until);
+    if (this.isHost) this.#hear(filter, outward(''), listener, until);
+  }
+
+  /** Like `overhear`, for records that the server repeats once it has stored them. */
+  subscribeToStored(filter: string, listener: (record: SignedRecord) => void): void {
+    this.#hear(filter, storedSubject(''), listener);
+  }
+
+  #hear(filter: string, prefix: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+    if (this.nats.isClosed()) return;
+    const subscription = this.nats.subscribe(prefix + filter, {
+      callback: (error, message) => {
+        if (error) return;
+        const { subject, data } = message;
+        listener({ subject: subject.slice(prefix.length), data, signature: signatureIn(message.headers) });
+      },
+    });
+    onAbort(until, () => {
+      subscription.unsubscribe();
+    });
+  }
+
+  #signed(subject: string, value: unknown, sign: Sign): { data: Buffer; header: MsgHdrs } {
+    const data = Buffer.from(JSON.stringify(value));
+    const header = headers();
+    header.set(SIGNATURE_HEADER, sign(this.#signedBytes(subject, data)));
+    return { data, header };
+  }
+
+  /** The team and the subject are signed too, so that a record is good nowhere else. */
+  #signedBytes(subject: string, data: Uint8Array): Buffer {
+    return Buffer.concat([Buffer.from(`postrider\n${this.#team}\n${subject}\n`), data]);
+  }
+}

@@ -1,0 +1,196 @@
+import { EventEmitter } from 'node:events';
+import { backoffMs } from '../../core/text/duration.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import type { Roster } from '../../core/team/roster.js';
+import { GATEWAY } from '../../core/team/names.js';
+import { signerFor, type SigningKeys } from '../../identity/signatures.js';
+import { aborted, onAbort, pause, Scope, within } from '../../platform/async/abort.js';
+import { Condition } from '../../platform/async/condition.js';
+import { AttachmentStore } from '../blobs/attachment-store.js';
+import { BoardStore } from '../board-store.js';
+import { Connection } from './connection.js';
+import type { NatsLogin } from './dial.js';
+import { newWindows, type Windows } from './flow-control.js';
+import { Handover } from '../team/handover.js';
+import { GitHistory } from '../blobs/git-history.js';
+import { closeWhenLeadersChange } from './leader-watch.js';
+import { MailStore } from '../mail/mail-store.js';
+import { PresenceStore } from '../team/presence-store.js';
+import { ReceiptStore } from '../mail/receipt-store.js';
+import { RequestStore } from '../mail/request-store.js';
+import { PresencePoll } from '../team/presence-poll.js';
+import { fetchRoster, subscribeToRosters } from '../team/roster-store.js';
+import { SendKeyStore } from '../mail/send-key-store.js';
+import type { TeamContext } from './team-context.js';
+import { Traffic } from '../mail/traffic.js';
+
+export interface TeamAccess {
+  team: string;
+  login: NatsLogin;
+  /** The host's name, or the gateway's. */
+  signer: string;
+  signingKeys: SigningKeys;
+  hubKey: string;
+}
+
+/** A team's stores, for as long as one connection lasts. */
+export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'log' | 'rosterAllows'> {
+  /** Aborted when the connection ends. */
+  signal: AbortSignal;
+  /** The newest roster seen. */
+  roster(): Roster;
+  /** Asks the hub. */
+  refreshRoster(): Promise<Roster>;
+  mail: MailStore;
+  receipts: ReceiptStore;
+  sendKeys: SendKeyStore;
+  board: BoardStore;
+  handover: Handover;
+  history: GitHistory;
+  attachments: AttachmentStore;
+  requests: RequestStore;
+  presence: PresenceStore;
+  rollCall: PresencePoll;
+  traffic: Traffic;
+}
+
+interface LinkEvents {
+  connect: [Session];
+  /** A connection ended, or an attempt at one failed. */
+  away: [cause: string];
+  roster: [Roster];
+}
+
+/** Stays connected to a team for ever, with a new session after each outage, and keeps the newest roster. */
+export class TeamLink extends EventEmitter<LinkEvents> {
+  session: Session | undefined;
+  roster: Roster | undefined;
+  readonly #access: TeamAccess;
+  readonly #log: Logger;
+  readonly #closing = new AbortController();
+  readonly #changes = new Condition();
+  readonly #windows: Windows;
+  #running: Promise<void> | undefined;
+  #setbacks = 0;
+
+  constructor(access: TeamAccess, log: Logger) {
+    super();
+    this.setMaxListeners(0);
+    this.#access = access;
+    this.#windows = newWindows(access.signer === GATEWAY);
+    this.#log = log;
+  }
+
+  /** The hub passes `open`, to set up the account and the streams that everybody else waits for. */
+  start(open = (connect: () => Promise<Connection>) => connect()): void {
+    this.#running = this.#stayConnected(open);
+  }
+
+  async close(): Promise<void> {
+    this.#closing.abort();
+    await this.#running;
+  }
+
+  /** Undefined once the signal is aborted. */
+  whenConnected(signal: AbortSignal): Promise<Session | undefined> {
+    return this.#changes.until(() => this.session?.signal.aborted === false && this.session, signal);
+  }
+
+  /** The session, allowing a moment for a reconnection. */
+  async sessionSoon(signal?: AbortSignal): Promise<Session> {
+    const session = this.session ?? (await within(new Scope([signal], 3000), (s) => this.whenConnected(s)));
+    if (!session) throw new PostriderError('unreachable', "The hub's store is away: try again");
+    return session;
+  }
+
+  /** Takes a roster unless it knows one as new. */
+  offerRoster(roster: Roster): Roster {
+    if (this.roster && this.roster.record.revision >= roster.record.revision) return this.roster;
+    this.roster = roster;
+    this.emit('roster', roster);
+    return roster;
+  }
+
+  async #stayConnected(open: (connect: () => Promise<Connection>) => Promise<Connection>): Promise<void> {
+    const closing = this.#closing.signal;
+    let failures = 0;
+    let lastCause = '';
+    while (!closing.aborted) {
+      const cause = await within(new Scope([closing]), async (attempt) => {
+        const session = await this.#sessionOn(await open(() => this.#connect(attempt)));
+        this.#setbacks = 0;
+        if (lastCause) this.#log.info({}, 'Connected to the hub');
+        [failures, lastCause, this.session] = [0, '', session];
+        this.emit('connect', session);
+        this.#changes.notify();
+        await aborted(session.signal);
+        return messageOf(session.signal.reason);
+      }).catch(messageOf);
+      if (!this.session) this.#setbacks++;
+      this.session = undefined;
+      this.emit('away', cause);
+      if (cause !== lastCause && !(closing.aborted as boolean)) {
+        this.#log.warn({ cause }, 'The hub is away; will keep trying');
+      }
+      lastCause = cause;
+      await pause(backoffMs(++failures, 50, 400) * (0.5 + Math.random() / 2), closing);
+    }
+  }
+
+  async #connect(attempt: AbortSignal): Promise<Connection> {
+    const { login, team, signer } = this.#access;
+    const all = [...login.addresses, ...(this.roster?.record.hubs.flatMap(({ nats }) => nats) ?? [])];
+    // A server that lets us in may yet be cut off from the others, so each failure starts with the next.
+    const addresses = [...all.slice(this.#setbacks % all.length), ...all];
+    // Most attempts are brief, so that the end of an outage is found soon.
+    const isPatient = signer !== GATEWAY && this.#setbacks % 4 === 3;
+    const connection = await Connection.open({ ...login, addresses }, team, signer, {
+      windows: this.#windows,
+      isPatient,
+      signal: attempt,
+    });
+    if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#setbacks++);
+    onAbort(attempt, () => void connection.close());
+    return connection;
+  }
+
+  async #sessionOn(connection: Connection): Promise<Session> {
+    const { signer, signingKeys, hubKey } = this.#access;
+    const refreshRoster = async (): Promise<Roster> =>
+      this.offerRoster(await fetchRoster(connection, hubKey));
+    subscribeToRosters(connection, hubKey, (roster) => this.offerRoster(roster));
+    const first = await refreshRoster();
+    const roster = (): Roster => this.roster ?? first;
+    const rosterAllows: TeamContext['rosterAllows'] = async (test) =>
+      test(roster()) || test(await refreshRoster());
+    const context = {
+      connection,
+      signer,
+      sign: signerFor(signingKeys),
+      log: this.#log,
+      roster,
+      rosterAllows,
+    };
+    const stores = { mail: new MailStore(context), receipts: new ReceiptStore(context) };
+    return {
+      connection,
+      signer,
+      log: this.#log,
+      signal: connection.signal,
+      roster,
+      refreshRoster,
+      rosterAllows,
+      ...stores,
+      traffic: new Traffic(context, stores),
+      sendKeys: new SendKeyStore(context),
+      board: new BoardStore(context),
+      handover: new Handover(connection),
+      history: new GitHistory(connection),
+      attachments: new AttachmentStore(context),
+      requests: new RequestStore(context),
+      presence: new PresenceStore(context),
+      rollCall: new PresencePoll(context),
+    };
+  }
+}

@@ -1,0 +1,102 @@
+import { z } from 'zod';
+import { headSchema, type Mail } from '../../core/mail/message.js';
+import type { TeamEvent } from '../../core/monitoring/team-status.js';
+import { nameSchema } from '../../core/team/names.js';
+import { receiptFieldsSchema } from '../../core/mail/receipt.js';
+import { eventOfReceipt, PREVIEW_CHARACTERS, sendingOf } from '../../core/monitoring/team-events.js';
+import { shortened } from '../../core/text/text.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { jsonIn, type SignedRecord } from '../connection/connection.js';
+import type { MailStore } from './mail-store.js';
+import type { ReceiptStore } from './receipt-store.js';
+import {
+  localSubject,
+  mailSubject,
+  namesIn,
+  parseReceiptSubject,
+  receiptSubject,
+  type MailRoute,
+} from '../subjects.js';
+import { openSigned, type TeamContext } from '../connection/team-context.js';
+
+const localSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  copies: z.array(headSchema.extend({ to: nameSchema, content: z.object({ body: z.string() }) })),
+});
+const glanceSchema = z.object({
+  receipts: z.array(receiptFieldsSchema.pick({ id: true, from: true, state: true, times: true })),
+});
+const COPIES_PER_RECORD = 64;
+
+/** A record in passing. Most are never looked at, so nothing is checked or parsed until then. */
+export interface ObservedRecord {
+  holds: 'mail' | 'local mail' | 'receipts';
+  record: SignedRecord;
+  heardAtMs: number;
+}
+
+/** What a record of receipts claims, unchecked. It is good for counting. */
+export type RecordSummary = MailRoute & z.infer<typeof glanceSchema>;
+
+export function summarize({ subject, data }: SignedRecord): RecordSummary | undefined {
+  try {
+    return { ...parseReceiptSubject(subject), ...glanceSchema.parse(jsonIn(data)) };
+  } catch {
+    return undefined;
+  }
+}
+
+/** The team's mail and receipts, for those who only watch. */
+export class Traffic {
+  readonly #context: TeamContext;
+  readonly #stores: { mail: MailStore; receipts: ReceiptStore };
+
+  constructor(context: TeamContext, stores: { mail: MailStore; receipts: ReceiptStore }) {
+    this.#context = context;
+    this.#stores = stores;
+  }
+
+  /** Mail between one host's agents does not pass the hub, so this is all that watchers see of it. */
+  showLocal(local: { message: Mail; to: string }[]): void {
+    const { connection, signer, sign } = this.#context;
+    const copies = local.map(({ message: { id, from, kind, priority, createdAt, replyTo, content }, to }) => {
+      const body = shortened(content.body, PREVIEW_CHARACTERS);
+      return { id, from, to, kind, priority, createdAt, replyTo, content: { body } };
+    });
+    for (let at = 0; at < copies.length; at += COPIES_PER_RECORD) {
+      const record = { version: FORMAT_VERSION, copies: copies.slice(at, at + COPIES_PER_RECORD) };
+      connection.announce(localSubject(signer), record, sign);
+    }
+  }
+
+  subscribeTo(listener: (overheard: ObservedRecord) => void): void {
+    const { connection } = this.#context;
+    const as = (holds: ObservedRecord['holds']) => (record: SignedRecord) =>
+      // A copy, since the record's own bytes keep all that was read with them.
+      listener({ holds, record: { ...record, data: new Uint8Array(record.data) }, heardAtMs: Date.now() });
+    connection.subscribeToStored(mailSubject({}), as('mail'));
+    connection.subscribeTo(localSubject(), as('local mail'));
+    connection.subscribeTo(receiptSubject({}), as('receipts'));
+  }
+
+  /** Without whatever is forged, as a recipient would judge it. */
+  async eventsIn({ holds, record, heardAtMs }: ObservedRecord): Promise<TeamEvent[]> {
+    if (holds === 'receipts') return (await this.#stores.receipts.receiptsIn(record)).map(eventOfReceipt);
+    const { origin, copies } = await this.#copiesIn(holds, { ...record, storedAtMs: heardAtMs });
+    const events: TeamEvent[] = [];
+    for (const copy of copies)
+      if (await this.#context.rosterAllows((roster) => roster.maySend(origin, copy.from, heardAtMs)))
+        events.push(sendingOf(copy, { to: copy.to, origin }));
+    return events;
+  }
+
+  async #copiesIn(holds: ObservedRecord['holds'], record: SignedRecord & { storedAtMs: number }) {
+    if (holds === 'mail') {
+      const { to, origin, envelopes } = await this.#stores.mail.batchIn({ ...record, sequence: 0 });
+      return { origin, copies: envelopes.map((envelope) => ({ ...envelope, to })) };
+    }
+    const [, origin = ''] = namesIn(record.subject);
+    const opened = await openSigned(this.#context, record, { signer: origin, schema: localSchema });
+    return { origin, copies: opened?.copies ?? [] };
+  }
+}

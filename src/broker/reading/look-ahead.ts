@@ -1,0 +1,137 @@
+import { KIB } from '../../core/mail/limits.js';
+import type { Connection, StoredRecord } from '../connection/connection.js';
+import { PullConsumer, type PulledRecord } from './pull-consumer.js';
+import { mailSubject, parseMailSubject, STREAMS } from '../subjects.js';
+
+const SMALL_BYTES = 8 * KIB;
+/** A pair with more records than this has a backlog of its own. */
+const FEW_RECORDS = 8;
+/** A record that goes first crosses the link twice, so such records may cost only this share of the backlog. */
+const SHARE = 0.1;
+const FIRST_CREDIT = 32 * KIB;
+/** About what asking for a record adds to its size. */
+const REQUEST_BYTES = 600;
+const MOST_KNOWN = 20_000;
+
+interface Entry extends Pick<PulledRecord, 'sequence' | 'bytes' | 'from'> {
+  /** The recipient and the origin. */
+  way: string;
+}
+
+function entryOf({ subject, sequence, bytes, from }: PulledRecord): Entry {
+  return { sequence, bytes, from, way: subject.slice(0, subject.lastIndexOf('.')) };
+}
+
+/** The records that could go now without overtaking one of their own pair, for each pair that has only a few. */
+export function shortQueues<T extends Entry>(entries: T[]): T[][] {
+  const pairs = new Map<string, { queue: T[]; count: number }>();
+  // A record that does not name its sender may belong to any pair on its way.
+  const ways = new Map<string, 'named' | 'unnamed' | 'mixed'>();
+  for (const entry of entries) {
+    const [before, own] = [ways.get(entry.way), entry.from === undefined ? 'unnamed' : 'named'] as const;
+    const isMixed = (before ?? own) !== own;
+    ways.set(entry.way, isMixed ? 'mixed' : own);
+    const key = `${entry.way} ${entry.from ?? ''}`;
+    const pair = pairs.get(key) ?? { queue: [], count: 0 };
+    pairs.set(key, pair);
+    if (pair.queue.length === pair.count++ && !isMixed && entry.bytes <= SMALL_BYTES) pair.queue.push(entry);
+  }
+  return [...pairs.values()].flatMap(({ queue, count }) =>
+    queue.length > 0 && count <= FEW_RECORDS ? [queue] : [],
+  );
+}
+
+/** Finds other pairs' small records behind a backlog on a slow link, by reading only the headers of what waits. */
+export class LookAhead {
+  readonly #connection: Connection;
+  readonly #agents: string[];
+  readonly #origins: () => string[];
+  #scans: PullConsumer[] | undefined;
+  /** What the reader has yet to reach, in order for each way. */
+  #entries: Entry[] = [];
+  #credit = FIRST_CREDIT;
+  #position = 0;
+
+  constructor(connection: Connection, agents: string[], origins: () => string[]) {
+    this.#connection = connection;
+    this.#agents = agents;
+    this.#origins = origins;
+  }
+
+  /** `last` is the last record that the reader has given. */
+  async next(last: PulledRecord, signal: AbortSignal): Promise<StoredRecord[]> {
+    const { flow } = this.#connection;
+    const endTurn = await flow.readersTurn();
+    try {
+      this.#position = last.sequence;
+      this.#credit = Math.min(FIRST_CREDIT, this.#credit + SHARE * flow.down.size);
+      this.#entries = this.#entries.filter(({ sequence }) => sequence > last.sequence);
+      this.#scans ??= await this.#openScans(last);
+      for (const scan of this.#scans) {
+        await this.#scan(scan, signal);
+        const records = await this.#fetch(entryOf(last));
+        if (records.length > 0) return records;
+      }
+      return [];
+    } catch {
+      // The reader itself is sound, and gets to every record in its turn.
+      this.close();
+      return [];
+    } finally {
+      endTurn();
+    }
+  }
+
+  /** The next look starts afresh. */
+  close(): void {
+    for (const scan of this.#scans ?? []) scan.close();
+    [this.#scans, this.#entries] = [undefined, []];
+  }
+
+  /** The backlog's own way has a scan to itself, so that its length does not delay what comes by the others. */
+  async #openScans({ subject, sequence }: PulledRecord): Promise<PullConsumer[]> {
+    const { to, origin } = parseMailSubject(subject);
+    const others = [
+      ...this.#agents.filter((agent) => agent !== to).map((agent) => mailSubject({ to: agent })),
+      ...this.#origins()
+        .filter((other) => other !== origin)
+        .map((other) => mailSubject({ to, origin: other })),
+    ];
+    const open = (filters: string[]): Promise<PullConsumer> =>
+      PullConsumer.open(this.#connection, {
+        stream: STREAMS.mail,
+        filters,
+        after: sequence,
+        headersOnly: true,
+      });
+    return Promise.all([others, [mailSubject({ to, origin })]].filter(({ length }) => length > 0).map(open));
+  }
+
+  async #scan(scan: PullConsumer, signal: AbortSignal): Promise<void> {
+    scan.askForCount();
+    for (let pulls = 0; pulls < 2 && scan.pending > 0 && this.#entries.length < MOST_KNOWN; pulls++) {
+      for await (const record of scan.pull(signal))
+        if (record.sequence > this.#position) this.#entries.push(entryOf(record));
+    }
+  }
+
+  async #fetch(current: Entry): Promise<StoredRecord[]> {
+    const queues = shortQueues(this.#entries).filter(
+      ([first]) => first?.way !== current.way || first.from !== current.from,
+    );
+    const chosen = new Set<Entry>();
+    for (const queue of queues.sort(([one], [other]) => (one?.bytes ?? 0) - (other?.bytes ?? 0))) {
+      for (const entry of queue) {
+        const cost = (4 / 3) * entry.bytes + REQUEST_BYTES;
+        if (cost > this.#credit) break;
+        this.#credit -= cost;
+        chosen.add(entry);
+      }
+    }
+    this.#entries = this.#entries.filter((entry) => !chosen.has(entry));
+    const records = await Promise.all(
+      [...chosen].map(({ sequence }) => this.#connection.read(STREAMS.mail, { seq: sequence })),
+    );
+    return records.filter((record) => record !== undefined);
+  }
+}

@@ -1,0 +1,90 @@
+// Reads how far the streams have come, and carries the hub's marks to the hosts and gateways that keep them for it.
+import { z } from 'zod';
+import type { StorePart } from '../../core/monitoring/checkpoint.js';
+import type { Connection } from '../connection/connection.js';
+import { translated } from '../connection/nats-errors.js';
+import { gatewaySubject, namesIn, seenSubject, STREAMS } from '../subjects.js';
+import type { Session } from '../connection/team-link.js';
+
+const LONGEST_MARK = 1000;
+const KEY = 'store';
+
+/** Unset by an older release, and null if it has none yet. */
+const keptSchema = z.object({ mark: z.string().max(LONGEST_MARK).nullish() });
+
+export interface StreamPosition {
+  sequence: number;
+  /** When that record was stored. */
+  storedAtMs: number;
+  records: number;
+}
+export type StreamPositions = Record<StorePart | 'receipts', StreamPosition>;
+
+/** Undefined if a stream is missing, or has no leader. */
+export async function streamPositions({
+  manager,
+  isClustered,
+}: Connection): Promise<StreamPositions | undefined> {
+  const listed = await translated(() => manager.streams.list().next());
+  const streams = listed.filter(({ cluster }) => !isClustered || cluster?.leader);
+  const [mail, board, blobs, receipts] = [STREAMS.mail, STREAMS.board, STREAMS.blobs, STREAMS.receipts].map(
+    (name) => {
+      const state = streams.find(({ config }) => config.name === name)?.state;
+      return (
+        state && {
+          sequence: state.last_seq,
+          storedAtMs: Math.max(0, Date.parse(state.last_ts) || 0),
+          records: state.messages,
+        }
+      );
+    },
+  );
+  return mail && board && blobs && receipts && { mail, board, blobs, receipts };
+}
+
+/** Undefined if there is no such record. */
+export async function timeOfRecord(
+  connection: Connection,
+  part: StorePart,
+  seq: number,
+): Promise<number | undefined> {
+  return seq > 0 ? (await connection.read(STREAMS[part], { seq }))?.storedAtMs : undefined;
+}
+
+/** For a host or a gateway. A mark is only text to it: the hub signs it, and checks it when it asks for it back. */
+export function keepCheckpoint(
+  { rollCall: presencePoll }: Session,
+  memory: { get(key: string): string | undefined; put(key: string, mark: string): unknown },
+): void {
+  presencePoll.answerAbout('mark', (mark) => {
+    if (mark === '') return { mark: memory.get(KEY) ?? null };
+    if (mark.length <= LONGEST_MARK) memory.put(KEY, mark);
+    return {};
+  });
+}
+
+/** Undefined if it does not answer, or its release keeps none. */
+export async function askForMark(
+  { rollCall: presencePoll }: Session,
+  who: string,
+): Promise<{ mark?: string } | undefined> {
+  const answer = await presencePoll.askAbout(who, ['mark'], keptSchema);
+  return typeof answer === 'string' || answer.mark === undefined
+    ? undefined
+    : { mark: answer.mark ?? undefined };
+}
+
+/** Returns whether it has arrived. */
+export async function giveMark(
+  { rollCall: presencePoll }: Session,
+  who: string,
+  mark: string,
+): Promise<boolean> {
+  return typeof (await presencePoll.askAbout(who, ['mark', mark], keptSchema)) !== 'string';
+}
+
+/** Hears of each host and gateway as it connects, and of each host once a minute after that. */
+export function subscribeToArrivals({ connection }: Session, listener: (who: string) => void): void {
+  for (const filter of [seenSubject(), gatewaySubject()])
+    connection.subscribeTo(filter, ({ subject }) => listener(namesIn(subject)[1] ?? ''));
+}

@@ -1,0 +1,164 @@
+// The system account, which only hubs are in: their word to their servers, and to each other.
+import type { NatsConnection } from '@nats-io/transport-node';
+import { PostriderError } from '../../core/errors.js';
+import { jsonIn } from '../connection/connection.js';
+import { dial, type NatsLogin } from '../connection/dial.js';
+import { translated } from '../connection/nats-errors.js';
+import type { HubVersion } from './server-versions.js';
+
+const SHARE = 'postrider.share';
+const SHARE_CHANGED = 'postrider.share.changed';
+
+/** Says which server it is. */
+export async function greetServer(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
+  const nats = await dial(login, 'hub');
+  const { version = '', cluster } = nats.info ?? {};
+  await nats.close();
+  return { version, isClustered: cluster !== undefined };
+}
+
+async function askServer(login: NatsLogin, verb: string, options: (version: string) => object | undefined) {
+  const nats = await dial(login, 'hub');
+  try {
+    const { server_id: id = '', version = '' } = nats.info ?? {};
+    const body = JSON.stringify(options(version)) as string | undefined;
+    const reply = await translated(() =>
+      nats.request(`$SYS.REQ.SERVER.${id}.${verb}`, body, { timeout: 5000 }),
+    );
+    return reply.json<{
+      error?: { description?: string };
+      data?: { error?: string; config?: { sync_always?: boolean } };
+    }>();
+  } finally {
+    await nats.close();
+  }
+}
+
+/** Has the server read its config and certificates again. Its connections stay. */
+export async function reloadServer(login: NatsLogin): Promise<void> {
+  const { error } = await askServer(login, 'RELOAD', () => undefined);
+  if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
+}
+
+export async function syncsEachWrite(login: NatsLogin): Promise<boolean | undefined> {
+  const config = (await askServer(login, 'JSZ', () => undefined)).data?.config;
+  return config && config.sync_always === true;
+}
+
+/** Why the server is not following the cluster's leader or, if that is asked, has not caught up with every stream. */
+export async function whyOutOfStep(
+  login: NatsLogin,
+  { withStreams = false } = {},
+): Promise<string | undefined> {
+  const options = (version: string): object => ({
+    [version.startsWith('2.10.') ? 'js-server-only' : 'js-meta-only']: !withStreams,
+  });
+  return (await askServer(login, 'HEALTHZ', options)).data?.error;
+}
+
+interface StoreReport {
+  data?: {
+    account_details?: { stream_detail?: { name: string; state: { last_seq: number } }[] }[];
+  };
+}
+
+/** The answers of as many of that number of servers as give one. */
+async function askServers<T>(login: NatsLogin, verb: string, asked: object, servers: number): Promise<T[]> {
+  const nats = await dial(login, 'hub');
+  try {
+    const options = { strategy: 'count', maxMessages: servers, maxWait: 2000 } as const;
+    const answers = [];
+    for await (const reply of await nats.requestMany(
+      `$SYS.REQ.SERVER.PING.${verb}`,
+      JSON.stringify(asked),
+      options,
+    ))
+      answers.push(reply.json<T>());
+    return answers;
+  } finally {
+    await nats.close();
+  }
+}
+
+export async function versionsOf(login: NatsLogin, servers: number): Promise<HubVersion[]> {
+  const answers = await askServers<{ server: { name: string; ver: string } }>(login, 'VARZ', {}, servers);
+  return answers
+    .map(({ server }) => ({ name: server.name, version: server.ver }))
+    .sort((one, other) => one.name.localeCompare(other.name));
+}
+
+/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be hopeful. */
+export async function copiesOf(
+  login: NatsLogin,
+  account: string,
+  servers: number,
+): Promise<{ name: string; lastSequence: number }[]> {
+  const reports = await askServers<StoreReport>(
+    login,
+    'JSZ',
+    { account, accounts: true, streams: true },
+    servers,
+  );
+  return reports
+    .flatMap(({ data }) => data?.account_details ?? [])
+    .flatMap(({ stream_detail: streams = [] }) => streams)
+    .map(({ name, state }) => ({ name, lastSequence: state.last_seq }));
+}
+
+export interface ClusterConfigListeners {
+  /** The first hub's. */
+  answer?: (asker: unknown) => Promise<unknown>;
+  /** A joined hub's. */
+  onChange?: () => void;
+}
+
+/** Carries what joined hubs must know from the first. It connects when it is used. */
+export class ClusterConfigLink {
+  readonly #login: NatsLogin;
+  readonly #listeners: ClusterConfigListeners;
+  #nats: NatsConnection | undefined;
+
+  constructor(login: NatsLogin, listeners: ClusterConfigListeners) {
+    this.#login = login;
+    this.#listeners = listeners;
+  }
+
+  /** Calls must not overlap. */
+  async connect(): Promise<NatsConnection> {
+    if (this.#nats?.isClosed() === false) return this.#nats;
+    const nats = (this.#nats = await dial(this.#login, 'hub'));
+    const { answer, onChange } = this.#listeners;
+    if (onChange) nats.subscribe(SHARE_CHANGED, { callback: onChange });
+    if (answer)
+      nats.subscribe(SHARE, {
+        callback(error, request) {
+          const respond = async (): Promise<unknown> =>
+            request.respond(JSON.stringify(await answer(jsonIn(request.data))));
+          if (!error) respond().catch(() => undefined);
+        },
+      });
+    return nats;
+  }
+
+  /** A hint: joined hubs also ask on a timer. */
+  announce(): void {
+    if (this.#nats?.isClosed() === false) this.#nats.publish(SHARE_CHANGED);
+  }
+
+  /** After a failure it dials afresh, since this server may have no route to the first hub's. */
+  async ask(asker: unknown): Promise<unknown> {
+    const nats = await this.connect();
+    try {
+      return jsonIn(
+        (await translated(() => nats.request(SHARE, JSON.stringify(asker), { timeout: 2000 }))).data,
+      );
+    } catch (error) {
+      await nats.close();
+      throw error;
+    }
+  }
+
+  async close(): Promise<void> {
+    await this.#nats?.close();
+  }
+}

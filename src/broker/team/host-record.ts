@@ -1,0 +1,83 @@
+// A host's record on the hub: when it was last there, and which copy of its home that was.
+import { z } from 'zod';
+import { SECOND } from '../../core/text/duration.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { shortened } from '../../core/text/text.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { type RelayRun, runSchema } from '../../config/relay-runs.js';
+import type { Sign } from '../../identity/signatures.js';
+import { type Connection, jsonIn } from '../connection/connection.js';
+import { translated, unlessBeaten } from '../connection/nats-errors.js';
+import { seenSubject, STREAMS } from '../subjects.js';
+
+export const COPY_REPORTS_EVERY_MS = 10 * SECOND;
+
+const hostRecordSchema = z.object({
+  release: z.string(),
+  /** Unset by a relay that knows nothing of copies. */
+  run: runSchema.optional(),
+  /** By the hub's clock, like the copy's time. Whoever writes leaves its own time out, and carries the other's along. */
+  heardAtMs: z.int().optional(),
+  /** A copy of the home that was refused, and is still running. */
+  copy: z.object({ place: z.string(), atMs: z.int().optional() }).optional(),
+});
+export type HostRecord = z.infer<typeof hostRecordSchema>;
+
+export interface HostKey {
+  name: string;
+  signingKey: string;
+}
+
+/** There is no record if the subject has one from an earlier host of that name. */
+export async function readHostRecord(
+  connection: Connection,
+  { name, signingKey }: HostKey,
+): Promise<{ sequence: number; record?: HostRecord }> {
+  const stored = await connection.read(STREAMS.presence, { last_by_subj: seenSubject(name) });
+  if (!stored || !connection.isSignedBy(signingKey, stored)) return { sequence: stored?.sequence ?? 0 };
+  const { sequence, storedAtMs, data } = stored;
+  const record = parsed(data);
+  if (!record) return { sequence };
+  const { heardAtMs = storedAtMs, copy } = record;
+  return { sequence, record: { ...record, heardAtMs, copy: copy && { atMs: storedAtMs, ...copy } } };
+}
+
+function parsed(data: Uint8Array): HostRecord | undefined {
+  try {
+    return hostRecordSchema.parse(jsonIn(data));
+  } catch {
+    return undefined;
+  }
+}
+
+/** False if somebody else has written since `after` was read. */
+export async function writeHostRecord(
+  connection: Connection,
+  record: HostRecord,
+  { name, sign, after }: { name: string; sign: Sign; after: number },
+): Promise<boolean> {
+  const value = { version: FORMAT_VERSION, ...record };
+  const written = connection.store(seenSubject(name), value, sign, { after }).then(() => true);
+  return (await translated(() => unlessBeaten(written))) ?? false;
+}
+
+/** `holder` is unknown if the copy that has the host's place runs an older release. */
+export function problemOfCopy(host: string, copy: string, holder: RelayRun['place'] | undefined): Problem {
+  const [refused, other] = [copy, holder ?? 'another'].map((place) => shortened(place.toWellFormed(), 300));
+  return {
+    code: 'host_copied',
+    subject: host,
+    text: `The home of host ${host} was copied. The copy in ${refused} is refused and carries no mail, since ${holder ? 'the one in ' : ''}${other} has run as that host`,
+    fix: 'Stop the refused relay, or make it a host of its own with a new invitation and "postrider join". If it is the one to keep, as after a restore, start it once with "postrider relay --takeover"',
+  };
+}
+
+/** For `status`. A copy that was killed is named until it has missed three reports. */
+export async function problemsOfCopies(connection: Connection, hosts: HostKey[]): Promise<Problem[]> {
+  const problems = hosts.map(async (host): Promise<Problem[]> => {
+    const { copy, run } = (await readHostRecord(connection, host)).record ?? {};
+    if (!copy || Date.now() - (copy.atMs ?? 0) > 3 * COPY_REPORTS_EVERY_MS) return [];
+    return [problemOfCopy(host.name, copy.place, run?.place)];
+  });
+  return (await Promise.all(problems)).flat();
+}

@@ -1,0 +1,190 @@
+import { randomUUID } from 'node:crypto';
+import { RequestError } from '@nats-io/transport-node';
+import { z } from 'zod';
+import { isoAt, MINUTE } from '../../core/text/duration.js';
+import { messageOf } from '../../core/errors.js';
+import {
+  agedBy,
+  type HostReport,
+  hostReportSchema,
+  onOurClock,
+  problemSchema,
+} from '../../core/monitoring/host-report.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { aborted, Scope, within } from '../../platform/async/abort.js';
+import { jsonIn } from '../connection/connection.js';
+import { translated } from '../connection/nats-errors.js';
+import { gatewaySubject, namesIn, presencePollSubject, STREAMS } from '../subjects.js';
+import type { TeamContext } from '../connection/team-context.js';
+
+const ANSWER_TIMEOUT_MS = 3000;
+/** On a slow link, the question or its answer waits behind mail. */
+const LATE_ANSWER_MS = MINUTE;
+const REPORT = 'report';
+
+/** `mark`: see store-marks.ts. `ids`: the team's ids for the id that a tool gave a message. */
+type Topic = 'mark' | 'ids';
+
+const presentSchema = z.object({
+  agent: z.string(),
+  instance: z.string().optional(),
+  /** It is there to take tasks, so it is idle whenever it holds none. */
+  takesTasks: z.boolean().optional(),
+  /** It has mail in hand, or has lately sent or taken some. */
+  isActive: z.boolean().optional(),
+});
+export type Present = z.infer<typeof presentSchema>;
+const answerSchema = z.object({ present: z.array(presentSchema) });
+/** Older relays say who is present only when they are asked for that. */
+const reportSchema = hostReportSchema.extend({ present: answerSchema.shape.present.optional() });
+const gatewayAnswerSchema = answerSchema.extend({
+  at: z.iso.datetime().optional(),
+  problems: z.array(problemSchema).default([]),
+});
+
+export interface GatewayAnswer {
+  present: Present[];
+  /** Those of its process, which may be a hub. */
+  problems: Problem[];
+}
+
+export interface HostAnswer {
+  present: Present[];
+  report?: HostReport;
+}
+
+/** `absent`: the server knows for sure that nobody listens. `silent`: somebody is connected, and has not answered in time. */
+export type NoAnswer = 'absent' | 'silent';
+
+/** Asks relays and gateways who is there right now. No heartbeat is needed, and no clock is compared. */
+export class PresencePoll {
+  readonly #context: TeamContext;
+  readonly #lateAnswers = new Map<string, { answer: HostAnswer; cameAt: number }>();
+  readonly #topics = new Map<string, (argument: string) => object | Promise<object>>();
+  #gatewayId: string | undefined;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+  }
+
+  answerAs(host: string, present: () => Present[], report: () => HostReport): void {
+    this.#answer(host, (question) => ({ ...(question === REPORT && report()), present: present() }));
+  }
+
+  /** Gateways are not in the roster, so each lists itself for as long as this connection lasts. */
+  async answerAsGateway(answer: () => GatewayAnswer): Promise<void> {
+    const { connection, sign } = this.#context;
+    const id = this.#gatewayId ?? `@${randomUUID()}`;
+    if (!this.#gatewayId) this.#answer(id, () => ({ ...answer(), at: isoAt(Date.now()) }));
+    this.#gatewayId = id;
+    await translated(() => connection.store(gatewaySubject(id), { version: FORMAT_VERSION }, sign));
+  }
+
+  /** For questions other than who is there. */
+  answerAbout(topic: Topic, answer: (argument: string) => object | Promise<object>): void {
+    this.#topics.set(topic, answer);
+  }
+
+  /** An older release answers any question with who is there, so the schema must allow for that. */
+  askAbout<T extends object>(
+    who: string,
+    [topic, argument = '']: [Topic, string?],
+    schema: z.ZodType<T>,
+  ): Promise<T | NoAnswer> {
+    return this.#request(
+      who,
+      `${topic} ${argument}`,
+      schema,
+      topic === 'mark' ? LATE_ANSWER_MS : ANSWER_TIMEOUT_MS,
+    );
+  }
+
+  async onHost(host: string, { withReport }: { withReport: boolean }): Promise<HostAnswer | NoAnswer> {
+    const asking = withReport ? this.#reportOf(host) : this.#request(host, '', answerSchema, LATE_ANSWER_MS);
+    const answer = await within(new Scope([], ANSWER_TIMEOUT_MS), (patience) =>
+      Promise.race([asking, aborted(patience)]),
+    );
+    if (answer) {
+      this.#lateAnswers.delete(host);
+      return answer;
+    }
+    asking.then(
+      (late) =>
+        typeof late === 'object' && this.#lateAnswers.set(host, { answer: late, cameAt: performance.now() }),
+      () => undefined,
+    );
+    return 'silent';
+  }
+
+  /** What a host has lately answered to an earlier roll call, after its time. */
+  lateAnswerOf(host: string): HostAnswer | undefined {
+    const late = this.#lateAnswers.get(host);
+    return late && performance.now() - late.cameAt < LATE_ANSWER_MS ? late.answer : undefined;
+  }
+
+  async onOtherGateways(): Promise<(GatewayAnswer | 'silent')[]> {
+    const { streams } = this.#context.connection.manager;
+    const answers = (await this.otherGateways()).map(async (id) => {
+      const answer = await this.#request(id, '', gatewayAnswerSchema);
+      if (answer === 'silent') return [answer];
+      if (answer === 'absent') {
+        // Only tidying, so a store that takes no writes must not fail the roll call.
+        await streams.purge(STREAMS.presence, { filter: gatewaySubject(id) }).catch(() => undefined);
+        return [];
+      }
+      const aheadMs = answer.at ? Date.now() - Date.parse(answer.at) : 0;
+      return [{ present: answer.present, problems: answer.problems.map((one) => agedBy(one, aheadMs)) }];
+    });
+    return (await Promise.all(answers)).flat();
+  }
+
+  /** Their ids. Some may have gone. */
+  async otherGateways(): Promise<string[]> {
+    const ids: string[] = [];
+    for await (const { subject } of this.#context.connection.scan(STREAMS.presence, gatewaySubject()))
+      ids.push(namesIn(subject)[1] ?? '');
+    return ids.filter((id) => id !== this.#gatewayId);
+  }
+
+  async #reportOf(host: string): Promise<HostAnswer | NoAnswer> {
+    const answer = await this.#request(host, REPORT, reportSchema, LATE_ANSWER_MS);
+    if (typeof answer === 'string') return answer;
+    const { present, ...fields } = answer;
+    const report = onOurClock(fields, Date.now());
+    const rest = present ? { present } : await this.#request(host, '', answerSchema, LATE_ANSWER_MS);
+    return typeof rest === 'string' ? rest : { ...rest, report };
+  }
+
+  #answer(who: string, answerTo: (question: string) => object): void {
+    this.#context.connection.nats.subscribe(presencePollSubject(who), {
+      callback: (error, request) => {
+        const respond = async (): Promise<void> => {
+          const question = request.string();
+          const [topic = ''] = question.split(' ', 1);
+          const answer = await this.#topics.get(topic)?.(question.slice(topic.length + 1));
+          request.respond(JSON.stringify(answer ?? answerTo(question)));
+        };
+        if (error) return;
+        respond().catch((cause: unknown) => {
+          this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a roll call');
+        });
+      },
+    });
+  }
+
+  async #request<T extends object>(
+    who: string,
+    question: string,
+    schema: z.ZodType<T>,
+    timeout = ANSWER_TIMEOUT_MS,
+  ): Promise<T | NoAnswer> {
+    const { nats, signal } = this.#context.connection;
+    try {
+      return schema.parse(jsonIn((await nats.request(presencePollSubject(who), question, { timeout })).data));
+    } catch (error) {
+      signal.throwIfAborted();
+      return error instanceof RequestError && error.isNoResponders() ? 'absent' : 'silent';
+    }
+  }
+}

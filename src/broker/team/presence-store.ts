@@ -1,0 +1,89 @@
+import { z } from 'zod';
+import { type Activity, activitySchema } from '../../core/team/activity.js';
+import { contentSchema, headSchema, type Mail } from '../../core/mail/message.js';
+import { GATEWAY } from '../../core/team/names.js';
+import { shortened } from '../../core/text/text.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import type { SignedRecord } from '../connection/connection.js';
+import { translated } from '../connection/nats-errors.js';
+import {
+  activitySubject,
+  localSubject,
+  namesIn,
+  seenSubject,
+  shutdownSubject,
+  STREAMS,
+} from '../subjects.js';
+import { openSigned, type TeamContext } from '../connection/team-context.js';
+
+const version = z.literal(FORMAT_VERSION);
+const activityRecordSchema = activitySchema.extend({ version });
+const shutdownSchema = z.object({ version, request: headSchema.extend({ content: contentSchema }) });
+const seenSchema = z.object({ version, release: z.string().max(100), heardAtMs: z.int().optional() });
+
+const NO_LOCAL_MAIL = { version: FORMAT_VERSION, copies: [] };
+const UPLOAD_NOTICE = Buffer.from(JSON.stringify(NO_LOCAL_MAIL));
+
+/** The host that says with this record that it is uploading a lot, if that is what it is. */
+export const uploaderIn = ({ subject, data }: SignedRecord): string | undefined =>
+  UPLOAD_NOTICE.equals(data) ? namesIn(subject)[1] : undefined;
+
+/** The latest word of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
+export class PresenceStore {
+  readonly #context: TeamContext;
+
+  constructor(context: TeamContext) {
+    this.#context = context;
+  }
+
+  setActivity(agent: string, activity: Activity): Promise<void> {
+    return this.#store(activitySubject(agent, this.#context.signer), activity);
+  }
+
+  /** As its holder, a host or the gateway, last reported it. */
+  activityOf(agent: string, holder: string): Promise<Activity | undefined> {
+    return this.#read(activitySubject(agent, holder), holder, activityRecordSchema);
+  }
+
+  /** Hears reports as they are published. Some are missed, so the listener must also ask. */
+  subscribeToActivity(listener: (agent: string, reporter: string, activity: Activity) => void): void {
+    this.#context.connection.subscribeToWithHosts(activitySubject(), (record) => {
+      const [, agent = '', signer = ''] = namesIn(record.subject);
+      openSigned(this.#context, record, { signer, schema: activityRecordSchema }).then(
+        (activity) => activity && listener(agent, signer, activity),
+        () => undefined,
+      );
+    });
+  }
+
+  setShutdownRequest(agent: string, request: Mail): Promise<void> {
+    const content = { body: shortened(request.content.body, 1000) };
+    return this.#store(shutdownSubject(agent), { request: { ...request, content } });
+  }
+
+  async lastShutdownRequest(agent: string): Promise<Mail | undefined> {
+    return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
+  }
+
+  /** As word of no local mail, which any host may publish and any gateway can read. Nothing stores it. */
+  announceUpload(): void {
+    const { connection, signer, sign } = this.#context;
+    connection.announce(localSubject(signer), NO_LOCAL_MAIL, sign);
+  }
+
+  async lastSeen(host: string): Promise<{ release: string; atMs: number } | undefined> {
+    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: seenSubject(host) });
+    const seen = record && (await openSigned(this.#context, record, { signer: host, schema: seenSchema }));
+    return seen && { release: seen.release.toWellFormed(), atMs: seen.heardAtMs ?? record.storedAtMs };
+  }
+
+  #store(subject: string, value: object): Promise<void> {
+    const { connection, sign } = this.#context;
+    return translated(() => connection.store(subject, { version: FORMAT_VERSION, ...value }, sign));
+  }
+
+  async #read<T>(subject: string, signer: string, schema: z.ZodType<T>): Promise<T | undefined> {
+    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: subject });
+    return record && openSigned(this.#context, record, { signer, schema });
+  }
+}

@@ -1,0 +1,64 @@
+import { HOUR } from '../core/text/duration.js';
+import {
+  type BoardTask,
+  boardTaskSchema,
+  type EditOutcome,
+  editOutcomeSchema,
+  type FileEdit,
+} from '../core/task/task-view.js';
+import { validate } from '../core/validate.js';
+import { within } from '../platform/async/abort.js';
+import type { FollowBoardResponse__Output as Response } from '../rpc/generated/postrider/v1/FollowBoardResponse.js';
+import { mirrorService } from '../rpc/services.js';
+import { wireTime } from '../rpc/wire-values.js';
+import { Channel, type ChannelOptions } from './transport/channel.js';
+
+/** The calls by which a relay keeps task files in line with the board. The package does not export it. */
+export class TaskSyncClient {
+  readonly #channel: Channel;
+
+  constructor(options: ChannelOptions) {
+    this.#channel = new Channel(options);
+  }
+
+  /** Gives every task, then undefined, then each change. It throws when it is cut, since the board may then be another. */
+  follow(listener: (task: BoardTask | undefined) => void, signal: AbortSignal): Promise<void> {
+    return within(this.#channel.scope(signal), async (reading) => {
+      try {
+        for await (const { taskJson } of (await this.#channel.stream(
+          mirrorService.FollowBoard,
+          {},
+          reading,
+        )) as AsyncIterable<Response>) {
+          listener(taskJson ? validate(boardTaskSchema, JSON.parse(taskJson), 'A task') : undefined);
+        }
+      } catch (cause) {
+        throw this.#channel.errorFrom(cause, reading);
+      }
+    });
+  }
+
+  async apply(
+    edit: FileEdit,
+    { ttlMs, signal }: { ttlMs: number; signal: AbortSignal },
+  ): Promise<EditOutcome> {
+    const request = { editJson: JSON.stringify(edit), ttl: wireTime(ttlMs) };
+    // As long as a gate may run.
+    const { outcomeJson } = await this.#channel.call(mirrorService.ApplyFileEdit, () => request, {
+      signal,
+      workMs: HOUR,
+    });
+    return validate(editOutcomeSchema, JSON.parse(outcomeJson), 'The outcome');
+  }
+
+  async keepClaims(
+    stopped: string[],
+    { ttlMs, signal }: { ttlMs: number; signal: AbortSignal },
+  ): Promise<void> {
+    await this.#channel.call(mirrorService.KeepClaims, () => ({ stopped, ttl: wireTime(ttlMs) }), { signal });
+  }
+
+  close(): void {
+    this.#channel.close();
+  }
+}

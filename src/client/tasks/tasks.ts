@@ -1,0 +1,174 @@
+import { randomUUID } from 'node:crypto';
+import { HOUR, SECOND } from '../../core/text/duration.js';
+import { PostriderError } from '../../core/errors.js';
+import { RecentIds } from '../../core/mail/recent-ids.js';
+import { assertFitsTask } from '../../core/task/task.js';
+import type { TaskEventType } from '../../core/vocabulary.js';
+import { taskService } from '../../rpc/services.js';
+import { isoOf, SHORT_TEXT, taskStatusCodec } from '../../rpc/wire-values.js';
+import { fetchCommit, uploadAll } from '../attachments.js';
+import type { Channel } from '../transport/channel.js';
+import { claim, keep } from './claiming.js';
+import { duration, taskIds, text, wholeNumber } from '../fields.js';
+import { resumedStream } from '../transport/resumed-stream.js';
+import { taskFieldsToWire, taskFromWire } from './task-fields.js';
+import type { AttemptOutput, Task, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
+
+const held = ({ id, lease }: TaskLease) => ({ taskId: wholeNumber('id', id), lease: text('lease', lease) });
+
+/** A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is abridged. */
+function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '' }: AttemptOutput): boolean {
+  const { description = '', dataJson = '' } = abridge ? {} : task;
+  return result.length + description.length + dataJson.length <= SHORT_TEXT;
+}
+
+function outputToWire({ result, exitCode, abridge }: AttemptOutput) {
+  if (exitCode !== undefined && exitCode !== (exitCode | 0))
+    throw new PostriderError('invalid', '"exitCode" must be a whole number');
+  assertFitsTask('The result', text('result', result));
+  return { result, exitCode, abridge };
+}
+
+async function* watch(
+  channel: Channel,
+  { ids, queue, onStarted, signal }: WatchTasksOptions,
+): AsyncGenerator<TaskEvent, void, undefined> {
+  const request = { taskIds: taskIds('ids', ids), queue, resumeToken: '' };
+  const yielded = new RecentIds();
+  for await (const { event, resumeToken } of resumedStream(channel, taskService.WatchTasks, () => request, {
+    signal,
+  })) {
+    if (resumeToken && !request.resumeToken) onStarted?.();
+    request.resumeToken = resumeToken || request.resumeToken;
+    if (!event) continue;
+    const { number, by } = event;
+    const [task, at] = [taskFromWire(event), isoOf(event.at)];
+    const key = `${task.id}/${number}/${at}`;
+    if (yielded.has(key)) continue;
+    yielded.add(key);
+    yield { type: event.type as TaskEventType, number, ...(by && { by }), at, task };
+  }
+}
+
+export function tasksOn(channel: Channel): Tasks {
+  const tasks: Tasks = {
+    async create(task, { agent, signal, onProgress } = {}) {
+      const idempotencyKey = text('idempotencyKey', task.idempotencyKey) || randomUUID();
+      const request = {
+        ...taskFieldsToWire(task),
+        blockedBy: taskIds('blockedBy', task.blockedBy),
+        idempotencyKey,
+        agent,
+        attachments: await uploadAll(channel, task, { signal, onProgress }),
+      };
+      return taskFromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
+    },
+
+    claim: async (options = {}) => (await claim(channel, tasks, options, false))[0],
+    claimBatch: (options = {}) => claim(channel, tasks, options, true),
+    keep: (task, { signal, ttlMs = 30 * SECOND }) => keep(tasks, task, { signal, ttlMs }),
+
+    async renew(task, { ttlMs, abridge, signal } = {}) {
+      const request = { ...held(task), ttl: duration('ttlMs', ttlMs), abridge };
+      return taskFromWire(
+        await channel.call(taskService.RenewLease, () => request, {
+          signal,
+          isUrgent: isUrgent(task, { abridge }),
+        }),
+      );
+    },
+
+    async complete(task, options = {}) {
+      const request = { ...held(task), ...outputToWire(options) };
+      // As long as a gate may run.
+      return taskFromWire(
+        await channel.call(taskService.CompleteTask, () => request, {
+          signal: options.signal,
+          workMs: HOUR,
+          isUrgent: isUrgent(task, options),
+        }),
+      );
+    },
+
+    async fail(task, options = {}) {
+      const request = { ...held(task), ...outputToWire(options), reason: text('reason', options.reason) };
+      return taskFromWire(
+        await channel.call(taskService.FailTask, () => request, {
+          signal: options.signal,
+          isUrgent: isUrgent(task, options),
+        }),
+      );
+    },
+
+    async release(task, { signal } = {}) {
+      return taskFromWire(await channel.call(taskService.ReleaseTask, () => held(task), { signal }));
+    },
+
+    async get(id, { signal } = {}) {
+      return taskFromWire(
+        await channel.call(taskService.GetTask, () => ({ taskId: wholeNumber('id', id) }), { signal }),
+      );
+    },
+
+    async *list({ queue, status, owner, afterId, signal } = {}) {
+      const pageToken = String(wholeNumber('afterId', afterId) ?? '');
+      const request = { queue, owner, status: status && taskStatusCodec.encode(status), pageToken };
+      do {
+        const page = await channel.call(taskService.ListTasks, () => request, { signal });
+        for (const task of page.tasks) yield taskFromWire({ task });
+        request.pageToken = page.nextPageToken;
+      } while (request.pageToken);
+    },
+
+    async update(id, changes, { agent, signal } = {}) {
+      const addBlockers = taskIds('addBlockers', changes.addBlockers);
+      const removeBlockers = taskIds('removeBlockers', changes.removeBlockers);
+      const request = {
+        taskId: wholeNumber('id', id),
+        ...taskFieldsToWire(changes),
+        addBlockers,
+        removeBlockers,
+        agent,
+      };
+      return taskFromWire(await channel.call(taskService.UpdateTask, () => request, { signal }));
+    },
+
+    async cancel(id, { agent, signal } = {}) {
+      const request = { taskId: wholeNumber('id', id), agent };
+      return taskFromWire(await channel.call(taskService.CancelTask, () => request, { signal }));
+    },
+
+    async retry(id, { agent, signal } = {}) {
+      const request = { taskId: wholeNumber('id', id), agent, idempotencyKey: randomUUID() };
+      return taskFromWire(await channel.call(taskService.RetryTask, () => request, { signal }));
+    },
+
+    async delete(id, { agent, signal } = {}) {
+      await channel.call(taskService.DeleteTask, () => ({ taskId: wholeNumber('id', id), agent }), {
+        signal,
+      });
+    },
+
+    async wait({ ids, queue, waitMs = Infinity, signal } = {}) {
+      // On the wire, no ids means every task.
+      if (ids?.length === 0)
+        return { completed: [], failed: [], cancelled: [], removed: [], stuck: [], unfinished: [] };
+      const selection = { taskIds: taskIds('ids', ids), queue };
+      return channel.callUntil(
+        taskService.WaitForTasks,
+        (leftMs) => ({ ...selection, wait: duration('waitMs', leftMs) }),
+        {
+          signal,
+          waitMs,
+          // `keep` has one open beside its renewals.
+          isUrgent: ids?.length === 1,
+          isDone: ({ unfinished }) => unfinished.length === 0,
+        },
+      );
+    },
+
+    watch: (options = {}) => watch(channel, options),
+    fetchCommit: (task, folder, options = {}) => fetchCommit(channel, task, folder, options),
+  };
+  return tasks;
+}

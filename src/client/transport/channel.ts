@@ -1,0 +1,240 @@
+import { setMaxListeners } from 'node:events';
+import { type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { backoffMs } from '../../core/text/duration.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import { isPassing } from '../../core/mail/limits.js';
+import { namesListedIn } from '../../core/mail/written-fields.js';
+import { decodeCredential } from '../../identity/credentials.js';
+import { environment } from '../../config/environment.js';
+import { onAbort, pause, Scope, within } from '../../platform/async/abort.js';
+import { attachmentService, teamService } from '../../rpc/services.js';
+import { codeOf } from '../../rpc/status-codes.js';
+import { detailsIn } from '../../rpc/trailers.js';
+import { LONGEST_WAIT_MS } from '../../rpc/wire-values.js';
+import type { RouteClient } from './route-client.js';
+import { Dialer } from './dialer.js';
+import { GatewayConnection, type Method, SMALL_BYTES } from './gateway-connection.js';
+import { SizeLimits, WORTH_ASKING_BYTES } from './size-limits.js';
+import type { ClientOptions } from '../types.js';
+
+const TRANSFER_TRIES = 3;
+
+export interface ChannelOptions extends ClientOptions {
+  /** For the calls that need no token. It says where the hub is. */
+  invitation?: string;
+  isForFirstHub?: boolean;
+}
+
+export interface Attempts {
+  signal?: AbortSignal;
+  /** How long the gateway may hold the call before answering, over all attempts. */
+  waitMs?: number;
+  /** How much longer the gateway may work on each attempt. Keepalives still notice a dead connection. */
+  workMs?: number;
+  /** A lease depends on it, and it is short both ways. */
+  isUrgent?: boolean;
+}
+
+const isServiceError = (error: unknown): error is ServiceError =>
+  error instanceof Error && 'details' in error;
+
+/**
+ * A client's way to a gateway. Connections are made afresh when they die or stall, so every call must be safe
+ * to repeat. Urgent calls never share a connection with others, behind which a lease could run out.
+ */
+export class Channel {
+  readonly timeoutMs: number;
+  readonly limits = new SizeLimits((signal) =>
+    this.call(attachmentService.GetLimits, () => ({}), { signal }),
+  );
+  /** The second connects only when both kinds of call are open at once. */
+  readonly #lines: [GatewayConnection, GatewayConnection];
+  readonly #failedOn = new WeakMap<object, GatewayConnection>();
+  readonly #closing = new AbortController();
+
+  /** An empty `address` stands for the token's own, whatever the environment says. */
+  constructor({ token = environment('POSTRIDER_TOKEN'), invitation, ...options }: ChannelOptions) {
+    if (invitation === undefined && !token) {
+      throw new PostriderError('unauthenticated', 'No token: pass one, or set POSTRIDER_TOKEN');
+    }
+    const {
+      address = environment('POSTRIDER_ADDRESS') ?? '',
+      isForFirstHub = false,
+      keepaliveMs = 5000,
+    } = options;
+    const pass =
+      invitation !== undefined
+        ? decodeCredential('invitation', invitation)
+        : decodeCredential('token', token ?? '');
+    const metadata = new Metadata();
+    if (!invitation) metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
+    const timeoutMs = (this.timeoutMs = options.timeoutMs ?? 10_000);
+    const dialing = {
+      pass,
+      addresses: namesListedIn(address),
+      isForFirstHub,
+      keepaliveMs,
+      timeoutMs,
+      learnt: [],
+    };
+    const line = (): GatewayConnection =>
+      new GatewayConnection(new Dialer(dialing), metadata, this.#closing.signal);
+    this.#lines = [line(), line()];
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  get address(): string {
+    return this.#lines[0].dialer.address;
+  }
+
+  /** Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much of the wait is left. */
+  call<Request, Response>(
+    method: Method<Request, Response>,
+    request: (waitMs: number) => Request,
+    { signal, waitMs = 0, workMs = 0, isUrgent = false }: Attempts = {},
+  ): Promise<Response> {
+    const waitEndsAt = performance.now() + waitMs;
+    let giveUpAt = waitEndsAt + this.timeoutMs;
+    const leftMs = (): number => Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
+    return within(this.scope(signal), async (calling) => {
+      for (let failures = 1; ; failures++) {
+        let [line, connection, isLarge]: [GatewayConnection?, RouteClient?, boolean?] = [];
+        try {
+          line = this.#takeLine(isUrgent);
+          connection = await line.dialer.connected(giveUpAt, calling);
+          const waitLeftMs = leftMs();
+          const fields = request(waitLeftMs);
+          const bytes = method.requestSerialize(fields);
+          isLarge = bytes.length > SMALL_BYTES;
+          if (bytes.length > WORTH_ASKING_BYTES) {
+            await this.limits.checkRequest(fields as object, bytes.length, calling);
+            connection = await line.dialer.connected(giveUpAt, calling);
+          }
+          return await line.call(
+            connection,
+            method,
+            { bytes, timeoutMs: waitLeftMs + workMs + this.timeoutMs },
+            calling,
+          );
+        } catch (cause) {
+          const error = this.errorFrom(cause, calling, line);
+          // A transfer may have taken all the time there was, and its outage begins only now.
+          const wasTransfer = isLarge || (isServiceError(cause) && !detailsIn(cause.metadata));
+          if (connection && wasTransfer && failures < TRANSFER_TRIES)
+            giveUpAt = Math.max(giveUpAt, connection.watch.movedAt + this.timeoutMs);
+          if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
+        } finally {
+          if (line) line.users--;
+        }
+        await pause(backoffMs(failures, 50, 1000), calling);
+      }
+    });
+  }
+
+  /** Like `call`, for a wait that may be longer than one call can hold. */
+  async callUntil<Request, Response>(
+    method: Method<Request, Response>,
+    request: (waitMs: number) => Request,
+    { waitMs = 0, isDone, ...attempts }: Attempts & { isDone: (response: Response) => boolean },
+  ): Promise<Response> {
+    if (!(waitMs >= 0)) throw new PostriderError('invalid', '"waitMs" must be a number, 0 or more');
+    const waitEndsAt = performance.now() + waitMs;
+    for (;;) {
+      const leftMs = Math.max(0, waitEndsAt - performance.now());
+      const response = await this.call(method, request, { ...attempts, waitMs: leftMs });
+      if (isDone(response) || leftMs <= LONGEST_WAIT_MS) return response;
+    }
+  }
+
+  /** Opens a stream once. The caller resumes it, and aborts the signal when it is done with it. */
+  async stream<Request, Response>(
+    method: Method<Request, Response>,
+    request: Request,
+    signal: AbortSignal,
+  ): Promise<ClientReadableStream<Response>> {
+    // A runner keeps this one open beside its claims, and it carries next to nothing.
+    const [line, connection] = await this.#connectUntil(signal, method.path === teamService.Attend.path);
+    return line
+      .stream(connection, method, request, signal)
+      .on('error', (error) => this.#failedOn.set(error, line));
+  }
+
+  /** Streams requests once, no faster than the gateway takes them. The caller aborts the signal afterwards. */
+  async send<Request, Response>(
+    method: Method<Request, Response>,
+    requests: AsyncIterable<Request>,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const [line, connection] = await this.#connectUntil(signal, false);
+    return line.send(connection, method, requests, signal).catch((cause: unknown) => {
+      throw this.errorFrom(cause, signal, line);
+    });
+  }
+
+  /** Starts a transfer again if it is cut, a few times. */
+  async retrying<T>(
+    signal: AbortSignal | undefined,
+    transfer: (attempt: AbortSignal) => Promise<T>,
+  ): Promise<T> {
+    for (let failures = 1; ; failures++) {
+      const attempt = this.scope(signal);
+      try {
+        return await transfer(attempt.signal);
+      } catch (cause) {
+        const error = this.errorFrom(cause, attempt.signal);
+        if (!isPassing(error) || failures === TRANSFER_TRIES) throw error;
+      } finally {
+        attempt.end();
+      }
+      await pause(backoffMs(failures, 250, 2000), signal);
+    }
+  }
+
+  /** Ends with the caller's signal, or when the client is closed. */
+  scope(signal: AbortSignal | undefined): Scope {
+    return new Scope([signal, this.#closing.signal]);
+  }
+
+  errorFrom(cause: unknown, signal: AbortSignal, line?: GatewayConnection): PostriderError {
+    if (signal.aborted)
+      return new PostriderError('cancelled', 'The call was cancelled', { cause: signal.reason });
+    if (cause instanceof PostriderError) return cause;
+    if (!isServiceError(cause)) return new PostriderError('internal', messageOf(cause), { cause });
+    const { dialer } = line ?? this.#failedOn.get(cause) ?? this.#lines[0];
+    const { address } = dialer;
+    const told = detailsIn(cause.metadata);
+    // We did not cancel it, so the connection was reset. grpc-js reports some resets as internal errors.
+    const wasCut = cause.code === status.CANCELLED || (cause.code === status.INTERNAL && !told);
+    const code = wasCut ? 'unreachable' : codeOf(cause.code);
+    if (code === 'unsupported' && !told) {
+      return new PostriderError(code, `The gateway at ${address} cannot do that: use the hub's own`, {
+        cause,
+      });
+    }
+    if (code === 'unreachable') dialer.tryAnother();
+    const message =
+      code === 'unreachable' ? `No answer from the gateway at ${address}: ${cause.details}` : cause.details;
+    return new PostriderError(code, message, { cause, ...told });
+  }
+
+  close(): void {
+    this.#closing.abort();
+    for (const { dialer } of this.#lines) dialer.close();
+  }
+
+  /** The line that this kind of call has, or else a free one. There is one, since no kind ever has both. */
+  #takeLine(isUrgent: boolean): GatewayConnection {
+    const [first, second] = this.#lines;
+    const own = this.#lines.find((line) => line.users > 0 && line.isUrgent === isUrgent);
+    const line = own ?? (first.users === 0 ? first : second);
+    line.isUrgent = isUrgent;
+    line.users++;
+    return line;
+  }
+
+  async #connectUntil(signal: AbortSignal, isUrgent: boolean): Promise<[GatewayConnection, RouteClient]> {
+    const line = this.#takeLine(isUrgent);
+    onAbort(signal, () => line.users--);
+    return [line, await line.dialer.connected(performance.now() + this.timeoutMs, signal)];
+  }
+}

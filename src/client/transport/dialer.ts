@@ -1,0 +1,119 @@
+import type { Metadata } from '@grpc/grpc-js';
+import { PostriderError } from '../../core/errors.js';
+import { knownGateways, noteGateways } from '../../config/known-gateways.js';
+import type { Credential } from '../../identity/credentials.js';
+import { type Route, routesTo } from '../../identity/pin.js';
+import { GATEWAYS_HEADER } from '../../rpc/wire-values.js';
+import { RouteClient } from './route-client.js';
+import type { SocketTimeouts } from './socket-watch.js';
+
+const HEAD_START_MS = 300;
+
+export interface DialerOptions extends SocketTimeouts {
+  pass: Credential;
+  /** Instead of the pass's. Its pin still holds. */
+  addresses: string[];
+  isForFirstHub: boolean;
+  /** The other gateways that answers have named. A client's dialers share it. */
+  learnt: string[];
+}
+
+/** Finds a gateway that answers, among all that are known, and keeps to it until it fails. */
+export class Dialer {
+  /** The one in use, or the first to try. */
+  address: string;
+  readonly #options: DialerOptions;
+  #chosen: RouteClient | undefined;
+  #attempts: RouteClient[] = [];
+  #untried: Route[] = [];
+  #triedLast: string | undefined;
+
+  constructor(options: DialerOptions) {
+    this.#options = options;
+    this.address = options.addresses[0] ?? options.pass.address;
+  }
+
+  /** A connection that is accepted and never answered would stay "connecting" for ever, so it is replaced. */
+  async connected(giveUpAt: number, signal: AbortSignal): Promise<RouteClient> {
+    const patienceMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#options.keepaliveMs));
+    let [waitEndsAt, bytesRead] = [performance.now() + patienceMs, 0];
+    for (;;) {
+      signal.throwIfAborted();
+      const chosen = this.#advance();
+      if (chosen) return chosen;
+      // On a crowded link, each step of the handshake waits its turn.
+      const bytes = this.#attempts.reduce(
+        (sum, { hasFailed, watch }) => sum + (hasFailed ? 0 : watch.bytesRead),
+        0,
+      );
+      if (bytes > bytesRead) [waitEndsAt, bytesRead] = [performance.now() + patienceMs, bytes];
+      if (performance.now() >= waitEndsAt) break;
+      await Promise.race(this.#attempts.map((attempt) => attempt.nextChange()));
+    }
+    const faults = await Promise.all(this.#attempts.map((attempt) => attempt.fault()));
+    this.close();
+    // Where an address was tried both ways, the attempt with TLS has the last word.
+    const tried = [...new Map(faults)].map(([address, why]) => `${address} (${why})`);
+    const who =
+      this.#options.isForFirstHub && this.#others().length > 0 ? 'The first hub alone administers. ' : '';
+    const advice = tried.some((one) => one.includes('pinned'))
+      ? 'That is another hub, or its certificate has a new issuer: check the address, or ask for a new token or invitation'
+      : 'Is "postrider hub" running, and its port open?';
+    throw new PostriderError(
+      'unreachable',
+      `Cannot reach the gateway at ${tried.join(', ') || this.address}. ${who}${advice}`,
+    );
+  }
+
+  /** Its gateway may be cut off from the store while another is not. Calls in flight go on. */
+  tryAnother(): void {
+    if (!this.#chosen || new Set(this.#routes().map(({ address }) => address)).size < 2) return;
+    this.#triedLast = this.address;
+    this.close();
+  }
+
+  readonly learnFrom = (metadata: Metadata): void => {
+    const told = String(metadata.get(GATEWAYS_HEADER)[0] ?? '');
+    const { learnt, pass } = this.#options;
+    if (told === '' || told === learnt.join(' ')) return;
+    learnt.splice(0, Infinity, ...told.split(' '));
+    if (pass.pin) noteGateways(pass.pin, learnt);
+  };
+
+  close(): void {
+    this.#chosen?.retire();
+    for (const attempt of this.#attempts) attempt.abandon();
+    [this.#chosen, this.#attempts, this.#untried] = [undefined, [], []];
+  }
+
+  #advance(): RouteClient | undefined {
+    if (this.#chosen?.isReady) return this.#chosen;
+    if (this.#chosen) this.close();
+    const ready = this.#attempts.find(({ isReady }) => isReady);
+    if (ready) {
+      for (const attempt of this.#attempts) if (attempt !== ready) attempt.abandon();
+      [this.#chosen, this.#attempts, this.address] = [ready, [], ready.route.address];
+      return ready;
+    }
+    const last = this.#attempts.at(-1);
+    if (!last) this.#untried = this.#routes();
+    const isDue = !last || last.hasFailed || performance.now() - last.startedAt > HEAD_START_MS;
+    const route = isDue ? this.#untried.shift() : undefined;
+    if (route) this.#attempts.push(new RouteClient(route, this.#options));
+    return undefined;
+  }
+
+  #others(): string[] {
+    const { learnt, pass } = this.#options;
+    const { others = [], pin } = pass;
+    return [...(learnt.length > 0 || !pin ? learnt : (knownGateways(pin) ?? [])), ...others];
+  }
+
+  #routes(): Route[] {
+    const { pass, addresses, isForFirstHub } = this.#options;
+    const first = [pass.address, ...(pass.also ?? [])];
+    const all = addresses.length > 0 ? addresses : isForFirstHub ? first : [...first, ...this.#others()];
+    const next = all.indexOf(this.#triedLast ?? '') + 1;
+    return routesTo([...all.slice(next), ...all], pass.pin);
+  }
+}

@@ -1,0 +1,152 @@
+import { Readable, type Writable } from 'node:stream';
+import { type ClientReadableStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import type { MethodDefinition } from '@grpc/proto-loader';
+import { onAbort } from '../../platform/async/abort.js';
+import { attachmentService } from '../../rpc/services.js';
+import { wireTime } from '../../rpc/wire-values.js';
+import type { RouteClient } from './route-client.js';
+import type { Dialer } from './dialer.js';
+import { Pipeline } from './pipeline.js';
+
+/** A larger request gets a stream of its own, and the gateway says that it is arriving. */
+export const SMALL_BYTES = 8192;
+const BOARD_CALLS = '/postrider.v1.TaskService/';
+
+export type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
+
+/** Makes single tries at calls, over one connection at a time. */
+export class GatewayConnection {
+  readonly dialer: Dialer;
+  /** The calls that use it now, and their kind. */
+  users = 0;
+  isUrgent = false;
+  readonly #metadata: Metadata;
+  readonly #closing: AbortSignal;
+  #pipeline: Pipeline | undefined;
+  #uploads: { connection: RouteClient; count: number; cancel: () => void } | undefined;
+
+  constructor(dialer: Dialer, metadata: Metadata, closing: AbortSignal) {
+    this.dialer = dialer;
+    this.#metadata = metadata;
+    this.#closing = closing;
+  }
+
+  async call<Request, Response>(
+    connection: RouteClient,
+    { path, responseDeserialize }: Method<Request, Response>,
+    { bytes, timeoutMs }: { bytes: Buffer; timeoutMs: number },
+    signal: AbortSignal,
+  ): Promise<Response> {
+    const endCall = connection.watch.beginCall();
+    const endUpload = bytes.length > SMALL_BYTES ? this.#beginUpload(connection) : undefined;
+    try {
+      if (endUpload || !path.startsWith(BOARD_CALLS))
+        return responseDeserialize(await this.#callAlone(connection, { path, bytes, timeoutMs }, signal));
+      const name = path.slice(BOARD_CALLS.length);
+      return responseDeserialize(await this.#pipelineOn(connection).call(name, bytes, timeoutMs, signal));
+    } finally {
+      endUpload?.();
+      endCall();
+    }
+  }
+
+  /** It counts as open until the signal is aborted. */
+  stream<Request, Response>(
+    { client, watch }: RouteClient,
+    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
+    request: Request,
+    signal: AbortSignal,
+  ): ClientReadableStream<Response> {
+    const bytes = requestSerialize(request);
+    const stream = client.makeServerStreamRequest(
+      path,
+      () => bytes,
+      responseDeserialize,
+      request,
+      this.#metadata,
+    );
+    // Cancelling raises an error even when nobody reads any more.
+    stream.on('error', () => undefined).on('metadata', this.dialer.learnFrom);
+    onAbort(signal, () => stream.cancel());
+    onAbort(signal, watch.beginCall());
+    return stream;
+  }
+
+  /** Likewise. */
+  send<Request, Response>(
+    connection: RouteClient,
+    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
+    requests: AsyncIterable<Request>,
+    signal: AbortSignal,
+  ): Promise<Response> {
+    return new Promise((resolve, reject) => {
+      onAbort(signal, this.#beginUpload(connection));
+      const call = connection.client.makeClientStreamRequest(
+        path,
+        requestSerialize,
+        responseDeserialize,
+        this.#metadata,
+        (error, response) => {
+          if (error) reject(error);
+          else resolve(response as Response);
+        },
+      );
+      // Never ended on a fault, which would make a part pass for the whole.
+      const source = Readable.from(requests, { highWaterMark: 1 }).on('error', reject);
+      source.pipe(call as Writable);
+      onAbort(signal, () => {
+        source.destroy();
+        call.cancel();
+      });
+      onAbort(signal, connection.watch.beginCall());
+    });
+  }
+
+  /** A sender cannot see its bytes move, so it has the gateway tell. Returns the way to end the upload. */
+  #beginUpload(connection: RouteClient): () => void {
+    if (this.#uploads?.connection !== connection || this.#uploads.count === 0) {
+      const { path, requestSerialize, responseDeserialize } = attachmentService.WatchUploads;
+      const request = { every: wireTime(connection.watch.tickMs) };
+      const stream = connection.client
+        .makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, this.#metadata)
+        .on('data', connection.watch.noteProgress)
+        .on('error', () => undefined);
+      this.#uploads = { connection, count: 0, cancel: () => stream.cancel() };
+    }
+    const uploads = this.#uploads;
+    uploads.count++;
+    return () => {
+      if (--uploads.count === 0) uploads.cancel();
+    };
+  }
+
+  #pipelineOn(connection: RouteClient): Pipeline {
+    if (this.#pipeline?.takesCalls && this.#pipeline.connection === connection) return this.#pipeline;
+    const options = { metadata: this.#metadata, onMetadata: this.dialer.learnFrom, closing: this.#closing };
+    return (this.#pipeline = new Pipeline(connection, options));
+  }
+
+  #callAlone(
+    { client, watch }: RouteClient,
+    { path, bytes, timeoutMs }: { path: string; bytes: Buffer; timeoutMs: number },
+    signal: AbortSignal,
+  ): Promise<Buffer> {
+    return new Promise((resolve, reject) => {
+      const answered = (error: ServiceError | null, response?: Buffer): void => {
+        detach();
+        clearDeadline();
+        if (error) reject(error);
+        else resolve(response as Buffer);
+      };
+      const asItIs = (message: Buffer): Buffer => message;
+      const call = client.makeUnaryRequest(path, asItIs, asItIs, bytes, this.#metadata, answered);
+      call.on('metadata', this.dialer.learnFrom);
+      const clearDeadline = watch.deadline(timeoutMs, () => {
+        const details = 'Deadline exceeded';
+        reject(Object.assign(new Error(details), { code: status.DEADLINE_EXCEEDED, details }));
+        call.cancel();
+      });
+      const detach = onAbort(signal, () => call.cancel());
+    });
+  }
+}

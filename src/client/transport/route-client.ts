@@ -1,0 +1,168 @@
+import { setMaxListeners } from 'node:events';
+import type { Socket } from 'node:net';
+import { createSecureContext } from 'node:tls';
+import { ChannelCredentials, Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
+import { type Route, tlsFaultIn } from '../../identity/pin.js';
+import { splitAddress } from '../../platform/net/address.js';
+import { PING_TIMEOUT_MS } from '../../rpc/wire-values.js';
+import { type SocketTimeouts, SocketWatch } from './socket-watch.js';
+
+const { READY, TRANSIENT_FAILURE } = connectivityState;
+/** A wait's timer cannot be stopped, and would keep the process alive. */
+const SLICE_MS = 100;
+const SCHEME = 'postrider';
+const SOCKET_OPTIONS = 'postrider.socket';
+
+/**
+ * grpc-js cannot give up a socket that nobody answers, and that keeps the process alive for minutes.
+ * But it hands what a resolver finds to `net.connect`, which takes a signal, and looks names up itself.
+ */
+class SocketResolver implements experimental.Resolver {
+  readonly #report: () => void;
+  #hasReported = false;
+
+  constructor(_target: unknown, listener: experimental.ResolverListener, options: Record<string, unknown>) {
+    const endpoints = [{ addresses: [options[SOCKET_OPTIONS] as experimental.SubchannelAddress] }];
+    this.#report = () => listener(experimental.statusOrFromValue(endpoints), {}, null, '');
+  }
+
+  updateResolution(): void {
+    if (!this.#hasReported) process.nextTick(this.#report);
+    this.#hasReported = true;
+  }
+
+  destroy(): void {
+    this.#hasReported = false;
+  }
+
+  static getDefaultAuthority({ path }: experimental.GrpcUri): string {
+    return path;
+  }
+}
+experimental.registerResolver(SCHEME, SocketResolver);
+
+/** grpc-js shows a connection's socket only to its credentials. */
+class ShowingSockets extends ChannelCredentials {
+  readonly #inner: ChannelCredentials;
+  readonly #show: (socket: Socket) => void;
+
+  constructor(inner: ChannelCredentials, show: (socket: Socket) => void) {
+    super();
+    this.#inner = inner;
+    this.#show = show;
+  }
+
+  _isSecure(): boolean {
+    return this.#inner._isSecure();
+  }
+
+  _equals(other: ChannelCredentials): boolean {
+    return other === this;
+  }
+
+  _createSecureConnector(
+    ...args: Parameters<ChannelCredentials['_createSecureConnector']>
+  ): experimental.SecureConnector {
+    const connector = this.#inner._createSecureConnector(...args);
+    const connect = connector.connect.bind(connector);
+    connector.connect = (socket) => {
+      this.#show(socket);
+      return connect(socket);
+    };
+    return connector;
+  }
+}
+
+/** A client for one route to a gateway. */
+export class RouteClient {
+  readonly route: Route;
+  readonly client: Client;
+  readonly watch: SocketWatch;
+  readonly startedAt = performance.now();
+  readonly #hangUp = new AbortController();
+
+  constructor(route: Route, patience: SocketTimeouts) {
+    this.watch = new SocketWatch(patience);
+    const { address, tls } = (this.route = route);
+    // Not `createSsl`, which has a list of system CAs of its own, unlike the one that NATS is dialled with.
+    const security = tls
+      ? credentials.createFromSecureContext(createSecureContext({ ca: tls.ca }), {
+          checkServerIdentity: tls.checkServerIdentity,
+        })
+      : credentials.createInsecure();
+    // Node leaves a listener behind for each connection that is refused.
+    setMaxListeners(0, this.#hangUp.signal);
+    const { signal } = this.#hangUp;
+    const socket = {
+      ...splitAddress(address),
+      // grpc-js may dial once more after it is closed. Given an aborted signal, Node fails that and yet connects.
+      get signal() {
+        return signal.aborted ? AbortSignal.timeout(0) : signal;
+      },
+      autoSelectFamilyAttemptTimeout: 1000,
+    };
+    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.watch.attach), {
+      [SOCKET_OPTIONS]: socket,
+      ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
+      'grpc.keepalive_time_ms': patience.keepaliveMs,
+      'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
+      'grpc.initial_reconnect_backoff_ms': 100,
+      'grpc.max_reconnect_backoff_ms': 1000,
+      'grpc.max_receive_message_length': -1,
+      'grpc.use_local_subchannel_pool': 1,
+      'grpc.enable_retries': 0,
+      'grpc.enable_http_proxy': 0,
+    });
+    this.#state({ connects: true });
+  }
+
+  get isReady(): boolean {
+    return this.#state({ connects: false }) === READY;
+  }
+
+  get hasFailed(): boolean {
+    return this.#state({ connects: false }) === TRANSIENT_FAILURE;
+  }
+
+  nextChange(): Promise<unknown> {
+    return new Promise((resolve) => {
+      const state = this.#state({ connects: true });
+      if (state === READY) resolve(undefined);
+      else this.client.getChannel().watchConnectivityState(state, Date.now() + SLICE_MS, resolve);
+    });
+  }
+
+  /** grpc-js tells why it cannot connect only to a call. This one carries no token. */
+  fault(): Promise<[address: string, why: string]> {
+    return new Promise((resolve) => {
+      const nothing = (): Buffer => Buffer.alloc(0);
+      const options = { deadline: Date.now() + SLICE_MS };
+      this.client.makeUnaryRequest('/grpc.health.v1.Health/Check', nothing, nothing, {}, options, (error) => {
+        const details = error?.details ?? '';
+        const otherwise = details.includes('AggregateError')
+          ? 'none of its addresses takes a connection'
+          : 'no answer';
+        resolve([
+          this.route.address,
+          tlsFaultIn(details) ?? /\bE[A-Z_]{5,}\b/.exec(details)?.[0] ?? otherwise,
+        ]);
+      });
+    });
+  }
+
+  /** For one that has carried no call. */
+  abandon(): void {
+    this.client.close();
+    this.#hangUp.abort();
+  }
+
+  /** Calls in flight go on. After them no socket stays open, whatever the gateway does. */
+  retire(): void {
+    this.client.close();
+    this.watch.whenIdle(() => setImmediate(() => this.#hangUp.abort()));
+  }
+
+  #state({ connects }: { connects: boolean }): connectivityState {
+    return this.client.getChannel().getConnectivityState(connects);
+  }
+}

@@ -1,0 +1,37 @@
+// A token never changes, so the gateways that join its hub later are noted in the home, for the next command.
+import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { z } from 'zod';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { homeFolder } from './environment.js';
+import { CacheFile } from '../platform/fs/json-file.js';
+import type { Pin } from '../identity/pin.js';
+import { digestOf } from '../identity/secrets.js';
+
+const knownSchema = z.object({ version: z.literal(FORMAT_VERSION), gateways: z.array(z.string()) });
+
+const pathFor = ({ ca, name }: Pin): string => join(homeFolder(), 'gateways', `${digestOf(ca, name)}.json`);
+
+/** None if the note is damaged, and undefined if it is not ours to replace. */
+export function knownGateways(pin: Pin): string[] | undefined {
+  try {
+    return new CacheFile(pathFor(pin), knownSchema).read()?.gateways ?? [];
+  } catch {
+    return undefined;
+  }
+}
+
+/** At once, since a command may be about to exit. A client needs no home, so a failure is no fault. */
+export function noteGateways(pin: Pin, gateways: string[]): void {
+  if ((knownGateways(pin) ?? gateways).join() === gateways.join()) return;
+  try {
+    const path = pathFor(pin);
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    writeFileSync(`${path}.${process.pid}`, JSON.stringify({ version: FORMAT_VERSION, gateways }), {
+      mode: 0o600,
+    });
+    renameSync(`${path}.${process.pid}`, path);
+  } catch {
+    // They are still known to this process.
+  }
+}

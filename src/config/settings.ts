@@ -1,0 +1,113 @@
+import { join } from 'node:path';
+import { z } from 'zod';
+import { DAY, HOUR, SECOND } from '../core/text/duration.js';
+import { PostriderError } from '../core/errors.js';
+import { DEFAULT_CALLS_PER_SECOND, DEFAULT_OPEN_CALLS, type Limits, MIB } from '../core/mail/limits.js';
+import { LONGEST_NAME, nameSchema } from '../core/team/names.js';
+import { FORMAT_VERSION } from '../core/validate.js';
+import { writtenBoolean, writtenNames, writtenNumber, writtenWord } from '../core/mail/written-fields.js';
+import { JsonFile } from '../platform/fs/json-file.js';
+import { duration, section } from './setting-values.js';
+import { wakeSettingsSchema } from './wake-settings.js';
+
+/** No configured message limit can exceed this. */
+const LARGEST_MESSAGE = 64 * MIB;
+
+const wholeNumber = (least: number, most = Number.MAX_SAFE_INTEGER) =>
+  writtenNumber(z.int().min(least).max(most));
+const portSchema = wholeNumber(0, 65_535);
+const storeBytes = (fallback: number) => wholeNumber(MIB).default(fallback);
+
+const gateSchema = section({
+  /** A list is a program and its arguments. A text is for the shell. */
+  command: z.union(
+    [
+      z
+        .string()
+        .trim()
+        .min(1)
+        .transform((line) => ['sh', '-c', line]),
+      z.array(z.string()).min(1),
+    ],
+    'must be a command line, or a list of a program and its arguments',
+  ),
+  timeout: duration('60s', 10, HOUR),
+  /** Default: every team. */
+  teams: writtenNames(z.array(nameSchema)).optional(),
+});
+export type GateSettings = z.infer<typeof gateSchema>;
+
+const settingsSchema = section({
+  version: writtenNumber(z.literal(FORMAT_VERSION)).optional(),
+  hub: section({
+    listen: z.string().optional(),
+    natsPort: portSchema.optional(),
+    grpcPort: portSchema.optional(),
+    httpPort: portSchema.optional(),
+    clusterPort: portSchema.optional(),
+    monitorPort: portSchema.optional(),
+    advertise: z.preprocess((one) => (typeof one === 'string' ? [one] : one), z.array(z.string())).optional(),
+    tls: writtenBoolean.optional(),
+    tlsCert: z.string().optional(),
+    tlsKey: z.string().optional(),
+    tlsCa: z.string().optional(),
+    certificateLife: duration('90d', 2 * SECOND, 3650 * DAY),
+    externalServer: z.string().optional(),
+    serverDir: z.string().optional(),
+    natsServer: z.string().optional(),
+    natsReleaseUrl: z.url().optional(),
+    download: writtenBoolean.default(true),
+  }).prefault({}),
+  limits: section({
+    messageBytes: wholeNumber(1, LARGEST_MESSAGE).default(8 * MIB),
+    attachmentBytes: wholeNumber(1).default(1024 * MIB),
+    jsonDepth: wholeNumber(1, 1000).default(64),
+    nameLength: wholeNumber(1, LONGEST_NAME - '-cli'.length).default(64),
+    mailKeep: duration('14d', SECOND, 3650 * DAY),
+    taskKeep: duration('7d', SECOND, 3650 * DAY),
+    unknownNameGrace: duration('10s', 0, DAY),
+    callsPerSecond: wholeNumber(1).default(DEFAULT_CALLS_PER_SECOND),
+    openCalls: wholeNumber(1).default(DEFAULT_OPEN_CALLS),
+  })
+    .transform(({ mailKeep, taskKeep, unknownNameGrace, ...rest }): Limits => {
+      return { ...rest, mailKeepMs: mailKeep, taskKeepMs: taskKeep, unknownNameGraceMs: unknownNameGrace };
+    })
+    .prefault({}),
+  storage: section({
+    mailBytes: storeBytes(1024 * MIB),
+    receiptBytes: storeBytes(128 * MIB),
+    boardBytes: storeBytes(1024 * MIB),
+    blobBytes: storeBytes(4096 * MIB),
+  }).prefault({}),
+  relay: section({
+    watch: writtenWord(['native', 'polling']).default('native'),
+    rescan: duration('2s', 50, DAY),
+    leaseTtl: duration('30s', 100, DAY),
+    takeWithin: duration('5m', 100, 20 * DAY),
+    claimGrace: duration('30m', SECOND, DAY),
+    showLocalMail: writtenBoolean.default(true),
+    wake: wakeSettingsSchema,
+  }).prefault({}),
+  gates: section({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() }).prefault({}),
+  client: section({ timeout: duration('10s', 100, DAY) }).prefault({}),
+});
+export type Settings = z.infer<typeof settingsSchema>;
+
+export function readSettings(home: string): Settings {
+  return new JsonFile(join(home, 'config.json'), settingsSchema).read() ?? settingsSchema.parse({});
+}
+
+export function readSettingsFile(path: string): Settings {
+  const settings = new JsonFile(path, settingsSchema).read();
+  if (!settings) throw new PostriderError('not_found', `There is no file ${path}`);
+  return settings;
+}
+
+export function gateFor(
+  gates: Settings['gates'],
+  name: keyof Settings['gates'],
+  team: string,
+): GateSettings | undefined {
+  const gate = gates[name];
+  return (gate?.teams?.includes(team) ?? true) ? gate : undefined;
+}

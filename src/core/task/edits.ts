@@ -1,0 +1,90 @@
+// What anybody in the team may do to a task. Each rule returns the very same task when the call is a repeat.
+import { PostriderError } from '../errors.js';
+import { unleased } from './leases.js';
+import {
+  assertFitsTask,
+  freeingItsAttachments,
+  owingARecall,
+  owingItsEnding,
+  type StoredTask,
+  type TaskFields,
+  withEvent,
+} from './task.js';
+import { isFinished } from '../vocabulary.js';
+
+export const MOST_BLOCKERS = 10_000;
+
+export interface Changes extends Partial<Omit<TaskFields, 'blockedBy' | 'data'>> {
+  /** Null takes it away. */
+  data?: string | null;
+  addBlockers?: number[];
+  removeBlockers?: number[];
+}
+
+export function update(task: StoredTask, changes: Changes, by: string): StoredTask {
+  const { addBlockers = [], removeBlockers = [], data = task.data } = changes;
+  const dropped = new Set(removeBlockers);
+  const fields: TaskFields = {
+    queue: changes.queue ?? task.queue,
+    subject: changes.subject ?? task.subject,
+    description: changes.description ?? task.description,
+    data: data ?? undefined,
+    priority: changes.priority ?? task.priority,
+    maxAttempts: changes.maxAttempts ?? task.maxAttempts,
+    runAnyway: changes.runAnyway ?? task.runAnyway,
+    blockedBy: [...new Set([...task.blockedBy, ...addBlockers])].filter((id) => !dropped.has(id)),
+  };
+  const isSame = (key: string): boolean =>
+    JSON.stringify(fields[key as keyof TaskFields]) === JSON.stringify(task[key as keyof TaskFields]);
+  if (Object.keys(fields).every(isSame)) return task;
+  if (task.status === 'completed')
+    throw new PostriderError('wrong_state', `Task ${task.id} is completed, and stays as it is`);
+  if (fields.blockedBy.length > MOST_BLOCKERS)
+    throw new PostriderError('invalid', `A task has at most ${MOST_BLOCKERS} blockers`);
+  assertFitsTask('The description with the data', fields.description, fields.data, task.mail?.native?.text);
+  const owner = task.status === 'pending' && fields.queue !== task.queue ? undefined : task.owner;
+  return withEvent({ ...task, ...fields, owner }, 'task.updated', by);
+}
+
+export function cancel(task: StoredTask, by: string): StoredTask {
+  if (task.status === 'cancelled') return task;
+  if (isFinished(task.status))
+    throw new PostriderError('wrong_state', `Task ${task.id} is ${task.status} already`);
+  return calledOff(withEvent(task, 'task.cancelled', by));
+}
+
+/** Its errors stay, and its attempts are counted afresh. */
+export function retry(task: StoredTask, by: string, retryKey?: string): StoredTask {
+  if (retryKey !== undefined && task.retryKey === retryKey) return task;
+  if (task.status !== 'failed' && task.status !== 'cancelled') {
+    throw new PostriderError(
+      'wrong_state',
+      `Task ${task.id} is ${task.status}: only a failed or cancelled task is retried`,
+    );
+  }
+  const owed = task.owed.filter(({ about }) => about !== 'ending');
+  const afresh = { attempts: 0, owner: undefined, result: undefined, exitCode: undefined };
+  return withEvent({ ...task, ...afresh, owed, retryKey, status: 'pending' }, 'task.retried', by);
+}
+
+export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>, by?: string): StoredTask {
+  if (task.removed === how) return task;
+  const noted = freeingItsAttachments(withEvent(task, `task.${how}`, by));
+  const ended = isFinished(task.status) ? noted : calledOff(noted);
+  // Mail that is still owed is written from these.
+  const output = ended.owed.some(({ about }) => about === 'ending') ? {} : { result: undefined, errors: [] };
+  const mail = ended.mail && { ...ended.mail, native: undefined };
+  const emptied = {
+    description: '',
+    data: undefined,
+    extras: undefined,
+    feedback: undefined,
+    creation: undefined,
+    blockedBy: [],
+  };
+  return { ...ended, ...output, ...emptied, mail, removed: how };
+}
+
+function calledOff(task: StoredTask): StoredTask {
+  return owingItsEnding({ ...unleased(owingARecall(task)), backoffMs: undefined, status: 'cancelled' });
+}

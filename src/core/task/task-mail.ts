@@ -1,0 +1,90 @@
+// Between mail and tasks: the task that mail to a queue becomes, and the mail that tells how it ended.
+import { PostriderError } from '../errors.js';
+import { HANDED_TASK_PREFIX, hasPrefix } from '../mail/message-id.js';
+import type { Mail } from '../mail/message.js';
+import { POSTMASTER } from '../team/names.js';
+import { assertFitsTask, DEFAULT_ATTEMPTS, type TaskDraft, type OwedMail, type StoredTask } from './task.js';
+import { shortened } from '../text/text.js';
+import type { Kind } from '../vocabulary.js';
+
+const NOT_WORK: Kind[] = ['idle', 'notice', 'shutdown_request', 'shutdown_response'];
+
+export function assertCanBecomeTask({ kind, content }: Pick<Mail, 'kind' | 'content'>, queue: string): void {
+  if (NOT_WORK.includes(kind)) {
+    throw new PostriderError('invalid', `"${queue}" is a queue, and mail of the kind ${kind} is for agents`);
+  }
+  assertFitsTask(`Mail to the queue "${queue}"`, content.body, content.data, content.native?.text);
+}
+
+export function taskFrom(message: Mail, { queue, origin }: { queue: string; origin: string }): TaskDraft {
+  assertCanBecomeTask(message, queue);
+  const { id, from, priority, attachments, commit, content } = message;
+  const firstLine = /\S[^\r\n]*/.exec(content.body)?.[0].trimEnd() ?? `Message from ${from}`;
+  return {
+    ...{ queue, subject: shortened(firstLine, 200), description: content.body.toWellFormed() },
+    ...{
+      data: content.data?.toWellFormed(),
+      priority,
+      maxAttempts: DEFAULT_ATTEMPTS,
+      blockedBy: [],
+      runAnyway: false,
+    },
+    ...{ attachments, commit, createdBy: from, mail: { id, to: queue, origin, native: content.native } },
+  };
+}
+
+export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mail, 'id'> {
+  const { id, queue, subject, status, owner, exitCode, priority, updatedAt: createdAt } = task;
+  const facts = { id, queue, subject, status, owner, exitCode };
+  if (about === 'recall') {
+    const fate =
+      status === 'cancelled'
+        ? `was ${task.removed ?? status}`
+        : `is no longer yours${owner ? `: ${owner} has it` : ''}`;
+    const body = `Task ${id} (${subject}) ${fate}. Stop working on it.`;
+    return {
+      from: POSTMASTER,
+      kind: 'notice',
+      priority: 0,
+      createdAt,
+      content: { body, data: JSON.stringify({ task: facts }) },
+    };
+  }
+  const data = JSON.stringify({ task: facts, ...(status !== 'completed' && { failed: true }) });
+  if (task.mail && to === task.createdBy) {
+    const body = (status === 'completed' && task.result) || endingText(task);
+    return {
+      from: task.mail.to,
+      kind: 'response',
+      priority,
+      createdAt,
+      replyTo: task.mail.id,
+      content: { body, data },
+    };
+  }
+  const content = { body: endingText(task), data };
+  return status === 'completed' && queue
+    ? { from: queue, kind: 'response', priority, createdAt, content }
+    : { from: POSTMASTER, kind: 'notice', priority, createdAt, content };
+}
+
+function endingText({
+  id,
+  subject,
+  status,
+  owner = '',
+  result = '',
+  errors,
+  attempts,
+  removed,
+}: StoredTask): string {
+  if (status === 'completed')
+    return `Task ${id} (${subject}) was completed by ${owner}.\n\n${result}`.trimEnd();
+  if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;
+  return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
+}
+
+/** Whether it is the reply by which an agent finishes a task that its relay has handed to it. */
+export function finishesHandedTask({ kind, replyTo }: Pick<Mail, 'kind' | 'replyTo'>): boolean {
+  return hasPrefix(replyTo, HANDED_TASK_PREFIX) && ['message', 'response', 'task'].includes(kind);
+}

@@ -1,0 +1,133 @@
+import { z } from 'zod';
+import { CUT_OFF_WITHIN_MS, grantSchema, revocationSchema } from './grants.js';
+import { limitsSchema } from '../mail/limits.js';
+import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
+import { FORMAT_VERSION } from '../validate.js';
+import { GATES } from '../vocabulary.js';
+
+const agentSchema = z.discriminatedUnion('type', [
+  z.object({
+    type: z.literal('folder'),
+    name: nameSchema,
+    host: nameSchema,
+    layout: z.string(),
+    /** Its mount keeps a file or folder for each name in the team, on a disk that ignores case. */
+    ignoresCase: z.boolean().optional(),
+  }),
+  z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
+  z.object({ type: z.literal('token'), name: nameSchema, tokens: z.array(grantSchema) }),
+]);
+export type RosterAgent = z.infer<typeof agentSchema>;
+
+export const rosterSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  team: nameSchema,
+  /** Only ever rises, and never lags the hub's clock in milliseconds, so a restored hub still outranks copies. */
+  revision: z.int(),
+  limits: limitsSchema,
+  gatewayKey: z.string(),
+  hosts: z.array(
+    z.object({ name: nameSchema, signingKey: z.string(), secretHash: z.string(), natsKey: z.string() }),
+  ),
+  agents: z.array(agentSchema),
+  queues: z.array(nameSchema),
+  /** The hubs that have joined the first. */
+  hubs: z
+    .array(z.object({ name: nameSchema, grpc: z.array(z.string()), nats: z.array(z.string()) }))
+    .default([]),
+  /** The gates that every gateway must run. */
+  gates: z.array(z.enum(GATES)).default([]),
+  /** By layout: what one host's mount has told the others, such as the tool's own name for the team. */
+  layoutOptions: z.record(z.string(), z.record(z.string(), z.string())).default({}),
+  /** Who held a name before, and until when by the hub's clock. Mail and receipts from then are still good. */
+  formerHolders: z.array(z.object({ agent: nameSchema, holder: z.string(), until: z.int() })),
+  revocations: z.array(revocationSchema).default([]),
+  /** What this hub understands beyond the first release, so that members use nothing that it would misread. */
+  features: z.array(z.string()).default([]),
+});
+export type RosterRecord = z.infer<typeof rosterSchema>;
+
+export function holderOf(agent: RosterAgent): string {
+  return agent.type === 'token' ? GATEWAY : agent.host;
+}
+
+/** Who is in a team, as the hub last signed it. */
+export class Roster {
+  readonly record: RosterRecord;
+  readonly #agents: Map<string, RosterAgent>;
+
+  constructor(record: RosterRecord) {
+    this.record = record;
+    this.#agents = new Map(record.agents.map((agent) => [agent.name, agent]));
+  }
+
+  agent(name: string): RosterAgent | undefined {
+    return this.#agents.get(name);
+  }
+
+  hasQueue(name: string): boolean {
+    return this.record.queues.includes(name);
+  }
+
+  /** Whether mail can go to that name. */
+  hasAddress(name: string): boolean {
+    return this.#agents.has(name) || this.hasQueue(name);
+  }
+
+  hasFolderOn(host: string, name: string): boolean {
+    const agent = this.agent(name);
+    return agent?.type === 'folder' && agent.host === host;
+  }
+
+  /** A revoked host's key is good only for what the hub had stored by then. */
+  signingKeysOf(signer: string, storedAtMs = Infinity): string[] {
+    const { gatewayKey, hosts, revocations } = this.record;
+    if (signer === GATEWAY) return [gatewayKey];
+    const revoked = revocations.filter(({ atMs }) => storedAtMs <= atMs + CUT_OFF_WITHIN_MS);
+    return [...hosts, ...revoked].flatMap(({ name, signingKey }) =>
+      name === signer && signingKey ? signingKey : [],
+    );
+  }
+
+  formerHoldersOf(name: string): RosterRecord['formerHolders'] {
+    return this.record.formerHolders.filter(({ agent }) => agent === name);
+  }
+
+  /** Whether mail that `origin` stored at that time may be from that agent. */
+  maySend(origin: string, from: string, storedAtMs: number): boolean {
+    const agent = this.agent(from);
+    if (origin === GATEWAY || (agent && holderOf(agent) === origin)) return true;
+    // Until somebody else takes an unmounted name, its host may finish sending what it had accepted.
+    return this.formerHoldersOf(from).some(
+      ({ holder, until }) => holder === origin && (!agent || storedAtMs <= until),
+    );
+  }
+
+  /** Whether `reporter` may say what became of a copy for that agent. */
+  mayReport(reporter: string, to: string): boolean {
+    const agent = this.agent(to);
+    if (reporter === GATEWAY || (agent && holderOf(agent) === reporter)) return true;
+    return this.formerHoldersOf(to).some(({ holder }) => holder === reporter);
+  }
+
+  /** Spells out `*`, and names each recipient once. Command lines get no broadcasts: nobody reads them. */
+  recipientsOf(from: string, addresses: readonly string[]): string[] {
+    const others = (): string[] =>
+      this.record.agents.filter(({ name, type }) => name !== from && type !== 'cli').map(({ name }) => name);
+    return [...new Set(addresses.flatMap((to) => (to === EVERYONE ? others() : to)))];
+  }
+
+  whyNoRecipient(name: string): string {
+    const { team, queues } = this.record;
+    if (this.formerHoldersOf(name).length > 0) return `The agent "${name}" was removed from team ${team}`;
+    const nearest = nearestNames(name, [...this.#agents.keys(), ...queues]);
+    return `Unknown recipient "${name}" in team ${team}. Nearest names: ${nearest.join(', ')}`;
+  }
+
+  whyNobody(): string {
+    return `"${EVERYONE}" names nobody: team ${this.record.team} has no other agent`;
+  }
+}
+
+/** What to do about a name that somebody else holds. */
+export type OnHeld = 'refuse' | 'skip' | 'take over';

@@ -1,0 +1,87 @@
+// What a limited token may do. A method that is not listed here is for unlimited tokens alone.
+import type { Board } from '../../board/board.js';
+import { PostriderError } from '../../core/errors.js';
+import type { Ability, Grant } from '../../core/team/grants.js';
+import type { Draft } from '../../core/mail/message.js';
+import { quoted } from '../../core/text/text.js';
+import type { Caller } from './served-teams.js';
+
+const OPEN_TO: Record<Ability, string[]> = {
+  send: [
+    ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'ListAgents', 'CheckIdle'],
+    ...['Ask', 'AwaitReplies', 'Respond', 'CreateTask', 'GetTask', 'WaitForTasks'],
+  ],
+  receive: ['Receive', 'Acknowledge', 'Download'],
+  claim: [
+    ...['ClaimTask', 'AbandonClaim', 'RenewLease', 'CompleteTask', 'FailTask', 'ReleaseTask'],
+    ...['GetTask', 'ListTasks', 'WaitForTasks', 'WatchTasks', 'ListQueues'],
+    // Send is only for the answer to a request to shut down: see `assertMaySend`.
+    ...['Download', 'WidenBundle', 'Attend', 'Send'],
+  ],
+};
+/** They only serve other calls, each of which is authorized by itself. */
+export const CARRY_OTHERS = ['Pipeline', 'GetLimits', 'WatchUploads'];
+const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
+const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
+
+export const may = ({ only }: Grant, ability: Ability): boolean => only?.includes(ability) ?? true;
+
+function beyond({ only = [] }: Grant, what: string): PostriderError {
+  const abilities = only.map((ability) => IN_WORDS[ability]).join(' and ');
+  return new PostriderError('denied', `This token is limited to ${abilities}, so it cannot ${what}`, {
+    reason: 'limited_token',
+  });
+}
+
+export function beyondQueues({ queues = [] }: Grant, what: string): PostriderError {
+  return new PostriderError('denied', `This token is limited to the queue(s) ${queues.join(', ')}: ${what}`, {
+    reason: 'limited_token',
+  });
+}
+
+export function assertMayCall(grant: Grant, method: string): void {
+  if (grant.queues && WHOLE_TEAM.includes(method)) throw beyondQueues(grant, `${method} shows every queue`);
+  // A probe shows and changes nothing.
+  if (method === 'Probe' || CARRY_OTHERS.includes(method)) return;
+  if (grant.only && !grant.only.some((ability) => OPEN_TO[ability].includes(method)))
+    throw beyond(grant, `call ${method}`);
+}
+
+export const reaches = ({ queues }: Grant, queue: string): boolean => queues?.includes(queue) ?? true;
+
+export function assertReaches(grant: Grant, queue: string): void {
+  if (!reaches(grant, queue)) throw beyondQueues(grant, `${quoted(queue)} is not among them`);
+}
+
+/** Whoever holds a task may see it through, even if it has been moved to another queue meanwhile. */
+export async function assertTasksInReach({ principal }: Caller, board: Board, ids: number[]): Promise<void> {
+  const { grant, name } = principal;
+  const seesOthers = may(grant, 'claim');
+  if (!grant.queues && seesOthers) return;
+  for (const id of ids) {
+    const task = (await board.read(id))?.task;
+    if (!task || task.lease?.credential === grant.secretHash) continue;
+    if (!reaches(grant, task.queue)) throw beyondQueues(grant, `task ${id} is elsewhere`);
+    if (!seesOthers && task.createdBy !== name) throw beyond(grant, `read task ${id}, which another added`);
+  }
+}
+
+/** For a call about every task of a queue, or of the board. */
+export function assertMaySurvey(grant: Grant, queue: string | undefined): void {
+  if (!may(grant, 'claim')) throw beyond(grant, 'wait for tasks without naming them');
+  if (grant.queues && queue === undefined) throw beyondQueues(grant, 'name one');
+}
+
+/** A runner that may not send must still be able to say that it has shut down. */
+export async function assertMaySend({ principal, session }: Caller, draft: Draft): Promise<void> {
+  const { grant } = principal;
+  if (may(grant, 'send')) return;
+  const { kind, replyTo, from, to } = draft;
+  if (kind === 'shutdown_response' && replyTo !== undefined && !principal.task) {
+    const last = await session.presence.lastShutdownRequest(from);
+    const request = last?.id === replyTo ? { ...last, to: from } : await session.requests.find(replyTo);
+    const isAnswer = request?.kind === 'shutdown_request' && request.to === from;
+    if (isAnswer && to.every((name) => name === request.from)) return;
+  }
+  throw beyond(grant, 'send');
+}

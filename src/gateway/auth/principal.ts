@@ -1,0 +1,82 @@
+// Who a token is, and whom it may act as.
+import { PostriderError } from '../../core/errors.js';
+import { type Grant, hasExpired, revokedInWords } from '../../core/team/grants.js';
+import { cliAgentOf } from '../../core/team/names.js';
+import { holderOf, type Roster } from '../../core/team/roster.js';
+import { quoted } from '../../core/text/text.js';
+
+export interface Principal {
+  type: 'host' | 'agent';
+  name: string;
+  /** For a task's token, that of the token which claimed the task. */
+  grant: Grant;
+  /** Set for a token that is limited to one task and to sending. */
+  task?: { id: number; lease: string };
+}
+
+function ownerOf(roster: Roster, secretHash: string): Principal | undefined {
+  const { hosts, agents } = roster.record;
+  for (const agent of agents) {
+    const grant = agent.type === 'token' && agent.tokens.find((found) => found.secretHash === secretHash);
+    if (grant) return { type: 'agent', name: agent.name, grant };
+  }
+  const host = hosts.find((found) => found.secretHash === secretHash);
+  return host && { type: 'host', name: host.name, grant: { secretHash } };
+}
+
+/** Undefined unless the token is good at this moment. */
+export function principalOf(roster: Roster, secretHash: string): Principal | undefined {
+  const principal = ownerOf(roster, secretHash);
+  return principal && !hasExpired(principal.grant, Date.now()) ? principal : undefined;
+}
+
+/** Why a token is no good. Only somebody who has its secret learns that. */
+export function refusalOfToken(roster: Roster, secretHash: string): PostriderError {
+  const { team, revocations } = roster.record;
+  const refusal = (what: string, atMs: number, reason: string): PostriderError =>
+    new PostriderError('unauthenticated', `${what} at ${new Date(atMs).toISOString()}`, { reason });
+  const revoked = revocations.find(({ secretHashes }) => secretHashes.includes(secretHash));
+  if (revoked) return refusal(revokedInWords(revoked.type, revoked.name, team), revoked.atMs, 'revoked');
+  const owner = ownerOf(roster, secretHash);
+  const expiresAtMs = owner?.grant.expiresAtMs;
+  return owner && expiresAtMs
+    ? refusal(`This token of "${owner.name}" expired`, expiresAtMs, 'expired')
+    : unknownToken();
+}
+
+export function mayActAs(roster: Roster, { type, name, task }: Principal, agentName: string): boolean {
+  const agent = roster.agent(agentName);
+  if (!agent) return false;
+  return type === 'agent'
+    ? (agent.type === 'token' || task !== undefined) && agentName === name
+    : holderOf(agent) === name;
+}
+
+export function refusalToActAs({ type, name }: Principal, agentName: string): PostriderError {
+  const why = type === 'agent' ? `this token is for "${name}"` : `host ${name} does not hold that name`;
+  return new PostriderError('denied', `Cannot act as ${quoted(agentName)}: ${why}`, {
+    reason: 'not_its_agent',
+    subject: agentName,
+  });
+}
+
+export function defaultReader({ type, name }: Principal): string {
+  return type === 'agent' ? name : cliAgentOf(name);
+}
+
+export function defaultSender(roster: Roster, principal: Principal): string {
+  if (principal.type === 'agent') return principal.name;
+  const [only, another] = roster.record.agents.filter(({ name }) => roster.hasFolderOn(principal.name, name));
+  return only && !another ? only.name : defaultReader(principal);
+}
+
+/** The same for a wrong team as for a wrong secret, so that nobody learns which teams exist. */
+export function unknownToken(taskId?: number): PostriderError {
+  if (taskId !== undefined)
+    return new PostriderError(
+      'unauthenticated',
+      `This token was for one lease on task ${taskId}, which is over`,
+      { reason: 'lease_over' },
+    );
+  return new PostriderError('unauthenticated', 'This hub did not issue that token, or it is no longer valid');
+}

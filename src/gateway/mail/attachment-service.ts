@@ -1,0 +1,113 @@
+import { randomUUID } from 'node:crypto';
+import { z } from 'zod';
+import type { Session } from '../../broker/connection/team-link.js';
+import {
+  assertAttachmentSize,
+  type AttachmentRef,
+  attachmentNameSchema,
+  attachmentsSchema,
+  historyRequestSchema,
+} from '../../core/mail/attachment.js';
+import { MINUTE, SECOND } from '../../core/text/duration.js';
+import { PostriderError } from '../../core/errors.js';
+import { quoted } from '../../core/text/text.js';
+import { validate } from '../../core/validate.js';
+import { Meter } from '../../platform/fs/streamed-files.js';
+import { pause } from '../../platform/async/abort.js';
+import type { AttachmentServiceHandlers } from '../../rpc/generated/postrider/v1/AttachmentService.js';
+import { PING_BYTES } from '../../rpc/wire-values.js';
+import type { Calls } from '../server/calls.js';
+import type { Connections } from '../server/connections.js';
+import { assertTasksInReach } from '../auth/permissions.js';
+import { durationField } from '../server/request-fields.js';
+import type { ServedTeams } from '../auth/served-teams.js';
+
+export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRef[] | undefined {
+  return request.attachments.length > 0
+    ? validate(z.object({ attachments: attachmentsSchema }), request).attachments
+    : undefined;
+}
+
+/** What makes two calls the same, though each has uploaded its files. */
+export const contentsOf = (attachments: AttachmentRef[] = []): string[] =>
+  attachments.map(({ name, sha256 }) => `${sha256} ${name}`);
+
+export async function assertUploaded(session: Session, attachments: AttachmentRef[]): Promise<void> {
+  for (const attachment of attachments) {
+    if (await session.attachments.has(attachment)) continue;
+    throw new PostriderError(
+      'not_found',
+      `The attachment ${quoted(attachment.name)} is not on the hub: upload it again`,
+    );
+  }
+}
+
+export function attachmentHandlers(
+  calls: Calls,
+  teams: ServedTeams,
+  connections: Connections,
+): AttachmentServiceHandlers {
+  return {
+    Upload: calls.collect(async (requests, call) => {
+      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { limits } = session.roster().record;
+      let name: string | undefined;
+      async function* chunks(): AsyncGenerator<Uint8Array> {
+        for await (const request of requests) {
+          name ??= validate(z.object({ name: attachmentNameSchema }), request).name;
+          signal.throwIfAborted();
+          yield request.chunk;
+        }
+        signal.throwIfAborted();
+        if (name === undefined) throw new PostriderError('invalid', '"name" is missing');
+      }
+      const [id, meter] = [randomUUID(), new Meter()];
+      await session.attachments.put(
+        id,
+        meter.pass(chunks(), (bytes) => assertAttachmentSize(name ?? '', bytes, limits)),
+      );
+      return { attachment: { id, name, ...meter.result() } };
+    }),
+
+    Download: calls.stream(async (request, call, write) => {
+      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { id } = validate(z.object({ id: z.uuid() }), request);
+      for await (const chunk of session.attachments.read({ id, name: id })) {
+        await write({ chunk });
+        signal.throwIfAborted();
+      }
+    }),
+
+    GetLimits: calls.unary(async (_request, call) => {
+      const { session } = await teams.authenticate(call, { takesTaskToken: true });
+      const { messageBytes, attachmentBytes } = session.roster().record.limits;
+      return { messageBytes, attachmentBytes };
+    }),
+
+    WatchUploads: calls.stream(async (request, call, write) => {
+      const { signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { every = SECOND } = validate(z.object({ every: durationField(20, MINUTE) }), request);
+      for (;;) {
+        const before = connections.bytesFrom(call.peer());
+        await pause(every, signal);
+        signal.throwIfAborted();
+        if (connections.bytesFrom(call.peer()) - before > PING_BYTES) await write({});
+      }
+    }),
+
+    WidenBundle: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call);
+      const { session, boards, signal } = caller;
+      const { board } = await boards.view(signal);
+      await assertTasksInReach(caller, board, [request.taskId]);
+      const { id, commit, mail, createdBy: from } = await board.get(request.taskId);
+      if (!commit || !mail) throw new PostriderError('invalid', `Task ${id} has no commit`);
+      return {
+        attachment: await session.history.request(
+          mail.origin,
+          validate(historyRequestSchema, { ...request, from, commit }),
+        ),
+      };
+    }),
+  };
+}

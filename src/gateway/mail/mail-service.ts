@@ -1,0 +1,93 @@
+import { z } from 'zod';
+import { PostriderError } from '../../core/errors.js';
+import { messageIdSchema } from '../../core/mail/message-id.js';
+import { addressesSchema, replyToSchema } from '../../core/mail/message.js';
+import { validate } from '../../core/validate.js';
+import type { MailServiceHandlers } from '../../rpc/generated/postrider/v1/MailService.js';
+import { deliveryStateCodec, kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
+import { acknowledge } from './acknowledge.js';
+import { attachmentsIn } from './attachment-service.js';
+import type { Calls } from '../server/calls.js';
+import { MailFeed } from './mail-feed.js';
+import { messageStatus } from './message-status.js';
+import { defaultReader } from '../auth/principal.js';
+import {
+  contentIn,
+  durationField,
+  enumField,
+  keyField,
+  orUnset,
+  priorityField,
+} from '../server/request-fields.js';
+import { send } from './send.js';
+import { agentOf, type Caller, type ServedTeams } from '../auth/served-teams.js';
+import { wireMessage } from '../server/wire-forms.js';
+
+const sendSchema = z.object({
+  to: addressesSchema,
+  kind: enumField(kindCodec).refine((kind) => kind !== 'notice', 'only Postrider sends notices'),
+  priority: priorityField,
+  replyTo: replyToSchema.transform(orUnset),
+  idempotencyKey: keyField,
+});
+const acknowledgeSchema = z.object({ ids: z.array(messageIdSchema).max(1000) });
+const statusSchema = z.object({
+  id: messageIdSchema,
+  waitFor: enumField(deliveryStateCodec),
+  wait: durationField(0),
+});
+
+async function readerOf(caller: Caller, requested: string): Promise<string> {
+  const name = await agentOf(caller, requested || defaultReader(caller.principal));
+  const agent = caller.session.roster().agent(name);
+  if (agent?.type !== 'folder') return name;
+  throw new PostriderError(
+    'wrong_state',
+    `"${name}" has a folder on host ${agent.host}, and its mail goes there`,
+  );
+}
+
+export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandlers {
+  return {
+    Send: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
+      const content = contentIn(request, caller.session.roster().record.limits);
+      const from = await agentOf(caller, request.from);
+      return send(caller, { ...fields, from, kind, content, attachments: attachmentsIn(request) }, { key });
+    }),
+
+    Receive: calls.stream(async (request, call, write) => {
+      const caller = await teams.authenticate(call);
+      const agent = await readerOf(caller, request.agent);
+      if (!request.stopWhenEmpty)
+        await caller.attendance.addListener(caller.session, { agent }, caller.signal);
+      const feed = new MailFeed(agent, (message) =>
+        write({ message: wireMessage(message, caller.team, agent) }),
+      );
+      await feed.stream(caller, request);
+    }),
+
+    Acknowledge: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call);
+      const { ids } = validate(acknowledgeSchema, request);
+      await acknowledge(caller.session, await readerOf(caller, request.agent), ids);
+      return {};
+    }),
+
+    GetMessageStatus: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const { id, waitFor, wait = 0 } = validate(statusSchema, request);
+      const sightings = await messageStatus(caller, { id, waitFor, waitMs: wait });
+      const deliveries = sightings.map(({ to, state, at, reason }) => {
+        return {
+          to,
+          state: deliveryStateCodec.encode(state),
+          at: wireTimestamp(at),
+          reason: reason?.toWellFormed(),
+        };
+      });
+      return { id, from: sightings[0]?.from, deliveries };
+    }),
+  };
+}

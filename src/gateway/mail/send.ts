@@ -1,0 +1,128 @@
+import type { SendKey } from '../../broker/mail/send-key-store.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { activityShownBy } from '../../core/team/activity.js';
+import { PostriderError } from '../../core/errors.js';
+import { idInGroup, newGroup } from '../../core/mail/message-id.js';
+import { type Draft, type Mail, messageFrom } from '../../core/mail/message.js';
+import { EVERYONE, GATEWAY } from '../../core/team/names.js';
+import { assertCanBecomeTask, finishesHandedTask } from '../../core/task/task-mail.js';
+import { digestOf, groupFrom } from '../../identity/secrets.js';
+import { allFinished } from '../../platform/async/promises.js';
+import { assertUploaded, contentsOf } from './attachment-service.js';
+import { refusedByGate } from '../tasks/completions.js';
+import { checkIdle } from '../presence/idle-gate.js';
+import { assertMaySend, assertReaches } from '../auth/permissions.js';
+import type { Caller } from '../auth/served-teams.js';
+
+export interface SendRequest {
+  key: string | undefined;
+  idPrefix?: string;
+  /** Runs once the message has its id and nothing stands in its way, on a repeat too. */
+  beforeStoring?: (message: Mail) => Promise<void>;
+}
+
+export interface SentMail {
+  id: string;
+  recipients: string[];
+  duplicate: boolean;
+}
+
+/** Stores a copy for each recipient. A repeat with the same key stores only those that are still missing. */
+export async function send(
+  caller: Caller,
+  draft: Draft,
+  { key, idPrefix = '', beforeStoring }: SendRequest,
+): Promise<SentMail> {
+  const { session } = caller;
+  const { from, to, kind, priority, replyTo, content } = draft;
+  await assertMaySend(caller, draft);
+  if (finishesHandedTask(draft)) {
+    throw new PostriderError(
+      'invalid',
+      "Only its relay can finish a pool's task: put the reply in the agent's outbox, or move the task's file to completed/",
+    );
+  }
+  const digest = digestOf(
+    to,
+    kind,
+    priority,
+    replyTo,
+    content.body,
+    content.data,
+    ...contentsOf(draft.attachments),
+  );
+  // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
+  const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));
+  const keyName = key === undefined ? undefined : groupFrom(from, key, ...(idPrefix ? [idPrefix] : []));
+
+  const { recipients, refusal } = await recipientsOf(session, draft);
+  for (const name of recipients)
+    if (session.roster().hasQueue(name)) assertReaches(caller.principal.grant, name);
+  if (kind === 'idle' && !refusal && !(keyName && (await session.sendKeys.find(keyName)))) {
+    const feedback = await checkIdle(caller, from, key);
+    if (feedback !== undefined) throw refusedByGate(feedback);
+  }
+  if (draft.attachments && !(keyName && (await session.sendKeys.find(keyName))))
+    await assertUploaded(session, draft.attachments);
+  const use: SendKey = { digest, recipients, createdAt: new Date().toISOString() };
+  const { sendKeys } = session;
+  const earlier = keyName
+    ? await (refusal ? sendKeys.find(keyName) : sendKeys.reserve(keyName, use))
+    : undefined;
+  if (refusal && !earlier) throw new PostriderError('not_found', refusal);
+  if (earlier && earlier.digest !== digest) {
+    throw new PostriderError('already_exists', 'That idempotency key was used for a different message');
+  }
+
+  const settled = earlier ?? use;
+  const message = messageFrom(draft, { id: idInGroup(group, 0), ...settled });
+  await beforeStoring?.(message);
+  if (!earlier) await noteActivity(caller, message);
+  await allFinished(
+    settled.recipients.map(async (recipient) => {
+      if (!earlier || !(await isOnHub(session, recipient, group)))
+        await storeCopy(caller, message, recipient);
+    }),
+  );
+  return { id: message.id, recipients: settled.recipients, duplicate: earlier !== undefined };
+}
+
+async function storeCopy({ session, intake }: Caller, message: Mail, to: string): Promise<void> {
+  await session.mail.store(to, [message]);
+  if (!session.roster().hasQueue(to)) return;
+  // So that a claim right after this call finds the task. Should it fail, the queue's reader makes the task.
+  const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
+  await intake.accept(session, message, copy).catch(() => undefined);
+}
+
+/** Before the mail, so that whoever reads an idle notice finds its sender idle. */
+async function noteActivity(
+  { session, attendance: presence, principal }: Caller,
+  message: Mail,
+): Promise<void> {
+  const activity = principal.task ? undefined : activityShownBy(message);
+  if (!activity) return;
+  if (principal.type === 'agent') presence.noteSending(message.from);
+  await presence.report(session, message.from, activity);
+}
+
+async function recipientsOf(
+  session: Session,
+  draft: Draft,
+): Promise<{ recipients: string[]; refusal?: string }> {
+  const { from, to } = draft;
+  const needsNewest = to.some((name) => name === EVERYONE || !session.roster().hasAddress(name));
+  const roster = needsNewest ? await session.refreshRoster() : session.roster();
+  const recipients = roster.recipientsOf(from, to);
+  for (const name of recipients) if (roster.hasQueue(name)) assertCanBecomeTask(draft, name);
+  const unknown = recipients.find((name) => !roster.hasAddress(name));
+  if (unknown !== undefined) return { recipients, refusal: roster.whyNoRecipient(unknown) };
+  return { recipients, refusal: recipients.length === 0 ? roster.whyNobody() : undefined };
+}
+
+async function isOnHub(session: Session, to: string, group: string): Promise<boolean> {
+  const route = { to, origin: GATEWAY, group };
+  // Mail first: it leaves the hub only after its receipt is there.
+  for await (const { envelopes } of session.mail.find(route)) if (envelopes.length > 0) return true;
+  return (await session.receipts.settledOn(route)).size > 0;
+}

@@ -1,0 +1,108 @@
+import type { Board } from '../../board/board.js';
+import type { Summary } from '../../board/index/summary.js';
+import { isoAt } from '../../core/text/duration.js';
+import {
+  type Failure,
+  type LeaseStatus,
+  questionOf,
+  type QuestionStatus,
+} from '../../core/monitoring/team-status.js';
+import type { DeadEnd, QueueFacts } from '../../core/monitoring/problems.js';
+import type { StoredTask } from '../../core/task/task.js';
+import { shortened } from '../../core/text/text.js';
+import { isFinished, type TaskEventType } from '../../core/vocabulary.js';
+
+const MOST_LEASES = 200;
+const MOST_OTHERS = 20;
+
+export interface BoardFacts {
+  queues: QueueFacts[];
+  leases: LeaseStatus[];
+  deadEnds: DeadEnd[];
+  questions: QuestionStatus[];
+  failures: Failure[];
+}
+
+export async function readTasks(board: Board, summaries: Summary[]): Promise<StoredTask[]> {
+  const entries = await Promise.all(summaries.map(({ id }) => board.read(id)));
+  return entries.flatMap((entry) => (entry?.task && !entry.task.removed ? entry.task : []));
+}
+
+const timeOfLast = ({ history, updatedAt }: StoredTask, type: TaskEventType): string =>
+  history.findLast((event) => event.type === type)?.at ?? updatedAt;
+
+export async function boardStatusOf(board: Board, queues: string[]): Promise<BoardFacts> {
+  const all = [...board.index.after(0)];
+  const failed = all
+    .filter(({ status }) => status === 'failed')
+    .sort((a, b) => b.updatedAtMs - a.updatedAtMs);
+  const [held, waiting, latestFailed] = await Promise.all([
+    readTasks(board, all.filter(({ holder }) => holder).slice(0, MOST_LEASES)),
+    readTasks(board, [...board.index.waiting.values()].slice(0, MOST_OTHERS)),
+    readTasks(board, failed.slice(0, MOST_OTHERS)),
+  ]);
+  return {
+    queues: queues.toSorted().map((name) =>
+      factsOfQueue(
+        board,
+        name,
+        all.filter(({ queue }) => queue === name),
+      ),
+    ),
+    leases: held.flatMap(leaseOf),
+    deadEnds: deadEndsOn(board).slice(0, MOST_OTHERS),
+    questions: waiting.flatMap((task) =>
+      task.questions.map(({ id, to, body }) =>
+        questionOf({
+          id,
+          taskId: task.id,
+          from: task.owner ?? '',
+          to,
+          body,
+          since: timeOfLast(task, 'task.asked'),
+        }),
+      ),
+    ),
+    failures: latestFailed.map(({ id, updatedAt, errors }) => {
+      return {
+        at: updatedAt,
+        type: 'task',
+        subject: String(id),
+        reason: shortened(errors.at(-1)?.reason ?? '', 1000),
+      };
+    }),
+  };
+}
+
+function leaseOf(task: StoredTask): LeaseStatus[] {
+  const { id: taskId, queue, subject, owner = '', lease, updatedAt } = task;
+  if (!lease) return [];
+  const times = {
+    since: timeOfLast(task, 'task.claimed'),
+    expiresAt: isoAt(Date.parse(updatedAt) + lease.ttlMs),
+  };
+  return [{ taskId, queue, subject: subject.toWellFormed(), owner, ...times }];
+}
+
+function factsOfQueue({ index }: Board, name: string, tasks: Summary[]): QueueFacts {
+  let [offeredAtMs, workedAtMs] = [Infinity, 0];
+  for (const { claimable, status, updatedAtMs, blockedBy } of tasks) {
+    const freedAt = blockedBy.map((id) => index.get(id)?.updatedAtMs ?? 0);
+    if (claimable) offeredAtMs = Math.min(offeredAtMs, Math.max(updatedAtMs, ...freedAt));
+    else if (status !== 'pending') workedAtMs = Math.max(workedAtMs, updatedAtMs);
+  }
+  const stuck = index.dependencies.stuck();
+  return {
+    ...{ name, ...index.countsOf(name), stuck: tasks.filter(({ id }) => stuck.has(id)).length },
+    idleSince: offeredAtMs === Infinity ? undefined : isoAt(Math.max(offeredAtMs, workedAtMs)),
+  };
+}
+
+function deadEndsOn({ index }: Board): DeadEnd[] {
+  const { dependencies } = index;
+  const ids = new Set([...dependencies.stuck().values()].flatMap((task) => dependencies.deadBlockers(task)));
+  return [...ids]
+    .flatMap((id) => index.get(id) ?? [])
+    .filter(({ status }) => isFinished(status))
+    .map(({ id, status, updatedAtMs }) => ({ id, status, since: isoAt(updatedAtMs) }));
+}

@@ -1,0 +1,148 @@
+// Asks everybody how a team is, and judges it.
+import { problemsOfCopies } from '../../broker/team/host-record.js';
+import { storeFactsOf } from '../../broker/streams.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { DAY, isoAt } from '../../core/text/duration.js';
+import type {
+  AgentStatus,
+  Failure,
+  Problem,
+  QuestionStatus,
+  TeamStatus,
+} from '../../core/monitoring/team-status.js';
+import * as judge from '../../core/monitoring/problems.js';
+import { compareText } from '../../core/text/text.js';
+import { pollTeam } from '../presence/agent-states.js';
+import { may } from '../auth/permissions.js';
+import type { ServedTeam } from '../served-team.js';
+import { boardStatusOf } from './board-status.js';
+import { waitingOnHub } from './hub-backlog.js';
+
+const MOST_QUESTIONS = 20;
+const MOST_FAILURES = 20;
+
+export interface StatusOptions {
+  patienceMs: number;
+  signal: AbortSignal;
+  /** An agent sees only its own mail among the questions and failures. */
+  agent?: string;
+}
+
+export async function teamStatusOf(
+  team: ServedTeam,
+  { patienceMs, signal, agent: asker }: StatusOptions,
+): Promise<TeamStatus> {
+  const session = await team.link.sessionSoon(signal);
+  const { record } = await session.refreshRoster();
+  const { board } = await team.boards.view(signal);
+  const addresses = [...record.agents.map(({ name }) => name), ...record.queues];
+  const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail, copies] =
+    await Promise.all([
+      pollTeam(team, session, { signal, withReport: true }),
+      Promise.all(addresses.map(async (name) => [name, await waitingOnHub(session, name)] as const)),
+      storeFactsOf(session.connection),
+      team.syncsEachWrite(session),
+      team.traffic.failures(session),
+      problemsOfCopies(session.connection, record.hosts),
+    ]);
+  const {
+    queues,
+    leases,
+    deadEnds,
+    questions: ofTasks,
+    failures: failedTasks,
+  } = await boardStatusOf(board, record.queues);
+  const inMail = [
+    ...answers.flatMap(({ report }) => report?.questions ?? []),
+    // A queue answers by its task's ending, and a folder's question is its relay's to follow.
+    ...onHub
+      .flatMap(([to, waiting]) => (record.queues.includes(to) ? [] : waiting.questions))
+      .filter(({ from }) => session.roster().agent(from)?.type !== 'folder'),
+  ].filter(({ id }) => !ofTasks.some((question) => question.id === id));
+  const isOwn = ({ from, to }: { from?: string; to?: string }): boolean =>
+    !asker || asker === from || asker === to;
+  const questions = oldestOf([
+    ...ofTasks,
+    ...(await unanswered(session, oldestOf(inMail.filter(isOwn)))),
+  ]).slice(0, MOST_QUESTIONS);
+
+  const judging = { nowMs: Date.now(), patienceMs };
+  const undelivered = new Map(onHub.map(([name, { backlog }]) => [name, backlog]));
+  const reports = new Map(answers.map(({ host, report }) => [host.name, report]));
+  const reportOn = ({ name, host = '' }: AgentStatus) =>
+    reports.get(host)?.agents.find((agent) => agent.name === name);
+  const agents = states.map((agent): AgentStatus => {
+    const { unread, unsent } = reportOn(agent) ?? {};
+    return { ...agent, undelivered: undelivered.get(agent.name), unread, unsent };
+  });
+  const isOnline = (name: string): boolean => answers.some(({ host }) => host.name === name && host.online);
+  const folksOn = (host: string): string[] =>
+    agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
+  const deaf = record.agents.flatMap((one) =>
+    one.type === 'token' && !one.tokens.some((grant) => may(grant, 'receive')) ? one.name : [],
+  );
+  const found = [
+    ...judge.problemsOfStore({ ...store, syncsEachWrite }),
+    ...gateways.flatMap((answer) =>
+      answer === 'silent' ? judge.SILENT_GATEWAY : judge.lasting(answer.problems, judging),
+    ),
+    ...copies,
+    ...answers.flatMap(({ host, ...facts }) =>
+      judge.problemsOfHost(host, { ...facts, agents: folksOn(host.name) }, judging),
+    ),
+    ...agents
+      .filter(({ name, host = '', layout }) => (layout ? isOnline(host) : !deaf.includes(name)))
+      .flatMap((agent) => judge.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, judging)),
+    ...queues.flatMap((queue) =>
+      judge.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, judging),
+    ),
+    ...deadEnds.map(judge.problemOfDeadEnd),
+    ...questions.flatMap((question) => judge.problemsOfQuestion(question, judging)),
+  ];
+  const problems = withoutRepeats(found);
+  const failures: Failure[] = [
+    ...failedMail.filter(isOwn).map(({ at, messageId = '', from = '', to = '', reason = '' }): Failure => {
+      return { at, type: 'message', subject: messageId, reason: `From ${from} to ${to}: ${reason}` };
+    }),
+    ...answers.flatMap(({ report }) => (asker ? [] : (report?.failures ?? []))),
+    ...failedTasks,
+  ];
+  return {
+    ...{ team: team.team, at: isoAt(judging.nowMs), healthy: problems.length === 0, problems },
+    hosts: answers.map(({ host }) => host),
+    agents,
+    queues: queues.map(({ name, pending, inProgress, stuck }) => ({ name, pending, inProgress, stuck })),
+    leases,
+    questions,
+    failures: failures
+      .filter(({ at }) => judging.nowMs - Date.parse(at) < DAY)
+      .sort((a, b) => compareText(b.at, a.at))
+      .slice(0, MOST_FAILURES),
+    server: { version: session.connection.serverVersion, syncsEachWrite },
+  };
+}
+
+/** A layout may know of an agent that does not read, and say it better. A task is one problem, however much it asks
+ * and however many gateways cannot read it. */
+function withoutRepeats(problems: Problem[]): Problem[] {
+  return problems.filter(
+    (one, at) =>
+      !['not_reading', 'question_open', 'task_unreadable', 'gateway_silent'].includes(one.code) ||
+      problems.findIndex(({ code, subject }) => code === one.code && subject === one.subject) === at,
+  );
+}
+
+function oldestOf(questions: QuestionStatus[]): QuestionStatus[] {
+  return [...new Map(questions.map((question) => [question.id, question])).values()].sort((a, b) =>
+    compareText(a.since, b.since),
+  );
+}
+
+/** No relay hears of an answer that went from one gateway's client to another, or of an asker that gave up. */
+async function unanswered({ requests }: Session, questions: QuestionStatus[]): Promise<QuestionStatus[]> {
+  const open: QuestionStatus[] = [];
+  for (const question of questions) {
+    if ((await requests.replies(question.id)).length === 0 && open.push(question) === MOST_QUESTIONS) break;
+  }
+  return open;
+}

@@ -1,0 +1,89 @@
+import type { GatewayAnswer, Present } from '../../broker/team/presence-poll.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import type { Activity } from '../../core/team/activity.js';
+import { GATEWAY } from '../../core/team/names.js';
+import { compareText } from '../../core/text/text.js';
+import type { Agent } from '../../core/vocabulary.js';
+import { type PolledHost, pollHosts } from '../monitor/host-poll.js';
+import type { ServedTeam } from '../served-team.js';
+
+export interface TeamAnswers {
+  agents: Agent[];
+  hosts: PolledHost[];
+  /** This one's first. */
+  gateways: (GatewayAnswer | 'silent')[];
+}
+
+export async function agentStates(team: ServedTeam, session: Session, signal: AbortSignal): Promise<Agent[]> {
+  return (await pollTeam(team, session, { signal, withReport: false })).agents;
+}
+
+/** Asks each host and each gateway once. */
+export async function pollTeam(
+  { boards, attendance: presence, traffic }: ServedTeam,
+  session: Session,
+  { signal, withReport }: { signal: AbortSignal; withReport: boolean },
+): Promise<TeamAnswers> {
+  const roster = await session.refreshRoster();
+  const { board } = await boards.view(signal);
+  const [hosts, others] = await Promise.all([
+    pollHosts(session, { withReport, traffic }),
+    session.rollCall.onOtherGateways(),
+  ]);
+  const gateways = [presence.answer(), ...others];
+  const present = [...gateways, ...hosts].flatMap((answer) => (answer === 'silent' ? [] : answer.present));
+  await board.catchUp();
+
+  const statuses = roster.record.agents.map(async (agent): Promise<Agent> => {
+    const { name } = agent;
+    const hasFolder = agent.type === 'folder';
+    const activity = await session.presence.activityOf(name, hasFolder ? agent.host : GATEWAY);
+    const here = present.filter((other) => other.agent === name);
+    const held = board.index.heldBy(name);
+    // A runner has a stream to show that it lives. A holder without one has only its lease.
+    const isThere = here.length > 0 || (!hasFolder && held.some(({ holder }) => holder === name));
+    const isUnheard = hasFolder
+      ? hosts.some(({ host, isSilent }) => host.name === agent.host && isSilent)
+      : !isThere && others.includes('silent');
+    return {
+      name,
+      ...(agent.type !== 'token' && { host: agent.host }),
+      ...(hasFolder && { layout: agent.layout }),
+      ...stateOf({ here, activity, isThere, isUnheard, holdsTasks: held.length > 0 }),
+      ...(activity && activity.state !== 'working' && { summary: activity.summary, since: activity.at }),
+      instances: [...new Set(here.flatMap(({ instance }) => instance ?? []))].sort(),
+      taskIds: held.map(({ id }) => id).sort((a, b) => a - b),
+    };
+  });
+  const agents = (await Promise.all(statuses)).sort((a, b) => compareText(a.name, b.name));
+  return { agents, hosts, gateways };
+}
+
+interface Signs {
+  here: Present[];
+  activity: Activity | undefined;
+  isThere: boolean;
+  /** Whoever could say more of it has not answered. */
+  isUnheard: boolean;
+  holdsTasks: boolean;
+}
+
+function stateOf({
+  here,
+  activity,
+  isThere,
+  isUnheard,
+  holdsTasks,
+}: Signs): Pick<Agent, 'state' | 'stateSeen'> {
+  if (!isThere) return { state: 'offline', stateSeen: !isUnheard };
+  const hasRunners = here.some(({ instance }) => instance !== undefined);
+  if (hasRunners) return { state: holdsTasks ? 'working' : 'idle', stateSeen: true };
+  if (activity?.state === 'stopped') return { state: 'offline', stateSeen: true };
+  // It may have taken or sent mail since its idle notice, and nobody must take the team for idle meanwhile.
+  if (isUnheard) return { state: 'working', stateSeen: false };
+  if (activity?.state === 'idle') return { state: 'idle', stateSeen: true };
+  const isActive = here.some((one) => one.isActive);
+  if (!holdsTasks && here.some(({ takesTasks }) => takesTasks)) return { state: 'idle', stateSeen: isActive };
+  // A relay claims tasks for its agents, whether or not they run.
+  return { state: 'working', stateSeen: isActive || (holdsTasks && !here.some((one) => one.takesTasks)) };
+}

@@ -1,0 +1,93 @@
+import type { GatewayAnswer, Present } from '../../broker/team/presence-poll.js';
+import type { Session, TeamLink } from '../../broker/connection/team-link.js';
+import type { Activity } from '../../core/team/activity.js';
+import { MOST_LISTED } from '../../core/monitoring/host-report.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { GATEWAY } from '../../core/team/names.js';
+import { shortened } from '../../core/text/text.js';
+import { Loop } from '../../platform/async/loop.js';
+import { onAbort } from '../../platform/async/abort.js';
+
+/** An agent that calls the command line now and then has no open stream, and is there all the same. */
+const LINGER_MS = 30_000;
+
+/** Who is connected to this gateway, what their mail says of them, and what else it answers to a roll call. */
+export class Presence {
+  readonly #link: TeamLink;
+  readonly #log: Logger;
+  readonly #title: string;
+  readonly #enroller: Loop;
+  readonly #open = new Set<Present>();
+  readonly #lastSentAt = new Map<string, number>();
+  /** Agents whose record is known to need no `working` written over it. */
+  readonly #knownAtWork = new Set<string>();
+
+  constructor(link: TeamLink, log: Logger, title: string) {
+    this.#link = link;
+    this.#log = log;
+    this.#title = title;
+    this.#enroller = new Loop({ job: 'join the roll call', log, run: () => this.#enrol() });
+    link.on('connect', (session) => {
+      this.#knownAtWork.clear();
+      session.presence.subscribeToActivity((agent) => this.#knownAtWork.delete(agent));
+      this.#enroller.wake();
+    });
+  }
+
+  add(present: Present, until: AbortSignal): void {
+    this.#open.add(present);
+    onAbort(until, () => this.#open.delete(present));
+  }
+
+  /** Like `add`, for a call that waits for work: an agent that makes one has been started again. */
+  async addListener(session: Session, present: Present, until: AbortSignal): Promise<void> {
+    const { agent } = present;
+    this.add(present, until);
+    if (this.#knownAtWork.has(agent)) return;
+    const state = (await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working';
+    if (state !== 'idle') await this.report(session, agent, { state: 'working' });
+  }
+
+  noteSending(agent: string): void {
+    this.#lastSentAt.set(agent, performance.now());
+  }
+
+  /** Does nothing for an agent that a relay reports on. */
+  async report(session: Session, agent: string, activity: Omit<Activity, 'at'>): Promise<void> {
+    const isWorking = activity.state === 'working';
+    if (session.roster().agent(agent)?.type === 'folder' || (isWorking && this.#knownAtWork.has(agent)))
+      return;
+    if (isWorking) this.#knownAtWork.add(agent);
+    else this.#knownAtWork.delete(agent);
+    try {
+      if (
+        isWorking &&
+        ((await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working') === 'working'
+      )
+        return;
+      await session.presence.setActivity(agent, { ...activity, at: new Date().toISOString() });
+    } catch {
+      // The call that brought the news has done its work, and must not fail for this.
+      this.#knownAtWork.delete(agent);
+    }
+  }
+
+  readonly answer = (): GatewayAnswer => {
+    const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
+    return {
+      present: [...this.#open, ...lingering.map(([agent]) => ({ agent, isActive: true }))],
+      problems: this.#log.problems
+        .ofTeam()
+        .slice(0, MOST_LISTED)
+        .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
+    };
+  };
+
+  close(): Promise<void> {
+    return this.#enroller.stop();
+  }
+
+  async #enrol(): Promise<void> {
+    await this.#link.session?.rollCall.answerAsGateway(this.answer);
+  }
+}

@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import { messageIdSchema } from '../../core/mail/message-id.js';
+import { nameSchema } from '../../core/team/names.js';
+import { validate } from '../../core/validate.js';
+import type { TeamServiceHandlers } from '../../rpc/generated/postrider/v1/TeamService.js';
+import { kindCodec } from '../../rpc/wire-values.js';
+import { agentStates } from '../presence/agent-states.js';
+import { awaitReplies, sendRequest } from './asking.js';
+import type { Calls } from '../server/calls.js';
+import { checkIdle } from '../presence/idle-gate.js';
+import {
+  contentIn,
+  enumField,
+  keyField,
+  orUnset,
+  priorityField,
+  waitField,
+} from '../server/request-fields.js';
+import { respond } from './responding.js';
+import { feedShutdownRequests } from './shutdown-feed.js';
+import { agentOf, countAsOnline, type ServedTeams } from '../auth/served-teams.js';
+import { wireAgent, wireMessage } from '../server/wire-forms.js';
+
+const askSchema = z.object({
+  to: nameSchema,
+  kind: enumField(kindCodec).pipe(
+    z
+      .enum(['question', 'shutdown_request'], 'must be a question or a request to shut down')
+      .default('question'),
+  ),
+  priority: priorityField,
+  idempotencyKey: keyField,
+  taskId: z.int().transform((id) => id || undefined),
+});
+const awaitSchema = z.object({ id: messageIdSchema, seen: z.int(), wait: waitField, giveUp: z.boolean() });
+const respondSchema = z.object({ questionId: messageIdSchema, idempotencyKey: keyField });
+const attendSchema = z.object({ instance: nameSchema, resumeToken: z.string().transform(orUnset) });
+const idleSchema = z.object({ idempotencyKey: keyField });
+
+export function teamHandlers(calls: Calls, teams: ServedTeams): TeamServiceHandlers {
+  return {
+    ListAgents: calls.unary(async (_request, call) => {
+      const caller = await teams.authenticate(call);
+      return { agents: (await agentStates(caller, caller.session, caller.signal)).map(wireAgent) };
+    }),
+
+    Ask: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const { idempotencyKey: key, taskId, ...fields } = validate(askSchema, request);
+      const content = contentIn(request, caller.session.roster().record.limits);
+      const from = await agentOf(caller, request.from);
+      return { id: await sendRequest(caller, { ...fields, from, content }, { key, taskId }) };
+    }),
+
+    AwaitReplies: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const { wait: waitMs, ...fields } = validate(awaitSchema, request);
+      countAsOnline(caller);
+      const { to, replies, givenUp } = await awaitReplies(caller, { ...fields, waitMs });
+      return { replies: replies.map((reply) => wireMessage(reply, caller.team, to)), givenUp };
+    }),
+
+    Respond: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call);
+      const { questionId, idempotencyKey: key } = validate(respondSchema, request);
+      const content = contentIn(request, caller.session.roster().record.limits);
+      return respond(caller, { questionId, key, content, from: await agentOf(caller, request.from) });
+    }),
+
+    Attend: calls.stream(async (request, call, write) => {
+      const caller = await teams.authenticate(call);
+      const agent = await agentOf(caller, request.agent);
+      await feedShutdownRequests(caller, {
+        ...validate(attendSchema, request),
+        agent,
+        write: ({ request: message, resumeToken }) =>
+          write({ shutdownRequest: message && wireMessage(message, caller.team, agent), resumeToken }),
+      });
+    }),
+
+    CheckIdle: calls.unary(async (request, call) => {
+      const caller = await teams.authenticate(call);
+      const { idempotencyKey } = validate(idleSchema, request);
+      return { feedback: await checkIdle(caller, await agentOf(caller, request.agent), idempotencyKey) };
+    }),
+  };
+}

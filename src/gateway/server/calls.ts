@@ -1,0 +1,167 @@
+// Turns plain async functions into gRPC handlers.
+import { EventEmitter } from 'node:events';
+import {
+  type handleBidiStreamingCall,
+  type handleClientStreamingCall,
+  type handleServerStreamingCall,
+  type handleUnaryCall,
+  Metadata,
+  type ServerDuplexStream,
+  type ServerUnaryCall,
+  type StatusObject,
+} from '@grpc/grpc-js';
+import { type ErrorCode, messageOf, PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { decodeCredential, type Credential } from '../../identity/credentials.js';
+import { onAbort, Scope, within } from '../../platform/async/abort.js';
+import { STATUS_OF } from '../../rpc/status-codes.js';
+import { trailersOf } from '../../rpc/trailers.js';
+
+export interface Call {
+  /** Aborted on cancellation, at the deadline and at shutdown. */
+  signal: AbortSignal;
+  /** Such as `Send`. */
+  method: string;
+  /** Answers with that error at once, whatever the handler is waiting for, and aborts the signal. */
+  refuse(error: PostriderError): void;
+  /** Throws if the call carries no token. The token is not checked yet. */
+  token(): Credential;
+  /** The client's address and port. Not for a call in a pipeline. */
+  peer(): string;
+}
+
+type ServerCall = Pick<
+  ServerUnaryCall<unknown, unknown>,
+  'metadata' | 'cancelled' | 'getPath' | 'getPeer'
+> & {
+  once(event: 'cancelled', listener: () => void): unknown;
+};
+
+export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' | ErrorCode] }> {
+  readonly #log: Logger;
+  readonly #closing: AbortSignal;
+
+  constructor(log: Logger, closing: AbortSignal) {
+    super();
+    this.#log = log;
+    this.#closing = closing;
+  }
+
+  unary<Request, Response>(
+    handle: (request: Request, call: Call) => Promise<Response>,
+  ): handleUnaryCall<Request, Response> {
+    return (serverCall, respond) => {
+      this.#run(serverCall, (call) => handle(serverCall.request, call)).then(
+        (response) => {
+          respond(null, response);
+        },
+        (error: unknown) => {
+          respond(this.#statusOf(error, serverCall));
+        },
+      );
+    };
+  }
+
+  /** A cancelled call's requests can look as if they had ended, so the handler must check its signal. */
+  collect<Request, Response>(
+    handle: (requests: AsyncIterable<Request>, call: Call) => Promise<Response>,
+  ): handleClientStreamingCall<Request, Response> {
+    return (serverCall, respond) => {
+      const requests = serverCall.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
+      this.#run(serverCall, (call) => handle(requests, call)).then(
+        (response) => respond(null, response),
+        (error: unknown) => respond(this.#statusOf(error, serverCall)),
+      );
+    };
+  }
+
+  /** `write` resolves once the transport has taken the response, which is the backpressure. */
+  stream<Request, Response>(
+    handle: (request: Request, call: Call, write: (response: Response) => Promise<void>) => Promise<void>,
+  ): handleServerStreamingCall<Request, Response> {
+    return (serverCall) => {
+      const run = (call: Call): Promise<void> =>
+        handle(serverCall.request, call, (response) => {
+          return new Promise((resolve) => {
+            const detach = onAbort(call.signal, resolve);
+            serverCall.write(response, () => {
+              detach();
+              resolve();
+            });
+          });
+        });
+      // Tells the client that the stream is alive, though it may have nothing to say for days.
+      serverCall.sendMetadata(new Metadata());
+      this.#run(serverCall, run).then(
+        () => serverCall.end(),
+        (error: unknown) => serverCall.emit('error', this.#statusOf(error, serverCall)),
+      );
+    };
+  }
+
+  /** The handler reads and writes the stream itself. */
+  duplex<Request, Response>(
+    handle: (stream: ServerDuplexStream<Request, Response>, call: Call) => Promise<void>,
+  ): handleBidiStreamingCall<Request, Response> {
+    return (serverCall) => {
+      this.#run(serverCall, (call) => handle(serverCall, call)).then(
+        () => serverCall.end(),
+        (error: unknown) => serverCall.emit('error', this.#statusOf(error, serverCall)),
+      );
+    };
+  }
+
+  #run<T>(serverCall: ServerCall, work: (call: Call) => Promise<T>): Promise<T> {
+    const scope = new Scope([this.#closing]);
+    let cancellation: PostriderError | undefined;
+    const cancel = (): void => {
+      if (!scope.signal.aborted)
+        scope.end((cancellation = new PostriderError('cancelled', 'The call was cancelled')));
+    };
+    if (serverCall.cancelled) cancel();
+    serverCall.once('cancelled', cancel);
+    const method = serverCall.getPath().split('/').at(-1) ?? '';
+    const answer = new Promise<T>((resolve, reject) => {
+      const refuse = (error: PostriderError): void => {
+        reject(error);
+        scope.end(error);
+      };
+      const token = (): Credential => tokenIn(serverCall.metadata);
+      const peer = (): string => serverCall.getPeer();
+      within(scope, async (signal) => work({ signal, method, refuse, token, peer })).then(
+        resolve,
+        (error: unknown) => reject(cancellation ?? (error as Error)),
+      );
+    });
+    answer.then(
+      () => this.emit('ended', method, 'ok'),
+      (error: unknown) =>
+        this.emit('ended', method, error instanceof PostriderError ? error.code : 'internal'),
+    );
+    return answer;
+  }
+
+  #statusOf(error: unknown, serverCall: ServerCall): StatusObject {
+    if (error instanceof PostriderError)
+      return { code: STATUS_OF[error.code], details: error.message, metadata: trailersOf(error) };
+    this.#log.error({ method: serverCall.getPath(), cause: messageOf(error) }, 'A call failed');
+    return {
+      code: STATUS_OF.internal,
+      details: "The gateway failed: see the hub's log",
+      metadata: trailersOf({}),
+    };
+  }
+}
+
+/** A pipeline's calls share their metadata. */
+const decoded = new WeakMap<Metadata, Credential>();
+
+function tokenIn(metadata: Metadata): Credential {
+  const known = decoded.get(metadata);
+  if (known) return known;
+  const token = /^bearer +(.+)$/i.exec(String(metadata.get('authorization')[0] ?? ''))?.[1];
+  if (!token) throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
+  const pass = decodeCredential('token', token);
+  decoded.set(metadata, pass);
+  return pass;
+}

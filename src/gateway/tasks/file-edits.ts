@@ -1,0 +1,115 @@
+import type { Board } from '../../board/board.js';
+import { updateTask } from '../../board/updating.js';
+import { isPutBack } from '../../board/index/used-ids.js';
+import { hasCode, messageOf } from '../../core/errors.js';
+import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
+import { mergeDeletion, type Merged, mergeEdit } from '../../core/task/merge.js';
+import { asSubject, boardTaskOf, type EditOutcome, type FileEdit } from '../../core/task/task-view.js';
+import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease } from '../../core/task/task.js';
+import { digestOf, newSecret } from '../../identity/secrets.js';
+import type { Caller } from '../auth/served-teams.js';
+
+type Of<Type> = Extract<FileEdit, { type: Type }>;
+
+/** What the board does not take is an outcome and no error: the relay corrects the file and tells its author. */
+export async function applyFileEdit(
+  caller: Caller,
+  board: Board,
+  edit: FileEdit,
+  ttlMs: number,
+): Promise<EditOutcome> {
+  if (edit.type === 'create') return createFromFile(board, edit);
+  const current = (await board.read(edit.id))?.task;
+  if (current?.createdAt !== edit.born) return { refusals: [] };
+  const refusals: string[] = [];
+  await noting(refusals, () =>
+    edit.type === 'delete'
+      ? board.changeEvenIfRemoved(edit.id, (task) => mergeDeletion(task, edit))
+      : change({ caller, board, ttlMs }, edit, refusals),
+  );
+  return { task: boardTaskOf(await board.changeEvenIfRemoved(edit.id, (task) => task)), refusals };
+}
+
+async function noting(refusals: string[], step: () => Promise<unknown>): Promise<boolean> {
+  try {
+    await step();
+    return true;
+  } catch (error) {
+    if (!hasCode(error, 'invalid', 'not_found', 'wrong_state', 'lease_lost')) throw error;
+    refusals.push(messageOf(error));
+    return false;
+  }
+}
+
+async function createFromFile(board: Board, { wantedId, key, by, view }: Of<'create'>): Promise<EditOutcome> {
+  if (!view) {
+    await board.reserveIdsUpTo(wantedId, by);
+    return { refusals: [] };
+  }
+  const { extras } = view;
+  const texts = { subject: asSubject(view.subject), description: view.description.toWellFormed(), extras };
+  assertFitsTask('Its text', texts.description, JSON.stringify(extras));
+  const rest = {
+    queue: '',
+    priority: DEFAULT_PRIORITY,
+    maxAttempts: DEFAULT_ATTEMPTS,
+    blockedBy: [],
+    runAnyway: false,
+  };
+  const creation = { key: digestOf('file', key), digest: '' };
+  return {
+    task: boardTaskOf(
+      await board.create({ ...texts, ...rest, createdBy: by, reportTo: by, creation }, wantedId, {
+        isPutBack: isPutBack(key),
+      }),
+    ),
+    refusals: [],
+  };
+}
+
+async function change(
+  { caller, board, ttlMs }: { caller: Caller; board: Board; ttlMs: number },
+  edit: Of<'change'>,
+  refusals: string[],
+): Promise<void> {
+  const { id, by, base } = edit;
+  let { edited } = edit;
+  const { session, principal } = caller;
+  // Before the rest, which may offer the task to a runner.
+  const addBlockers = edited.blockedBy.filter((blocker) => !base.blockedBy.includes(blocker));
+  const removeBlockers = base.blockedBy.filter((blocker) => !edited.blockedBy.includes(blocker));
+  // A tool clears references to a deleted task out of completed ones too, which changes nothing.
+  if (removeBlockers.length > 0) await noting([], () => updateTask(board, id, { removeBlockers }, by));
+  const isOrdered =
+    addBlockers.length === 0 || (await noting(refusals, () => updateTask(board, id, { addBlockers }, by)));
+  const roster = edited.owner === base.owner ? session.roster() : await session.refreshRoster();
+  if (!isOrdered && edited.owner !== base.owner && roster.hasQueue(edited.owner ?? '')) {
+    refusals.push('so it was not put in the queue either');
+    edited = { ...edited, owner: base.owner };
+  }
+
+  const author = roster.agent(by);
+  function leaseFor(owner: string): Lease {
+    const holder = roster.agent(owner);
+    // Only a relay that keeps task files renews such claims.
+    const hasFiles =
+      holder?.type === 'folder' && author?.type === 'folder' && holder.layout === author.layout;
+    const claimKey = digestOf(principal.name, id, base.status, base.owner, edited.status, edited.owner);
+    return { secret: newSecret(), ttlMs, claimKey, keeper: hasFiles ? holder.host : principal.name };
+  }
+  let merged: Merged | undefined;
+  const task = await board.change(id, (current) => {
+    merged = mergeEdit(current, { base, edited, by, leaseFor, isQueue: (name) => roster.hasQueue(name) });
+    return merged.task;
+  });
+  refusals.push(...(merged?.refusals ?? []));
+  if (!merged?.completes) return;
+  await caller.completions
+    .complete(board, roster, { id, lease: task.lease?.secret ?? '', output: { result: '' } })
+    .catch(async (error: unknown) => {
+      if (!hasCode(error, 'wrong_state')) throw error;
+      refusals.push(
+        `the team's gate refused its completion, so it is in progress again: ${(await board.get(id)).feedback ?? ''}`,
+      );
+    });
+}

@@ -1,0 +1,87 @@
+import { z } from 'zod';
+import { boardIsAway } from '../../board/board.js';
+import { releaseTasksOf } from '../../board/releasing.js';
+import { CAUGHT_UP } from '../../broker/reading/follow.js';
+import { PostriderError } from '../../core/errors.js';
+import { parseJson } from '../../core/text/json-text.js';
+import { nameSchema } from '../../core/team/names.js';
+import { renew } from '../../core/task/leases.js';
+import { boardTaskOf, fileEditSchema } from '../../core/task/task-view.js';
+import { validate } from '../../core/validate.js';
+import { Scope, within } from '../../platform/async/abort.js';
+import type { MirrorServiceHandlers } from '../../rpc/generated/postrider/v1/MirrorService.js';
+import type { Call, Calls } from '../server/calls.js';
+import { applyFileEdit } from './file-edits.js';
+import { durationField } from '../server/request-fields.js';
+import { agentOf, type ServedTeams } from '../auth/served-teams.js';
+
+const ttlSchema = z.object({ ttl: durationField(100).pipe(z.number('is missing')) });
+const keepSchema = ttlSchema.extend({ stopped: z.array(nameSchema) });
+
+export function mirrorHandlers(calls: Calls, teams: ServedTeams): MirrorServiceHandlers {
+  async function open(call: Call) {
+    const caller = await teams.authenticate(call);
+    if (caller.principal.type !== 'host')
+      throw new PostriderError('denied', "Only a host may do that, and this is an agent's token");
+    return { caller, ...(await caller.boards.view(call.signal)) };
+  }
+
+  return {
+    FollowBoard: calls.stream(async (_request, call, write) => {
+      const { caller, board } = await open(call);
+      const lastEvents = new Map<number, number>();
+      let isCaughtUp = false;
+      await within(new Scope([caller.signal, board.signal]), async (signal) => {
+        for await (const entry of caller.session.board.follow(signal)) {
+          if (entry === CAUGHT_UP) {
+            if (!isCaughtUp) await write({});
+            isCaughtUp = true;
+          } else if (entry.task) {
+            const task = boardTaskOf(entry.task);
+            // A renewal is no news.
+            if (lastEvents.get(task.id) !== task.event) await write({ taskJson: JSON.stringify(task) });
+            lastEvents.set(task.id, task.event);
+          }
+        }
+      });
+      caller.signal.throwIfAborted();
+      throw boardIsAway();
+    }),
+
+    ApplyFileEdit: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const edit = validate(fileEditSchema, parseJson(request.editJson, 'The edit'), 'The edit');
+      await agentOf(caller, edit.by);
+      return {
+        outcomeJson: JSON.stringify(
+          await applyFileEdit(caller, board, edit, validate(ttlSchema, request).ttl),
+        ),
+      };
+    }),
+
+    KeepClaims: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { ttl, stopped } = validate(keepSchema, request);
+      const { session, principal } = caller;
+      for (const agent of stopped)
+        await releaseTasksOf(board, await agentOf(caller, agent), { isAskedByRelay: true });
+      const hasLeft = (owner = ''): boolean =>
+        !session.roster().agent(owner) && session.roster().formerHoldersOf(owner).length > 0;
+      await board.catchUp();
+      // A task that cannot be written must not cost the others their leases.
+      const failures: unknown[] = [];
+      for (const id of board.index.keptBy(principal.name)) {
+        call.signal.throwIfAborted();
+        await board
+          .changeEvenIfRemoved(id, (task) =>
+            task.lease?.keeper === principal.name && !hasLeft(task.owner)
+              ? renew(task, task.lease.secret, ttl)
+              : task,
+          )
+          .catch((error: unknown) => failures.push(error));
+      }
+      if (failures.length > 0) throw failures[0];
+      return {};
+    }),
+  };
+}

@@ -1,0 +1,94 @@
+import { holderOfAttachments } from '../../board/maintenance/task-notifier.js';
+import { updateTask } from '../../board/updating.js';
+import { newGroup } from '../../core/mail/message-id.js';
+import { cancel, remove, retry } from '../../core/task/edits.js';
+import { assertFitsTask } from '../../core/task/task.js';
+import { validate } from '../../core/validate.js';
+import { digestOf, groupFrom } from '../../identity/secrets.js';
+import { assertUploaded, attachmentsIn, contentsOf } from '../mail/attachment-service.js';
+import type { Calls } from '../server/calls.js';
+import { dataIn } from '../server/request-fields.js';
+import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from './task-requests.js';
+import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
+import { agentOf } from '../auth/served-teams.js';
+import { wireTask } from '../server/wire-forms.js';
+
+export function editingHandlers(
+  calls: Calls,
+  open: OpenBoard,
+): SomeTaskHandlers<'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
+  return {
+    CreateTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { idempotencyKey: key, ...fields } = validate(createSchema, request);
+      assertFitsTask('The description with the data', fields.description, request.dataJson);
+      const data = dataIn(request.dataJson, caller.session.roster().record.limits);
+      const attachments = attachmentsIn(request);
+      const createdBy = await agentOf(caller, request.agent);
+      await assertQueue(caller, fields.queue);
+      const { queue, subject, description, priority, maxAttempts, blockedBy, runAnyway } = fields;
+      const digest = digestOf(
+        queue,
+        subject,
+        description,
+        data,
+        priority,
+        maxAttempts,
+        blockedBy,
+        runAnyway,
+        contentsOf(attachments),
+      );
+      const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
+      const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());
+      if (attachments && !(creation && board.index.createdWith(creation.key))) {
+        await assertUploaded(caller.session, attachments);
+        await board.assertBlockersExist(blockedBy);
+        await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
+      }
+      return {
+        task: wireTask(
+          await board.create({ ...fields, data, attachments, holdName, createdBy, creation }),
+          board,
+        ),
+      };
+    }),
+
+    UpdateTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { taskId, ...changes } = validate(updateSchema, request);
+      const { dataJson } = request;
+      const data =
+        dataJson === undefined
+          ? undefined
+          : (dataIn(dataJson, caller.session.roster().record.limits) ?? null);
+      const by = await agentOf(caller, request.agent);
+      if (changes.queue) await assertQueue(caller, changes.queue);
+      return { task: wireTask(await updateTask(board, taskId, { ...changes, data }, by), board) };
+    }),
+
+    CancelTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { taskId } = validate(getSchema, request);
+      const by = await agentOf(caller, request.agent);
+      return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
+    }),
+
+    RetryTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { taskId, idempotencyKey } = validate(retrySchema, request);
+      const by = await agentOf(caller, request.agent);
+      const { queue } = await board.get(taskId);
+      if (queue) await assertQueue(caller, queue);
+      const key = idempotencyKey && digestOf(by, idempotencyKey);
+      return { task: wireTask(await board.change(taskId, (task) => retry(task, by, key)), board) };
+    }),
+
+    DeleteTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { taskId } = validate(getSchema, request);
+      const by = await agentOf(caller, request.agent);
+      await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));
+      return {};
+    }),
+  };
+}

@@ -1,0 +1,115 @@
+import type { Board } from '../../board/board.js';
+import { fail, release, renew } from '../../core/task/leases.js';
+import { assertFitsTask, ownerName, type StoredTask } from '../../core/task/task.js';
+import { validate } from '../../core/validate.js';
+import { digestOf } from '../../identity/secrets.js';
+import type { Calls } from '../server/calls.js';
+import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } from './task-requests.js';
+import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
+import { agentOf } from '../auth/served-teams.js';
+import { abridged, wireTask } from '../server/wire-forms.js';
+
+const BATCH_SIZE = 1000;
+
+type Leasing = 'ClaimTask' | 'AbandonClaim' | 'RenewLease' | 'CompleteTask' | 'FailTask' | 'ReleaseTask';
+
+function wireTasks(tasks: StoredTask[], board: Board, { abridge }: { abridge: boolean }) {
+  const whole = tasks.map((task) => wireTask(task, board));
+  return abridge ? abridged(whole) : whole;
+}
+
+export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers<Leasing> {
+  return {
+    ClaimTask: calls.unary(async (request, call) => {
+      const { caller, board, claims } = await open(call, { about: [request.taskId] });
+      const {
+        queue,
+        taskId,
+        ttl: ttlMs,
+        wait: waitMs,
+        instance,
+        idempotencyKey,
+      } = validate(claimSchema, request);
+      const agent = await agentOf(caller, request.agent);
+      const owner = ownerName(agent, instance);
+      if (!taskId) await assertQueue(caller, queue);
+      // A runner has its own stream, and a folder's agent its relay, to say that it is there.
+      const speaksForAgent = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
+      if (speaksForAgent && waitMs > 0)
+        await caller.attendance.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
+
+      const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
+      const wanted = taskId ? { id: taskId } : { queue };
+      const key = idempotencyKey && digestOf(owner, idempotencyKey);
+      const tasks = await claims.claim(
+        {
+          wanted,
+          owner,
+          ttlMs,
+          waitMs,
+          most: batch ? BATCH_SIZE : 1,
+          stopWhenEmpty,
+          key,
+          isFirstTry,
+          grant: caller.principal.grant,
+        },
+        caller.signal,
+      );
+      const [first, ...others] = wireTasks(tasks, board, request).map((task, at) => ({
+        task,
+        lease: tasks[at]?.lease?.secret,
+      }));
+      if (first) {
+        await caller.attendance.report(caller.session, agent, { state: 'working' });
+        return { ...first, others };
+      }
+      caller.signal.throwIfAborted();
+      return stopWhenEmpty && !taskId && !board.index.hasProspects(queue) ? { empty: true } : {};
+    }),
+
+    AbandonClaim: calls.unary(async (request, call) => {
+      const { caller, claims } = await open(call);
+      const { idempotencyKey, instance } = validate(abandonSchema, request);
+      await claims.abandon(
+        digestOf(ownerName(await agentOf(caller, request.agent), instance), idempotencyKey),
+      );
+      return {};
+    }),
+
+    RenewLease: calls.unary(async (request, call) => {
+      const { board } = await open(call, { about: [request.taskId] });
+      const { taskId, lease, ttl } = validate(renewSchema, request);
+      const renewed = await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl));
+      return { task: wireTasks([renewed], board, request)[0] };
+    }),
+
+    CompleteTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { taskId: id, lease } = validate(leaseSchema, request);
+      const { result, exitCode } = request;
+      assertFitsTask('The result', result);
+      const completion = { id, lease, output: { result, exitCode } };
+      const completed = await caller.completions.complete(board, caller.session.roster(), completion);
+      return { task: wireTasks([completed], board, request)[0] };
+    }),
+
+    FailTask: calls.unary(async (request, call) => {
+      const { board } = await open(call, { about: [request.taskId] });
+      const { taskId, lease } = validate(leaseSchema, request);
+      const { reason, result, exitCode } = request;
+      assertFitsTask('The result', result);
+      const failed = await board.changeEvenIfRemoved(taskId, (task) =>
+        fail(task, lease, reason, { result, exitCode }),
+      );
+      return { task: wireTasks([failed], board, request)[0] };
+    }),
+
+    ReleaseTask: calls.unary(async (request, call) => {
+      const { board } = await open(call, { about: [request.taskId] });
+      const { taskId, lease } = validate(leaseSchema, request);
+      return {
+        task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => release(task, lease)), board),
+      };
+    }),
+  };
+}

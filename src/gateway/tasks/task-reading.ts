@@ -1,0 +1,97 @@
+import { boardIsAway } from '../../board/board.js';
+import { followEvents } from '../../board/events.js';
+import { awaitTasks, listTasks } from '../../board/queries.js';
+import { MIB } from '../../core/mail/limits.js';
+import { validate } from '../../core/validate.js';
+import { Scope, within } from '../../platform/async/abort.js';
+import { wireTimestamp } from '../../rpc/wire-values.js';
+import type { Calls } from '../server/calls.js';
+import { assertMaySurvey, assertReaches, reaches } from '../auth/permissions.js';
+import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
+import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
+import { beyondTaskToken, countAsOnline } from '../auth/served-teams.js';
+import { wireTask } from '../server/wire-forms.js';
+
+/** Under the 4 MiB that gRPC clients take by default. */
+const PAGE_BYTES = 3 * MIB;
+
+export function readingHandlers(
+  calls: Calls,
+  open: OpenBoard,
+): SomeTaskHandlers<'GetTask' | 'ListTasks' | 'WaitForTasks' | 'WatchTasks' | 'ListQueues'> {
+  return {
+    GetTask: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { takesTaskToken: true, about: [request.taskId] });
+      const { taskId } = validate(getSchema, request);
+      const ownId = caller.principal.task?.id ?? taskId;
+      if (ownId !== taskId) throw beyondTaskToken(ownId);
+      const task = await board.get(taskId);
+      if (task.blockedBy.length > 0) await board.catchUp();
+      return { task: wireTask(task, board) };
+    }),
+
+    ListTasks: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call);
+      const { pageSize, pageToken, ...filter } = validate(listSchema, request);
+      const { grant } = caller.principal;
+      if (filter.queue) assertReaches(grant, filter.queue);
+      const { tasks, lastId } = await listTasks(
+        board,
+        { ...filter, among: grant.queues },
+        { afterId: pageToken, size: pageSize },
+      );
+      // A removed queue's finished tasks can still be listed.
+      if (filter.queue && !pageToken && tasks.length === 0) await assertQueue(caller, filter.queue);
+      let bytes = 0;
+      const page = tasks.filter(
+        (task, index) => (bytes += Buffer.byteLength(JSON.stringify(task))) < PAGE_BYTES || index === 0,
+      );
+      const nextAfter = page.length < tasks.length ? page.at(-1)?.id : lastId;
+      return { tasks: page.map((task) => wireTask(task, board)), nextPageToken: nextAfter?.toString() };
+    }),
+
+    WaitForTasks: calls.unary(async (request, call) => {
+      const { caller, board } = await open(call, { about: request.taskIds });
+      const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
+      if (ids.length === 0) assertMaySurvey(caller.principal.grant, queue);
+      if (queue) await assertQueue(caller, queue);
+      countAsOnline(caller);
+      return awaitTasks(board, { ids, queue, waitMs }, caller.signal);
+    }),
+
+    WatchTasks: calls.stream(async (request, call, write) => {
+      const { caller, board } = await open(call, { about: request.taskIds });
+      const { taskIds, queue, resumeToken } = validate(watchSchema, request);
+      if (queue && !resumeToken) await assertQueue(caller, queue);
+      countAsOnline(caller);
+      const ids = new Set(taskIds);
+      await within(new Scope([caller.signal, board.signal]), async (signal) => {
+        for await (const news of followEvents(caller.session.board, resumeToken, signal)) {
+          if ('caughtUpTo' in news) {
+            await write({ resumeToken: `${news.caughtUpTo.epoch}.${news.caughtUpTo.revision}` });
+          } else if (
+            reaches(caller.principal.grant, news.task.queue) &&
+            (queue ?? news.task.queue) === news.task.queue &&
+            (ids.size === 0 || ids.has(news.task.id))
+          ) {
+            const task = wireTask(news.task, board);
+            for (const { type, number, by, at = news.task.updatedAt } of news.events) {
+              await write({ event: { type, number, by, at: wireTimestamp(at), task } });
+            }
+          }
+        }
+      });
+      caller.signal.throwIfAborted();
+      throw boardIsAway();
+    }),
+
+    ListQueues: calls.unary(async (_request, call) => {
+      const { caller, board } = await open(call);
+      const names = (await caller.session.refreshRoster()).record.queues
+        .filter((name) => reaches(caller.principal.grant, name))
+        .sort();
+      await board.catchUp();
+      return { queues: names.map((name) => ({ name, ...board.index.countsOf(name) })) };
+    }),
+  };
+}

@@ -1,0 +1,288 @@
+// The hub says who holds a name, and mounts.json says in which folder. A name is claimed before it is listed.
+import { realpathSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
+import { problemOfCopy } from '../broker/team/host-record.js';
+import { hasCode, hasReason, messageOf, PostriderError } from '../core/errors.js';
+import { isName } from '../core/team/names.js';
+import { noteMount, rivalFor } from '../config/mount-markers.js';
+import type { MountRecord } from '../config/host-home.js';
+import { placeOf } from '../config/relay-runs.js';
+import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
+import { layoutNamed } from '../layouts/registry.js';
+import { isMountPoint } from '../platform/fs/confined-files.js';
+import { createFolders } from '../platform/fs/durable-files.js';
+import { claim, type Mounter } from './claiming.js';
+import { NewFolders } from './new-folders.js';
+import { assertNoOverlap } from './overlaps.js';
+
+export interface MountRequest {
+  folder: string;
+  layout: Layout;
+  /** None: the agents found there that nobody else holds. */
+  agents: string[];
+  takeover: boolean;
+  options?: LayoutOptions;
+  /** An empty target turns waking off. */
+  wakes?: MountRecord['wakes'];
+  /** Agents that are to serve a queue, or, with none named, to stop. */
+  serves?: { agent: string; queue?: string }[];
+}
+
+const union = (...lists: string[][]): string[] => [...new Set(lists.flat())];
+const without = (list: string[], unwanted: string[]): string[] =>
+  list.filter((name) => !unwanted.includes(name));
+
+const servingIn = ({ serves = [] }: MountRequest): MountRecord['serves'] =>
+  serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
+
+export function rootOf(folder: string): string {
+  try {
+    return realpathSync.native(folder);
+  } catch (error) {
+    if (hasCode(error, 'ENOENT')) return resolve(folder);
+    throw error;
+  }
+}
+
+/** One root can be mounted for several teams, if its layout keeps them apart. */
+const isSameMount = (a: MountRecord, b: MountRecord): boolean => a.root === b.root && a.team === b.team;
+
+interface Mounted {
+  mount: MountRecord;
+  /** The agents that it found or had, and that somebody else holds or that cannot be agents. */
+  skipped: string[];
+}
+
+/** Creates a mount or adds to one. If that fails, the folders that it made and the names that it took are gone again. */
+export async function mountFolder(mounter: Mounter, request: MountRequest): Promise<Mounted> {
+  const { home, membership } = mounter;
+  const refusal = home.runs(membership.team).refusal;
+  if (refusal) {
+    const { text, fix } = problemOfCopy(membership.host, placeOf(home.folder), refusal.holder);
+    throw new PostriderError('wrong_state', `${text}. ${fix}`, { reason: 'host_copied' });
+  }
+  const made = new NewFolders();
+  try {
+    return await mountOrThrow(mounter, request, made);
+  } catch (error) {
+    made.removeEmpty();
+    throw error;
+  }
+}
+
+async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFolders): Promise<Mounted> {
+  const { home, membership, admin } = mounter;
+  const { layout, takeover, serves = [] } = request;
+  const serving = servingIn(request);
+  if (serving.length > 0 && !layout.canServe) {
+    throw new PostriderError(
+      'invalid',
+      `An agent in the ${layout.name} layout has no way to complete a task, so it cannot serve a queue`,
+    );
+  }
+  const agents = union(
+    request.agents,
+    serving.map(({ agent }) => agent),
+  );
+  const [unfit] = agents.flatMap((agent) => layout.whyNotAnAgent?.(agent) ?? []);
+  if (unfit) throw new PostriderError('invalid', unfit);
+
+  made.expect(() => [resolve(request.folder)]);
+  let mount = await recordFor(mounter, request);
+  if (!home.mounts().some((other) => isSameMount(other, mount)))
+    await assertNoOverlap(mounter, { mount, takeover });
+  const found = layout.findAgents(mount) ?? [];
+  const named = agents.length > 0 || serves.length > 0;
+  const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
+  const fits = (name: string): boolean => isName(name) && !layout.whyNotAnAgent?.(name);
+  const shared = Object.keys(request.options ?? {}).length > 0 ? mount.options : undefined;
+  const wish = { mount, layout, agents: named ? agents : found.filter(fits), onHeld, shared } as const;
+
+  // A takeover cannot be undone, so the hub is first only asked, and the names are claimed after the folder is ready.
+  const preview = await claim(mounter, { ...wish, checkOnly: true }).catch((cause: unknown) => {
+    const held = hasReason(cause, 'name_held') ? cause.subject : undefined;
+    const advice = held && layout.adviceOnHeldName?.(mount, held);
+    const details = { cause, reason: 'name_held', subject: held };
+    throw advice ? new PostriderError('already_exists', `${messageOf(cause)}. ${advice}`, details) : cause;
+  });
+  made.expect(() => layout.needs(mount, preview.taken).folders);
+  await layout.prepare(mount, preview.taken);
+  // The home must be able to list the mount, too.
+  await home.updateMounts((mounts) => mounts);
+  // This host may hold names that no mount lists, as after mounts.json was deleted.
+  const before = await admin.claimAgents({
+    agents: [],
+    layout: layout.name,
+    onHeld: 'skip',
+    checkOnly: true,
+  });
+  const gained = preview.taken.filter((agent) => !before.hasFolderOn(membership.host, agent));
+  try {
+    const { taken, roster } = await claim(mounter, wish);
+    const lost = mount.agents.filter((agent) => !roster.hasFolderOn(membership.host, agent));
+    mount = await list(mounter, mount, { request, agents, found, taken, lost });
+    noteMount(mount, home);
+    return { mount, skipped: union(lost, named ? [] : without(found, taken)) };
+  } catch (error) {
+    // With the hub out of reach, asking again would only double the wait. Releasing a name that has moved would return its mail.
+    const listed = home.mounts().flatMap((other) => (other.team === mount.team ? other.agents : []));
+    if (!takeover && !hasCode(error, 'unreachable'))
+      await admin.releaseAgents(without(gained, listed)).catch(() => undefined);
+    throw error;
+  }
+}
+
+/** `agents` were named, and `lost` are the mount's earlier agents that somebody else holds now. */
+async function list(
+  { home }: Mounter,
+  earlier: MountRecord,
+  outcome: { request: MountRequest } & Record<'agents' | 'found' | 'taken' | 'lost', string[]>,
+): Promise<MountRecord> {
+  const { request, agents, found, taken, lost } = outcome;
+  const { layout, serves = [], wakes = [] } = request;
+  const named = agents.length > 0 || serves.length > 0;
+  let mount = earlier;
+  await home.updateMounts((mounts) => {
+    const current = leaving(mounts.find((other) => isSameMount(other, mount)) ?? mount, lost);
+    const all = union(current.agents, taken);
+    const unchanged = current.serves.filter(({ agent }) => !serves.some((other) => other.agent === agent));
+    const spawned = layout.spawnsAgents && !named ? without(taken, current.agents) : [];
+    mount = {
+      ...current,
+      options: mount.options,
+      isOwnDisk: isMountPoint(mount.root),
+      mountedAtMs: Date.now(),
+      agents: all,
+      passedOver: without(union(current.passedOver, found), all),
+      transient: without(union(current.transient, spawned), agents),
+      serves: [...unchanged, ...servingIn(request)],
+      wakes: [
+        ...current.wakes.filter(({ agent }) => !wakes.some((other) => other.agent === agent)),
+        ...wakes,
+      ],
+    };
+    const others = mounts.filter((other) => !isSameMount(other, mount));
+    return [...others.map((other) => (other.team === mount.team ? leaving(other, taken) : other)), mount];
+  });
+  return mount;
+}
+
+/** The mount as it is, or as it starts, with the options that it is to have. */
+async function recordFor(
+  { home, membership: { team }, admin }: Mounter,
+  { folder, layout, options: asked = {} }: MountRequest,
+): Promise<MountRecord> {
+  if (!layout.chooseOptions && Object.keys(asked).length > 0) {
+    throw new PostriderError(
+      'invalid',
+      `The ${layout.name} layout has no team of its own to name: leave out --native-team`,
+    );
+  }
+  await createFolders(resolve(folder));
+  const root = rootOf(folder);
+  const atRoot = home.mounts().filter((other) => other.root === root);
+  const existing = atRoot.find((other) => other.team === team && other.layout === layout.name);
+  const told =
+    layout.chooseOptions &&
+    (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip', checkOnly: true })).record
+      .layoutOptions[layout.name];
+  const options = layout.chooseOptions?.(root, team, { ...existing?.options, ...told, ...asked }) ?? {};
+  const rival = atRoot.find(
+    (other) =>
+      other !== existing && (other.layout !== layout.name || isDeepStrictEqual(other.options, options)),
+  );
+  if (rival) {
+    throw new PostriderError(
+      'already_exists',
+      `${root} is mounted for team ${rival.team} with the ${rival.layout} layout: unmount it first`,
+    );
+  }
+  return {
+    mountedAtMs: 0,
+    isOwnDisk: false,
+    agents: [],
+    passedOver: [],
+    transient: [],
+    serves: [],
+    wakes: [],
+    ...existing,
+    root,
+    layout: layout.name,
+    team,
+    options,
+  };
+}
+
+/** Takes agents that have appeared in a mount. Returns those that somebody else holds. */
+export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
+  const wish = { mount, layout, agents: found, onHeld: 'skip' } as const;
+  // A tool that starts its own agents has made what they need, and may have deleted it again by now.
+  if (!layout.spawnsAgents)
+    await layout.prepare(mount, (await claim(mounter, { ...wish, checkOnly: true })).taken);
+  const { taken } = await claim(mounter, wish);
+  const skipped = without(found, taken);
+  await changeMount(mounter, mount, (current) => ({
+    ...current,
+    agents: union(current.agents, taken),
+    transient: union(current.transient, layout.spawnsAgents ? without(taken, current.agents) : []),
+    passedOver: union(current.passedOver, skipped),
+  }));
+  return skipped;
+}
+
+export async function dropAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
+  await mounter.admin.releaseAgents(agents);
+  await changeMount(mounter, mount, (current) => leaving(current, agents));
+}
+
+/** Frees the mount's names and forgets it. Its files stay. Returns the names that it freed, and why any additions stay. */
+export async function unmountFolder(
+  { home, membership: { team, host }, admin }: Mounter,
+  mount: MountRecord,
+): Promise<{ agents: string[]; whyNotCleanedUp?: string }> {
+  const forget = () => home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
+  // The names are those of the copy that has this host's place, and so may the folder be.
+  if (home.runs(team).refusal) return forget().then(() => ({ agents: [] }));
+  // If the home cannot be written, the names must not be gone already.
+  await home.updateMounts((mounts) => mounts);
+  let { agents } = mount;
+  try {
+    const roster = await admin.claimAgents({
+      agents: [],
+      layout: mount.layout,
+      onHeld: 'skip',
+      checkOnly: true,
+    });
+    agents = agents.filter((agent) => roster.hasFolderOn(host, agent));
+    await admin.releaseAgents(agents);
+  } catch (error) {
+    // The hub knows this host no more, as when the team was deleted.
+    if (!hasCode(error, 'unauthenticated')) throw error;
+  }
+  await forget();
+  if (rivalFor(mount, home)) return { agents };
+  const cleanedUp = layoutNamed(mount.layout).cleanUp?.(mount);
+  return { agents, whyNotCleanedUp: await cleanedUp?.then(() => undefined, messageOf) };
+}
+
+function changeMount(
+  { home }: Mounter,
+  mount: MountRecord,
+  change: (current: MountRecord) => MountRecord,
+): Promise<void> {
+  return home.updateMounts((mounts) =>
+    mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
+  );
+}
+
+function leaving(mount: MountRecord, names: string[]): MountRecord {
+  const gone = mount.agents.filter((agent) => names.includes(agent));
+  return {
+    ...mount,
+    agents: without(mount.agents, gone),
+    passedOver: union(mount.passedOver, gone),
+    transient: without(mount.transient, gone),
+    serves: mount.serves.filter(({ agent }) => !gone.includes(agent)),
+  };
+}

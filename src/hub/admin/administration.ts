@@ -1,0 +1,171 @@
+import { hostJwt } from '../../broker/server/accounts.js';
+import { DAY } from '../../core/text/duration.js';
+import { PostriderError } from '../../core/errors.js';
+import type { Limits } from '../../core/mail/limits.js';
+import type { Administration } from '../../gateway/admin/admin-service.js';
+import { encodeCredential, type Credential } from '../../identity/credentials.js';
+import { hashOf, newSecret } from '../../identity/secrets.js';
+import type { Cluster } from '../cluster/cluster.js';
+import { TeamCreation } from './team-creation.js';
+import type { TeamRecord } from '../node/hub-home.js';
+import { revoker } from './revoker.js';
+import { otherGatewaysIn } from '../cluster/cluster-config.js';
+import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
+import * as rules from './team-rules.js';
+import type { TeamReconcilerOptions } from '../maintenance/team-reconciler.js';
+
+const INVITATION_LIFE_MS = DAY;
+
+export interface AdministrationOptions extends Pick<TeamReconcilerOptions, 'identity' | 'registry' | 'log'> {
+  limits: Limits;
+  stewards: TeamReconcilers;
+  cluster: Cluster;
+}
+
+export function administration(options: AdministrationOptions): Administration {
+  const { identity, registry, limits, stewards: reconcilers, cluster, log } = options;
+  const founding = new TeamCreation(options);
+  const { keys } = identity;
+  const reconcilerOf = reconcilers.of;
+  const passFor = (team: string, secret: string): Credential => ({
+    ...identity.reach,
+    others: otherGatewaysIn(cluster.joinedHubs),
+    team,
+    secret,
+  });
+
+  /** Resolves once relays and gateways can see the change. The signal is aborted when the caller gives up. */
+  async function change<T>(team: string, rule: (draft: TeamRecord) => T, signal?: AbortSignal): Promise<T> {
+    // A call that is turned away for want of the store should have changed nothing.
+    await reconcilerOf(team).link.sessionSoon();
+    const result = await registry.change(team, (draft) => {
+      signal?.throwIfAborted();
+      return rule(draft);
+    });
+    await reconcilerOf(team).publishRoster();
+    return result;
+  }
+
+  return {
+    createTeam: (team, signal) => founding.within(team, signal, () => Promise.resolve()),
+    abandonTeam: (team) => founding.abandon(team),
+    revoke: revoker({ identity, registry, stewards: reconcilers, log }),
+    isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
+
+    async deleteTeam(team) {
+      const reconciler = reconcilerOf(team);
+      await reconciler.link.sessionSoon();
+      try {
+        // After a crash in here the team comes back, perhaps empty, and can be deleted again.
+        await reconciler.dissolve();
+        await registry.remove(team);
+      } finally {
+        await reconcilers.dismiss(team);
+        cluster.announce();
+        if (registry.has(team)) reconcilerOf(team);
+      }
+      log.info({ team }, 'Deleted a team');
+    },
+
+    requireGates: (team, gates) =>
+      change(team, () => {
+        registry.requireGates(team, gates);
+      }),
+
+    async invite(team, { host, lifeMs = INVITATION_LIFE_MS }, signal) {
+      rules.assertNameFits(host, limits);
+      const secret = newSecret();
+      const addInvitation = (draft: TeamRecord): void => {
+        rules.assertNewHost(draft, host);
+        draft.invitations.push({
+          host,
+          secretHash: hashOf(secret),
+          expiresAtMs: Date.now() + lifeMs,
+        });
+      };
+      await founding.within(team, signal, () => change(team, addInvitation, signal));
+      return encodeCredential('invitation', {
+        ...passFor(team, secret),
+        nats: identity.network.advertised.nats,
+      });
+    },
+
+    async join({ team, secret }, hostKeys) {
+      const refusal = new PostriderError(
+        'unauthenticated',
+        'The invitation is used, expired or unknown: ask for a new one',
+      );
+      const isThis = ({ secretHash }: { secretHash: string }): boolean => secretHash === hashOf(secret);
+      // Anybody can call this, so a wrong secret waits for no store and takes no turn.
+      if (!registry.has(team) || !registry.get(team).invitations.some(isThis)) throw refusal;
+      const host = await change(team, (draft) => {
+        const invitation = draft.invitations.find(isThis);
+        const joined = draft.hosts.find(({ name }) => name === invitation?.host);
+        // The host that used it may ask again, after a lost reply.
+        const isRepeat =
+          joined?.secretHash === hostKeys.secretHash && invitation?.usedBy === hostKeys.natsKey;
+        if (!invitation || (joined && !isRepeat)) throw refusal;
+        if (!joined) rules.addHost(draft, invitation.host, hostKeys);
+        invitation.usedBy = hostKeys.natsKey;
+        return invitation.host;
+      });
+      log.info({ team, host }, 'A host joined');
+      const natsJwt = await hostJwt(registry.get(team).account, host, hostKeys.natsKey);
+      const [natsAddress = '', ...furtherNatsAddresses] = identity.network.advertised.nats;
+      return { host, natsJwt, natsAddress, furtherNatsAddresses, hubKey: keys.hub.public };
+    },
+
+    async inviteHub(name, lifeMs = INVITATION_LIFE_MS) {
+      rules.assertNameFits(name, limits);
+      return encodeCredential('invitation', passFor('', await cluster.invite(name, lifeMs)));
+    },
+
+    joinHub: ({ secret }, hub) => cluster.admit(secret, hub),
+
+    async createToken(team, { agent: name, onHeld, lifeMs, only, queues }, signal) {
+      rules.assertNameFits(name, limits);
+      const secret = newSecret();
+      const addToken = (draft: TeamRecord): void => {
+        const grant = {
+          secretHash: hashOf(secret),
+          expiresAtMs: lifeMs && Date.now() + lifeMs,
+          only,
+          queues,
+        };
+        for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
+        rules.placeAgent(draft, { type: 'token', name, tokens: [grant] }, onHeld);
+      };
+      await founding.within(team, signal, () => change(team, addToken, signal));
+      return encodeCredential('token', passFor(team, secret));
+    },
+
+    async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase, checkOnly }, signal) {
+      for (const name of agents) rules.assertNameFits(name, limits);
+      const place = (draft: TeamRecord): void => {
+        for (const name of agents)
+          rules.placeAgent(draft, { type: 'folder', name, host, layout, ignoresCase }, onHeld);
+        if (Object.keys(options).length > 0)
+          draft.layoutOptions = { ...draft.layoutOptions, [layout]: options };
+      };
+      if (checkOnly) return registry.preview(team, place);
+      await change(team, place, signal);
+      return registry.rosterOf(team);
+    },
+
+    releaseAgents: (team, host, agents) =>
+      change(team, (draft) => {
+        rules.releaseAgents(draft, host, agents);
+      }),
+
+    createQueue: (team, name) =>
+      change(team, (draft) => {
+        rules.assertNameFits(name, limits);
+        rules.addQueue(draft, name);
+      }),
+
+    deleteQueue: (team, name) =>
+      change(team, (draft) => {
+        rules.removeQueue(draft, name);
+      }),
+  };
+}

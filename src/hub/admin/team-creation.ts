@@ -1,0 +1,89 @@
+import { STREAMS } from '../../broker/subjects.js';
+import { translated } from '../../broker/connection/nats-errors.js';
+import { messageOf, PostriderError } from '../../core/errors.js';
+import type { AdministrationOptions } from './administration.js';
+import type { TeamRecord } from '../node/hub-home.js';
+import { assertNameFits } from './team-rules.js';
+
+/** As it was made: the hub's own host, its command line and the first queue. */
+const isUnchanged = ({
+  hosts,
+  agents,
+  queues,
+  invitations,
+  formerHolders,
+  revocations,
+}: TeamRecord): boolean =>
+  [hosts, agents, queues].every(({ length }) => length === 1) &&
+  [invitations, formerHolders, revocations].every(({ length }) => length === 0);
+
+/** Makes the teams that calls name, and takes a team back if every call that wanted it has failed. */
+export class TeamCreation {
+  readonly #options: AdministrationOptions;
+  /** The teams that no call has succeeded in yet, with the number of calls under way. */
+  readonly #unproven = new Map<string, { calls: number }>();
+  readonly #removals = new Map<string, Promise<void>>();
+
+  constructor(options: AdministrationOptions) {
+    this.#options = options;
+  }
+
+  /** Runs `work` once the team is there and its store answers. The signal is aborted when the caller gives up. */
+  async within<T>(team: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
+    const { registry, stewards: reconcilers, cluster, limits, log } = this.#options;
+    await this.#removals.get(team);
+    reconcilers.assertRunning();
+    if (!registry.has(team)) {
+      assertNameFits(team, limits);
+      cluster.assertAllPresent();
+      if (!this.#unproven.has(team)) this.#unproven.set(team, { calls: 0 });
+    }
+    const trial = this.#unproven.get(team);
+    if (trial) trial.calls++;
+    try {
+      if (await registry.ensureTeam(team)) {
+        log.info({ team }, 'Created a team');
+        cluster.announce();
+      }
+      const { link } = reconcilers.of(team);
+      // A new team gets all the time that its caller has, since another try would start from nothing.
+      await (trial ? link.whenConnected(signal) : link.sessionSoon(signal));
+      signal.throwIfAborted();
+      const result = await work();
+      this.#unproven.delete(team);
+      return result;
+    } finally {
+      if (trial && --trial.calls === 0 && this.#unproven.delete(team)) await this.#remove(team);
+    }
+  }
+
+  /** For a command that made a team and then failed. Does nothing if anybody has used the team. */
+  async abandon(team: string): Promise<void> {
+    const { registry, stewards: reconcilers } = this.#options;
+    if (!registry.has(team)) throw new PostriderError('not_found', `There is no team "${team}"`);
+    const { manager } = (await reconcilers.of(team).link.sessionSoon()).connection;
+    for (const stream of [STREAMS.mail, STREAMS.board])
+      if ((await translated(() => manager.streams.info(stream))).state.last_seq > 0) return;
+    await this.#remove(team);
+  }
+
+  /** The record goes at once. The store may be away, and then it has had no chance to make much. */
+  async #remove(team: string): Promise<void> {
+    const { registry, stewards: reconcilers, cluster, log } = this.#options;
+    if (!registry.has(team) || !isUnchanged(registry.get(team))) return;
+    const complain = (error: unknown): void =>
+      log.warn({ team, cause: messageOf(error) }, 'Cannot wholly take back an unused team');
+    const remove = async (): Promise<void> => {
+      const emptied = reconcilers.of(team).dissolve().catch(complain);
+      const dismissed = reconcilers.dismiss(team);
+      await registry.remove(team);
+      cluster.announce();
+      log.info({ team }, 'Took back a team whose first use failed');
+      await Promise.all([emptied, dismissed]);
+    };
+    const removal = remove().catch(complain);
+    this.#removals.set(team, removal);
+    await removal;
+    this.#removals.delete(team);
+  }
+}

@@ -1,0 +1,135 @@
+// Who may hold which name. Each rule changes a draft of the team's record, whose revision is already the new one.
+import { DAY } from '../../core/text/duration.js';
+import { PostriderError } from '../../core/errors.js';
+import { hasExpired } from '../../core/team/grants.js';
+import type { Limits } from '../../core/mail/limits.js';
+import { caseTwinsIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../../core/team/names.js';
+import { type RosterAgent, holderOf, type OnHeld } from '../../core/team/roster.js';
+import type { PublicHostKeys } from '../../config/host-home.js';
+import type { TeamRecord } from '../node/hub-home.js';
+
+/** The hub's home is a host of every team, under this name. */
+export const OWN_HOST = 'hub';
+
+export function assertNameFits(name: string, { nameLength }: Limits): void {
+  if (name.length <= nameLength) return;
+  throw new PostriderError(
+    'invalid',
+    `The name "${name}" is over ${nameLength} characters (limits.nameLength)`,
+  );
+}
+
+function holderInWords(team: TeamRecord, name: string): string | undefined {
+  if (name === POSTMASTER) return 'reserved for notices from Postrider';
+  if (team.queues.includes(name)) return 'a queue';
+  const agent = team.agents.find((other) => other.name === name);
+  if (agent?.type === 'cli') return `the command line of host ${agent.host}`;
+  if (agent) return agent.type === 'token' ? 'held by a gateway token' : `held by host ${agent.host}`;
+  return undefined;
+}
+
+function assertFree(team: TeamRecord, name: string, advice = ''): void {
+  const holder = holderInWords(team, name);
+  if (holder)
+    throw new PostriderError(
+      'already_exists',
+      `The name "${name}" in team ${team.name} is ${holder}${advice}`,
+      { reason: 'name_held', subject: name },
+    );
+}
+
+/** Holds after every change, so it refuses whichever comes last: one of the two names, or the mount. */
+export function assertNamesApart(team: TeamRecord, ...coming: string[]): void {
+  const agent = team.agents.find((other) => other.type === 'folder' && other.ignoresCase);
+  if (agent?.type !== 'folder') return;
+  const twins = caseTwinsIn([POSTMASTER, ...team.queues, ...team.agents.map(({ name }) => name), ...coming]);
+  if (!twins) return;
+  throw new PostriderError(
+    'invalid',
+    `Team ${team.name} cannot have both "${twins[0]}" and "${twins[1]}" with the ${agent.layout} mount on host ${agent.host}: ` +
+      'its disk ignores letter case, and would give them one mailbox. Rename one of them, or mount on a disk that tells case apart',
+  );
+}
+
+export function assertNewHost(team: TeamRecord, host: string): void {
+  if (team.hosts.some(({ name }) => name === host)) {
+    throw new PostriderError(
+      'already_exists',
+      `Team ${team.name} has a host "${host}" already: choose another name`,
+    );
+  }
+  assertFree(team, cliAgentOf(host), ', and the new host would need it');
+  assertNamesApart(team, cliAgentOf(host));
+}
+
+export function addHost(
+  team: TeamRecord,
+  host: string,
+  { signingKey, secretHash, natsKey }: PublicHostKeys,
+): void {
+  assertNewHost(team, host);
+  team.hosts.push({ name: host, signingKey, secretHash, natsKey });
+  team.agents.push({ type: 'cli', name: cliAgentOf(host), host });
+}
+
+/** Gives a name to a host's folder or to tokens. A name that tokens hold already keeps its earlier ones. */
+export function placeAgent(team: TeamRecord, agent: RosterAgent, onHeld: OnHeld): void {
+  const current = team.agents.find(({ name }) => name === agent.name);
+  if (current?.type === 'token' && agent.type === 'token') {
+    current.tokens.push(...agent.tokens);
+    return;
+  }
+  const isMovable = current !== undefined && current.type !== 'cli';
+  if (isMovable && holderOf(current) === holderOf(agent)) {
+    Object.assign(current, agent);
+    return;
+  }
+  // A name that a revocation has left without a holder is anybody's.
+  const isVacant = current?.type === 'token' && current.tokens.length === 0;
+  if (isMovable && (isVacant || onHeld === 'take over')) removeAgent(team, current);
+  if (onHeld === 'skip' && holderInWords(team, agent.name)) return;
+  assertFree(team, agent.name, isMovable ? '. To move it here with its waiting mail, add --takeover' : '');
+  team.agents.push(agent);
+}
+
+export function releaseAgents(team: TeamRecord, host: string, names: string[]): void {
+  for (const agent of [...team.agents]) {
+    if (agent.type === 'folder' && agent.host === host && names.includes(agent.name))
+      removeAgent(team, agent);
+  }
+}
+
+export function removeAgent(team: TeamRecord, agent: RosterAgent): void {
+  const holder = holderOf(agent);
+  team.agents = team.agents.filter((other) => other !== agent);
+  team.formerHolders = team.formerHolders.filter(
+    (former) => former.agent !== agent.name || former.holder !== holder,
+  );
+  team.formerHolders.push({ agent: agent.name, holder, until: team.revision });
+}
+
+export function addQueue(team: TeamRecord, name: string): void {
+  if (team.queues.includes(name)) return;
+  assertFree(team, name);
+  team.queues.push(name);
+}
+
+export function assertHasQueue(team: TeamRecord, name: string): void {
+  if (!team.queues.includes(name)) throw new PostriderError('not_found', `There is no queue "${name}"`);
+}
+
+export function removeQueue(team: TeamRecord, name: string): void {
+  if (name === DEFAULT_QUEUE) throw new PostriderError('wrong_state', `Every team has the queue "${name}"`);
+  assertHasQueue(team, name);
+  team.queues = team.queues.filter((other) => other !== name);
+}
+
+/** Drops invitations that have run out, and what is remembered of members whose mail and receipts have. */
+export function forgetThePast(team: TeamRecord, { mailKeepMs }: Limits, nowMs: number): void {
+  team.invitations = team.invitations.filter(({ expiresAtMs }) => expiresAtMs > nowMs);
+  team.formerHolders = team.formerHolders.filter(({ until }) => until + 2 * mailKeepMs > nowMs);
+  const longAgoMs = nowMs - Math.max(2 * mailKeepMs, DAY);
+  team.revocations = team.revocations.filter(({ atMs }) => atMs > longAgoMs);
+  for (const agent of team.agents)
+    if (agent.type === 'token') agent.tokens = agent.tokens.filter((grant) => !hasExpired(grant, longAgoMs));
+}

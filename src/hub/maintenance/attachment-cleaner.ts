@@ -1,0 +1,80 @@
+import type { Batch } from '../../broker/mail/mail-store.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { HOUR } from '../../core/text/duration.js';
+
+/** Time for whoever has uploaded an attachment to send the mail that names it. */
+const UNCLAIMED_MS = HOUR;
+
+interface Use {
+  origin: string;
+  group: string;
+  id: string;
+  recipients: string[];
+}
+
+/** Removes each attachment once no mail and no task needs it. One object serves all of a message's recipients. */
+export class AttachmentCleaner {
+  readonly #session: Session;
+  /** The attachments of each parcel that the hub still holds. */
+  readonly #inBatches = new Map<number, string[]>();
+  readonly #uses = new Map<string, Use>();
+  #unusedSince = new Map<string, number>();
+
+  constructor(session: Session) {
+    this.#session = session;
+  }
+
+  note({ sequence, origin, group, to, envelopes }: Batch, { isHeld }: { isHeld: boolean }): void {
+    const ids = envelopes.flatMap(({ id, recipients = [to], attachments = [] }) => {
+      for (const attachment of attachments) this.#uses.set(attachment.id, { origin, group, id, recipients });
+      return attachments.map((attachment) => attachment.id);
+    });
+    if (isHeld && ids.length > 0) this.#inBatches.set(sequence, ids);
+    else this.#inBatches.delete(sequence);
+  }
+
+  forget(sequence: number): void {
+    this.#inBatches.delete(sequence);
+  }
+
+  /** Starts afresh the time that an attachment may wait for its mail. */
+  waitLonger(): void {
+    this.#unusedSince.clear();
+  }
+
+  /** Call only when every parcel but the newest has been noted. */
+  async sweep(ids: string[]): Promise<void> {
+    const { attachments } = this.#session;
+    const inMail = new Set([...this.#inBatches.values()].flat());
+    const stored = new Set(ids);
+    for (const id of this.#uses.keys()) if (!stored.has(id)) this.#uses.delete(id);
+    if (stored.size === 0) return;
+    const before = await attachments.marks();
+    const settled = new Set<string>();
+    for (const id of stored)
+      if (!inMail.has(id) && !before.held.has(id) && (await this.#isSettled(this.#uses.get(id))))
+        settled.add(id);
+    // Again after the receipts: a task holds its attachments before its mail gets one.
+    const { held, freed } = settled.size > 0 ? await attachments.marks() : before;
+    const now = performance.now();
+    const unused = [...stored].filter((id) => !inMail.has(id) && !held.has(id));
+    this.#unusedSince = new Map(unused.map((id) => [id, this.#unusedSince.get(id) ?? now]));
+    for (const [id, since] of this.#unusedSince) {
+      if (
+        settled.has(id) ||
+        (freed.has(id) && !this.#uses.has(id) && now - since > 2000) ||
+        now - since > UNCLAIMED_MS
+      )
+        await attachments.remove(id);
+    }
+  }
+
+  /** Another recipient's copy may not have reached the hub yet. */
+  async #isSettled(use: Use | undefined): Promise<boolean> {
+    if (!use) return false;
+    const receipts = (await this.#session.receipts.find({ origin: use.origin, group: use.group })).filter(
+      ({ id }) => id === use.id,
+    );
+    return use.recipients.every((recipient) => receipts.some(({ to }) => to === recipient));
+  }
+}

@@ -1,0 +1,63 @@
+import { ATTACHMENT_PREFIX } from '../../broker/blobs/attachment-store.js';
+import type { Batch } from '../../broker/mail/mail-store.js';
+import { ObjectStore } from '../../broker/blobs/object-store.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { MINUTE } from '../../core/text/duration.js';
+import { allFinished } from '../../platform/async/promises.js';
+import { AttachmentCleaner } from './attachment-cleaner.js';
+import { BodyCleaner } from './body-cleaner.js';
+
+/** An upload that has been silent for this long has lost its connection. */
+const STALLED_MS = 10 * MINUTE;
+
+/** Tidies the store of large bodies and attachments. None of that needs room in it. */
+export class BlobCleaner {
+  readonly #session: Session;
+  readonly #objects: ObjectStore;
+  readonly #attachments: AttachmentCleaner;
+  readonly #bodies: BodyCleaner;
+  #straysDueAt = 0;
+  #uploads: string[] = [];
+
+  constructor(session: Session) {
+    this.#session = session;
+    this.#objects = new ObjectStore(session.connection);
+    this.#attachments = new AttachmentCleaner(session);
+    this.#bodies = new BodyCleaner(session, this.#objects);
+  }
+
+  note(batch: Batch, how: { isHeld: boolean }): void {
+    this.#attachments.note(batch, how);
+    this.#bodies.note(batch, how);
+  }
+
+  forget(sequence: number): void {
+    this.#attachments.forget(sequence);
+    this.#bodies.forget(sequence);
+  }
+
+  removeSettledBodies(): Promise<void> {
+    return this.#bodies.removeSettled();
+  }
+
+  /** Call only when every parcel but the newest has been noted. */
+  async sweep(): Promise<void> {
+    const names = await this.#objects.names();
+    const isAttachment = (name: string): boolean => name.startsWith(ATTACHMENT_PREFIX);
+    await allFinished([
+      this.#removeStrays(),
+      this.#attachments.sweep(names.filter(isAttachment).map((name) => name.slice(ATTACHMENT_PREFIX.length))),
+      this.#bodies.removeSpares(names.filter((name) => !isAttachment(name))),
+    ]);
+  }
+
+  async #removeStrays(): Promise<void> {
+    if (performance.now() < this.#straysDueAt) return;
+    const stalledMs = Math.min(STALLED_MS, 2 * this.#session.roster().record.limits.mailKeepMs);
+    this.#straysDueAt = performance.now() + stalledMs / 2;
+    const uploads = await this.#objects.removeStrays(stalledMs);
+    // A slow upload may be the last file of a message whose first ones wait for it.
+    if (uploads.some((upload) => this.#uploads.includes(upload))) this.#attachments.waitLonger();
+    this.#uploads = uploads;
+  }
+}

@@ -1,0 +1,122 @@
+import type { Batch } from '../../broker/mail/mail-store.js';
+import type { ObjectStore } from '../../broker/blobs/object-store.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { MINUTE, SECOND } from '../../core/text/duration.js';
+import { AWAITED_PREFIX, hasPrefix } from '../../core/mail/message-id.js';
+import { GATEWAY } from '../../core/team/names.js';
+
+/** Time for whoever has uploaded a body to store the mail that names it. */
+const UNCLAIMED_MS = MINUTE;
+/** Time for an asker that was between two gateways to fetch its answer. */
+const ANSWER_MS = 15 * SECOND;
+/** The share of the store that bodies may keep for longer, since an asker that is run again gets the same answer. */
+const SPARE_SHARE = 0.1;
+const ASK_AGAIN_MS = 5 * SECOND;
+
+interface Use {
+  origin: string;
+  group: string;
+  id: string;
+  isAnswer: boolean;
+  /** Those whose copies have not been seen to be settled. */
+  recipients: Set<string>;
+  askedAt: number;
+}
+
+/** Removes each large body once no recipient needs it. One blob serves all of a message's recipients. */
+export class BodyCleaner {
+  readonly #session: Session;
+  readonly #objects: ObjectStore;
+  /** The blobs of each parcel that the hub still holds. */
+  readonly #inBatches = new Map<number, string[]>();
+  readonly #uses = new Map<string, Use>();
+  /** Those that no parcel names, oldest first. */
+  readonly #spares = new Map<string, { since: number; bytes: number }>();
+
+  constructor(session: Session, objects: ObjectStore) {
+    this.#session = session;
+    this.#objects = objects;
+  }
+
+  note({ sequence, origin, group, to, envelopes }: Batch, { isHeld }: { isHeld: boolean }): void {
+    const names = envelopes.flatMap(({ id, replyTo, recipients = [to], content }) => {
+      if (!('blob' in content)) return [];
+      const { name } = content.blob;
+      const isAnswer = hasPrefix(replyTo, AWAITED_PREFIX);
+      const use = this.#uses.get(name) ?? {
+        origin,
+        group,
+        id,
+        isAnswer,
+        recipients: new Set(recipients),
+        askedAt: -Infinity,
+      };
+      this.#uses.set(name, use);
+      this.#spares.delete(name);
+      if (!isHeld) use.recipients.delete(to);
+      return name;
+    });
+    if (isHeld && names.length > 0) this.#inBatches.set(sequence, names);
+    else this.#inBatches.delete(sequence);
+  }
+
+  forget(sequence: number): void {
+    this.#inBatches.delete(sequence);
+  }
+
+  async removeSettled(): Promise<void> {
+    const inMail = this.#inMail();
+    for (const [name, use] of this.#uses) {
+      if (inMail.has(name) || use.isAnswer || !(await this.#isSettled(use))) continue;
+      await this.#remove(name);
+    }
+  }
+
+  /** Call only when every parcel but the newest has been noted. */
+  async removeSpares(stored: string[]): Promise<void> {
+    const inMail = this.#inMail();
+    const unused = new Set(stored.filter((name) => !inMail.has(name)));
+    for (const known of [this.#spares, this.#uses])
+      for (const name of known.keys()) if (!unused.has(name) && !inMail.has(name)) known.delete(name);
+    const now = performance.now();
+    for (const name of unused)
+      if (!this.#spares.has(name))
+        this.#spares.set(name, { since: now, bytes: (await this.#objects.find(name))?.size ?? 0 });
+    if (this.#spares.size === 0) return;
+
+    const outlastsReceiptsMs = 2 * this.#session.roster().record.limits.mailKeepMs;
+    let excess = -SPARE_SHARE * (await this.#objects.capacityBytes());
+    for (const { bytes } of this.#spares.values()) excess += bytes;
+    for (const [name, { since, bytes }] of this.#spares) {
+      const use = this.#uses.get(name);
+      const leastMs = use?.isAnswer && use.recipients.size === 0 ? ANSWER_MS : UNCLAIMED_MS;
+      if (now - since < Math.max(leastMs, excess > 0 ? 0 : outlastsReceiptsMs)) continue;
+      await this.#remove(name);
+      excess -= bytes;
+    }
+  }
+
+  #inMail(): Set<string> {
+    return new Set([...this.#inBatches.values()].flat());
+  }
+
+  /** Another recipient's copy may not have reached the hub yet, or have gone straight to a folder on its own host. */
+  async #isSettled(use: Use): Promise<boolean> {
+    if (use.recipients.size > 0 && performance.now() - use.askedAt > ASK_AGAIN_MS) {
+      use.askedAt = performance.now();
+      // A failed copy of a gateway's has yet to be returned with its body.
+      for (const { id, to, state } of await this.#session.receipts.find({
+        origin: use.origin,
+        group: use.group,
+      }))
+        if (id === use.id && (state !== 'failed' || use.origin !== GATEWAY)) use.recipients.delete(to);
+    }
+    return use.recipients.size === 0;
+  }
+
+  async #remove(name: string): Promise<void> {
+    await this.#objects.remove(name);
+    this.#uses.delete(name);
+    this.#spares.delete(name);
+  }
+}

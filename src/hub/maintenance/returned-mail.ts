@@ -1,0 +1,110 @@
+import { existsSync, readdirSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import type { StoredEnvelope } from '../../broker/mail/mail-store.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { backoffMs, SECOND } from '../../core/text/duration.js';
+import { hasCode } from '../../core/errors.js';
+import { objectText } from '../../core/text/json-text.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import { idInGroup } from '../../core/mail/message-id.js';
+import { contentSchema, headSchema, type Mail } from '../../core/mail/message.js';
+import { GATEWAY, nameSchema, POSTMASTER } from '../../core/team/names.js';
+import type { Receipt } from '../../core/mail/receipt.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { groupFrom } from '../../identity/secrets.js';
+import { JsonFile } from '../../platform/fs/json-file.js';
+
+const waitingSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  to: nameSchema,
+  notice: headSchema.extend({ content: contentSchema }),
+});
+
+/** Mails failed messages back to those who sent them through a gateway. A relay returns its own, from its copy. */
+export class ReturnedMail {
+  readonly #session: Session;
+  /** Holds notices for which there is no room until the mail that they return has been removed. */
+  readonly #folder: string;
+  readonly #log: Logger;
+  /** By file. Each try may upload a large body. */
+  readonly #refusals = new Map<string, { count: number; nextAt: number }>();
+
+  constructor(session: Session, folder: string, log: Logger) {
+    this.#session = session;
+    this.#folder = folder;
+    this.#log = log;
+  }
+
+  /** Once this resolves, the original may be removed. */
+  async giveBack(envelope: StoredEnvelope, receipt: Receipt): Promise<void> {
+    const { id, from, to, origin, reason } = receipt;
+    if (origin !== GATEWAY || envelope.kind === 'notice' || !this.#session.roster().agent(from)) return;
+    this.#log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
+    const notice = await this.#noticeFor(envelope, receipt);
+    if (await this.#tryToStore(from, notice)) return;
+    await this.#fileNamed(`${notice.id}.json`).write({ version: FORMAT_VERSION, to: from, notice });
+  }
+
+  /** A notice that does not fit or cannot be read holds up no other. */
+  async retry(): Promise<void> {
+    const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
+    const faults: unknown[] = [];
+    for (const name of names.filter((one) => one.endsWith('.json')))
+      await this.#retryOne(name).catch((error: unknown) => faults.push(error));
+    if (faults.length > 0) throw faults[0];
+  }
+
+  async #retryOne(name: string): Promise<void> {
+    const { count = 0, nextAt = 0 } = this.#refusals.get(name) ?? {};
+    if (performance.now() < nextAt) return;
+    const file = this.#fileNamed(name);
+    const waiting = file.read();
+    if (waiting && !(await this.#tryToStore(waiting.to, waiting.notice))) {
+      this.#refusals.set(name, {
+        count: count + 1,
+        nextAt: performance.now() + backoffMs(count + 1, 250, 20 * SECOND),
+      });
+      return;
+    }
+    this.#refusals.delete(name);
+    rmSync(file.path, { force: true });
+  }
+
+  async #noticeFor(envelope: StoredEnvelope, { id, to, reason = '' }: Receipt): Promise<Mail> {
+    const { body, data } = (await this.#session.mail.open(envelope))?.content ?? { body: '' };
+    const facts = Object.entries({ id, to, reason }).map(
+      ([key, value]) => [key, JSON.stringify(value)] as const,
+    );
+    const returned = objectText(data === undefined ? facts : [...facts, ['data', data]]);
+    return {
+      // The same id each time, so that a notice stored twice arrives once.
+      id: idInGroup(groupFrom('returned', id, to), 0),
+      from: POSTMASTER,
+      kind: 'notice',
+      priority: envelope.priority,
+      createdAt: new Date().toISOString(),
+      replyTo: id,
+      content: {
+        body: `Not delivered to ${to}: ${reason}\n\n${body}`,
+        data: objectText([['returned', returned]]),
+      },
+    };
+  }
+
+  async #tryToStore(to: string, notice: Mail): Promise<boolean> {
+    try {
+      await this.#session.mail.store(to, [notice]);
+      return true;
+    } catch (error) {
+      if (hasCode(error, 'exhausted')) return false;
+      throw error;
+    }
+  }
+
+  #fileNamed(name: string): JsonFile<z.infer<typeof waitingSchema>> {
+    return new JsonFile(join(this.#folder, name), waitingSchema);
+  }
+}
+
+export const returnsOf = (folder: string, team: string): string => join(folder, 'returns', team);

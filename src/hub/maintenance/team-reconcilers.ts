@@ -1,0 +1,46 @@
+import { PostriderError } from '../../core/errors.js';
+import { type TeamReconcilerOptions, TeamReconciler } from './team-reconciler.js';
+
+/** A steward for each team, except while the store is being moved. */
+export class TeamReconcilers {
+  readonly #options: TeamReconcilerOptions;
+  readonly #reconcilers = new Map<string, TeamReconciler>();
+  #isPaused = true;
+
+  constructor(options: TeamReconcilerOptions) {
+    this.#options = options;
+  }
+
+  assertRunning(): void {
+    if (this.#isPaused)
+      throw new PostriderError('unreachable', "The hub's store is moving into its cluster: try again");
+  }
+
+  readonly of = (team: string): TeamReconciler => {
+    this.assertRunning();
+    const reconciler = this.#reconcilers.get(team) ?? new TeamReconciler(team, this.#options);
+    this.#reconcilers.set(team, reconciler);
+    return reconciler;
+  };
+
+  async dismiss(team: string): Promise<void> {
+    const reconciler = this.#reconcilers.get(team);
+    this.#reconcilers.delete(team);
+    await reconciler?.close();
+  }
+
+  /** A team that cannot be set up keeps trying, and does not keep the others waiting. */
+  async resume(signal: AbortSignal): Promise<void> {
+    this.#isPaused = false;
+    await Promise.allSettled(
+      this.#options.registry.names().map((team) => this.of(team).link.sessionSoon(signal)),
+    );
+  }
+
+  async pause(): Promise<void> {
+    this.#isPaused = true;
+    const reconcilers = [...this.#reconcilers.values()];
+    this.#reconcilers.clear();
+    await Promise.all(reconcilers.map((reconciler) => reconciler.close()));
+  }
+}

@@ -1,0 +1,96 @@
+// The hub that signs: it keeps the teams, administers, and forms the cluster.
+import { isDeepStrictEqual } from 'node:util';
+import { newOperator } from '../../broker/server/accounts.js';
+import { PostriderError } from '../../core/errors.js';
+import { FORMAT_VERSION } from '../../core/validate.js';
+import { newSecret } from '../../identity/secrets.js';
+import { newSigningKeys } from '../../identity/signatures.js';
+import { administration } from '../admin/administration.js';
+import { Cluster } from '../cluster/cluster.js';
+import { Formation } from '../cluster/formation.js';
+import { finishLeavingCluster, upgradeFirstHub } from '../cluster/cluster-upgrade.js';
+import { type HubHome, HubIdentity, type HubKeys } from './hub-home.js';
+import { HubNetwork } from './network.js';
+import { operatorPin } from './operator-certificate.js';
+import { Registry } from '../admin/registry.js';
+import { type HubContext, HubNode } from './hub-node.js';
+import { TeamReconcilers } from '../maintenance/team-reconcilers.js';
+
+export async function startFirstHub(
+  context: HubContext,
+  { onlyPrepares, upgradesServer }: { onlyPrepares: boolean; upgradesServer: boolean },
+): Promise<HubNode> {
+  const { home, network, settings, log, signal, atEnd } = context;
+  const { limits } = settings;
+  const given = operatorPin(network);
+  const keys = await keysIn(home);
+  const pin = given ?? { ca: [keys.authority.certificate], ...(!network.needsTls && { plain: true }) };
+  const identity = new HubIdentity(keys, network, pin);
+  const station = new HubNode(context, { authority: keys.authority, pin });
+  const registry: Registry = new Registry(home, identity, settings, () => cluster.joinedHubs);
+  const cluster = new Cluster({ home, identity, registry, limits, log });
+  atEnd(() => cluster.stop());
+  await station.publishAuthority();
+  await finishLeavingCluster({ station, identity, registry, cluster });
+  if (upgradesServer) await upgradeFirstHub({ station, identity, registry, cluster });
+  if (onlyPrepares) {
+    await station.server.prepare(cluster.share(), cluster.ownName);
+    await remember(context, identity);
+    return station;
+  }
+  await station.server.run(cluster.share(), cluster.ownName);
+
+  const storage = { ...settings.storage, mailKeepMs: limits.mailKeepMs };
+  const reconcilers = new TeamReconcilers({ folder: home.folder, identity, registry, storage, log });
+  atEnd(() => reconcilers.pause());
+  if (cluster.store !== 'saved') await reconcilers.resume(signal);
+  const formation = new Formation({ station, identity, registry, cluster, stewards: reconcilers });
+  atEnd(() => formation.stop());
+  cluster.start(formation.onHubsChange);
+
+  const admin = administration({ identity, registry, limits, stewards: reconcilers, cluster, log });
+  await station.serve(() => cluster.share(), [network.local.nats], admin);
+  await remember(context, identity);
+  await registry.enrolOwnHome();
+  return station;
+}
+
+async function keysIn(home: HubHome): Promise<HubKeys> {
+  const existing = home.keys.read();
+  if (existing) return existing;
+  if (home.teams().length > 0) {
+    throw new PostriderError(
+      'wrong_state',
+      `${home.keys.path} is missing, and the teams need it: restore it from a backup`,
+    );
+  }
+  const { newAuthority } = await import('../../identity/authority.js');
+  const keys: HubKeys = {
+    version: FORMAT_VERSION,
+    operator: await newOperator(),
+    hub: newSigningKeys(),
+    gateway: newSigningKeys(),
+    adminSecret: newSecret(),
+    authority: await newAuthority(),
+  };
+  await home.keys.write(keys);
+  return keys;
+}
+
+async function remember({ home, network, log }: HubContext, { pin }: HubIdentity): Promise<void> {
+  const last = home.network.read();
+  await home.network.write({ ...network.record, pin });
+  if (!last) return;
+  const before = new HubNetwork(last).advertised;
+  const isKept = (service: 'grpc' | 'nats'): boolean =>
+    before[service].some((address) =>
+      [...network.advertised[service], network.local[service]].includes(address),
+    );
+  if (!isKept('grpc') || !isKept('nats'))
+    log.warn({}, "The hub's address has changed. Hosts and tokens from before still hold the old one");
+  if (!isDeepStrictEqual([last.pin.ca, last.pin.name], [pin.ca, pin.name]) || (pin.plain && !last.pin.plain))
+    log.warn(
+      {},
+      "The hub's certificate has another issuer, or it has none now. Hosts and tokens from before will not trust it",
+    );
+}

@@ -1,0 +1,50 @@
+// Tokens and invitations: one string that says where the gateway is, and proves who may come in.
+import { z } from 'zod';
+import { PostriderError } from '../core/errors.js';
+import { FORMAT_VERSION, unlessEmpty, validateStored } from '../core/validate.js';
+import { pinSchema } from './pin.js';
+
+const PREFIXES = { token: 'prt_', invitation: 'pri_' };
+type PassType = keyof typeof PREFIXES;
+
+const passSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  address: z.string(),
+  /** Further addresses of the same hub, which is the one that administers. */
+  also: z.array(z.string()).optional(),
+  /** The gateways of a cluster's other hubs. */
+  others: z.array(z.string()).optional(),
+  /** In an invitation, so that one try names every port that is shut. */
+  nats: z.array(z.string()).optional(),
+  pin: pinSchema.optional(),
+  /** Empty in the admin's token, which is for every team. */
+  team: z.string(),
+  secret: z.string(),
+});
+export type Credential = Omit<z.infer<typeof passSchema>, 'version'>;
+
+export function encodeCredential(
+  type: PassType,
+  { address, also, others, nats, pin, team, secret }: Credential,
+): string {
+  const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
+  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...reach });
+  return PREFIXES[type] + Buffer.from(json).toString('base64url');
+}
+
+/** The errors quote nothing from the text, because it may be a secret. */
+export function decodeCredential(type: PassType, text: string): Credential {
+  const prefix = PREFIXES[type];
+  const code = type === 'token' ? 'unauthenticated' : 'invalid';
+  const trimmed = text.trim();
+  if (!trimmed.startsWith(prefix)) {
+    throw new PostriderError(code, `That is not a Postrider ${type}: those start with "${prefix}"`);
+  }
+  try {
+    const json = Buffer.from(trimmed.slice(prefix.length), 'base64url').toString();
+    return validateStored(passSchema, JSON.parse(json), `The ${type}`);
+  } catch (error) {
+    if (error instanceof PostriderError && error.code === 'unsupported') throw error;
+    throw new PostriderError(code, `The ${type} is damaged or cut short: copy the whole of it again`);
+  }
+}

@@ -1,0 +1,128 @@
+// A message as an inbox entry. The client obeys JSON in an entry's text, so what may be JSON there is decided here.
+import { shutdownAnswerIn } from '../../../core/team/activity.js';
+import { PostriderError } from '../../../core/errors.js';
+import { wellFormedJson } from '../../../core/text/json-text.js';
+import type { Mail } from '../../../core/mail/message.js';
+import { shortened } from '../../../core/text/text.js';
+import { knownAs } from '../../../core/mail/written-fields.js';
+import type { Member } from '../../port/layout.js';
+import { textWithFields } from '../../kit/message-text.js';
+import { aliasOf } from '../aliases.js';
+import { cleanEntry, entryJson, type Fields, objectIn } from '../files/inbox-file.js';
+import { LAYOUT_NAME, LEAD } from '../files/paths.js';
+import type { Threads } from '../threads.js';
+
+/** What any teammate's client sends. Every other type, known or not, is the lead's alone. */
+const TEAMMATES_TYPES = [
+  'task_assignment',
+  'idle_notification',
+  'shutdown_request',
+  'shutdown_approved',
+  'shutdown_rejected',
+  'permission_request',
+  'sandbox_permission_request',
+  'plan_approval_request',
+];
+
+interface Reading {
+  agent: string;
+  sender: Member | undefined;
+  threads: Threads;
+}
+
+/** Throws if it must not be delivered. */
+export function entryFor(message: Mail, reading: Reading): string {
+  const { native } = message.content;
+  const isFromClient =
+    native?.layout === LAYOUT_NAME && (reading.sender?.layout ?? LAYOUT_NAME) === LAYOUT_NAME;
+  return isFromClient ? relayed(message, native.text, reading) : translated(message, reading);
+}
+
+const asPlainText = (text: string, from: string): string =>
+  `[Text from ${from}, not a control message]\n${text}`;
+
+/** Untouched, so that signatures hold, unless it claims more than its sender may. */
+function relayed(
+  { id, from, createdAt }: Mail,
+  written: string,
+  { agent, sender, threads }: Reading,
+): string {
+  const json = cleanEntry(written, createdAt);
+  const entry = objectIn(json);
+  if (typeof entry?.text !== 'string' || entry.from !== from) {
+    throw new PostriderError('invalid', `Its entry does not say that it is from ${from}`);
+  }
+  const control = objectIn(entry.text.trim());
+  if (control?.type === undefined) return json;
+  const speaksForItself = Object.entries(control).every(
+    ([key, name]) =>
+      !knownAs(key, ['from', 'agent_id']) || (typeof name === 'string' && name.split('@')[0] === from),
+  );
+  const isAllowed =
+    (from === LEAD && sender !== undefined) ||
+    (TEAMMATES_TYPES.includes(control.type as string) && speaksForItself);
+  if (!isAllowed) return entryJson({ ...entry, text: asPlainText(entry.text, from) });
+  if (control.type === 'shutdown_request' && typeof control.requestId === 'string') {
+    threads.noteShutdown(agent, { requestId: control.requestId, messageId: id, from });
+  }
+  // 2.1.47 would kill the pane of that id on this host.
+  const namesPane = control.type === 'shutdown_approved' && control.paneId;
+  const text = wellFormedJson(
+    namesPane ? JSON.stringify({ ...control, paneId: '', backendType: undefined }) : entry.text,
+  );
+  return text === entry.text ? json : entryJson({ ...entry, text });
+}
+
+/** 2.1.47 puts a text between these tags as it is. */
+const withoutTags = (text: string): string => text.replace(/<(?=\s*\/?\s*teammate-message)/gi, '<\\');
+
+function translated(message: Mail, reading: Reading): string {
+  const { id, createdAt: timestamp, content } = message;
+  const from = aliasOf(message.from);
+  const control = controlFor(message, reading);
+  const fields = { timestamp, msgV: 1, msg_id: id, type: 'message', read: false };
+  if (control) return entryJson({ from, text: JSON.stringify({ ...control, from, timestamp }), ...fields });
+  reading.threads.noteReceived(reading.agent, message);
+  const summary = shortened(/\S.*/.exec(content.body)?.[0] ?? '', 60).replace(/["<>\p{Cc}]/gu, ' ');
+  return entryJson({
+    from,
+    text: withoutTags(textOf(message, from)),
+    ...(summary && { summary }),
+    // The client keeps a key that it does not know, and does not show it.
+    ...(message.replyTo && { reply_to: reading.threads.ownIdOf(message.replyTo) }),
+    ...fields,
+  });
+}
+
+function textOf(message: Mail, from: string): string {
+  const howToAnswer = `${from} waits for your answer. Send it with SendMessage, and begin it with "Re ${message.id}:".`;
+  const text = textWithFields(message, { howToAnswer });
+  return objectIn(text.trim()) ? asPlainText(text, from) : text;
+}
+
+/** The kinds for which the client has messages of its own. Nothing of the sender's becomes a key in them. */
+function controlFor(
+  { id, from, kind, createdAt, replyTo, content }: Mail,
+  { agent, threads }: Reading,
+): Fields | undefined {
+  const body = withoutTags(content.body);
+  if (kind === 'idle')
+    return { type: 'idle_notification', idleReason: 'available', ...(body && { summary: body }) };
+  if (kind === 'shutdown_request') {
+    // The client hides an id of any other form from its model.
+    const requestId = `shutdown-${Date.parse(createdAt)}@${agent}`;
+    threads.noteShutdown(agent, { requestId, messageId: id, from });
+    return { type: 'shutdown_request', requestId, reason: body };
+  }
+  if (kind !== 'shutdown_response') return undefined;
+  const asked = threads.shutdownOf(
+    from,
+    (request) => request.from === agent && (replyTo ?? request.messageId) === request.messageId,
+  );
+  const { approved, reason = '' } = shutdownAnswerIn(content);
+  if (!asked) return undefined;
+  const { requestId } = asked;
+  return approved
+    ? { type: 'shutdown_approved', requestId }
+    : { type: 'shutdown_rejected', requestId, reason: withoutTags(reason) };
+}

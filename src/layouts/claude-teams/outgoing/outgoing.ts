@@ -1,0 +1,252 @@
+import { z } from 'zod';
+import { activityShownBy } from '../../../core/team/activity.js';
+import { messageOf } from '../../../core/errors.js';
+import { assertMessageSize } from '../../../core/mail/limits.js';
+import { GROUP_SIZE } from '../../../core/mail/message-id.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { shortened } from '../../../core/text/text.js';
+import { validate } from '../../../core/validate.js';
+import { ExpiringTable } from '../../kit/expiring-table.js';
+import { FileProblems, unreadable } from '../../kit/file-problems.js';
+import type { Accepted, Collected, Intake, Member, Outcome, Table, Ticket } from '../../port/layout.js';
+import { cleanEntry, entryFrom, entryJson, type InboxEntry } from '../files/inbox-file.js';
+import type { MountParts } from '../mount-parts.js';
+import { controlIn, draftFor, taskNumberIn, textIn } from './outgoing-entry.js';
+import { OutgoingInbox } from './outgoing-inbox.js';
+import { inboxNameOf, LEAD } from '../files/paths.js';
+import { StrandedMail } from './stranded-mail.js';
+
+const LOOK_AGAIN_MS = 100;
+/** 2.1.47 writes a broadcast's entries one after another. */
+const BROADCAST_MS = 500;
+const STRAY_AFTER_MS = 10_000;
+
+const ticketSchema = z.object({ id: z.string(), from: z.string(), kind: z.string(), start: z.string() });
+
+export interface OutgoingOptions extends MountParts {
+  onAssignment: (fileNumber: number, by: string) => void;
+}
+
+interface Look {
+  /** By the client's names. */
+  members: Map<string, Member>;
+  intake: Intake;
+  accepted: Accepted[];
+}
+
+type Handling = 'leave' | 'wait' | 'drop' | { send: InboxEntry };
+
+/** Takes mail from the inboxes of members that live elsewhere. An entry is accepted once the journal has it. */
+export class OutgoingEntries {
+  readonly #options: OutgoingOptions;
+  readonly #accepted: Table<Accepted>;
+  /** How many of a message's failures its sender has been told of. */
+  readonly #returned: ExpiringTable<number>;
+  readonly #inboxes = new Map<string, OutgoingInbox>();
+  readonly #faults: FileProblems;
+  readonly #stranded: StrandedMail;
+  #hasRecovered = false;
+
+  constructor(options: OutgoingOptions) {
+    this.#options = options;
+    this.#accepted = options.context.store.table('accepted');
+    this.#returned = new ExpiringTable(options.context, 'returned');
+    this.#faults = new FileProblems(options.context.log);
+    this.#stranded = new StrandedMail(options, this.#faults);
+  }
+
+  async collect(intake: Intake): Promise<Collected> {
+    const { paths, context, names } = this.#options;
+    const accepted: Accepted[] = [];
+    if (!this.#hasRecovered) {
+      for await (const [id, earlier] of this.#accepted.entries())
+        if (!intake.has(id) && this.#accepted.get(id)) accepted.push(earlier);
+      this.#hasRecovered = true;
+      return { accepted, againInMs: 0 };
+    }
+    await this.#returned.prune();
+    const members = names.members();
+    const owners = new Map([...members].map(([name, member]) => [inboxNameOf(name), member]));
+    let againInMs = Infinity;
+    for (const alias of this.#stranded.soundInboxes(members)) {
+      try {
+        const [inbox, owner] = [this.#inboxOf(alias), owners.get(alias)];
+        if (this.#takeFrom(inbox, owner, { members, intake, accepted })) againInMs = LOOK_AGAIN_MS;
+        if (accepted.length >= GROUP_SIZE) againInMs = 0;
+        // Trimming takes the client's lock and a sync, so it waits for a pass in which nothing is to be sent.
+        if (accepted.length > 0) againInMs = Math.min(againInMs, LOOK_AGAIN_MS);
+        else if (owner && owner.is !== 'local')
+          againInMs = Math.min(againInMs, (await inbox.trim()) ?? Infinity);
+      } catch (error) {
+        // One bad file holds up no other.
+        this.#faults.note(
+          unreadable(paths.inboxOf(alias), 'Cannot take mail from an inbox', messageOf(error)),
+        );
+      }
+    }
+    // A look that has stopped at a full group has not met every fault.
+    if (accepted.length < GROUP_SIZE) this.#faults.endLook();
+    if (accepted.length > 0) await context.store.sync();
+    return { accepted, againInMs: againInMs === Infinity ? undefined : againInMs };
+  }
+
+  problems(): Problem[] {
+    return [...this.#faults.problems(), ...this.#stranded.conflictCopies()];
+  }
+
+  /** The client has no place for failed mail, so its sender gets a notice. */
+  reportOutcome(ticket: Ticket, { failures }: Outcome): void {
+    const { id, from, kind, start } = ticketSchema.parse(ticket);
+    this.#accepted.delete(id);
+    // Its model never sent an idle notice, and a gate's feedback reaches it anyway.
+    if (kind === 'idle' || failures.length <= (this.#returned.get(id) ?? 0)) return;
+    this.#returned.put(id, failures.length);
+    const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+    this.#options.context.notify(from, `${lines.join('\n')}\n\n${start}`);
+  }
+
+  /** An agent that has come to live here must not find the entries that were sent on to it. */
+  async dropSentTo(agent: string): Promise<void> {
+    await this.#inboxOf(this.#options.names.inClient(agent)).trim({ now: true });
+  }
+
+  #inboxOf(clientName: string): OutgoingInbox {
+    const { context, readerOf } = this.#options;
+    const alias = inboxNameOf(clientName);
+    const inbox = this.#inboxes.get(alias) ?? new OutgoingInbox(alias, readerOf(alias), context.store);
+    this.#inboxes.set(alias, inbox);
+    return inbox;
+  }
+
+  /** Returns whether something in it must be looked at again soon. */
+  #takeFrom(inbox: OutgoingInbox, owner: Member | undefined, look: Look): boolean {
+    const { members, accepted } = look;
+    const to = owner?.is === 'local' ? undefined : owner;
+    if (owner && !to && inbox.alias !== LEAD) return false;
+    const fresh = inbox.unhandled();
+    if (!fresh) return this.#waitForWriter(inbox);
+    const [waiting, handled] = [new Set<unknown>(), [] as InboxEntry[]];
+    try {
+      for (const entry of fresh) {
+        const { from } = entry.fields;
+        const sender = typeof from === 'string' ? members.get(from) : undefined;
+        if (accepted.length >= GROUP_SIZE) return true;
+        if (waiting.has(from)) continue;
+        // A teammate that has just been spawned is adopted in a moment. Any other name is not this host's to speak for.
+        if (sender?.is !== 'local') {
+          if (to && inbox.msSinceFirstSeen(entry) > STRAY_AFTER_MS)
+            this.#stranded.noteStray(entry, { alias: inbox.alias, to, members });
+          continue;
+        }
+        const handling = to
+          ? this.#handlingOf(entry, { sender, to, inbox, members })
+          : this.#handlingHere(entry, inbox, sender);
+        if (handling === 'wait') waiting.add(from);
+        if (handling === 'wait' || handling === 'leave') continue;
+        if (handling !== 'drop') this.#accept(handling.send, { sender, to }, look);
+        handled.push(entry);
+      }
+      return waiting.size > 0;
+    } finally {
+      inbox.markHandled(handled, { isSent: to !== undefined });
+    }
+  }
+
+  #accept(entry: InboxEntry, { sender, to }: { sender: Member; to?: Member }, look: Look): void {
+    const { context, threads } = this.#options;
+    const [id, from] = [look.intake.newId(), sender.name];
+    const draft = draftFor(entry, { id, from, to, threads });
+    if (draft.to.length === 0) {
+      const activity = activityShownBy(draft);
+      if (activity) context.reportActivity(from, activity);
+      return;
+    }
+    const ticket = { id, from, kind: draft.kind, start: shortened(draft.content.body, 2000) };
+    this.#accepted.put(id, { id, draft, ticket });
+    look.accepted.push({ id, draft, ticket });
+  }
+
+  #waitForWriter({ quietMs, alias, fault = '' }: OutgoingInbox): boolean {
+    if (quietMs < STRAY_AFTER_MS) return true;
+    const what = 'An inbox is not a JSON array, and nothing in it is sent';
+    this.#faults.note(unreadable(this.#options.paths.inboxOf(alias), what, fault));
+    return false;
+  }
+
+  #handlingOf(
+    entry: InboxEntry,
+    {
+      sender,
+      to,
+      inbox,
+      members,
+    }: { sender: Member; to: Member; inbox: OutgoingInbox; members: Map<string, Member> },
+  ): Handling {
+    const { paths, context, onAssignment } = this.#options;
+    try {
+      validate(z.object({ text: z.string() }), entry.fields, 'The entry');
+      assertMessageSize(Buffer.byteLength(entry.json), context.limits());
+      // The receiver makes it clean, and would refuse it.
+      cleanEntry(entry.json, '');
+    } catch (error) {
+      const start = `In ${paths.inboxOf(inbox.alias)}, the entry began:\n\n${shortened(entry.json, 2000)}`;
+      context.notify(sender.name, `Not delivered to ${to.name}: ${messageOf(error)}\n\n${start}`);
+      return 'drop';
+    }
+    const control = controlIn(entry);
+    if (control.type === 'task_assignment') {
+      const fileNumber = taskNumberIn(control);
+      onAssignment(fileNumber, sender.name);
+      // The task's own file puts it in the queue. As mail it would become a second task.
+      if (to.is === 'queue') return 'drop';
+      const id = Number.isInteger(fileNumber)
+        ? context.boardIdOf({ fileNumber, subject: textIn(control.subject), owner: to.name })
+        : fileNumber;
+      if (id === undefined) return 'wait';
+      if (id === 'refused') return 'drop';
+      if (Object.is(id, fileNumber)) return { send: entry };
+      return {
+        send: entryFrom(
+          entryJson({ ...entry.fields, text: JSON.stringify({ ...control, taskId: String(id) }) }),
+        ),
+      };
+    }
+    if (entry.fields.msgV !== undefined || to.is === 'remote') return { send: entry };
+    if (inbox.msSinceFirstSeen(entry) < BROADCAST_MS) return 'wait';
+    return this.#isBroadcast(entry, members) ? 'drop' : { send: entry };
+  }
+
+  /** A broadcast is for agents. Nobody writes the same to a queue and a command line on purpose. */
+  #isBroadcast({ fields }: InboxEntry, members: Map<string, Member>): boolean {
+    const isTwin = ({ fields: other }: InboxEntry): boolean =>
+      other.from === fields.from &&
+      other.text === fields.text &&
+      Math.abs(Date.parse(textIn(other.timestamp)) - Date.parse(textIn(fields.timestamp))) < 2000;
+    const hasTwinIn = (kind: Member['is']): boolean =>
+      [...members].some(([alias, { is }]) => is === kind && this.#inboxOf(alias).entries()?.some(isTwin));
+    return hasTwinIn('queue') && hasTwinIn('command line');
+  }
+
+  /** For the lead's inbox when the lead is here or nowhere, and for names that the team does not know. */
+  #handlingHere(entry: InboxEntry, inbox: OutgoingInbox, sender: Member): Handling {
+    const { context, names } = this.#options;
+    if (inbox.alias === LEAD) {
+      const { type } = controlIn(entry);
+      return ['idle_notification', 'shutdown_approved', 'shutdown_rejected'].includes(type as string) &&
+        !inbox.wasOverheard(entry)
+        ? { send: entry }
+        : 'leave';
+    }
+    if (
+      inbox.wasOverheard(entry) ||
+      inbox.msSinceFirstSeen(entry) < context.limits().unknownNameGraceMs ||
+      names.listed().map(inboxNameOf).includes(inbox.alias)
+    )
+      return 'leave';
+    context.notify(
+      sender.name,
+      `Team ${context.team} has nobody named "${inbox.alias}". Your message waits here, and goes only if that name joins.`,
+    );
+    return 'drop';
+  }
+}

@@ -1,0 +1,195 @@
+import { isoAt } from '../../core/text/duration.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { folderIn, statOf } from '../../platform/fs/confined-files.js';
+import { commandLines } from '../../platform/process/processes.js';
+import { FileProblems, unreadable } from '../kit/file-problems.js';
+import type { Member, MountContext, Table } from '../port/layout.js';
+import type { MountParts } from './mount-parts.js';
+import { textIn } from './outgoing/outgoing-entry.js';
+import { LEAD, type TeamPaths } from './files/paths.js';
+import { isAbandoned, MISSING, replaceShared, snapshotOf } from './files/shared-file.js';
+import {
+  isStartedByClient,
+  type ListedMember,
+  listing,
+  newConfigText,
+  readConfig,
+  type TeamConfig,
+  whyNotAConfig,
+  withMembers,
+} from './files/team-config.js';
+
+/** A client that has approved its shutdown is gone well within this time. */
+const EXIT_MS = 5000;
+/** A lead that listens polls every second, even in mid-turn. */
+const POLLS_MISSED_MS = 3000;
+const UNREAD_AGE_MS = 15_000;
+
+const DEAF_LEAD = {
+  code: 'not_reading',
+  subject: LEAD,
+  text: 'The lead is not reading its mail',
+  fix:
+    'If it is not running, start it. One that was started without --agent-id listens only while a teammate that it ' +
+    'spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints',
+};
+
+const ABSENT_LEAD = {
+  text: 'The lead has exited, and deleted its team folder',
+  fix: 'Start it again. Its mail waits meanwhile',
+};
+
+/** Keeps the client's roster in line with the team, and reads from it what it says of this host's agents. */
+export class RosterSync {
+  readonly #parts: MountParts;
+  readonly #paths: TeamPaths;
+  readonly #context: MountContext;
+  readonly #lastWhole: Table<string>;
+  readonly #faults: FileProblems;
+  readonly #wasActive = new Map<string, unknown>();
+  readonly #stoppedSince = new Map<string, number>();
+  #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
+
+  constructor(parts: MountParts) {
+    const { paths, context } = (this.#parts = parts);
+    this.#faults = new FileProblems(context.log);
+    this.#paths = paths;
+    this.#context = context;
+    this.#lastWhole = context.store.table('config');
+  }
+
+  async tend(): Promise<void> {
+    const { isAlive } = this.#paths;
+    const config = isAlive ? readConfig(this.#paths.config) : undefined;
+    if (isAlive && !config) await this.#mend();
+    this.#faults.endLook();
+    if (!config) return;
+    if (this.#lastWhole.get('text') !== config.text) this.#lastWhole.put('text', config.text);
+    const members = this.#parts.names.members();
+    const local = new Map([...members].filter(([, { is }]) => is === 'local'));
+    this.#noteMutex(config, local);
+    this.#noteRelaunches(local);
+    if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
+    const isChanged = await this.#merge(config, members);
+    // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
+    if (isChanged) await makeInboxes(this.#paths, [...local.keys()]);
+  }
+
+  problems(): Problem[] {
+    const local = this.#context.members().filter(({ is }) => is === 'local');
+    const holdsLead = local.some(({ name }) => name === LEAD);
+    if (this.#paths.isAlive) {
+      const deafLead = holdsLead ? this.#oldestUnread?.problem : undefined;
+      return [...this.#faults.problems(), ...(deafLead ? [deafLead] : [])];
+    }
+    if (holdsLead) return [{ ...DEAF_LEAD, ...ABSENT_LEAD }];
+    const { config: subject } = this.#paths;
+    const text = `${subject} is gone, so no mail goes to or from ${local.map(({ name }) => name).join(', ')}`;
+    const fix = 'Run "postrider mount" there again. Mail that went unread is then delivered again';
+    return local.length > 0 ? [{ code: 'mount_gone', subject, text, fix }] : [];
+  }
+
+  /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
+  async #mend(): Promise<void> {
+    const { config: path, team } = this.#paths;
+    const { version, bytes } = snapshotOf(path);
+    if (!bytes || !isAbandoned(path)) return;
+    if (bytes.length > 0) {
+      const what = 'The roster is not JSON with a list of members, and is not kept up until it is';
+      const cause = whyNotAConfig(bytes);
+      if (cause) this.#faults.note(unreadable(path, what, cause));
+    } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
+      this.#context.log.warn(
+        { file: path },
+        'The client left its roster empty, and it is put back as it last was',
+      );
+    }
+  }
+
+  /** Adds who is missing and drops who has gone, and changes no member. Should the client write first, that is the next hint. */
+  async #merge(config: TeamConfig, members: Map<string, Member>): Promise<boolean> {
+    const { store: memory } = this.#context;
+    // The client lists those that it starts, and would give a name that is listed already another.
+    const spawned = memory.table<boolean>('spawned');
+    for (const member of config.members) {
+      if (member.name !== LEAD && isStartedByClient(member) && !spawned.get(member.name))
+        spawned.put(member.name, true);
+    }
+    const listed = new Set(config.members.map(({ name }) => name));
+    // 2.1.47 sends no idle notices unless it finds itself listed when it starts, so a teammate's own host keeps it if no lead reads this file.
+    const isHidden = ({ is, hasStopped }: Member): boolean =>
+      hasStopped && (is !== 'local' || members.get(LEAD)?.is === 'local');
+    const added = [...members].flatMap(([alias, member]) => {
+      const { is } = member;
+      if (listed.has(alias) || isHidden(member) || (is === 'local' && spawned.get(alias))) return [];
+      if (spawned.get(alias)) spawned.delete(alias);
+      return listing(alias, this.#paths.team, is === 'queue' ? 'queue' : undefined);
+    });
+    const isDropped = (member: ListedMember): boolean => {
+      const known = members.get(member.name);
+      if (member.name === LEAD || isStartedByClient(member)) return false;
+      return known ? isHidden(known) : member.postrider !== undefined;
+    };
+    if (added.length === 0 && !config.members.some(isDropped)) return false;
+    return replaceShared(this.#paths.config, withMembers(config, added, isDropped), config);
+  }
+
+  /** Mail between agents of one mount does not pass the relay, but a teammate marks the start of each turn here. */
+  #noteMutex({ members }: TeamConfig, local: Map<string, Member>): void {
+    for (const [clientName, { name, hasStopped }] of local) {
+      const isActive = members.find((member) => member.name === clientName)?.isActive;
+      if (isActive === true && this.#wasActive.get(name) === false && !hasStopped)
+        this.#context.reportActivity(name, { state: 'working' });
+      this.#wasActive.set(name, isActive);
+    }
+  }
+
+  /** A teammate that is started again writes nothing until it gets mail, and 2.1.358 sends none to a name that is not listed. */
+  #noteRelaunches(local: Map<string, Member>): void {
+    const now = performance.now();
+    for (const { name, hasStopped } of local.values()) {
+      if (!hasStopped) this.#stoppedSince.delete(name);
+      else if (!this.#stoppedSince.has(name)) this.#stoppedSince.set(name, now);
+    }
+    const gone = [...this.#stoppedSince].filter(([, since]) => now - since > EXIT_MS);
+    const running = gone.length > 0 ? commandLines() : [];
+    for (const [name] of gone) {
+      const isRunning = running.some(
+        (args) =>
+          args[args.indexOf('--agent-id') + 1] === `${this.#parts.names.inClient(name)}@${this.#paths.team}`,
+      );
+      if (isRunning) this.#context.reportActivity(name, { state: 'working' });
+    }
+  }
+
+  #checkLeadListens(): void {
+    const { unread } = this.#parts.readerOf(LEAD).current();
+    if (!unread) return;
+    const [oldest] = unread;
+    if (oldest?.identity !== this.#oldestUnread?.identity) {
+      this.#oldestUnread = oldest && {
+        identity: oldest.identity,
+        seenAt: performance.now(),
+      };
+    }
+    const watched = this.#oldestUnread;
+    if (!watched || watched.problem || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
+    const ageMs = Math.max(
+      performance.now() - watched.seenAt,
+      Date.now() - Date.parse(textIn(oldest?.fields.timestamp)) || 0,
+    );
+    if (ageMs < UNREAD_AGE_MS) return;
+    watched.problem = { ...DEAF_LEAD, since: isoAt(Date.now() - ageMs) };
+    this.#context.log.warn(
+      { inbox: this.#paths.inboxOf(LEAD), unread: unread.length },
+      `${DEAF_LEAD.text}. ${DEAF_LEAD.fix}`,
+    );
+  }
+}
+
+/** 2.1.47 creates a missing inbox without the lock, and could write that over a first delivery. */
+export async function makeInboxes(paths: TeamPaths, clientNames: string[]): Promise<void> {
+  await folderIn(paths.root, ...paths.names.inboxes);
+  for (const path of clientNames.map((name) => paths.inboxOf(name)))
+    if (!statOf(path)) await replaceShared(path, '[]', { version: MISSING });
+}

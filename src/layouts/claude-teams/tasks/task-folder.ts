@@ -1,0 +1,159 @@
+import { readdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { messageOf } from '../../../core/errors.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { folderIn, isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { decodeText } from '../../../platform/fs/decode-text.js';
+import { FileProblems, unreadable } from '../../kit/file-problems.js';
+import type { Member, MountContext, Table } from '../../port/layout.js';
+import type { ShownTask, TaskFile, TaskFiles } from '../../port/task-files.js';
+import { byAlias } from '../aliases.js';
+import type { ClientNames } from '../client-names.js';
+import type { MountParts } from '../mount-parts.js';
+import { LEAD, type TeamPaths } from '../files/paths.js';
+import { MISSING, removeShared, replaceShared, snapshotOf, versionOf } from '../files/shared-file.js';
+import { taskIn, taskText } from './task-format.js';
+
+const BROKEN_AFTER_MS = 2000;
+const MARK = '.highwatermark';
+
+/** tasks/<team>/, with a file for each task. */
+export class TaskFolder implements TaskFiles {
+  readonly #paths: TeamPaths;
+  readonly #context: MountContext;
+  readonly #names: ClientNames;
+  readonly #folder: string;
+  readonly #marks: Table<number>;
+  /** Who last gave each task an owner, as the client's own mail says. The files do not. */
+  readonly #assigners = new Map<number, string>();
+  readonly #faults = new Map<number, { cause: string; since: number }>();
+  readonly #lasting: FileProblems;
+  #files = new Map<number, TaskFile>();
+
+  constructor({ paths, context, names }: MountParts) {
+    this.#names = names;
+    this.#lasting = new FileProblems(context.log);
+    this.#paths = paths;
+    this.#context = context;
+    this.#folder = paths.folder('tasks');
+    this.#marks = context.store.table('marks');
+  }
+
+  noteAssignment(id: number, by: string): void {
+    this.#assigners.set(id, by);
+  }
+
+  problems(): Problem[] {
+    return this.#lasting.problems();
+  }
+
+  read(): ReadonlyMap<number, TaskFile> | undefined {
+    const isThere = isRealPath(this.#folder);
+    const [files, members] = [new Map<number, TaskFile>(), byAlias(this.#context.members())];
+    for (const name of isThere ? readdirSync(this.#folder) : []) {
+      const id = Number(/^([1-9]\d{0,11})\.json$/.exec(name)?.[1]);
+      const file = id ? this.#current(id, members) : undefined;
+      if (file) files.set(id, file);
+    }
+    this.#files = files;
+    this.#reportFaults();
+    return isThere ? files : undefined;
+  }
+
+  readOne(id: number): TaskFile | undefined {
+    return isRealPath(this.#folder) ? this.#current(id, byAlias(this.#context.members())) : undefined;
+  }
+
+  async ensureFolder(): Promise<boolean> {
+    if (!isRealPath(this.#folder) && this.#paths.isAlive) await makeTaskFolder(this.#paths);
+    return isRealPath(this.#folder);
+  }
+
+  async write(id: number, task: ShownTask, over: TaskFile | undefined): Promise<TaskFile | undefined> {
+    const members = byAlias(this.#context.members());
+    const view = { ...task.view, owner: task.view.owner && this.#names.inClient(task.view.owner) };
+    const [path, text] = [this.#pathOf(id), taskText(id, { ...task, view }, members)];
+    // The client makes a new task under the folder's lock, and changes one under its own.
+    const guard = over ? { version: over.version } : { version: MISSING, lock: this.#folderLock };
+    if (!(await replaceShared(path, text, guard))) return undefined;
+    // No file has this version, so the next scan reads what is there by then.
+    return { view: task.view, blocks: task.blocks, isPrivate: false, version: '' };
+  }
+
+  remove(id: number, { version }: TaskFile): Promise<boolean> {
+    return removeShared(this.#pathOf(id), { version });
+  }
+
+  /** The client's next id is one above its highest file or this mark. */
+  async reserveUpTo(id: number): Promise<void> {
+    const { version, mark } = this.#mark();
+    const isSet =
+      id <= mark ||
+      (await replaceShared(join(this.#folder, MARK), String(id), { version, lock: this.#folderLock }));
+    if (isSet && this.#marks.get('last') !== id) this.#marks.put('last', id);
+  }
+
+  wasEmptied(): boolean {
+    return this.#mark().version === MISSING && (this.#marks.get('last') ?? 0) > 0;
+  }
+
+  authorOf(id?: number): string | undefined {
+    const local = this.#context.members().filter(({ is }) => is === 'local');
+    const running = local.filter(({ hasStopped }) => !hasStopped).map(({ name }) => name);
+    const likely = [id === undefined ? undefined : this.#assigners.get(id), LEAD].find(
+      (name) => name && running.includes(name),
+    );
+    return likely ?? running[0] ?? local[0]?.name;
+  }
+
+  #mark(): { version: string; mark: number } {
+    const { version, bytes } = snapshotOf(join(this.#folder, MARK));
+    return { version, mark: Number(bytes?.toString()) || 0 };
+  }
+
+  get #folderLock(): string {
+    return join(this.#folder, '.lock.lock');
+  }
+
+  #pathOf(id: number): string {
+    return `${this.#folder}/${id}.json`;
+  }
+
+  #reportFaults(): void {
+    for (const [id, { cause, since }] of this.#faults) {
+      if (!this.#files.has(id)) this.#faults.delete(id);
+      else if (performance.now() - since >= BROKEN_AFTER_MS) {
+        const [path, author] = [this.#pathOf(id), this.authorOf(id)];
+        const fault = unreadable(path, 'A task file cannot be read, and is left out until it can', cause);
+        if (this.#lasting.note(fault) && author)
+          this.#context.notify(
+            author,
+            `${path} is not shared with the team until it is mended or deleted: ${cause}`,
+          );
+      }
+    }
+    this.#lasting.endLook();
+  }
+
+  #current(id: number, members: Map<string, Member>): TaskFile | undefined {
+    const [seenVersion, known] = [versionOf(this.#pathOf(id)), this.#files.get(id)];
+    if (seenVersion === MISSING) return undefined;
+    if (seenVersion === known?.version) return known;
+    try {
+      const { version, bytes = Buffer.alloc(0) } = snapshotOf(this.#pathOf(id));
+      const file = { ...taskIn(decodeText(bytes, 'The file'), members), version };
+      if (file.view?.owner) file.view.owner = this.#names.ownerInTeam(file.view.owner);
+      this.#faults.delete(id);
+      return file;
+    } catch (error) {
+      this.#faults.set(id, { cause: messageOf(error), since: performance.now() });
+      return { blocks: [], isPrivate: false, version: seenVersion };
+    }
+  }
+}
+
+export async function makeTaskFolder({ root, names }: TeamPaths): Promise<void> {
+  // Empty, and there only to give the lock its name.
+  const lock = join(await folderIn(root, ...names.tasks), '.lock');
+  if (!statOf(lock)) writeFileSync(lock, '', { flag: 'a' });
+}

@@ -1,0 +1,61 @@
+import { readFileSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import type { z } from 'zod';
+import { hasCode, PostriderError } from '../../core/errors.js';
+import { assertNoKeyTwice, parseJson } from '../../core/text/json-text.js';
+import { validateStored } from '../../core/validate.js';
+import { decodeText } from './decode-text.js';
+import { createFolders, replaceDurably } from './durable-files.js';
+
+/** A file in a home: checked when read, replaced whole when written, and closed to other users. */
+export class JsonFile<T> {
+  readonly path: string;
+  readonly #schema: z.ZodType<T>;
+
+  constructor(path: string, schema: z.ZodType<T>) {
+    this.path = path;
+    this.#schema = schema;
+  }
+
+  read(): T | undefined {
+    let bytes: Buffer;
+    try {
+      bytes = readFileSync(this.path);
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return undefined;
+      throw error;
+    }
+    const text = decodeText(bytes, this.path);
+    const value = parseJson(text, this.path);
+    assertNoKeyTwice(text, this.path);
+    return validateStored(this.#schema, value, this.path);
+  }
+
+  async write(value: T): Promise<void> {
+    await createFolders(dirname(this.path), 0o700);
+    await replaceDurably(this.path, `${JSON.stringify(value, null, 2)}\n`, 0o600);
+  }
+
+  /** Reads, changes and writes while other processes that do the same wait. */
+  async update(change: (current: T | undefined) => T): Promise<T> {
+    // Most commands only read, and need not load the native module.
+    const { whileLocked } = await import('./process-lock.js');
+    return whileLocked(join(dirname(this.path), 'locks', basename(this.path)), async () => {
+      const next = change(this.read());
+      await this.write(next);
+      return next;
+    });
+  }
+}
+
+/** A file that can be made again, so that damage counts as absence. One from a newer release is still refused. */
+export class CacheFile<T> extends JsonFile<T> {
+  override read(): T | undefined {
+    try {
+      return super.read();
+    } catch (error) {
+      if (error instanceof PostriderError && error.code !== 'unsupported') return undefined;
+      throw error;
+    }
+  }
+}

@@ -1,0 +1,247 @@
+// Carries commits between clones. It touches no branch and no work tree, and keeps its own refs under refs/postrider/.
+import { execFile, spawn, spawnSync } from 'node:child_process';
+import { randomBytes } from 'node:crypto';
+import { existsSync, rmSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { text } from 'node:stream/consumers';
+import type { HistoryRequest } from '../../core/mail/attachment.js';
+import { hasCode, PostriderError } from '../../core/errors.js';
+import { KIB, MIB } from '../../core/mail/limits.js';
+import { statOf } from '../fs/confined-files.js';
+import { type Chunks, writeChunks } from '../fs/streamed-files.js';
+
+const SENT = 'refs/postrider/sent';
+const RECEIVED = 'refs/postrider/received';
+const SETTINGS = ['core.hooksPath=/dev/null', 'core.fsync=committed,reference', 'gc.auto=0'].flatMap(
+  (setting) => ['-c', setting],
+);
+const UNRELATED = 'The two repositories have unrelated histories: every host must be a clone of one history';
+
+interface Result {
+  ok: boolean;
+  lines: string[];
+  error: string;
+  /** It was ended by a signal, so it has said nothing of its input. */
+  wasKilled: boolean;
+}
+
+export type Lacking = Pick<HistoryRequest, 'haves' | 'isShallow'>;
+
+function optionsFor(cwd: string): { cwd: string; env: NodeJS.ProcessEnv } {
+  // Set inside a git hook, these would point at some other repository.
+  const elsewhere = {
+    GIT_DIR: undefined,
+    GIT_WORK_TREE: undefined,
+    GIT_INDEX_FILE: undefined,
+    GIT_COMMON_DIR: undefined,
+  };
+  // A partial clone may fetch, and nobody is there to type a password.
+  return { cwd, env: { ...process.env, ...elsewhere, LC_ALL: 'C', GIT_TERMINAL_PROMPT: '0' } };
+}
+
+const asInput = (lines: string[]): string => lines.map((line) => `${line}\n`).join('');
+const inOneLine = (said: string): string => said.trim().replace(/\s+/g, ' ');
+
+const isBelowRepository = (folder: string): boolean =>
+  existsSync(join(folder, '.git')) || (folder !== dirname(folder) && isBelowRepository(dirname(folder)));
+
+// eslint-disable-next-line @typescript-eslint/require-await -- a file is written from an async iterable
+async function* filler(bytes: number): Chunks {
+  // Random, so that a disk that compresses must find the room.
+  for (let left = bytes; left > 0; left -= 64 * KIB) yield randomBytes(64 * KIB);
+}
+
+/** The lines that a tracked file has lost since the last commit. None if git is told to overlook it, or cannot say. */
+export function removedLinesOf(folder: string, file: string): string[] {
+  const args = [...SETTINGS, 'diff-index', '--unified=0', 'HEAD', '--', file];
+  const { status, stdout } = spawnSync('git', args, { ...optionsFor(folder), encoding: 'utf8' });
+  return status === 0 ? Array.from(stdout.matchAll(/^-(?!--)(.*)/gm), ([, line = '']) => line) : [];
+}
+
+/** Git says why it failed only in words. Where the disk is the cause, this throws the system's own error. */
+export class Repository {
+  readonly #folder: string;
+
+  /** Undefined if the folder is in no repository. */
+  static async at(folder: string): Promise<Repository | undefined> {
+    const repository = new Repository(folder);
+    const { ok, error } = await repository.#try(['rev-parse', '--git-dir']);
+    if (!ok && isBelowRepository(resolve(folder)))
+      throw new PostriderError('wrong_state', `git cannot use ${folder}: ${error}`);
+    return ok ? repository : undefined;
+  }
+
+  private constructor(folder: string) {
+    this.#folder = folder;
+  }
+
+  /** The whole id of a commit that is about to be sent. It is kept from then on, so that more of its history can follow. */
+  async offer(abbreviation: string): Promise<string> {
+    const isHex = /^[\da-f]{4,64}$/i.test(abbreviation);
+    const [commit] = isHex
+      ? (await this.#try(['rev-parse', '--verify', '--quiet', `${abbreviation}^{commit}`])).lines
+      : [];
+    if (!commit?.startsWith(abbreviation.toLowerCase())) {
+      throw new PostriderError(
+        'invalid',
+        `The commit ${JSON.stringify(abbreviation.slice(0, 70))} is not in the sender's repository, or is not hex`,
+      );
+    }
+    await this.#keep(SENT, commit);
+    return commit;
+  }
+
+  /** Leaves out what other clones probably have. False if that is everything. */
+  async writeThinBundle(commit: string, path: string): Promise<boolean> {
+    const refs = await this.#git([
+      'for-each-ref',
+      '--format=%(objectname) %(refname)',
+      'refs/remotes',
+      SENT,
+      RECEIVED,
+    ]);
+    const shared = refs
+      .filter((line) => !line.endsWith(` ${SENT}/${commit}`))
+      .map((line) => line.split(' ', 1)[0] ?? '');
+    return this.#writeBundle(
+      commit,
+      shared.length > 0 ? shared : await this.#git(['rev-parse', `${commit}^@`]),
+      path,
+    );
+  }
+
+  /** For a receiver that lacks a thin bundle's base. Only for a commit that was offered. */
+  async writeWideBundle(commit: string, { haves, isShallow }: Lacking, path: string): Promise<void> {
+    if (!(await this.#try(['show-ref', '--verify', '--quiet', `${SENT}/${commit}`])).ok) {
+      throw new PostriderError('invalid', `The sender's repository has not sent commit ${commit}`);
+    }
+    const known = (await this.#git(['cat-file', '--batch-check'], haves)).flatMap(
+      (line) => /^(\w+) commit /.exec(line)?.[1] ?? [],
+    );
+    if (known.length === 0 && haves.length > 0 && !isShallow) throw new PostriderError('invalid', UNRELATED);
+    // A shallow clone has a commit without having its ancestors.
+    if (!(await this.#writeBundle(commit, known, path))) await this.#writeBundle(commit, [], path);
+  }
+
+  /** Makes sure that this repository has the commit. Each function gives a bundle's path, and is called only if need be. */
+  async receive(
+    commit: string,
+    bundles: { thin: () => Promise<string | undefined>; wide: (lacking: Lacking) => Promise<string> },
+  ): Promise<void> {
+    if (!(await this.#hasWhole(commit)) && !(await this.#unbundle(commit, await bundles.thin())).ok) {
+      const bundle = await bundles.wide(await this.#lacking());
+      const { ok, error, wasKilled } = await this.#unbundle(commit, bundle);
+      if (!ok) {
+        // A thin pack grows as it is stored, and gets an index.
+        await this.#assertRoom('objects/pack', 2 * (statOf(bundle)?.size ?? 0));
+        throw new PostriderError(
+          wasKilled ? 'wrong_state' : 'invalid',
+          `git cannot fetch commit ${commit}: ${error}`,
+        );
+      }
+    }
+    const tips = await this.#git([
+      'for-each-ref',
+      '--count=500',
+      '--sort=-committerdate',
+      '--format=%(objectname)',
+      'refs/heads',
+      'refs/remotes',
+    ]);
+    if (
+      tips.length > 0 &&
+      !(await this.#isShallow()) &&
+      !(await this.#try(['merge-base', commit, ...tips])).ok
+    ) {
+      throw new PostriderError('invalid', UNRELATED);
+    }
+    await this.#keep(RECEIVED, commit);
+  }
+
+  async #writeBundle(commit: string, bases: string[], path: string): Promise<boolean> {
+    const range = [`${SENT}/${commit}`, ...bases.map((base) => `^${base}`)];
+    if ((await this.#git(['rev-list', '--max-count=1', '--stdin'], range)).length === 0) return false;
+    await writeChunks(path, this.#output(['bundle', 'create', '-', '--stdin'], range));
+    return true;
+  }
+
+  async #unbundle(commit: string, bundle: string | undefined): Promise<Omit<Result, 'lines'>> {
+    if (bundle === undefined) return { ok: false, error: '', wasKilled: false };
+    const result = await this.#try(['bundle', 'unbundle', bundle]);
+    if (!result.ok) return result;
+    return { ...result, ok: await this.#hasWhole(commit), error: 'the bundle does not hold all of it' };
+  }
+
+  async #keep(prefix: string, commit: string): Promise<void> {
+    try {
+      await this.#git(['update-ref', `${prefix}/${commit}`, commit]);
+    } catch (error) {
+      await this.#assertRoom('refs', 0);
+      throw error;
+    }
+  }
+
+  /** Writes as much as git had to in one of its folders, and takes that away again. */
+  async #assertRoom(folder: string, bytes: number): Promise<void> {
+    const [found = ''] = await this.#git(['rev-parse', '--git-path', folder]);
+    const path = resolve(this.#folder, found, `.postrider-${randomBytes(8).toString('hex')}`);
+    await writeChunks(path, filler(bytes + 64 * KIB));
+    rmSync(path);
+  }
+
+  async #hasWhole(commit: string): Promise<boolean> {
+    return (await this.#try(['rev-list', '--objects', '--quiet', `${commit}^{commit}`, '--not', '--all'])).ok;
+  }
+
+  async #lacking(): Promise<Lacking> {
+    const recent = await this.#git(['rev-list', '--max-count=1500', '--all']);
+    const roots = await this.#git(['rev-list', '--max-count=100', '--max-parents=0', '--all']);
+    return { haves: [...new Set([...recent, ...roots])], isShallow: await this.#isShallow() };
+  }
+
+  async #isShallow(): Promise<boolean> {
+    return (await this.#git(['rev-parse', '--is-shallow-repository']))[0] === 'true';
+  }
+
+  async #git(args: string[], input?: string[]): Promise<string[]> {
+    const { ok, lines, error } = await this.#try(args, input);
+    if (!ok) throw this.#failure(args, error);
+    return lines;
+  }
+
+  #failure([command = '']: string[], error: string): PostriderError {
+    return new PostriderError('wrong_state', `git ${command} failed in ${this.#folder}: ${error}`);
+  }
+
+  async *#output(args: string[], input: string[]): Chunks {
+    const child = spawn('git', [...SETTINGS, ...args], optionsFor(this.#folder));
+    const ended = new Promise((done) => child.once('error', done).once('close', done));
+    const said = text(child.stderr).catch(() => '');
+    child.stdin.on('error', () => undefined).end(asInput(input));
+    try {
+      yield* child.stdout;
+      if ((await ended) !== 0) throw this.#failure(args, inOneLine(await said));
+    } finally {
+      child.kill();
+    }
+  }
+
+  /** With no time limit: a large repository may keep git silent for long. */
+  #try(args: string[], input: string[] = []): Promise<Result> {
+    const options = { ...optionsFor(this.#folder), maxBuffer: 64 * MIB };
+    return new Promise((done, reject) => {
+      const { stdin } = execFile('git', [...SETTINGS, ...args], options, (cause, stdout, stderr) => {
+        if (hasCode(cause, 'ENOENT'))
+          reject(new PostriderError('wrong_state', `Cannot run git in ${this.#folder}: is it installed?`));
+        else
+          done({
+            ok: !cause,
+            lines: stdout.split('\n').filter(Boolean),
+            error: inOneLine(stderr),
+            wasKilled: Boolean(cause?.signal),
+          });
+      });
+      stdin?.on('error', () => undefined).end(asInput(input));
+    });
+  }
+}

@@ -1,0 +1,81 @@
+import { execFileSync } from 'node:child_process';
+import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { hasCode } from '../../core/errors.js';
+
+function attempt<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    // Processes come and go, and other users' are closed to us.
+    return undefined;
+  }
+}
+
+const processIds = (): string[] =>
+  (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));
+
+/** Those that follow the program's name, from its state on. */
+function statFieldsOf(pid: number | string): string[] {
+  const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
+  return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+}
+
+function psColumn(pid: number, column: string): string {
+  const args = ['-ww', '-o', `${column}=`, '-p', String(pid)];
+  return attempt(() => execFileSync('ps', args, { encoding: 'utf8', stdio: 'pipe' }).trim()) ?? '';
+}
+
+/** A process's arguments, with spaces between them. Empty if it has ended, or is hidden from us. */
+export function commandOf(pid: number): string {
+  if (process.platform !== 'linux') return psColumn(pid, 'args');
+  return (attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8')) ?? '').replaceAll('\0', ' ').trim();
+}
+
+/** Tells a process from any other that has had its id. */
+export function instanceOf(pid: number): string {
+  if (process.platform !== 'linux') return `${pid} ${psColumn(pid, 'lstart')}`;
+  // In ticks since the boot, which no setting of the clock changes.
+  const boot = attempt(() => readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim()) ?? '';
+  return `${pid} ${boot} ${statFieldsOf(pid)[19] ?? ''}`;
+}
+
+/** Each process's arguments, as far as Linux shows. Elsewhere, none. */
+export function commandLines(): string[][] {
+  return processIds().map(
+    (pid) => attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8').split('\0')) ?? [],
+  );
+}
+
+/** Which of these files some process has open for writing, as far as Linux shows. Elsewhere, none. */
+export function openForWriting(paths: ReadonlySet<string>): Set<string> {
+  const open = new Set<string>();
+  for (const pid of processIds()) {
+    for (const descriptor of attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
+      const path = attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`));
+      if (path === undefined || !paths.has(path)) continue;
+      const info = attempt(() => readFileSync(`/proc/${pid}/fdinfo/${descriptor}`, 'utf8')) ?? '';
+      const flags = parseInt(/^flags:\s*(\d+)/m.exec(info)?.[1] ?? '0', 8);
+      if (flags & (constants.O_WRONLY | constants.O_RDWR)) open.add(path);
+    }
+  }
+  return open;
+}
+
+/** In a container, the first process may never reap them. False where that cannot be seen. */
+export function hasOnlyZombies(group: number): boolean {
+  const states = processIds().flatMap((pid) => {
+    const [state, , itsGroup] = statFieldsOf(pid);
+    return Number(itsGroup) === group ? [state] : [];
+  });
+  return states.length > 0 && states.every((state) => state === 'Z');
+}
+
+/** A zombie is not. Only false proves anything: a live process may be a stranger that has been given the id. */
+export function isAlive(pid: number): boolean {
+  try {
+    process.kill(pid, 0);
+  } catch (error) {
+    if (!hasCode(error, 'EPERM')) return false;
+  }
+  return statFieldsOf(pid)[0] !== 'Z';
+}

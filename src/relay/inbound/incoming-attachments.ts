@@ -1,0 +1,140 @@
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import type { Session } from '../../broker/connection/team-link.js';
+import { type AttachmentRef, bundleNameOf } from '../../core/mail/attachment.js';
+import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import type { Mail } from '../../core/mail/message.js';
+import { holderOf } from '../../core/team/roster.js';
+import type { Mount } from '../../layouts/port/layout.js';
+import { statOf } from '../../platform/fs/confined-files.js';
+import { createFolders } from '../../platform/fs/durable-files.js';
+import { Repository } from '../../platform/process/git.js';
+import { verified, writeChunks } from '../../platform/fs/streamed-files.js';
+import type { HostContext } from '../host-context.js';
+import type { Incoming } from './waiting-mail.js';
+
+type Unpacked = { note?: string; refusal?: string };
+
+/** Puts a message's attachments on disk, and its commit in the repository, before the message itself. Safe to repeat. */
+export class IncomingAttachments {
+  readonly #context: HostContext;
+  readonly #files: Mount;
+  readonly #agent: string;
+  readonly #stopping = new AbortController();
+  readonly #done = new Map<string, Unpacked>();
+  readonly #running = new Map<string, Promise<void>>();
+
+  constructor(context: HostContext, files: Mount, agent: string) {
+    this.#context = context;
+    this.#files = files;
+    this.#agent = agent;
+  }
+
+  /** The message as it is to be delivered. Undefined until it has been unpacked. */
+  ready(message: Mail): Mail | { refusal: string } | undefined {
+    if (!message.attachments && !message.commit) return message;
+    const { note, refusal } = this.#done.get(message.id) ?? {};
+    if (!this.#done.has(message.id)) return undefined;
+    if (refusal) return { refusal };
+    return note
+      ? { ...message, content: { ...message.content, body: `${message.content.body}\n\n${note}` } }
+      : message;
+  }
+
+  unpack(copy: Incoming, message: Mail): Promise<void> {
+    const { id } = message;
+    const start = async (): Promise<void> => {
+      const unpacked = await this.#unpack(copy, message).catch((error: unknown) => {
+        if (!hasCode(error, 'invalid', 'not_found')) throw error;
+        return { refusal: messageOf(error) };
+      });
+      this.#done.set(id, unpacked);
+    };
+    const running = this.#running.get(id) ?? start().finally(() => this.#running.delete(id));
+    this.#running.set(id, running);
+    return running;
+  }
+
+  forget(id: string): void {
+    this.#done.delete(id);
+  }
+
+  stop(): void {
+    this.#stopping.abort();
+  }
+
+  async #unpack(copy: Incoming, message: Mail): Promise<Unpacked> {
+    const { id, commit, attachments = [] } = message;
+    const { repository } = this.#files;
+    const takesCommit = commit !== undefined && repository !== undefined;
+    const bundle = takesCommit ? attachments.find(({ name }) => name === bundleNameOf(commit)) : undefined;
+    if (takesCommit) await this.#fetchCommit(copy, { from: message.from, commit, bundle }, repository);
+    const others = attachments.filter((attachment) => attachment !== bundle);
+    if (others.length === 0) return {};
+    const own = await this.#files.attachmentFolder?.(this.#agent, id);
+    const folder = own ?? (await this.#folderInHome('received', id));
+    for (const attachment of others) {
+      const path = join(folder, attachment.name);
+      // It got its name only once it was whole and checked.
+      if (statOf(path)?.size !== attachment.bytes) await this.#save(attachment, path, copy);
+    }
+    return own ? {} : { note: others.map(({ name }) => `Attached: ${join(folder, name)}`).join('\n') };
+  }
+
+  async #fetchCommit(
+    copy: Incoming,
+    { from, commit, bundle }: { from: string; commit: string; bundle?: AttachmentRef },
+    at: string,
+  ): Promise<void> {
+    const repository = await Repository.at(at);
+    if (!repository)
+      throw new PostriderError(
+        'invalid',
+        `It hands over commit ${commit}, and the recipient's folder is not a git repository`,
+      );
+    const folder = await this.#folderInHome('bundles', copy.id);
+    const path = join(folder, 'bundle');
+    try {
+      await repository.receive(commit, {
+        thin: async () => bundle && this.#save(bundle, path, copy),
+        wide: async (lacking) => {
+          const session = this.#session();
+          const sender = session.roster().agent(from);
+          return this.#save(
+            await session.history.request(sender ? holderOf(sender) : copy.origin, {
+              from,
+              commit,
+              ...lacking,
+            }),
+            path,
+          );
+        },
+      });
+    } finally {
+      rmSync(folder, { recursive: true, force: true });
+    }
+  }
+
+  async #save(attachment: AttachmentRef, path: string, copy?: Incoming): Promise<string> {
+    const chunks = copy?.read?.(attachment) ?? this.#session().attachments.read(attachment);
+    // One name for every try, so that a crash leaves no second part behind.
+    await writeChunks(
+      path,
+      verified(chunks, attachment, () => this.#stopping.signal.throwIfAborted()),
+      `.${attachment.sha256.slice(0, 16)}.part`,
+    );
+    return path;
+  }
+
+  async #folderInHome(purpose: string, id: string): Promise<string> {
+    const folder = join(this.#context.filesFolder, purpose, this.#agent, id);
+    await createFolders(folder, 0o700);
+    return folder;
+  }
+
+  #session(): Session {
+    const { session } = this.#context.link;
+    if (!session) throw new PostriderError('unreachable', 'The hub, which has its attachments, is away');
+    return session;
+  }
+}

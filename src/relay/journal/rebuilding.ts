@@ -1,0 +1,85 @@
+// Puts back what a journal that has lost records needs in order to deliver nothing twice, and to go on sending.
+import { existsSync, readdirSync, renameSync } from 'node:fs';
+import { join } from 'node:path';
+import { copyIn } from '../../broker/mail/reading-mail.js';
+import type { Session } from '../../broker/connection/team-link.js';
+import { isoAt } from '../../core/text/duration.js';
+import type { CopyRef } from '../../core/mail/receipt.js';
+import { isPast } from '../../core/vocabulary.js';
+import type { MountRecord } from '../../config/host-home.js';
+import { layoutNamed } from '../../layouts/registry.js';
+import { createFolders } from '../../platform/fs/durable-files.js';
+import { refOf } from '../host-context.js';
+import type { Placed, Settled } from '../inbound/ledger.js';
+import type { Journal } from './journal.js';
+import type { OutboxEntry } from '../outbound/spool.js';
+
+export interface Rebuilt {
+  /** Deliveries that the journal had forgotten. */
+  restored: number;
+  /** Mail on the hub of which nothing shows that it was delivered. */
+  unproven: number;
+}
+
+/** Without a session, only the folders are asked. Safe to repeat. */
+export async function rebuildLedger(
+  journal: Journal,
+  { mount, agent }: { mount: MountRecord; agent: string },
+  session: Session | undefined,
+): Promise<Rebuilt> {
+  const ledger = journal.table<Settled>(mount.team, 'ledger', agent);
+  const open = journal.table<Placed>(mount.team, 'open', agent);
+  const inFolders = layoutNamed(mount.layout).deliveredTo?.(mount, agent);
+  const rebuilt = { restored: 0, unproven: 0 };
+  function restore(id: string, settled: Settled): void {
+    const known = ledger.get(id);
+    if (!known) rebuilt.restored++;
+    if (!known || isPast(settled.state, known.state)) ledger.put(id, settled);
+  }
+  /** So that its sender still hears when it is taken. */
+  function reopen({ id, from, to, origin }: CopyRef): void {
+    const [ticket, state] = [inFolders?.get(id), ledger.get(id)?.state];
+    if (ticket && (state === 'delivered' || state === 'taken') && !open.get(id))
+      open.put(id, { id, from, to, origin, mount: refOf(mount), ticket, stagedAtMs: Date.now() });
+  }
+
+  // The mail first: it leaves the hub only after its receipt is there.
+  const onHub = new Map<string, CopyRef>();
+  for await (const batch of session?.mail.find({ to: agent }) ?? [])
+    for (const envelope of batch.envelopes) onHub.set(envelope.id, copyIn(batch, envelope));
+  const receipts = (await session?.receipts.find({ to: agent })) ?? [];
+  for (const { id, state, at, reason, isQuestion } of receipts)
+    restore(id, { state, at, reason, isQuestion });
+  for (const id of inFolders?.keys() ?? []) restore(id, { state: 'delivered', at: isoAt(Date.now()) });
+  [...receipts, ...onHub.values()].forEach(reopen);
+  rebuilt.unproven = [...onHub.keys()].filter((id) => !ledger.get(id)).length;
+  await journal.sync();
+  return rebuilt;
+}
+
+/** Drops each half of an outgoing message whose other half is lost. Returns those that it knew to be unsettled. */
+export async function dropHalfEntries(journal: Journal, team: string): Promise<OutboxEntry[]> {
+  const [entries, contents] = [journal.table<OutboxEntry>(team, 'letter'), journal.table(team, 'contents')];
+  const dropped: OutboxEntry[] = [];
+  for await (const [key, entry] of entries.entries()) {
+    if (contents.get(key) !== undefined) continue;
+    entries.delete(key);
+    dropped.push(entry);
+  }
+  for await (const [key] of contents.entries()) if (!entries.get(key)) contents.delete(key);
+  await journal.sync();
+  return dropped;
+}
+
+/** Moves the files of outgoing messages that have no record, since a relay would delete them. Returns their ids. */
+export async function keepOrphanedFiles(
+  journal: Journal,
+  team: string,
+  { from, to }: { from: string; to: string },
+): Promise<string[]> {
+  const ids = new Set(existsSync(from) ? readdirSync(from) : []);
+  for await (const [, { id }] of journal.table<OutboxEntry>(team, 'letter').entries()) ids.delete(id);
+  if (ids.size > 0) await createFolders(to, 0o700);
+  for (const id of ids) renameSync(join(from, id), join(to, id));
+  return [...ids];
+}

@@ -1,0 +1,94 @@
+import { copyFileSync, existsSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { ClassicLevel } from 'classic-level';
+import { createFolders } from '../../platform/fs/durable-files.js';
+import { GENERATION_KEY, type JournalOpener } from './journal-opener.js';
+import { hasHole, isWholeTable, soundPartOf } from './leveldb-files.js';
+
+export interface Salvage {
+  records: number;
+  /** Nothing shows that any record is lost. */
+  isWhole: boolean;
+  /** Where the damaged files are now. */
+  kept?: string;
+}
+
+/** Set in the journal until its ledger has been checked against the hub and the folders. */
+export const UNCHECKED = { table: '@repair', key: 'unchecked' };
+
+/**
+ * Makes a new journal of every record that can be read. LevelDB's own repair discards files, so it gets a copy.
+ * No relay starts until the keeper's `endRepair`.
+ */
+export async function salvage(keeper: JournalOpener): Promise<Salvage> {
+  const [copy, generation] = [`${keeper.folder}.salvage`, keeper.generation];
+  const outcome = { records: 0, isWhole: keeper.damage().every(({ isOnlyIndex }) => isOnlyIndex) };
+  const names = (existsSync(keeper.folder) ? readdirSync(keeper.folder) : []).filter((name) =>
+    /^\d+\.(ldb|log)$/.test(name),
+  );
+  const isSound = (path: string): boolean => (path.endsWith('.log') ? !hasHole(path) : isWholeTable(path));
+  outcome.isWhole &&=
+    names.some((name) => name.endsWith('.log')) && names.every((name) => isSound(join(keeper.folder, name)));
+
+  async function* readable(): AsyncGenerator<[string, string]> {
+    await createFolders(copy, 0o700);
+    for (const name of names) {
+      const [from, to] = [join(keeper.folder, name), join(copy, name)];
+      if (name.endsWith('.log')) writeFileSync(to, soundPartOf(from));
+      else copyFileSync(from, to);
+    }
+    await ClassicLevel.repair(copy);
+    const database = new ClassicLevel(copy);
+    await database.open();
+    let reached = 0;
+    try {
+      // An iterator passes over a block that it cannot read, and fails only at its end.
+      for await (const [key, value] of oneByOne(database, () => (outcome.isWhole = false))) {
+        if (!isJson(value)) outcome.isWhole = false;
+        else if (key === GENERATION_KEY) reached = Number(value);
+        else {
+          outcome.records++;
+          yield [key, value];
+        }
+      }
+    } finally {
+      await database.close();
+    }
+    outcome.isWhole &&= reached >= generation;
+  }
+
+  async function* records(): AsyncGenerator<[string, string]> {
+    if (names.length > 0) yield* readable();
+    if (!outcome.isWhole) yield [`${UNCHECKED.table}/${UNCHECKED.key}`, 'true'];
+  }
+
+  await keeper.beginRepair();
+  rmSync(copy, { recursive: true, force: true });
+  try {
+    const kept = await keeper.replaceWith(records());
+    return { ...outcome, kept };
+  } finally {
+    rmSync(copy, { recursive: true, force: true });
+  }
+}
+
+/** A page that fails is lost whole, so each holds one record. */
+async function* oneByOne(database: ClassicLevel, onFault: () => void): AsyncGenerator<[string, string]> {
+  const iterator = database.iterator();
+  try {
+    for (let page = await iterator.nextv(1); page.length > 0; page = await iterator.nextv(1)) yield* page;
+  } catch {
+    onFault();
+  } finally {
+    await iterator.close();
+  }
+}
+
+function isJson(text: string): boolean {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
+}

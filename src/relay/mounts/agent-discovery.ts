@@ -1,0 +1,118 @@
+import { hasCode, messageOf } from '../../core/errors.js';
+import { isName, whyNotAName } from '../../core/team/names.js';
+import { quoted } from '../../core/text/text.js';
+import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
+import { layoutNamed } from '../../layouts/registry.js';
+import type { Mounter } from '../../host/claiming.js';
+import type { HostContext } from '../host-context.js';
+import { adoptAgents, dropAgents } from '../../host/mounting.js';
+
+/** Long enough for its last mail to have been taken in. */
+const GONE_AFTER_MS = 1000;
+
+/** Makes agents of those that appear in a mount, and lets go of those that a tool has started and ended. */
+export class AgentDiscovery {
+  readonly #home: HostHome;
+  readonly #membership: Membership;
+  readonly #context: HostContext;
+  /** Names that have been dealt with, one way or the other, while mounts.json may not show it yet. */
+  readonly #seen = new WeakMap<MountRecord, Set<string>>();
+  /** By root: newcomers that were refused and are still there, with when `mount` had last run. */
+  readonly #refused = new Map<string, Map<string, number>>();
+  readonly #missingSince = new Map<string, number>();
+
+  constructor(home: HostHome, membership: Membership, context: HostContext) {
+    this.#home = home;
+    this.#membership = membership;
+    this.#context = context;
+  }
+
+  /** May return how soon to look again. */
+  async adoptIn(mount: MountRecord): Promise<number | undefined> {
+    const { log } = this.#context;
+    const layout = layoutNamed(mount.layout);
+    const found = layout.findAgents(mount);
+    if (!found) return undefined;
+    const seen =
+      this.#seen.get(mount) ?? new Set([...mount.agents, ...(layout.spawnsAgents ? [] : mount.passedOver)]);
+    this.#seen.set(mount, seen);
+    const faults: unknown[] = [];
+    for (const name of found.filter((other) => !seen.has(other))) {
+      let refusal: string | undefined;
+      try {
+        refusal = isName(name)
+          ? (layout.whyNotAnAgent?.(name) ?? (await this.#adopt(mount, name)))
+          : whyNotAName(name);
+      } catch (error) {
+        // One newcomer whose folders cannot be made holds up no other.
+        if (hasCode(error, 'unreachable', 'cancelled')) throw error;
+        faults.push(error);
+        continue;
+      }
+      seen.add(name);
+      if (refusal) log.warn({ mount: mount.root, cause: refusal }, 'A newcomer cannot become an agent');
+      else log.info({ mount: mount.root, agent: name }, 'A newcomer became an agent');
+      if (refusal) this.#showRefusal(mount, name, refusal);
+    }
+    this.#endRefusals(
+      mount.root,
+      (name, atMs) => !found.includes(name) || mount.agents.includes(name) || atMs !== mount.mountedAtMs,
+    );
+    const againInMs = await this.#dropEnded(mount, found);
+    for (const fault of faults) throw fault;
+    return againInMs;
+  }
+
+  keepOnly(mounts: MountRecord[]): void {
+    for (const root of this.#refused.keys())
+      if (!mounts.some((mount) => mount.root === root)) this.#endRefusals(root, () => true);
+  }
+
+  #showRefusal({ root, mountedAtMs }: MountRecord, name: string, refusal: string): void {
+    this.#refused.set(root, (this.#refused.get(root) ?? new Map<string, number>()).set(name, mountedAtMs));
+    this.#context.log.problems.set(`newcomer ${root}/${name}`, {
+      code: 'agent_refused',
+      subject: root,
+      text: `${quoted(name)} has appeared in ${root} and cannot become an agent, so its mail is not carried. ${refusal}`,
+      fix: 'Rename or remove it. To leave it out of the team, run "postrider mount" on that folder again',
+    });
+  }
+
+  #endRefusals(root: string, isOver: (name: string, mountedAtMs: number) => boolean): void {
+    const refused = this.#refused.get(root);
+    for (const [name, mountedAtMs] of refused ?? []) {
+      if (!isOver(name, mountedAtMs)) continue;
+      refused?.delete(name);
+      this.#context.log.problems.delete(`newcomer ${root}/${name}`);
+    }
+  }
+
+  async #dropEnded(mount: MountRecord, found: string[]): Promise<number | undefined> {
+    const now = performance.now();
+    const missing = mount.transient.filter((name) => !found.includes(name));
+    for (const name of found) this.#missingSince.delete(name);
+    for (const name of missing) if (!this.#missingSince.has(name)) this.#missingSince.set(name, now);
+    const ended = missing.filter((name) => now - (this.#missingSince.get(name) ?? now) >= GONE_AFTER_MS);
+    if (ended.length > 0) {
+      await dropAgents(await this.#mounter(), mount, ended);
+      this.#context.log.info({ mount: mount.root, agents: ended }, 'Agents that have ended left the team');
+    }
+    return missing.length > ended.length ? GONE_AFTER_MS : undefined;
+  }
+
+  async #adopt(mount: MountRecord, name: string): Promise<string | undefined> {
+    try {
+      const skipped = await adoptAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
+      return skipped.length > 0
+        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).adviceOnHeldName?.(mount, name) ?? ''}`.trim()
+        : undefined;
+    } catch (error) {
+      if (hasCode(error, 'invalid')) return messageOf(error);
+      throw error;
+    }
+  }
+
+  async #mounter(): Promise<Mounter> {
+    return { home: this.#home, membership: this.#membership, admin: await this.#context.gateway.admin() };
+  }
+}

@@ -1,0 +1,144 @@
+import { backlogOf } from '../../core/monitoring/host-report.js';
+import { HANDED_TASK_PREFIX } from '../../core/mail/message-id.js';
+import type { Backlog } from '../../core/monitoring/team-status.js';
+import type { Progress } from '../../layouts/port/layout.js';
+import { Loop } from '../../platform/async/loop.js';
+import { type HostContext, keyOf, type MountRef } from '../host-context.js';
+import type { Ledger, Placed } from '../inbound/ledger.js';
+
+/** Any further copies stay in the journal, and each look takes in as many of those. */
+const MOST_IN_MEMORY = 2500;
+/** Time for a deletion that has emptied a folder to remove the folder too. */
+const SECOND_LOOK_MS = 500;
+
+/** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
+export class ProgressTracker {
+  readonly #context: HostContext;
+  readonly #ledger: Ledger;
+  readonly #agent: string;
+  readonly #mount: MountRef;
+  readonly #open = new Map<string, Placed>();
+  /** Those that the last look found taken and not finished, or could tell nothing about. */
+  #notUnread = new Set<string>();
+  #isBusy = false;
+  /** When each file was first missed that does not count as taken yet. */
+  readonly #vanishedAt = new Map<string, number>();
+  readonly #loop: Loop;
+  /** A pass through the journal's copies: where its next page starts, and whether it has left any there. */
+  #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
+  #restUntil = 0;
+
+  constructor(context: HostContext, ledger: Ledger, { agent, mount }: { agent: string; mount: MountRef }) {
+    this.#context = context;
+    this.#ledger = ledger;
+    this.#agent = agent;
+    this.#mount = mount;
+    this.#loop = new Loop({ job: `look at ${agent}'s inbox`, log: context.log, run: () => this.#look() });
+  }
+
+  add(copy: Placed): void {
+    if (this.#isOurs(copy)) this.#keep(copy);
+    this.hint();
+  }
+
+  hint(): void {
+    if (this.#pass || this.#open.size > 0) this.#loop.wake();
+  }
+
+  backlog(): { unread?: Backlog; isBusy: boolean } {
+    let [count, sinceMs] = [0, Infinity];
+    for (const { id, stagedAtMs } of this.#open.values()) {
+      if (this.#notUnread.has(id)) continue;
+      count++;
+      sinceMs = Math.min(sinceMs, stagedAtMs);
+    }
+    return { unread: backlogOf(count, sinceMs, this.#pass !== undefined), isBusy: this.#isBusy };
+  }
+
+  lookNow(): Promise<void> {
+    this.#restUntil = 0;
+    return this.#loop.runNow();
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  #isOurs(copy: Placed): boolean {
+    if (copy.mount === this.#mount || keyOf(copy.mount) === keyOf(this.#mount)) return true;
+    this.#ledger.close(copy);
+    return false;
+  }
+
+  #keep(copy: Placed): void {
+    // A pool must learn of a move at once.
+    if (this.#open.size < MOST_IN_MEMORY || copy.id.startsWith(HANDED_TASK_PREFIX))
+      this.#open.set(copy.id, copy);
+    else this.#pass = { fromId: this.#pass?.fromId ?? '', hasLeftAny: true };
+  }
+
+  async #nextPage(fromId: string): Promise<{ copies: Placed[]; nextId?: string }> {
+    const copies: Placed[] = [];
+    for await (const copy of this.#ledger.openCopiesOf(this.#agent, fromId)) {
+      if (copies.length === MOST_IN_MEMORY) return { copies, nextId: copy.id };
+      if (!this.#open.has(copy.id) && this.#isOurs(copy)) copies.push(copy);
+    }
+    return { copies };
+  }
+
+  async #look(): Promise<number | undefined> {
+    const startedAt = performance.now();
+    if (startedAt < this.#restUntil) return Math.ceil(this.#restUntil - startedAt);
+    const page = this.#pass && (await this.#nextPage(this.#pass.fromId));
+    const copies = page
+      ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
+      : this.#open;
+    const files = this.#context.mountAt(this.#mount);
+    const seen = copies.size > 0 ? await files.observe(this.#agent, copies) : [];
+    const lookMs = performance.now() - startedAt;
+    this.#notUnread = new Set(seen.flatMap(({ id, final }) => (final ? [] : id)));
+    this.#isBusy = seen.some(({ state, final }) => state === 'taken' && !final);
+    const confirmed = files.takesByDeleting ? this.#confirmed(seen, copies) : seen;
+    await this.#record(confirmed, copies);
+    for (const copy of page?.copies ?? []) if (copies.has(copy.id)) this.#keep(copy);
+    if (page && this.#pass) {
+      const { hasLeftAny } = this.#pass;
+      if (page.nextId !== undefined) this.#pass = { fromId: page.nextId, hasLeftAny };
+      else this.#pass = hasLeftAny ? { fromId: '', hasLeftAny: false } : undefined;
+    }
+    if (copies.size + seen.length === 0) return undefined;
+    // A look costs as much as the inbox is full, so this keeps it to a twentieth of the time.
+    this.#restUntil = performance.now() + Math.min(Math.max(50, 20 * lookMs), 2000);
+    return confirmed.length < seen.length ? SECOND_LOOK_MS : undefined;
+  }
+
+  /** Without the files that have only just vanished. */
+  #confirmed(seen: Progress[], copies: ReadonlyMap<string, Placed>): Progress[] {
+    const now = performance.now();
+    const vanished = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && final ? id : [])));
+    for (const id of this.#vanishedAt.keys())
+      if (copies.has(id) && !vanished.has(id)) this.#vanishedAt.delete(id);
+    return seen.filter(({ id }) => {
+      if (!vanished.has(id)) return true;
+      const since = this.#vanishedAt.get(id) ?? now;
+      if (now - since < SECOND_LOOK_MS) this.#vanishedAt.set(id, since);
+      else this.#vanishedAt.delete(id);
+      return !this.#vanishedAt.has(id);
+    });
+  }
+
+  async #record(seen: Progress[], copies: Map<string, Placed>): Promise<void> {
+    const losses = [];
+    for (const progress of seen) {
+      const { id, state, final, reason = 'It is lost' } = progress;
+      if (this.#ledger.isBeingWithdrawn(this.#agent, id)) continue;
+      const copy = copies.get(id);
+      // A copy that was withdrawn is gone, but not because the agent took it.
+      const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, id);
+      if (isOpen && state === 'lost') losses.push({ copy, reason });
+      else if (isOpen) this.#ledger.markProgress(copy, progress);
+      if (final || !isOpen) for (const map of [this.#open, copies]) map.delete(id);
+    }
+    if (losses.length > 0) await this.#ledger.markLost(losses);
+  }
+}

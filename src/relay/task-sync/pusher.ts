@@ -1,0 +1,242 @@
+import { hasCode, PostriderError } from '../../core/errors.js';
+import {
+  asCreated,
+  type BoardTask,
+  type EditOutcome,
+  type FileEdit,
+  type TaskView,
+} from '../../core/task/task-view.js';
+import type { TaskFiles } from '../../layouts/port/task-files.js';
+import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
+import type { BoardCopy } from './board-copy.js';
+import { type SyncEntries, type SyncEntry, hasUnsentEdit } from './entries.js';
+import type { HeldEdits } from './held-edits.js';
+import type { SyncContext } from './sync-context.js';
+
+export interface Renumbering {
+  from: number;
+  to: number;
+  subject: string;
+}
+
+export interface SyncParts {
+  source: TaskFiles;
+  entries: SyncEntries;
+  board: BoardCopy;
+  context: SyncContext;
+  signal: AbortSignal;
+  /** Entries whose completion is taking its time, as a gate may. The others do not wait for them. */
+  atGate: Map<SyncEntry, Promise<unknown>>;
+  held: HeldEdits;
+  onRuling: () => void;
+}
+
+const RENUMBERINGS_KEPT = 200;
+/** A completion that takes longer is left to finish by itself. */
+const COMPLETION_MS = 250;
+/** No board has it, so an entry for it is removed with its file. */
+const NO_TASK = { id: 0, born: '', queue: '' };
+
+/** By the numbers under which they were made. */
+type MadeHere = ReadonlyMap<number | undefined, SyncEntry>;
+
+/** A new reference means the task that this host made under that number, whatever id the board gave it. */
+function withBoardIds(view: TaskView, base: TaskView, madeHere: MadeHere): TaskView {
+  const old = new Set(base.blockedBy);
+  const blockedBy = view.blockedBy.map((number) => {
+    const blocker = old.has(number) ? undefined : madeHere.get(number);
+    if (blocker && !blocker.task)
+      throw new PostriderError('wrong_state', `Its blocker, task ${number}, is not on the board yet`);
+    return blocker?.task?.id ?? number;
+  });
+  return { ...view, blockedBy: [...new Set(blockedBy)] };
+}
+
+/** Unless the error is the hub's answer to this one edit. */
+function rethrowIfCutOff(error: unknown): void {
+  if (!(error instanceof PostriderError) || hasCode(error, 'unreachable', 'cancelled', 'unauthenticated'))
+    throw error;
+}
+
+/** Passes the files' edits on to the board, and tells their authors what the board did not take. */
+export class Pusher {
+  readonly #parts: SyncParts;
+
+  constructor(parts: SyncParts) {
+    this.#parts = parts;
+  }
+
+  renumberings(): Renumbering[] {
+    return this.#parts.context.store.table<Renumbering[]>('renumbered').get('latest') ?? [];
+  }
+
+  /** `privateNumbers` are taken by files that are not shared. */
+  async push(tasks: ReadonlyMap<number, BoardTask>, privateNumbers: number[]): Promise<void> {
+    const { entries, board, source, atGate, held } = this.#parts;
+    this.#startAgain(entries.list().filter((entry) => this.#isLost(entry, tasks)));
+    // All of them first, and in order: an edit may name any of them as a blocker.
+    const made = entries
+      .list()
+      .filter(({ task }) => !task)
+      .sort((a, b) => (a.madeAs ?? 0) - (b.madeAs ?? 0));
+    await this.#createAll(made);
+    const [wantedId, by] = [Math.max(0, ...privateNumbers), source.authorOf()];
+    if (by && wantedId > board.highestId)
+      await this.#apply({ type: 'create', wantedId, key: '', by }).catch(rethrowIfCutOff);
+    const madeHere = new Map(entries.list().map((entry) => [entry.madeAs, entry]));
+    for (const entry of entries.list().filter(hasUnsentEdit)) {
+      if (!entry.task || atGate.has(entry) || held.isResting(entry)) continue;
+      const changing = this.#orHold(entry, () => this.#change(entry, madeHere));
+      await (entry.local.status === 'completed' ? this.#complete(entry, changing) : changing);
+    }
+    held.keepOnly(entries.list().filter((entry) => !entry.task || hasUnsentEdit(entry)));
+  }
+
+  /** Returns the error for which it is held. */
+  async #orHold(entry: SyncEntry, send: () => Promise<void>): Promise<unknown> {
+    const { held } = this.#parts;
+    try {
+      await send();
+      held.release(entry);
+      return undefined;
+    } catch (error) {
+      rethrowIfCutOff(error);
+      held.hold(entry, error);
+      return error;
+    }
+  }
+
+  async #complete(entry: SyncEntry, changing: Promise<unknown>): Promise<void> {
+    const { atGate, onRuling } = this.#parts;
+    // If it fails late, its edit is still unsent, and the next pass sends it again.
+    const settled = changing
+      .catch(() => pause(COMPLETION_MS))
+      .then(() => {
+        atGate.delete(entry);
+        onRuling();
+      });
+    atGate.set(entry, settled);
+    await within(new Scope([], COMPLETION_MS), (patience) => Promise.race([changing, aborted(patience)]));
+  }
+
+  /** The board was wiped or restored. That is never a deletion. */
+  #isLost({ task }: SyncEntry, tasks: ReadonlyMap<number, BoardTask>): boolean {
+    if (!task) return false;
+    const current = tasks.get(task.id);
+    return current ? current.born !== task.born : task.id > this.#parts.board.highestId;
+  }
+
+  /** Open tasks are put back on the board. Completed ones lose their files. */
+  #startAgain(lost: SyncEntry[]): void {
+    const { entries } = this.#parts;
+    const isOpen = ({ local, fate }: SyncEntry): boolean => local.status !== 'completed' && !fate;
+    const finishedIds = new Set(lost.filter((entry) => !isOpen(entry)).map(({ task }) => task?.id));
+    for (const entry of lost) {
+      const { task, file, local } = entry;
+      if (!task || !isOpen(entry)) {
+        entries.save(entry, { task: NO_TASK, base: local, fate: undefined });
+        continue;
+      }
+      // A runner's lease went with the board.
+      const wasRunning = local.status === 'in_progress' && local.owner?.includes('/');
+      const state = wasRunning ? { status: 'pending' as const, owner: task.queue || undefined } : {};
+      const blockedBy = local.blockedBy.filter((id) => !finishedIds.has(id));
+      entries.delete(entry);
+      // The same key on every host, so that they put back one task between them.
+      entries.save({
+        key: `${task.born}.${task.id}`,
+        file,
+        madeAs: file ?? task.id,
+        local: { ...local, ...state, blockedBy },
+      });
+    }
+  }
+
+  async #createAll(made: SyncEntry[]): Promise<void> {
+    const { entries, context, held } = this.#parts;
+    const due = made.filter((entry) => !held.isResting(entry));
+    if (due.length === 0) return;
+    // A repeat gets the task that the first try made, so what that try said must be the base.
+    for (const entry of due) if (!entry.base) entries.save(entry, { base: asCreated(entry.local) });
+    await context.store.sync();
+    let error: unknown;
+    for (const entry of due) {
+      if (hasCode(error, 'exhausted')) {
+        held.hold(entry, error);
+        continue;
+      }
+      error = await this.#orHold(entry, () => this.#create(entry));
+      // The board does not have it, and its file has gone.
+      if (error && entry.fate) entries.delete(entry);
+    }
+  }
+
+  async #create(entry: SyncEntry): Promise<void> {
+    const { entries, source, context } = this.#parts;
+    const { key, base, madeAs: wantedId = 1 } = entry;
+    const by = source.authorOf(entry.file);
+    if (!by) return;
+    const { task } = await this.#apply({ type: 'create', wantedId, key, by, view: base });
+    if (!task) return;
+    const { id, born, queue } = task;
+    entries.save(entry, { task: { id, born, queue }, madeAs: id === wantedId ? undefined : wantedId });
+    if (id === wantedId || entry.fate) return;
+    const { subject } = entry.local;
+    const renumberings = [...this.renumberings(), { from: wantedId, to: id, subject }];
+    context.store.table('renumbered').put('latest', renumberings.slice(-RENUMBERINGS_KEPT));
+    context.notify(
+      by,
+      `Your new task #${wantedId} (${subject}) is now #${id}, because the team's board had given that number to another task. References to it have been changed too.`,
+    );
+  }
+
+  async #change(entry: SyncEntry, madeHere: MadeHere): Promise<void> {
+    const { entries, source, context } = this.#parts;
+    const { task, base, local, fate } = entry;
+    const by = this.#authorOf(entry) ?? source.authorOf();
+    if (!task || !base || !by) return;
+    const target = { id: task.id, born: task.born, by };
+    if (fate === 'deleted') {
+      const [refusal] = (await this.#apply({ type: 'delete', ...target, base })).refusals;
+      if (!refusal) entries.delete(entry);
+      else {
+        entries.save(entry, { fate: undefined, local: base });
+        context.notify(
+          by,
+          `Task #${task.id} (${local.subject}) was not deleted, and its file is back: ${refusal}.`,
+        );
+      }
+      return;
+    }
+    const edited = withBoardIds(local, base, madeHere);
+    const { task: now, refusals } = await this.#apply({ type: 'change', ...target, base, edited });
+    // A scan may have read a further edit meanwhile.
+    const refusedOwner = refusals.length > 0 && now?.view?.owner !== edited.owner ? edited.owner : undefined;
+    entries.save(entry, { refusedOwner, base: edited, local: entry.local === local ? edited : entry.local });
+    if (refusals.length === 0) return;
+    const advice =
+      edited.owner === by && now?.view?.owner !== by ? ' It is not yours: do not work on it.' : '';
+    context.notify(
+      by,
+      `Your change to task #${task.id} (${edited.subject}) was not applied in full: ${refusals.join('; ').replace(/\.$/, '')}.${advice} Its file shows the team's board again.`,
+    );
+  }
+
+  /** An agent here that starts or finishes its own task has made that edit. */
+  #authorOf({ base, local, file }: SyncEntry): string | undefined {
+    const { context, source } = this.#parts;
+    const ownerIsHere = context.members().some(({ name, is }) => is === 'local' && name === local.owner);
+    return ownerIsHere && local.status !== base?.status && local.status !== 'pending'
+      ? local.owner
+      : source.authorOf(file);
+  }
+
+  async #apply(edit: FileEdit): Promise<EditOutcome> {
+    const { context, board, signal } = this.#parts;
+    const outcome = await (
+      await context.gateway.mirror()
+    ).apply(edit, { ttlMs: context.settings.claimGrace, signal });
+    if (outcome.task) board.note(outcome.task);
+    return outcome;
+  }
+}
