@@ -78,8 +78,8 @@ export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandl
     GetMessageStatus: calls.unary(async (request, call) => {
       const caller = await teams.authenticate(call, { takesTaskToken: true });
       const { id, waitFor, wait = 0 } = validate(statusSchema, request);
-      const sightings = await messageStatus(caller, { id, waitFor, waitMs: wait });
-      const deliveries = sightings.map(({ to, state, at, reason }) => {
+      const statuses = await messageStatus(caller, { id, waitFor, waitMs: wait });
+      const deliveries = statuses.map(({ to, state, at, reason }) => {
         return {
           to,
           state: deliveryStateCodec.encode(state),
@@ -87,7 +87,7 @@ export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandl
           reason: reason?.toWellFormed(),
         };
       });
-      return { id, from: sightings[0]?.from, deliveries };
+      return { id, from: statuses[0]?.from, deliveries };
     }),
   };
 }

@@ -1,3 +1,4 @@
+import { lookUpMessage } from '../../broker/mail/message-state.js';
 import { PostriderError } from '../../core/errors.js';
 import { groupOf } from '../../core/mail/message-id.js';
 import type { Receipt } from '../../core/mail/receipt.js';
@@ -7,7 +8,7 @@ import { Condition } from '../../platform/async/condition.js';
 import { Scope, within } from '../../platform/async/abort.js';
 import type { Caller } from '../auth/served-teams.js';
 
-export interface Sighting {
+interface CopyStatus {
   from: string;
   to: string;
   state: DeliveryState;
@@ -15,50 +16,49 @@ export interface Sighting {
   reason?: string;
 }
 
-export interface StatusQuery {
+interface StatusQuery {
   id: string;
   waitFor?: DeliveryState;
   waitMs: number;
 }
 
-/** The furthest sighting of each recipient's copy, by recipient. Never empty. */
+/** The furthest status of each recipient's copy, by recipient. Never empty. */
 export async function messageStatus(
   caller: Caller,
   { id, waitFor, waitMs }: StatusQuery,
-): Promise<Sighting[]> {
+): Promise<CopyStatus[]> {
   const { session, principal, signal } = caller;
-  const group = groupOf(id);
-  const furthest = new Map<string, Sighting>();
+  const furthest = new Map<string, CopyStatus>();
   const changes = new Condition();
-  const see = (sighting: Sighting): void => {
-    const known = furthest.get(sighting.to);
-    if (!known || isPast(sighting.state, known.state)) furthest.set(sighting.to, sighting);
+  const see = (status: CopyStatus): void => {
+    const known = furthest.get(status.to);
+    if (!known || isPast(status.state, known.state)) furthest.set(status.to, status);
   };
   const seeReceipts = (receipts: Receipt[]): void => {
     for (const receipt of receipts) if (receipt.id === id) see(receipt);
     changes.notify();
   };
-  const sightings = (): Sighting[] => [...furthest.values()].sort((a, b) => compareText(a.to, b.to));
+  const statuses = (): CopyStatus[] => [...furthest.values()].sort((a, b) => compareText(a.to, b.to));
 
   await within(new Scope([signal, session.signal], waitMs), async (waiting) => {
-    // Listen before looking, and look at mail before receipts: in any other order something could slip between.
-    if (waitFor) session.receipts.subscribeTo({ group }, seeReceipts, waiting);
-    for await (const { to, storedAtMs, envelopes } of session.mail.find({ group })) {
-      for (const { from, recipients = [], createdAt } of envelopes.filter((envelope) => envelope.id === id)) {
-        for (const other of recipients) see({ from, to: other, state: 'queued', at: createdAt });
-        see({ from, to, state: 'stored', at: new Date(storedAtMs).toISOString() });
-      }
+    // Subscribe first, so that no receipt is stored unseen just after the look-up.
+    if (waitFor) session.receipts.subscribeTo({ group: groupOf(id) }, seeReceipts, waiting);
+    const { copies, receipts } = await lookUpMessage(session, id);
+    for (const { batch, envelope } of copies) {
+      const { from, recipients = [], createdAt } = envelope;
+      for (const to of recipients) see({ from, to, state: 'queued', at: createdAt });
+      see({ from, to: batch.to, state: 'stored', at: new Date(batch.storedAtMs).toISOString() });
     }
-    seeReceipts(await session.receipts.find({ group }));
-    const concerns = ({ from, to }: Sighting): boolean =>
+    seeReceipts(receipts);
+    const concerns = ({ from, to }: CopyStatus): boolean =>
       principal.type === 'host' || [from, to].includes(principal.name);
-    if (!sightings().some(concerns))
+    if (!statuses().some(concerns))
       throw new PostriderError('not_found', `The hub has no record of message ${id}`);
     if (!waitFor) return;
-    const isThere = ({ state }: Sighting): boolean => state === 'failed' || hasReached(state, waitFor);
-    await changes.until(() => sightings().every(isThere), waiting);
+    const isThere = ({ state }: CopyStatus): boolean => state === 'failed' || hasReached(state, waitFor);
+    await changes.until(() => statuses().every(isThere), waiting);
   });
   signal.throwIfAborted();
   session.signal.throwIfAborted();
-  return sightings();
+  return statuses();
 }

@@ -1,3 +1,4 @@
+import { isUnknown, lookUpMessage } from '../../broker/mail/message-state.js';
 import type { SendKey } from '../../broker/mail/send-key-store.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { activityShownBy } from '../../core/team/activity.js';
@@ -80,7 +81,7 @@ export async function send(
   if (!earlier) await noteActivity(caller, message);
   await allFinished(
     settled.recipients.map(async (recipient) => {
-      if (!earlier || !(await isOnHub(session, recipient, group)))
+      if (!earlier || isUnknown(await lookUpMessage(session, message.id, { to: recipient, origin: GATEWAY })))
         await storeCopy(caller, message, recipient);
     }),
   );
@@ -118,11 +119,4 @@ async function recipientsOf(
   const unknown = recipients.find((name) => !roster.hasAddress(name));
   if (unknown !== undefined) return { recipients, refusal: roster.whyNoRecipient(unknown) };
   return { recipients, refusal: recipients.length === 0 ? roster.whyNobody() : undefined };
-}
-
-async function isOnHub(session: Session, to: string, group: string): Promise<boolean> {
-  const route = { to, origin: GATEWAY, group };
-  // Mail first: it leaves the hub only after its receipt is there.
-  for await (const { envelopes } of session.mail.find(route)) if (envelopes.length > 0) return true;
-  return (await session.receipts.settledOn(route)).size > 0;
 }
