@@ -2,50 +2,48 @@ import js from '@eslint/js';
 import { defineConfig } from 'eslint/config';
 import globals from 'globals';
 import typescript from 'typescript-eslint';
+import { noImportCycle } from './scripts/no-import-cycle.js';
 
-/** Each room of src/, and the rooms that it may import besides core. Imports point toward core. */
-const ROOMS = {
+const BASE = ['platform', 'identity', 'config'];
+
+/** Each module of src/, and the modules that it may import besides core. Imports point toward core. */
+const MODULES = {
   core: [],
   platform: [],
-  rpc: ['platform'],
   identity: ['platform'],
-  layouts: ['platform'],
-  broker: ['platform', 'identity'],
-  board: ['platform', 'identity', 'broker'],
-  client: ['platform', 'identity', 'rpc'],
-  gateway: ['platform', 'identity', 'rpc', 'broker', 'board'],
-  relay: ['platform', 'identity', 'broker', 'layouts', 'client'],
-  dashboard: ['platform', 'identity', 'board', 'gateway'],
-  hub: ['platform', 'identity', 'broker', 'board', 'gateway', 'dashboard'],
-  runner: ['platform', 'identity', 'client'],
-  cli: [
-    'platform',
-    'identity',
-    'broker',
-    'board',
-    'layouts',
-    'client',
-    'gateway',
-    'relay',
-    'dashboard',
-    'hub',
-    'runner',
-  ],
+  config: ['platform', 'identity'],
+  rpc: ['platform', 'config'],
+  layouts: ['platform', 'config'],
+  broker: BASE,
+  board: [...BASE, 'broker'],
+  client: [...BASE, 'rpc'],
+  gateway: [...BASE, 'rpc', 'broker', 'board'],
+  host: [...BASE, 'broker', 'layouts', 'client'],
+  relay: [...BASE, 'broker', 'layouts', 'client', 'host'],
+  dashboard: [...BASE, 'board', 'gateway'],
+  hub: [...BASE, 'broker', 'board', 'gateway'],
+  runner: [...BASE, 'client'],
 };
+MODULES.cli = Object.keys(MODULES);
 
-function importRule(room, ...further) {
-  const closed = Object.keys(ROOMS).filter((other) => ![room, 'core', ...ROOMS[room]].includes(other));
+function importRule(module, ...further) {
+  const closed = Object.keys(MODULES).filter(
+    (other) => ![module, 'core', ...MODULES[module]].includes(other),
+  );
   const patterns = [
-    { regex: `^(\\.\\./)+(${closed.join('|')})/`, message: `src/${room} may not import that room.` },
+    { regex: `^(\\.\\./)+(${closed.join('|')})/`, message: `src/${module} may not import that module.` },
     ...further,
   ];
-  if (room !== 'broker')
+  if (module !== 'broker')
     patterns.push({ regex: '^(@nats-io/|nats$)', message: 'Only src/broker knows NATS.' });
-  if (!['rpc', 'client', 'gateway'].includes(room))
+  if (!['rpc', 'client', 'gateway'].includes(module))
     patterns.push({ regex: '^@grpc/', message: 'Use the SDK.' });
-  if (room === 'core') patterns.push({ regex: '^node:(?!crypto$)', message: 'src/core does no I/O.' });
-  if (room === 'relay')
-    patterns.push({ regex: '/layouts/[^/]+/', message: 'Ask what a layout can do, not which it is.' });
+  if (module === 'core') patterns.push({ regex: '^node:(?!crypto$)', message: 'src/core does no I/O.' });
+  if (module === 'relay' || module === 'host')
+    patterns.push({
+      regex: '/layouts/(?!port/|kit/)[^/]+/',
+      message: 'Ask what a layout can do, not which it is.',
+    });
   return { 'no-restricted-imports': ['error', { patterns }] };
 }
 
@@ -58,16 +56,21 @@ export default defineConfig(
     files: ['src/**/*.{ts,tsx}'],
     extends: [typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
+    plugins: { local: { rules: { 'no-import-cycle': noImportCycle } } },
     rules: {
+      'local/no-import-cycle': 'error',
       '@typescript-eslint/restrict-template-expressions': ['error', { allowNumber: true }],
       '@typescript-eslint/no-confusing-void-expression': ['error', { ignoreArrowShorthand: true }],
     },
   },
-  ...Object.keys(ROOMS).map((room) => ({ files: [`src/${room}/**/*.{ts,tsx}`], rules: importRule(room) })),
+  ...Object.keys(MODULES).map((module) => ({
+    files: [`src/${module}/**/*.{ts,tsx}`],
+    rules: importRule(module),
+  })),
   ...['*', '*/*'].map((folder) => ({
     files: [`src/layouts/${folder}/*.ts`],
     rules: importRule('layouts', {
-      regex: `^${folder.replaceAll('*', '\\.\\.')}/([^./]+/|registry)`,
+      regex: `^${folder.replaceAll('*', '\\.\\.')}/((?!port/|kit/)[^./]+/|registry)`,
       message: 'A layout knows no other.',
     }),
   })),

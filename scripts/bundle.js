@@ -4,7 +4,7 @@ import { chmodSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync 
 import { join } from 'node:path';
 import { build } from 'esbuild';
 
-// Chunks lie as deep as any room's files, which `packageFile` relies on.
+// Chunks lie as deep as any module's top files, which `packageFile` relies on.
 const FOLDER = 'dist/cli';
 
 /** Zod's messages in some forty other languages would be read at every start. */
