@@ -1,7 +1,8 @@
 import type { TeamAccess, TeamLink } from '../broker/connection/team-link.js';
 import type { Limits } from '../core/mail/limits.js';
 import type { Logger } from '../core/monitoring/logger.js';
-import type { Membership } from '../config/host-home.js';
+import type { HostHome, Membership } from '../config/host-home.js';
+import type { Settings } from '../config/settings.js';
 import type { Mount, MountLocation } from '../layouts/port/layout.js';
 import type { GatewayClients } from './gateway-clients.js';
 import type { Journal } from './journal/journal.js';
@@ -35,16 +36,20 @@ export function teamAccessOf(membership: Membership): TeamAccess {
   };
 }
 
-/** What every part of the relay knows of this host's place in one team. */
+/** What all parts of one team's relay share. */
 export interface HostContext {
   team: string;
   host: string;
+  home: HostHome;
+  membership: Membership;
+  settings: Settings['relay'];
   link: TeamLink;
   gateway: GatewayClients;
   journal: Journal;
-  /** In the home, for this team's attachments. */
+  /** The folder in the home that holds this team's attachments. */
   filesFolder: string;
   log: Logger;
   limits: () => Limits;
+  /** `Mounts.at`. The inboxes and the spool reach a layout through this, since `Mounts` depends on them. */
   mountAt: (ref: MountRef) => Mount;
 }

@@ -24,12 +24,13 @@ export interface OutboundOptions
   showsLocalMail: boolean;
   /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
   screen: (message: Mail, roster: Roster) => boolean;
-  /** Told of each receipt for this host's mail, also after the message is settled. */
-  onReceipt: (receipt: Receipt) => void;
 }
 
 /** Everything between a layout's acceptance of a message and its last receipt, for one team. */
-export class Outbound extends EventEmitter<{ accepted: [message: Mail, recipients: string[]] }> {
+export class Outbound extends EventEmitter<{
+  accepted: [message: Mail, recipients: string[]];
+  receipt: [Receipt];
+}> {
   readonly approvals: ApprovalQueue;
   readonly attachments: OutgoingAttachments;
   readonly #context: HostContext;
@@ -132,7 +133,7 @@ export class Outbound extends EventEmitter<{ accepted: [message: Mail, recipient
 
   settle(receipt: Receipt): void {
     this.#queues.settle(receipt);
-    this.#options.onReceipt(receipt);
+    this.emit('receipt', receipt);
   }
 
   /** By sender: the copies that are neither on the hub nor in an inbox. */

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { type Activity, activityShownBy } from '../../core/team/activity.js';
 import { MINUTE } from '../../core/text/duration.js';
 import type { Mail } from '../../core/mail/message.js';
@@ -5,6 +6,7 @@ import type { Progress, Table } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { HostContext } from '../host-context.js';
 import type { Placed } from '../inbound/ledger.js';
+import type { TeamMembers } from '../team/team-members.js';
 
 /** An inbox is looked at less often than an outbox, so what an agent did just before it spoke may be seen just after. */
 const SEEN_LATE_MS = 2500;
@@ -12,9 +14,9 @@ const SEEN_LATE_MS = 2500;
 const ACTIVE_MS = 2 * MINUTE;
 
 /** Tells from their mail whether this host's agents are at work, and keeps the hub's record of that. */
-export class Activities {
+export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> {
   readonly #context: HostContext;
-  readonly #onStopOrReturn: (agent: string) => void;
+  readonly #members: TeamMembers;
   /** An agent with no entry is at work, and the hub knows it. */
   readonly #table: Table<Activity>;
   readonly #unstored = new Set<string>();
@@ -22,9 +24,10 @@ export class Activities {
   readonly #loop: Loop;
   #mustStoreAll = true;
 
-  constructor(context: HostContext, onStopOrReturn: (agent: string) => void) {
+  constructor(context: HostContext, members: TeamMembers) {
+    super();
     this.#context = context;
-    this.#onStopOrReturn = onStopOrReturn;
+    this.#members = members;
     this.#table = context.journal.table(context.team, 'activity');
     this.#loop = new Loop({ job: 'report who is idle', log: context.log, run: () => this.#store() });
     context.link.on('connect', () => {
@@ -85,7 +88,8 @@ export class Activities {
         { agent },
         'An agent has shut down. It is back once it sends or takes mail, or is mounted again',
       );
-    this.#onStopOrReturn(agent);
+    this.emit('stopOrReturn', agent);
+    this.#members.notifyChanged();
   }
 
   async #store(): Promise<void> {

@@ -4,6 +4,7 @@ import { GATEWAY } from '../../core/team/names.js';
 import type { Table } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { HostContext } from '../host-context.js';
+import type { TeamMembers } from '../team/team-members.js';
 
 /** Which agents of other hosts have shut down, as last heard. For tools that keep a roster of their own. */
 export class StoppedAgents {
@@ -13,12 +14,16 @@ export class StoppedAgents {
   readonly #loop: Loop;
   #heard: Session | undefined;
 
-  constructor(context: HostContext, onChange: () => void) {
+  constructor(context: HostContext, members: TeamMembers | (() => void)) {
     this.#context = context;
-    this.#onChange = onChange;
+    this.#onChange = typeof members === 'function' ? members : members.notifyChanged;
     this.#latest = context.journal.table(context.team, 'heard');
     this.#loop = new Loop({ job: 'learn who has shut down', log: context.log, run: () => this.#catchUp() });
     context.link.on('connect', this.#loop.wake);
+    if (typeof members === 'function') this.start();
+  }
+
+  start(): void {
     this.#loop.wake();
   }
 

@@ -7,7 +7,7 @@ import { finishesHandedTask } from '../../core/task/task-mail.js';
 import type { MountRecord } from '../../config/host-home.js';
 import type { Progress } from '../../layouts/port/layout.js';
 import { Condition } from '../../platform/async/condition.js';
-import { Activities } from '../presence/activities.js';
+import type { Activities } from '../presence/activities.js';
 import type { Placed } from '../inbound/ledger.js';
 import type { Decision } from '../outbound/approval-queue.js';
 import { WorkerPool } from '../pools/worker-pool.js';
@@ -27,13 +27,11 @@ export class Coordination {
   #queues = new Map<string, string>();
   #hasStarted = false;
 
-  constructor(context: SlotContext, onStopOrReturn: () => void) {
+  constructor(context: SlotContext, activities: Activities) {
     this.#context = context;
     this.#uploadNotice = new UploadNotice(context, () => context.outbound.unsent().size > 0);
-    this.activities = new Activities(context, (agent) => {
-      this.#pools.get(agent)?.hint();
-      onStopOrReturn();
-    });
+    this.activities = activities;
+    activities.on('stopOrReturn', (agent) => this.#pools.get(agent)?.hint());
   }
 
   present(): Present[] {

@@ -2,12 +2,10 @@ import { join } from 'node:path';
 import { Mutex } from 'async-mutex';
 import type { Connection } from '../../broker/connection/connection.js';
 import { type Session, TeamLink } from '../../broker/connection/team-link.js';
-import { PostriderError } from '../../core/errors.js';
 import { type HostReport, MARK_SEEN_EVERY_MS } from '../../core/monitoring/host-report.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import type { Receipt } from '../../core/mail/receipt.js';
-import type { Roster } from '../../core/team/roster.js';
 import { rivalFor } from '../../config/mount-markers.js';
 import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
 import { noteGateways } from '../../config/known-gateways.js';
@@ -25,6 +23,8 @@ import { Mounts } from '../mounts/mounts.js';
 import { Outbound } from '../outbound/outbound.js';
 import { ReceiptSender } from '../receipts/receipt-sender.js';
 import { keepingFailures, HostReporter } from '../presence/host-reporter.js';
+import { TeamMembers } from './team-members.js';
+import { Activities } from '../presence/activities.js';
 import { watchForRevocation } from './revocation-watch.js';
 
 const PATIENCE_MS = 2000;
@@ -46,6 +46,7 @@ export class TeamRelay {
   readonly reporter: HostReporter;
   readonly #options: TeamRelayOptions;
   readonly #context: HostContext;
+  readonly #members: TeamMembers;
   readonly #receipts: ReceiptSender;
   readonly #inbound: Inbound;
   readonly #outbound: Outbound;
@@ -58,10 +59,7 @@ export class TeamRelay {
 
   readonly #changes = new Mutex();
   readonly #stopping = new AbortController();
-  /** The first attempt to reach the hub, however it ends. */
-  readonly #firstContact: Promise<unknown>;
   #mounts: MountRecord[] = [];
-  #agents = new Map<string, MountRef>();
   #problemsOfHome: Problem[] = [];
   #started = false;
 
@@ -71,10 +69,14 @@ export class TeamRelay {
     const failures: HostReport['failures'] = [];
     const log = keepingFailures(options.log, failures, host);
     const link = new TeamLink(teamAccessOf(membership), log);
-    const limits: HostContext['limits'] = () => this.#roster().record.limits;
+    const members = (this.#members = new TeamMembers(team, link));
+    const limits: HostContext['limits'] = () => this.#members.roster().record.limits;
     const context = {
       team,
       host,
+      home,
+      membership,
+      settings,
       link,
       gateway: new GatewayClients(membership, this.#stopping.signal),
       journal,
@@ -86,7 +88,7 @@ export class TeamRelay {
     this.#options = options;
     this.#context = context;
     this.#offerSavedRoster();
-    this.#roster();
+    this.#members.roster();
     const receipts = (this.#receipts = new ReceiptSender(context, (receipt) => {
       this.#outbound.settle(receipt);
     }));
@@ -101,7 +103,6 @@ export class TeamRelay {
       localInboxOf: (agent) => inbound.inboxOf(agent),
       screen: (message, roster) => coordination.screen(message, roster),
       judge: (message) => coordination.judge(message),
-      onReceipt: (receipt) => this.#open.hear(receipt),
     }));
     const inbound: Inbound = (this.#inbound = new Inbound(context, {
       nextArrival,
@@ -111,34 +112,31 @@ export class TeamRelay {
       sendNotice: (notice, to) => outbound.sendNotice(notice, to),
     }));
     this.#rosterFollower = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
-    const onMembersChange = this.#rosterFollower.wake;
+    members.on('change', this.#rosterFollower.wake);
+    outbound.on('receipt', (receipt) => this.#open.hear(receipt));
+    const onMembersChange = members.notifyChanged;
     const collectFrom = (agent: string): Promise<void> => this.#open.collectFrom(agent);
-    const coordination: Coordination = (this.#coordination = new Coordination(
-      { ...context, settings, inbound, outbound, collectFrom },
-      onMembersChange,
-    ));
+    const activities = new Activities(context, members);
     this.#adopter = new AgentDiscovery(home, membership, context);
-    this.#open = new Mounts(context, {
-      ...{ settings, inbound, outbound, onMembersChange, activities: coordination.activities },
+    const mountsOptions = {
+      ...{ settings, inbound, outbound, onMembersChange, activities, members },
       adopter: this.#adopter,
-      hasRival: (mount) => rivalFor(mount, home) !== undefined,
-      roster: () => this.#roster(),
-      newestRoster: () => this.#newestRoster(),
-      agents: () => this.#agents,
-    });
+      hasRival: (mount: MountRecord) => rivalFor(mount, home) !== undefined,
+      roster: () => this.#members.roster(),
+      newestRoster: () => members.newestRoster(),
+      agents: () => this.#members.local,
+    };
+    const mounts = (this.#open = new Mounts(context, mountsOptions));
+    const slotContext = { ...context, inbound, outbound, mounts, collectFrom };
+    const coordination: Coordination = (this.#coordination = new Coordination(slotContext, activities));
     this.reporter = new HostReporter(context, {
       home,
       mounts: this.#open,
       inbound,
       outbound,
       failures,
-      agents: () => this.#agents,
+      agents: () => this.#members.local,
     });
-    this.#firstContact = new Promise((resolve) =>
-      link.once('connect', resolve).once('away', () => {
-        resolve(undefined);
-      }),
-    );
     this.#onFailedConnection = watchForRevocation(context);
     this.#marker = new Loop({
       job: 'tell the hub that this host is there',
@@ -148,11 +146,11 @@ export class TeamRelay {
     });
     guard.onDue = this.#marker.wake;
     this.#marker.wake();
-    link.on('roster', this.#rosterFollower.wake).on('connect', (session) => {
+    link.on('connect', (session) => {
       session.rollCall.answerAs(host, () => coordination.present(), this.reporter.report);
       session.handover.serve(host, () => this.#letGo(session));
       session.history.serve(host, (request) =>
-        outbound.attachments.widen(session, request, this.#agents.get(request.from)),
+        outbound.attachments.widen(session, request, this.#members.local.get(request.from)),
       );
     });
   }
@@ -212,10 +210,10 @@ export class TeamRelay {
     return this.#changes.runExclusive(async () => {
       if (this.#stopping.signal.aborted) return;
       if (!this.#started) await this.#receipts.load();
-      this.#agents = this.#agentsToServe();
-      await this.#inbound.serve(this.#agents);
+      this.#members.local = this.#agentsToServe();
+      await this.#inbound.serve(this.#members.local);
       if (!this.#started) await this.#outbound.load();
-      await this.#coordination.serve([...this.#agents.keys()], this.#mounts);
+      await this.#coordination.serve([...this.#members.local.keys()], this.#mounts);
       if (!this.#started) this.#context.link.start((connect) => this.#admitted(connect));
       this.#started = true;
       await this.#open.serve(this.#mounts);
@@ -228,8 +226,8 @@ export class TeamRelay {
     const agents = new Map<string, MountRef>();
     for (const mount of this.#mounts) {
       for (const agent of mount.agents) {
-        if (this.#roster().hasFolderOn(host, agent)) agents.set(agent, refOf(mount));
-        else if (!this.#started || this.#agents.has(agent)) {
+        if (this.#members.roster().hasFolderOn(host, agent)) agents.set(agent, refOf(mount));
+        else if (!this.#started || this.#members.local.has(agent)) {
           log.warn(
             { agent, mount: mount.root },
             'The agent no longer lives here, so its folder is not served',
@@ -240,23 +238,15 @@ export class TeamRelay {
     return agents;
   }
 
-  async #newestRoster(): Promise<Roster> {
-    const refreshed = this.#firstContact
-      .then(() => this.#context.link.session?.refreshRoster())
-      .catch(() => null);
-    await within(new Scope([], PATIENCE_MS), (patience) => Promise.race([refreshed, aborted(patience)]));
-    return this.#roster();
-  }
-
   async #applyRoster(): Promise<void> {
     await this.#reconcile();
     const { home, membership } = this.#options;
     if (membership.pin)
       noteGateways(
         membership.pin,
-        this.#roster().record.hubs.flatMap(({ grpc }) => grpc),
+        this.#members.roster().record.hubs.flatMap(({ grpc }) => grpc),
       );
-    await home.saveRoster(this.#roster());
+    await home.saveRoster(this.#members.roster());
   }
 
   async #letGo(session: Session): Promise<void> {
@@ -268,11 +258,5 @@ export class TeamRelay {
   #offerSavedRoster(): void {
     const saved = this.#options.home.savedRoster(this.#context.team);
     if (saved) this.#context.link.offerRoster(saved);
-  }
-
-  #roster(): Roster {
-    const { link, team } = this.#context;
-    if (link.roster) return link.roster;
-    throw new PostriderError('wrong_state', `This home has no roster of team ${team}`);
   }
 }
