@@ -8,7 +8,7 @@ export class ByteSemaphore {
     this.#capacity = capacity;
   }
 
-  /** Resolves with the way to give the bytes back, which is safe to repeat. Work that is too large runs alone. */
+  /** Resolves with a function that releases the bytes, and is safe to call twice. Work that is too large runs alone. */
   async acquire(bytes: number): Promise<() => void> {
     await new Promise<void>((start) => {
       this.#waiting.add({ bytes, start });
@@ -23,8 +23,8 @@ export class ByteSemaphore {
   }
 
   async run<T>(bytes: number, work: () => Promise<T>): Promise<T> {
-    const giveBack = await this.acquire(bytes);
-    return work().finally(giveBack);
+    const release = await this.acquire(bytes);
+    return work().finally(release);
   }
 
   #admit(): void {

@@ -3,6 +3,20 @@ import { adviceOn } from '../../core/monitoring/advice.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 
+interface LoopClock {
+  now(): number;
+  /** Returns the way to cancel the call. */
+  after(ms: number, call: () => void): () => void;
+}
+
+const SYSTEM_CLOCK: LoopClock = {
+  now: () => Date.now(),
+  after(ms, call) {
+    const timer = setTimeout(call, ms);
+    return () => clearTimeout(timer);
+  },
+};
+
 export interface LoopOptions {
   /** Completes "Cannot ..." in the log. */
   job: string;
@@ -11,20 +25,23 @@ export interface LoopOptions {
   run: () => Promise<number | undefined> | Promise<void>;
   /** Also run this long after each run, without being woken. */
   everyMs?: number;
+  clock?: LoopClock;
 }
 
 /** Runs a job when woken, never twice at once. Wakes during a run make one more run. A failed run is retried. */
 export class Loop {
   readonly #options: LoopOptions;
+  readonly #clock: LoopClock;
   #running: Promise<void> | undefined;
-  #timer: NodeJS.Timeout | undefined;
+  #cancelTimer: (() => void) | undefined;
   #woken = false;
   #stopped = false;
   #failures = 0;
-  #lastComplaint = '';
+  #lastError = '';
 
   constructor(options: LoopOptions) {
     this.#options = options;
+    this.#clock = options.clock ?? SYSTEM_CLOCK;
   }
 
   readonly wake = (): void => {
@@ -42,13 +59,13 @@ export class Loop {
   /** Lets a run in progress finish. */
   async stop(): Promise<void> {
     this.#stopped = true;
-    clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     await this.#running;
     this.#options.log.problems.delete(this);
   }
 
   async #runWhileWoken(): Promise<void> {
-    clearTimeout(this.#timer);
+    this.#cancelTimer?.();
     let pauseMs: number | undefined;
     do {
       // Everything that this turn of the event loop brings goes into one run.
@@ -67,30 +84,30 @@ export class Loop {
   }
 
   #wakeIn(ms: number): void {
-    if (!this.#stopped) this.#timer = setTimeout(this.wake, ms);
+    if (!this.#stopped) this.#cancelTimer = this.#clock.after(ms, this.wake);
   }
 
   async #runOnce(): Promise<number | undefined> {
     const { job, log, run } = this.#options;
     try {
       const pauseMs = await run();
-      if (this.#lastComplaint) {
+      if (this.#lastError) {
         log.info({}, `Can ${job} again`);
         log.problems.delete(this);
       }
       this.#failures = 0;
-      this.#lastComplaint = '';
+      this.#lastError = '';
       return pauseMs ?? undefined;
     } catch (error) {
       // Errors of one code differ only in details such as a file's name.
       const code = error instanceof Error && 'code' in error ? String(error.code) : undefined;
-      const complaint = code ?? messageOf(error);
-      if (complaint !== this.#lastComplaint && !this.#stopped) {
+      const errorKey = code ?? messageOf(error);
+      if (errorKey !== this.#lastError && !this.#stopped) {
         log.warn({ cause: messageOf(error) }, `Cannot ${job}; will keep trying`);
       }
-      this.#lastComplaint = complaint;
-      const since = log.problems.get(this)?.since ?? new Date().toISOString();
-      // Every team sees a shared log's troubles, and the error may name one of them.
+      this.#lastError = errorKey;
+      const since = log.problems.get(this)?.since ?? new Date(this.#clock.now()).toISOString();
+      // Every team sees a shared log's problems, and the error may name one of them.
       const cause =
         log.problems.team === undefined
           ? `its log has the cause${code ? ` (${code})` : ''}`

@@ -1,10 +1,21 @@
 // Small calls are synchronous and only fsync is not: measured, that is the fastest way to commit in groups.
 import { randomBytes } from 'node:crypto';
-import { closeSync, fsync, fsyncSync, mkdirSync, openSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  fsync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFile,
+  writeFileSync,
+} from 'node:fs';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 
 const syncDescriptor = promisify(fsync);
+const writeChunk = promisify(writeFile);
 
 export async function syncAndClose(descriptor: number): Promise<void> {
   try {
@@ -18,7 +29,7 @@ export async function syncPath(path: string): Promise<void> {
   await syncAndClose(openSync(path, 'r'));
 }
 
-/** Holds up the process, so it is only for rare paths that cannot wait. */
+/** Blocks the event loop, so it is only for rare paths that cannot wait. */
 export function syncPathNow(path: string): void {
   const descriptor = openSync(path, 'r');
   try {
@@ -28,27 +39,53 @@ export function syncPathNow(path: string): void {
   }
 }
 
-/** Replaces a file whole or not at all, even across a power cut. A link at `path` is replaced, not followed. */
+interface WriteOptions {
+  mode?: number;
+  /** Default: a random one. With a fixed one, the next try clears what a crash has left. */
+  temporaryName?: string;
+  /** For a file that others write too. It calls `rename` if that is still wanted, and returns whether it did. */
+  commit?: (rename: () => void) => boolean | Promise<boolean>;
+}
+
+function renameAlways(rename: () => void): boolean {
+  rename();
+  return true;
+}
+
+/**
+ * Writes a file whole or not at all, even across a power cut: write, sync, rename, and sync the folder.
+ * A link at `path` is replaced, not followed. Returns false if `commit` has declined.
+ */
+export async function writeDurably(
+  path: string,
+  data: string | Uint8Array | AsyncIterable<Uint8Array>,
+  { mode, temporaryName, commit = renameAlways }: WriteOptions = {},
+): Promise<boolean> {
+  const temporary = join(dirname(path), temporaryName ?? `.${randomBytes(8).toString('hex')}.tmp`);
+  if (temporaryName) rmSync(temporary, { force: true });
+  const descriptor = openSync(temporary, 'wx', mode);
+  let isRenamed = false;
+  try {
+    if (typeof data === 'string' || data instanceof Uint8Array) writeFileSync(descriptor, data);
+    else for await (const chunk of data) await writeChunk(descriptor, chunk);
+    await syncDescriptor(descriptor);
+    isRenamed = await commit(() => renameSync(temporary, path));
+  } finally {
+    closeSync(descriptor);
+    if (!isRenamed) rmSync(temporary, { force: true });
+  }
+  if (isRenamed) await syncPath(dirname(path));
+  return isRenamed;
+}
+
+/** Being replaced by `writeDurably`. */
 export async function replaceDurably(
   path: string,
   data: string | Uint8Array,
   mode?: number,
   isStillDue = (): boolean => true,
 ): Promise<void> {
-  const temporary = join(dirname(path), `.${randomBytes(8).toString('hex')}.tmp`);
-  const descriptor = openSync(temporary, 'wx', mode);
-  try {
-    writeFileSync(descriptor, data);
-    await syncDescriptor(descriptor);
-    if (isStillDue()) renameSync(temporary, path);
-    else rmSync(temporary);
-  } catch (error) {
-    rmSync(temporary, { force: true });
-    throw error;
-  } finally {
-    closeSync(descriptor);
-  }
-  await syncPath(dirname(path));
+  await writeDurably(path, data, { mode, commit: (rename) => isStillDue() && renameAlways(rename) });
 }
 
 /** Creates a folder and its missing parents so that they outlast a power cut. */

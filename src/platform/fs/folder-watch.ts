@@ -10,7 +10,7 @@ export interface WatchOptions {
   log: Logger;
 }
 
-function identityBehind(folder: string): string | undefined {
+function identityOfTarget(folder: string): string | undefined {
   try {
     const { dev, ino, birthtimeMs } = statSync(folder);
     return `${dev}:${ino}:${birthtimeMs}`;
@@ -19,19 +19,19 @@ function identityBehind(folder: string): string | undefined {
   }
 }
 
-/** Whether the system tells of a change to a folder within two seconds. */
+/** Whether the system reports a change to a folder within two seconds. */
 export async function givesEvents(folder: string, change: () => void): Promise<boolean> {
   const scope = new Scope([], 2000);
-  let hasHeard = false;
+  let hasEvent = false;
   await within(scope, (signal) => {
     watchNatively(folder, { signal }, () => {
-      hasHeard = true;
+      hasEvent = true;
       scope.end();
     });
     change();
     return aborted(signal);
   });
-  return hasHeard;
+  return hasEvent;
 }
 
 /** Hints that a folder's entries have changed. Hints get lost, so the owner must also rescan. */
@@ -51,7 +51,7 @@ export class FolderWatch {
 
   /** A watch dies with its folder, so this moves it to whatever folder now has the name. */
   refresh(): void {
-    const identity = identityBehind(this.#folder);
+    const identity = identityOfTarget(this.#folder);
     if (identity === this.#identity) return;
     this.#identity = identity;
     void this.close();

@@ -5,7 +5,7 @@ import { hasCode, PostriderError } from '../../core/errors.js';
 import { assertNoKeyTwice, parseJson } from '../../core/text/json-text.js';
 import { validateStored } from '../../core/validate.js';
 import { decodeText } from './decode-text.js';
-import { createFolders, replaceDurably } from './durable-files.js';
+import { createFolders, writeDurably } from './durable-files.js';
 
 /** A file in a home: checked when read, replaced whole when written, and closed to other users. */
 export class JsonFile<T> {
@@ -33,7 +33,7 @@ export class JsonFile<T> {
 
   async write(value: T): Promise<void> {
     await createFolders(dirname(this.path), 0o700);
-    await replaceDurably(this.path, `${JSON.stringify(value, null, 2)}\n`, 0o600);
+    await writeDurably(this.path, `${JSON.stringify(value, null, 2)}\n`, { mode: 0o600 });
   }
 
   /** Reads, changes and writes while other processes that do the same wait. */

@@ -31,14 +31,14 @@ async function openEmpty(folder: string): Promise<Unlock | undefined> {
 }
 
 /** Waits a little even for a lock that is held for good, because `isLocked` holds it for a moment. */
-export async function holdLock(folder: string, refusal: string, patienceMs = 500): Promise<Unlock> {
+export async function holdLock(folder: string, messageIfHeld: string, timeoutMs = 500): Promise<Unlock> {
   await createFolders(folder, 0o700);
-  for (let waitedMs = 0; waitedMs <= patienceMs; waitedMs += 20) {
+  for (let waitedMs = 0; waitedMs <= timeoutMs; waitedMs += 20) {
     const unlock = await tryLock(folder);
     if (unlock) return unlock;
     await pause(20);
   }
-  throw new PostriderError('wrong_state', refusal);
+  throw new PostriderError('wrong_state', messageIfHeld);
 }
 
 // Locks belong to a process, and a second try from within it would undo the first.

@@ -1,19 +1,21 @@
 // Files too large for memory. Each passes a chunk at a time, with its checksum taken on the way.
-import { createHash, randomBytes } from 'node:crypto';
-import { constants, renameSync, rmSync } from 'node:fs';
+import { createHash } from 'node:crypto';
+import { constants } from 'node:fs';
 import { open } from 'node:fs/promises';
-import { dirname, join } from 'node:path';
-import type { AttachmentRef } from '../../core/mail/attachment.js';
 import { PostriderError } from '../../core/errors.js';
-import { KIB } from '../../core/mail/limits.js';
 import { quoted } from '../../core/text/text.js';
 import { assertRegular } from './confined-files.js';
-import { syncPath } from './durable-files.js';
+import { writeDurably } from './durable-files.js';
 
-export const CHUNK_BYTES = 128 * KIB;
+export const CHUNK_BYTES = 128 * 1024;
 export type Chunks = AsyncIterable<Uint8Array>;
 
-/** Of a regular file. With `follow` off, not through a link. */
+interface Checksum {
+  bytes: number;
+  sha256: string;
+}
+
+/** Reads a regular file. It refuses a link unless `follow` is set. */
 export async function* chunksOf(path: string, { follow = false } = {}): AsyncGenerator<Uint8Array> {
   const file = await open(
     path,
@@ -46,15 +48,15 @@ export class Meter {
     }
   }
 
-  result(): Pick<AttachmentRef, 'bytes' | 'sha256'> {
+  result(): Checksum {
     return { bytes: this.bytes, sha256: this.#hash.copy().digest('hex') };
   }
 }
 
-/** Throws, at the latest after the last chunk, unless they are that attachment. */
+/** Passes the chunks on, and throws if they do not match the checksum: at the latest after the last one. */
 export async function* verified(
   chunks: Chunks,
-  { name, bytes, sha256 }: AttachmentRef,
+  { name, bytes, sha256 }: Checksum & { name: string },
   onChunk?: (bytes: number) => void,
 ): AsyncGenerator<Uint8Array> {
   const damaged = new PostriderError('invalid', `The attachment ${quoted(name)} does not match its checksum`);
@@ -66,22 +68,7 @@ export async function* verified(
   if (meter.result().sha256 !== sha256) throw damaged;
 }
 
-/** The file appears whole and on disk, or not at all. */
-export async function writeChunks(
-  path: string,
-  chunks: Chunks,
-  temporaryName = `.${randomBytes(8).toString('hex')}.tmp`,
-): Promise<void> {
-  const temporary = join(dirname(path), temporaryName);
-  rmSync(temporary, { force: true });
-  const file = await open(temporary, 'wx');
-  try {
-    for await (const chunk of chunks) await file.writeFile(chunk);
-    await file.sync();
-    renameSync(temporary, path);
-  } finally {
-    await file.close();
-    rmSync(temporary, { force: true });
-  }
-  await syncPath(dirname(path));
+/** Being replaced by `writeDurably`. */
+export async function writeChunks(path: string, chunks: Chunks, temporaryName?: string): Promise<void> {
+  await writeDurably(path, chunks, { temporaryName });
 }

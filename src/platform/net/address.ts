@@ -7,7 +7,7 @@ export function joinAddress(host: string, port: number): string {
   return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
-/** Of `host:port` or `[host]:port`. */
+/** Reads `host:port` or `[host]:port`. */
 export function splitAddress(address: string): { host: string; port: number } {
   const [, bracketed, bare, port] = /^(?:\[([^\]]+)\]|([^:/\s]+)):(\d{1,5})$/.exec(address) ?? [];
   const host = bracketed ?? bare;
@@ -38,8 +38,8 @@ export async function assertReachable(what: string, addresses: string[], advice:
     if (why !== undefined) throw new Error(`${address} (${why})`);
   });
   await Promise.any(attempts).catch((error: unknown) => {
-    const faults = (error as AggregateError).errors.map(messageOf).join(', ');
-    throw new PostriderError('unreachable', `Cannot reach ${what} at ${faults}. ${advice}`);
+    const reasons = (error as AggregateError).errors.map(messageOf).join(', ');
+    throw new PostriderError('unreachable', `Cannot reach ${what} at ${reasons}. ${advice}`);
   });
 }
 

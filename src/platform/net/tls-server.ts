@@ -18,7 +18,7 @@ export function serveWith<S extends Server>(
     minVersion: 'TLSv1.2',
   });
   const server = create(options());
-  // Once it is closed, a stranger who never shakes hands must not keep the process alive.
+  // Once it is closed, a client that never finishes its handshake must not keep the process alive.
   server.on('connection', (socket: Socket) => socket.unref());
   certificate.on('renewed', () => server.setSecureContext(options()));
   return server;

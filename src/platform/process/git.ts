@@ -4,51 +4,55 @@ import { randomBytes } from 'node:crypto';
 import { existsSync, rmSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import { text } from 'node:stream/consumers';
-import type { HistoryRequest } from '../../core/mail/attachment.js';
 import { hasCode, PostriderError } from '../../core/errors.js';
-import { KIB, MIB } from '../../core/mail/limits.js';
 import { statOf } from '../fs/confined-files.js';
-import { type Chunks, writeChunks } from '../fs/streamed-files.js';
+import { writeDurably } from '../fs/durable-files.js';
+import type { Chunks } from '../fs/streamed-files.js';
 
 const SENT = 'refs/postrider/sent';
 const RECEIVED = 'refs/postrider/received';
 const SETTINGS = ['core.hooksPath=/dev/null', 'core.fsync=committed,reference', 'gc.auto=0'].flatMap(
   (setting) => ['-c', setting],
 );
+const FILLER_BYTES = 64 * 1024;
 const UNRELATED = 'The two repositories have unrelated histories: every host must be a clone of one history';
 
 interface Result {
   ok: boolean;
   lines: string[];
   error: string;
-  /** It was ended by a signal, so it has said nothing of its input. */
+  /** It was ended by a signal, so its failure says nothing about its input. */
   wasKilled: boolean;
 }
 
-export type Lacking = Pick<HistoryRequest, 'haves' | 'isShallow'>;
+/** What a repository that cannot use a thin bundle says of itself. */
+interface KnownHistory {
+  haves: string[];
+  isShallow: boolean;
+}
 
 function optionsFor(cwd: string): { cwd: string; env: NodeJS.ProcessEnv } {
   // Set inside a git hook, these would point at some other repository.
-  const elsewhere = {
+  const unset = {
     GIT_DIR: undefined,
     GIT_WORK_TREE: undefined,
     GIT_INDEX_FILE: undefined,
     GIT_COMMON_DIR: undefined,
   };
   // A partial clone may fetch, and nobody is there to type a password.
-  return { cwd, env: { ...process.env, ...elsewhere, LC_ALL: 'C', GIT_TERMINAL_PROMPT: '0' } };
+  return { cwd, env: { ...process.env, ...unset, LC_ALL: 'C', GIT_TERMINAL_PROMPT: '0' } };
 }
 
 const asInput = (lines: string[]): string => lines.map((line) => `${line}\n`).join('');
-const inOneLine = (said: string): string => said.trim().replace(/\s+/g, ' ');
+const inOneLine = (stderr: string): string => stderr.trim().replace(/\s+/g, ' ');
 
 const isBelowRepository = (folder: string): boolean =>
   existsSync(join(folder, '.git')) || (folder !== dirname(folder) && isBelowRepository(dirname(folder)));
 
 // eslint-disable-next-line @typescript-eslint/require-await -- a file is written from an async iterable
 async function* filler(bytes: number): Chunks {
-  // Random, so that a disk that compresses must find the room.
-  for (let left = bytes; left > 0; left -= 64 * KIB) yield randomBytes(64 * KIB);
+  // Random, so that a disk that compresses needs the full space.
+  for (let left = bytes; left > 0; left -= FILLER_BYTES) yield randomBytes(FILLER_BYTES);
 }
 
 /** The lines that a tracked file has lost since the last commit. None if git is told to overlook it, or cannot say. */
@@ -111,7 +115,7 @@ export class Repository {
   }
 
   /** For a receiver that lacks a thin bundle's base. Only for a commit that was offered. */
-  async writeWideBundle(commit: string, { haves, isShallow }: Lacking, path: string): Promise<void> {
+  async writeWideBundle(commit: string, { haves, isShallow }: KnownHistory, path: string): Promise<void> {
     if (!(await this.#try(['show-ref', '--verify', '--quiet', `${SENT}/${commit}`])).ok) {
       throw new PostriderError('invalid', `The sender's repository has not sent commit ${commit}`);
     }
@@ -126,14 +130,14 @@ export class Repository {
   /** Makes sure that this repository has the commit. Each function gives a bundle's path, and is called only if need be. */
   async receive(
     commit: string,
-    bundles: { thin: () => Promise<string | undefined>; wide: (lacking: Lacking) => Promise<string> },
+    bundles: { thin: () => Promise<string | undefined>; wide: (known: KnownHistory) => Promise<string> },
   ): Promise<void> {
     if (!(await this.#hasWhole(commit)) && !(await this.#unbundle(commit, await bundles.thin())).ok) {
-      const bundle = await bundles.wide(await this.#lacking());
+      const bundle = await bundles.wide(await this.#knownHistory());
       const { ok, error, wasKilled } = await this.#unbundle(commit, bundle);
       if (!ok) {
         // A thin pack grows as it is stored, and gets an index.
-        await this.#assertRoom('objects/pack', 2 * (statOf(bundle)?.size ?? 0));
+        await this.#assertSpace('objects/pack', 2 * (statOf(bundle)?.size ?? 0));
         throw new PostriderError(
           wasKilled ? 'wrong_state' : 'invalid',
           `git cannot fetch commit ${commit}: ${error}`,
@@ -161,7 +165,7 @@ export class Repository {
   async #writeBundle(commit: string, bases: string[], path: string): Promise<boolean> {
     const range = [`${SENT}/${commit}`, ...bases.map((base) => `^${base}`)];
     if ((await this.#git(['rev-list', '--max-count=1', '--stdin'], range)).length === 0) return false;
-    await writeChunks(path, this.#output(['bundle', 'create', '-', '--stdin'], range));
+    await writeDurably(path, this.#output(['bundle', 'create', '-', '--stdin'], range));
     return true;
   }
 
@@ -176,16 +180,16 @@ export class Repository {
     try {
       await this.#git(['update-ref', `${prefix}/${commit}`, commit]);
     } catch (error) {
-      await this.#assertRoom('refs', 0);
+      await this.#assertSpace('refs', 0);
       throw error;
     }
   }
 
-  /** Writes as much as git had to in one of its folders, and takes that away again. */
-  async #assertRoom(folder: string, bytes: number): Promise<void> {
+  /** Writes as much as git had to in one of its folders, and deletes it again. */
+  async #assertSpace(folder: string, bytes: number): Promise<void> {
     const [found = ''] = await this.#git(['rev-parse', '--git-path', folder]);
     const path = resolve(this.#folder, found, `.postrider-${randomBytes(8).toString('hex')}`);
-    await writeChunks(path, filler(bytes + 64 * KIB));
+    await writeDurably(path, filler(bytes + FILLER_BYTES));
     rmSync(path);
   }
 
@@ -193,7 +197,7 @@ export class Repository {
     return (await this.#try(['rev-list', '--objects', '--quiet', `${commit}^{commit}`, '--not', '--all'])).ok;
   }
 
-  async #lacking(): Promise<Lacking> {
+  async #knownHistory(): Promise<KnownHistory> {
     const recent = await this.#git(['rev-list', '--max-count=1500', '--all']);
     const roots = await this.#git(['rev-list', '--max-count=100', '--max-parents=0', '--all']);
     return { haves: [...new Set([...recent, ...roots])], isShallow: await this.#isShallow() };
@@ -216,11 +220,11 @@ export class Repository {
   async *#output(args: string[], input: string[]): Chunks {
     const child = spawn('git', [...SETTINGS, ...args], optionsFor(this.#folder));
     const ended = new Promise((done) => child.once('error', done).once('close', done));
-    const said = text(child.stderr).catch(() => '');
+    const stderr = text(child.stderr).catch(() => '');
     child.stdin.on('error', () => undefined).end(asInput(input));
     try {
       yield* child.stdout;
-      if ((await ended) !== 0) throw this.#failure(args, inOneLine(await said));
+      if ((await ended) !== 0) throw this.#failure(args, inOneLine(await stderr));
     } finally {
       child.kill();
     }
@@ -228,7 +232,7 @@ export class Repository {
 
   /** With no time limit: a large repository may keep git silent for long. */
   #try(args: string[], input: string[] = []): Promise<Result> {
-    const options = { ...optionsFor(this.#folder), maxBuffer: 64 * MIB };
+    const options = { ...optionsFor(this.#folder), maxBuffer: 64 * 2 ** 20 };
     return new Promise((done, reject) => {
       const { stdin } = execFile('git', [...SETTINGS, ...args], options, (cause, stdout, stderr) => {
         if (hasCode(cause, 'ENOENT'))

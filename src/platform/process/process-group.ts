@@ -4,7 +4,7 @@ import { closeSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
 import { standardPipes } from './pipes.js';
 import { hasOnlyZombies } from './processes.js';
-import { faultAtStart, faultBeforeStart, type Launch } from './start-errors.js';
+import { whyStartFailed, whyCannotStart, type Launch } from './start-errors.js';
 import { aborted, onAbort, pause, Scope, within } from '../async/abort.js';
 
 const FLUSH_MS = 1000;
@@ -40,8 +40,8 @@ interface Started {
 /** Runs a command, with no shell, in a process group of its own, and leaves nothing of that group behind. Throws, saying why, only if it cannot start. */
 export async function runInGroup(options: GroupOptions): Promise<Exit> {
   const { input, signal, killAfterMs } = options;
-  const fault = faultBeforeStart(options);
-  if (fault) throw new Error(fault);
+  const reason = whyCannotStart(options);
+  if (reason) throw new Error(reason);
   const { child, streams, dismissGuard } = await startGuarded(options);
   const { stdin, stdout, stderr } = streams;
   const group = child.pid as number;
@@ -58,7 +58,7 @@ export async function runInGroup(options: GroupOptions): Promise<Exit> {
   ending.end();
   // A process that has left the group may hold the pipes open for ever.
   const flushed = (): Promise<unknown> =>
-    within(new Scope([], FLUSH_MS), (patience) => Promise.race([closed, aborted(patience)]));
+    within(new Scope([], FLUSH_MS), (timeout) => Promise.race([closed, aborted(timeout)]));
   // A filter such as tee may still be passing the last output on.
   if (!wasStopped) await flushed();
   await stopGroup(group, killAfterMs);
@@ -133,7 +133,7 @@ async function startGuarded(launch: Launch): Promise<Started> {
   } catch (cause) {
     guard.end();
     for (const pipe of [pipes?.stdin, pipes?.stdout, pipes?.stderr]) pipe?.destroy();
-    throw new Error(faultAtStart(cause, launch), { cause });
+    throw new Error(whyStartFailed(cause, launch), { cause });
   } finally {
     pipes?.theirs.forEach(closeSync);
   }

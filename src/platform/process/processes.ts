@@ -14,7 +14,7 @@ function attempt<T>(read: () => T): T | undefined {
 const processIds = (): string[] =>
   (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));
 
-/** Those that follow the program's name, from its state on. */
+/** The fields of /proc/PID/stat after the program's name. The first is its state. */
 function statFieldsOf(pid: number | string): string[] {
   const stat = attempt(() => readFileSync(`/proc/${pid}/stat`, 'utf8')) ?? '';
   return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
@@ -61,7 +61,7 @@ export function openForWriting(paths: ReadonlySet<string>): Set<string> {
   return open;
 }
 
-/** In a container, the first process may never reap them. False where that cannot be seen. */
+/** In a container, the first process may never reap a group's zombies. False where there is no /proc. */
 export function hasOnlyZombies(group: number): boolean {
   const states = processIds().flatMap((pid) => {
     const [state, , itsGroup] = statFieldsOf(pid);
@@ -70,7 +70,7 @@ export function hasOnlyZombies(group: number): boolean {
   return states.length > 0 && states.every((state) => state === 'Z');
 }
 
-/** A zombie is not. Only false proves anything: a live process may be a stranger that has been given the id. */
+/** A zombie counts as dead. Only false proves anything: the id may have been given to another process. */
 export function isAlive(pid: number): boolean {
   try {
     process.kill(pid, 0);

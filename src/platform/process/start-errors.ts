@@ -1,6 +1,7 @@
-// Why a command cannot start. The system blames the program itself for most faults in a script's first line.
+// Why a command cannot start. The system blames the program itself for most mistakes in a script's first line.
 import { accessSync, closeSync, constants, existsSync, openSync, readSync, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { hasCode, messageOf } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 
@@ -43,9 +44,9 @@ function startOf(path: string): Buffer {
   }
 }
 
-function faultInScript(path: string, launch: Launch): string | undefined {
+function mistakeInScript(path: string, launch: Launch): string | undefined {
   const start = startOf(path);
-  if (['fffe', 'feff'].includes(start.toString('hex', 0, 2))) return 'is in UTF-16: save it as UTF-8';
+  if (getBOMEncoding(start)?.startsWith('utf-16')) return 'is in UTF-16: save it as UTF-8';
   const [, mark, line, carriageReturn] = /^(\uFEFF?)#!([^\r\n]+)(\r?)\n/.exec(start.toString()) ?? [];
   const [first, ...rest] = line?.trim().split(/[ \t]+/) ?? [];
   if (!first) return undefined;
@@ -65,19 +66,19 @@ function faultInScript(path: string, launch: Launch): string | undefined {
   return undefined;
 }
 
-/** A fault that is certain before the start. Some of these would let it start, and then fail every task. */
-export function faultBeforeStart(launch: Launch): string | undefined {
+/** What is certain to go wrong, found before the start. With some of these, it would start and then always fail. */
+export function whyCannotStart(launch: Launch): string | undefined {
   const [program = '', flag, line = ''] = launch.command;
   const name = (program === 'sh' && flag === '-c' ? ONE_FILE.exec(line)?.[1] : undefined) ?? program;
   const path = fileOf(name, launch);
   if (!path) return undefined;
   if (statSync(path).isDirectory()) return `${path} is a folder`;
   if (!isExecutable(path)) return `${path} is not executable: allow that with chmod +x`;
-  const fault = faultInScript(path, launch);
-  return fault && `${path} ${fault}`;
+  const reason = mistakeInScript(path, launch);
+  return reason && `${path} ${reason}`;
 }
 
-export function faultAtStart(error: unknown, launch: Launch): string {
+export function whyStartFailed(error: unknown, launch: Launch): string {
   const {
     command: [program = ''],
     cwd = '.',

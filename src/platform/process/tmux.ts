@@ -2,7 +2,6 @@
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { hasCode, PostriderError } from '../../core/errors.js';
-import { MIB } from '../../core/mail/limits.js';
 import { printable, quoted } from '../../core/text/text.js';
 
 const TIMEOUT_MS = 5000;
@@ -22,13 +21,13 @@ export interface PaneView {
   lines: string[];
 }
 
-const FACTS =
+const PANE_FORMAT =
   '#{pane_id} #{pane_dead}#{pane_input_off} #{pane_in_mode} #{cursor_x} #{cursor_y} #{cursor_flag} #{pane_tty} #{pane_current_command}';
 
 /** Runs tmux against one server, and returns what it printed. It takes an argument's final `;` for a command's end. */
 export function tmux(socket: string | undefined, args: string[], input = ''): Promise<string> {
   const all = ['-u', ...(socket === undefined ? [] : ['-S', socket]), ...args];
-  const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL', maxBuffer: 16 * MIB } as const;
+  const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL', maxBuffer: 16 * 2 ** 20 } as const;
   return new Promise((resolve, reject) => {
     const child = execFile('tmux', all, options, (error, stdout, stderr) => {
       if (!error) resolve(stdout);
@@ -45,17 +44,18 @@ export function tmux(socket: string | undefined, args: string[], input = ''): Pr
  */
 export function exactTargets(target: string): [string, string?] {
   if (/^%\d+$/.test(target)) return [target];
-  const [, session, place = ''] = /^=?([^:;]+)(?::=?([^;]*))?$/.exec(target) ?? [];
+  const [, session, window = ''] = /^=?([^:;]+)(?::=?([^;]*))?$/.exec(target) ?? [];
   if (session === undefined || session === '=')
     throw new PostriderError('invalid', `${quoted(target)} is not a tmux session, window or pane`);
-  const within = (name: string): string => `=${name}:${/^[a-z_]|^\d+[^\d.]/i.test(place) ? '=' : ''}${place}`;
+  const within = (name: string): string =>
+    `=${name}:${/^[a-z_]|^\d+[^\d.]/i.test(window) ? '=' : ''}${window}`;
   return session.includes('.') ? [within(session), within(session.replaceAll('.', '_'))] : [within(session)];
 }
 
 function capture(socket: string | undefined, target: string): Promise<string> {
   const at = ['-p', '-t', target];
   // Only capture-pane fails for a missing target: display-message would describe some other pane.
-  return tmux(socket, ['capture-pane', '-e', ...at, ';', 'display-message', ...at, FACTS]);
+  return tmux(socket, ['capture-pane', '-e', ...at, ';', 'display-message', ...at, PANE_FORMAT]);
 }
 
 export async function viewPane(socket: string | undefined, target: string): Promise<PaneView> {
@@ -65,10 +65,10 @@ export async function viewPane(socket: string | undefined, target: string): Prom
     return capture(socket, respelt);
   });
   const lines = printed.slice(0, -1).split('\n');
-  const [id = '', deaf, modes, x, y, shown, tty = '', ...command] = (lines.pop() ?? '').split(' ');
+  const [id = '', blocked, modes, x, y, shown, tty = '', ...command] = (lines.pop() ?? '').split(' ');
   return {
     ...{ id, tty, lines, command: command.join(' ') },
-    isDeaf: deaf !== '00',
+    isDeaf: blocked !== '00',
     isInMode: modes !== '0',
     cursor: { x: Number(x), y: Number(y), isShown: shown === '1' },
   };

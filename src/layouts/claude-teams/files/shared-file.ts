@@ -12,10 +12,10 @@ import {
   unlinkSync,
   writeFileSync,
 } from 'node:fs';
-import { dirname, join } from 'node:path';
+import { dirname } from 'node:path';
 import { hasCode, PostriderError } from '../../../core/errors.js';
 import { readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
-import { syncAndClose, syncPath } from '../../../platform/fs/durable-files.js';
+import { syncAndClose, syncPath, writeDurably } from '../../../platform/fs/durable-files.js';
 import { pause } from '../../../platform/async/abort.js';
 
 /** As the client judges a lock. */
@@ -138,20 +138,21 @@ export async function swapIn(
 }
 
 /** False if the file has changed. */
-export async function replaceShared(
+export function replaceShared(
   path: string,
   text: string,
   guard: Guard,
   onSwapped?: () => void,
 ): Promise<boolean> {
-  const staged = join(dirname(path), `.postrider.${randomBytes(6).toString('hex')}.tmp`);
-  writeFileSync(staged, '', { flag: 'wx', mode: statOf(path)?.mode });
-  try {
-    await fill(staged, text);
-    return await swapIn(staged, path, guard, onSwapped);
-  } finally {
-    rmSync(staged, { force: true });
-  }
+  return writeDurably(path, text, {
+    mode: statOf(path)?.mode,
+    temporaryName: `.postrider.${randomBytes(6).toString('hex')}.tmp`,
+    commit: (rename) =>
+      ifUnchanged(path, guard, () => {
+        rename();
+        onSwapped?.();
+      }),
+  });
 }
 
 export function removeShared(path: string, guard: Guard): Promise<boolean> {

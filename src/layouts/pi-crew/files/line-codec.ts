@@ -1,13 +1,13 @@
+import { getBOMEncoding } from '@exodus/bytes/encoding-lite.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 
-/** Turns a file's bytes into lines and back, in the encoding that its first two bytes announce. */
+/** Turns a file's bytes into lines and back, in the encoding that its byte order mark names. */
 export class LineCodec {
-  readonly #utf16Mark: Buffer | undefined;
+  readonly encoding: 'utf-8' | 'utf-16le' | 'utf-16be';
   readonly #newline: Buffer;
 
   constructor(start: Buffer) {
-    const isUtf16 = ['fffe', 'feff'].includes(start.toString('hex', 0, 2));
-    this.#utf16Mark = isUtf16 ? Buffer.from(start.subarray(0, 2)) : undefined;
+    this.encoding = getBOMEncoding(start) ?? 'utf-8';
     this.#newline = this.encode('\n');
   }
 
@@ -22,15 +22,14 @@ export class LineCodec {
 
   /** Without the white space around it, or the zeros that a power cut can leave before it. */
   decode(line: Buffer): string {
-    const marked = this.#utf16Mark ? Buffer.concat([this.#utf16Mark, line]) : line;
-    return decodeText(marked, 'The line')
+    return decodeText(line, 'The line', this.encoding === 'utf-8' ? undefined : this.encoding)
       .replace(/^[\s\0]+/, '')
       .trimEnd();
   }
 
   encode(text: string): Buffer {
-    if (!this.#utf16Mark) return Buffer.from(text);
+    if (this.encoding === 'utf-8') return Buffer.from(text);
     const bytes = Buffer.from(text, 'utf16le');
-    return this.#utf16Mark[0] === 0xfe ? bytes.swap16() : bytes;
+    return this.encoding === 'utf-16be' ? bytes.swap16() : bytes;
   }
 }

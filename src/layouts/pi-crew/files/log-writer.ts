@@ -198,7 +198,7 @@ function edited(old: Buffer, edits: ReadonlyMap<string, (text: string) => string
       return edits.get(id)?.(text) ?? text;
     });
     if (row.every(({ text }, at) => text === next[at])) return bytes;
-    const mark = index === 0 && codec.encode(' ').length > 1 ? '\uFEFF' : '';
+    const mark = index === 0 && codec.encoding !== 'utf-8' ? '\uFEFF' : '';
     return codec.encode(`${mark}${next.join('\n')}\n`);
   });
   const bytes = Buffer.concat(pieces);

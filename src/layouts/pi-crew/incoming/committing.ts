@@ -1,5 +1,5 @@
 import { PostriderError } from '../../../core/errors.js';
-import { replaceDurably } from '../../../platform/fs/durable-files.js';
+import { writeDurably } from '../../../platform/fs/durable-files.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { MANIFEST, TASKS } from '../run-state.js';
@@ -36,7 +36,7 @@ export async function carryOut(crew: Crew, plans: Plan[]): Promise<void> {
         [TASKS, latest?.tasks],
         [MANIFEST, latest?.manifest],
       ] as const)
-        if (text !== undefined) await replaceDurably(run.folder.path(name), text, 0o600);
+        if (text !== undefined) await writeDurably(run.folder.path(name), text, { mode: 0o600 });
     });
     await append(
       run,
