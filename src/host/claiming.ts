@@ -48,7 +48,7 @@ export async function claim(
     layout: layout.name,
     onHeld,
     options: shared,
-    ignoresCase: isCaseIgnored && !layout.namesOnlyOwnAgents,
+    ignoresCase: isCaseIgnored && !layout.agents?.namesOnlyLocal,
     checkOnly,
   });
   if (!checkOnly) await home.saveRoster(roster);

@@ -9,7 +9,7 @@ import { noteMount, rivalFor } from '../config/mount-markers.js';
 import type { MountRecord } from '../config/host-home.js';
 import { placeOf } from '../config/relay-runs.js';
 import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
-import { layoutNamed } from '../layouts/registry.js';
+import { layoutNamed, MOUNT_FLAGS } from '../layouts/registry.js';
 import { isMountPoint } from '../platform/fs/confined-files.js';
 import { createFolders } from '../platform/fs/durable-files.js';
 import { claim, type Mounter } from './claiming.js';
@@ -85,7 +85,7 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
     request.agents,
     serving.map(({ agent }) => agent),
   );
-  const [unfit] = agents.flatMap((agent) => layout.whyNotAnAgent?.(agent) ?? []);
+  const [unfit] = agents.flatMap((agent) => layout.agents?.whyNot?.(agent) ?? []);
   if (unfit) throw new PostriderError('invalid', unfit);
 
   made.expect(() => [resolve(request.folder)]);
@@ -95,14 +95,14 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   const found = layout.findAgents(mount) ?? [];
   const named = agents.length > 0 || serves.length > 0;
   const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
-  const fits = (name: string): boolean => isName(name) && !layout.whyNotAnAgent?.(name);
+  const fits = (name: string): boolean => isName(name) && !layout.agents?.whyNot?.(name);
   const shared = Object.keys(request.options ?? {}).length > 0 ? mount.options : undefined;
   const wish = { mount, layout, agents: named ? agents : found.filter(fits), onHeld, shared } as const;
 
   // A takeover cannot be undone, so the hub is first only asked, and the names are claimed after the folder is ready.
   const preview = await claim(mounter, { ...wish, checkOnly: true }).catch((cause: unknown) => {
     const held = hasReason(cause, 'name_held') ? cause.subject : undefined;
-    const advice = held && layout.adviceOnHeldName?.(mount, held);
+    const advice = held && layout.agents?.adviceOnHeldName?.(mount, held);
     const details = { cause, reason: 'name_held', subject: held };
     throw advice ? new PostriderError('already_exists', `${messageOf(cause)}. ${advice}`, details) : cause;
   });
@@ -147,7 +147,7 @@ async function list(
     const current = leaving(mounts.find((other) => isSameMount(other, mount)) ?? mount, lost);
     const all = union(current.agents, taken);
     const unchanged = current.serves.filter(({ agent }) => !serves.some((other) => other.agent === agent));
-    const spawned = layout.spawnsAgents && !named ? without(taken, current.agents) : [];
+    const spawned = layout.agents?.areSpawned && !named ? without(taken, current.agents) : [];
     mount = {
       ...current,
       options: mount.options,
@@ -173,10 +173,11 @@ async function recordFor(
   { home, membership: { team }, admin }: Mounter,
   { folder, layout, options: asked = {} }: MountRequest,
 ): Promise<MountRecord> {
-  if (!layout.chooseOptions && Object.keys(asked).length > 0) {
+  const foreign = MOUNT_FLAGS.find((flag) => flag.key in asked && flag.layout !== layout.name);
+  if (foreign) {
     throw new PostriderError(
       'invalid',
-      `The ${layout.name} layout has no team of its own to name: leave out --native-team`,
+      `The ${layout.name} layout has no ${foreign.purpose}: leave out ${foreign.flag}`,
     );
   }
   await createFolders(resolve(folder));
@@ -184,10 +185,10 @@ async function recordFor(
   const atRoot = home.mounts().filter((other) => other.root === root);
   const existing = atRoot.find((other) => other.team === team && other.layout === layout.name);
   const told =
-    layout.chooseOptions &&
+    layout.options &&
     (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip', checkOnly: true })).record
       .layoutOptions[layout.name];
-  const options = layout.chooseOptions?.(root, team, { ...existing?.options, ...told, ...asked }) ?? {};
+  const options = layout.options?.choose(root, team, { ...existing?.options, ...told, ...asked }) ?? {};
   const rival = atRoot.find(
     (other) =>
       other !== existing && (other.layout !== layout.name || isDeepStrictEqual(other.options, options)),
@@ -218,14 +219,14 @@ async function recordFor(
 export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
   const wish = { mount, layout, agents: found, onHeld: 'skip' } as const;
   // A tool that starts its own agents has made what they need, and may have deleted it again by now.
-  if (!layout.spawnsAgents)
+  if (!layout.agents?.areSpawned)
     await layout.prepare(mount, (await claim(mounter, { ...wish, checkOnly: true })).taken);
   const { taken } = await claim(mounter, wish);
   const skipped = without(found, taken);
   await changeMount(mounter, mount, (current) => ({
     ...current,
     agents: union(current.agents, taken),
-    transient: union(current.transient, layout.spawnsAgents ? without(taken, current.agents) : []),
+    transient: union(current.transient, layout.agents?.areSpawned ? without(taken, current.agents) : []),
     passedOver: union(current.passedOver, skipped),
   }));
   return skipped;
@@ -262,7 +263,7 @@ export async function unmountFolder(
   }
   await forget();
   if (rivalFor(mount, home)) return { agents };
-  const cleanedUp = layoutNamed(mount.layout).cleanUp?.(mount);
+  const cleanedUp = layoutNamed(mount.layout).setup?.cleanUp?.(mount);
   return { agents, whyNotCleanedUp: await cleanedUp?.then(() => undefined, messageOf) };
 }
 

@@ -15,6 +15,11 @@ export const LAYOUTS: readonly Layout[] = [
   botBusLayout,
 ];
 
+/** The flags that the layouts add to `postrider mount`. */
+export const MOUNT_FLAGS = LAYOUTS.flatMap(({ name, options }) =>
+  (options?.flags ?? []).map((flag) => ({ ...flag, layout: name })),
+);
+
 export function layoutNamed(name: string): Layout {
   const layout = LAYOUTS.find((candidate) => candidate.name === name);
   if (layout) return layout;
@@ -22,10 +27,10 @@ export function layoutNamed(name: string): Layout {
   throw new PostriderError('invalid', `There is no layout ${quoted(name)}. Layouts: ${known}`);
 }
 
-/** The layout that a folder looks like, and by which sign. With no sign it is plain, and with those of several, a question. */
+/** The layout that a folder looks like, and by which sign. With no sign it is plain. Throws if several layouts fit. */
 export function detectLayout(folder: string): { layout: Layout; sign?: string } {
   const found = LAYOUTS.flatMap((layout) => {
-    const sign = layout.recognizes?.(folder);
+    const sign = layout.recognizes(folder);
     return sign === undefined ? [] : { layout, sign: printable(sign) };
   });
   if (found.length <= 1) return found[0] ?? { layout: plainLayout };

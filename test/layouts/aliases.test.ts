@@ -25,7 +25,7 @@ test.each([
 
 test('an alias depends on the name alone, and cannot be mounted', () => {
   expect(roleNames.of('life_tutor')).toBe('life-tutor--8bbfd5fd');
-  expect(layoutNamed('swarmforge').whyNotAnAgent?.('life-tutor--8bbfd5fd')).toContain(
+  expect(layoutNamed('swarmforge').agents?.whyNot?.('life-tutor--8bbfd5fd')).toContain(
     'ends as an alias does',
   );
 });

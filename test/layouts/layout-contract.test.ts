@@ -15,11 +15,13 @@ import { CrewRun } from '../support/pi-crew.js';
 import { Role } from '../support/swarm-stand-in.js';
 import { numbered } from '../support/wait.js';
 
+const log = createLog('silent');
+
 const DRIVERS = {
   'bot-bus'(root, notices) {
     const bus = new BotBus(root);
     return {
-      outgoingPlace: 'bob',
+      outgoingMember: 'bob',
       findable: ['alice'],
       send: (to, body) => bus.send('alice', to, body),
       unread: () => bus.inbox('alice').map(({ content }) => content),
@@ -32,7 +34,7 @@ const DRIVERS = {
   'claude-teams'(root, notices) {
     const client = new StandIn(root, 't', 'alice');
     return {
-      outgoingPlace: '*',
+      outgoingMember: '*',
       // The client lists only those that it has spawned itself.
       findable: [],
       send: (to, body) => client.send(to, body),
@@ -47,7 +49,7 @@ const DRIVERS = {
     const run = new CrewRun(root).start(['alice']);
     const unread = () => run.mailFor('alice').filter(({ id }) => run.statusOf(id) === 'queued');
     return {
-      outgoingPlace: '*',
+      outgoingMember: '*',
       // Those with a manifest are the leader's runs.
       findable: ['leader'],
       stagesNoFile: true,
@@ -67,7 +69,7 @@ const DRIVERS = {
     const moveFirst = (from, to) =>
       renameSync(box.path(from, box.list(from)[0]), box.path(to, box.list(from)[0]));
     return {
-      outgoingPlace: 'alice',
+      outgoingMember: 'alice',
       findable: ['alice'],
       send: (to, body) => box.drop({ to, body }),
       unread: () => box.inbox().map(({ body }) => body),
@@ -83,7 +85,7 @@ const DRIVERS = {
     const role = new Role(root, 'alice');
     const moveFirst = (from, to) => role.move(role.list(`inbox/${from}`)[0], from, to);
     return {
-      outgoingPlace: '*',
+      outgoingMember: '*',
       // Only a launch lists roles.
       findable: undefined,
       send: (to, message) => role.send(to, { message }),
@@ -101,14 +103,14 @@ const DRIVERS = {
 describe.each(LAYOUTS)('the $name layout', (layout) => {
   async function setUp() {
     const root = scratchFolder();
-    const site = { root, options: layout.chooseOptions?.(root, 't', {}) ?? {} };
-    await layout.prepare(site, ['alice']);
+    const location = { root, options: layout.options?.choose(root, 't', {}) ?? {} };
+    await layout.prepare(location, ['alice']);
     const [journal, notices] = [await Journal.open(scratchFolder()), []];
     onTestFinished(() => journal.close());
     const context = {
       ...{
         team: 't',
-        log: createLog('silent'),
+        log,
         store: journal,
         limits: () => readSettings(root).limits,
       },
@@ -122,11 +124,11 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     };
     const tool = DRIVERS[layout.name](root, notices);
     async function collectAll(mount, has = () => false) {
-      const { accepted, againInMs } = await mount.collect(tool.outgoingPlace, { newId: idSequence(), has });
+      const { accepted, againInMs } = await mount.collect(tool.outgoingMember, { newId: idSequence(), has });
       return againInMs === 0 ? [...accepted, ...(await collectAll(mount, has))] : accepted;
     }
     // Opening it again stands for a restart.
-    return { root, site, tool, collectAll, open: () => layout.open(site, context) };
+    return { root, location, tool, collectAll, open: () => layout.open(location, context) };
   }
 
   let arrivals = 0;
@@ -141,11 +143,11 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
   }
 
   test('finds the agent that it prepared', async () => {
-    const { site, tool } = await setUp();
-    expect(layout.findAgents(site)).toEqual(tool.findable);
+    const { location, tool } = await setUp();
+    expect(layout.findAgents(location)).toEqual(tool.findable);
   });
 
-  test('accepts mail oldest first, and offers it again under the same ids until it is concluded', async () => {
+  test('accepts mail oldest first, and offers it again under the same ids until its outcome is reported', async () => {
     const { tool, open, collectAll } = await setUp();
     const bodies = numbered(150);
     for (const body of bodies) tool.send('bob', body);
@@ -159,7 +161,7 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     expect(await collectAll(open())).toEqual([]);
   });
 
-  test('shows a late failure once, however often it is concluded', async () => {
+  test('shows a late failure once, however often it is reported', async () => {
     const { tool, open, collectAll } = await setUp();
     tool.send('bob', 'hi');
     const [{ ticket }] = await collectAll(open());
@@ -170,7 +172,7 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
     expect(tool.failures()).toEqual([expect.stringContaining('gone away')]);
   });
 
-  test('shows nothing until the commit, and knows its fate even after the agent has consumed it', async () => {
+  test('shows nothing until the commit, and knows its commit status even after the agent has consumed it', async () => {
     const { tool, open } = await setUp();
     const mount = open();
     const [first, second] = await stage(mount, ['one', 'two']);
@@ -185,10 +187,10 @@ describe.each(LAYOUTS)('the $name layout', (layout) => {
   });
 
   test('never calls a delivery committed because its folder was deleted, even if that is made again', async () => {
-    const { root, site, tool, open } = await setUp();
+    const { root, location, tool, open } = await setUp();
     const [ticket] = await stage(open(), ['one']);
     for (const name of readdirSync(root)) rmSync(join(root, name), { recursive: true });
-    await layout.prepare(site, ['alice']);
+    await layout.prepare(location, ['alice']);
     tool.start?.();
     await stage(open(), ['two']);
     expect(await open().commitStatus('alice', ticket)).toBe('unknown');

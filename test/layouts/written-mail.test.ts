@@ -69,7 +69,7 @@ async function mountFor(name, agent) {
   const layout = LAYOUTS.find((known) => known.name === name);
   const root = join(scratchFolder(), 'my project (старый)');
   mkdirSync(root);
-  const site = { root, options: layout.chooseOptions?.(root, 't', {}) ?? {} };
+  const site = { root, options: layout.options?.choose(root, 't', {}) ?? {} };
   await layout.prepare(site, [agent]);
   const [memory, said] = [await Journal.open(scratchFolder()), []];
   onTestFinished(() => memory.close());

@@ -4,7 +4,7 @@ import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/team/names.js';
 import { HostHome, type MountRecord, tokenOf } from '../../config/host-home.js';
 import type { Layout, LayoutOptions } from '../../layouts/port/layout.js';
-import { detectLayout, layoutNamed, LAYOUTS } from '../../layouts/registry.js';
+import { detectLayout, layoutNamed, LAYOUTS, MOUNT_FLAGS } from '../../layouts/registry.js';
 import { homeFolder } from '../../config/environment.js';
 import { isLocked } from '../../platform/fs/process-lock.js';
 import { mountFolder, rootOf } from '../../host/mounting.js';
@@ -14,7 +14,6 @@ import { example, globalsOf, printResult, remark } from '../output.js';
 
 interface Flags {
   layout?: string;
-  nativeTeam?: string;
   agent?: string[];
   takeover?: boolean;
   serve?: Serving[];
@@ -54,6 +53,11 @@ async function assertQueues(token: string, serve: Serving[]): Promise<void> {
     );
 }
 
+function layoutOptionsIn(command: Command): LayoutOptions {
+  const given = Object.entries(command.opts<LayoutOptions>());
+  return Object.fromEntries(given.filter(([name]) => MOUNT_FLAGS.some(({ key }) => key === name)));
+}
+
 function detected(folder: string): Layout {
   const { layout, sign } = detectLayout(folder);
   remark(
@@ -65,15 +69,17 @@ function detected(folder: string): Layout {
 }
 
 export function register(program: Command): void {
-  program
+  const mountCommand = program
     .command('mount')
     .description("Share a folder's agents with the team. Repeating it adds to the mount.")
     .argument('<dir>', 'the folder; it is created if it is missing', notEmpty)
     .option(
       '--layout <name>',
       `the folder's protocol: ${LAYOUTS.map(({ name }) => name).join(', ')} (default: what it looks like, else plain)`,
-    )
-    .option('--native-team <name>', "for claude-teams: share Claude Code's team of this name", notEmpty)
+    );
+  for (const { flag, value, layout, help } of MOUNT_FLAGS)
+    mountCommand.option(`${flag} <${value}>`, `for ${layout}: ${help}`, notEmpty);
+  mountCommand
     .option(
       '--agent <name>',
       'an agent that lives here; repeatable (default: those found that nobody holds)',
@@ -102,7 +108,7 @@ export function register(program: Command): void {
         const [existing, another] = home.mounts().filter(({ root }) => root === rootOf(folder));
         const named = flags.layout ?? existing?.layout;
         const layout = named === undefined ? detected(resolve(folder)) : layoutNamed(named);
-        const options: LayoutOptions = flags.nativeTeam === undefined ? {} : { nativeTeam: flags.nativeTeam };
+        const options = layoutOptionsIn(command);
         const wrongName = agents.find((name) => !isName(name));
         if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));
         const membership = await membershipFor(
@@ -119,7 +125,7 @@ export function register(program: Command): void {
         );
         for (const name of skipped) {
           remark(
-            `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}. ${layout.adviceOnHeldName?.(mount, name) ?? ''}`.trim(),
+            `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}. ${layout.agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim(),
           );
         }
         const { root, team } = mount;
@@ -129,7 +135,7 @@ export function register(program: Command): void {
           return queue ? `${name} (serves ${queue})` : name;
         });
         const listed = described.join(', ') || 'none yet; add one with --agent';
-        const instructions = layout.instructions?.(mount, mount);
+        const instructions = layout.setup?.instructions(mount, mount);
         const text = [
           `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`,
           instructions,

@@ -62,7 +62,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
       ...bus.complaints.problems(),
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? [] : outbox(name).problems())),
     ],
-    teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
     collect: (to, intake) => (to === OTHERS ? tendOthers(intake) : outbox(to).collect(intake)),
     reportOutcome: (ticket, outcome) => reportOutcome(bus, ticket, outcome),
     stage: (bot, deliveries) => inbox(bot).stage(deliveries),
@@ -70,6 +69,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     commitStatus: (bot, ticket) => inbox(bot).commitStatus(ticket),
     discardStaged: (bot) => inbox(bot).discardStaged(),
     observe: (bot, delivered) => inbox(bot).observe(delivered),
+    tracking: { teamIdsOf: (ownId) => replies.teamIdsOf(ownId) },
   };
 }
 
@@ -100,18 +100,20 @@ export const botBusLayout: Layout = {
       join(root, ...names),
     ),
   }),
-  instructions(_site, { wakes }) {
-    const woken = wakes.filter(({ target }) => target !== '');
-    const whose = woken.some(({ agent }) => agent === '*')
-      ? 'the bots'
-      : woken.map(({ agent }) => agent).join(', ');
-    return [
-      woken.length > 0
-        ? `The relay now injects the mail of ${whose}. Turn their own drain off (in watch.sh): two drains inject a message twice.`
-        : "Each bot's own drain injects its mail. To have the relay do that at once, add --wake '*=bot-{agent}'.",
-      'Run no drain on the folder of a bot that lives elsewhere.',
-      `If you have no send.sh, use ${SEND_SCRIPT} with BOT_BUS_ROOT set to the mounted folder.`,
-    ].join('\n');
-  },
   open,
+  setup: {
+    instructions(_location, { wakes }) {
+      const woken = wakes.filter(({ target }) => target !== '');
+      const whose = woken.some(({ agent }) => agent === '*')
+        ? 'the bots'
+        : woken.map(({ agent }) => agent).join(', ');
+      return [
+        woken.length > 0
+          ? `The relay now injects the mail of ${whose}. Turn their own drain off (in watch.sh): two drains inject a message twice.`
+          : "Each bot's own drain injects its mail. To have the relay do that at once, add --wake '*=bot-{agent}'.",
+        'Run no drain on the folder of a bot that lives elsewhere.',
+        `If you have no send.sh, use ${SEND_SCRIPT} with BOT_BUS_ROOT set to the mounted folder.`,
+      ].join('\n');
+    },
+  },
 };

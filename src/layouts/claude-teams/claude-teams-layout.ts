@@ -38,13 +38,13 @@ function open(location: MountLocation, context: MountContext): Mount {
   const outgoing = new OutgoingEntries({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
   const inboxOf = onePerName((agent) => new LocalInbox(agent, parts));
 
-  function places(): WatchedFolder[] {
+  function watchedFolders(): WatchedFolder[] {
     const folder = paths.folder('inboxes');
     return [
       { holds: 'roster', folder: paths.folder('team') },
       { holds: 'agents', folder: paths.folder('team') },
       { holds: 'tasks', folder: paths.folder('tasks') },
-      // Every inbox is in one folder, so one look covers them all.
+      // Every inbox is in one folder, so one scan covers them all.
       { holds: 'outgoing', folder, member: '*' },
       ...context
         .members()
@@ -58,11 +58,13 @@ function open(location: MountLocation, context: MountContext): Mount {
     tasks,
     acceptsIntoStore: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
-    watchedFolders: places,
+    watchedFolders,
     problems: () => [...roster.problems(), ...outgoing.problems(), ...tasks.problems()],
-    async syncRoster() {
-      await roster.tend();
-      await threads.prune();
+    roster: {
+      async sync() {
+        await roster.tend();
+        await threads.prune();
+      },
     },
     collect: (_member, intake) => outgoing.collect(intake),
     reportOutcome(ticket, outcome) {
@@ -85,12 +87,12 @@ function chooseOptions(
   team: string,
   { nativeTeam = slugOf(team) }: LayoutOptions,
 ): LayoutOptions {
-  const isSound = (name: string): boolean => /^[\w][\w .-]{0,127}$/.test(name);
-  if (!isSound(nativeTeam) && nativeTeam !== slugOf(team))
+  const isValid = (name: string): boolean => /^[\w][\w .-]{0,127}$/.test(name);
+  if (!isValid(nativeTeam) && nativeTeam !== slugOf(team))
     throw new PostriderError('invalid', `${quoted(nativeTeam)} is not the name of a Claude Code team`);
   // Its folder's name may be all that the user knows of it.
   const own = readConfig(new TeamPaths({ root, options: { nativeTeam } }).config)?.name;
-  return { nativeTeam: own && isSound(own) && slugOf(own) === slugOf(nativeTeam) ? own : nativeTeam };
+  return { nativeTeam: own && isValid(own) && slugOf(own) === slugOf(nativeTeam) ? own : nativeTeam };
 }
 
 async function prepare(location: MountLocation, agents: string[]): Promise<void> {
@@ -124,7 +126,6 @@ async function prepare(location: MountLocation, agents: string[]): Promise<void>
 export const claudeTeamsLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: false,
-  spawnsAgents: true,
   recognizes(folder) {
     if (basename(folder) === '.claude') return 'its name';
     if (folder === environment('CLAUDE_CONFIG_DIR')) return 'CLAUDE_CONFIG_DIR';
@@ -132,12 +133,6 @@ export const claudeTeamsLayout: Layout = {
     if (entriesOf(join(folder, 'teams'))?.length === 0) return 'teams/';
     return firstPathIn(folder, ['teams/*/config.json', 'teams/*/inboxes/']);
   },
-  chooseOptions,
-  whyNotAnAgent: (name) =>
-    whyNotAClientName(
-      name,
-      `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
-    ),
   findAgents(location) {
     const paths = new TeamPaths(location);
     return paths.isAlive ? agentsStartedIn(readConfig(paths.config)) : undefined;
@@ -154,6 +149,26 @@ export const claudeTeamsLayout: Layout = {
     const locks = folders.flatMap((folder) => pathsIn(folder, /.\.lock$/));
     return { folders, locks, lacks: paths.isAlive && readConfig(paths.config) ? [] : [{ text, fix }] };
   },
-  instructions: (location, mounted) => launchInstructions(new TeamPaths(location), mounted),
   open,
+  options: {
+    flags: [
+      {
+        key: 'nativeTeam',
+        flag: '--native-team',
+        value: 'name',
+        help: "share Claude Code's team of this name",
+        purpose: 'team of its own to name',
+      },
+    ],
+    choose: chooseOptions,
+  },
+  agents: {
+    areSpawned: true,
+    whyNot: (name) =>
+      whyNotAClientName(
+        name,
+        `Claude Code cannot have a teammate named ${quoted(name)}: use letters, digits, "_" and "-", with a letter or digit first`,
+      ),
+  },
+  setup: { instructions: (location, mounted) => launchInstructions(new TeamPaths(location), mounted) },
 };

@@ -25,12 +25,12 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     problems: () => collector.problems(),
     collect: (_member, intake) => collector.collect(intake),
     reportOutcome: (ticket, outcome) => reportOutcome(crew, ticket, outcome),
-    reportProgress: (id, state) => reportProgress(crew, id, state),
     stage: (agent, some) => deliveries.stage(agent, some),
     commit: (_agent, tickets) => deliveries.commit(tickets),
     commitStatus: (_agent, ticket) => deliveries.commitStatus(ticket),
     discardStaged: (agent) => deliveries.discardStaged(agent),
     observe: (agent, delivered) => Promise.resolve(deliveries.observe(agent, delivered)),
+    tracking: { reportProgress: (id, state) => reportProgress(crew, id, state) },
   };
 }
 
@@ -38,23 +38,14 @@ function open({ root }: MountLocation, context: MountContext): Mount {
 export const piCrewLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: false,
-  namesOnlyOwnAgents: true,
   recognizes(folder) {
     const crew = crewPathIn(folder).join('/');
     return existsSync(join(folder, crew)) ? `${crew}/` : undefined;
   },
-  whyNotAnAgent: (name) =>
-    isId(name) ? undefined : `"${name}" looks like an editor's leftover, so it cannot be a task`,
   findAgents: ({ root }) =>
     runIdsIn(root).some((id) => existsSync(new RunFolder(root, id).path(MANIFEST))) ? [LEADER] : [],
   async prepare({ root }) {
     await folderIn(root, ...runsPathIn(root));
-  },
-  routeAnswer(target) {
-    if (QUESTION_ID.test(target)) return { to: [LEADER], data: { questionId: target } };
-    const [taskId = '', runId, rest] = target.split(':').reverse();
-    if (rest !== undefined || ![taskId, runId ?? taskId].every(isId)) return undefined;
-    return { to: [LEADER, taskId], data: { runId, taskId } };
   },
   needs({ root }) {
     const runs = runIdsIn(root).map((id) => new RunFolder(root, id));
@@ -66,6 +57,20 @@ export const piCrewLayout: Layout = {
       lacks: foreign ? [{ text: `${foreign.stateRoot} is another user's`, fix: SAME_USER }] : [],
     };
   },
-  instructions: () => `${SAME_USER}.`,
   open,
+  agents: {
+    namesOnlyLocal: true,
+    whyNot: (name) =>
+      isId(name) ? undefined : `"${name}" looks like an editor's leftover, so it cannot be a task`,
+  },
+  setup: { instructions: () => `${SAME_USER}.` },
+  answers: {
+    route(target) {
+      if (QUESTION_ID.test(target)) return { to: [LEADER], data: { questionId: target } };
+      const [taskId = '', runId, rest] = target.split(':').reverse();
+      if (rest !== undefined || ![taskId, runId ?? taskId].every(isId)) return undefined;
+      return { to: [LEADER, taskId], data: { runId, taskId } };
+    },
+  },
+  routeAnswer: (target) => piCrewLayout.answers?.route(target),
 };

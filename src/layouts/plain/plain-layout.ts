@@ -31,7 +31,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
   return {
     takesByDeleting: true,
-    attachmentFolder: (agent, id) => folderIn(root, agent, ATTACHMENTS, id),
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
     watchedFolders: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
     problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
@@ -51,7 +50,8 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     commitStatus: (agent, ticket) => boxesOf(agent).inbox.commitStatus(ticket),
     discardStaged: (agent) => boxesOf(agent).inbox.discardStaged(),
     observe: (agent, delivered) => boxesOf(agent).inbox.observe(delivered),
-    withdraw: (agent, ticket, options) => boxesOf(agent).inbox.withdraw(ticket, options),
+    serving: { withdraw: (agent, ticket, options) => boxesOf(agent).inbox.withdraw(ticket, options) },
+    attachments: { folderFor: (agent, id) => folderIn(root, agent, ATTACHMENTS, id) },
   };
 }
 
@@ -59,7 +59,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
 export const plainLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
-  namesOnlyOwnAgents: true,
   recognizes: (folder) => firstPathIn(folder, ['*/outbox/']),
   findAgents: ({ root }) =>
     readdirSync(root, { withFileTypes: true })
@@ -74,6 +73,8 @@ export const plainLayout: Layout = {
   }),
   deliveredTo,
   open,
+  agents: { namesOnlyLocal: true },
+  repair: { deliveredTo },
 };
 
 function hasOutbox(folder: string): boolean {

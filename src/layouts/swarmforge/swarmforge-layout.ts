@@ -86,7 +86,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   }
 
   return {
-    repository: root,
     takesByDeleting: true,
     waking: {
       promptFor: (agent) => Promise.resolve(mailboxOf(agent).prompt()),
@@ -97,10 +96,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     },
     watchedFolders: places,
     problems,
-    // Each copy of roles.tsv is a place that asks for this, and one run serves them all.
-    syncRoster: () => (nextTending ??= tending.runExclusive(tend)),
-    teamIdsOf: (ownId) => replies.teamIdsOf(ownId),
-    takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
     collect: (_member, intake) => outgoing.collect(intake),
     reportOutcome: (ticket, outcome) => outgoing.reportOutcome(ticket, outcome),
     stage: (agent, deliveries) => mailboxOf(agent).stage(deliveries),
@@ -108,7 +103,14 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     commitStatus: (agent, ticket) => mailboxOf(agent).commitStatus(ticket),
     discardStaged: (agent) => mailboxOf(agent).discardStaged(),
     observe: (agent, delivered) => mailboxOf(agent).observe(delivered),
-    withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
+    serving: {
+      withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
+      takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
+    },
+    // A change in each copy of roles.tsv asks for this, and one run serves them all.
+    roster: { sync: () => (nextTending ??= tending.runExclusive(tend)) },
+    attachments: { repository: root },
+    tracking: { teamIdsOf: (ownId) => replies.teamIdsOf(ownId) },
   };
 }
 
@@ -116,23 +118,13 @@ function open({ root }: MountLocation, context: MountContext): Mount {
 export const swarmforgeLayout: Layout = {
   name: LAYOUT_NAME,
   canServe: true,
-  spawnsAgents: true,
   recognizes: (folder) => firstPathIn(folder, [`${STATE}/`, CONF]),
-  whyNotAnAgent: (name) =>
-    roleNames.whyNot(name, `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`),
   findAgents({ root }) {
     const swarm = new Swarm(root);
     const roles = swarm.roles();
     const fault = roles ? undefined : swarm.faultInRoles();
     if (fault) throw new PostriderError('invalid', fault);
     return roles?.map(({ name }) => name);
-  },
-  adviceOnHeldName({ root }, name) {
-    const swarm = new Swarm(root);
-    const line = swarm.confLineOf(name);
-    if (!line && !swarm.role(name)) return undefined;
-    const which = line ? `line ${line.number} (${quoted(line.text)})` : `the line for ${name}`;
-    return `A role lives on one host: remove ${which} from ${CONF} here, and launch again. So that no role commits that change, first run: ${HIDE_CONF}`;
   },
   async prepare({ root }, agents) {
     const swarm = new Swarm(root);
@@ -144,10 +136,6 @@ export const swarmforgeLayout: Layout = {
       for (const names of FOLDERS) await folderIn(root, ...handoffsOf(worktree, ...names));
     }
   },
-  instructions: ({ root }) =>
-    riskOfTrimmedConf(new Swarm(root), () => true)
-      .map(({ text, fix }) => `${text}. ${fix}`)
-      .join('\n'),
   needs({ root }, agents) {
     const swarm = new Swarm(root);
     const worktrees = agents.map((agent) => swarm.worktreeOf(agent));
@@ -170,10 +158,28 @@ export const swarmforgeLayout: Layout = {
       ],
     };
   },
-  async cleanUp({ root }) {
-    const swarm = new Swarm(root);
-    await keepRows(swarm, []);
-    await removeSink(swarm);
-  },
   open,
+  agents: {
+    areSpawned: true,
+    whyNot: (name) =>
+      roleNames.whyNot(name, `SwarmForge cannot have a role named ${quoted(name)}: leave out "_"`),
+    adviceOnHeldName({ root }, name) {
+      const swarm = new Swarm(root);
+      const line = swarm.confLineOf(name);
+      if (!line && !swarm.role(name)) return undefined;
+      const which = line ? `line ${line.number} (${quoted(line.text)})` : `the line for ${name}`;
+      return `A role lives on one host: remove ${which} from ${CONF} here, and launch again. So that no role commits that change, first run: ${HIDE_CONF}`;
+    },
+  },
+  setup: {
+    instructions: ({ root }) =>
+      riskOfTrimmedConf(new Swarm(root), () => true)
+        .map(({ text, fix }) => `${text}. ${fix}`)
+        .join('\n'),
+    async cleanUp({ root }) {
+      const swarm = new Swarm(root);
+      await keepRows(swarm, []);
+      await removeSink(swarm);
+    },
+  },
 };

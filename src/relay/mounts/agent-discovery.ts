@@ -34,14 +34,15 @@ export class AgentDiscovery {
     const found = layout.findAgents(mount);
     if (!found) return undefined;
     const seen =
-      this.#seen.get(mount) ?? new Set([...mount.agents, ...(layout.spawnsAgents ? [] : mount.passedOver)]);
+      this.#seen.get(mount) ??
+      new Set([...mount.agents, ...(layout.agents?.areSpawned ? [] : mount.passedOver)]);
     this.#seen.set(mount, seen);
     const faults: unknown[] = [];
     for (const name of found.filter((other) => !seen.has(other))) {
       let refusal: string | undefined;
       try {
         refusal = isName(name)
-          ? (layout.whyNotAnAgent?.(name) ?? (await this.#adopt(mount, name)))
+          ? (layout.agents?.whyNot?.(name) ?? (await this.#adopt(mount, name)))
           : whyNotAName(name);
       } catch (error) {
         // One newcomer whose folders cannot be made holds up no other.
@@ -104,7 +105,7 @@ export class AgentDiscovery {
     try {
       const skipped = await adoptAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
       return skipped.length > 0
-        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).adviceOnHeldName?.(mount, name) ?? ''}`.trim()
+        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim()
         : undefined;
     } catch (error) {
       if (hasCode(error, 'invalid')) return messageOf(error);

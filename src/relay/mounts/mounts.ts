@@ -71,7 +71,7 @@ export class Mounts {
     // `unmount` does this too, but we may have undone it before we noticed.
     for (const old of unmounted.filter((mount) => !this.#options.hasRival(mount)))
       await layoutNamed(old.layout)
-        .cleanUp?.(old)
+        .setup?.cleanUp?.(old)
         .catch(() => undefined);
     const serve = (record: MountRecord): Promise<void> => {
       const running = this.#served.get(keyOf(record)) ?? this.#start(refOf(record));
@@ -86,7 +86,7 @@ export class Mounts {
   /** The team's ids for what was sent from here under a tool's own id. */
   async teamIdsOf(ownId: string): Promise<string[]> {
     const found = this.#records.map(
-      async (record) => (await this.at(refOf(record)).teamIdsOf?.(ownId)) ?? [],
+      async (record) => (await this.at(refOf(record)).tracking?.teamIdsOf?.(ownId)) ?? [],
     );
     return (await Promise.all(found)).flat();
   }
@@ -102,7 +102,7 @@ export class Mounts {
     const ref = this.#options.agents().get(from);
     if (!ref || (state !== 'taken' && state !== 'done')) return;
     this.at(ref)
-      .reportProgress?.(id, state)
+      .tracking?.reportProgress?.(id, state)
       .catch((error: unknown) => {
         this.#context.log.warn(
           { id, cause: messageOf(error) },
@@ -121,7 +121,7 @@ export class Mounts {
         return { code: 'mount_gone', subject: root, text: messageOf(error), fix };
       }
       try {
-        return this.at(refOf(record)).problems?.() ?? [];
+        return this.at(refOf(record)).problems();
       } catch (error) {
         const text = `Cannot look through ${root}: ${messageOf(error)}`;
         return { code: 'job_failing', subject: root, text, fix: adviceOn(error) };
@@ -165,6 +165,8 @@ export class Mounts {
       boardIdOf: (assignment) => this.#served.get(key)?.mirror?.boardIdOf(assignment),
     };
     const opened = { files: layoutNamed(ref.layout).open(ref, context), context };
+    const { attachments, serving } = opened.files;
+    Object.assign(opened.files, attachments, serving, { attachmentFolder: attachments?.folderFor });
     this.#files.set(key, opened);
     return opened;
   }
@@ -190,7 +192,7 @@ export class Mounts {
   #start(ref: MountRef): Running {
     const { settings, inbound, outbound, adopter, onMembersChange } = this.#options;
     const { files, context } = this.#open(ref);
-    if (files.syncRoster) this.#stopped ??= new StoppedAgents(this.#context, onMembersChange);
+    if (files.roster) this.#stopped ??= new StoppedAgents(this.#context, onMembersChange);
     const mirror =
       files.tasks && new TaskSync(files.tasks, { ...context, settings, gateway: this.#context.gateway });
     const record = (): MountRecord | undefined => this.#records.find((other) => keyOf(other) === keyOf(ref));

@@ -52,7 +52,7 @@ export class ServedMount {
     await this.#closePlaces((key) => !wanted.has(key));
     for (const [key, place] of wanted) if (!this.#places.has(key)) this.#places.set(key, this.#watch(place));
     // What a place means can depend on who is in the team.
-    if (this.#files.syncRoster) for (const { look } of this.#places.values()) look();
+    if (this.#files.roster) for (const { look } of this.#places.values()) look();
     else this.collectSoon();
   }
 
@@ -129,7 +129,7 @@ export class ServedMount {
   }
 
   async #tend(): Promise<void> {
-    await this.#files.syncRoster?.();
+    await this.#files.roster?.sync();
     const wanted = this.#files.watchedFolders().map((place) => JSON.stringify(place));
     if (wanted.some((key) => !this.#places.has(key))) this.#options.onPlacesChange();
   }
