@@ -7,6 +7,7 @@ import { GATEWAY } from '../../core/team/names.js';
 import { signerFor, type SigningKeys } from '../../identity/signatures.js';
 import { aborted, onAbort, pause, Scope, within } from '../../platform/async/abort.js';
 import { Condition } from '../../platform/async/condition.js';
+import type { Service } from '../../platform/async/service.js';
 import { AttachmentStore } from '../blobs/attachment-store.js';
 import { BoardStore } from '../board-store.js';
 import { Connection } from './connection.js';
@@ -63,16 +64,16 @@ interface LinkEvents {
 }
 
 /** Stays connected to a team for ever, with a new session after each outage, and keeps the newest roster. */
-export class TeamLink extends EventEmitter<LinkEvents> {
+export class TeamLink extends EventEmitter<LinkEvents> implements Service {
   session: Session | undefined;
   roster: Roster | undefined;
   readonly #access: TeamAccess;
   readonly #log: Logger;
-  readonly #closing = new AbortController();
+  readonly #stopping = new AbortController();
   readonly #changes = new Condition();
   readonly #windows: Windows;
   #running: Promise<void> | undefined;
-  #setbacks = 0;
+  #failedAttempts = 0;
 
   constructor(access: TeamAccess, log: Logger) {
     super();
@@ -87,8 +88,12 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     this.#running = this.#stayConnected(open);
   }
 
-  async close(): Promise<void> {
-    this.#closing.abort();
+  close(): Promise<void> {
+    return this.stop();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
     await this.#running;
   }
 
@@ -113,13 +118,13 @@ export class TeamLink extends EventEmitter<LinkEvents> {
   }
 
   async #stayConnected(open: (connect: () => Promise<Connection>) => Promise<Connection>): Promise<void> {
-    const closing = this.#closing.signal;
+    const stopping = this.#stopping.signal;
     let failures = 0;
     let lastCause = '';
-    while (!closing.aborted) {
-      const cause = await within(new Scope([closing]), async (attempt) => {
+    while (!stopping.aborted) {
+      const cause = await within(new Scope([stopping]), async (attempt) => {
         const session = await this.#sessionOn(await open(() => this.#connect(attempt)));
-        this.#setbacks = 0;
+        this.#failedAttempts = 0;
         if (lastCause) this.#log.info({}, 'Connected to the hub');
         [failures, lastCause, this.session] = [0, '', session];
         this.emit('connect', session);
@@ -127,14 +132,14 @@ export class TeamLink extends EventEmitter<LinkEvents> {
         await aborted(session.signal);
         return messageOf(session.signal.reason);
       }).catch(messageOf);
-      if (!this.session) this.#setbacks++;
+      if (!this.session) this.#failedAttempts++;
       this.session = undefined;
       this.emit('away', cause);
-      if (cause !== lastCause && !(closing.aborted as boolean)) {
+      if (cause !== lastCause && !(stopping.aborted as boolean)) {
         this.#log.warn({ cause }, 'The hub is away; will keep trying');
       }
       lastCause = cause;
-      await pause(backoffMs(++failures, 50, 400) * (0.5 + Math.random() / 2), closing);
+      await pause(backoffMs(++failures, 50, 400) * (0.5 + Math.random() / 2), stopping);
     }
   }
 
@@ -142,15 +147,15 @@ export class TeamLink extends EventEmitter<LinkEvents> {
     const { login, team, signer } = this.#access;
     const all = [...login.addresses, ...(this.roster?.record.hubs.flatMap(({ nats }) => nats) ?? [])];
     // A server that lets us in may yet be cut off from the others, so each failure starts with the next.
-    const addresses = [...all.slice(this.#setbacks % all.length), ...all];
+    const addresses = [...all.slice(this.#failedAttempts % all.length), ...all];
     // Most attempts are brief, so that the end of an outage is found soon.
-    const isPatient = signer !== GATEWAY && this.#setbacks % 4 === 3;
+    const isPatient = signer !== GATEWAY && this.#failedAttempts % 4 === 3;
     const connection = await Connection.open({ ...login, addresses }, team, signer, {
       windows: this.#windows,
       isPatient,
       signal: attempt,
     });
-    if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#setbacks++);
+    if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#failedAttempts++);
     onAbort(attempt, () => void connection.close());
     return connection;
   }

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
 import { messageOf } from '../../core/errors.js';
 import type { Mail } from '../../core/mail/message.js';
@@ -11,6 +12,7 @@ import { ByteSemaphore } from '../../platform/async/byte-semaphore.js';
 import { Loop } from '../../platform/async/loop.js';
 import { allFinished } from '../../platform/async/promises.js';
 import { Condition } from '../../platform/async/condition.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Ledger, Placed } from './ledger.js';
 import { ProgressTracker } from '../receipts/progress-tracker.js';
@@ -31,9 +33,12 @@ async function turnIn(budget: ByteSemaphore, copies: Incoming[]): Promise<() => 
   return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.acquire(bytes);
 }
 
-export interface InboxOptions {
-  /** Told of each message before its staging is journaled. It may hear of one twice. */
-  onDelivering: (message: Mail, to: string) => void;
+export interface InboxEvents {
+  /** Comes before the message is journaled as staged, and may come twice for one message. */
+  delivering: [message: Mail, to: string];
+}
+
+interface InboxOptions {
   agent: string;
   mount: MountRef;
   ledger: Ledger;
@@ -41,7 +46,7 @@ export interface InboxOptions {
 }
 
 /** Delivers one agent's mail, once and in order, a group at a time: stage, journal, commit, journal, receipt. */
-export class AgentInbox {
+export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
   readonly mount: MountRef;
   readonly progress: ProgressTracker;
   readonly #context: HostContext;
@@ -61,6 +66,7 @@ export class AgentInbox {
   #mustRecover = true;
 
   constructor(context: HostContext, options: InboxOptions) {
+    super();
     const { agent, mount, ledger } = options;
     this.#context = context;
     this.#options = options;
@@ -71,6 +77,9 @@ export class AgentInbox {
     this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
     const run = (): Promise<number | undefined> => this.#rounds.runExclusive(() => this.#round());
     this.#loop = new Loop({ job: `deliver to ${agent}`, log: context.log, run });
+  }
+
+  start(): void {
     this.#loop.wake();
   }
 
@@ -235,7 +244,7 @@ export class AgentInbox {
       const result = results[index];
       if (!result || heldSenders.has(from)) continue;
       if (result.result === 'staged') {
-        this.#options.onDelivering(message, agent);
+        this.emit('delivering', message, agent);
         const isQuestion = message.kind === 'question' || undefined;
         staged.set(copy, {
           id,

@@ -7,6 +7,7 @@ import { isoAt } from '../../core/text/duration.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { GATEWAY } from '../../core/team/names.js';
 import type { Scope } from '../../platform/async/abort.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from './agent-inbox.js';
 import { HubCopy, type HubSource } from './hub-copy.js';
@@ -18,26 +19,30 @@ const RESTART_MS = 1000;
  * Offers the hub's mail to a fixed set of inboxes. It keeps no cursor: the hub removes settled mail within seconds,
  * so each run reads from the start and the ledger drops repeats. No wipe, restore or takeover can make it skip.
  */
-export class HubReader {
+export class HubReader implements Service {
   readonly #context: HostContext;
   readonly #inboxes: ReadonlyMap<string, AgentInbox>;
   /** Shared by this relay's readers, so that each takeover is looked into once. */
   readonly #handovers: Set<string>;
   readonly #stopping = new AbortController();
-  readonly #running: Promise<void>;
+  #running = Promise.resolve();
   #downSinceMs: number | undefined = Date.now();
 
   constructor(context: HostContext, inboxes: ReadonlyMap<string, AgentInbox>, handovers: Set<string>) {
     this.#context = context;
     this.#inboxes = inboxes;
     this.#handovers = handovers;
-    const { link, log } = context;
+  }
+
+  start(): void {
+    const { link, log } = this.#context;
+    const until = this.#stopping.signal;
     this.#running = keepReading({
       link,
       log,
-      until: this.#stopping.signal,
+      until,
       waitsForRoom: true,
-      read: (s, run) => this.#read(s, run),
+      read: (...run) => this.#read(...run),
     });
   }
 

@@ -1,26 +1,35 @@
 import { EventEmitter } from 'node:events';
-import type { Mail } from '../../core/mail/message.js';
+import type { Receipt } from '../../core/mail/receipt.js';
 import { HOUR } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import { AgentInbox } from './agent-inbox.js';
+import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import { AgentInbox, type InboxEvents } from './agent-inbox.js';
 import { HubReader } from './hub-reader.js';
-import { Ledger, type LedgerListeners } from './ledger.js';
+import { Ledger, type LedgerEvents } from './ledger.js';
 
-export interface InboundOptions extends LedgerListeners {
+interface InboundOptions {
+  receipts?: ReceiptSender;
   nextArrival: () => number;
+  report?: (receipt: Receipt) => void;
+  onProgress?: (...event: LedgerEvents['progress']) => void;
+  onClosed?: (agent: string) => void;
+  sendNotice?: (...event: LedgerEvents['lossNotice']) => void;
+}
+
+interface InboundEvents extends InboxEvents, LedgerEvents {
   /** An agent's inbox has been closed, and has forgotten what it was offered. */
-  onClosed: (agent: string) => void;
+  closed: [agent: string];
 }
 
 /** An inbox for each agent that this host serves in one team, and the reader that feeds them. */
-export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: string] }> {
+export class Inbound extends EventEmitter<InboundEvents> implements Service {
   readonly ledger: Ledger;
   readonly #context: HostContext;
-  readonly #options: InboundOptions;
-
+  readonly #nextArrival: () => number;
   readonly #inboxes = new Map<string, AgentInbox>();
   readonly #handovers = new Set<string>();
   readonly #stopping = new AbortController();
@@ -28,13 +37,21 @@ export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: stri
   #reader: HubReader | undefined;
   #served: string | undefined;
 
-  constructor(context: HostContext, options: InboundOptions) {
+  constructor(context: HostContext, { receipts, nextArrival, ...old }: InboundOptions) {
     super();
+    if (old.onProgress) this.on('progress', old.onProgress);
+    if (old.onClosed) this.on('closed', old.onClosed);
+    if (old.sendNotice) this.on('lossNotice', old.sendNotice);
     this.#context = context;
-    this.#options = options;
-    this.ledger = new Ledger(context, options);
-    const run = (): Promise<void> => this.ledger.prune(this.#stopping.signal);
+    this.#nextArrival = nextArrival;
+    this.ledger = new Ledger(context, receipts ?? { report: (receipt) => old.report?.(receipt) })
+      .on('progress', (...event) => this.emit('progress', ...event))
+      .on('lossNotice', (...event) => this.emit('lossNotice', ...event));
+    const run = (): Promise<void> => this.ledger.prune(Date.now(), this.#stopping.signal);
     this.#pruner = new Loop({ job: 'prune the ledger', log: context.log, run, everyMs: 6 * HOUR });
+  }
+
+  start(): void {
     this.#pruner.wake();
   }
 
@@ -47,7 +64,7 @@ export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: stri
     return [...(this.#reader?.problems() ?? []), ...ofInboxes];
   }
 
-  /** Also from the folder of an agent that has left. See `Ledger.withdraw`. */
+  /** Works also for an agent that has left. See `Ledger.withdraw`. */
   withdraw(agent: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
     return this.#inboxes.get(agent)?.withdraw(id, options) ?? this.ledger.withdraw(agent, id, options);
   }
@@ -62,19 +79,18 @@ export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: stri
     await this.#resolveAbandoned(agents);
     for (const [agent, mount] of agents) {
       if (this.#inboxes.has(agent)) continue;
-      const { nextArrival } = this.#options;
-      this.#inboxes.set(
+      const inbox = new AgentInbox(this.#context, {
         agent,
-        new AgentInbox(this.#context, {
-          agent,
-          mount,
-          ledger: this.ledger,
-          nextArrival,
-          onDelivering: (message, to) => this.emit('delivering', message, to),
-        }),
-      );
+        mount,
+        ledger: this.ledger,
+        nextArrival: this.#nextArrival,
+      });
+      inbox.on('delivering', (...event) => this.emit('delivering', ...event));
+      this.#inboxes.set(agent, inbox);
+      inbox.start();
     }
     if (agents.size > 0) this.#reader = new HubReader(this.#context, new Map(this.#inboxes), this.#handovers);
+    this.#reader?.start();
     this.#served = served;
   }
 
@@ -91,7 +107,7 @@ export class Inbound extends EventEmitter<{ delivering: [message: Mail, to: stri
       if (!isLeaving(agent, inbox)) continue;
       this.#inboxes.delete(agent);
       await inbox.stop();
-      this.#options.onClosed(agent);
+      this.emit('closed', agent);
     }
   }
 

@@ -1,47 +1,54 @@
+import { EventEmitter } from 'node:events';
 import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/mail/message-id.js';
 import type { Mail } from '../../core/mail/message.js';
 import { type CopyRef, type Receipt, receiptFor } from '../../core/mail/receipt.js';
 import type { Progress, Table, Ticket } from '../../layouts/port/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
+import type { ReceiptSender } from '../receipts/receipt-sender.js';
 import { lossNotice } from './loss-notice.js';
 
+/** A copy whose file is staged for an inbox, or is in it. */
 export interface Placed extends CopyRef {
   mount: MountRef;
   ticket: Ticket;
   /** By this host's clock. */
   stagedAtMs: number;
-  /** Set once it is found lost. */
+  /** The id of the notice to its sender, once the copy is found to be lost. */
   noticeId?: string;
 }
 
+/** What became of a copy. */
 export type Settled = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
 
-export interface LedgerListeners {
-  report: (receipt: Receipt) => void;
-  onProgress: (copy: Placed, state: Progress['state']) => void;
-  /** Must journal the notice in this same turn of the event loop. */
-  sendNotice: (notice: Mail, to: string) => void;
+export interface LedgerEvents {
+  /** The agent has taken or finished a copy. */
+  progress: [copy: Placed, state: Progress['state']];
+  /** The listener must journal the notice in this same turn of the event loop. */
+  lossNotice: [notice: Mail, to: string];
 }
+
+type LedgerContext = Pick<HostContext, 'team' | 'journal' | 'link' | 'log' | 'limits' | 'mountAt'>;
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
 
 /**
- * What makes delivery happen once. A copy is staged (synced before its file can appear), then delivered.
- * It is remembered long after the agent has consumed it, for as long as anybody could send it again.
+ * Makes sure that each copy is delivered once. A copy is journaled as staged before its file can appear, and as
+ * delivered after that. It is remembered long after the agent has consumed it, for as long as anybody could send it again.
  */
-export class Ledger {
-  readonly #context: HostContext;
-  readonly #listeners: LedgerListeners;
+export class Ledger extends EventEmitter<LedgerEvents> {
+  readonly #context: LedgerContext;
+  readonly #receipts: Pick<ReceiptSender, 'report'>;
   readonly #staged: Table<Placed>;
   /** Delivered, and the agent may yet take or finish it. */
   readonly #open: Table<Placed>;
   readonly #settled: Table<Settled>;
   readonly #withdrawing = new Set<string>();
 
-  constructor(context: HostContext, listeners: LedgerListeners) {
+  constructor(context: LedgerContext, receipts: Pick<ReceiptSender, 'report'>) {
+    super();
     const { journal, team } = context;
     this.#context = context;
-    this.#listeners = listeners;
+    this.#receipts = receipts;
     this.#staged = journal.table(team, 'staged');
     this.#open = journal.table(team, 'open');
     this.#settled = journal.table(team, 'ledger');
@@ -67,7 +74,7 @@ export class Ledger {
   /** If the copy is a repeat, says again what became of it, since the first receipt may have been lost. */
   answerRepeat({ id, from, to, origin }: CopyRef): boolean {
     const settled = this.#settled.get(keyOf({ to, id }));
-    if (settled) this.#listeners.report({ id, from, to, origin, ...settled });
+    if (settled) this.#receipts.report({ id, from, to, origin, ...settled });
     return settled !== undefined;
   }
 
@@ -76,7 +83,7 @@ export class Ledger {
     return this.#context.journal.sync();
   }
 
-  /** Needs no sync: if it is lost, the staged entry and the layout still tell. */
+  /** Needs no sync: after a crash, `resolveStaged` finds the staged entry and asks the layout. */
   markDelivered(copy: Placed): void {
     this.#staged.delete(keyOf(copy));
     this.#open.put(keyOf(copy), copy);
@@ -87,7 +94,7 @@ export class Ledger {
     if (final) this.close(copy);
     if (state === 'delivered' || state === 'lost' || this.#settled.get(keyOf(copy))?.state === state) return;
     this.settle(receiptFor(copy, state));
-    this.#listeners.onProgress(copy, state);
+    this.emit('progress', copy, state);
   }
 
   /** Fails copies that the agent will never see, and tells their senders. Those that it had taken stay taken. */
@@ -99,7 +106,7 @@ export class Ledger {
       reason,
       noticeId: (copy.noticeId ??= newId()),
     }));
-    // The ids first: a notice that is sent again after a crash must be dropped as a repeat.
+    // The ids are synced first, so that a notice which is sent again after a crash is dropped as a repeat.
     for (const { copy } of losses) this.#open.put(keyOf(copy), copy);
     await journal.sync();
     for (const { copy, reason, noticeId } of numbered) {
@@ -111,11 +118,11 @@ export class Ledger {
       this.settle(receiptFor(copy, 'failed', reason));
       // A pool fails the attempt instead, and Postrider's own notices have no sender to tell.
       if (!hasPrefix(id, HANDED_TASK_PREFIX) && link.roster?.agent(from))
-        this.#listeners.sendNotice(lossNotice(noticeId, copy, reason), from);
+        this.emit('lossNotice', lossNotice(noticeId, copy, reason), from);
     }
   }
 
-  /** Whether the agent is without the message now, and has not taken it. */
+  /** Takes a message back out of the inbox. True if the agent does not have it now, and has not taken it. */
   async withdraw(to: string, id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
     const copy = this.#open.get(keyOf({ to, id }));
     if (!copy) return !this.has(to, id);
@@ -137,7 +144,7 @@ export class Ledger {
   settle(receipt: Receipt): void {
     const { state, at, reason, isQuestion } = receipt;
     this.#settled.put(keyOf(receipt), { state, at, reason, isQuestion });
-    this.#listeners.report(receipt);
+    this.#receipts.report(receipt);
   }
 
   async *openCopiesOf(agent: string, fromId = ''): AsyncGenerator<Placed> {
@@ -155,20 +162,20 @@ export class Ledger {
     const { journal, log, mountAt } = this.#context;
     const delivered: Placed[] = [];
     for await (const [key, copy] of this.#staged.entries(`${agent}/`)) {
-      const fate = await mountAt(copy.mount)
+      const status = await mountAt(copy.mount)
         .commitStatus(agent, copy.ticket)
         .catch((error: unknown) => {
           // A folder that the agent has left may never come back.
           if (current && current.root !== copy.mount.root) return 'unknown' as const;
           throw error;
         });
-      if (fate === 'committed') {
+      if (status === 'committed') {
         this.markDelivered(copy);
         delivered.push(copy);
       } else {
         this.#staged.delete(key);
       }
-      if (fate === 'unknown') {
+      if (status === 'unknown') {
         log.warn(
           { id: copy.id, to: agent, file: copy.mount.root },
           'A folder was deleted mid-delivery, so a message may arrive twice',
@@ -180,9 +187,9 @@ export class Ledger {
     return delivered;
   }
 
-  /** No sender resends a copy after the mail limit, and this keeps twice that. */
-  async prune(signal: AbortSignal): Promise<void> {
-    const oldest = new Date(Date.now() - 2 * this.#context.limits().mailKeepMs).toISOString();
+  /** No sender resends a copy after `mailKeepMs`, so entries that are twice as old can go. */
+  async prune(nowMs: number, signal: AbortSignal): Promise<void> {
+    const oldest = new Date(nowMs - 2 * this.#context.limits().mailKeepMs).toISOString();
     for await (const [key, { at }] of this.#settled.entries()) {
       if (signal.aborted) return;
       if (at < oldest) this.#settled.delete(key);

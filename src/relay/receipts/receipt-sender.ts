@@ -1,18 +1,20 @@
+import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
 import type { Receipt } from '../../core/mail/receipt.js';
 import { isPast } from '../../core/vocabulary.js';
 import type { Table } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
 
 const BATCH_SIZE = 512;
 /** About what a receipt takes on the link if it has a record to itself. */
 const RECEIPT_BYTES = 400;
-/** Any further ones wait in the journal alone, so that days without the hub cost no memory. */
+/** Further receipts are kept only in the journal, so that days without the hub cost no memory. */
 const MOST_IN_MEMORY = 4 * BATCH_SIZE;
 
 /** Gets this host's receipts to the hub. Each stays in the journal until the hub has it. */
-export class ReceiptSender {
+export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implements Service {
   readonly #context: HostContext;
   readonly #table: Table<Receipt>;
   readonly #unsent = new Map<string, Receipt>();
@@ -21,28 +23,25 @@ export class ReceiptSender {
   #overflows = 0;
   readonly #flushes = new Mutex();
   readonly #loop: Loop;
-  readonly #onOwnMail: (receipt: Receipt) => void;
 
-  /** `onOwnMail` hears of mail that this host sent, without waiting for the hub. */
-  constructor(context: HostContext, onOwnMail: (receipt: Receipt) => void) {
+  constructor(context: HostContext, onOwnMail?: (receipt: Receipt) => void) {
+    super();
+    if (onOwnMail) this.on('receipt', (receipt) => receipt.origin === context.host && onOwnMail(receipt));
     this.#context = context;
-    this.#onOwnMail = onOwnMail;
     this.#table = context.journal.table(context.team, 'receipt');
     this.#loop = new Loop({ job: 'send receipts', log: context.log, run: () => this.flush() });
     context.link.on('connect', this.#loop.wake);
   }
 
-  async load(): Promise<void> {
-    this.#hasOverflow = true;
-    const overflowsBefore = this.#overflows;
-    for await (const [key] of this.#table.entries()) {
-      // The listing may be older than the entry.
-      const receipt = this.#table.get(key);
-      if (receipt && !this.#keep(key, receipt)) return;
-    }
-    this.#hasOverflow = this.#overflows > overflowsBefore;
+  start(): Promise<void> {
+    return this.#load();
   }
 
+  load(): Promise<void> {
+    return this.start();
+  }
+
+  /** Journals a receipt for the hub, and tells this host's own listeners at once. */
   report(receipt: Receipt): void {
     const key = `${receipt.id}/${receipt.to}`;
     const unsent = this.#unsent.get(key) ?? (this.#hasOverflow ? this.#table.get(key) : undefined);
@@ -51,7 +50,7 @@ export class ReceiptSender {
       this.#table.put(key, receipt);
       this.#loop.wake();
     }
-    if (receipt.origin === this.#context.host) this.#onOwnMail(receipt);
+    this.emit('receipt', receipt);
   }
 
   /** Does nothing while the hub is away. */
@@ -59,13 +58,13 @@ export class ReceiptSender {
     return this.#flushes.runExclusive(async () => {
       const { session } = this.#context.link;
       while (session && (this.#unsent.size > 0 || this.#hasOverflow)) {
-        if (this.#hasOverflow && this.#unsent.size < BATCH_SIZE) await this.load();
+        if (this.#hasOverflow && this.#unsent.size < BATCH_SIZE) await this.#load();
         const most = Math.min(BATCH_SIZE, session.connection.flow.up.largestRecord / RECEIPT_BYTES);
         const batch: [string, Receipt][] = [];
         for (const entry of this.#unsent) if (batch.push(entry) >= most) break;
         await session.receipts.store(batch.map(([, receipt]) => receipt));
         for (const [key, receipt] of batch) {
-          // A further receipt may have taken its place meanwhile.
+          // A later receipt for the same copy may have replaced it meanwhile.
           if (this.#unsent.get(key) !== receipt) continue;
           this.#unsent.delete(key);
           this.#table.delete(key);
@@ -76,6 +75,17 @@ export class ReceiptSender {
 
   stop(): Promise<void> {
     return this.#loop.stop();
+  }
+
+  async #load(): Promise<void> {
+    this.#hasOverflow = true;
+    const overflowsBefore = this.#overflows;
+    for await (const [key] of this.#table.entries()) {
+      // The entry may have changed since the listing began.
+      const receipt = this.#table.get(key);
+      if (receipt && !this.#keep(key, receipt)) return;
+    }
+    this.#hasOverflow = this.#overflows > overflowsBefore;
   }
 
   #keep(key: string, receipt: Receipt): boolean {
