@@ -216,7 +216,7 @@ async function recordFor(
 }
 
 /** Takes agents that have appeared in a mount. Returns those that somebody else holds. */
-export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
+export async function registerAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
   const wish = { mount, layout, agents: found, onHeld: 'skip' } as const;
   // A tool that starts its own agents has made what they need, and may have deleted it again by now.
   if (!layout.agents?.areSpawned)
@@ -232,7 +232,7 @@ export async function adoptAgents(mounter: Mounter, mount: MountRecord, layout: 
   return skipped;
 }
 
-export async function dropAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
+export async function releaseAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
   await mounter.admin.releaseAgents(agents);
   await changeMount(mounter, mount, (current) => leaving(current, agents));
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { newGroup } from '../../core/mail/message-id.js';
 import { folderIn, isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
-import { replaceDurably, syncPath } from '../../platform/fs/durable-files.js';
+import { writeDurably, syncPath } from '../../platform/fs/durable-files.js';
 import type { Outcome, Ticket } from '../port/layout.js';
 import { acceptedFolderOf, FOLDERS, withId } from './folders.js';
 
@@ -36,7 +36,7 @@ export async function moveToFailed(
 ): Promise<boolean> {
   const failed = await folderIn(root, file.agent, ...FOLDERS.failed);
   const target = freePath(failed, file);
-  await replaceDurably(`${target}.err`, `${file.reason}\n`);
+  await writeDurably(`${target}.err`, `${file.reason}\n`);
   let isMoved = false;
   try {
     if (!isSameVersion(judged.stats, statOf(judged.path))) return false;
@@ -68,7 +68,7 @@ export async function reportOutcome(
     const target = freePath(await folderIn(root, file.agent, ...FOLDERS.sent), file);
     // No sync: if a power cut undoes this, the message is offered again under its id, and is dropped as a repeat.
     if (state === 'as accepted') renameSync(path, target);
-    else await replaceDurably(target, original);
+    else await writeDurably(target, original);
   }
   // A writer that had the file open as we took it has put something else in it, which has not been sent.
   if (state === 'rewritten') await returnToOutbox(root, path, file);
@@ -101,6 +101,6 @@ async function writeFailure(
   const target = isOurs ? ownName : freePath(failed, file);
   const lines = outcome.failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
   if (outcome.others.length > 0) lines.push(`Do not send it again to: ${outcome.others.join(', ')}`);
-  await replaceDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
-  await replaceDurably(target, original);
+  await writeDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
+  await writeDurably(target, original);
 }

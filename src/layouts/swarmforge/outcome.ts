@@ -3,7 +3,7 @@ import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { folderIn, isRealPath, statOf } from '../../platform/fs/confined-files.js';
-import { replaceDurably, syncPath } from '../../platform/fs/durable-files.js';
+import { writeDurably, syncPath } from '../../platform/fs/durable-files.js';
 import type { Outcome } from '../port/layout.js';
 import { handoffsOf, type Swarm, textAt } from './swarm.js';
 
@@ -52,8 +52,8 @@ export async function fileAsFailed(
   const target = pathIn(await folderFor(swarm, file.worktree, 'failed'), file, isFree);
   const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
   if (others.length > 0) lines.push(`These have their copies: ${others.join(', ')}`);
-  await replaceDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
-  await replaceDurably(target, file.text);
+  await writeDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
+  await writeDurably(target, file.text);
 }
 
 /** For a file that is no message. The reason is written first, so that whoever sees the file can read why. */
@@ -64,7 +64,7 @@ export async function moveToFailed(
 ): Promise<void> {
   const failed = await folderFor(swarm, file.worktree, 'failed');
   const target = pathIn(failed, file, (path) => path === file.path || !statOf(path));
-  await replaceDurably(`${target}.err`, `${reason}\n`);
+  await writeDurably(`${target}.err`, `${reason}\n`);
   renameSync(file.path, target);
   await syncPath(failed);
 }

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { Mutex } from 'async-mutex';
 import { compareText } from '../../core/text/text.js';
 import { folderIn, isSameVersion, statOf } from '../../platform/fs/confined-files.js';
-import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { writeDurably } from '../../platform/fs/durable-files.js';
 import { tmux } from '../../platform/process/tmux.js';
 import { allFinished } from '../../platform/async/promises.js';
 import { pause } from '../../platform/async/abort.js';
@@ -40,7 +40,14 @@ async function keepRowsIn(path: string, swarm: Swarm, names: string[]): Promise<
   if (wanted === lines.join('\n')) return;
   for (const name of spooled) await folderIn(swarm.root, ...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
   await pause(Math.min(QUIET_MS, Math.max(0, seen.mtimeMs + QUIET_MS - Date.now())));
-  await replaceDurably(path, `${wanted}\n`, seen.mode, () => isSameVersion(seen, statOf(path)));
+  await writeDurably(path, `${wanted}\n`, {
+    mode: seen.mode,
+    commit(rename) {
+      const isUnchanged = isSameVersion(seen, statOf(path));
+      if (isUnchanged) rename();
+      return isUnchanged;
+    },
+  });
 }
 
 /** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */

@@ -1,34 +1,30 @@
 import { hasCode, messageOf } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/team/names.js';
 import { quoted } from '../../core/text/text.js';
-import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
+import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
 import type { Mounter } from '../../host/claiming.js';
 import type { HostContext } from '../host-context.js';
-import { adoptAgents, dropAgents } from '../../host/mounting.js';
+import { registerAgents, releaseAgents } from '../../host/mounting.js';
 
-/** Long enough for its last mail to have been taken in. */
+/** How long an agent must be missing before it is released, so that its last mail has been taken in. */
 const GONE_AFTER_MS = 1000;
 
-/** Makes agents of those that appear in a mount, and lets go of those that a tool has started and ended. */
+/** Registers the agents that appear in a mount, and releases those that a tool has started and then ended. */
 export class AgentDiscovery {
-  readonly #home: HostHome;
-  readonly #membership: Membership;
   readonly #context: HostContext;
-  /** Names that have been dealt with, one way or the other, while mounts.json may not show it yet. */
+  /** Names that have been registered or refused, while mounts.json may not show it yet. */
   readonly #seen = new WeakMap<MountRecord, Set<string>>();
-  /** By root: newcomers that were refused and are still there, with when `mount` had last run. */
+  /** By root: the refused names that are still there, each with the time at which `mount` had last run. */
   readonly #refused = new Map<string, Map<string, number>>();
   readonly #missingSince = new Map<string, number>();
 
-  constructor(home: HostHome, membership: Membership, context: HostContext) {
-    this.#home = home;
-    this.#membership = membership;
-    this.#context = context;
+  constructor(context: HostContext | object, _b?: unknown, c?: HostContext) {
+    this.#context = c ?? (context as HostContext);
   }
 
-  /** May return how soon to look again. */
-  async adoptIn(mount: MountRecord): Promise<number | undefined> {
+  /** May return how soon to scan again. */
+  async scan(mount: MountRecord): Promise<number | undefined> {
     const { log } = this.#context;
     const layout = layoutNamed(mount.layout);
     const found = layout.findAgents(mount);
@@ -37,17 +33,17 @@ export class AgentDiscovery {
       this.#seen.get(mount) ??
       new Set([...mount.agents, ...(layout.agents?.areSpawned ? [] : mount.passedOver)]);
     this.#seen.set(mount, seen);
-    const faults: unknown[] = [];
+    const errors: unknown[] = [];
     for (const name of found.filter((other) => !seen.has(other))) {
       let refusal: string | undefined;
       try {
         refusal = isName(name)
-          ? (layout.agents?.whyNot?.(name) ?? (await this.#adopt(mount, name)))
+          ? (layout.agents?.whyNot?.(name) ?? (await this.#register(mount, name)))
           : whyNotAName(name);
       } catch (error) {
         // One newcomer whose folders cannot be made holds up no other.
         if (hasCode(error, 'unreachable', 'cancelled')) throw error;
-        faults.push(error);
+        errors.push(error);
         continue;
       }
       seen.add(name);
@@ -55,18 +51,19 @@ export class AgentDiscovery {
       else log.info({ mount: mount.root, agent: name }, 'A newcomer became an agent');
       if (refusal) this.#showRefusal(mount, name, refusal);
     }
-    this.#endRefusals(
+    this.#clearRefusals(
       mount.root,
       (name, atMs) => !found.includes(name) || mount.agents.includes(name) || atMs !== mount.mountedAtMs,
     );
-    const againInMs = await this.#dropEnded(mount, found);
-    for (const fault of faults) throw fault;
+    const againInMs = await this.#releaseEnded(mount, found);
+    for (const error of errors) throw error;
     return againInMs;
   }
 
+  /** Clears the problems of mounts that are gone. */
   keepOnly(mounts: MountRecord[]): void {
     for (const root of this.#refused.keys())
-      if (!mounts.some((mount) => mount.root === root)) this.#endRefusals(root, () => true);
+      if (!mounts.some((mount) => mount.root === root)) this.#clearRefusals(root, () => true);
   }
 
   #showRefusal({ root, mountedAtMs }: MountRecord, name: string, refusal: string): void {
@@ -79,7 +76,7 @@ export class AgentDiscovery {
     });
   }
 
-  #endRefusals(root: string, isOver: (name: string, mountedAtMs: number) => boolean): void {
+  #clearRefusals(root: string, isOver: (name: string, mountedAtMs: number) => boolean): void {
     const refused = this.#refused.get(root);
     for (const [name, mountedAtMs] of refused ?? []) {
       if (!isOver(name, mountedAtMs)) continue;
@@ -88,22 +85,23 @@ export class AgentDiscovery {
     }
   }
 
-  async #dropEnded(mount: MountRecord, found: string[]): Promise<number | undefined> {
+  async #releaseEnded(mount: MountRecord, found: string[]): Promise<number | undefined> {
     const now = performance.now();
     const missing = mount.transient.filter((name) => !found.includes(name));
     for (const name of found) this.#missingSince.delete(name);
     for (const name of missing) if (!this.#missingSince.has(name)) this.#missingSince.set(name, now);
     const ended = missing.filter((name) => now - (this.#missingSince.get(name) ?? now) >= GONE_AFTER_MS);
     if (ended.length > 0) {
-      await dropAgents(await this.#mounter(), mount, ended);
+      await releaseAgents(await this.#mounter(), mount, ended);
       this.#context.log.info({ mount: mount.root, agents: ended }, 'Agents that have ended left the team');
     }
     return missing.length > ended.length ? GONE_AFTER_MS : undefined;
   }
 
-  async #adopt(mount: MountRecord, name: string): Promise<string | undefined> {
+  /** Returns the reason, if the name is refused. */
+  async #register(mount: MountRecord, name: string): Promise<string | undefined> {
     try {
-      const skipped = await adoptAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
+      const skipped = await registerAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
       return skipped.length > 0
         ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim()
         : undefined;
@@ -114,6 +112,7 @@ export class AgentDiscovery {
   }
 
   async #mounter(): Promise<Mounter> {
-    return { home: this.#home, membership: this.#membership, admin: await this.#context.gateway.admin() };
+    const { home, membership, gateway } = this.#context;
+    return { home, membership, admin: await gateway.admin() };
   }
 }

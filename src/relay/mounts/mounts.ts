@@ -1,86 +1,80 @@
 import { Mutex } from 'async-mutex';
-import { adviceOn } from '../../core/monitoring/advice.js';
-import { messageOf } from '../../core/errors.js';
-import type { Problem } from '../../core/monitoring/team-status.js';
-import { EVERYONE } from '../../core/team/names.js';
-import type { Receipt } from '../../core/mail/receipt.js';
-import type { Roster } from '../../core/team/roster.js';
-import { shellWord } from '../../core/text/text.js';
 import type { MountRecord } from '../../config/host-home.js';
+import { rivalFor } from '../../config/mount-markers.js';
+import { messageOf } from '../../core/errors.js';
+import type { Receipt } from '../../core/mail/receipt.js';
+import { adviceOn } from '../../core/monitoring/advice.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
+import { shellWord } from '../../core/text/text.js';
 import { hashOf } from '../../identity/secrets.js';
-import type { Accepted, Member, Mount, MountContext } from '../../layouts/port/layout.js';
+import type { Member, MountContext } from '../../layouts/port/mount-context.js';
+import type { Mount } from '../../layouts/port/mount.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { assertMounted } from '../../platform/fs/confined-files.js';
-import type { Settings } from '../../config/settings.js';
 import { allFinished } from '../../platform/async/promises.js';
-import type { Activities } from '../presence/activities.js';
-import type { AgentDiscovery } from './agent-discovery.js';
+import { assertMounted } from '../../platform/fs/confined-files.js';
 import { type HostContext, keyOf, type MountRef, refOf } from '../host-context.js';
 import type { Inbound } from '../inbound/inbound.js';
-import { TaskSync } from '../task-sync/task-sync.js';
 import type { Outbound } from '../outbound/outbound.js';
-import { ServedMount } from './served-mount.js';
+import type { Activities } from '../presence/activities.js';
 import { StoppedAgents } from '../presence/stopped-agents.js';
-import { Waker } from '../wake/waker.js';
+import type { TeamMembers } from '../team/team-members.js';
+import { AgentDiscovery } from './agent-discovery.js';
+import { ServedMount } from './served-mount.js';
 
-export interface MountsOptions {
-  settings: Settings['relay'];
+interface Dependencies {
   inbound: Inbound;
   outbound: Outbound;
   activities: Activities;
-  adopter: AgentDiscovery;
-  roster: () => Roster;
-  /** Asks the hub, if it answers soon. */
-  newestRoster: () => Promise<Roster>;
-  /** Where each of this host's agents lives. */
-  agents: () => ReadonlyMap<string, MountRef>;
-  onMembersChange: () => void;
-  /** Whether another home has the folder now. */
-  hasRival: (mount: MountRecord) => boolean;
+  members: TeamMembers;
 }
 
-interface Running {
-  served: ServedMount;
-  waker: Waker;
-  mirror?: TaskSync;
+interface Opened {
+  mount: Mount;
+  mountContext: MountContext;
 }
 
-/** Opens one team's mounts, gives each layout what it needs of the relay, and keeps their places watched. */
+/** Opens one team's mounts, gives each layout what it needs of the relay, and serves those that are in mounts.json. */
 export class Mounts {
   readonly #context: HostContext;
-  readonly #options: MountsOptions;
-  readonly #files = new Map<string, { files: Mount; context: MountContext }>();
-  readonly #served = new Map<string, Running>();
+  readonly #deps: Dependencies;
+  readonly #discovery: AgentDiscovery;
+  /** A mount stays here after it is unmounted, since its mail may still be on its way. */
+  readonly #opened = new Map<string, Opened>();
+  readonly #served = new Map<string, ServedMount>();
   #records: MountRecord[] = [];
-  #stopped: StoppedAgents | undefined;
+  #stoppedAgents: StoppedAgents | undefined;
 
-  constructor(context: HostContext, options: MountsOptions) {
+  constructor(context: HostContext, deps: Dependencies) {
     this.#context = context;
-    this.#options = options;
+    this.#deps = deps;
+    this.#discovery = new AgentDiscovery(context);
+    deps.outbound.on('receipt', (receipt) => this.#reportProgress(receipt));
   }
+
+  hear(_receipt: Receipt): void {}
 
   at(ref: MountRef): Mount {
-    return this.#open(ref).files;
+    return this.#open(ref).mount;
   }
 
-  /** Calls must not overlap. */
+  /** Serves these mounts and no others. Calls must not overlap. */
   async serve(records: MountRecord[]): Promise<void> {
-    const unmounted = this.#records.filter((old) => !records.some((record) => keyOf(record) === keyOf(old)));
+    const recordAt = (key: string) => records.find((record) => keyOf(record) === key);
+    const unmounted = this.#records.filter((old) => !recordAt(keyOf(old)));
     this.#records = records;
-    await this.#close((key) => !records.some((record) => keyOf(record) === key));
-    // `unmount` does this too, but we may have undone it before we noticed.
-    for (const old of unmounted.filter((mount) => !this.#options.hasRival(mount)))
+    for (const [key, served] of this.#served) served.record = recordAt(key);
+    await this.#stopServing((key) => !recordAt(key));
+    // `unmount` cleans up too, but the relay may have written its additions again before it noticed.
+    for (const old of unmounted.filter((record) => !rivalFor(record, this.#context.home)))
       await layoutNamed(old.layout)
         .setup?.cleanUp?.(old)
         .catch(() => undefined);
-    const serve = (record: MountRecord): Promise<void> => {
-      const running = this.#served.get(keyOf(record)) ?? this.#start(refOf(record));
-      this.#served.set(keyOf(record), running);
-      return running.served.serve();
-    };
+    const serve = (record: MountRecord): Promise<void> =>
+      (this.#served.get(keyOf(record)) ?? this.#startServing(record)).updateWatches();
     const mutex = new Mutex();
     // A mount that cannot be read keeps no other from being served.
     await allFinished(records.map((record) => mutex.runExclusive(() => serve(record))));
+    this.#discovery.keepOnly(records);
   }
 
   /** The team's ids for what was sent from here under a tool's own id. */
@@ -93,22 +87,8 @@ export class Mounts {
 
   /** Takes in whatever an agent has sent by now. */
   async collectFrom(agent: string): Promise<void> {
-    const ref = this.#options.agents().get(agent);
-    if (ref) await this.#served.get(keyOf(ref))?.served.collectFrom(agent);
-  }
-
-  /** Tells a sender's mount how far its message has come. */
-  hear({ id, from, state }: Receipt): void {
-    const ref = this.#options.agents().get(from);
-    if (!ref || (state !== 'taken' && state !== 'done')) return;
-    this.at(ref)
-      .tracking?.reportProgress?.(id, state)
-      .catch((error: unknown) => {
-        this.#context.log.warn(
-          { id, cause: messageOf(error) },
-          'Cannot show a sender how far its message has come',
-        );
-      });
+    const ref = this.#deps.members.local.get(agent);
+    if (ref) await this.#served.get(keyOf(ref))?.collectFrom(agent);
   }
 
   problems(): Problem[] {
@@ -130,29 +110,55 @@ export class Mounts {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#close(() => true), this.#stopped?.stop()]);
+    await Promise.all([this.#stopServing(() => true), this.#stoppedAgents?.stop()]);
   }
 
-  async #close(isUnwanted: (key: string) => boolean): Promise<void> {
+  #startServing(record: MountRecord): ServedMount {
+    const opened = this.#open(refOf(record));
+    if (opened.mount.roster && !this.#stoppedAgents) {
+      this.#stoppedAgents = new StoppedAgents(this.#context, this.#deps.members);
+      this.#stoppedAgents.start();
+    }
+    const served = new ServedMount(this.#context, record, {
+      ...this.#deps,
+      ...opened,
+      discovery: this.#discovery,
+    });
+    this.#served.set(keyOf(record), served);
+    served.start();
+    return served;
+  }
+
+  async #stopServing(isUnwanted: (key: string) => boolean): Promise<void> {
     const unwanted = [...this.#served].filter(([key]) => isUnwanted(key));
     for (const [key] of unwanted) this.#served.delete(key);
-    await Promise.all(
-      unwanted.flatMap(([, { served, waker, mirror }]) => [
-        served.stop(),
-        waker.stop(),
-        mirror?.stop() ?? Promise.resolve(),
-      ]),
-    );
+    await Promise.all(unwanted.map(([, served]) => served.stop()));
   }
 
-  #open(ref: MountRef): { files: Mount; context: MountContext } {
+  /** Tells a sender's mount how far its message has come. */
+  #reportProgress({ id, from, state }: Receipt): void {
+    const ref = this.#deps.members.local.get(from);
+    if (!ref || (state !== 'taken' && state !== 'done')) return;
+    this.at(ref)
+      .tracking?.reportProgress?.(id, state)
+      .catch((error: unknown) => {
+        this.#context.log.warn(
+          { id, cause: messageOf(error) },
+          'Cannot show a sender how far its message has come',
+        );
+      });
+  }
+
+  #open(ref: MountRef): Opened {
     const key = keyOf(ref);
-    const known = this.#files.get(key);
+    const known = this.#opened.get(key);
     if (known) return known;
     const { team, log, journal, limits } = this.#context;
-    const { outbound, activities } = this.#options;
-    const context: MountContext = {
-      ...{ team, log, limits },
+    const { outbound, activities } = this.#deps;
+    const mountContext: MountContext = {
+      team,
+      log,
+      limits,
       store: {
         table: (name) => journal.table(team, 'mount', hashOf(key), name),
         sync: () => journal.sync(),
@@ -160,25 +166,25 @@ export class Mounts {
       members: () => this.#membersSeenFrom(key),
       isConnected: () => this.#context.link.session !== undefined,
       notify: (agent, body, data) => outbound.notify(agent, { body, data }),
-      collectSoon: () => this.#served.get(key)?.served.collectSoon(),
+      collectSoon: () => this.#served.get(key)?.collectSoon(),
       reportActivity: (agent, activity) => activities.report(agent, activity),
-      boardIdOf: (assignment) => this.#served.get(key)?.mirror?.boardIdOf(assignment),
+      boardIdOf: (assignment) => this.#served.get(key)?.taskSync?.boardIdOf(assignment),
     };
-    const opened = { files: layoutNamed(ref.layout).open(ref, context), context };
-    const { attachments, serving } = opened.files;
-    Object.assign(opened.files, attachments, serving, { attachmentFolder: attachments?.folderFor });
-    this.#files.set(key, opened);
+    const opened = { mount: layoutNamed(ref.layout).open(ref, mountContext), mountContext };
+    const { attachments, serving } = opened.mount;
+    Object.assign(opened.mount, attachments, serving, { attachmentFolder: attachments?.folderFor });
+    this.#opened.set(key, opened);
     return opened;
   }
 
   #membersSeenFrom(key: string): Member[] {
-    const { roster, agents: homes, activities } = this.#options;
-    const { agents, queues } = roster().record;
+    const { members: team, activities } = this.#deps;
+    const { agents, queues } = team.roster().record;
     const members = agents.map((agent): Member => {
       const { name } = agent;
-      const home = homes().get(name);
-      const is = home && keyOf(home) === key ? 'local' : agent.type === 'cli' ? 'command line' : 'remote';
-      const hasStopped = home ? activities.hasStopped(name) : (this.#stopped?.has(name) ?? false);
+      const ref = team.local.get(name);
+      const is = ref && keyOf(ref) === key ? 'local' : agent.type === 'cli' ? 'command line' : 'remote';
+      const hasStopped = ref ? activities.hasStopped(name) : (this.#stoppedAgents?.has(name) ?? false);
       return {
         name,
         is,
@@ -187,43 +193,5 @@ export class Mounts {
       };
     });
     return [...members, ...queues.map((name): Member => ({ name, is: 'queue', hasStopped: false }))];
-  }
-
-  #start(ref: MountRef): Running {
-    const { settings, inbound, outbound, adopter, onMembersChange } = this.#options;
-    const { files, context } = this.#open(ref);
-    if (files.roster) this.#stopped ??= new StoppedAgents(this.#context, onMembersChange);
-    const mirror =
-      files.tasks && new TaskSync(files.tasks, { ...context, settings, gateway: this.#context.gateway });
-    const record = (): MountRecord | undefined => this.#records.find((other) => keyOf(other) === keyOf(ref));
-    const waker = new Waker(files.waking, {
-      ...context,
-      settings: settings.wake,
-      wakes: () => record()?.wakes ?? [],
-      isReceiving: (agent) => inbound.inboxOf(agent)?.isReceiving ?? false,
-    });
-    const served = new ServedMount(this.#context, {
-      ref,
-      settings,
-      hasAccepted: outbound.has,
-      accept: async (batch) => outbound.accept(batch, ref, await this.#rosterFor(batch)),
-      onInboxChange(agent) {
-        inbound.inboxOf(agent)?.progress.hint();
-        waker.hint(agent);
-      },
-      onTaskChange: () => mirror?.hint(),
-      onPlacesChange: onMembersChange,
-      adoptNewAgents: async () => {
-        const current = record();
-        return current && this.#context.link.session ? adopter.adoptIn(current) : undefined;
-      },
-    });
-    return { served, waker, mirror };
-  }
-
-  /** A broadcast asks the hub who is there now. With the hub away, it goes to those who were last known. */
-  async #rosterFor(batch: Accepted[]): Promise<Roster> {
-    const { roster, newestRoster } = this.#options;
-    return batch.some(({ draft }) => draft.to.includes(EVERYONE)) ? newestRoster() : roster();
   }
 }

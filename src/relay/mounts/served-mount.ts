@@ -1,58 +1,90 @@
+import type { MountRecord } from '../../config/host-home.js';
 import { idSequence } from '../../core/mail/message-id.js';
-import type { Accepted, Collected, Mount, WatchedFolder } from '../../layouts/port/layout.js';
-import { FolderWatch } from '../../platform/fs/folder-watch.js';
+import { EVERYONE } from '../../core/team/names.js';
+import type { MountContext } from '../../layouts/port/mount-context.js';
+import type { Accepted, Collected, Mount, WatchedFolder } from '../../layouts/port/mount.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { Settings } from '../../config/settings.js';
-import type { HostContext, MountRef } from '../host-context.js';
+import type { Service } from '../../platform/async/service.js';
+import { FolderWatch } from '../../platform/fs/folder-watch.js';
+import { type HostContext, type MountRef, refOf } from '../host-context.js';
+import type { Inbound } from '../inbound/inbound.js';
+import type { Outbound } from '../outbound/outbound.js';
+import { TaskSync } from '../task-sync/task-sync.js';
+import type { TeamMembers } from '../team/team-members.js';
+import { Waker } from '../wake/waker.js';
+import type { AgentDiscovery } from './agent-discovery.js';
 
-export interface ServedMountOptions {
-  ref: MountRef;
-  settings: Settings['relay'];
-  hasAccepted: (id: string) => boolean;
-  accept: (batch: Accepted[]) => Promise<void>;
-  onInboxChange: (agent: string) => void;
-  adoptNewAgents: () => Promise<number | undefined>;
-  onTaskChange: () => void;
-  onPlacesChange: () => void;
+interface Dependencies {
+  mount: Mount;
+  mountContext: MountContext;
+  inbound: Inbound;
+  outbound: Outbound;
+  members: TeamMembers;
+  discovery: AgentDiscovery;
 }
 
-interface WatchedPlace {
-  place: WatchedFolder;
+interface Watched {
+  folder: WatchedFolder;
   watch: FolderWatch;
-  look: () => void;
+  scan: () => void;
   loop?: Loop;
 }
 
-/** Looks at one mount's places on each hint, and at all of them on a timer. The timer is the truth. */
-export class ServedMount {
+/** Watches one mount's folders. It scans a folder on each event, and all of them on a timer, since events can be lost. */
+export class ServedMount implements Service {
+  /** The mount's entry in mounts.json, which changes as agents come and go. Unset once it is unmounted. */
+  record: MountRecord | undefined;
+  readonly taskSync: TaskSync | undefined;
   readonly #context: HostContext;
-  readonly #options: ServedMountOptions;
-  readonly #files: Mount;
-  readonly #places = new Map<string, WatchedPlace>();
-  readonly #rescan: NodeJS.Timeout;
-  readonly #unaccepted = new Map<string, Collected>();
-  /** One for each member, however many places it has, so that its mail is taken in order. */
+  readonly #deps: Dependencies;
+  readonly #ref: MountRef;
+  readonly #waker: Waker;
+  readonly #watched = new Map<string, Watched>();
+  /** One for each member, however many folders it has, so that its mail is taken in order. */
   readonly #collectors = new Map<string, Loop>();
+  /** By member: a batch that `Outbound` could not take yet. The layout gives each message only once. */
+  readonly #unaccepted = new Map<string, Collected>();
+  #rescanTimer: NodeJS.Timeout | undefined;
 
-  constructor(context: HostContext, options: ServedMountOptions) {
+  constructor(context: HostContext, record: MountRecord, deps: Dependencies) {
+    const { settings, gateway } = context;
+    const { mount, mountContext, inbound } = deps;
+    this.record = record;
     this.#context = context;
-    this.#options = options;
-    this.#files = context.mountAt(options.ref);
-    this.#rescan = setInterval(() => {
-      for (const { watch, look } of this.#places.values()) {
-        watch.refresh();
-        look();
-      }
-    }, options.settings.rescan);
+    this.#deps = deps;
+    this.#ref = refOf(record);
+    this.taskSync = mount.tasks && new TaskSync(mount.tasks, { ...mountContext, settings, gateway });
+    this.#waker = new Waker(mount.waking, {
+      ...mountContext,
+      settings: settings.wake,
+      wakes: () => this.record?.wakes ?? [],
+      isReceiving: (agent) => inbound.inboxOf(agent)?.isReceiving ?? false,
+    });
   }
 
-  /** Calls must not overlap. */
-  async serve(): Promise<void> {
-    const wanted = new Map(this.#files.watchedFolders().map((place) => [JSON.stringify(place), place]));
-    await this.#closePlaces((key) => !wanted.has(key));
-    for (const [key, place] of wanted) if (!this.#places.has(key)) this.#places.set(key, this.#watch(place));
-    // What a place means can depend on who is in the team.
-    if (this.#files.roster) for (const { look } of this.#places.values()) look();
+  start(): void {
+    this.#rescanTimer = setInterval(() => {
+      for (const { watch, scan } of this.#watched.values()) {
+        watch.refresh();
+        scan();
+      }
+    }, this.#context.settings.rescan);
+  }
+
+  async stop(): Promise<void> {
+    clearInterval(this.#rescanTimer);
+    await Promise.all([this.#unwatch(() => true), this.#waker.stop(), this.taskSync?.stop()]);
+  }
+
+  /** Watches the folders that the layout names now. Calls must not overlap. */
+  async updateWatches(): Promise<void> {
+    const { mount } = this.#deps;
+    const wanted = new Map(mount.watchedFolders().map((folder) => [JSON.stringify(folder), folder]));
+    await this.#unwatch((key) => !wanted.has(key));
+    for (const [key, folder] of wanted)
+      if (!this.#watched.has(key)) this.#watched.set(key, this.#watch(folder));
+    // What a folder's files mean can depend on who is in the team.
+    if (mount.roster) for (const { scan } of this.#watched.values()) scan();
     else this.collectSoon();
   }
 
@@ -65,72 +97,74 @@ export class ServedMount {
     this.#collectors.get('*')?.wake();
   }
 
-  async stop(): Promise<void> {
-    clearInterval(this.#rescan);
-    await this.#closePlaces(() => true);
-  }
-
-  async #closePlaces(isUnwanted: (key: string) => boolean): Promise<void> {
-    for (const [key, { place, watch, loop }] of this.#places) {
-      if (!isUnwanted(key)) continue;
-      this.#places.delete(key);
-      const isShared = [...this.#places.values()].some((other) => other.loop === loop);
-      if (place.holds === 'outgoing' && !isShared) this.#collectors.delete(place.member);
-      await Promise.all([watch.close(), isShared ? undefined : loop?.stop()]);
-    }
-  }
-
-  #watch(place: WatchedFolder): WatchedPlace {
-    const { log } = this.#context;
-    const { settings, onInboxChange, onTaskChange, adoptNewAgents } = this.#options;
-    let loop: Loop | undefined;
-    if (place.holds === 'agents') {
-      loop = new Loop({ job: `look for new agents in ${place.folder}`, log, run: adoptNewAgents });
-    } else if (place.holds === 'roster') {
-      loop = new Loop({
-        job: `keep the roster in ${place.folder}`,
-        log,
-        run: () => this.#tend(),
-      });
-    } else if (place.holds === 'outgoing') {
-      const { member } = place;
-      loop =
-        this.#collectors.get(member) ??
-        new Loop({ job: `take mail from ${place.folder}`, log, run: () => this.#collect(member) });
-      this.#collectors.set(member, loop);
-    }
-    const look = (): void => {
-      if (place.holds === 'delivered') onInboxChange(place.member);
-      else if (place.holds === 'tasks') onTaskChange();
-      else loop?.wake();
-    };
-    look();
-    return {
-      place,
-      look,
-      loop,
-      watch: new FolderWatch(place.folder, look, { backend: settings.watch, log }),
-    };
-  }
-
   async #collect(member: string): Promise<number | undefined> {
-    const { hasAccepted, accept, onInboxChange, onPlacesChange } = this.#options;
+    const { mount, outbound, members } = this.#deps;
     const collected =
       this.#unaccepted.get(member) ??
-      (await this.#files.collect(member, { newId: idSequence(), has: hasAccepted }));
-    // The layout gives each message once, so a batch that cannot be taken yet is kept.
+      (await mount.collect(member, { newId: idSequence(), has: outbound.has }));
     this.#unaccepted.set(member, { ...collected, againInMs: 0 });
-    const accepted = collected.accepted.filter(({ id }) => !hasAccepted(id));
-    if (accepted.length > 0) await accept(accepted);
+    const accepted = collected.accepted.filter(({ id }) => !outbound.has(id));
+    if (accepted.length > 0) await this.#accept(accepted);
     this.#unaccepted.delete(member);
-    for (const agent of collected.changedInboxes ?? []) onInboxChange(agent);
-    if (collected.hasNewFolders) onPlacesChange();
+    for (const agent of collected.changedInboxes ?? []) this.#onInboxChange(agent);
+    if (collected.hasNewFolders) members.notifyChanged();
     return collected.againInMs;
   }
 
-  async #tend(): Promise<void> {
-    await this.#files.roster?.sync();
-    const wanted = this.#files.watchedFolders().map((place) => JSON.stringify(place));
-    if (wanted.some((key) => !this.#places.has(key))) this.#options.onPlacesChange();
+  async #accept(batch: Accepted[]): Promise<void> {
+    const { outbound, members } = this.#deps;
+    // A broadcast asks the hub who is in the team now. With the hub away, it goes to those who were last known.
+    const isBroadcast = batch.some(({ draft }) => draft.to.includes(EVERYONE));
+    await outbound.accept(batch, this.#ref, isBroadcast ? await members.newestRoster() : members.roster());
+  }
+
+  #onInboxChange(agent: string): void {
+    this.#deps.inbound.inboxOf(agent)?.progress.hint();
+    this.#waker.hint(agent);
+  }
+
+  async #discoverAgents(): Promise<number | undefined> {
+    return this.record && this.#context.link.session ? this.#deps.discovery.scan(this.record) : undefined;
+  }
+
+  async #syncRoster(): Promise<void> {
+    const { mount, members } = this.#deps;
+    await mount.roster?.sync();
+    if (mount.watchedFolders().some((folder) => !this.#watched.has(JSON.stringify(folder))))
+      members.notifyChanged();
+  }
+
+  #watch(folder: WatchedFolder): Watched {
+    const { log, settings } = this.#context;
+    const path = folder.folder;
+    let loop: Loop | undefined;
+    if (folder.holds === 'agents') {
+      loop = new Loop({ job: `look for new agents in ${path}`, log, run: () => this.#discoverAgents() });
+    } else if (folder.holds === 'roster') {
+      loop = new Loop({ job: `keep the roster in ${path}`, log, run: () => this.#syncRoster() });
+    } else if (folder.holds === 'outgoing') {
+      const { member } = folder;
+      loop =
+        this.#collectors.get(member) ??
+        new Loop({ job: `take mail from ${path}`, log, run: () => this.#collect(member) });
+      this.#collectors.set(member, loop);
+    }
+    const scan = (): void => {
+      if (folder.holds === 'delivered') this.#onInboxChange(folder.member);
+      else if (folder.holds === 'tasks') this.taskSync?.hint();
+      else loop?.wake();
+    };
+    scan();
+    return { folder, scan, loop, watch: new FolderWatch(path, scan, { backend: settings.watch, log }) };
+  }
+
+  async #unwatch(isUnwanted: (key: string) => boolean): Promise<void> {
+    for (const [key, { folder, watch, loop }] of this.#watched) {
+      if (!isUnwanted(key)) continue;
+      this.#watched.delete(key);
+      const isShared = [...this.#watched.values()].some((other) => other.loop === loop);
+      if (folder.holds === 'outgoing' && !isShared) this.#collectors.delete(folder.member);
+      await Promise.all([watch.close(), isShared ? undefined : loop?.stop()]);
+    }
   }
 }
