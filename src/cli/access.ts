@@ -67,7 +67,7 @@ export async function abandonCreatedTeam(): Promise<void> {
   if (team !== undefined) await using(hubAdmin(), (admin) => admin.abandonTeam(team)).catch(() => undefined);
 }
 
-/** This home's place in the team. In the hub's home, naming a new team creates it. */
+/** This home's membership in the team. In the hub's home, naming a new team creates it. */
 export async function membershipFor(named: string | undefined, home: HostHome): Promise<Membership> {
   const teams = home.memberships().map(({ team }) => team);
   const isHub = (): boolean => new HubHome(home.folder).identity() !== undefined;
@@ -103,8 +103,8 @@ export async function tokenFor(command: Command): Promise<string> {
   return token;
 }
 
-/** For a command that only looks, and so must not create a team from a mistyped name. */
-export function tokenToLookWith(command: Command): Promise<string> {
+/** For a command that only reads, and so must not create a team from a mistyped name. */
+export function tokenOfExistingTeam(command: Command): Promise<string> {
   const { team } = globalsOf(command);
   const teams =
     environment('POSTRIDER_TOKEN') === undefined

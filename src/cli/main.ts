@@ -3,33 +3,33 @@ import { Command, CommanderError } from 'commander';
 import { environment, release } from '../config/environment.js';
 import { EXIT, exitCodeOf } from './exit-codes.js';
 import { notEmpty } from './input.js';
-import { complain, example } from './output.js';
+import { printError, example } from './output.js';
 
 /** Agents call the command line all day, so only the command that runs is loaded. */
 const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
-  demo: () => import('./commands/demo.js'),
-  hub: () => import('./commands/hub.js'),
-  gateway: () => import('./commands/gateway.js'),
-  invite: () => import('./commands/invite.js'),
-  join: () => import('./commands/join.js'),
-  token: () => import('./commands/token.js'),
-  revoke: () => import('./commands/revoke.js'),
+  demo: () => import('./demo/demo.js'),
+  hub: () => import('./hub/hub.js'),
+  gateway: () => import('./hub/gateway.js'),
+  invite: () => import('./team/invite.js'),
+  join: () => import('./host/join.js'),
+  token: () => import('./team/token.js'),
+  revoke: () => import('./team/revoke.js'),
   mount: () => import('./commands/mount.js'),
   unmount: () => import('./commands/unmount.js'),
-  relay: () => import('./commands/relay.js'),
-  send: () => import('./commands/send.js'),
-  recv: () => import('./commands/recv.js'),
-  ask: () => import('./commands/ask.js'),
-  respond: () => import('./commands/respond.js'),
-  shutdown: () => import('./commands/shutdown.js'),
-  queue: () => import('./commands/queue.js'),
-  task: () => import('./commands/task.js'),
-  work: () => import('./commands/work.js'),
-  status: () => import('./commands/status.js'),
-  trace: () => import('./commands/trace.js'),
-  watch: () => import('./commands/watch.js'),
-  doctor: () => import('./commands/doctor.js'),
-  team: () => import('./commands/team.js'),
+  relay: () => import('./host/relay.js'),
+  send: () => import('./mail/send.js'),
+  recv: () => import('./mail/recv.js'),
+  ask: () => import('./mail/ask.js'),
+  respond: () => import('./mail/respond.js'),
+  shutdown: () => import('./team/shutdown.js'),
+  queue: () => import('./tasks/queue.js'),
+  task: () => import('./tasks/task.js'),
+  work: () => import('./tasks/work.js'),
+  status: () => import('./monitor/status.js'),
+  trace: () => import('./monitor/trace.js'),
+  watch: () => import('./monitor/watch.js'),
+  doctor: () => import('./doctor/doctor.js'),
+  team: () => import('./team/team.js'),
 };
 
 /** Every level takes these, and only in its own part of the line, so no text or value is mistaken for one. */
@@ -57,7 +57,7 @@ const program = new Command('postrider')
 if (environment('POSTRIDER_LOG') !== 'debug') Error.stackTraceLimit = 0;
 
 process.on('uncaughtException', (error) => {
-  complain(error);
+  printError(error);
   process.exit(EXIT.failed);
 });
 
@@ -75,7 +75,7 @@ try {
   // Commander has printed its own.
   if (error instanceof CommanderError) process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
   else {
-    complain(error);
+    printError(error);
     process.exitCode = exitCodeOf(error);
   }
   if (process.exitCode !== 0 && process.exitCode !== EXIT.unreachable)

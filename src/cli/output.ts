@@ -36,8 +36,8 @@ export function remark(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
 
-/** An error that names a command or a flag has said what to do next, and so has a refusal that gives no reason. */
-export function complain(error: unknown): void {
+/** Adds general advice, unless the message names a command or a flag, or the error is a refusal with no reason. */
+export function printError(error: unknown): void {
   const message = messageOf(error);
   remark(`postrider: ${message}`);
   const isPlainRefusal = error instanceof PostriderError && error.code === 'denied' && !error.reason;

@@ -3,7 +3,7 @@ import type { ServedTeams } from '../gateway/auth/served-teams.js';
 import { hashOf } from '../identity/secrets.js';
 import { packageFile } from '../config/environment.js';
 import type { Routes } from './http-server.js';
-import { overviewOf } from './overview.js';
+import type { OverviewCache } from './overview.js';
 
 const FILES = {
   '/': ['index.html', 'text/html; charset=utf-8'],
@@ -16,7 +16,7 @@ const FILES = {
  * The page holds no data. It takes the key from its link's fragment, which no browser sends, and shows it in a header.
  * A cookie would also go to every other port of this host.
  */
-export function dashboardRoutes(teams: ServedTeams, key: string): Routes {
+export function dashboardRoutes(teams: ServedTeams, cache: OverviewCache, key: string): Routes {
   const files = Object.entries(FILES).map(([path, [name, type]]): [string, Routes[string]] => [
     path,
     () => ({ type, body: readFileSync(packageFile(`dist/page/${name}`)) }),
@@ -31,7 +31,10 @@ export function dashboardRoutes(teams: ServedTeams, key: string): Routes {
         };
       const all = teams.all();
       const team = all.find((one) => one.team === query.get('team')) ?? all[0];
-      const view = { teams: all.map((one) => one.team).sort(), overview: team && (await overviewOf(team)) };
+      const view = {
+        teams: all.map((one) => one.team).sort(),
+        overview: team && (await cache.overviewOf(team)),
+      };
       return { type: 'application/json', body: JSON.stringify(view) };
     },
   };

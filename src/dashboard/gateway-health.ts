@@ -4,9 +4,13 @@ import { AGENT_STATES } from '../core/vocabulary.js';
 import type { Gateway } from '../gateway/gateway.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
-import { statusOf } from './overview.js';
+import type { OverviewCache } from './overview.js';
 
-export function gatewayHealth({ teams, calls }: Gateway, isReady: () => boolean): Routes {
+export function gatewayHealth(
+  { teams, calls }: Gateway,
+  cache: OverviewCache,
+  isReady: () => boolean,
+): Routes {
   const registry = newRegistry();
   const registers = [registry];
   const ended = new Counter({
@@ -34,11 +38,11 @@ export function gatewayHealth({ teams, calls }: Gateway, isReady: () => boolean)
     if (!hasFailed && latencyMs !== undefined) latency.observe(latencyMs / 1000);
   });
 
-  /** Undefined for a team that cannot be surveyed. */
-  const surveys = (): Promise<(TeamStatus | undefined)[]> =>
-    Promise.all(teams.all().map((team) => statusOf(team).catch(() => undefined)));
+  /** Undefined for a team whose status cannot be read. */
+  const statuses = (): Promise<(TeamStatus | undefined)[]> =>
+    Promise.all(teams.all().map((team) => cache.statusOf(team).catch(() => undefined)));
   const listed = async <T>(listOf: (status: TeamStatus) => T[]): Promise<T[]> =>
-    (await surveys()).flatMap((status) => (status ? listOf(status) : []));
+    (await statuses()).flatMap((status) => (status ? listOf(status) : []));
 
   addGauge(
     registry,
@@ -46,7 +50,7 @@ export function gatewayHealth({ teams, calls }: Gateway, isReady: () => boolean)
       name: 'postrider_problems',
       help: 'What "postrider status" lists, and 1 for each team whose store is away',
     },
-    async () => total(await surveys(), (status) => status?.problems.length ?? 1),
+    async () => total(await statuses(), (status) => status?.problems.length ?? 1),
   );
   addGauge(registry, { name: 'postrider_hosts', help: 'Hosts', label: 'state' }, async () => {
     const hosts = await listed((status) => status.hosts);

@@ -5,7 +5,7 @@ import { messageOf } from '../core/errors.js';
 import { cannotListen, splitAddress } from '../platform/net/address.js';
 import { type ServerCertificate, serveWith } from '../platform/net/tls-server.js';
 
-export interface HttpResponse {
+interface HttpResponse {
   status?: number;
   type?: string;
   body: string | Buffer;
@@ -39,7 +39,7 @@ async function replyTo(request: IncomingMessage, routes: Routes): Promise<HttpRe
   }
 }
 
-/** Returns the way to stop. */
+/** Returns a function that closes the server. */
 export async function serveHttp(
   address: string,
   certificate: ServerCertificate | undefined,

@@ -2,6 +2,7 @@ import type { Board } from '../board/board.js';
 import { SECOND } from '../core/text/duration.js';
 import type { Overview } from '../core/monitoring/overview.js';
 import { DEFAULT_PATIENCE_MS } from '../core/monitoring/problems.js';
+import type { TeamStatus } from '../core/monitoring/team-status.js';
 import { isFinished } from '../core/vocabulary.js';
 import type { ServedTeam } from '../gateway/served-team.js';
 import { readTasks } from '../gateway/monitor/board-status.js';
@@ -9,12 +10,12 @@ import { teamStatusOf } from '../gateway/monitor/team-status.js';
 import { eventsIn } from '../gateway/monitor/traffic-log.js';
 
 const FRESH_MS = SECOND;
-const MOST_RECORDS = 400;
-const MOST_EVENTS = 600;
-const MOST_CARDS = 100;
+const MAX_RECORDS = 400;
+const MAX_EVENTS = 600;
+const MAX_CARDS = 100;
 
-/** Everybody who asks within a second shares one answer, so that no number of pages or scrapers can load a team. */
-function shared<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) => Promise<T> {
+/** Everybody who asks within a second shares one answer, so that no number of pages or scrapers can overload a team. */
+function cached<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) => Promise<T> {
   const latest = new WeakMap<ServedTeam, { answer: Promise<T>; staleAt: number }>();
   return (team) => {
     const known = latest.get(team);
@@ -25,16 +26,18 @@ function shared<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) =>
   };
 }
 
-export const statusOf = shared((team) =>
-  teamStatusOf(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
-);
-export const overviewOf = shared(look);
+/** Each team's status and overview, for the page and the metrics of one gateway. */
+export class OverviewCache {
+  readonly statusOf = cached((team) =>
+    teamStatusOf(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
+  );
+  readonly overviewOf = cached(async (team) => readOverview(team, await this.statusOf(team)));
+}
 
-async function look(team: ServedTeam): Promise<Overview> {
+async function readOverview(team: ServedTeam, status: TeamStatus): Promise<Overview> {
   const { traffic, closed } = team;
-  const status = await statusOf(team);
-  const records = traffic.between(traffic.next - MOST_RECORDS, traffic.next);
-  const mail = (await eventsIn(await team.link.sessionSoon(closed), records)).slice(-MOST_EVENTS);
+  const records = traffic.between(traffic.next - MAX_RECORDS, traffic.next);
+  const mail = (await eventsIn(await team.link.sessionSoon(closed), records)).slice(-MAX_EVENTS);
   const { board } = await team.boards.view(closed);
   return { status, mail, flow: traffic.meter.flow(Date.now()), ...(await cardsOn(board)) };
 }
@@ -45,13 +48,13 @@ async function cardsOn(board: Board): Promise<Pick<Overview, 'cards' | 'tasksLef
   const open = [
     ...all.filter(({ holder }) => holder),
     ...all.filter(({ status }) => status === 'pending'),
-  ].slice(0, MOST_CARDS);
+  ].slice(0, MAX_CARDS);
   const withBlockers = open.flatMap((task) => [task, ...task.blockedBy.flatMap((id) => index.get(id) ?? [])]);
   const finished = all
     .filter(({ status }) => isFinished(status))
     .slice(-10)
     .reverse();
-  const tasks = await readTasks(board, [...new Set([...withBlockers, ...finished])].slice(0, MOST_CARDS));
+  const tasks = await readTasks(board, [...new Set([...withBlockers, ...finished])].slice(0, MAX_CARDS));
   const cards = tasks.map(({ id, queue, subject, status, owner, blockedBy }) => {
     return { id, queue, subject, status, owner, blockedBy, isStuck: index.dependencies.stuck().has(id) };
   });

@@ -5,7 +5,7 @@ import type { Receipt } from '../core/mail/receipt.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
 
-export interface RelayHealth {
+interface RelayHealth {
   routes: Routes;
   onReceipt: (receipt: Receipt) => void;
   onReports: (reports: (() => HostReport[]) | undefined) => void;

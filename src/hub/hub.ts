@@ -3,31 +3,29 @@ import type { Logger } from '../core/monitoring/logger.js';
 import { holdLock } from '../platform/fs/process-lock.js';
 import type { Settings } from '../config/settings.js';
 import { aborted, Scope } from '../platform/async/abort.js';
-import { startJoinedHub } from './cluster/joined-hub.js';
-import type { Joining } from './cluster/joining-hub.js';
+import { startJoinedHub } from './node/joined-hub.js';
+import type { Joining } from './cluster/joining.js';
 import { startFirstHub } from './node/first-hub.js';
 import type { HubHome } from './node/hub-home.js';
 import { chooseNetwork } from './node/network.js';
-import type { HubContext, HubNode } from './node/hub-node.js';
+import type { HubContext } from './node/hub-context.js';
+import type { HubNode, StartOptions } from './node/hub-node.js';
 
-export interface HubOptions {
+interface HubOptions extends StartOptions {
   home: HubHome;
   settings: Settings;
   log: Logger;
   signal: AbortSignal;
   joining?: Joining;
-  /** Only makes the secrets, and writes the server's files. */
-  onlyPrepares?: boolean;
-  /** First moves the store to a supported nats-server. */
-  upgradesServer?: boolean;
-  onReady: (station: HubNode) => void;
+  onReady: (node: HubNode) => void;
 }
 
-/** Runs nats-server, the gateway and each team's housekeeping until the signal is aborted. */
+/** Runs nats-server, the gateway and each team's reconciler until the signal is aborted. */
 export async function runHub({
   joining,
-  onlyPrepares = false,
-  upgradesServer = false,
+  onlyPrepares,
+  upgradesServer,
+  serve,
   onReady,
   ...options
 }: HubOptions): Promise<void> {
@@ -44,11 +42,8 @@ export async function runHub({
         `${home.home} is a hub of its own. To join another, use a new home (POSTRIDER_HOME)`,
       );
     const isJoined = joining !== undefined || (home.joined.read() !== undefined && !home.keys.read());
-    onReady(
-      await (isJoined
-        ? startJoinedHub(context, { joining, onlyPrepares, upgradesServer })
-        : startFirstHub(context, { onlyPrepares, upgradesServer })),
-    );
+    const how = { onlyPrepares, upgradesServer, serve };
+    onReady(await (isJoined ? startJoinedHub(context, how, joining) : startFirstHub(context, how)));
     if (!onlyPrepares) await aborted(signal);
     signal.throwIfAborted();
   } catch (error) {

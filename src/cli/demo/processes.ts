@@ -63,7 +63,7 @@ export class Processes {
     const ended = exited.then(async ([code]) => {
       if (code !== 0) throw new Error(`"postrider work" failed. ${(await stderr).trim()}`);
     });
-    // The demo may fail for another reason before it looks.
+    // The demo may fail for another reason before it awaits this.
     ended.catch(() => undefined);
     return ended;
   }

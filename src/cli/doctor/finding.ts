@@ -15,17 +15,17 @@ export const ok = (text: string): Severity => ({ level: 'ok', text });
 export const warning = (text: string, fix: string): Severity => ({ level: 'warning', text, fix });
 export const fault = (text: string, fix: string): Severity => ({ level: 'fault', text, fix });
 
-export const orElse = (verdicts: Severity[], allIsWell: string): Severity[] =>
-  verdicts.length > 0 ? verdicts : [ok(allIsWell)];
+export const orElse = (results: Severity[], okText: string): Severity[] =>
+  results.length > 0 ? results : [ok(okText)];
 
 /** A check that throws has found a fault, and stops no other. */
 export async function run(
   check: string,
-  look: () => Severity | Severity[] | Promise<Severity | Severity[]>,
+  perform: () => Severity | Severity[] | Promise<Severity | Severity[]>,
   fix?: string,
 ): Promise<Finding[]> {
   try {
-    return [await look()].flat().map((verdict) => ({ check, ...verdict }));
+    return [await perform()].flat().map((result) => ({ check, ...result }));
   } catch (error) {
     return [{ check, ...fault(messageOf(error), fix ?? adviceOn(error)) }];
   }

@@ -20,8 +20,8 @@ import { salvage, UNCHECKED } from '../../relay/journal/salvage.js';
 import { isRelayRunning } from '../monitor/local-status.js';
 import { fault, type Finding, ok, run, type Severity, warning } from './finding.js';
 
-const PATIENCE_MS = 10 * SECOND;
-const MOST_NAMED = 20;
+const TIMEOUT_MS = 10 * SECOND;
+const MAX_NAMED = 20;
 
 export function checkCopy(home: HostHome, { team, host }: Membership): Promise<Finding[]> {
   return run('copy', () => {
@@ -43,9 +43,9 @@ export function checkSharing(mount: MountRecord, home: HostHome): Promise<Findin
 /** A running relay has checked its journal, and is changing the files. */
 export function checkJournal(home: HostHome): Promise<Finding[]> {
   return run('journal', async () => {
-    const keeper = new JournalOpener(home);
-    const damage = (await isRelayRunning(home)) ? [] : [...keeper.damage(), ...keeper.unfinishedRepair()];
-    return damage.length > 0 ? fault(keeper.textOf(damage), REPAIR) : [];
+    const opener = new JournalOpener(home);
+    const damage = (await isRelayRunning(home)) ? [] : [...opener.damage(), ...opener.unfinishedRepair()];
+    return damage.length > 0 ? fault(opener.textOf(damage), REPAIR) : [];
   });
 }
 
@@ -62,19 +62,19 @@ export function repairJournal(home: HostHome): Promise<Finding[]> {
 }
 
 async function repair(home: HostHome): Promise<Severity[]> {
-  const keeper = new JournalOpener(home);
-  const verdicts: Severity[] = [];
-  const journal = await keeper.open().catch(async (error: unknown) => {
+  const opener = new JournalOpener(home);
+  const results: Severity[] = [];
+  const journal = await opener.open().catch(async (error: unknown) => {
     if (!hasReason(error, 'journal_damaged')) throw error;
-    const found = keeper.textOf(keeper.damage());
-    const { records, isWhole, kept } = await salvage(keeper);
+    const found = opener.textOf(opener.damage());
+    const { records, isWhole, kept } = await salvage(opener);
     const saved = isWhole ? 'all of its records' : `the ${counted(records, 'record')} that could be read`;
-    verdicts.push(
+    results.push(
       ok(
         `${found}. It is repaired: a new one has ${saved}${kept ? `, and the damaged files are in ${kept}` : ''}`,
       ),
     );
-    return keeper.open();
+    return opener.open();
   });
   try {
     const flags = journal.table(UNCHECKED.table);
@@ -82,15 +82,15 @@ async function repair(home: HostHome): Promise<Severity[]> {
     for (const membership of flags.get(UNCHECKED.key) ? home.memberships() : []) {
       await withSession(home, membership, async (session) => {
         isChecked &&= session !== undefined;
-        verdicts.push(...(await rebuild(journal, { home, team: membership.team, session })));
+        results.push(...(await rebuild(journal, { home, team: membership.team, session })));
       });
     }
     if (isChecked as boolean) flags.delete(UNCHECKED.key);
     await journal.sync();
-    await keeper.endRepair();
-    return verdicts.length > 0 ? verdicts : [ok('The journal needs no repair')];
+    await opener.endRepair();
+    return results.length > 0 ? results : [ok('The journal needs no repair')];
   } finally {
-    await keeper.close(journal);
+    await opener.close(journal);
   }
 }
 
@@ -104,7 +104,7 @@ async function withSession(
   if (saved) link.offerRoster(saved);
   link.start();
   try {
-    await work(await within(new Scope([], PATIENCE_MS), (signal) => link.whenConnected(signal)));
+    await work(await within(new Scope([], TIMEOUT_MS), (signal) => link.whenConnected(signal)));
   } finally {
     await link.close();
   }
@@ -130,7 +130,7 @@ async function rebuild(
     }
   }
   const sources = session ? "the hub's receipts and the inboxes" : 'the inboxes';
-  const named = dropped.slice(0, MOST_NAMED).map(({ id, from }) => `${id} from ${from}`);
+  const named = dropped.slice(0, MAX_NAMED).map(({ id, from }) => `${id} from ${from}`);
   const blind = mounts.filter(({ layout }) => !layoutNamed(layout).deliveredTo).map(({ root }) => root);
   return [
     restored > 0 &&
@@ -149,12 +149,12 @@ async function rebuild(
       ),
     dropped.length > 0 &&
       warning(
-        `In team ${team}, the content of ${counted(dropped.length, 'unsettled message')} is lost: ${named.join(', ')}${dropped.length > MOST_NAMED ? ' and more' : ''}`,
+        `In team ${team}, the content of ${counted(dropped.length, 'unsettled message')} is lost: ${named.join(', ')}${dropped.length > MAX_NAMED ? ' and more' : ''}`,
         '"postrider trace ID" shows whether one has arrived. If the hub does not know it, send it again',
       ),
     orphans.length > 0 &&
       warning(
-        `In team ${team}, the attachments or large bodies of ${counted(orphans.length, 'outgoing message')} have no record, and are now in ${kept}: ${orphans.slice(0, MOST_NAMED).join(', ')}${orphans.length > MOST_NAMED ? ' and more' : ''}`,
+        `In team ${team}, the attachments or large bodies of ${counted(orphans.length, 'outgoing message')} have no record, and are now in ${kept}: ${orphans.slice(0, MAX_NAMED).join(', ')}${orphans.length > MAX_NAMED ? ' and more' : ''}`,
         'They may be the only copy. Before you delete that folder, see with "postrider trace ID" whether each has arrived',
       ),
     warning(
@@ -166,5 +166,5 @@ async function rebuild(
         `The journal also knew how far the tool's files in ${blind.join(', ')} had been read and written, so mail that is still in them may be sent or delivered again`,
         'Have the agents look out for repeats',
       ),
-  ].filter((verdict) => verdict !== false);
+  ].filter((result) => result !== false);
 }

@@ -19,7 +19,7 @@ import { teamAccessOf } from '../../relay/host-context.js';
 import { clientWith, using } from '../access.js';
 import { fault, type Finding, hasFault, ok, run, type Severity, warning } from './finding.js';
 
-const PATIENCE_MS = 10 * SECOND;
+const TIMEOUT_MS = 10 * SECOND;
 const NOTICEABLE_SKEW_MS = 5 * SECOND;
 
 /** A runner has only its token. */
@@ -57,16 +57,16 @@ async function reach(port: string, addresses: string[]): Promise<{ open?: string
   const open = tries.find(({ why }) => why === undefined)?.address;
   const faults = tries.map(({ address, why = '' }) => `${address} (${why})`).join(', ');
   const fix = `Start "postrider hub", and open that port. If its address has changed, ${port === 'gRPC' ? 'set POSTRIDER_ADDRESS, or ' : ''}join again`;
-  const verdict = open
+  const result = open
     ? ok(`The hub's ${port} port answers at ${open}`)
     : fault(`Cannot reach the hub's ${port} port at ${faults}`, fix);
-  return { open, finding: { check: 'reachability', ...verdict } };
+  return { open, finding: { check: 'reachability', ...result } };
 }
 
 async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<Severity> {
   const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
   try {
-    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(PATIENCE_MS) });
+    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(TIMEOUT_MS) });
     const { valid_from: from, valid_to: to } = socket.getPeerCertificate();
     const [leftMs, lifeMs] = [Date.parse(to) - Date.now(), Date.parse(to) - Date.parse(from)];
     const text = `The hub's certificate is the pinned one, and is good for ${roughly(leftMs)}`;
@@ -138,10 +138,10 @@ function checkClock({ at }: TeamStatus): Severity {
   return warning(`${text}. ${harm}`, 'Turn on time sync on both: sudo timedatectl set-ntp true');
 }
 
-/** A host's goes the way of its relay's mail. */
+/** A host's probe goes straight to the store, as its relay's mail does. A runner's goes through the gateway. */
 async function probe(token: string, link: TeamLink | undefined): Promise<Severity> {
   const startedAt = performance.now();
-  await within(new Scope([], PATIENCE_MS), async (signal) => {
+  await within(new Scope([], TIMEOUT_MS), async (signal) => {
     if (!link) return probeGateway({ token }, signal);
     let cause = 'it does not answer';
     link.on('away', (why) => (cause = why)).start();

@@ -17,8 +17,8 @@ export async function acceptLoss(team: string, client: Postrider): Promise<boole
   rmSync(path);
   const isShown = async (): Promise<boolean> =>
     (await client.teamStatus()).problems.some(({ code }) => code === 'store_rolled_back');
-  await within(new Scope([], 10_000), async (patience) => {
-    while (!patience.aborted && (await isShown())) await pause(200);
+  await within(new Scope([], 10_000), async (timeout) => {
+    while (!timeout.aborted && (await isShown())) await pause(200);
   });
   return true;
 }

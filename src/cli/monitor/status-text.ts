@@ -42,11 +42,11 @@ export function statusText({
   failures,
 }: TeamStatus): string {
   const late = hosts.flatMap(({ name, isLate }) => (isLate ? name : []));
-  const allIsWell =
+  const withoutProblems =
     late.length > 0
       ? `has no known problems, but ${late.join(', ')} may be behind a slow link`
       : 'is healthy';
-  const verdict = problems.length > 0 ? `has ${counted(problems.length, 'problem')}` : allIsWell;
+  const health = problems.length > 0 ? `has ${counted(problems.length, 'problem')}` : withoutProblems;
   const hostRows = hosts.map(({ name, online, isLate, lastSeen, version = '-' }) => {
     if (online && !isLate) return [name, 'online', 'now', version];
     const hasFolders = agents.some(({ host, layout }) => host === name && layout);
@@ -86,7 +86,7 @@ export function statusText({
     ];
   });
   return [
-    `Team ${team} ${verdict}.`,
+    `Team ${team} ${health}.`,
     ...problemsText(problems, at),
     ...section(['HOST', 'RELAY', 'LAST SEEN', 'VERSION'], hostRows),
     ...section(['AGENT', 'HOST', 'LAYOUT', 'STATE', 'ON HUB', 'UNREAD', 'UNSENT'], agentRows),

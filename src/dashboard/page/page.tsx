@@ -1,16 +1,16 @@
 import { type JSX, render } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import { counted } from '../../core/text/text.js';
-import { Board } from './board.js';
-import { Conversations } from './conversations.js';
-import { Quiet } from './parts.js';
-import { Plots } from './plots.js';
-import { Stuck } from './stuck.js';
-import { TeamMap } from './team-map.js';
+import { Board } from './panels/board.js';
+import { Conversations } from './panels/conversations.js';
+import { Quiet } from './panels/panel.js';
+import { Plots } from './panels/plots.js';
+import { Stuck } from './panels/stuck.js';
+import { TeamMap } from './panels/team-map.js';
 import { useView, type View } from './use-view.js';
 
-function verdictOn({ overview, fault }: View): { tone: string; text: string } {
-  if (fault !== undefined || !overview) return { tone: 'unknown', text: 'Unknown' };
+function healthOf({ overview, error }: View): { tone: string; text: string } {
+  if (error !== undefined || !overview) return { tone: 'unknown', text: 'Unknown' };
   const { length } = overview.status.problems;
   return length > 0 ? { tone: 'bad', text: counted(length, 'problem') } : { tone: 'good', text: 'Healthy' };
 }
@@ -19,9 +19,9 @@ function Page(): JSX.Element {
   const [team, setTeam] = useState(new URLSearchParams(location.search).get('team') ?? '');
   const [chosen, setChosen] = useState<string>();
   const view = useView(team);
-  const { teams = [], overview, fault } = view ?? {};
-  const verdict = view ? verdictOn(view) : { tone: 'unknown', text: 'Loading' };
-  useEffect(() => void (document.title = `${verdict.text} · Postrider`), [verdict.text]);
+  const { teams = [], overview, error } = view ?? {};
+  const health = view ? healthOf(view) : { tone: 'unknown', text: 'Loading' };
+  useEffect(() => void (document.title = `${health.text} · Postrider`), [health.text]);
 
   function showTeam(name: string): void {
     history.replaceState(null, '', `?${String(new URLSearchParams({ team: name }))}`);
@@ -44,20 +44,20 @@ function Page(): JSX.Element {
             ))}
           </select>
         )}
-        <span role="status" class={`verdict ${verdict.tone}`}>
-          {verdict.text}
+        <span role="status" class={`health ${health.tone}`}>
+          {health.text}
         </span>
       </header>
-      {fault !== undefined && (
-        <p role="alert" class="fault">
-          {fault}
+      {error !== undefined && (
+        <p role="alert" class="error">
+          {error}
         </p>
       )}
-      {view && !overview && fault === undefined && (
+      {view && !overview && error === undefined && (
         <Quiet>There is no team yet. Make one: postrider mount ./mail --team demo --agent alice</Quiet>
       )}
       {overview && (
-        <main class={fault === undefined ? '' : 'stale'}>
+        <main class={error === undefined ? '' : 'stale'}>
           <Stuck status={overview.status} />
           <div class="column">
             <TeamMap

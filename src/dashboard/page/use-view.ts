@@ -2,13 +2,13 @@ import { useEffect, useState } from 'preact/hooks';
 import type { Overview } from '../../core/monitoring/overview.js';
 
 const EVERY_MS = 1000;
-const PATIENCE_MS = 15_000;
+const TIMEOUT_MS = 15_000;
 
 export interface View {
   teams: string[];
   overview?: Overview;
   /** Why what is shown may be out of date. */
-  fault?: string;
+  error?: string;
 }
 
 /** Takes the key out of the address bar, where it would end up in history and screenshots. */
@@ -25,12 +25,12 @@ async function fetchView(team: string): Promise<Partial<View>> {
   try {
     const response = await fetch(`page.json?${String(new URLSearchParams({ team }))}`, {
       headers: { authorization: `Bearer ${loginKey()}` },
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
-    if (!response.ok) return { fault: await response.text() };
-    return { overview: undefined, fault: undefined, ...((await response.json()) as View) };
+    if (!response.ok) return { error: await response.text() };
+    return { overview: undefined, error: undefined, ...((await response.json()) as View) };
   } catch {
-    return { fault: 'The hub does not answer. See that "postrider hub" is running.' };
+    return { error: 'The hub does not answer. See that "postrider hub" is running.' };
   }
 }
 
@@ -41,8 +41,8 @@ export function useView(team: string): View | undefined {
     let isCurrent = true;
     async function poll(): Promise<void> {
       if (!isCurrent) return;
-      const news = await fetchView(team);
-      setView((old) => (isCurrent ? { teams: [], ...old, ...news } : old));
+      const update = await fetchView(team);
+      setView((old) => (isCurrent ? { teams: [], ...old, ...update } : old));
       setTimeout(() => void poll(), document.hidden ? 5 * EVERY_MS : EVERY_MS);
     }
     void poll();

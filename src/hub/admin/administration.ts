@@ -1,34 +1,24 @@
-import { hostJwt } from '../../broker/server/accounts.js';
+import { accountWithout, hostJwt } from '../../broker/server/accounts.js';
 import { DAY } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
-import type { Limits } from '../../core/mail/limits.js';
 import type { Administration } from '../../gateway/admin/admin-service.js';
 import { encodeCredential, type Credential } from '../../identity/credentials.js';
 import { hashOf, newSecret } from '../../identity/secrets.js';
-import type { Cluster } from '../cluster/cluster.js';
-import { TeamCreation } from './team-creation.js';
+import { type AdministrationOptions, TeamCreation } from './team-creation.js';
 import type { TeamRecord } from '../node/hub-home.js';
-import { revoker } from './revoker.js';
+import { revocableNamed, revoke } from './revocation-rules.js';
 import { otherGatewaysIn } from '../cluster/cluster-config.js';
-import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 import * as rules from './team-rules.js';
-import type { TeamReconcilerOptions } from '../maintenance/team-reconciler.js';
 
 const INVITATION_LIFE_MS = DAY;
 
-export interface AdministrationOptions extends Pick<TeamReconcilerOptions, 'identity' | 'registry' | 'log'> {
-  limits: Limits;
-  stewards: TeamReconcilers;
-  cluster: Cluster;
-}
-
 export function administration(options: AdministrationOptions): Administration {
-  const { identity, registry, limits, stewards: reconcilers, cluster, log } = options;
-  const founding = new TeamCreation(options);
+  const { identity, registry, limits, reconcilers, cluster, log } = options;
+  const creation = new TeamCreation(options);
   const { keys } = identity;
   const reconcilerOf = reconcilers.of;
-  const passFor = (team: string, secret: string): Credential => ({
-    ...identity.reach,
+  const credentialFor = (team: string, secret: string): Credential => ({
+    ...identity.endpoint,
     others: otherGatewaysIn(cluster.joinedHubs),
     team,
     secret,
@@ -36,7 +26,7 @@ export function administration(options: AdministrationOptions): Administration {
 
   /** Resolves once relays and gateways can see the change. The signal is aborted when the caller gives up. */
   async function change<T>(team: string, rule: (draft: TeamRecord) => T, signal?: AbortSignal): Promise<T> {
-    // A call that is turned away for want of the store should have changed nothing.
+    // Wait for the store first, so that a call which fails for lack of it has changed nothing.
     await reconcilerOf(team).link.sessionSoon();
     const result = await registry.change(team, (draft) => {
       signal?.throwIfAborted();
@@ -47,9 +37,8 @@ export function administration(options: AdministrationOptions): Administration {
   }
 
   return {
-    createTeam: (team, signal) => founding.within(team, signal, () => Promise.resolve()),
-    abandonTeam: (team) => founding.abandon(team),
-    revoke: revoker({ identity, registry, stewards: reconcilers, log }),
+    createTeam: (team, signal) => creation.within(team, signal, () => Promise.resolve()),
+    abandonTeam: (team) => creation.abandon(team),
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
 
     async deleteTeam(team) {
@@ -57,14 +46,32 @@ export function administration(options: AdministrationOptions): Administration {
       await reconciler.link.sessionSoon();
       try {
         // After a crash in here the team comes back, perhaps empty, and can be deleted again.
-        await reconciler.dissolve();
+        await reconciler.deleteStore();
         await registry.remove(team);
       } finally {
-        await reconcilers.dismiss(team);
+        await reconcilers.remove(team);
         cluster.announce();
         if (registry.has(team)) reconcilerOf(team);
       }
       log.info({ team }, 'Deleted a team');
+    },
+
+    // The roster's change and the account that shuts the host out are saved in one write, so every later push has both.
+    async revoke(team, revoking) {
+      revocableNamed(registry.get(team), revoking);
+      const reconciler = reconcilerOf(team);
+      await reconciler.link.sessionSoon();
+      const revoked = await registry.change(team, async (draft) => {
+        const before = draft.hosts;
+        const outcome = revoke(draft, revoking);
+        const gone = before.find((host) => !draft.hosts.includes(host));
+        if (gone) draft.account = await accountWithout(identity.keys.operator, draft.account, gone.natsKey);
+        return outcome;
+      });
+      if (revoked.type === 'host') await reconciler.publishAccount();
+      await reconciler.publishRoster();
+      log.info({ team, [revoked.type]: revoking.name, agents: revoked.agents }, `Revoked a ${revoked.type}`);
+      return revoked;
     },
 
     requireGates: (team, gates) =>
@@ -83,9 +90,9 @@ export function administration(options: AdministrationOptions): Administration {
           expiresAtMs: Date.now() + lifeMs,
         });
       };
-      await founding.within(team, signal, () => change(team, addInvitation, signal));
+      await creation.within(team, signal, () => change(team, addInvitation, signal));
       return encodeCredential('invitation', {
-        ...passFor(team, secret),
+        ...credentialFor(team, secret),
         nats: identity.network.advertised.nats,
       });
     },
@@ -96,7 +103,7 @@ export function administration(options: AdministrationOptions): Administration {
         'The invitation is used, expired or unknown: ask for a new one',
       );
       const isThis = ({ secretHash }: { secretHash: string }): boolean => secretHash === hashOf(secret);
-      // Anybody can call this, so a wrong secret waits for no store and takes no turn.
+      // Anybody can call this, so a wrong secret must not wait for the store or take the mutex.
       if (!registry.has(team) || !registry.get(team).invitations.some(isThis)) throw refusal;
       const host = await change(team, (draft) => {
         const invitation = draft.invitations.find(isThis);
@@ -117,7 +124,7 @@ export function administration(options: AdministrationOptions): Administration {
 
     async inviteHub(name, lifeMs = INVITATION_LIFE_MS) {
       rules.assertNameFits(name, limits);
-      return encodeCredential('invitation', passFor('', await cluster.invite(name, lifeMs)));
+      return encodeCredential('invitation', credentialFor('', await cluster.invite(name, lifeMs)));
     },
 
     joinHub: ({ secret }, hub) => cluster.admit(secret, hub),
@@ -133,22 +140,22 @@ export function administration(options: AdministrationOptions): Administration {
           queues,
         };
         for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
-        rules.placeAgent(draft, { type: 'token', name, tokens: [grant] }, onHeld);
+        rules.assignName(draft, { type: 'token', name, tokens: [grant] }, onHeld);
       };
-      await founding.within(team, signal, () => change(team, addToken, signal));
-      return encodeCredential('token', passFor(team, secret));
+      await creation.within(team, signal, () => change(team, addToken, signal));
+      return encodeCredential('token', credentialFor(team, secret));
     },
 
     async claimAgents(team, { host, agents, layout, onHeld, options, ignoresCase, checkOnly }, signal) {
       for (const name of agents) rules.assertNameFits(name, limits);
-      const place = (draft: TeamRecord): void => {
+      const assign = (draft: TeamRecord): void => {
         for (const name of agents)
-          rules.placeAgent(draft, { type: 'folder', name, host, layout, ignoresCase }, onHeld);
+          rules.assignName(draft, { type: 'folder', name, host, layout, ignoresCase }, onHeld);
         if (Object.keys(options).length > 0)
           draft.layoutOptions = { ...draft.layoutOptions, [layout]: options };
       };
-      if (checkOnly) return registry.preview(team, place);
-      await change(team, place, signal);
+      if (checkOnly) return registry.preview(team, assign);
+      await change(team, assign, signal);
       return registry.rosterOf(team);
     },
 

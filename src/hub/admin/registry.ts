@@ -11,9 +11,9 @@ import { HostHome, type Membership } from '../../config/host-home.js';
 import { gateFor, type Settings } from '../../config/settings.js';
 import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
 import type { HubEntry } from '../cluster/cluster-config.js';
-import { addHost, assertNameFits, assertNamesApart, forgetThePast, OWN_HOST } from './team-rules.js';
+import { addHost, assertNameFits, assertNamesApart, dropExpired, OWN_HOST } from './team-rules.js';
 
-/** The hub's teams. Changes take turns, and each is on disk before anybody hears of it. */
+/** The hub's teams. Changes are made one at a time, and each is on disk before anybody can see it. */
 export class Registry {
   readonly #home: HubHome;
   readonly #identity: HubIdentity;
@@ -96,7 +96,7 @@ export class Registry {
       const team: TeamRecord = { name, revision: Date.now(), account, ownHost, ...members };
       addHost(team, OWN_HOST, publicKeys);
       await this.#save(team);
-      await this.enrolOwnHome();
+      await this.registerOwnHome();
       return true;
     });
   }
@@ -107,7 +107,7 @@ export class Registry {
       const draft = structuredClone(this.get(name));
       const now = Date.now();
       draft.revision = Math.max(draft.revision + 1, now);
-      forgetThePast(draft, this.#limits, now);
+      dropExpired(draft, this.#limits, now);
       const result = await rule(draft);
       assertNamesApart(draft);
       await this.#save(draft);
@@ -131,17 +131,23 @@ export class Registry {
       teams.delete(name);
       await this.#home.saveTeams([...teams.values()]);
       this.#teams = teams;
-      await this.enrolOwnHome();
+      await this.registerOwnHome();
     });
   }
 
   /** Makes the hub's home a host of each of its teams, at the hub's present addresses. Safe to repeat. */
-  async enrolOwnHome(): Promise<void> {
+  async registerOwnHome(): Promise<void> {
     const { network, keys, pin } = this.#identity;
     const { grpc: gatewayAddress, nats: natsAddress } = network.local;
-    const reach = { gatewayAddress, natsAddress, also: { grpc: [], nats: [] }, pin, hubKey: keys.hub.public };
+    const endpoint = {
+      gatewayAddress,
+      natsAddress,
+      also: { grpc: [], nats: [] },
+      pin,
+      hubKey: keys.hub.public,
+    };
     const own = [...this.#teams.values()].map(({ name, ownHost }): Membership => {
-      return { ...ownHost, team: name, host: OWN_HOST, ...reach };
+      return { ...ownHost, team: name, host: OWN_HOST, ...endpoint };
     });
     const home = new HostHome(this.#home.home);
     const foreign = (all: Membership[]): Membership[] =>

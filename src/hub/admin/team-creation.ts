@@ -1,11 +1,20 @@
 import { STREAMS } from '../../broker/subjects.js';
 import { translated } from '../../broker/connection/nats-errors.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import type { AdministrationOptions } from './administration.js';
+import type { Limits } from '../../core/mail/limits.js';
+import type { Cluster } from '../cluster/cluster.js';
+import type { TeamReconcilerOptions } from '../maintenance/team-reconciler.js';
+import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { assertNameFits } from './team-rules.js';
 
-/** As it was made: the hub's own host, its command line and the first queue. */
+export interface AdministrationOptions extends Pick<TeamReconcilerOptions, 'identity' | 'registry' | 'log'> {
+  limits: Limits;
+  reconcilers: TeamReconcilers;
+  cluster: Cluster;
+}
+
+/** A new team has only the hub's own host, its command line and the first queue. */
 const isUnchanged = ({
   hosts,
   agents,
@@ -17,11 +26,11 @@ const isUnchanged = ({
   [hosts, agents, queues].every(({ length }) => length === 1) &&
   [invitations, formerHolders, revocations].every(({ length }) => length === 0);
 
-/** Makes the teams that calls name, and takes a team back if every call that wanted it has failed. */
+/** Makes the teams that calls name, and removes a new team again if every call that wanted it has failed. */
 export class TeamCreation {
   readonly #options: AdministrationOptions;
   /** The teams that no call has succeeded in yet, with the number of calls under way. */
-  readonly #unproven = new Map<string, { calls: number }>();
+  readonly #provisional = new Map<string, { calls: number }>();
   readonly #removals = new Map<string, Promise<void>>();
 
   constructor(options: AdministrationOptions) {
@@ -30,16 +39,16 @@ export class TeamCreation {
 
   /** Runs `work` once the team is there and its store answers. The signal is aborted when the caller gives up. */
   async within<T>(team: string, signal: AbortSignal, work: () => Promise<T>): Promise<T> {
-    const { registry, stewards: reconcilers, cluster, limits, log } = this.#options;
+    const { registry, reconcilers, cluster, limits, log } = this.#options;
     await this.#removals.get(team);
     reconcilers.assertRunning();
     if (!registry.has(team)) {
       assertNameFits(team, limits);
       cluster.assertAllPresent();
-      if (!this.#unproven.has(team)) this.#unproven.set(team, { calls: 0 });
+      if (!this.#provisional.has(team)) this.#provisional.set(team, { calls: 0 });
     }
-    const trial = this.#unproven.get(team);
-    if (trial) trial.calls++;
+    const provisional = this.#provisional.get(team);
+    if (provisional) provisional.calls++;
     try {
       if (await registry.ensureTeam(team)) {
         log.info({ team }, 'Created a team');
@@ -47,19 +56,20 @@ export class TeamCreation {
       }
       const { link } = reconcilers.of(team);
       // A new team gets all the time that its caller has, since another try would start from nothing.
-      await (trial ? link.whenConnected(signal) : link.sessionSoon(signal));
+      await (provisional ? link.whenConnected(signal) : link.sessionSoon(signal));
       signal.throwIfAborted();
       const result = await work();
-      this.#unproven.delete(team);
+      this.#provisional.delete(team);
       return result;
     } finally {
-      if (trial && --trial.calls === 0 && this.#unproven.delete(team)) await this.#remove(team);
+      if (provisional && --provisional.calls === 0 && this.#provisional.delete(team))
+        await this.#remove(team);
     }
   }
 
   /** For a command that made a team and then failed. Does nothing if anybody has used the team. */
   async abandon(team: string): Promise<void> {
-    const { registry, stewards: reconcilers } = this.#options;
+    const { registry, reconcilers } = this.#options;
     if (!registry.has(team)) throw new PostriderError('not_found', `There is no team "${team}"`);
     const { manager } = (await reconcilers.of(team).link.sessionSoon()).connection;
     for (const stream of [STREAMS.mail, STREAMS.board])
@@ -67,21 +77,21 @@ export class TeamCreation {
     await this.#remove(team);
   }
 
-  /** The record goes at once. The store may be away, and then it has had no chance to make much. */
+  /** Removes the record without waiting for the store. If the store is away, little can have been created in it. */
   async #remove(team: string): Promise<void> {
-    const { registry, stewards: reconcilers, cluster, log } = this.#options;
+    const { registry, reconcilers, cluster, log } = this.#options;
     if (!registry.has(team) || !isUnchanged(registry.get(team))) return;
-    const complain = (error: unknown): void =>
-      log.warn({ team, cause: messageOf(error) }, 'Cannot wholly take back an unused team');
+    const warn = (error: unknown): void =>
+      log.warn({ team, cause: messageOf(error) }, 'Cannot fully remove an unused team');
     const remove = async (): Promise<void> => {
-      const emptied = reconcilers.of(team).dissolve().catch(complain);
-      const dismissed = reconcilers.dismiss(team);
+      const emptied = reconcilers.of(team).deleteStore().catch(warn);
+      const stopped = reconcilers.remove(team);
       await registry.remove(team);
       cluster.announce();
-      log.info({ team }, 'Took back a team whose first use failed');
-      await Promise.all([emptied, dismissed]);
+      log.info({ team }, 'Removed a team whose first use failed');
+      await Promise.all([emptied, stopped]);
     };
-    const removal = remove().catch(complain);
+    const removal = remove().catch(warn);
     this.#removals.set(team, removal);
     await removal;
     this.#removals.delete(team);

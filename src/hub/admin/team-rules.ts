@@ -38,7 +38,7 @@ function assertFree(team: TeamRecord, name: string, advice = ''): void {
     );
 }
 
-/** Holds after every change, so it refuses whichever comes last: one of the two names, or the mount. */
+/** A mount that ignores case cannot hold two names that differ only in case. This runs after every change, so whichever comes last is refused. */
 export function assertNamesApart(team: TeamRecord, ...coming: string[]): void {
   const agent = team.agents.find((other) => other.type === 'folder' && other.ignoresCase);
   if (agent?.type !== 'folder') return;
@@ -73,7 +73,7 @@ export function addHost(
 }
 
 /** Gives a name to a host's folder or to tokens. A name that tokens hold already keeps its earlier ones. */
-export function placeAgent(team: TeamRecord, agent: RosterAgent, onHeld: OnHeld): void {
+export function assignName(team: TeamRecord, agent: RosterAgent, onHeld: OnHeld): void {
   const current = team.agents.find(({ name }) => name === agent.name);
   if (current?.type === 'token' && agent.type === 'token') {
     current.tokens.push(...agent.tokens);
@@ -124,8 +124,8 @@ export function removeQueue(team: TeamRecord, name: string): void {
   team.queues = team.queues.filter((other) => other !== name);
 }
 
-/** Drops invitations that have run out, and what is remembered of members whose mail and receipts have. */
-export function forgetThePast(team: TeamRecord, { mailKeepMs }: Limits, nowMs: number): void {
+/** Drops expired invitations, and the records of former members once their mail and receipts have expired too. */
+export function dropExpired(team: TeamRecord, { mailKeepMs }: Limits, nowMs: number): void {
   team.invitations = team.invitations.filter(({ expiresAtMs }) => expiresAtMs > nowMs);
   team.formerHolders = team.formerHolders.filter(({ until }) => until + 2 * mailKeepMs > nowMs);
   const longAgoMs = nowMs - Math.max(2 * mailKeepMs, DAY);

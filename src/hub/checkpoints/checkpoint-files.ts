@@ -16,9 +16,9 @@ const recordSchema = z.object({
   /** That of the board's newest entry. */
   boardRevision: z.int(),
   highestTaskId: z.int(),
-  /** `quiet`: nothing had changed for a while. `stopped`: the hub had stopped tidying. Either way, no mail was about to be removed. */
+  /** `quiet`: nothing had changed for a while. `stopped`: the hub had stopped cleaning up. Either way, no mail was about to be removed. */
   rest: z.enum(['quiet', 'stopped']).optional(),
-  /** The store as the latest sessions found it, oldest first. A mark that comes back is compared with the first after it. */
+  /** The store as the latest sessions found it, oldest first. A replica's checkpoint is compared with the first start after it. */
   starts: z.array(checkpointSchema.extend({ hadLoss: z.boolean() })),
 });
 export type CheckpointRecord = z.infer<typeof recordSchema>;
@@ -27,7 +27,7 @@ export interface CheckpointFiles {
   folder: string;
   /** Tells the team from a deleted one of the same name. */
   identity: string;
-  mark: JsonFile<CheckpointRecord>;
+  checkpoint: JsonFile<CheckpointRecord>;
   /** There until somebody accepts it. */
   loss: JsonFile<Loss & { version: typeof FORMAT_VERSION }>;
   usedIds: string;
@@ -39,7 +39,7 @@ export function checkpointFilesOf(hubFolder: string, { team, login }: TeamAccess
   return {
     folder,
     identity,
-    mark: new JsonFile(join(folder, 'mark.json'), recordSchema),
+    checkpoint: new JsonFile(join(folder, 'mark.json'), recordSchema),
     loss: new JsonFile(join(folder, 'loss.json'), lossSchema.extend({ version })),
     usedIds: join(folder, 'highest-task-id'),
   };

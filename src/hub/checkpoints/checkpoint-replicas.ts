@@ -1,66 +1,66 @@
 import { askForMark, giveMark, subscribeToArrivals } from '../../broker/server/checkpoints.js';
 import type { Session } from '../../broker/connection/team-link.js';
 
-/** One that has just connected answers a moment later. */
+/** A replica that has just connected may answer only a moment later. */
 const TRIES = 5;
 
-interface Witness {
-  /** Its own mark has been judged in this session, so it may get a newer one. */
-  isHeard: boolean;
+interface Replica {
+  /** Its own checkpoint has been compared with the store in this session, so it may get a newer one. */
+  isCompared: boolean;
   triesLeft: number;
   given?: string;
   call?: Promise<void>;
 }
 
-/** Hosts and gateways keep the hub's latest mark, since a restored hub's own files are as old as its store. */
+/** Hosts and gateways keep the hub's latest checkpoint, since a restored hub's own files are as old as its store. */
 export class CheckpointReplicas {
   readonly #session: Session;
-  readonly #judge: (mark: string) => Promise<void>;
-  readonly #witnesses = new Map<string, Witness>();
+  readonly #compare: (checkpoint: string) => Promise<void>;
+  readonly #replicas = new Map<string, Replica>();
   #hasListed = false;
 
-  constructor(session: Session, judge: (mark: string) => Promise<void>) {
+  constructor(session: Session, compare: (checkpoint: string) => Promise<void>) {
     this.#session = session;
-    this.#judge = judge;
+    this.#compare = compare;
     subscribeToArrivals(session, this.#expect);
   }
 
   /** Starts the calls that are due, and does not wait for them: a host may be behind a slow link. */
-  async tend(mark: string | undefined): Promise<void> {
+  async sync(checkpoint: string | undefined): Promise<void> {
     if (!this.#hasListed) {
       const hosts = this.#session.roster().record.hosts.map(({ name }) => name);
       [...hosts, ...(await this.#session.rollCall.otherGateways())].forEach(this.#expect);
       this.#hasListed = true;
     }
-    for (const [who, witness] of this.#witnesses) {
-      if (witness.call || (witness.isHeard && witness.given === mark)) continue;
-      if (witness.triesLeft-- === 0) this.#witnesses.delete(who);
+    for (const [name, replica] of this.#replicas) {
+      if (replica.call || (replica.isCompared && replica.given === checkpoint)) continue;
+      if (replica.triesLeft-- === 0) this.#replicas.delete(name);
       else
-        witness.call = this.#call(who, witness, mark)
+        replica.call = this.#call(name, replica, checkpoint)
           .catch(() => undefined)
-          .finally(() => (witness.call = undefined));
+          .finally(() => (replica.call = undefined));
     }
   }
 
   async finishCalls(): Promise<void> {
-    await Promise.all([...this.#witnesses.values()].flatMap(({ call }) => call ?? []));
+    await Promise.all([...this.#replicas.values()].flatMap(({ call }) => call ?? []));
   }
 
-  readonly #expect = (who: string): void => {
-    const witness = this.#witnesses.get(who) ?? { isHeard: false, triesLeft: TRIES };
-    witness.triesLeft = TRIES;
-    this.#witnesses.set(who, witness);
+  readonly #expect = (name: string): void => {
+    const replica = this.#replicas.get(name) ?? { isCompared: false, triesLeft: TRIES };
+    replica.triesLeft = TRIES;
+    this.#replicas.set(name, replica);
   };
 
-  async #call(who: string, witness: Witness, mark: string | undefined): Promise<void> {
-    if (!witness.isHeard) {
-      const kept = await askForMark(this.#session, who);
+  async #call(name: string, replica: Replica, checkpoint: string | undefined): Promise<void> {
+    if (!replica.isCompared) {
+      const kept = await askForMark(this.#session, name);
       if (!kept) return;
-      if (kept.mark) await this.#judge(kept.mark);
-      witness.isHeard = true;
+      if (kept.mark) await this.#compare(kept.mark);
+      replica.isCompared = true;
     }
-    if (mark && !(await giveMark(this.#session, who, mark))) return;
-    witness.given = mark;
-    witness.triesLeft = TRIES;
+    if (checkpoint && !(await giveMark(this.#session, name, checkpoint))) return;
+    replica.given = checkpoint;
+    replica.triesLeft = TRIES;
   }
 }

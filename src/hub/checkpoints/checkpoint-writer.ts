@@ -21,23 +21,24 @@ import { FORMAT_VERSION } from '../../core/validate.js';
 import { isSignedBy, signerFor, type SigningKeys } from '../../identity/signatures.js';
 import type { JsonFile } from '../../platform/fs/json-file.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { CheckpointFiles, CheckpointRecord } from './checkpoint-files.js';
 import { checkStore } from './store-check.js';
 import { CheckpointReplicas } from './checkpoint-replicas.js';
 
 const QUIET_MS = 5 * SECOND;
-/** Unless a task has been added, which they hear of at once. */
-const TELL_EVERY_MS = 10 * SECOND;
+/** After a task has been added, the replicas are updated at once. */
+const REPLICATE_EVERY_MS = 10 * SECOND;
 const STARTS_KEPT = 50;
 
-interface MarkKeeperOptions {
+interface CheckpointWriterOptions {
   team: string;
   files: CheckpointFiles;
   hubKeys: SigningKeys;
   log: Logger;
 }
 
-const markIn = ({
+const checkpointIn = ({
   atMs,
   streams: { mail, board, blobs },
   highestTaskId,
@@ -48,30 +49,34 @@ const markIn = ({
 });
 
 /** Notes each second how far a team's store has come, and reports a store that has gone backwards until that is accepted. */
-export class CheckpointWriter {
-  readonly #options: MarkKeeperOptions;
+export class CheckpointWriter implements Service {
+  readonly #options: CheckpointWriterOptions;
   readonly #loop: Loop;
   #record: CheckpointRecord | undefined;
   #saved: CheckpointRecord | undefined;
   #loss: Loss | undefined;
   #savedLoss: Loss | undefined;
-  #told: { mark: Checkpoint; text: string; at: number } | undefined;
+  #signed: { checkpoint: Checkpoint; text: string; at: number } | undefined;
   #changedAt = performance.now();
-  #current: { session: Session; witnesses: CheckpointReplicas } | undefined;
+  #current: { session: Session; replicas: CheckpointReplicas } | undefined;
   #isStopping = false;
 
-  constructor(options: MarkKeeperOptions) {
-    const { files, log } = options;
+  constructor(options: CheckpointWriterOptions) {
+    const { log } = options;
     this.#options = options;
-    this.#record = this.#saved = this.#read(files.mark);
-    this.#savedLoss = this.#read(files.loss);
-    this.#show(this.#savedLoss);
     this.#loop = new Loop({
       job: 'note how far the store has come',
       log,
-      run: () => this.#keepUp(),
+      run: () => this.#update(),
       everyMs: SECOND,
     });
+  }
+
+  start(): void {
+    const { files } = this.#options;
+    this.#record = this.#saved = this.#read(files.checkpoint);
+    this.#savedLoss = this.#read(files.loss);
+    this.#setLoss(this.#savedLoss);
   }
 
   /** Call with each new connection, before the roster is stored: after a wipe, no gateway gives out an id until then. */
@@ -90,7 +95,7 @@ export class CheckpointWriter {
       atMs: this.#nextTime(),
       highestTaskId: Math.max(usedId, reading.highestTaskId),
     } as const;
-    const start = { ...markIn(now), hadLoss: behind.length > 0 };
+    const start = { ...checkpointIn(now), hadLoss: behind.length > 0 };
     this.#record = { ...now, starts: [...(old?.starts ?? []), start].slice(-STARTS_KEPT) };
     this.#changedAt = performance.now();
     // A full disk must not keep the team down. The loop tries again, and reports it.
@@ -100,24 +105,24 @@ export class CheckpointWriter {
   follow(session: Session): void {
     this.#current = {
       session,
-      witnesses: new CheckpointReplicas(session, (text) => this.#judge(session, text)),
+      replicas: new CheckpointReplicas(session, (text) => this.#compare(session, text)),
     };
     this.#loop.wake();
   }
 
-  /** Call once nothing is tidied any more, and while the session lasts. */
-  async stop(): Promise<void> {
+  /** Writes the last checkpoint. Call once the cleaner has stopped, while the session still lasts. */
+  async flush(): Promise<void> {
     this.#isStopping = true;
     await this.#loop.runNow();
-    await this.#current?.witnesses.finishCalls();
+    await this.#current?.replicas.finishCalls();
   }
 
   /** Call once the session has ended. */
-  close(): Promise<void> {
+  stop(): Promise<void> {
     return this.#loop.stop();
   }
 
-  async #keepUp(): Promise<void> {
+  async #update(): Promise<void> {
     const current = this.#current;
     try {
       if (current?.session.signal.aborted === false) await this.#advance(current.session);
@@ -125,7 +130,7 @@ export class CheckpointWriter {
       if (!current?.session.signal.aborted) throw error;
     }
     await this.#save();
-    if (current?.session.signal.aborted === false) await current.witnesses.tend(this.#markToTell());
+    if (current?.session.signal.aborted === false) await current.replicas.sync(this.#checkpointForReplicas());
   }
 
   async #advance(session: Session): Promise<void> {
@@ -143,58 +148,60 @@ export class CheckpointWriter {
     const hasChanged = highestTaskId !== old.highestTaskId || !isDeepStrictEqual(streams, old.streams);
     if (hasChanged) this.#changedAt = performance.now();
     const quiet = performance.now() - this.#changedAt > QUIET_MS ? 'quiet' : undefined;
-    // A cluster's other hubs go on tidying, and its store may be a single one when this mark is next read.
+    // A cluster's other hubs go on cleaning up, and its store may be a single one when this checkpoint is next read.
     const rest = session.connection.isClustered ? undefined : isStopping ? 'stopped' : quiet;
     if (hasChanged || rest !== old.rest)
       this.#record = { ...old, atMs: this.#nextTime(), streams, boardRevision, highestTaskId, rest };
   }
 
-  /** The loss first, so that no crash leaves a mark that hides it. */
+  /** Writes the loss first, so that no crash leaves a checkpoint that hides it. */
   async #save(): Promise<void> {
     const { files } = this.#options;
     const [record, loss] = [this.#record, this.#loss];
     if (loss && loss !== this.#savedLoss) await files.loss.write({ version: FORMAT_VERSION, ...loss });
-    else if (loss && !existsSync(files.loss.path)) this.#show(undefined);
+    else if (loss && !existsSync(files.loss.path)) this.#setLoss(undefined);
     this.#savedLoss = loss;
-    if (record && record !== this.#saved) await files.mark.write(record);
+    if (record && record !== this.#saved) await files.checkpoint.write(record);
     this.#saved = record;
   }
 
-  /** Only one that is on the disk, or a crash would leave a witness ahead of the hub. */
-  #markToTell(): string | undefined {
-    const [mark, told] = [this.#saved && markIn(this.#saved), this.#told];
-    if (!mark) return undefined;
-    const isNews = !told || !isDeepStrictEqual({ ...mark, atMs: 0 }, { ...told.mark, atMs: 0 });
+  /** Replicas only get a checkpoint that is on the disk, or a crash would leave a replica ahead of the hub. */
+  #checkpointForReplicas(): string | undefined {
+    const [checkpoint, signed] = [this.#saved && checkpointIn(this.#saved), this.#signed];
+    if (!checkpoint) return undefined;
+    const hasChanged =
+      !signed || !isDeepStrictEqual({ ...checkpoint, atMs: 0 }, { ...signed.checkpoint, atMs: 0 });
     const isDue =
-      !told ||
+      !signed ||
       this.#isStopping ||
-      mark.highestTaskId !== told.mark.highestTaskId ||
-      performance.now() - told.at > TELL_EVERY_MS;
-    if (isNews && isDue) {
-      const json = JSON.stringify(mark);
+      checkpoint.highestTaskId !== signed.checkpoint.highestTaskId ||
+      performance.now() - signed.at > REPLICATE_EVERY_MS;
+    if (hasChanged && isDue) {
+      const json = JSON.stringify(checkpoint);
       const signature = signerFor(this.#options.hubKeys)(this.#signedBytes(json));
-      this.#told = { mark, text: `${signature} ${json}`, at: performance.now() };
+      this.#signed = { checkpoint, text: `${signature} ${json}`, at: performance.now() };
     }
-    return this.#told?.text;
+    return this.#signed?.text;
   }
 
-  async #judge(session: Session, text: string): Promise<void> {
+  async #compare(session: Session, text: string): Promise<void> {
     const [signature = '', json = ''] = text.split(' ');
     if (!isSignedBy(this.#options.hubKeys.public, this.#signedBytes(json), signature)) return;
-    const mark = checkpointSchema.safeParse(JSON.parse(json)).data;
-    const start = mark && this.#record?.starts.find(({ atMs }) => atMs > mark.atMs);
-    const behind = start ? partsBehind(start, mark) : [];
+    const checkpoint = checkpointSchema.safeParse(JSON.parse(json)).data;
+    const start = checkpoint && this.#record?.starts.find(({ atMs }) => atMs > checkpoint.atMs);
+    const behind = start ? partsBehind(start, checkpoint) : [];
     if (!start || behind.length === 0) return;
-    if (mark.highestTaskId > start.highestTaskId) await this.#raiseFloor(session.board, mark.highestTaskId);
+    if (checkpoint.highestTaskId > start.highestTaskId)
+      await this.#raiseFloor(session.board, checkpoint.highestTaskId);
     // A host that comes back late must not bring back a loss that has been accepted.
-    if (!start.hadLoss || this.#loss) this.#report(behind, mark);
+    if (!start.hadLoss || this.#loss) this.#report(behind, checkpoint);
     this.#record &&= {
       ...this.#record,
       starts: this.#record.starts.map((one) => (one.atMs === start.atMs ? { ...one, hadLoss: true } : one)),
     };
     await this.#loop.runNow();
     if (this.#savedLoss !== this.#loss)
-      throw new Error('The witness must keep its mark until the loss is on the disk');
+      throw new Error('The replica must keep its checkpoint until the loss is on the disk');
   }
 
   /** Gateways that know of those ids keep to them anyway, so a board that takes no writes need not keep the team down. */
@@ -210,7 +217,7 @@ export class CheckpointWriter {
       { parts, highestTaskId },
       'The store has gone backwards; "postrider status" says what may be lost',
     );
-    this.#show({
+    this.#setLoss({
       parts: STORE_PARTS.filter((part) => parts.includes(part) || earlier?.parts.includes(part)),
       foundAtMs: Date.now(),
       knownAtMs: Math.max(atMs, earlier?.knownAtMs ?? 0),
@@ -218,7 +225,7 @@ export class CheckpointWriter {
     });
   }
 
-  #show(loss: Loss | undefined): void {
+  #setLoss(loss: Loss | undefined): void {
     const { team, log } = this.#options;
     this.#loss = loss;
     if (loss) log.problems.set(this, problemOfLoss(team, loss));
@@ -233,12 +240,12 @@ export class CheckpointWriter {
     return Buffer.from(`postrider mark\n${this.#options.files.identity}\n${json}`);
   }
 
-  /** A damaged file only costs what it knew, which the witnesses know too. */
+  /** A damaged file only costs what it knew, which the replicas know too. */
   #read<T>(file: JsonFile<T>): T | undefined {
     try {
       return file.read();
     } catch (error) {
-      this.#options.log.warn({ cause: messageOf(error) }, 'Passed over a note of how far the store had come');
+      this.#options.log.warn({ cause: messageOf(error) }, 'Skipped a damaged checkpoint file');
       return undefined;
     }
   }

@@ -11,7 +11,7 @@ import type { HubNetwork } from '../node/network.js';
 
 export const FIRST_HUB = 'hub';
 export const CLUSTER_SIZE = 3;
-/** A joined hub asks the first each second. This long without that, either takes the other to be away. */
+/** A joined hub asks the first each second. After this long without contact, each takes the other to be away. */
 export const AWAY_AFTER_MS = 3000;
 
 const addresses = z
@@ -20,21 +20,21 @@ const addresses = z
   .max(32);
 
 /** What a hub says of itself. Its id is made at its first start, and tells it from one that it replaces. */
-export const hubCardSchema = z.object({
+export const hubInfoSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   id: z.string().min(1).max(64),
   grpc: addresses,
   nats: addresses,
   cluster: addresses,
 });
-export type HubInfo = z.infer<typeof hubCardSchema>;
+export type HubInfo = z.infer<typeof hubInfoSchema>;
 /** A hub that will run its own nats-server says which, as it joins. */
-export const joiningCardSchema = hubCardSchema.extend({ server: z.string().max(32).optional() });
-export type JoiningHubInfo = z.infer<typeof joiningCardSchema>;
-export const hubEntrySchema = hubCardSchema.extend({ name: nameSchema });
+export const joiningHubInfoSchema = hubInfoSchema.extend({ server: z.string().max(32).optional() });
+export type JoiningHubInfo = z.infer<typeof joiningHubInfoSchema>;
+export const hubEntrySchema = hubInfoSchema.extend({ name: nameSchema });
 export type HubEntry = z.infer<typeof hubEntrySchema>;
 
-export function cardOf(id: string, { advertised: { grpc, nats, cluster } }: HubNetwork): HubInfo {
+export function hubInfoOf(id: string, { advertised: { grpc, nats, cluster } }: HubNetwork): HubInfo {
   // nats-server takes each route for a server, and waits for all of them before its first election.
   return { version: FORMAT_VERSION, id, grpc, nats, cluster: cluster.slice(0, 1) };
 }
@@ -49,7 +49,7 @@ export const clusterConfigSchema = z.object({
   authority: authoritySchema,
   pin: pinSchema,
   messageBytes: z.int(),
-  /** The first hub first. */
+  /** The first hub leads the list. */
   hubs: z.array(hubEntrySchema),
   isReplicated: z.boolean(),
   teams: z.array(z.object({ name: nameSchema, owner: accountSchema.shape.owner })),

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { Mutex } from 'async-mutex';
 import { seriesOf, whyUnfitForCluster } from '../../broker/server/server-versions.js';
@@ -8,20 +9,21 @@ import type { Logger } from '../../core/monitoring/logger.js';
 import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
 import { hashOf, newSecret } from '../../identity/secrets.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { ClusterRecord, HubHome, HubIdentity } from '../node/hub-home.js';
 import type { Registry } from '../admin/registry.js';
 import {
   AWAY_AFTER_MS,
-  cardOf,
+  hubInfoOf,
   CLUSTER_SIZE,
   FIRST_HUB,
-  hubCardSchema,
+  hubInfoSchema,
   type HubEntry,
-  joiningCardSchema,
+  joiningHubInfoSchema,
   type ClusterConfig,
 } from './cluster-config.js';
 
-export interface ClusterOptions {
+interface ClusterOptions {
   home: HubHome;
   identity: HubIdentity;
   registry: Registry;
@@ -29,17 +31,17 @@ export interface ClusterOptions {
   log: Logger;
 }
 
-/** The first hub's list of those that have joined it. It tells them what they need, whenever they ask. */
-export class Cluster {
+/** The first hub's list of those that have joined it. It gives them the cluster config whenever they ask. */
+export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Service {
   readonly #options: ClusterOptions;
   readonly #mutex = new Mutex();
   readonly #link: ClusterConfigLink;
   readonly #listener: Loop;
-  readonly #heardAt = new Map<string, number>();
+  readonly #lastSeenAt = new Map<string, number>();
   #record: ClusterRecord;
-  #onChange: (() => void) | undefined;
 
   constructor(options: ClusterOptions) {
+    super();
     const { home, identity, log } = options;
     this.#options = options;
     this.#record = home.cluster.read() ?? {
@@ -48,7 +50,7 @@ export class Cluster {
       invitations: [],
       store: 'single',
     };
-    this.#link = new ClusterConfigLink(identity.systemLogin, { answer: (card) => this.#answer(card) });
+    this.#link = new ClusterConfigLink(identity.systemLogin, { answer: (info) => this.#answer(info) });
     this.#listener = new Loop({ job: 'answer the other hubs', log, run: () => this.#listen() });
   }
 
@@ -65,25 +67,24 @@ export class Cluster {
     return this.store === 'single' ? undefined : FIRST_HUB;
   }
 
-  start(onChange: () => void): void {
-    this.#onChange = onChange;
+  start(): void {
     this.#listener.wake();
-    onChange();
   }
 
-  share(): ClusterConfig {
+  config(): ClusterConfig {
     const { identity, registry, limits } = this.#options;
     const { operator, gateway: gatewayKeys, hub, authority } = identity.keys;
     const { publicKey, jwt, owner } = operator.system;
     return {
-      ...{
-        version: FORMAT_VERSION,
-        operatorJwt: operator.jwt,
-        system: { publicKey, jwt, owner },
-        gatewayKeys,
-      },
-      ...{ hubKey: hub.public, authority, pin: identity.pin, messageBytes: limits.messageBytes },
-      hubs: [{ ...cardOf(FIRST_HUB, identity.network), name: FIRST_HUB }, ...this.joinedHubs],
+      version: FORMAT_VERSION,
+      operatorJwt: operator.jwt,
+      system: { publicKey, jwt, owner },
+      gatewayKeys,
+      hubKey: hub.public,
+      authority,
+      pin: identity.pin,
+      messageBytes: limits.messageBytes,
+      hubs: [{ ...hubInfoOf(FIRST_HUB, identity.network), name: FIRST_HUB }, ...this.joinedHubs],
       isReplicated: this.store === 'replicated',
       teams: registry.names().map((name) => ({ name, owner: registry.get(name).account.owner })),
     };
@@ -92,7 +93,7 @@ export class Cluster {
   /** A new team's streams need all three servers. */
   assertAllPresent(): void {
     const isAway = ({ id }: HubEntry): boolean =>
-      performance.now() - (this.#heardAt.get(id) ?? -Infinity) > AWAY_AFTER_MS;
+      performance.now() - (this.#lastSeenAt.get(id) ?? -Infinity) > AWAY_AFTER_MS;
     const away = this.store === 'single' ? undefined : this.joinedHubs.find(isAway);
     if (away)
       throw new PostriderError(
@@ -101,7 +102,7 @@ export class Cluster {
       );
   }
 
-  /** Has the joined hubs ask at once. */
+  /** Makes the joined hubs ask for the config at once. */
   announce(): void {
     this.#link.announce();
   }
@@ -120,11 +121,11 @@ export class Cluster {
   }
 
   async admit(secret: string, written: unknown): Promise<ClusterConfig> {
-    const { server, ...card } = validateStored(joiningCardSchema, written, 'The joining hub');
+    const { server, ...info } = validateStored(joiningHubInfoSchema, written, 'The joining hub');
     await this.#change(async (record) => {
       const invitation = record.invitations.find(({ secretHash }) => secretHash === hashOf(secret));
       // The hub that used it may ask again, after a lost reply, unless it has been replaced since.
-      const isRepeat = invitation?.usedBy === card.id && record.hubs.some(({ id }) => id === card.id);
+      const isRepeat = invitation?.usedBy === info.id && record.hubs.some(({ id }) => id === info.id);
       if (
         !invitation ||
         invitation.expiresAtMs < Date.now() ||
@@ -136,20 +137,20 @@ export class Cluster {
         );
       const { name } = invitation;
       assertRoomFor(record, name);
-      const rival = this.share().hubs.find(
-        (hub) => hub.name !== name && hub.cluster.some((one) => card.cluster.includes(one)),
+      const other = this.config().hubs.find(
+        (hub) => hub.name !== name && hub.cluster.some((one) => info.cluster.includes(one)),
       );
-      if (rival)
+      if (other)
         throw new PostriderError(
           'already_exists',
-          `Hub ${rival.name} has the address ${card.cluster.join(', ')} too: see --advertise and --cluster-port`,
+          `Hub ${other.name} has the address ${info.cluster.join(', ')} too: see --advertise and --cluster-port`,
         );
       if (server) await this.#assertFits(name, server);
-      invitation.usedBy = card.id;
-      record.hubs = [...record.hubs.filter((hub) => hub.name !== name), { ...card, name }];
+      invitation.usedBy = info.id;
+      record.hubs = [...record.hubs.filter((hub) => hub.name !== name), { ...info, name }];
       if (!isRepeat) this.#options.log.info({ hub: name }, 'A hub joined');
     });
-    return this.share();
+    return this.config();
   }
 
   setStore(store: ClusterRecord['store']): Promise<void> {
@@ -178,15 +179,15 @@ export class Cluster {
       );
   }
 
-  /** A hub that has moved says so as it asks. One that has been replaced finds itself missing from the answer. */
+  /** Each request carries the hub's current addresses. A hub that has been replaced finds itself missing from the answer. */
   async #answer(written: unknown): Promise<ClusterConfig> {
-    const card = validateStored(hubCardSchema, written, 'A hub');
-    this.#heardAt.set(card.id, performance.now());
+    const info = validateStored(hubInfoSchema, written, 'A hub');
+    this.#lastSeenAt.set(info.id, performance.now());
     await this.#change((record) => {
-      record.hubs = record.hubs.map((hub) => (hub.id === card.id ? { ...card, name: hub.name } : hub));
+      record.hubs = record.hubs.map((hub) => (hub.id === info.id ? { ...info, name: hub.name } : hub));
     });
-    const share = this.share();
-    return share.hubs.some(({ id }) => id === card.id) ? share : { ...share, teams: [] };
+    const config = this.config();
+    return config.hubs.some(({ id }) => id === info.id) ? config : { ...config, teams: [] };
   }
 
   async #listen(): Promise<number | undefined> {
@@ -205,7 +206,7 @@ export class Cluster {
       if (isDeepStrictEqual(draft.hubs, before.hubs)) return;
       this.#listener.wake();
       this.announce();
-      this.#onChange?.();
+      this.emit('hubsChanged');
     });
   }
 }

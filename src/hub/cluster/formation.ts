@@ -5,23 +5,24 @@ import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/mail/limits.js';
 import { assertReachable, isFree } from '../../platform/net/address.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HubIdentity } from '../node/hub-home.js';
 import type { Registry } from '../admin/registry.js';
 import { CLUSTER_SIZE, FIRST_HUB } from './cluster-config.js';
 import type { HubNode } from '../node/hub-node.js';
 import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 import type { Cluster } from './cluster.js';
-import { versionAtRoute } from './route-greeting.js';
+import { versionAtRoute } from './route-version.js';
 import { movesOf, movingFolderOf } from './store-move.js';
 
 const RETRY_MS = 1000;
 
 export interface FormationOptions {
-  station: HubNode;
+  node: HubNode;
   identity: HubIdentity;
   registry: Registry;
   cluster: Cluster;
-  stewards: TeamReconcilers;
+  reconcilers: TeamReconcilers;
 }
 
 /**
@@ -29,69 +30,73 @@ export interface FormationOptions {
  * are frozen, saved to files and restored on three servers. The record of each step is written after it, so
  * a crash repeats the step, and nothing can be stored until the last one.
  */
-export class Formation {
+export class Formation implements Service {
   readonly #options: FormationOptions;
   readonly #folder: string;
   readonly #loop: Loop;
   #blocker: string | undefined;
-  #mustTellTeams = false;
+  #areRostersStale = false;
 
   constructor(options: FormationOptions) {
-    const { home, log } = options.station;
+    const { home, log } = options.node;
     this.#options = options;
     this.#folder = movingFolderOf(home);
     this.#loop = new Loop({ job: 'form the cluster', log, run: () => this.#advance() });
   }
 
-  readonly onHubsChange = (): void => {
-    this.#mustTellTeams = true;
+  start(): void {
+    this.onHubsChanged();
+  }
+
+  onHubsChanged(): void {
+    this.#areRostersStale = true;
     this.#loop.wake();
-  };
+  }
 
   stop(): Promise<void> {
     return this.#loop.stop();
   }
 
   async #advance(): Promise<number | undefined> {
-    const { station, cluster, registry } = this.#options;
+    const { node, cluster, registry } = this.#options;
     if (cluster.joinedHubs.length === 0) return undefined;
-    if (this.#mustTellTeams) {
-      this.#mustTellTeams = false;
-      // Each steward publishes the new revision, with the hubs' addresses.
+    if (this.#areRostersStale) {
+      this.#areRostersStale = false;
+      // Each team's reconciler publishes the new revision, with the hubs' addresses.
       for (const team of registry.names()) await registry.change(team, () => undefined);
     }
     if (cluster.joinedHubs.length < CLUSTER_SIZE - 1) return undefined;
     if (cluster.store === 'single') {
-      if (await this.#isHindered()) return RETRY_MS;
+      if (await this.#isBlocked()) return RETRY_MS;
       await this.#save();
     }
-    await station.server.run(cluster.share(), cluster.ownName);
+    await node.server.run(cluster.config(), cluster.ownName);
     if (cluster.store === 'saved') await this.#restore();
     rmSync(this.#folder, { recursive: true, force: true });
-    station.server.discardSingleStore();
+    node.server.discardSingleStore();
     return undefined;
   }
 
   async #save(): Promise<void> {
-    const { station, cluster, stewards: reconcilers } = this.#options;
-    station.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
+    const { node, cluster, reconcilers } = this.#options;
+    node.log.info({}, 'Moving the store into the cluster. Senders wait meanwhile');
     await reconcilers.pause();
     try {
       for (const move of movesOf(this.#options)) await move.save();
       await cluster.setStore('saved');
     } catch (error) {
       // Unless the record was written after all, and only its sync failed.
-      if (station.home.cluster.read()?.store === 'single')
+      if (node.home.cluster.read()?.store === 'single')
         rmSync(this.#folder, { recursive: true, force: true });
-      await reconcilers.resume(station.signal);
+      await reconcilers.resume(node.signal);
       throw error;
     }
   }
 
-  /** Logs each new obstacle, since the first is mostly just a server that has yet to start. */
-  async #isHindered(): Promise<boolean> {
+  /** Logs each new blocker, since the first one is usually just a server that has yet to start. */
+  async #isBlocked(): Promise<boolean> {
     const cause = await this.#assertPossible().then(() => undefined, messageOf);
-    const { log } = this.#options.station;
+    const { log } = this.#options.node;
     if (cause === undefined) log.problems.delete(this);
     else if (cause !== this.#blocker) {
       log.warn({ cause }, 'Cannot form the cluster yet; serving alone meanwhile');
@@ -109,8 +114,8 @@ export class Formation {
 
   /** Mail stops from the freeze until all three are in touch, so whatever would prevent that must show before. */
   async #assertPossible(): Promise<void> {
-    const { station, cluster } = this.#options;
-    const { listen, cluster: port, externalServer } = station.network.record;
+    const { node, cluster } = this.#options;
+    const { listen, cluster: port, externalServer } = node.network.record;
     for (const { name, cluster: addresses } of cluster.joinedHubs)
       await assertReachable(
         `the server of hub ${name}`,
@@ -126,29 +131,29 @@ export class Formation {
     // The snapshots, and the new store beside the old one.
     let needed = 0;
     for (const move of movesOf(this.#options)) needed += 2 * (await move.bytes());
-    const { bavail, bsize } = statfsSync(station.home.folder);
+    const { bavail, bsize } = statfsSync(node.home.folder);
     if (bavail * bsize < needed)
       throw new PostriderError(
         'exhausted',
-        `Moving the store takes ${Math.ceil(needed / MIB)} MiB of free disk in ${station.home.folder}`,
+        `Moving the store takes ${Math.ceil(needed / MIB)} MiB of free disk in ${node.home.folder}`,
       );
   }
 
   async #assertServersFit(): Promise<void> {
-    const { station, identity, cluster } = this.#options;
-    const { ownPem } = await station.certificates();
+    const { node, identity, cluster } = this.#options;
+    const { ownPem } = await node.certificates();
     const servers = [{ name: FIRST_HUB, version: (await greetServer(identity.systemLogin)).version }];
     for (const hub of cluster.joinedHubs)
-      servers.push({ name: hub.name, version: await versionAtRoute(hub, cluster.share(), ownPem) });
+      servers.push({ name: hub.name, version: await versionAtRoute(hub, cluster.config(), ownPem) });
     const why = whyUnfitForCluster(servers);
     if (why) throw new PostriderError('unsupported', `${why}. Start each old one with --upgrade-server`);
   }
 
   async #restore(): Promise<void> {
-    const { station, cluster, stewards: reconcilers } = this.#options;
+    const { node, cluster, reconcilers } = this.#options;
     for (const move of movesOf(this.#options)) await move.restore();
     await cluster.setStore('replicated');
-    await reconcilers.resume(station.signal);
-    station.log.info({}, 'The cluster has formed, and every team has three replicas');
+    await reconcilers.resume(node.signal);
+    node.log.info({}, 'The cluster has formed, and every team has three replicas');
   }
 }

@@ -2,19 +2,20 @@ import { existsSync, readdirSync } from 'node:fs';
 import { type TeamAccess, TeamLink } from '../../broker/connection/team-link.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { Loop } from '../../platform/async/loop.js';
-import { MailCleaner, SWEEP_EVERY_MS } from '../maintenance/mail-cleaner.js';
-import { ReturnedMail, returnsOf } from '../maintenance/returned-mail.js';
+import type { Service } from '../../platform/async/service.js';
+import { MailCleaner, CLEAN_UP_EVERY_MS } from '../maintenance/mail-cleaner.js';
+import { ReturnedMail, returnsFolderOf } from '../maintenance/returned-mail.js';
 
-/** Whether a deputy has left returned mail here for which the store had no room. Nobody else would send it. */
+/** Whether a standby cleaner has left returned mail here for which the store had no room. Nobody else would send it. */
 export const hasMailToReturn = (folder: string, team: string): boolean =>
-  existsSync(returnsOf(folder, team)) &&
-  readdirSync(returnsOf(folder, team)).some((name) => name.endsWith('.json'));
+  existsSync(returnsFolderOf(folder, team)) &&
+  readdirSync(returnsFolderOf(folder, team)).some((name) => name.endsWith('.json'));
 
 /**
- * Tidies a team's mail while the first hub is away, since readers rely on settled mail being removed.
- * Every step of that is safe to repeat, so it does no harm that both joined hubs take it up.
+ * Cleans up a team's mail while the first hub is away, since readers rely on settled mail being removed.
+ * Every step of that is safe to repeat, so it does no harm that both joined hubs do it.
  */
-export class StandbyCleaner {
+export class StandbyCleaner implements Service {
   readonly #link: TeamLink;
   readonly #loop: Loop;
   readonly #log: Logger;
@@ -23,30 +24,33 @@ export class StandbyCleaner {
   constructor(access: TeamAccess, folder: string, hubLog: Logger) {
     const log = (this.#log = hubLog.child({ team: access.team }));
     this.#loop = new Loop({
-      job: 'tidy the mail store',
+      job: 'clean up the mail store',
       log,
-      run: () => this.#tidy(),
-      everyMs: SWEEP_EVERY_MS,
+      run: () => this.#cleanUp(),
+      everyMs: CLEAN_UP_EVERY_MS,
     });
     this.#link = new TeamLink(access, log).on('connect', (session) => {
       this.#mailCleaner = new MailCleaner(
         session,
-        new ReturnedMail(session, returnsOf(folder, access.team), log),
+        new ReturnedMail(session, returnsFolderOf(folder, access.team), log),
       );
       this.#loop.wake();
     });
+  }
+
+  start(): void {
     this.#link.start();
   }
 
-  async close(): Promise<void> {
+  async stop(): Promise<void> {
     await Promise.all([this.#loop.stop(), this.#link.close()]);
     this.#log.problems.close();
   }
 
-  async #tidy(): Promise<number | undefined> {
+  async #cleanUp(): Promise<number | undefined> {
     const { session } = this.#link;
     try {
-      return session && (await this.#mailCleaner?.sweep()) ? 0 : undefined;
+      return session && (await this.#mailCleaner?.cleanUp()) ? 0 : undefined;
     } catch (error) {
       if (session?.signal.aborted) return undefined;
       throw error;

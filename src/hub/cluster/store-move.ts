@@ -39,11 +39,11 @@ export const movingFolderOf = (home: HubHome): string => join(home.folder, 'movi
 export function movesOf({
   identity,
   registry,
-  station: { home, signal },
+  node: { home, signal },
 }: {
   identity: HubIdentity;
   registry: Registry;
-  station: HubNode;
+  node: HubNode;
 }): StoreMove[] {
   return registry
     .names()
@@ -54,7 +54,7 @@ export function movesOf({
 }
 
 /** One team's streams on their way from the single server to the cluster, or back. */
-export class StoreMove {
+class StoreMove {
   readonly #identity: HubIdentity;
   readonly #team: TeamRecord;
   readonly #folder: string;

@@ -15,7 +15,7 @@ interface Use {
 /** Removes each attachment once no mail and no task needs it. One object serves all of a message's recipients. */
 export class AttachmentCleaner {
   readonly #session: Session;
-  /** The attachments of each parcel that the hub still holds. */
+  /** The attachments of each batch that the hub still holds. */
   readonly #inBatches = new Map<number, string[]>();
   readonly #uses = new Map<string, Use>();
   #unusedSince = new Map<string, number>();
@@ -37,13 +37,13 @@ export class AttachmentCleaner {
     this.#inBatches.delete(sequence);
   }
 
-  /** Starts afresh the time that an attachment may wait for its mail. */
+  /** Restarts the time that an attachment may wait for its mail. */
   waitLonger(): void {
     this.#unusedSince.clear();
   }
 
-  /** Call only when every parcel but the newest has been noted. */
-  async sweep(ids: string[]): Promise<void> {
+  /** Call only when every batch but the newest has been noted. */
+  async cleanUp(ids: string[]): Promise<void> {
     const { attachments } = this.#session;
     const inMail = new Set([...this.#inBatches.values()].flat());
     const stored = new Set(ids);

@@ -10,7 +10,7 @@ import { BodyCleaner } from './body-cleaner.js';
 /** An upload that has been silent for this long has lost its connection. */
 const STALLED_MS = 10 * MINUTE;
 
-/** Tidies the store of large bodies and attachments. None of that needs room in it. */
+/** Removes large bodies and attachments that are no longer needed. This works in a full store too. */
 export class BlobCleaner {
   readonly #session: Session;
   readonly #objects: ObjectStore;
@@ -40,14 +40,16 @@ export class BlobCleaner {
     return this.#bodies.removeSettled();
   }
 
-  /** Call only when every parcel but the newest has been noted. */
-  async sweep(): Promise<void> {
+  /** Call only when every batch but the newest has been noted. */
+  async cleanUp(): Promise<void> {
     const names = await this.#objects.names();
     const isAttachment = (name: string): boolean => name.startsWith(ATTACHMENT_PREFIX);
     await allFinished([
       this.#removeStrays(),
-      this.#attachments.sweep(names.filter(isAttachment).map((name) => name.slice(ATTACHMENT_PREFIX.length))),
-      this.#bodies.removeSpares(names.filter((name) => !isAttachment(name))),
+      this.#attachments.cleanUp(
+        names.filter(isAttachment).map((name) => name.slice(ATTACHMENT_PREFIX.length)),
+      ),
+      this.#bodies.removeUnused(names.filter((name) => !isAttachment(name))),
     ]);
   }
 

@@ -22,7 +22,7 @@ async function isMissing(session: Session, batch: MailRoute, id: string): Promis
 }
 
 /**
- * Parcels that wait for one which a full store has refused, and may be taking the very room that it needs.
+ * Batches that wait for one which a full store has refused, and may be taking the very room that it needs.
  * Their relay has its own copies, and sends them again in order.
  */
 export async function* blockedBatches(

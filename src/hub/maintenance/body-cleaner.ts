@@ -9,8 +9,8 @@ import { GATEWAY } from '../../core/team/names.js';
 const UNCLAIMED_MS = MINUTE;
 /** Time for an asker that was between two gateways to fetch its answer. */
 const ANSWER_MS = 15 * SECOND;
-/** The share of the store that bodies may keep for longer, since an asker that is run again gets the same answer. */
-const SPARE_SHARE = 0.1;
+/** The fraction of the store that unused bodies may take for longer, since an asker that is run again gets the same answer. */
+const UNUSED_FRACTION = 0.1;
 const ASK_AGAIN_MS = 5 * SECOND;
 
 interface Use {
@@ -27,11 +27,11 @@ interface Use {
 export class BodyCleaner {
   readonly #session: Session;
   readonly #objects: ObjectStore;
-  /** The blobs of each parcel that the hub still holds. */
+  /** The blobs of each batch that the hub still holds. */
   readonly #inBatches = new Map<number, string[]>();
   readonly #uses = new Map<string, Use>();
-  /** Those that no parcel names, oldest first. */
-  readonly #spares = new Map<string, { since: number; bytes: number }>();
+  /** Those that no batch names, oldest first. */
+  readonly #unused = new Map<string, { since: number; bytes: number }>();
 
   constructor(session: Session, objects: ObjectStore) {
     this.#session = session;
@@ -52,7 +52,7 @@ export class BodyCleaner {
         askedAt: -Infinity,
       };
       this.#uses.set(name, use);
-      this.#spares.delete(name);
+      this.#unused.delete(name);
       if (!isHeld) use.recipients.delete(to);
       return name;
     });
@@ -72,22 +72,22 @@ export class BodyCleaner {
     }
   }
 
-  /** Call only when every parcel but the newest has been noted. */
-  async removeSpares(stored: string[]): Promise<void> {
+  /** Call only when every batch but the newest has been noted. */
+  async removeUnused(stored: string[]): Promise<void> {
     const inMail = this.#inMail();
     const unused = new Set(stored.filter((name) => !inMail.has(name)));
-    for (const known of [this.#spares, this.#uses])
+    for (const known of [this.#unused, this.#uses])
       for (const name of known.keys()) if (!unused.has(name) && !inMail.has(name)) known.delete(name);
     const now = performance.now();
     for (const name of unused)
-      if (!this.#spares.has(name))
-        this.#spares.set(name, { since: now, bytes: (await this.#objects.find(name))?.size ?? 0 });
-    if (this.#spares.size === 0) return;
+      if (!this.#unused.has(name))
+        this.#unused.set(name, { since: now, bytes: (await this.#objects.find(name))?.size ?? 0 });
+    if (this.#unused.size === 0) return;
 
     const outlastsReceiptsMs = 2 * this.#session.roster().record.limits.mailKeepMs;
-    let excess = -SPARE_SHARE * (await this.#objects.capacityBytes());
-    for (const { bytes } of this.#spares.values()) excess += bytes;
-    for (const [name, { since, bytes }] of this.#spares) {
+    let excess = -UNUSED_FRACTION * (await this.#objects.capacityBytes());
+    for (const { bytes } of this.#unused.values()) excess += bytes;
+    for (const [name, { since, bytes }] of this.#unused) {
       const use = this.#uses.get(name);
       const leastMs = use?.isAnswer && use.recipients.size === 0 ? ANSWER_MS : UNCLAIMED_MS;
       if (now - since < Math.max(leastMs, excess > 0 ? 0 : outlastsReceiptsMs)) continue;
@@ -117,6 +117,6 @@ export class BodyCleaner {
   async #remove(name: string): Promise<void> {
     await this.#objects.remove(name);
     this.#uses.delete(name);
-    this.#spares.delete(name);
+    this.#unused.delete(name);
   }
 }

@@ -13,94 +13,95 @@ import { BlobCleaner } from './blob-cleaner.js';
 import { blockedBatches, type ChainedBatch } from './blocked-batches.js';
 import type { ReturnedMail } from './returned-mail.js';
 
-/** Long enough for a receipt that was overheard to have been stored. */
+/** Long enough for a receipt that was seen on the wire to have been stored. */
 const SETTLING_MS = 1000;
-const BATCHES_PER_SWEEP = 100;
+const BATCHES_PER_RUN = 100;
 const CHECK_EVERY_MS = 5000;
-export const SWEEP_EVERY_MS = 1000;
+export const CLEAN_UP_EVERY_MS = 1000;
 
 interface Held extends ChainedBatch {
   /** Its last examination failed, and is to be repeated in full. */
-  hasFault: boolean;
+  hasFailed: boolean;
 }
 
 const keyOf = ({ to, origin, group }: MailRoute): string => `${to}/${origin}/${group}`;
 
 /**
  * Removes settled mail, and fails mail that has waited too long or whose recipient is gone.
- * It reads each parcel once, and again only when there is news of it. Its memory lasts one session.
+ * It reads each batch once, and again only when a receipt for it is seen or it cannot be delivered. Its state lasts one session.
  */
 export class MailCleaner {
   readonly #session: Session;
   readonly #returns: ReturnedMail;
   readonly #blobs: BlobCleaner;
-  /** Every parcel up to here is either held or removable. */
+  /** Every batch up to here is either held or removable. */
   #scanned = 0;
   /** In the order of their sequence numbers. */
   readonly #held = new Map<number, Held>();
   readonly #removable = new Set<number>();
-  readonly #heardAt = new Map<string, number>();
+  readonly #receiptSeenAt = new Map<string, number>();
   #nextCheckAt = 0;
 
   constructor(session: Session, returns: ReturnedMail) {
     this.#session = session;
     this.#returns = returns;
     this.#blobs = new BlobCleaner(session);
-    session.receipts.subscribeToRoutes((route) => this.#heardAt.set(keyOf(route), performance.now()));
+    session.receipts.subscribeToRoutes((route) => this.#receiptSeenAt.set(keyOf(route), performance.now()));
     onAbort(session.signal, () => session.log.problems.delete(this));
   }
 
-  /** Returns whether there is more to do at once. A parcel or a step that fails holds up no other, and is thrown last. */
-  async sweep(): Promise<boolean> {
-    const faults: unknown[] = [];
+  /** Returns whether there is more to do at once. A failed batch or step holds up no other: its error is thrown at the end. */
+  async cleanUp(): Promise<boolean> {
+    const errors: unknown[] = [];
     const attempt = <T>(step: Promise<T>): Promise<T | undefined> =>
       step.catch((error: unknown) => {
         this.#session.signal.throwIfAborted();
-        faults.push(error);
+        errors.push(error);
         return undefined;
       });
     const startedAt = performance.now();
     for (const [sequence, held] of this.#held) {
-      if (held.hasFault || this.#heardAt.has(keyOf(held)) || this.#whyUndeliverable(held))
+      if (held.hasFailed || this.#receiptSeenAt.has(keyOf(held)) || this.#whyUndeliverable(held))
         await attempt(this.#reexamine(sequence, held));
     }
-    for (const [key, at] of this.#heardAt) if (at < startedAt - SETTLING_MS) this.#heardAt.delete(key);
+    for (const [key, at] of this.#receiptSeenAt)
+      if (at < startedAt - SETTLING_MS) this.#receiptSeenAt.delete(key);
     let hasMore: boolean | undefined;
     do {
       hasMore = await attempt(this.#examineNew(attempt));
-      // Bodies first: after a crash, only its parcel says that a body is settled.
+      // Bodies first: after a crash, only its batch says that a body is settled.
       await attempt(this.#blobs.removeSettledBodies());
       await attempt(this.#remove());
-      // A sweep that throws is followed by a pause, so it must not leave a backlog for the next.
-    } while (hasMore && faults.length > 0 && performance.now() - startedAt < 10 * SWEEP_EVERY_MS);
+      // A run that throws is followed by a pause, so it must not leave a backlog for the next.
+    } while (hasMore && errors.length > 0 && performance.now() - startedAt < 10 * CLEAN_UP_EVERY_MS);
     if (this.#held.size > 0 && startedAt >= this.#nextCheckAt) {
       this.#nextCheckAt = startedAt + CHECK_EVERY_MS;
       await attempt(this.#unblock());
       await attempt(this.#forgetUnreadableThatAreGone());
     }
-    if (hasMore === false) await attempt(this.#blobs.sweep());
+    if (hasMore === false) await attempt(this.#blobs.cleanUp());
     await attempt(this.#returns.retry());
     this.#reportUnreadable();
-    if (faults.length > 0) throw faults[0];
+    if (errors.length > 0) throw errors[0];
     return hasMore === true;
   }
 
   async #reexamine(sequence: number, held: Held): Promise<void> {
-    const isRepeat = held.hasFault;
-    held.hasFault = true;
+    const isRepeat = held.hasFailed;
+    held.hasFailed = true;
     const batch = await this.#session.mail.at(sequence);
     if (batch) return this.#examine(batch, { recordsReplies: isRepeat });
     this.#forget(sequence);
   }
 
-  /** Returns whether it has left any. */
+  /** Returns whether more new batches are waiting. */
   async #examineNew(attempt: (step: Promise<void>) => Promise<unknown>): Promise<boolean> {
     const { mail, receipts } = this.#session;
     const batches: Batch[] = [];
     for await (const batch of mail.find({}, this.#scanned)) {
       // Most of the newest mail is about to be settled.
       if (Math.abs(Date.now() - batch.storedAtMs) < SETTLING_MS) break;
-      if (batches.push(batch) === BATCHES_PER_SWEEP) break;
+      if (batches.push(batch) === BATCHES_PER_RUN) break;
     }
     // One round trip after another would fall behind a busy team, most of all in a cluster.
     const settled = await Promise.all(
@@ -110,7 +111,7 @@ export class MailCleaner {
       await attempt(this.#examine(batch, { recordsReplies: true, known: settled[at] }));
       this.#scanned = batch.sequence;
     }
-    return batches.length === BATCHES_PER_SWEEP;
+    return batches.length === BATCHES_PER_RUN;
   }
 
   async #examine(
@@ -121,7 +122,7 @@ export class MailCleaner {
     const { sequence, envelopes, to, origin, group, storedAtMs } = batch;
     const chain = { previous: envelopes[0]?.previous, lastId: envelopes.at(-1)?.id };
     // Held from the start, so that a failure leaves it and its blobs where they are.
-    const held = { to, origin, group, storedAtMs, ...chain, hasFault: true };
+    const held = { to, origin, group, storedAtMs, ...chain, hasFailed: true };
     this.#held.set(sequence, held);
     this.#blobs.note(batch, { isHeld: true });
     // Its asker may be between two gateways just now, and the mail gone by the time it is back.
@@ -132,7 +133,7 @@ export class MailCleaner {
     if (unsettled.length > 0 || envelopes.length === 0) {
       const reason = this.#whyUndeliverable(batch);
       if (!reason) {
-        held.hasFault = false;
+        held.hasFailed = false;
         return;
       }
       const failures = unsettled.map((envelope) => receiptFor(copyIn(batch, envelope), 'failed', reason));
@@ -142,7 +143,7 @@ export class MailCleaner {
     // The receipt, then the notice, then the removal: a crash between them only repeats a step.
     for (const envelope of envelopes) {
       const receipt = settled.get(envelope.id);
-      if (receipt?.state === 'failed') await this.#returns.giveBack(envelope, receipt);
+      if (receipt?.state === 'failed') await this.#returns.returnToSender(envelope, receipt);
     }
     this.#blobs.note(batch, { isHeld: false });
     this.#held.delete(sequence);
@@ -157,7 +158,7 @@ export class MailCleaner {
     }
   }
 
-  /** No receipt tells of such a parcel. One that is still there is enough to keep the problem. */
+  /** An unreadable batch gets no receipt, so this asks the store. One that is still there is enough to keep the problem open. */
   async #forgetUnreadableThatAreGone(): Promise<void> {
     for (const [sequence] of this.#unreadable()) {
       if (await this.#session.connection.read(STREAMS.mail, { seq: sequence })) return;
@@ -170,7 +171,7 @@ export class MailCleaner {
     this.#blobs.forget(sequence);
   }
 
-  /** What a revoked host stored too late is meant to be passed over. */
+  /** What a revoked host stored too late is skipped on purpose, and is no problem. */
   #unreadable(): [number, Held][] {
     const roster = this.#session.roster();
     return [...this.#held].filter(
@@ -205,15 +206,15 @@ export class MailCleaner {
     return now - goneAt > unknownNameGraceMs ? roster.whyNoRecipient(to) : undefined;
   }
 
-  /** One purge takes all that is older than the oldest held parcel. The rest is removed by number. */
+  /** One purge takes all that is older than the oldest held batch. The rest is removed by number. */
   async #remove(): Promise<void> {
     const { mail } = this.#session;
     const [oldestHeld = Infinity] = this.#held.keys();
     const removable = [...this.#removable].sort((a, b) => a - b);
     const lastOfRun = removable.findLast((sequence) => sequence < oldestHeld);
     if (lastOfRun !== undefined) await mail.removeUpTo(lastOfRun);
-    for (let at = 0; at < removable.length; at += BATCHES_PER_SWEEP) {
-      const some = removable.slice(at, at + BATCHES_PER_SWEEP);
+    for (let at = 0; at < removable.length; at += BATCHES_PER_RUN) {
+      const some = removable.slice(at, at + BATCHES_PER_RUN);
       await allFinished(
         some.filter((sequence) => sequence > oldestHeld).map((sequence) => mail.remove(sequence)),
       );

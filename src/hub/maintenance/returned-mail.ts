@@ -37,7 +37,7 @@ export class ReturnedMail {
   }
 
   /** Once this resolves, the original may be removed. */
-  async giveBack(envelope: StoredEnvelope, receipt: Receipt): Promise<void> {
+  async returnToSender(envelope: StoredEnvelope, receipt: Receipt): Promise<void> {
     const { id, from, to, origin, reason } = receipt;
     if (origin !== GATEWAY || envelope.kind === 'notice' || !this.#session.roster().agent(from)) return;
     this.#log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
@@ -49,10 +49,10 @@ export class ReturnedMail {
   /** A notice that does not fit or cannot be read holds up no other. */
   async retry(): Promise<void> {
     const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
-    const faults: unknown[] = [];
+    const errors: unknown[] = [];
     for (const name of names.filter((one) => one.endsWith('.json')))
-      await this.#retryOne(name).catch((error: unknown) => faults.push(error));
-    if (faults.length > 0) throw faults[0];
+      await this.#retryOne(name).catch((error: unknown) => errors.push(error));
+    if (errors.length > 0) throw errors[0];
   }
 
   async #retryOne(name: string): Promise<void> {
@@ -107,4 +107,4 @@ export class ReturnedMail {
   }
 }
 
-export const returnsOf = (folder: string, team: string): string => join(folder, 'returns', team);
+export const returnsFolderOf = (folder: string, team: string): string => join(folder, 'returns', team);

@@ -1,7 +1,7 @@
 import { PostriderError } from '../../core/errors.js';
 import { type TeamReconcilerOptions, TeamReconciler } from './team-reconciler.js';
 
-/** A steward for each team, except while the store is being moved. */
+/** Runs a reconciler for each team, except while the store is being moved. */
 export class TeamReconcilers {
   readonly #options: TeamReconcilerOptions;
   readonly #reconcilers = new Map<string, TeamReconciler>();
@@ -18,15 +18,19 @@ export class TeamReconcilers {
 
   readonly of = (team: string): TeamReconciler => {
     this.assertRunning();
-    const reconciler = this.#reconcilers.get(team) ?? new TeamReconciler(team, this.#options);
-    this.#reconcilers.set(team, reconciler);
+    let reconciler = this.#reconcilers.get(team);
+    if (!reconciler) {
+      reconciler = new TeamReconciler(team, this.#options);
+      this.#reconcilers.set(team, reconciler);
+      reconciler.start();
+    }
     return reconciler;
   };
 
-  async dismiss(team: string): Promise<void> {
+  async remove(team: string): Promise<void> {
     const reconciler = this.#reconcilers.get(team);
     this.#reconcilers.delete(team);
-    await reconciler?.close();
+    await reconciler?.stop();
   }
 
   /** A team that cannot be set up keeps trying, and does not keep the others waiting. */
@@ -41,6 +45,6 @@ export class TeamReconcilers {
     this.#isPaused = true;
     const reconcilers = [...this.#reconcilers.values()];
     this.#reconcilers.clear();
-    await Promise.all(reconcilers.map((reconciler) => reconciler.close()));
+    await Promise.all(reconcilers.map((reconciler) => reconciler.stop()));
   }
 }

@@ -4,13 +4,14 @@ import type { Logger } from '../../core/monitoring/logger.js';
 import type { Authority } from '../../identity/nats-keys.js';
 import type { Pin } from '../../identity/pin.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { ServerCertificate } from '../../platform/net/tls-server.js';
 import type { HubNetwork } from './network.js';
 import { assertPinFits, readOperatorCertificate } from './operator-certificate.js';
 
 const WARN_WITHIN_MS = 14 * DAY;
 
-export interface CertificateOptions {
+interface CertificateOptions {
   authority: Authority;
   network: HubNetwork;
   /** What clients expect. A certificate that does not fit it is never shown. */
@@ -19,9 +20,12 @@ export interface CertificateOptions {
   log: Logger;
 }
 
-/** Issues this process a certificate of the hub's own CA, again when half its life is over, and follows the operator's. */
-export class Certificates extends EventEmitter<{ renewed: [] }> implements ServerCertificate {
-  /** What hubs show each other. */
+/**
+ * Issues this process a certificate from the hub's own CA, and renews it when half its life is over.
+ * It also reloads the operator's certificate whenever those files change.
+ */
+export class Certificates extends EventEmitter<{ renewed: [] }> implements ServerCertificate, Service {
+  /** From the hub's own CA. Hubs show it to each other. */
   ownPem = '';
   readonly #options: CertificateOptions;
   readonly #loop: Loop;
@@ -29,15 +33,7 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
   #renewAtMs = 0;
   #warnAtMs = 0;
 
-  static async start(options: CertificateOptions): Promise<Certificates> {
-    const certificates = new Certificates(options);
-    await certificates.#check();
-    if (certificates.#operatorPem === undefined) await assertPinFits(certificates.ownPem, options.pin);
-    certificates.#loop.wake();
-    return certificates;
-  }
-
-  private constructor(options: CertificateOptions) {
+  constructor(options: CertificateOptions) {
     super();
     this.#options = options;
     const everyMs = Math.min(options.lifeMs / 10, MINUTE);
@@ -51,6 +47,12 @@ export class Certificates extends EventEmitter<{ renewed: [] }> implements Serve
 
   get pem(): string {
     return this.#operatorPem ?? this.ownPem;
+  }
+
+  async start(): Promise<void> {
+    await this.#check();
+    if (this.#operatorPem === undefined) await assertPinFits(this.ownPem, this.#options.pin);
+    this.#loop.wake();
   }
 
   stop(): Promise<void> {

@@ -1,4 +1,4 @@
-// The hub that signs: it keeps the teams, administers, and forms the cluster.
+// The first hub holds the signing keys and the teams' records. It alone administers, and it forms the cluster.
 import { isDeepStrictEqual } from 'node:util';
 import { newOperator } from '../../broker/server/accounts.js';
 import { PostriderError } from '../../core/errors.js';
@@ -13,49 +13,51 @@ import { type HubHome, HubIdentity, type HubKeys } from './hub-home.js';
 import { HubNetwork } from './network.js';
 import { operatorPin } from './operator-certificate.js';
 import { Registry } from '../admin/registry.js';
-import { type HubContext, HubNode } from './hub-node.js';
+import type { HubContext } from './hub-context.js';
+import { HubNode, type StartOptions } from './hub-node.js';
 import { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 
 export async function startFirstHub(
   context: HubContext,
-  { onlyPrepares, upgradesServer }: { onlyPrepares: boolean; upgradesServer: boolean },
+  { onlyPrepares, upgradesServer, serve }: StartOptions,
 ): Promise<HubNode> {
   const { home, network, settings, log, signal, atEnd } = context;
   const { limits } = settings;
   const given = operatorPin(network);
-  const keys = await keysIn(home);
+  const keys = await readOrCreateKeys(home);
   const pin = given ?? { ca: [keys.authority.certificate], ...(!network.needsTls && { plain: true }) };
   const identity = new HubIdentity(keys, network, pin);
-  const station = new HubNode(context, { authority: keys.authority, pin });
+  const node = new HubNode(context, { authority: keys.authority, pin });
   const registry: Registry = new Registry(home, identity, settings, () => cluster.joinedHubs);
   const cluster = new Cluster({ home, identity, registry, limits, log });
   atEnd(() => cluster.stop());
-  await station.publishAuthority();
-  await finishLeavingCluster({ station, identity, registry, cluster });
-  if (upgradesServer) await upgradeFirstHub({ station, identity, registry, cluster });
+  await node.publishAuthority();
+  await finishLeavingCluster({ node, identity, registry, cluster });
+  if (upgradesServer) await upgradeFirstHub({ node, identity, registry, cluster });
   if (onlyPrepares) {
-    await station.server.prepare(cluster.share(), cluster.ownName);
-    await remember(context, identity);
-    return station;
+    await node.server.prepare(cluster.config(), cluster.ownName);
+    await saveNetwork(context, identity);
+    return node;
   }
-  await station.server.run(cluster.share(), cluster.ownName);
+  await node.server.run(cluster.config(), cluster.ownName);
 
   const storage = { ...settings.storage, mailKeepMs: limits.mailKeepMs };
   const reconcilers = new TeamReconcilers({ folder: home.folder, identity, registry, storage, log });
   atEnd(() => reconcilers.pause());
   if (cluster.store !== 'saved') await reconcilers.resume(signal);
-  const formation = new Formation({ station, identity, registry, cluster, stewards: reconcilers });
+  const formation = new Formation({ node, identity, registry, cluster, reconcilers });
   atEnd(() => formation.stop());
-  cluster.start(formation.onHubsChange);
+  cluster.on('hubsChanged', () => formation.onHubsChanged()).start();
+  formation.start();
 
-  const admin = administration({ identity, registry, limits, stewards: reconcilers, cluster, log });
-  await station.serve(() => cluster.share(), [network.local.nats], admin);
-  await remember(context, identity);
-  await registry.enrolOwnHome();
-  return station;
+  const admin = administration({ identity, registry, limits, reconcilers, cluster, log });
+  await serve(node, { config: () => cluster.config(), nats: [network.local.nats], administration: admin });
+  await saveNetwork(context, identity);
+  await registry.registerOwnHome();
+  return node;
 }
 
-async function keysIn(home: HubHome): Promise<HubKeys> {
+async function readOrCreateKeys(home: HubHome): Promise<HubKeys> {
   const existing = home.keys.read();
   if (existing) return existing;
   if (home.teams().length > 0) {
@@ -77,7 +79,7 @@ async function keysIn(home: HubHome): Promise<HubKeys> {
   return keys;
 }
 
-async function remember({ home, network, log }: HubContext, { pin }: HubIdentity): Promise<void> {
+async function saveNetwork({ home, network, log }: HubContext, { pin }: HubIdentity): Promise<void> {
   const last = home.network.read();
   await home.network.write({ ...network.record, pin });
   if (!last) return;

@@ -22,7 +22,7 @@ const keysSchema = z.object({
   operator: operatorSchema,
   /** Signs rosters. Every host pins it when it joins. */
   hub: signingKeysSchema,
-  /** Signs what gateways and the hub's housekeeping publish. */
+  /** Signs what gateways and the hub's cleaners publish. */
   gateway: signingKeysSchema,
   adminSecret: z.string(),
   authority: authoritySchema,
@@ -53,6 +53,7 @@ const joinedSchema = z.object({
   version,
   id: z.string(),
   firstNats: z.array(z.string()),
+  /** The cluster config, as the first hub last gave it. */
   share: clusterConfigSchema.optional(),
 });
 export type JoinedRecord = z.infer<typeof joinedSchema>;
@@ -78,7 +79,7 @@ export type TeamRecord = z.infer<typeof teamSchema>;
 
 const teamsSchema = z.object({ version, teams: z.array(teamSchema) });
 
-/** What a hub keeps in files. It is the truth about teams and names; the store gets a signed copy. */
+/** The hub's files. They are the source of truth for teams and names, and the store gets a signed copy. */
 export class HubHome {
   readonly home: string;
   readonly folder: string;
@@ -152,7 +153,7 @@ export class HubIdentity {
   }
 
   /** The part of a token or an invitation that says where this hub is. */
-  get reach(): Pick<Credential, 'address' | 'also' | 'pin'> {
+  get endpoint(): Pick<Credential, 'address' | 'also' | 'pin'> {
     const [address = '', ...also] = this.network.advertised.grpc;
     return { address, also, pin: this.pin };
   }

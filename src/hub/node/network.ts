@@ -10,7 +10,7 @@ import { freePort, isLoopback, joinAddress, splitAddress } from '../../platform/
 import type { Settings } from '../../config/settings.js';
 
 const DEFAULT_PORTS = { nats: 4722, grpc: 4723, http: 4724, cluster: 4725 };
-const SERVICES = ['nats', 'grpc', 'http', 'cluster'] as const;
+const LISTENERS = ['nats', 'grpc', 'http', 'cluster'] as const;
 const PATHS = ['tlsCert', 'tlsKey', 'tlsCa', 'serverDir'] as const;
 const EVERY_INTERFACE = ['0.0.0.0', '::'];
 const NAME = /^(?![\d.]+$)[a-z\d_]([\w.-]*[a-z\d])?$/i;
@@ -27,15 +27,15 @@ export function hostIn(text: string, flag: string): string {
   );
 }
 
-type Service = (typeof SERVICES)[number];
-const isServers = (service: Service): boolean => service === 'nats' || service === 'cluster';
-const eachService = <T>(make: (service: Service) => T): Record<Service, T> =>
-  Object.fromEntries(SERVICES.map((service) => [service, make(service)])) as Record<Service, T>;
+type Listener = (typeof LISTENERS)[number];
+const isOnNatsServer = (listener: Listener): boolean => listener === 'nats' || listener === 'cluster';
+const eachListener = <T>(make: (listener: Listener) => T): Record<Listener, T> =>
+  Object.fromEntries(LISTENERS.map((listener) => [listener, make(listener)])) as Record<Listener, T>;
 
 export const networkSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   listen: z.string(),
-  ...eachService(() => z.int()),
+  ...eachListener(() => z.int()),
   advertise: z.array(z.string()),
   tls: z.boolean().optional(),
   tlsCert: z.string().optional(),
@@ -46,7 +46,7 @@ export const networkSchema = z.object({
 });
 export type NetworkRecord = z.infer<typeof networkSchema>;
 
-/** Tokens and hosts hold the hub's addresses, so all of this stays as it was unless told otherwise. Empty text unsets. */
+/** Tokens and hosts hold the hub's addresses, so each setting keeps its last value unless a new one is given. An empty one unsets it. */
 export async function chooseNetwork(
   wanted: Settings['hub'],
   last: NetworkRecord | undefined,
@@ -61,7 +61,7 @@ export async function chooseNetwork(
     // Tokens that were made under TLS insist on it.
     tls: wanted.tls ?? (last && new HubNetwork(last).needsTls),
   };
-  for (const name of SERVICES) {
+  for (const name of LISTENERS) {
     // A hub that picks its ports picks this one too, so that several can share a machine.
     const port =
       wanted[`${name}Port`] ??
@@ -73,7 +73,7 @@ export async function chooseNetwork(
         last?.[name] ??
         (await freePort(
           listen,
-          SERVICES.map((other) => record[other]),
+          LISTENERS.map((other) => record[other]),
         ));
     else record[name] = port ?? last?.[name] ?? record[name];
   }
@@ -98,7 +98,7 @@ const defaultClusterPort = (natsPort: number): number | undefined =>
   natsPort === DEFAULT_PORTS.nats ? undefined : 0;
 
 /** Reads `HOST[:GRPC_PORT][,nats=[HOST:]PORT][,http=...][,cluster=...]`. */
-function parseAdvertised(text: string, ports: NetworkRecord): Record<Service, string> {
+function parseAdvertised(text: string, ports: NetworkRecord): Record<Listener, string> {
   const wrong = new PostriderError(
     'invalid',
     `Cannot advertise ${quoted(text)}: write a name or IP that others can dial, and any mapped ports, as in hub.example:14723,nats=14722`,
@@ -118,12 +118,14 @@ function parseAdvertised(text: string, ports: NetworkRecord): Record<Service, st
     return { host, port };
   };
   const { host, port } = addressIn(first, { port: ports.grpc });
-  const addresses = eachService((service) => joinAddress(host, service === 'grpc' ? port : ports[service]));
+  const addresses = eachListener((listener) =>
+    joinAddress(host, listener === 'grpc' ? port : ports[listener]),
+  );
   for (const mapping of mappings) {
-    const service = SERVICES.find((name) => mapping.startsWith(`${name}=`));
-    if (!service) throw wrong;
-    const mapped = addressIn(mapping.slice(service.length + 1), { host, port: ports[service] });
-    addresses[service] = joinAddress(mapped.host, mapped.port);
+    const listener = LISTENERS.find((name) => mapping.startsWith(`${name}=`));
+    if (!listener) throw wrong;
+    const mapped = addressIn(mapping.slice(listener.length + 1), { host, port: ports[listener] });
+    addresses[listener] = joinAddress(mapped.host, mapped.port);
   }
   return addresses;
 }
@@ -140,24 +142,24 @@ function ownHosts(): string[] {
 export class HubNetwork {
   readonly record: NetworkRecord;
   /** For this machine's own processes. */
-  readonly local: Record<Service, string>;
-  readonly advertised: Record<Service, string[]>;
+  readonly local: Record<Listener, string>;
+  readonly advertised: Record<Listener, string[]>;
 
   constructor(record: NetworkRecord) {
     const { listen, advertise, externalServer } = record;
     const isEverywhere = EVERY_INTERFACE.includes(listen);
     this.record = record;
-    this.local = eachService((service) => {
+    this.local = eachListener((listener) => {
       return joinAddress(
-        (isServers(service) ? externalServer : undefined) ?? (isEverywhere ? '127.0.0.1' : listen),
-        record[service],
+        (isOnNatsServer(listener) ? externalServer : undefined) ?? (isEverywhere ? '127.0.0.1' : listen),
+        record[listener],
       );
     });
     const texts = advertise.length > 0 ? advertise : isEverywhere ? ownHosts() : [listen];
     const parsed = texts.map((text) => parseAdvertised(text, record));
-    this.advertised = eachService((service) => {
-      const external = externalServer && isServers(service) ? [this.local[service]] : [];
-      return [...new Set([...parsed.map((addresses) => addresses[service]), ...external])];
+    this.advertised = eachListener((listener) => {
+      const external = externalServer && isOnNatsServer(listener) ? [this.local[listener]] : [];
+      return [...new Set([...parsed.map((addresses) => addresses[listener]), ...external])];
     });
   }
 
@@ -176,11 +178,11 @@ export class HubNetwork {
     return tls || tlsCert !== undefined || ![listen, ...this.hosts].every(isLoopback);
   }
 
-  listening(service: Service): string {
+  listening(listener: Listener): string {
     const { listen, externalServer = listen } = this.record;
     // A server on another machine has neither this one's address nor its loopback.
     const isElsewhere =
-      isServers(service) && !isLoopback(externalServer) && !EVERY_INTERFACE.includes(listen);
-    return joinAddress(isElsewhere ? externalServer : listen, this.record[service]);
+      isOnNatsServer(listener) && !isLoopback(externalServer) && !EVERY_INTERFACE.includes(listen);
+    return joinAddress(isElsewhere ? externalServer : listen, this.record[listener]);
   }
 }

@@ -10,7 +10,7 @@ import { type Pin, tlsOptionsFor } from '../../identity/pin.js';
 import type { HubNetwork } from './network.js';
 
 /** Each is a few hundred characters of every token. */
-const MOST_AUTHORITIES = 3;
+const MAX_AUTHORITIES = 3;
 
 const certificatesIn = (pem: string): X509Certificate[] =>
   (pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? []).map(
@@ -41,7 +41,7 @@ export function readOperatorCertificate({ record: { tlsCert, tlsKey } }: HubNetw
   }
 }
 
-/** Its CA if that is given, itself if it signed itself, and else whichever CA the client's system trusts. */
+/** Pins the CA that is given, or else the certificate if it is self-signed. With neither, clients trust their system's CAs. */
 export function operatorPin(network: HubNetwork): Pin | undefined {
   const { leaf } = readOperatorCertificate(network) ?? {};
   if (!leaf) return undefined;
@@ -58,14 +58,14 @@ export function operatorPin(network: HubNetwork): Pin | undefined {
 function authoritiesIn(path: string): X509Certificate[] {
   try {
     const authorities = certificatesIn(readFileSync(path, 'utf8'));
-    if (authorities.length > 0 && authorities.length <= MOST_AUTHORITIES) return authorities;
-    throw new Error(`it must hold from 1 to ${MOST_AUTHORITIES} certificates, for every token to pin`);
+    if (authorities.length > 0 && authorities.length <= MAX_AUTHORITIES) return authorities;
+    throw new Error(`it must hold from 1 to ${MAX_AUTHORITIES} certificates, for every token to pin`);
   } catch (cause) {
     throw new PostriderError('invalid', `Cannot use the CA ${path}: ${messageOf(cause)}`);
   }
 }
 
-/** Shakes hands in memory, as a client with that pin would with a server that has that key and chain. */
+/** Runs a TLS handshake in memory, between a client with that pin and a server with that key and chain. */
 export async function assertPinFits(pem: string, pin: Pin): Promise<void> {
   const [near, far] = duplexPair();
   const server = new TLSSocket(far, { isServer: true, key: pem, cert: pem });

@@ -19,7 +19,7 @@ const GO_ARCHITECTURES: Partial<Record<string, string>> = {
   ppc64: 'ppc64le',
 };
 
-export interface Fetch {
+interface FetchOptions {
   target: string;
   release: string;
   /** A mirror of the NATS project's releases. If set, it is used on Debian too. */
@@ -40,7 +40,7 @@ export async function fetchBinary({
   check,
   log,
   signal,
-}: Fetch): Promise<string> {
+}: FetchOptions): Promise<string> {
   await mkdir(dirname(target), { recursive: true });
   const scratch = await mkdtemp(`${target}.download-`);
   try {

@@ -16,9 +16,9 @@ const howToInstall = (series: string): string => `Install nats-server ${series} 
   anywhere   download it from https://github.com/nats-io/nats-server/releases
 Then put it on PATH, or name it in POSTRIDER_NATS_SERVER.`;
 
-export type BinarySettings = Pick<Settings['hub'], 'natsServer' | 'natsReleaseUrl' | 'download'>;
+type BinarySettings = Pick<Settings['hub'], 'natsServer' | 'natsReleaseUrl' | 'download'>;
 
-export interface Search {
+export interface SearchOptions {
   settings: BinarySettings;
   log: Logger;
   signal?: AbortSignal;
@@ -39,7 +39,10 @@ async function versionOf(path: string): Promise<string | undefined> {
 const cachedAs = (version: string): string => join(cacheFolder(), `nats-server-${seriesOf(version)}`);
 
 /** Every server here that is recent enough: the one named, those on PATH, the cached ones, and then `others`. */
-export async function installedServers({ settings, log }: Search, others: string[] = []): Promise<Binary[]> {
+export async function installedServers(
+  { settings, log }: SearchOptions,
+  others: string[] = [],
+): Promise<Binary[]> {
   const named = environment('POSTRIDER_NATS_SERVER') ?? settings.natsServer;
   const folders = (environment('PATH') ?? '').split(delimiter).filter((folder) => isAbsolute(folder));
   const found = [
@@ -69,7 +72,7 @@ export async function installedServers({ settings, log }: Search, others: string
 
 /** That release, or Debian's of its series, from the cache if it has been fetched before. */
 export async function fetchServer(
-  { settings, log, signal }: Search,
+  { settings, log, signal }: SearchOptions,
   release = SUPPORTED_RELEASE,
 ): Promise<Binary> {
   const [path, series] = [cachedAs(release), seriesOf(release)];
@@ -101,7 +104,7 @@ export async function fetchServer(
 }
 
 /** For a new store: the one named, else a supported one, fetched if need be. An old one is the last resort. */
-export async function findServer(search: Search): Promise<Binary> {
+export async function findServer(search: SearchOptions): Promise<Binary> {
   const installed = await installedServers(search);
   const found = installed.find(({ isNamed, version }) => isNamed === true || isSupported(version));
   try {
@@ -109,7 +112,7 @@ export async function findServer(search: Search): Promise<Binary> {
   } catch (error) {
     const [old] = installed;
     if (!old || !(error instanceof PostriderError) || search.signal?.aborted) throw error;
-    search.log.warn({ cause: error.message }, `Making do with nats-server ${old.version}`);
+    search.log.warn({ cause: error.message }, `Falling back to nats-server ${old.version}`);
     return old;
   }
 }

@@ -16,39 +16,46 @@ import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { pemOf } from '../../identity/pin.js';
-import { joinAddress } from '../../platform/net/address.js';
+import { freePort, joinAddress } from '../../platform/net/address.js';
 import { createFolders, replaceDurably } from '../../platform/fs/durable-files.js';
 import { Loop } from '../../platform/async/loop.js';
-import { pause } from '../../platform/async/abort.js';
-import { type ClusterConfig, systemLogin } from '../cluster/cluster-config.js';
-import type { HubNode } from '../node/hub-node.js';
-import type { Binary, Search } from './find-binary.js';
-import { withPrivateServer } from './private-server.js';
+import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
+import { accessTo, type ClusterConfig, systemLogin } from '../cluster/cluster-config.js';
+import type { Certificates } from '../node/certificates.js';
+import type { HubContext } from '../node/hub-context.js';
+import type { Binary, SearchOptions } from './find-binary.js';
 import { ServerChoice } from './server-choice.js';
-import { endOrphan, type ServerFiles } from './server-process.js';
+import { endOrphan, type ServerFiles, ServerProcess } from './server-process.js';
 import { planUpgrade, undoUpgrade, type UpgradePlan, upgradeStore } from './server-upgrade.js';
 import { ServerWatch } from './server-watch.js';
-import { type RunningServer, superviseServer } from './supervisor.js';
+import { type RunningServer, Supervisor } from './supervisor.js';
+
+interface ServerTls {
+  usesTls: boolean;
+  certificates(): Promise<Certificates>;
+}
 
 /** A hub's nats-server: its files, and its process unless somebody else runs that. */
 export class HubServer {
   readonly folder: string;
   readonly choice: ServerChoice;
-  readonly #station: HubNode;
+  readonly #context: HubContext;
+  readonly #tls: ServerTls;
   readonly #log: Logger;
   readonly #mutex = new Mutex();
   readonly #reloader: Loop;
-  readonly #search: Search;
+  readonly #search: SearchOptions;
   /** Set once the server has certificates. */
-  #share: ClusterConfig | undefined;
-  #running: (RunningServer & { text: string }) | undefined;
+  #cluster: ClusterConfig | undefined;
+  #running: { server: RunningServer; text: string } | undefined;
   #watch: ServerWatch | undefined;
   /** Whether the files may hold a certificate that the server has not read. */
   #isStale = false;
 
-  constructor(station: HubNode) {
-    const { home, network, settings, log, signal } = station;
-    this.#station = station;
+  constructor(context: HubContext, tls: ServerTls) {
+    const { home, network, settings, log, signal } = context;
+    this.#context = context;
+    this.#tls = tls;
     this.#log = log;
     this.folder = network.record.serverDir ?? home.folder;
     this.#search = { settings: settings.hub, log, signal };
@@ -57,15 +64,15 @@ export class HubServer {
   }
 
   /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
-  async prepare(share: ClusterConfig, name: string | undefined): Promise<string> {
-    const text = serverConfigText(await this.#configure(share, name));
+  async prepare(cluster: ClusterConfig, name: string | undefined): Promise<string> {
+    const text = serverConfigText(await this.#configure(cluster, name));
     await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
     return text;
   }
 
-  /** Undefined if its server needs no upgrade. It comes before `run`. */
+  /** Undefined if its server needs no upgrade. Call it before `run`. */
   async planUpgrade(): Promise<UpgradePlan | undefined> {
-    if (this.#station.network.record.externalServer !== undefined)
+    if (this.#context.network.record.externalServer !== undefined)
       throw new PostriderError(
         'invalid',
         "This hub's nats-server is yours to run, so the hub cannot upgrade it. See docs/hub.md",
@@ -75,44 +82,55 @@ export class HubServer {
   }
 
   /** Moves a single server's store to a supported server. */
-  async upgrade(share: ClusterConfig): Promise<void> {
-    const { log, signal } = this.#station;
+  async upgrade(cluster: ClusterConfig): Promise<void> {
+    const { log, signal } = this.#context;
     const [plan, atMs] = [await this.planUpgrade(), Date.now()];
     const inspect = (binary: Binary): Promise<Inventory> =>
-      this.runPrivately(binary, share, (teams) => inventoryOf(teams, { atMs, signal }));
+      this.runPrivately(binary, cluster, (teams) => inventoryOf(teams, { atMs, signal }));
     if (plan) await upgradeStore({ ...plan, folder: this.folder, choice: this.choice, log, signal, inspect });
   }
 
-  /** Runs that server alone, and out of everybody else's reach, for some work on the teams' streams. */
+  /** Runs that server alone, on a port that no host or hub knows, for as long as some work on the teams' streams takes. */
   async runPrivately<T>(
     { path }: Binary,
-    share: ClusterConfig,
+    cluster: ClusterConfig,
     work: (teams: TeamAccess[]) => Promise<T>,
   ): Promise<T> {
-    const { log, signal } = this.#station;
-    const config = await this.#configure(share, undefined);
-    return withPrivateServer({ files: { ...this.#files, binary: path }, config, share, log, signal }, work);
+    const { log, signal } = this.#context;
+    const config = await this.#configure(cluster, undefined);
+    const address = joinAddress('127.0.0.1', await freePort('127.0.0.1', []));
+    const text = serverConfigText({ ...config, address, monitorAddress: undefined, pemFile: undefined });
+    await replaceDurably(this.#files.configFile, text, 0o600);
+    const server = new ServerProcess({ ...this.#files, binary: path }, log);
+    try {
+      await within(new Scope([signal]), (waiting) => Promise.race([server.start(), aborted(waiting)]));
+      signal.throwIfAborted();
+      const plain = { ...cluster, pin: { ca: [], plain: true } };
+      return await work(cluster.teams.map((team) => accessTo(plain, team, [address])));
+    } finally {
+      await server.stop();
+    }
   }
 
   /** Writes the certificates that the config names. */
-  async #configure(share: ClusterConfig, name: string | undefined): Promise<ServerConfig> {
-    const { network, settings } = this.#station;
+  async #configure(cluster: ClusterConfig, name: string | undefined): Promise<ServerConfig> {
+    const { network, settings } = this.#context;
     const { monitorPort } = settings.hub;
-    const own = share.hubs.find((hub) => hub.name === name);
+    const own = cluster.hubs.find((hub) => hub.name === name);
     await createFolders(this.folder, 0o700);
-    if (own ?? this.#station.usesTls) await this.#writeCertificates(share);
+    if (own ?? this.#tls.usesTls) await this.#writeCertificates(cluster);
     return {
       address: network.listening('nats'),
       monitorAddress: monitorPort ? joinAddress('127.0.0.1', monitorPort) : undefined,
       dataFolder: this.folder,
-      operatorJwt: share.operatorJwt,
-      systemAccount: share.system,
-      pemFile: this.#station.usesTls ? this.#path('server.pem') : undefined,
+      operatorJwt: cluster.operatorJwt,
+      systemAccount: cluster.system,
+      pemFile: this.#tls.usesTls ? this.#path('server.pem') : undefined,
       cluster: own && {
         name: own.name,
         address: network.listening('cluster'),
         advertised: network.advertised.cluster[0] ?? '',
-        routes: share.hubs.flatMap((hub) => (hub === own ? [] : hub.cluster)),
+        routes: cluster.hubs.flatMap((hub) => (hub === own ? [] : hub.cluster)),
         pemFile: this.#path('routes.pem'),
         caFile: this.#path('ca.pem'),
       },
@@ -120,37 +138,38 @@ export class HubServer {
   }
 
   /** Resolves once a server runs with that config. One that ran with another is started again. */
-  run(share: ClusterConfig, name: string | undefined): Promise<void> {
+  run(cluster: ClusterConfig, name: string | undefined): Promise<void> {
     return this.#mutex.runExclusive(async () => {
       const configFile = this.#path('nats-server.conf');
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
-      const text = await this.prepare(share, name);
+      const text = await this.prepare(cluster, name);
       if (text === this.#running?.text) return;
       // When a hub is replaced, both others get new routes, and must not stop at once.
       if (this.#running && differInRoutesOnly(text, this.#running.text)) {
-        await this.#running.reload();
+        await this.#running.server.reload();
         this.#running.text = text;
         return;
       }
       await this.#stopRunning();
-      const login = systemLogin(share, [this.#station.network.local.nats]);
-      const isExternal = this.#station.network.record.externalServer !== undefined;
+      const login = systemLogin(cluster, [this.#context.network.local.nats]);
+      const isExternal = this.#context.network.record.externalServer !== undefined;
       if (isExternal && earlier !== undefined && earlier !== text)
         this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
       const server = await (isExternal ? this.#awaitExternal(login, name !== undefined) : this.#start());
-      this.#running = { text, ...server };
+      this.#running = { server, text };
       if (name !== undefined) this.#watch = new ServerWatch(login, server.restart, this.#log);
+      this.#watch?.start();
       // An external one may have run since before this hub did.
-      if (this.#isStale || (isExternal && this.#share)) this.#onRenewed();
+      if (this.#isStale || (isExternal && this.#cluster)) this.#onRenewed();
     });
   }
 
   /** False while its server is a member of a cluster that it does not follow. */
-  get isInStep(): boolean {
-    return this.#watch?.isInStep ?? true;
+  get isInSync(): boolean {
+    return this.#watch?.isInSync ?? true;
   }
 
-  /** What the server stored while it was alone. */
+  /** Deletes what the server stored while it was alone. */
   discardSingleStore(): void {
     rmSync(this.#path('jetstream'), { recursive: true, force: true });
   }
@@ -160,14 +179,14 @@ export class HubServer {
     await this.halt();
   }
 
-  /** Until the next `run`. */
+  /** Stops the server until the next `run`. */
   halt(): Promise<void> {
     return this.#mutex.runExclusive(() => this.#stopRunning());
   }
 
   async #stopRunning(): Promise<void> {
     await this.#watch?.stop();
-    await this.#running?.stop();
+    await this.#running?.server.stop();
     [this.#watch, this.#running] = [undefined, undefined];
   }
 
@@ -175,13 +194,13 @@ export class HubServer {
     return join(this.folder, name);
   }
 
-  async #writeCertificates(share: ClusterConfig): Promise<void> {
-    this.#share = share;
-    const certificates = await this.#station.certificates();
+  async #writeCertificates(cluster: ClusterConfig): Promise<void> {
+    this.#cluster = cluster;
+    const certificates = await this.#tls.certificates();
     certificates.off('renewed', this.#onRenewed).on('renewed', this.#onRenewed);
     await replaceDurably(this.#path('server.pem'), certificates.pem, 0o600);
     await replaceDurably(this.#path('routes.pem'), certificates.ownPem, 0o600);
-    await replaceDurably(this.#path('ca.pem'), pemOf(share.authority.certificate), 0o644);
+    await replaceDurably(this.#path('ca.pem'), pemOf(cluster.authority.certificate), 0o644);
   }
 
   readonly #onRenewed = (): void => {
@@ -190,9 +209,9 @@ export class HubServer {
   };
 
   async #reload(): Promise<void> {
-    if (this.#share) await this.#writeCertificates(this.#share);
+    if (this.#cluster) await this.#writeCertificates(this.#cluster);
     if (!this.#running) return;
-    await this.#running.reload();
+    await this.#running.server.reload();
     this.#isStale = false;
   }
 
@@ -200,7 +219,7 @@ export class HubServer {
     return { configFile: this.#path('nats-server.conf'), pidFile: this.#path('nats-server.pid') };
   }
 
-  /** From whatever a killed hub has left. */
+  /** Cleans up whatever a killed hub has left. */
   async #recover(): Promise<void> {
     await endOrphan(this.#files, this.#log);
     await undoUpgrade(this.folder, this.choice, this.#log);
@@ -208,12 +227,14 @@ export class HubServer {
 
   async #start(): Promise<RunningServer> {
     await this.#recover();
-    return superviseServer(async () => {
+    const supervisor = new Supervisor(async () => {
       const binary = await this.choice.choose();
       await this.choice.remember(binary);
       this.#warnIfOld(binary.version);
       return { ...this.#files, binary: binary.path };
     }, this.#log);
+    await supervisor.start();
+    return supervisor;
   }
 
   #warnIfOld(version: string): void {
@@ -222,7 +243,7 @@ export class HubServer {
   }
 
   async #awaitExternal(login: NatsLogin, mustBeClustered: boolean): Promise<RunningServer> {
-    const { network, signal } = this.#station;
+    const { network, signal } = this.#context;
     for (let lastCause = ''; ;) {
       signal.throwIfAborted();
       const server = await greetServer(login).catch(messageOf);

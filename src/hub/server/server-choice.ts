@@ -19,7 +19,7 @@ import { messageOf, PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
 import { JsonFile } from '../../platform/fs/json-file.js';
-import { type Binary, fetchServer, findServer, installedServers, type Search } from './find-binary.js';
+import { type Binary, fetchServer, findServer, installedServers, type SearchOptions } from './find-binary.js';
 
 const recordSchema = z.object({
   version: z.literal(FORMAT_VERSION),
@@ -35,32 +35,32 @@ type ServerRecord = z.infer<typeof recordSchema>;
 export class ServerChoice {
   readonly record: JsonFile<ServerRecord>;
   readonly #folder: string;
-  readonly #search: Search;
+  readonly #search: SearchOptions;
   /** An old server is copied here, since a package manager may replace it at any time. */
-  readonly #spare: string;
+  readonly #keptBinary: string;
 
-  constructor(folder: string, search: Search) {
+  constructor(folder: string, search: SearchOptions) {
     this.record = new JsonFile(join(folder, 'server.json'), recordSchema);
     this.#folder = folder;
     this.#search = search;
-    this.#spare = join(folder, 'kept-nats-server');
+    this.#keptBinary = join(folder, 'kept-nats-server');
   }
 
   async choose(): Promise<Binary> {
     const last = this.record.read()?.server;
     const stores = ['jetstream', 'cluster/jetstream'].map((name) => join(this.#folder, name));
     if (!last && !stores.some(existsSync)) return findServer(this.#search);
-    const installed = await installedServers(this.#search, [...(last ? [last.path] : []), this.#spare]);
+    const installed = await installedServers(this.#search, [...(last ? [last.path] : []), this.#keptBinary]);
     // Postrider 0.1 recorded nothing, and ran the first server that it found.
     const least = last?.version ?? leastServerOf(stores);
     const version = last?.version ?? (least === OLDEST_SERVER ? least : undefined);
     const isSame = (one: Binary): boolean => seriesOf(one.version) === seriesOf(version ?? '');
     const isNewer = (one: Binary): boolean => isAtLeast(one.version, least ?? OLDEST_SERVER);
-    const mayMoveOn = version === undefined || isSupported(version);
+    const mayUseNewer = version === undefined || isSupported(version);
     const chosen =
       installed.find((one) => isSame(one) && (one.isNamed === true || isNewer(one))) ??
       installed.find(isSame) ??
-      (mayMoveOn ? installed.find(isNewer) : undefined) ??
+      (mayUseNewer ? installed.find(isNewer) : undefined) ??
       (await this.#fetch(version));
     const named = installed.find(({ isNamed }) => isNamed);
     if (named && named !== chosen)
@@ -77,8 +77,8 @@ export class ServerChoice {
   ): Promise<void> {
     const record: ServerRecord = { version: FORMAT_VERSION, server: { path, version }, ...step };
     const last = this.record.read();
-    const lacksSpare = !existsSync(this.#spare) || last?.server.version !== version;
-    if (!isSupported(version) && path !== this.#spare && lacksSpare) await this.#copy(path);
+    const lacksCopy = !existsSync(this.#keptBinary) || last?.server.version !== version;
+    if (!isSupported(version) && path !== this.#keptBinary && lacksCopy) await this.#copy(path);
     if (!isDeepStrictEqual(record, last)) await this.record.write(record);
   }
 
@@ -93,12 +93,12 @@ export class ServerChoice {
   }
 
   async #copy(path: string): Promise<void> {
-    const partial = `${this.#spare}.partial`;
+    const partial = `${this.#keptBinary}.partial`;
     try {
       rmSync(partial, { force: true });
       copyFileSync(path, partial);
       await syncPath(partial);
-      renameSync(partial, this.#spare);
+      renameSync(partial, this.#keptBinary);
     } catch (error) {
       rmSync(partial, { force: true });
       this.#search.log.warn({ cause: messageOf(error) }, `Cannot keep a copy of ${path}`);

@@ -6,13 +6,14 @@ import { PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { commandOf } from '../../platform/process/processes.js';
 import { pause } from '../../platform/async/abort.js';
+import type { Service } from '../../platform/async/service.js';
 
 // The shell becomes the server, and leaves a watcher on a pipe from us. If we die, the pipe closes and the watcher
 // stops the server. If the server dies, we write a line, so that the watcher signals no stranger with its pid.
 const TETHER = '(read line <&3 || kill $$) 2>/dev/null & exec "$@" 3<&-';
 const GRACE_MS = 5000;
 /** After saying one of these, the server stores nothing more until it is started again. */
-const GIVING_UP = /critical write error|will be DISABLED|disabling JetStream/i;
+const STORAGE_FAILED = /critical write error|will be DISABLED|disabling JetStream/i;
 
 /** It says this several times a second while another hub is away. The first attempt's line is enough. */
 const REPEATS = /connect to route \(attempt (?!1\))/;
@@ -26,47 +27,54 @@ export interface ServerFiles {
 }
 
 /** One run of nats-server, which cannot outlive this process by more than a moment. */
-export class ServerProcess {
-  /** Rejects with the server's own reason if it exits first. */
-  readonly ready: Promise<void>;
-  readonly #exited: Promise<void>;
-  /** Aborted once the server has exited, or has given up storing. */
-  readonly useless: AbortSignal;
-  readonly #child: ChildProcess;
+export class ServerProcess implements Service {
+  readonly #failure = new AbortController();
+  /** Aborted once the server has exited, or has stopped storing. */
+  readonly failed = this.#failure.signal;
+  readonly #files: ServerFiles;
+  readonly #log: Logger;
+  #child: ChildProcess | undefined;
+  #ready: Promise<void> | undefined;
+  #exited: Promise<void> | undefined;
 
-  constructor({ binary, configFile, pidFile }: ServerFiles, log: Logger) {
+  constructor(files: ServerFiles, log: Logger) {
+    this.#files = files;
+    this.#log = log;
+  }
+
+  /** Resolves once the server is ready. Rejects with the server's own reason if it exits first. */
+  start(): Promise<void> {
+    const [{ binary, configFile, pidFile }, log] = [this.#files, this.#log];
     const child = (this.#child = spawn('/bin/sh', ['-c', TETHER, 'sh', binary, '--config', configFile], {
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
       // A Ctrl-C at the terminal reaches only the hub, which stops the server last.
       detached: true,
     }));
-    const useless = new AbortController();
-    this.useless = useless.signal;
     const tether = (child.stdio[3] as Writable).on('error', () => undefined);
     child.once('exit', () => tether.end('\n'));
     this.#exited = new Promise((resolve) => {
       child
         .on('error', () => undefined)
         .once('close', () => {
-          useless.abort();
+          this.#failure.abort();
           resolve();
         });
     });
-    this.ready = new Promise((resolve, reject) => {
-      let lastWords = 'it gave no reason';
+    this.#ready = new Promise((resolve, reject) => {
+      let lastWarning = 'it gave no reason';
       createInterface({ input: child.stdio[2] as Readable }).on('line', (line) => {
         const [, level, text = line] = /\[([A-Z]{3})\] (.*)/.exec(line) ?? [];
         if (text === 'Server is ready') resolve();
-        if (GIVING_UP.test(text)) useless.abort();
+        if (STORAGE_FAILED.test(text)) this.#failure.abort();
         if (level === 'INF' || REPEATS.test(text) || INTENDED.test(text))
           log.debug({ from: 'nats-server' }, text);
-        else log.warn({ from: 'nats-server' }, (lastWords = text));
+        else log.warn({ from: 'nats-server' }, (lastWarning = text));
       });
-      void this.#exited.then(() => {
-        const advice = lastWords.includes('address already in use')
-          ? `. Try --${/router/i.test(lastWords) ? 'cluster' : 'nats'}-port`
+      void this.#exited?.then(() => {
+        const advice = lastWarning.includes('address already in use')
+          ? `. Try --${/router/i.test(lastWarning) ? 'cluster' : 'nats'}-port`
           : '';
-        reject(new PostriderError('wrong_state', `nats-server did not start: ${lastWords}${advice}`));
+        reject(new PostriderError('wrong_state', `nats-server did not start: ${lastWarning}${advice}`));
       });
     });
     try {
@@ -74,17 +82,18 @@ export class ServerProcess {
     } catch {
       // On a full disk, the tether alone must do.
     }
+    return this.#ready;
   }
 
-  /** Has it read its certificates again. Until it is ready, that signal would end it. */
+  /** Makes it read its certificates again. Until it is ready, that signal would end it. */
   async reload(): Promise<void> {
-    await this.ready;
-    this.#child.kill('SIGHUP');
+    await this.#ready;
+    this.#child?.kill('SIGHUP');
   }
 
   async stop(): Promise<void> {
-    this.#child.kill('SIGTERM');
-    const timer = setTimeout(() => this.#child.kill('SIGKILL'), GRACE_MS);
+    this.#child?.kill('SIGTERM');
+    const timer = setTimeout(() => this.#child?.kill('SIGKILL'), GRACE_MS);
     await this.#exited;
     clearTimeout(timer);
   }

@@ -6,7 +6,7 @@ import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/mail/limits.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
-import { type Binary, fetchServer, installedServers, type Search } from './find-binary.js';
+import { type Binary, fetchServer, installedServers, type SearchOptions } from './find-binary.js';
 import type { ServerChoice } from './server-choice.js';
 
 const COPY = 'before-upgrade';
@@ -17,7 +17,10 @@ export interface UpgradePlan {
 }
 
 /** Undefined if the store's server needs no upgrade. */
-export async function planUpgrade(choice: ServerChoice, search: Search): Promise<UpgradePlan | undefined> {
+export async function planUpgrade(
+  choice: ServerChoice,
+  search: SearchOptions,
+): Promise<UpgradePlan | undefined> {
   const old = await choice.choose();
   const newer = (await installedServers(search)).find(
     ({ version }) => isSupported(version) && !isAtLeast(seriesOf(old.version), seriesOf(version)),
@@ -31,7 +34,7 @@ export async function planUpgrade(choice: ServerChoice, search: Search): Promise
   return { old, next };
 }
 
-export interface Upgrade extends UpgradePlan {
+interface Upgrade extends UpgradePlan {
   folder: string;
   choice: ServerChoice;
   log: Logger;

@@ -5,23 +5,24 @@ import { backoffMs, MINUTE } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import { CLUSTER_SIZE } from '../cluster/cluster-config.js';
 
 /** Longer than an election. */
-const PATIENCE_MS = 15_000;
+const GRACE_MS = 15_000;
 
 /**
- * Watches a cluster's member. Now and then nats-server 2.10 starts up mute: it has its routes, and never answers
+ * Watches a cluster's member. Now and then nats-server 2.10 starts up with its routes, but never answers
  * a leader. The other two carry on, so only this shows that the cluster could not spare one of them.
  */
-export class ServerWatch {
+export class ServerWatch implements Service {
   readonly #login: NatsLogin;
   readonly #log: Logger;
   /** Unset for a server that somebody else runs. */
   readonly #restart: (() => void) | undefined;
   readonly #loop: Loop;
   readonly #versions: Loop;
-  #outOfStepSince: number | undefined = performance.now();
+  #outOfSyncSince: number | undefined = performance.now();
   #restarts = 0;
 
   constructor(login: NatsLogin, restart: (() => void) | undefined, log: Logger) {
@@ -33,13 +34,16 @@ export class ServerWatch {
       job: "compare the hubs' servers",
       log,
       run: () => this.#compareVersions(),
-      everyMs: PATIENCE_MS,
+      everyMs: GRACE_MS,
     });
+  }
+
+  start(): void {
     this.#loop.wake();
   }
 
-  get isInStep(): boolean {
-    return this.#outOfStepSince === undefined;
+  get isInSync(): boolean {
+    return this.#outOfSyncSince === undefined;
   }
 
   async stop(): Promise<void> {
@@ -48,7 +52,7 @@ export class ServerWatch {
   }
 
   async #compareVersions(): Promise<void> {
-    // That its own server does not answer is for the other check to say.
+    // If its own server does not answer, the other check reports that.
     const servers = await versionsOf(this.#login, CLUSTER_SIZE).catch(() => []);
     const [text, problems] = [whyUnfitForCluster(servers), this.#log.problems];
     const fix =
@@ -61,13 +65,13 @@ export class ServerWatch {
   async #check(): Promise<number> {
     const cause = await whyOutOfStep(this.#login).catch(messageOf);
     if (cause === undefined) {
-      if (!this.isInStep) this.#versions.wake();
+      if (!this.isInSync) this.#versions.wake();
       this.#log.problems.delete(this);
-      [this.#outOfStepSince, this.#restarts] = [undefined, 0];
+      [this.#outOfSyncSince, this.#restarts] = [undefined, 0];
       return 5000;
     }
-    const since = (this.#outOfStepSince ??= performance.now());
-    if (performance.now() - since > backoffMs(this.#restarts + 1, PATIENCE_MS, 10 * MINUTE)) {
+    const since = (this.#outOfSyncSince ??= performance.now());
+    if (performance.now() - since > backoffMs(this.#restarts + 1, GRACE_MS, 10 * MINUTE)) {
       const advice = this.#restart ? 'starting it again' : 'if the other hubs are up, start it again';
       this.#log.warn({ cause }, `nats-server is out of step with the cluster; ${advice}`);
       this.#log.problems.set(this, {
@@ -77,7 +81,7 @@ export class ServerWatch {
         fix: `See that all three hubs are up, and reach each other's cluster ports${this.#restart ? '' : '. Then start that server again'}`,
       });
       this.#restart?.();
-      [this.#outOfStepSince, this.#restarts] = [performance.now(), this.#restarts + 1];
+      [this.#outOfSyncSince, this.#restarts] = [performance.now(), this.#restarts + 1];
     }
     return 1000;
   }

@@ -6,6 +6,7 @@ import { MIB } from '../../core/mail/limits.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { replaceDurably } from '../../platform/fs/durable-files.js';
 import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
+import type { Service } from '../../platform/async/service.js';
 import { type ServerFiles, ServerProcess } from './server-process.js';
 
 /** A server that has run this long was not failing to start. */
@@ -18,45 +19,58 @@ export interface RunningServer {
 }
 
 /**
- * Starts nats-server, and again whenever it is of no more use. Resolves once it serves. It asks for the files at
- * each start, since a package manager may have put another version in the binary's place.
+ * Starts nats-server, and starts it again whenever it exits or stops storing. It asks for the files at each
+ * start, since a package manager may have put another version in the binary's place.
  */
-export async function superviseServer(find: () => Promise<ServerFiles>, log: Logger): Promise<RunningServer> {
-  const files = await find();
-  const folder = dirname(files.configFile);
-  let server = new ServerProcess(files, log);
-  await server.ready;
+export class Supervisor implements Service, RunningServer {
+  readonly #find: () => Promise<ServerFiles>;
+  readonly #log: Logger;
+  readonly #stopping = new AbortController();
+  #server: ServerProcess | undefined;
+  #supervising: Promise<void> | undefined;
 
-  const stopping = new AbortController();
-  async function restartOnExit(): Promise<void> {
-    let failures = 0;
-    for (;;) {
-      const startedAt = performance.now();
-      await within(new Scope([stopping.signal, server.useless]), aborted);
-      failures = performance.now() - startedAt > STEADY_MS ? 1 : failures + 1;
-      if (!stopping.signal.aborted)
-        log.warn({}, 'nats-server has exited or stopped storing; starting it again');
-      await untilWritable(folder, log, stopping.signal);
-      await server.stop();
-      await pause(backoffMs(failures, 50, 1000), stopping.signal);
-      const next = await untilFound(find, log, stopping.signal);
-      if (!next) return;
-      server = new ServerProcess(next, log);
-      // Its own log has said why.
-      server.ready.catch(() => undefined);
-    }
+  constructor(find: () => Promise<ServerFiles>, log: Logger) {
+    this.#find = find;
+    this.#log = log;
   }
 
-  const supervising = restartOnExit();
-  return {
-    reload: () => server.reload(),
-    restart: () => void server.stop(),
-    async stop() {
-      stopping.abort();
-      await supervising;
+  /** Resolves once the server is ready. */
+  async start(): Promise<void> {
+    const files = await this.#find();
+    this.#server = new ServerProcess(files, this.#log);
+    await this.#server.start();
+    this.#supervising = this.#restartOnFailure(this.#server, dirname(files.configFile));
+  }
+
+  async reload(): Promise<void> {
+    await this.#server?.reload();
+  }
+
+  readonly restart = (): void => void this.#server?.stop();
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#supervising;
+    await this.#server?.stop();
+  }
+
+  async #restartOnFailure(server: ServerProcess, folder: string): Promise<void> {
+    const [log, { signal }] = [this.#log, this.#stopping];
+    for (let failures = 0; ;) {
+      const startedAt = performance.now();
+      await within(new Scope([signal, server.failed]), aborted);
+      failures = performance.now() - startedAt > STEADY_MS ? 1 : failures + 1;
+      if (!signal.aborted) log.warn({}, 'nats-server has exited or stopped storing; starting it again');
+      await untilWritable(folder, log, signal);
       await server.stop();
-    },
-  };
+      await pause(backoffMs(failures, 50, 1000), signal);
+      const next = await untilFound(this.#find, log, signal);
+      if (!next) return;
+      server = this.#server = new ServerProcess(next, log);
+      // If it fails to start, its own log says why.
+      server.start().catch(() => undefined);
+    }
+  }
 }
 
 /** Undefined once the signal is aborted. */

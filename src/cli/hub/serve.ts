@@ -1,0 +1,52 @@
+// Connects a hub to its gateway, its health routes and its dashboard.
+import { Gates } from '../../board/gates.js';
+import { syncsEachWrite } from '../../broker/server/system-link.js';
+import { dashboardRoutes } from '../../dashboard/dashboard.js';
+import { gatewayHealth } from '../../dashboard/gateway-health.js';
+import { serveHttp } from '../../dashboard/http-server.js';
+import { OverviewCache } from '../../dashboard/overview.js';
+import { startGateway } from '../../gateway/gateway.js';
+import { checkpointFilesOf } from '../../hub/checkpoints/checkpoint-files.js';
+import { accessTo, otherGatewaysIn, systemLogin } from '../../hub/cluster/cluster-config.js';
+import type { GatewayBackend, HubGateway, HubNode } from '../../hub/node/hub-node.js';
+import { Loop } from '../../platform/async/loop.js';
+
+const NEW_TEAMS_EVERY_MS = 2000;
+
+export async function serveHub(
+  node: HubNode,
+  { config, nats, administration }: GatewayBackend,
+  dashboardKey: string,
+): Promise<HubGateway> {
+  const { home, network, settings, log, atEnd } = node;
+  const certificate = node.usesTls ? await node.certificates() : undefined;
+  const gateway = await startGateway({
+    address: network.listening('grpc'),
+    certificate,
+    otherGateways: () => otherGatewaysIn(config().hubs),
+    directory: () => config().teams.map((team) => accessTo(config(), team, nats)),
+    messageBytes: config().messageBytes,
+    gates: new Gates(settings.gates, home.home),
+    syncsEachWrite: () => syncsEachWrite(systemLogin(config(), nats)),
+    title: `hub ${network.advertised.grpc[0] ?? network.local.grpc}`,
+    usedIdsPath: (access) => checkpointFilesOf(home.folder, access).usedIds,
+    administration,
+    log,
+  });
+  atEnd(gateway.close);
+
+  // This gateway speaks for the hub in each team, even in one whose clients all use other gateways.
+  const syncTeams = (): void => gateway.teams.followDirectory();
+  const run = (): Promise<void> => Promise.resolve().then(syncTeams);
+  const newTeams = new Loop({ job: 'serve new teams', log, run, everyMs: NEW_TEAMS_EVERY_MS });
+  atEnd(() => newTeams.stop());
+  if (administration) newTeams.wake();
+
+  const cache = new OverviewCache();
+  const routes = {
+    ...gatewayHealth(gateway, cache, () => gateway.isReady() && node.server.isInSync),
+    ...dashboardRoutes(gateway.teams, cache, dashboardKey),
+  };
+  atEnd(await serveHttp(network.listening('http'), certificate, routes));
+  return { isReady: () => gateway.isReady(), syncTeams };
+}

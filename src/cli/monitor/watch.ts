@@ -1,0 +1,51 @@
+import type { Command } from 'commander';
+import type { WatchTeamOptions } from '../../client/types.js';
+import { hasCode } from '../../core/errors.js';
+import { clientWith, tokenOfExistingTeam, using } from '../access.js';
+import { repeated, wholeNumber } from '../input.js';
+import { untilStopped } from '../signals.js';
+import { eventLine } from './event-text.js';
+import { example, printResult, remark } from '../output.js';
+
+interface Flags extends Pick<WatchTeamOptions, 'recent'> {
+  agent?: WatchTeamOptions['names'];
+  type?: WatchTeamOptions['types'];
+  kind?: WatchTeamOptions['kinds'];
+  count?: number;
+}
+
+export function register(program: Command): void {
+  program
+    .command('watch')
+    .description("Print the team's mail, receipts and task events as they happen. It takes no mail.")
+    .option('--agent <name>', 'only what is from or to this agent or queue; repeatable', repeated)
+    .option('--type <type>', 'only "mail", "task", or one type such as mail.failed; repeatable', repeated)
+    .option('--kind <kind>', 'only messages of this kind, with their receipts; repeatable', repeated)
+    .option('--recent', 'start with the mail that the gateway remembers')
+    .option('--count <n>', 'stop after this many events', wholeNumber(1))
+    .addHelpText('after', example('postrider watch --agent bob --type mail.sent --recent'))
+    .action(
+      async ({ agent: names, type: types, kind: kinds, recent, count = Infinity }: Flags, command: Command) =>
+        using(clientWith(await tokenOfExistingTeam(command)), async (client) => {
+          const onStart = (): void => remark('Watching. Stop with Ctrl-C.');
+          const onGap = (): void => remark('Events may have been missed here.');
+          let printed = 0;
+          try {
+            for await (const event of client.watch({
+              names,
+              types,
+              kinds,
+              recent,
+              onStart,
+              onGap,
+              signal: untilStopped(),
+            })) {
+              await printResult(command, event, eventLine(event));
+              if (++printed === count) return;
+            }
+          } catch (error) {
+            if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
+          }
+        }),
+    );
+}

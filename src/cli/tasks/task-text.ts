@@ -1,0 +1,76 @@
+import type { Task, TaskEvent, TaskOutcomes } from '../../client/tasks/task-types.js';
+import { oneLine, table } from '../output.js';
+
+function idList(ids: number[]): string {
+  return ids.length > 10 ? `${ids.slice(0, 10).join(', ')} and ${ids.length - 10} more` : ids.join(', ');
+}
+
+export function statusText({ status, openBlockers, deadBlockers }: Task): string {
+  if (deadBlockers.length > 0)
+    return `${status}, blocked by ${idList(deadBlockers)} (failed, cancelled or behind such a task)`;
+  return openBlockers.length > 0 ? `${status}, blocked by ${idList(openBlockers)}` : status;
+}
+
+export function taskText(task: Task & { lease?: string }): string {
+  const facts = {
+    id: String(task.id),
+    lease: task.lease,
+    subject: task.subject,
+    queue: task.queue,
+    status: statusText(task),
+    owner: task.owner,
+    priority: String(task.priority),
+    after:
+      task.blockedBy.join(', ') + (task.runAnyway && task.blockedBy.length > 0 ? ', however they end' : ''),
+    attempts: `${task.attempts} of ${task.maxAttempts}`,
+    description: task.description,
+    data: task.dataJson,
+    commit: task.commit,
+    attached: task.attachments?.map(({ name, bytes }) => `${name} (${bytes} bytes)`).join('\n'),
+    asks: task.questions?.map(({ id, to, body }) => `${to}: ${body} (${id})`).join('\n'),
+    feedback: task.feedback,
+    'exit code': task.exitCode?.toString(),
+    result: task.result?.trimEnd(),
+    errors: task.errors.map(({ attempt, owner, reason }) => `${attempt}. ${owner}: ${reason}`).join('\n'),
+  };
+  const indent = ' '.repeat('description: '.length);
+  return Object.entries(facts)
+    .flatMap(([name, text]) =>
+      text ? `${name}:`.padEnd(indent.length) + text.replaceAll('\n', `\n${indent}`) : [],
+    )
+    .join('\n');
+}
+
+export function taskTable(tasks: Task[]): string {
+  const statusOf = new Map(tasks.map(({ id, status }) => [id, status]));
+  const blockersOf = ({ openBlockers, deadBlockers }: Task): string => {
+    const deadStatusOf = (id: number): string =>
+      statusOf.get(id) === 'pending' ? 'stuck' : (statusOf.get(id) ?? 'failed, cancelled or stuck');
+    const dead = deadBlockers.slice(0, 3).map((id) => `${id} (${deadStatusOf(id)})`);
+    const others = openBlockers.filter((id) => !deadBlockers.slice(0, 3).includes(id));
+    return [...dead, idList(others)].filter(Boolean).join(', ');
+  };
+  const rows = tasks.map((task) => {
+    const blockers = blockersOf(task);
+    const { id, queue, status, owner = '-', subject } = task;
+    return [
+      String(id),
+      queue || '-',
+      blockers ? `${status}, blocked by ${blockers}` : status,
+      owner,
+      oneLine(subject),
+    ];
+  });
+  return table([['ID', 'QUEUE', 'STATUS', 'OWNER', 'SUBJECT'], ...rows]);
+}
+
+export function outcomesText(outcomes: TaskOutcomes): string {
+  const lines = Object.entries({ ...outcomes }).flatMap(([outcome, ids]) =>
+    ids.length > 0 ? `${ids.length} ${outcome}: ${idList(ids)}` : [],
+  );
+  return lines.join('\n') || 'There are no tasks.';
+}
+
+export function eventText({ at, type, by = '-', task }: TaskEvent): string {
+  return `${at}  ${type.padEnd(19)}  ${task.id}  ${by}  ${oneLine(task.subject)}`;
+}

@@ -1,0 +1,64 @@
+import type { JSX } from 'preact';
+import { between } from '../../../core/text/duration.js';
+import type { Overview } from '../../../core/monitoring/overview.js';
+import { printable } from '../../../core/text/text.js';
+import { Panel, Quiet } from './panel.js';
+import { type Post, threadsIn } from './threads.js';
+
+const MAX_THREADS = 50;
+
+function Message({ post: { id, sent, copies }, now }: { post: Post; now: string }): JSX.Element {
+  return (
+    <li class="post">
+      <p class="head">
+        <strong>{sent.from}</strong> to
+        {[...copies].map(([to, { type, reason }]) => (
+          <span key={to}>
+            <strong>{to}</strong>{' '}
+            <span class={`tag ${type.slice('mail.'.length)}`} title={reason}>
+              {type.slice('mail.'.length)}
+            </span>
+          </span>
+        ))}
+        {sent.kind !== 'message' && <span class="tag">{sent.kind}</span>}
+        <time dateTime={sent.at} title={`${sent.at}, id ${id}`}>
+          {between(sent.at, now)} ago
+        </time>
+      </p>
+      <p class="body" dir="auto">
+        {printable((sent.text ?? '').replaceAll('\r\n', '\n'))}
+      </p>
+    </li>
+  );
+}
+
+export function Conversations({
+  overview,
+  chosen,
+  showAll,
+}: {
+  overview: Overview;
+  chosen?: string;
+  showAll: () => void;
+}): JSX.Element {
+  const concerns = ({ sent, copies }: Post): boolean =>
+    chosen === undefined || sent.from === chosen || copies.has(chosen);
+  const threads = threadsIn(overview.mail).filter((thread) => thread.some(concerns));
+  return (
+    <Panel id="conversations" title={chosen === undefined ? 'Conversations' : `Conversations of ${chosen}`}>
+      {chosen !== undefined && <button onClick={showAll}>Show everybody's</button>}
+      {threads.length === 0 && (
+        <Quiet>None lately. The hub remembers only what has passed since it started.</Quiet>
+      )}
+      <div class="scroller" tabindex={0} role="group" aria-label="Threads, latest first">
+        {threads.slice(0, MAX_THREADS).map((thread) => (
+          <ol key={thread[0].id} class="thread">
+            {thread.map((post) => (
+              <Message key={post.id} post={post} now={overview.status.at} />
+            ))}
+          </ol>
+        ))}
+      </div>
+    </Panel>
+  );
+}
