@@ -106,7 +106,7 @@ async function withSession(
   try {
     await work(await within(new Scope([], TIMEOUT_MS), (signal) => link.whenConnected(signal)));
   } finally {
-    await link.close();
+    await link.stop();
   }
 }
 
@@ -131,7 +131,7 @@ async function rebuild(
   }
   const sources = session ? "the hub's receipts and the inboxes" : 'the inboxes';
   const named = dropped.slice(0, MAX_NAMED).map(({ id, from }) => `${id} from ${from}`);
-  const blind = mounts.filter(({ layout }) => !layoutNamed(layout).deliveredTo).map(({ root }) => root);
+  const blind = mounts.filter(({ layout }) => !layoutNamed(layout).repair).map(({ root }) => root);
   return [
     restored > 0 &&
       ok(

@@ -150,7 +150,7 @@ async function probe(token: string, link: TeamLink | undefined): Promise<Severit
       if (!session) throw new PostriderError('unreachable', `Cannot use the hub's store: ${cause}`);
       await session.mail.probe(signal);
     } finally {
-      await link.close();
+      await link.stop();
     }
   });
   return ok(

@@ -44,7 +44,7 @@ export async function serveHub(
 
   const cache = new OverviewCache();
   const routes = {
-    ...gatewayHealth(gateway, cache, () => gateway.isReady() && node.server.isInSync),
+    ...gatewayHealth(gateway, cache, () => gateway.isReady() && node.server.isInStep),
     ...dashboardRoutes(gateway.teams, cache, dashboardKey),
   };
   atEnd(await serveHttp(network.listening('http'), certificate, routes));

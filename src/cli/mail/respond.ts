@@ -12,7 +12,7 @@ const OUTCOME_WAIT_MS = 10_000;
 /** For a task that waits in a tool's own files, where the host that has them accepts or refuses the answer. */
 async function respondInTool(client: Postrider, target: string, answer: { body: string; agent?: string }) {
   const { LAYOUTS } = await import('../../layouts/registry.js');
-  const [route] = LAYOUTS.flatMap((layout) => layout.routeAnswer?.(target) ?? []);
+  const [route] = LAYOUTS.flatMap((layout) => layout.answers?.route(target) ?? []);
   const { body, agent } = answer;
   for (const to of route?.to ?? []) {
     const message = { to, body, kind: 'response', data: route?.data } as const;

@@ -43,7 +43,7 @@ export class StandbyCleaner implements Service {
   }
 
   async stop(): Promise<void> {
-    await Promise.all([this.#loop.stop(), this.#link.close()]);
+    await Promise.all([this.#loop.stop(), this.#link.stop()]);
     this.#log.problems.close();
   }
 

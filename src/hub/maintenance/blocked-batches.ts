@@ -1,8 +1,7 @@
-import { isSettledOnHub } from '../../broker/mail/reading-mail.js';
+import { isUnknown, lookUpMessage } from '../../broker/mail/message-state.js';
 import type { MailRoute } from '../../broker/subjects.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { SECOND } from '../../core/text/duration.js';
-import { groupOf } from '../../core/mail/message-id.js';
 
 /** Far longer than a predecessor that is on its way takes to follow. */
 const OVERDUE_MS = 10 * SECOND;
@@ -12,13 +11,6 @@ export interface ChainedBatch extends MailRoute {
   /** What its first message must follow. Only a relay's mail names that. */
   previous: string | undefined;
   lastId: string | undefined;
-}
-
-async function isMissing(session: Session, batch: MailRoute, id: string): Promise<boolean> {
-  // Mail first: it leaves the hub only after its receipt is there.
-  for await (const { envelopes } of session.mail.find({ ...batch, group: groupOf(id) }))
-    if (envelopes.some((envelope) => envelope.id === id)) return false;
-  return !(await isSettledOnHub(session, batch, id));
 }
 
 /**
@@ -32,11 +24,13 @@ export async function* blockedBatches(
   const lastIds = new Set([...held.values()].map(({ to, lastId }) => `${to}/${lastId ?? ''}`));
   const blocked = new Set<string>();
   for (const [sequence, batch] of held) {
-    const { to, previous, lastId = '', storedAtMs } = batch;
+    const { to, origin, previous, lastId = '', storedAtMs } = batch;
     if (!previous) continue;
     const isOverdue = !lastIds.has(`${to}/${previous}`) && Date.now() - storedAtMs > OVERDUE_MS;
-    if (!blocked.has(`${to}/${previous}`) && !(isOverdue && (await isMissing(session, batch, previous))))
-      continue;
+    const isBlocked =
+      blocked.has(`${to}/${previous}`) ||
+      (isOverdue && isUnknown(await lookUpMessage(session, previous, { to, origin })));
+    if (!isBlocked) continue;
     blocked.add(`${to}/${lastId}`);
     yield sequence;
   }

@@ -99,10 +99,10 @@ export class TeamReconciler implements Service {
 
   async stop(): Promise<void> {
     const stopped = this.#loop.stop();
-    // Closing the link ends whatever still waits for a stalled store.
+    // Stopping the link ends whatever still waits for a stalled store.
     const flushed = stopped.then(() => this.#checkpoints.flush());
     await within(new Scope([], 2000), (timeout) => Promise.race([flushed, aborted(timeout)]));
-    await Promise.all([stopped, this.link.close(), this.#checkpoints.stop()]);
+    await Promise.all([stopped, this.link.stop(), this.#checkpoints.stop()]);
     this.#options.log.problems.close();
   }
 

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import type { Logger } from '../../core/monitoring/logger.js';
 import type { Administration } from '../../gateway/admin/admin-service.js';
 import { pemOf } from '../../identity/pin.js';
-import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { writeDurably } from '../../platform/fs/durable-files.js';
 import type { Settings } from '../../config/settings.js';
 import { Certificates } from './certificates.js';
 import type { HubContext } from './hub-context.js';
@@ -74,6 +74,8 @@ export class HubNode {
 
   /** For clients that take a file, such as grpcurl. */
   async publishAuthority(): Promise<void> {
-    await replaceDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#trust.authority.certificate), 0o644);
+    await writeDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#trust.authority.certificate), {
+      mode: 0o644,
+    });
   }
 }

@@ -17,7 +17,7 @@ import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { pemOf } from '../../identity/pin.js';
 import { freePort, joinAddress } from '../../platform/net/address.js';
-import { createFolders, replaceDurably } from '../../platform/fs/durable-files.js';
+import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { Loop } from '../../platform/async/loop.js';
 import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import { accessTo, type ClusterConfig, systemLogin } from '../cluster/cluster-config.js';
@@ -66,7 +66,7 @@ export class HubServer {
   /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
   async prepare(cluster: ClusterConfig, name: string | undefined): Promise<string> {
     const text = serverConfigText(await this.#configure(cluster, name));
-    await replaceDurably(this.#path('nats-server.conf'), text, 0o600);
+    await writeDurably(this.#path('nats-server.conf'), text, { mode: 0o600 });
     return text;
   }
 
@@ -100,7 +100,7 @@ export class HubServer {
     const config = await this.#configure(cluster, undefined);
     const address = joinAddress('127.0.0.1', await freePort('127.0.0.1', []));
     const text = serverConfigText({ ...config, address, monitorAddress: undefined, pemFile: undefined });
-    await replaceDurably(this.#files.configFile, text, 0o600);
+    await writeDurably(this.#files.configFile, text, { mode: 0o600 });
     const server = new ServerProcess({ ...this.#files, binary: path }, log);
     try {
       await within(new Scope([signal]), (waiting) => Promise.race([server.start(), aborted(waiting)]));
@@ -165,8 +165,8 @@ export class HubServer {
   }
 
   /** False while its server is a member of a cluster that it does not follow. */
-  get isInSync(): boolean {
-    return this.#watch?.isInSync ?? true;
+  get isInStep(): boolean {
+    return this.#watch?.isInStep ?? true;
   }
 
   /** Deletes what the server stored while it was alone. */
@@ -198,9 +198,9 @@ export class HubServer {
     this.#cluster = cluster;
     const certificates = await this.#tls.certificates();
     certificates.off('renewed', this.#onRenewed).on('renewed', this.#onRenewed);
-    await replaceDurably(this.#path('server.pem'), certificates.pem, 0o600);
-    await replaceDurably(this.#path('routes.pem'), certificates.ownPem, 0o600);
-    await replaceDurably(this.#path('ca.pem'), pemOf(cluster.authority.certificate), 0o644);
+    await writeDurably(this.#path('server.pem'), certificates.pem, { mode: 0o600 });
+    await writeDurably(this.#path('routes.pem'), certificates.ownPem, { mode: 0o600 });
+    await writeDurably(this.#path('ca.pem'), pemOf(cluster.authority.certificate), { mode: 0o644 });
   }
 
   readonly #onRenewed = (): void => {

@@ -1,24 +1,15 @@
 // Which nats-server runs a store. NATS does not promise that one can skip series, or go back.
-import {
-  closeSync,
-  copyFileSync,
-  existsSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  readSync,
-  renameSync,
-  rmSync,
-} from 'node:fs';
-import { join } from 'node:path';
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync, statSync } from 'node:fs';
+import { basename, join } from 'node:path';
 import { isDeepStrictEqual } from 'node:util';
 import { z } from 'zod';
 import { OLDEST_SERVER } from '../../broker/server/server-config.js';
 import { isAtLeast, isSupported, seriesOf } from '../../broker/server/server-versions.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { syncPath } from '../../platform/fs/durable-files.js';
+import { writeDurably } from '../../platform/fs/durable-files.js';
 import { JsonFile } from '../../platform/fs/json-file.js';
+import { chunksOf } from '../../platform/fs/streamed-files.js';
 import { type Binary, fetchServer, findServer, installedServers, type SearchOptions } from './find-binary.js';
 
 const recordSchema = z.object({
@@ -93,14 +84,10 @@ export class ServerChoice {
   }
 
   async #copy(path: string): Promise<void> {
-    const partial = `${this.#keptBinary}.partial`;
     try {
-      rmSync(partial, { force: true });
-      copyFileSync(path, partial);
-      await syncPath(partial);
-      renameSync(partial, this.#keptBinary);
+      const options = { mode: statSync(path).mode, temporaryName: `${basename(this.#keptBinary)}.partial` };
+      await writeDurably(this.#keptBinary, chunksOf(path, { follow: true }), options);
     } catch (error) {
-      rmSync(partial, { force: true });
       this.#search.log.warn({ cause: messageOf(error) }, `Cannot keep a copy of ${path}`);
     }
   }

@@ -22,7 +22,7 @@ export class ServerWatch implements Service {
   readonly #restart: (() => void) | undefined;
   readonly #loop: Loop;
   readonly #versions: Loop;
-  #outOfSyncSince: number | undefined = performance.now();
+  #outOfStepSince: number | undefined = performance.now();
   #restarts = 0;
 
   constructor(login: NatsLogin, restart: (() => void) | undefined, log: Logger) {
@@ -42,8 +42,8 @@ export class ServerWatch implements Service {
     this.#loop.wake();
   }
 
-  get isInSync(): boolean {
-    return this.#outOfSyncSince === undefined;
+  get isInStep(): boolean {
+    return this.#outOfStepSince === undefined;
   }
 
   async stop(): Promise<void> {
@@ -65,12 +65,12 @@ export class ServerWatch implements Service {
   async #check(): Promise<number> {
     const cause = await whyOutOfStep(this.#login).catch(messageOf);
     if (cause === undefined) {
-      if (!this.isInSync) this.#versions.wake();
+      if (!this.isInStep) this.#versions.wake();
       this.#log.problems.delete(this);
-      [this.#outOfSyncSince, this.#restarts] = [undefined, 0];
+      [this.#outOfStepSince, this.#restarts] = [undefined, 0];
       return 5000;
     }
-    const since = (this.#outOfSyncSince ??= performance.now());
+    const since = (this.#outOfStepSince ??= performance.now());
     if (performance.now() - since > backoffMs(this.#restarts + 1, GRACE_MS, 10 * MINUTE)) {
       const advice = this.#restart ? 'starting it again' : 'if the other hubs are up, start it again';
       this.#log.warn({ cause }, `nats-server is out of step with the cluster; ${advice}`);
@@ -81,7 +81,7 @@ export class ServerWatch implements Service {
         fix: `See that all three hubs are up, and reach each other's cluster ports${this.#restart ? '' : '. Then start that server again'}`,
       });
       this.#restart?.();
-      [this.#outOfSyncSince, this.#restarts] = [performance.now(), this.#restarts + 1];
+      [this.#outOfStepSince, this.#restarts] = [performance.now(), this.#restarts + 1];
     }
     return 1000;
   }

@@ -4,7 +4,7 @@ import { backoffMs } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
 import { MIB } from '../../core/mail/limits.js';
 import type { Logger } from '../../core/monitoring/logger.js';
-import { replaceDurably } from '../../platform/fs/durable-files.js';
+import { writeDurably } from '../../platform/fs/durable-files.js';
 import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import type { Service } from '../../platform/async/service.js';
 import { type ServerFiles, ServerProcess } from './server-process.js';
@@ -94,7 +94,7 @@ async function untilWritable(folder: string, log: Logger, signal: AbortSignal): 
   const probe = join(folder, 'write-probe');
   while (!signal.aborted) {
     try {
-      await replaceDurably(probe, Buffer.alloc(MIB));
+      await writeDurably(probe, Buffer.alloc(MIB));
       rmSync(probe);
       break;
     } catch (error) {
