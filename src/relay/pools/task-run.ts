@@ -8,13 +8,11 @@ import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from '../inbound/agent-inbox.js';
 import type { Inbound } from '../inbound/inbound.js';
 import type { Outbound } from '../outbound/outbound.js';
-import { type Finishing, type HeldTask, messageIdOf } from './slot-record.js';
-import type { SlotStore } from './slot-store.js';
+import { messageIdOf, type TaskSlot } from './slot-store.js';
+import { type HeldTask, isOpen, stateOf, type TaskFacts, type TaskResult } from './task-state.js';
 
 /** An agent that moves a task and then replies gets this long for its reply to count as the result. */
 const REPLY_GRACE_MS = 250;
-/** Each round needs an id of its own. */
-const LAST_ROUND = 99;
 
 export interface SlotContext extends HostContext {
   settings: Settings['relay'];
@@ -24,23 +22,22 @@ export interface SlotContext extends HostContext {
   collectFrom: (agent: string) => Promise<void>;
 }
 
-export interface TaskRunOptions {
+interface TaskRunOptions {
   agent: string;
-  state: SlotStore;
+  /** The queue that the agent serves just now, if any. */
+  queue: () => string | undefined;
+  slot: TaskSlot;
   tasks: Tasks;
-  /** Whether the agent still serves a queue. */
-  isServing: () => boolean;
   signal: AbortSignal;
 }
 
-/** Sees one claimed task through an agent's inbox to its end. After an error or a crash, another starts from the journal. */
+/** Does what each state of one claimed task calls for. After an error or a crash, a new run resumes from the journal. */
 export class TaskRun {
-  /** Set if the task was taken back because the agent left it alone. */
-  wasIgnored = false;
   readonly #context: SlotContext;
   readonly #options: TaskRunOptions;
   #offered: { inbox: AgentInbox; id: string } | undefined;
   #takeBy: number;
+  #wasIgnored = false;
 
   constructor(context: SlotContext, options: TaskRunOptions) {
     this.#context = context;
@@ -48,75 +45,82 @@ export class TaskRun {
     this.#takeBy = performance.now() + context.settings.takeWithin;
   }
 
-  async run(held: HeldTask, { isFresh }: { isFresh: boolean }): Promise<void> {
-    const { state, tasks, signal } = this.#options;
+  /** Resolves once the slot is free. `wasIgnored` means that the agent did not take the task in time. */
+  async run(held: HeldTask, { isFresh }: { isFresh: boolean }): Promise<{ wasIgnored: boolean }> {
+    const { slot, tasks, signal } = this.#options;
     const ttlMs = this.#context.settings.leaseTtl;
-    await within(new Scope([signal]), async (holding) => {
-      let wasCurrent = false;
+    await within(new Scope([signal]), async (running) => {
+      let hadLease = false;
       try {
         // A completion that went through just before a crash must be repeated, not taken for a lost lease.
-        if (!isFresh && !held.finishing && !held.leaving)
-          await tasks.renew(held, { ttlMs, abridge: true, signal });
-        wasCurrent = true;
-        const lost = tasks.keep(held, { ttlMs, signal: holding });
-        for (let now = state.record.held; now; now = state.record.held) await this.#step(now, lost);
+        if (!isFresh && isOpen(held)) await tasks.renew(held, { ttlMs, abridge: true, signal });
+        hadLease = true;
+        const lost = tasks.keep(held, { ttlMs, signal: running });
+        while (slot.held) await this.#step(slot.held, lost);
       } catch (error) {
         if (!hasCode(error, 'lease_lost', 'not_found')) throw error;
-        await this.#lose(state.record.held ?? held, error, wasCurrent);
+        await this.#onLeaseLost(slot.held ?? held, error, hadLease);
       }
     });
+    return { wasIgnored: this.#wasIgnored };
   }
 
   async #step(held: HeldTask, lost: AbortSignal): Promise<void> {
-    const { agent, state, isServing, signal } = this.#options;
-    const { inbound } = this.#context;
+    const { agent, slot, signal } = this.#options;
     signal.throwIfAborted();
-    if (held.finishing) return this.#finish(held, held.finishing);
-    if (held.leaving) return this.#giveBack(held, { tell: true });
-    lost.throwIfAborted();
+    if (isOpen(held)) lost.throwIfAborted();
+    const facts = this.#factsOf(held);
+    const state = stateOf(held, facts, performance.now());
+    switch (state.is) {
+      case 'offered':
+      case 'taken':
+        return within(
+          new Scope([signal, lost], state.is === 'offered' ? state.msLeft : Infinity),
+          (waiting) => this.#offerAndWait(held, facts, waiting),
+        );
+      case 'moved':
+        return this.#finishByMove(held);
+      case 'overdue':
+        return this.#releaseUnlessTaken(held);
+      case 'abandoned':
+        return this.#releaseUnlessMoved(held);
+      case 'undeliverable': {
+        const text = `It cannot be handed to ${agent}: ${state.reason}`;
+        return slot.apply({ type: 'result', result: { failed: true, text } });
+      }
+      case 'finishing':
+        return this.#submit(held, state.result);
+      case 'withdrawing':
+        return this.#release(held, { notify: true });
+    }
+  }
 
-    const look = () => ({
-      copy: inbound.ledger.find(agent, messageIdOf(held)),
-      inbox: inbound.inboxOf(agent),
-      serves: isServing(),
-    });
-    const { copy, inbox, serves } = look();
-    if (copy?.state === 'done') return this.#finishByMove(held);
-    if (!serves) {
-      // It may have finished the task since its inbox was last looked at.
-      await inbox?.progress.lookNow().catch(() => undefined);
-      if (state.record.held !== held) return;
-      return look().copy?.state === 'done' ? this.#finishByMove(held) : this.#giveBack(held, { tell: true });
-    }
-    if (copy?.state === 'failed') {
-      state.amend({
-        finishing: { failed: true, text: `It cannot be handed to ${agent}: ${copy.reason ?? ''}` },
-      });
-      return;
-    }
-    const waitMs = copy?.state === 'taken' || held.hasReplied ? Infinity : this.#takeBy - performance.now();
-    if (waitMs <= 0) return this.#takeBackIfIgnored(held);
+  #factsOf(held: HeldTask): TaskFacts {
+    const { agent, queue } = this.#options;
+    const copy = this.#context.inbound.ledger.find(agent, messageIdOf(held));
+    return { copy, isServing: queue() !== undefined, takeBy: this.#takeBy };
+  }
+
+  async #offerAndWait(held: HeldTask, { copy }: TaskFacts, signal: AbortSignal): Promise<void> {
+    const { agent, slot } = this.#options;
+    const { inbound } = this.#context;
+    const inbox = inbound.inboxOf(agent);
     if (!copy && inbox) this.#offer(held, inbox);
-
-    const hasChanged = (): boolean => {
-      const now = look();
-      return (
-        state.record.held !== held || now.copy?.state !== copy?.state || now.inbox !== inbox || !now.serves
-      );
-    };
-    await within(new Scope([signal, lost], waitMs), (waiting) => state.changes.until(hasChanged, waiting));
+    await slot.changes.until(() => {
+      if (slot.held !== held || inbound.inboxOf(agent) !== inbox) return true;
+      const now = this.#factsOf(held);
+      return now.copy?.state !== copy?.state || !now.isServing;
+    }, signal);
   }
 
   #offer(held: HeldTask, inbox: AgentInbox): void {
-    const { agent, state } = this.#options;
+    const { agent, slot } = this.#options;
     const id = messageIdOf(held);
-    const message = state.message();
+    const message = slot.message();
     if (!message || (this.#offered?.inbox === inbox && this.#offered.id === id)) return;
     this.#offered = { inbox, id };
-    const isCurrent = (): boolean => {
-      const now = state.record.held;
-      return now !== undefined && !now.leaving && messageIdOf(now) === id;
-    };
+    const isCurrent = (): boolean =>
+      slot.held !== undefined && !slot.held.leaving && messageIdOf(slot.held) === id;
     inbox.offer({
       ...{ id, from: message.from, to: agent, origin: this.#context.host, source: 'local' },
       ...{ bytes: weightOf(message), memory: 0, fetch: () => Promise.resolve(), unload: () => undefined },
@@ -125,98 +129,97 @@ export class TaskRun {
   }
 
   async #finishByMove(held: HeldTask): Promise<void> {
-    const { agent, state, signal } = this.#options;
+    const { agent, slot, signal } = this.#options;
     const { collectFrom, outbound } = this.#context;
     await pause(REPLY_GRACE_MS, signal);
     await collectFrom(agent);
-    if (signal.aborted || state.record.held !== held || outbound.approvals.holdsMailFrom(agent)) return;
-    state.amend({ finishing: { text: held.refusedText ?? '', failed: false } });
+    if (signal.aborted || slot.held !== held || outbound.approvals.holdsMailFrom(agent)) return;
+    slot.apply({ type: 'moved' });
   }
 
-  async #finish(held: HeldTask, finishing: Finishing): Promise<void> {
-    const { state, tasks, signal } = this.#options;
-    const { replyId, text, failed } = finishing;
-    await this.#context.journal.sync();
+  async #submit(held: HeldTask, { replyId, text, failed }: TaskResult): Promise<void> {
+    const { agent, slot, tasks, signal } = this.#options;
+    const { inbound, journal, settings } = this.#context;
+    await journal.sync();
     try {
       if (failed) await tasks.fail(held, { reason: text, abridge: true, signal });
       else await tasks.complete(held, { result: text, abridge: true, signal });
     } catch (error) {
       if (!hasCode(error, 'wrong_state', 'invalid')) throw error;
-      const feedback = hasCode(error, 'wrong_state')
+      const gateFeedback = hasCode(error, 'wrong_state')
         ? (await tasks.get(held.id, { signal })).feedback
         : undefined;
-      // A result that is too large would be so again.
-      this.#reopen(held, { replyId, text: feedback === undefined ? '' : text }, feedback ?? messageOf(error));
+      const feedback = gateFeedback ?? messageOf(error);
+      const refusal = `Task ${held.id} (${held.subject}) is not completed, and is still yours: ${feedback}`;
+      const isInInbox = inbound.ledger.isOpen(agent, messageIdOf(held));
+      slot.recordOutcome({ group: held.group, replyId, refusal, informed: [] });
+      this.#notify(held, refusal);
+      // Only the gate may change its mind. A result that is too large would be refused again.
+      slot.apply({ type: 'refused', feedback, retryText: gateFeedback === undefined ? '' : text, isInInbox });
+      this.#takeBy = performance.now() + settings.takeWithin;
       return;
     }
-    state.rule({ group: held.group, replyId, informed: held.informed });
-    state.letGo();
+    slot.recordOutcome({ group: held.group, replyId, informed: held.informed });
+    slot.clear();
   }
 
-  #reopen(held: HeldTask, { replyId, text }: Omit<Finishing, 'failed'>, feedback: string): void {
-    const { agent, state } = this.#options;
-    const refusal = `Task ${held.id} (${held.subject}) is not completed, and is still yours: ${feedback}`;
-    const isInInbox = this.#context.inbound.ledger.isOpen(agent, messageIdOf(held));
-    state.rule({ group: held.group, replyId, refusal, informed: [] });
-    this.#tell(held, refusal);
-    if (held.round === LAST_ROUND) state.amend({ finishing: { failed: true, text: feedback } });
-    else
-      state.amend({
-        finishing: undefined,
-        refusedText: text,
-        hasReplied: replyId !== undefined && isInInbox,
-        round: held.round + Number(!isInInbox),
-      });
-    this.#takeBy = performance.now() + this.#context.settings.takeWithin;
+  async #releaseUnlessMoved(held: HeldTask): Promise<void> {
+    const { agent, slot } = this.#options;
+    const inbox = this.#context.inbound.inboxOf(agent);
+    // The agent may have finished the task since its inbox was last scanned.
+    await inbox?.progress.lookNow().catch(() => undefined);
+    if (slot.held !== held) return;
+    const isMoved = this.#factsOf(held).copy?.state === 'done';
+    return isMoved ? this.#finishByMove(held) : this.#release(held, { notify: true });
   }
 
-  async #takeBackIfIgnored(held: HeldTask): Promise<void> {
-    const { agent, state } = this.#options;
+  async #releaseUnlessTaken(held: HeldTask): Promise<void> {
+    const { agent, slot } = this.#options;
     const { inbound, journal, log, settings } = this.#context;
-    // First the journal: a file that is gone after a crash would otherwise look taken, and be renewed for ever.
-    state.amend({ leaving: true });
+    // The journal comes first. After a crash, a missing file would look taken, and its lease be renewed for ever.
+    slot.apply({ type: 'withdraw' });
     await journal.sync();
     if (!(await inbound.withdraw(agent, messageIdOf(held), { evenIfTaken: false }))) {
       this.#takeBy = Infinity;
-      state.amend({ leaving: undefined });
+      slot.apply({ type: 'keep' });
       return;
     }
     log.warn(
       { agent, task: held.id },
       `A task was not taken within ${formatDuration(settings.takeWithin)}, and is released`,
     );
-    this.wasIgnored = true;
-    await this.#giveBack(held, { tell: false });
+    this.#wasIgnored = true;
+    await this.#release(held, { notify: false });
   }
 
-  async #giveBack(held: HeldTask, { tell }: { tell: boolean }): Promise<void> {
-    const { state, tasks, signal } = this.#options;
+  async #release(held: HeldTask, { notify }: { notify: boolean }): Promise<void> {
+    const { slot, tasks, signal } = this.#options;
     await this.#withdraw(held);
     await tasks.release(held, { signal });
-    if (tell)
-      this.#tell(held, `Task ${held.id} (${held.subject}) has gone back to its queue. Stop working on it.`);
-    state.letGo();
+    if (notify)
+      this.#notify(held, `Task ${held.id} (${held.subject}) has gone back to its queue. Stop working on it.`);
+    slot.clear();
   }
 
-  async #lose(held: HeldTask, error: unknown, wasCurrent: boolean): Promise<void> {
+  async #onLeaseLost(held: HeldTask, error: unknown, hadLease: boolean): Promise<void> {
     const why = messageOf(error);
-    const { agent, state, tasks, signal } = this.#options;
+    const { agent, slot, tasks, signal } = this.#options;
     await this.#withdraw(held);
     const task = await tasks.get(held.id, { signal }).catch(() => undefined);
     signal.throwIfAborted();
-    const isToldByHub = task
+    const isNotifiedByHub = task
       ? task.status === 'cancelled' && task.owner === agent && task.fence === held.fence
-      : wasCurrent && hasReason(error, 'task_deleted');
-    if (!isToldByHub)
-      this.#tell(held, `Task ${held.id} (${held.subject}) is no longer yours. Stop working on it. ${why}`);
+      : hadLease && hasReason(error, 'task_deleted');
+    if (!isNotifiedByHub)
+      this.#notify(held, `Task ${held.id} (${held.subject}) is no longer yours. Stop working on it. ${why}`);
     this.#context.log.warn({ agent, task: held.id, cause: why }, 'Lost a task');
-    state.letGo();
+    slot.clear();
   }
 
   async #withdraw(held: HeldTask): Promise<void> {
-    const { agent, state } = this.#options;
+    const { agent, slot } = this.#options;
     const { inbound, journal } = this.#context;
-    state.amend({ leaving: true, finishing: undefined });
+    slot.apply({ type: 'withdraw' });
     await journal.sync();
     await inbound.withdraw(agent, messageIdOf(held), { evenIfTaken: true }).catch((error: unknown) => {
       // The folder of an agent that has left may never come back.
@@ -224,7 +227,7 @@ export class TaskRun {
     });
   }
 
-  #tell({ id }: HeldTask, body: string): void {
+  #notify({ id }: HeldTask, body: string): void {
     this.#context.outbound.notify(this.#options.agent, { body, data: JSON.stringify({ task: { id } }) });
   }
 }

@@ -74,6 +74,10 @@ export class TaskSync {
     this.#loops.keep.wake();
   }
 
+  start(): void {
+    this.#loops.keep.wake();
+  }
+
   hint(): void {
     this.#loops.scan.wake();
   }

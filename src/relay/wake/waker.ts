@@ -23,6 +23,10 @@ export class Waker {
     this.#context = context;
   }
 
+  start(): void {
+    // There is nothing to do before the first hint.
+  }
+
   /** The agent's inbox may have changed. Also called on every rescan. */
   hint(agent: string): void {
     if (this.#stopped || (!this.#waking.targetOf && this.#context.wakes().length === 0)) return;
