@@ -148,7 +148,7 @@ export class HostHome {
     await file.update((saved) => (saved && saved.revision > record.revision ? saved : record));
   }
 
-  /** What the relay last had to say of itself. */
+  /** The relay's latest report on itself. */
   reportFile(team: string): JsonFile<HostReport> {
     return new CacheFile(join(this.folder, 'reports', `${team}.json`), hostReportSchema);
   }

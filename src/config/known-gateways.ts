@@ -12,7 +12,7 @@ const knownSchema = z.object({ version: z.literal(FORMAT_VERSION), gateways: z.a
 
 const pathFor = ({ ca, name }: Pin): string => join(homeFolder(), 'gateways', `${digestOf(ca, name)}.json`);
 
-/** None if the note is damaged, and undefined if it is not ours to replace. */
+/** None if the file is damaged, and undefined if it is not ours to replace. */
 export function knownGateways(pin: Pin): string[] | undefined {
   try {
     return new CacheFile(pathFor(pin), knownSchema).read()?.gateways ?? [];
@@ -21,7 +21,7 @@ export function knownGateways(pin: Pin): string[] | undefined {
   }
 }
 
-/** At once, since a command may be about to exit. A client needs no home, so a failure is no fault. */
+/** Synchronous and unsynced, since this is a cache and a command may be about to exit. A client needs no home. */
 export function noteGateways(pin: Pin, gateways: string[]): void {
   if ((knownGateways(pin) ?? gateways).join() === gateways.join()) return;
   try {

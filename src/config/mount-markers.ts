@@ -1,5 +1,5 @@
-// Homes know nothing of each other, and a mount holds only what its layout needs. So this user's homes leave notes in
-// the machine's temporary folder. A note is only a hint of where to look: the other home's own files are the truth.
+// Homes know nothing of each other, and a mount holds only what its layout needs. So this user's homes leave markers in
+// the machine's temporary folder. A marker only says where to look: the other home's own files are the truth.
 import { existsSync, mkdirSync, readlinkSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -15,8 +15,8 @@ export interface ForeignMount {
 /** One root can have several mounts, if its layout keeps them apart by their options. */
 const nameFor = ({ root, options }: MountRecord): string => digestOf(root, JSON.stringify(options));
 
-/** Notes only guard against a mistake, so a machine that cannot keep them still carries mail. */
-function withNotes<T>(work: (folder: string) => T): T | undefined {
+/** Markers only guard against a mistake, so a machine that cannot keep them still carries mail. */
+function withMarkers<T>(work: (folder: string) => T): T | undefined {
   try {
     const folder = join(realpathSync(tmpdir()), `postrider-mounts-${process.getuid?.() ?? 0}`);
     if (!statOf(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });
@@ -28,7 +28,7 @@ function withNotes<T>(work: (folder: string) => T): T | undefined {
 }
 
 function foreignMountIn(name: string, own: HostHome): ForeignMount | undefined {
-  return withNotes((folder) => {
+  return withMarkers((folder) => {
     const home = new HostHome(readlinkSync(join(folder, name)));
     if (existsSync(home.folder) && realpathSync(home.folder) === realpathSync(own.folder)) return undefined;
     const mount = home.mounts().find((other) => nameFor(other) === name);
@@ -42,11 +42,11 @@ export const rivalFor = (mount: MountRecord, own: HostHome): ForeignMount | unde
   foreignMountIn(nameFor(mount), own);
 
 export const foreignMounts = (own: HostHome): ForeignMount[] =>
-  (withNotes(namesIn) ?? []).flatMap((name) => foreignMountIn(name, own) ?? []);
+  (withMarkers(namesIn) ?? []).flatMap((name) => foreignMountIn(name, own) ?? []);
 
 /** Call once the home lists the mount. */
 export function noteMount(mount: MountRecord, own: HostHome): void {
-  withNotes((folder) => {
+  withMarkers((folder) => {
     const path = join(folder, nameFor(mount));
     if (statOf(path) && readlinkSync(path) === own.folder) return;
     rmSync(path, { force: true });

@@ -24,7 +24,7 @@ function writtenDuration(text: string): number {
   return parseDuration(joined.replace(/ms|[dhs]/gi, (unit) => unit.toLowerCase()));
 }
 
-export function duration(fallback: string, leastMs: number, mostMs: number) {
-  const inRange = z.number().min(leastMs, `must be ${leastMs}ms or more`).max(mostMs, 'is too long');
+export function duration(fallback: string, minMs: number, maxMs: number) {
+  const inRange = z.number().min(minMs, `must be ${minMs}ms or more`).max(maxMs, 'is too long');
   return parsedBy(writtenDuration, 'must be a duration such as "30s"').prefault(fallback).pipe(inRange);
 }

@@ -13,8 +13,7 @@ import { wakeSettingsSchema } from './wake-settings.js';
 /** No configured message limit can exceed this. */
 const LARGEST_MESSAGE = 64 * MIB;
 
-const wholeNumber = (least: number, most = Number.MAX_SAFE_INTEGER) =>
-  writtenNumber(z.int().min(least).max(most));
+const wholeNumber = (min: number, max = Number.MAX_SAFE_INTEGER) => writtenNumber(z.int().min(min).max(max));
 const portSchema = wholeNumber(0, 65_535);
 const storeBytes = (fallback: number) => wholeNumber(MIB).default(fallback);
 

@@ -7,12 +7,12 @@ const sayMissing: z.core.$ZodErrorMap = (issue) => (issue.input === undefined ? 
 export function validate<T>(schema: z.ZodType<T>, input: unknown, what?: string): T {
   const result = schema.safeParse(input, { error: sayMissing });
   if (result.success) return result.data;
-  const faults = result.error.issues.slice(0, 5).map(({ path, message }) => {
+  const mistakes = result.error.issues.slice(0, 5).map(({ path, message }) => {
     const field = path.length > 0 ? `"${path.join('.')}"` : '';
     if (message === 'is missing') return `${field} is missing`.trim();
     return field ? `${field}: ${message}` : message;
   });
-  throw new PostriderError('invalid', `${what ? `${what}: ` : ''}${faults.join('; ')}`);
+  throw new PostriderError('invalid', `${what ? `${what}: ` : ''}${mistakes.join('; ')}`);
 }
 
 /** The version of every stored format. A format that changes gets a number of its own. */

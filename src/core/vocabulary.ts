@@ -1,4 +1,4 @@
-// The words that the SDK shares with everything else. No imports, so that its types need none.
+// The types that the SDK shares with everything else. No imports, so that its types need none.
 
 export const SENDABLE_KINDS = [
   'message',
@@ -15,7 +15,7 @@ export const SENDABLE_KINDS = [
 export const KINDS = [...SENDABLE_KINDS, 'notice'] as const;
 export type Kind = (typeof KINDS)[number];
 
-/** In the order in which one state gives way to the next: word of a delivery outweighs word of a failure. */
+/** In the order in which one state gives way to the next: a report of delivery outweighs one of failure. */
 export const DELIVERY_STATES = ['queued', 'stored', 'failed', 'delivered', 'taken', 'done'] as const;
 export type DeliveryState = (typeof DELIVERY_STATES)[number];
 

@@ -18,7 +18,7 @@ const newKeys = (): Promise<webcrypto.CryptoKeyPair> =>
   subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
 const exported = async (key: webcrypto.CryptoKey): Promise<string> =>
   Buffer.from(await subtle.exportKey('pkcs8', key)).toString('base64');
-const lasting = (ms: number) => ({
+const validFor = (ms: number) => ({
   notBefore: new Date(Date.now() - BACKDATED_MS),
   notAfter: new Date(Date.now() + ms),
   signingAlgorithm: ALGORITHM,
@@ -29,7 +29,7 @@ export async function newAuthority(): Promise<Authority> {
   const certificate = await x509.X509CertificateGenerator.createSelfSigned({
     name: 'CN=Postrider CA',
     keys,
-    ...lasting(AUTHORITY_LIFE_MS),
+    ...validFor(AUTHORITY_LIFE_MS),
     extensions: [
       new x509.BasicConstraintsExtension(true, 0, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
@@ -50,7 +50,7 @@ export async function issue(authority: Authority, hosts: string[], lifeMs: numbe
     signingKey: await subtle.importKey('pkcs8', Buffer.from(authority.key, 'base64'), ALGORITHM, false, [
       'sign',
     ]),
-    ...lasting(lifeMs),
+    ...validFor(lifeMs),
     extensions: [
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
       new x509.ExtendedKeyUsageExtension([

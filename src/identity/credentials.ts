@@ -5,9 +5,9 @@ import { FORMAT_VERSION, unlessEmpty, validateStored } from '../core/validate.js
 import { pinSchema } from './pin.js';
 
 const PREFIXES = { token: 'prt_', invitation: 'pri_' };
-type PassType = keyof typeof PREFIXES;
+type CredentialType = keyof typeof PREFIXES;
 
-const passSchema = z.object({
+const credentialSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   address: z.string(),
   /** Further addresses of the same hub, which is the one that administers. */
@@ -21,19 +21,19 @@ const passSchema = z.object({
   team: z.string(),
   secret: z.string(),
 });
-export type Credential = Omit<z.infer<typeof passSchema>, 'version'>;
+export type Credential = Omit<z.infer<typeof credentialSchema>, 'version'>;
 
 export function encodeCredential(
-  type: PassType,
+  type: CredentialType,
   { address, also, others, nats, pin, team, secret }: Credential,
 ): string {
-  const reach = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
-  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...reach });
+  const addresses = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
+  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...addresses });
   return PREFIXES[type] + Buffer.from(json).toString('base64url');
 }
 
 /** The errors quote nothing from the text, because it may be a secret. */
-export function decodeCredential(type: PassType, text: string): Credential {
+export function decodeCredential(type: CredentialType, text: string): Credential {
   const prefix = PREFIXES[type];
   const code = type === 'token' ? 'unauthenticated' : 'invalid';
   const trimmed = text.trim();
@@ -42,7 +42,7 @@ export function decodeCredential(type: PassType, text: string): Credential {
   }
   try {
     const json = Buffer.from(trimmed.slice(prefix.length), 'base64url').toString();
-    return validateStored(passSchema, JSON.parse(json), `The ${type}`);
+    return validateStored(credentialSchema, JSON.parse(json), `The ${type}`);
   } catch (error) {
     if (error instanceof PostriderError && error.code === 'unsupported') throw error;
     throw new PostriderError(code, `The ${type} is damaged or cut short: copy the whole of it again`);

@@ -1,4 +1,4 @@
-// How NATS credentials are stored. src/broker/accounts.ts makes and uses them.
+// How NATS credentials are stored. The broker module makes and uses them.
 import { z } from 'zod';
 
 export const accountSchema = z.object({

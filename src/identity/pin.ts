@@ -17,7 +17,7 @@ export const pinSchema = z.object({
 });
 export type Pin = z.infer<typeof pinSchema>;
 
-export interface TlsOptions {
+interface TlsOptions {
   ca: string | undefined;
   servername: string;
   checkServerIdentity: (dialled: string, certificate: PeerCertificate) => Error | undefined;

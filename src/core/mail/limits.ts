@@ -58,7 +58,7 @@ export function tooManyCalls(openCalls: number): PostriderError {
   );
 }
 
-/** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to pass. */
+/** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to clear. */
 export function isPassing(error: unknown): boolean {
   return (
     hasCode(error, 'unreachable') || hasReason(error, 'rate_limited') || hasReason(error, 'too_many_calls')

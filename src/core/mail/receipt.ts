@@ -20,7 +20,7 @@ export const receiptFieldsSchema = z.object({
   times: z.tuple([timeMs, timeMs]).optional(),
 });
 
-/** Word of one recipient's copy. Any receipt settles that copy: nobody needs to keep it any longer. */
+/** A report on one recipient's copy. Any receipt settles that copy: nobody needs to keep it any longer. */
 export interface Receipt extends z.infer<typeof receiptFieldsSchema> {
   to: string;
   /** The host that sent the message, or the gateway. */

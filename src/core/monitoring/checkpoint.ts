@@ -1,4 +1,4 @@
-// How far a team's store had come, so that one which has gone backwards can be told.
+// How far a team's store had come, so that a store that has gone backwards is noticed.
 import { z } from 'zod';
 import { isoAt } from '../text/duration.js';
 import type { Problem } from './team-status.js';
@@ -9,7 +9,7 @@ export const STORE_PARTS = ['mail', 'board', 'blobs'] as const;
 export type StorePart = (typeof STORE_PARTS)[number];
 
 export const checkpointSchema = z.object({
-  /** By the hub's clock, but later than any of its earlier marks. */
+  /** By the hub's clock, but later than any of its earlier checkpoints. */
   atMs: count,
   /** The last sequence number of each stream. */
   sequences: z.record(z.enum(STORE_PARTS), count),
@@ -26,7 +26,7 @@ export const lossSchema = z.object({
 });
 export type Loss = z.infer<typeof lossSchema>;
 
-/** The parts of which the store has less at a later mark than at an earlier one. */
+/** The parts of which the store has less at a later checkpoint than at an earlier one. */
 export function partsBehind(later: Checkpoint, earlier: Checkpoint): StorePart[] {
   return STORE_PARTS.filter(
     (part) =>

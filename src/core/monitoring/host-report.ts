@@ -11,11 +11,11 @@ import { FORMAT_VERSION } from '../validate.js';
 /** So that an answer always fits in one message. */
 export const MOST_LISTED = 20;
 export const MARK_SEEN_EVERY_MS = MINUTE;
-/** Mail that can hold up a roll call on a slow link. */
+/** Mail that can hold up a presence poll on a slow link. */
 export const BULK_BYTES = 16 * KIB;
 
 const time = z.iso.datetime();
-const words = z.string().transform((text) => shortened(text, 1000));
+const shortText = z.string().transform((text) => shortened(text, 1000));
 const backlogSchema = z.object({
   count: z
     .int()
@@ -26,16 +26,16 @@ const backlogSchema = z.object({
 });
 
 export const problemSchema = z.object({
-  code: words,
-  subject: words,
-  text: words,
-  fix: words,
+  code: shortText,
+  subject: shortText,
+  text: shortText,
+  fix: shortText,
   since: time.optional(),
 });
 
 export const hostReportSchema = z.object({
   version: z.literal(FORMAT_VERSION),
-  release: words,
+  release: shortText,
   /** By the host's clock, as every time in it is. */
   at: time,
   isConnected: z.boolean(),
@@ -51,9 +51,9 @@ export const hostReportSchema = z.object({
   problems: z.array(problemSchema),
   /** Those that its agents have asked, and that others without a folder have asked of them. */
   questions: z
-    .array(z.object({ id: messageIdSchema, from: nameSchema, to: nameSchema, body: words, since: time }))
+    .array(z.object({ id: messageIdSchema, from: nameSchema, to: nameSchema, body: shortText, since: time }))
     .optional(),
-  failures: z.array(z.object({ at: time, type: z.literal('file'), subject: words, reason: words })),
+  failures: z.array(z.object({ at: time, type: z.literal('file'), subject: shortText, reason: shortText })),
 });
 export type HostReport = z.infer<typeof hostReportSchema>;
 

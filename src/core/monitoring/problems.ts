@@ -17,13 +17,13 @@ const BRIEF_MS = 5 * SECOND;
 /** An agent that is at work on one message gets this many times as long to take the next. */
 const BUSY_FACTOR = 30;
 
-export interface Judging {
+interface Timing {
   nowMs: number;
   patienceMs: number;
 }
 
-const hasLasted = (since: string, { nowMs, patienceMs }: Judging, mostMs = Infinity): boolean =>
-  nowMs - Date.parse(since) >= Math.min(patienceMs, mostMs);
+const hasLasted = (since: string, { nowMs, patienceMs }: Timing, maxMs = Infinity): boolean =>
+  nowMs - Date.parse(since) >= Math.min(patienceMs, maxMs);
 
 const messagesIn = ({ count, hasMore }: Backlog): string =>
   `${hasMore ? 'over ' : ''}${counted(count, 'message')}`;
@@ -31,15 +31,15 @@ const messagesIn = ({ count, hasMore }: Backlog): string =>
 const inBrief = (agents: string[]): string =>
   agents.length > 3 ? counted(agents.length, 'agent') : agents.join(', ');
 
-/** Without those that the next retry may end. */
-export function lasting(problems: Problem[], judging: Judging): Problem[] {
-  return problems.filter(({ since }) => !since || hasLasted(since, judging, BRIEF_MS));
+/** Leaves out the problems that the next retry may end. */
+export function lasting(problems: Problem[], timing: Timing): Problem[] {
+  return problems.filter(({ since }) => !since || hasLasted(since, timing, BRIEF_MS));
 }
 
 export function problemsOfHost(
   { name, online, lastSeen }: HostStatus,
   { report, agents, awaySince }: { report?: HostReport; agents: string[]; awaySince?: string },
-  judging: Judging,
+  timing: Timing,
 ): Problem[] {
   if (report) {
     const unserved = agents.filter((agent) => !report.agents.some((one) => one.name === agent));
@@ -49,7 +49,7 @@ export function problemsOfHost(
       text: `The relay of host ${name} is running, but does not serve ${inBrief(unserved)}`,
       fix: `Read its log, and run "postrider doctor" there. If the folder is not mounted, mount it again`,
     };
-    return [...lasting(report.problems, judging), ...(unserved.length > 0 ? [problem] : [])];
+    return [...lasting(report.problems, timing), ...(unserved.length > 0 ? [problem] : [])];
   }
   if (online || agents.length === 0) return [];
   return [
@@ -66,32 +66,32 @@ export function problemsOfHost(
 /** For an agent whose host, if it has one, is online. */
 export function problemsOfAgent(
   { name, host = '', layout, state, undelivered, unread, unsent, isBusy }: AgentStatus & { isBusy?: boolean },
-  judging: Judging,
+  timing: Timing,
 ): Problem[] {
   const problems: Problem[] = [];
   const add = (code: string, { since }: Backlog, text: string, fix: string): unknown =>
     problems.push({ code, subject: name, text, fix, since });
   const doctor = `Run "postrider doctor" on host ${host}, and read its relay's log`;
-  if (unsent && hasLasted(unsent.since, judging))
+  if (unsent && hasLasted(unsent.since, timing))
     add('mail_unsent', unsent, `The relay still holds ${messagesIn(unsent)} from ${name}`, doctor);
-  if (undelivered && layout && hasLasted(undelivered.since, judging))
+  if (undelivered && layout && hasLasted(undelivered.since, timing))
     add(
       'mail_undelivered',
       undelivered,
       `The hub still holds ${messagesIn(undelivered)} for ${name}`,
       doctor,
     );
-  // A host's command line is no reader that anybody counts on.
+  // Nobody expects a host's command line to read its mail.
   if (
     undelivered &&
     !host &&
-    hasLasted(undelivered.since, judging, state === 'offline' ? BRIEF_MS : Infinity)
+    hasLasted(undelivered.since, timing, state === 'offline' ? BRIEF_MS : Infinity)
   ) {
     const fix = `Start or restart ${name}, or read them with its token: postrider recv`;
     add('not_reading', undelivered, `${name} has not acknowledged ${messagesIn(undelivered)}`, fix);
   }
-  const patienceMs = judging.patienceMs * (isBusy ? BUSY_FACTOR : 1);
-  if (unread && hasLasted(unread.since, { ...judging, patienceMs })) {
+  const patienceMs = timing.patienceMs * (isBusy ? BUSY_FACTOR : 1);
+  if (unread && hasLasted(unread.since, { ...timing, patienceMs })) {
     const fix = `See that ${name} is running on host ${host}. If it waits at a prompt, mount it with --wake`;
     add('not_reading', unread, `${name} has not taken ${messagesIn(unread)} from its inbox`, fix);
   }
@@ -122,10 +122,10 @@ export interface QueueFacts extends QueueStatus {
 
 export function problemsOfQueue(
   { name, inProgress, idleSince, undelivered }: QueueFacts,
-  judging: Judging,
+  timing: Timing,
 ): Problem[] {
   const problems: Problem[] = [];
-  if (undelivered && hasLasted(undelivered.since, judging, BRIEF_MS))
+  if (undelivered && hasLasted(undelivered.since, timing, BRIEF_MS))
     problems.push({
       code: 'mail_undelivered',
       subject: name,
@@ -133,7 +133,7 @@ export function problemsOfQueue(
       fix: "Read the hub's log: the board may be full (storage.boardBytes)",
       since: undelivered.since,
     });
-  if (idleSince && inProgress === 0 && hasLasted(idleSince, judging, BRIEF_MS))
+  if (idleSince && inProgress === 0 && hasLasted(idleSince, timing, BRIEF_MS))
     problems.push({
       code: 'queue_unserved',
       subject: name,
@@ -160,9 +160,9 @@ export const problemOfDeadEnd = ({ id, status, since }: DeadEnd): Problem => ({
 
 export function problemsOfQuestion(
   { id, taskId, from, to, body, since }: QuestionStatus,
-  judging: Judging,
+  timing: Timing,
 ): Problem[] {
-  if (!hasLasted(since, judging)) return [];
+  if (!hasLasted(since, timing)) return [];
   const subject = String(taskId ?? id);
   const text = `${from} waits${taskId ? ` with task ${taskId}` : ''} for ${to} to answer ${quoted(body)}`;
   return [
@@ -170,10 +170,10 @@ export function problemsOfQuestion(
   ];
 }
 
-export const problemOfUnreadableTask = (id: number, fault: string): Problem => ({
+export const problemOfUnreadableTask = (id: number, cause: string): Problem => ({
   code: 'task_unreadable',
   subject: String(id),
-  text: `The board's entry for task ${id} cannot be read, so that task and those that wait for it stand still. ${fault}`,
+  text: `The board's entry for task ${id} cannot be read, so that task and those that wait for it stand still. ${cause}`,
   fix: 'If a newer release wrote it, run that release on every hub and gateway. Otherwise add the task again, or restore a backup',
 });
 

@@ -52,11 +52,11 @@ export function eventOfTask(
 ): TeamEvent {
   const agent = roster.agent(agentOfOwner(by ?? ''));
   // Only the latest events are kept, so they are matched with the errors from the end.
-  const failings = task.history.filter((event) =>
+  const failures = task.history.filter((event) =>
     ['task.attempt_failed', 'task.failed'].includes(event.type),
   );
-  const position = failings.findIndex((event) => event.type === type && event.at === at);
-  const reason = position < 0 ? undefined : task.errors.at(position - failings.length)?.reason;
+  const position = failures.findIndex((event) => event.type === type && event.at === at);
+  const reason = position < 0 ? undefined : task.errors.at(position - failures.length)?.reason;
   return {
     ...{ at, type, taskId: task.id, messageId: task.mail?.id, from: by, to: task.queue || undefined },
     host: agent?.type === 'token' ? undefined : agent?.host,

@@ -3,9 +3,9 @@ import { PostriderError } from '../errors.js';
 import { unleased } from './leases.js';
 import {
   assertFitsTask,
-  freeingItsAttachments,
-  owingARecall,
-  owingItsEnding,
+  withAttachmentsToFree,
+  withRecallMailOwed,
+  withEndingMailOwed,
   type StoredTask,
   type TaskFields,
   withEvent,
@@ -50,7 +50,7 @@ export function cancel(task: StoredTask, by: string): StoredTask {
   if (task.status === 'cancelled') return task;
   if (isFinished(task.status))
     throw new PostriderError('wrong_state', `Task ${task.id} is ${task.status} already`);
-  return calledOff(withEvent(task, 'task.cancelled', by));
+  return asCancelled(withEvent(task, 'task.cancelled', by));
 }
 
 /** Its errors stay, and its attempts are counted afresh. */
@@ -69,8 +69,8 @@ export function retry(task: StoredTask, by: string, retryKey?: string): StoredTa
 
 export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>, by?: string): StoredTask {
   if (task.removed === how) return task;
-  const noted = freeingItsAttachments(withEvent(task, `task.${how}`, by));
-  const ended = isFinished(task.status) ? noted : calledOff(noted);
+  const noted = withAttachmentsToFree(withEvent(task, `task.${how}`, by));
+  const ended = isFinished(task.status) ? noted : asCancelled(noted);
   // Mail that is still owed is written from these.
   const output = ended.owed.some(({ about }) => about === 'ending') ? {} : { result: undefined, errors: [] };
   const mail = ended.mail && { ...ended.mail, native: undefined };
@@ -85,6 +85,10 @@ export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>
   return { ...ended, ...output, ...emptied, mail, removed: how };
 }
 
-function calledOff(task: StoredTask): StoredTask {
-  return owingItsEnding({ ...unleased(owingARecall(task)), backoffMs: undefined, status: 'cancelled' });
+function asCancelled(task: StoredTask): StoredTask {
+  return withEndingMailOwed({
+    ...unleased(withRecallMailOwed(task)),
+    backoffMs: undefined,
+    status: 'cancelled',
+  });
 }

@@ -3,9 +3,9 @@
 import { backoffMs, formatDuration, MINUTE, SECOND } from '../text/duration.js';
 import { PostriderError } from '../errors.js';
 import {
-  freeingItsAttachments,
+  withAttachmentsToFree,
   type Lease,
-  owingItsEnding,
+  withEndingMailOwed,
   type Question,
   type StoredTask,
   withEvent,
@@ -14,7 +14,7 @@ import { shortened } from '../text/text.js';
 
 const LONGEST_REASON = 4096;
 const ERRORS_KEPT = 100;
-const MOST_QUESTIONS = 16;
+const MAX_QUESTIONS = 16;
 
 type Ending = NonNullable<StoredTask['lastEnding']>['how'];
 export type Output = Pick<StoredTask, 'result' | 'exitCode'>;
@@ -38,8 +38,8 @@ export function renew(task: StoredTask, secret: string, ttlMs?: number): StoredT
 export function complete(task: StoredTask, secret: string, output: Output): StoredTask {
   if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
   const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
-  return owingItsEnding(
-    freeingItsAttachments(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner)),
+  return withEndingMailOwed(
+    withAttachmentsToFree(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner)),
     {
       isInFiles: task.lease?.keeper !== undefined,
     },
@@ -70,8 +70,8 @@ export function expire(task: StoredTask): StoredTask {
 export function ask(task: StoredTask, secret: string, question: Question): StoredTask {
   currentLease(task, secret);
   if (waitsFor(task, question.id)) return task;
-  if (task.questions.length === MOST_QUESTIONS) {
-    throw new PostriderError('wrong_state', `Task ${task.id} waits for ${MOST_QUESTIONS} answers already`);
+  if (task.questions.length === MAX_QUESTIONS) {
+    throw new PostriderError('wrong_state', `Task ${task.id} waits for ${MAX_QUESTIONS} answers already`);
   }
   const questions = [...task.questions, { ...question, body: shortened(question.body, 1000) }];
   return withEvent({ ...task, questions, status: 'waiting' }, 'task.asked', task.owner);
@@ -107,10 +107,10 @@ function spendAttempt(task: StoredTask, reason: string): StoredTask {
   const error = { attempt, owner: owner ?? '', reason: shortened(reason, LONGEST_REASON) };
   const errors = [...task.errors, error].slice(-ERRORS_KEPT);
   if (attempt >= task.maxAttempts) {
-    return owingItsEnding(withEvent({ ...task, errors, status: 'failed' }, 'task.failed', owner));
+    return withEndingMailOwed(withEvent({ ...task, errors, status: 'failed' }, 'task.failed', owner));
   }
-  const resting = { owner: undefined, backoffMs: backoffMs(attempt, SECOND, 5 * MINUTE) };
-  return withEvent({ ...task, ...resting, errors, status: 'pending' }, 'task.attempt_failed', owner);
+  const waiting = { owner: undefined, backoffMs: backoffMs(attempt, SECOND, 5 * MINUTE) };
+  return withEvent({ ...task, ...waiting, errors, status: 'pending' }, 'task.attempt_failed', owner);
 }
 
 function hasEnded(task: StoredTask, secret: string, how: Ending): boolean {

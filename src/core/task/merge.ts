@@ -4,7 +4,7 @@ import { isName } from '../team/names.js';
 import { cancel, remove } from './edits.js';
 import { claim, unleased } from './leases.js';
 import { asSubject, hasGuessedOwner, isSameView, type TaskView, viewOf, withOwner } from './task-view.js';
-import { assertFitsTask, type Lease, owingARecall, type StoredTask, withEvent } from './task.js';
+import { assertFitsTask, type Lease, withRecallMailOwed, type StoredTask, withEvent } from './task.js';
 import { quoted } from '../text/text.js';
 import { isFinished } from '../vocabulary.js';
 
@@ -31,8 +31,8 @@ export function mergeEdit(current: StoredTask, edit: Edit): Merged {
   const { base, edited } = edit;
   if (base.status === edited.status && base.owner === edited.owner)
     return { task, refusals, completes: false };
-  const clash = clashOfStates(task, edit);
-  if (clash) return { task, refusals: [...refusals, clash], completes: false };
+  const conflict = conflictOfStates(task, edit);
+  if (conflict) return { task, refusals: [...refusals, conflict], completes: false };
   const moved = moveTo(task, edit);
   return { task: moved, refusals, completes: edited.status === 'completed' && moved.status !== 'completed' };
 }
@@ -82,7 +82,10 @@ function mergeTexts(task: StoredTask, { base, edited, by }: Edit, refusals: stri
 }
 
 /** Status and owner go together: nobody finishes, or gives away, what has become another's meanwhile. */
-function clashOfStates(task: StoredTask, { base, edited, by, isQueue, leaseFor }: Edit): string | undefined {
+function conflictOfStates(
+  task: StoredTask,
+  { base, edited, by, isQueue, leaseFor }: Edit,
+): string | undefined {
   const now = withOwner(task);
   // A file can bring along a task that a runner, `agent/instance`, has completed for another board.
   const parts = edited.status === 'completed' ? edited.owner?.split('/') : [edited.owner ?? ''];
@@ -150,7 +153,7 @@ function backToPending(task: StoredTask, by: string): StoredTask {
     return withEvent({ ...task, ...afresh, status: 'pending' }, 'task.retried', by);
   }
   return {
-    ...unleased(owingARecall(withEvent(task, 'task.released', by))),
+    ...unleased(withRecallMailOwed(withEvent(task, 'task.released', by))),
     attempts: task.attempts - 1,
     status: 'pending',
   };

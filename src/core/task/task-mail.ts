@@ -37,11 +37,11 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
   const { id, queue, subject, status, owner, exitCode, priority, updatedAt: createdAt } = task;
   const facts = { id, queue, subject, status, owner, exitCode };
   if (about === 'recall') {
-    const fate =
+    const change =
       status === 'cancelled'
         ? `was ${task.removed ?? status}`
         : `is no longer yours${owner ? `: ${owner} has it` : ''}`;
-    const body = `Task ${id} (${subject}) ${fate}. Stop working on it.`;
+    const body = `Task ${id} (${subject}) ${change}. Stop working on it.`;
     return {
       from: POSTMASTER,
       kind: 'notice',

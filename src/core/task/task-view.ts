@@ -19,7 +19,7 @@ export type TaskView = z.infer<typeof viewSchema>;
 
 export const boardTaskSchema = z.object({
   id: z.int(),
-  /** Tells it from a task of the same id on a board that was wiped. */
+  /** Its creation time, which tells it from a task of the same id on a board that was wiped. */
   born: z.string(),
   /** Rises with each change. */
   event: z.int(),

@@ -1,4 +1,4 @@
-// A task as the board stores it. task-leases.ts and task-edits.ts have the rules by which it changes.
+// A task as the board stores it. leases.ts and edits.ts have the rules by which it changes.
 import { z } from 'zod';
 import { attachmentsSchema, commitSchema } from '../mail/attachment.js';
 import { PostriderError } from '../errors.js';
@@ -79,7 +79,7 @@ export const taskSchema = z.object({
   /** Tells its hold on those from that of another task with the same uploads. Unset for a task made from mail. */
   holdName: z.string().optional(),
   commit: commitSchema.optional(),
-  /** Set for a task from a tool's own task files: who hears how it ends. */
+  /** Set for a task from a tool's own task files: who is told how it ends. */
   reportTo: nameSchema.optional(),
   /** What only those files hold, as JSON text by key. */
   extras: z.record(z.string(), z.string()).optional(),
@@ -105,7 +105,7 @@ export const taskSchema = z.object({
   lastEnding: z.object({ secret: z.string(), how: z.enum(['completed', 'failed', 'released']) }).optional(),
   /** Likewise for the last retry. */
   retryKey: z.string().optional(),
-  /** How long a pending task rests before it is offered again. */
+  /** How long a pending task waits before it is offered again. */
   backoffMs: z.int().positive().optional(),
   /** Written with the change that calls for it, and cleared once it is on the hub, so no crash loses it. */
   owed: z.array(owedSchema).default([]),
@@ -177,7 +177,7 @@ export function stamped(task: StoredTask, overRevision: number, now: string): St
 }
 
 /** Call once the ending's event has been added. What was done in task files, those files tell by themselves. */
-export function owingItsEnding(task: StoredTask, { isInFiles = false } = {}): StoredTask {
+export function withEndingMailOwed(task: StoredTask, { isInFiles = false } = {}): StoredTask {
   const { mail, reportTo, createdBy, status, history } = task;
   const reported = reportTo && !isInFiles ? [reportTo, ...(status === 'completed' ? [] : [createdBy])] : [];
   const doer = status === 'cancelled' ? history.at(-1)?.by : undefined;
@@ -187,14 +187,14 @@ export function owingItsEnding(task: StoredTask, { isInFiles = false } = {}): St
 }
 
 /** Call once the event that ends its lease has been added. A runner watches its tasks; any other holder is told by mail. */
-export function owingARecall(task: StoredTask): StoredTask {
+export function withRecallMailOwed(task: StoredTask): StoredTask {
   const { lease, owner = '', history } = task;
   if (!lease || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
   return { ...task, owed: [...task.owed, { about: 'recall', to: owner, event: lastEventOf(task) }] };
 }
 
 /** Call once the event has been added after which nobody needs them. */
-export function freeingItsAttachments(task: StoredTask): StoredTask {
+export function withAttachmentsToFree(task: StoredTask): StoredTask {
   if (!task.attachments) return task;
   return {
     ...task,

@@ -13,7 +13,7 @@ export const activitySchema = z.object({
 });
 export type Activity = z.infer<typeof activitySchema>;
 
-export interface ShutdownAnswer {
+interface ShutdownAnswer {
   approved: boolean;
   reason?: string;
   /** Which runner answers, when several share the agent's name. */

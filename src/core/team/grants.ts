@@ -1,4 +1,4 @@
-// What a token may do, and for how long. It is all in the signed roster, so any gateway can judge a token.
+// What a token may do, and for how long. It is all in the signed roster, so any gateway can check a token.
 import { z } from 'zod';
 import { nameSchema } from './names.js';
 
@@ -49,7 +49,6 @@ export const revocationSchema = z.object({
   /** A host's. It still proves what the hub had stored by then. */
   signingKey: z.string().optional(),
 });
-export type Revocation = z.infer<typeof revocationSchema>;
 
 /** A host is cut off just after its revocation is recorded, and what the hub accepts in between must not be lost. */
 export const CUT_OFF_WITHIN_MS = 5000;

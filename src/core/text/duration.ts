@@ -38,9 +38,9 @@ export function roughly(ms: number): string {
   return `${Math.floor(Math.max(0, ms) / size)}${unit}`;
 }
 
-/** The pause after a number of failures in a row: `firstMs`, doubling up to `mostMs`. */
-export function backoffMs(failures: number, firstMs: number, mostMs: number): number {
-  return Math.min(firstMs * 2 ** (failures - 1), mostMs);
+/** The pause after a number of failures in a row: `firstMs`, doubling up to `maxMs`. */
+export function backoffMs(failures: number, firstMs: number, maxMs: number): number {
+  return Math.min(firstMs * 2 ** (failures - 1), maxMs);
 }
 
 /** Kept within what every reader takes, whatever a file or a clock says. */

@@ -16,8 +16,8 @@ export function compareText(a: string, b: string): number {
 }
 
 /** The start of a text, with no half of a character at the cut. */
-export function shortened(text: string, mostCharacters: number): string {
-  return (text.length > mostCharacters ? `${text.slice(0, mostCharacters - 3)}...` : text).toWellFormed();
+export function shortened(text: string, maxCharacters: number): string {
+  return (text.length > maxCharacters ? `${text.slice(0, maxCharacters - 3)}...` : text).toWellFormed();
 }
 
 /** The number of the line that holds this offset, from 1. */

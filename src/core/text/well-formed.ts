@@ -16,17 +16,17 @@ export function wellFormedMessage(message: Mail): Mail {
   });
 }
 
-/** The same value, or a copy with its strings mended. A key that ends in `Json` holds JSON text. */
+/** The same value, or a copy with its strings made well-formed. A key that ends in `Json` holds JSON text. */
 export function wellFormed<T>(value: T, key = ''): T {
   if (typeof value === 'string')
     return (key.endsWith('Json') ? wellFormedJson(value) : value.toWellFormed()) as T;
   if (typeof value !== 'object' || value === null || ArrayBuffer.isView(value)) return value;
   let copy: T | undefined;
   for (const name in value) {
-    const mended = wellFormed(value[name], name);
-    if (Object.is(mended, value[name])) continue;
+    const fixed = wellFormed(value[name], name);
+    if (Object.is(fixed, value[name])) continue;
     copy ??= (Array.isArray(value) ? [...value] : { ...value }) as T;
-    copy[name] = mended;
+    copy[name] = fixed;
   }
   return copy ?? value;
 }

@@ -16,9 +16,9 @@ import { entriesOf, firstPathIn, pathsIn } from '../kit/detection.js';
 import { teamNameOf, whyNotAClientName } from './aliases.js';
 import { ClientNames } from './client-names.js';
 import { InboxReader } from './files/inbox-reader.js';
-import { launchInstructions } from './launching.js';
+import { launchInstructions } from './launch-instructions.js';
 import { LocalInbox } from './incoming/local-inbox.js';
-import { OutgoingEntries } from './outgoing/outgoing.js';
+import { InboxCollector } from './outgoing/collector.js';
 import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './files/paths.js';
 import { makeInboxes, RosterSync } from './roster-sync.js';
 import { MISSING, replaceShared } from './files/shared-file.js';
@@ -35,7 +35,7 @@ function open(location: MountLocation, context: MountContext): Mount {
   const parts = { paths, context, threads, names, readerOf };
   const tasks = new TaskFolder(parts);
   const roster = new RosterSync(parts);
-  const outgoing = new OutgoingEntries({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
+  const outgoing = new InboxCollector({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
   const inboxOf = onePerName((agent) => new LocalInbox(agent, parts));
 
   function watchedFolders(): WatchedFolder[] {
@@ -62,7 +62,7 @@ function open(location: MountLocation, context: MountContext): Mount {
     problems: () => [...roster.problems(), ...outgoing.problems(), ...tasks.problems()],
     roster: {
       async sync() {
-        await roster.tend();
+        await roster.sync();
         await threads.prune();
       },
     },

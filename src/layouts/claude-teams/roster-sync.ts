@@ -25,7 +25,7 @@ const EXIT_MS = 5000;
 const POLLS_MISSED_MS = 3000;
 const UNREAD_AGE_MS = 15_000;
 
-const DEAF_LEAD = {
+const LEAD_NOT_READING = {
   code: 'not_reading',
   subject: LEAD,
   text: 'The lead is not reading its mail',
@@ -45,29 +45,29 @@ export class RosterSync {
   readonly #paths: TeamPaths;
   readonly #context: MountContext;
   readonly #lastWhole: Table<string>;
-  readonly #faults: FileProblems;
+  readonly #problems: FileProblems;
   readonly #wasActive = new Map<string, unknown>();
   readonly #stoppedSince = new Map<string, number>();
   #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
 
   constructor(parts: MountParts) {
     const { paths, context } = (this.#parts = parts);
-    this.#faults = new FileProblems(context.log);
+    this.#problems = new FileProblems(context.log);
     this.#paths = paths;
     this.#context = context;
     this.#lastWhole = context.store.table('config');
   }
 
-  async tend(): Promise<void> {
+  async sync(): Promise<void> {
     const { isAlive } = this.#paths;
     const config = isAlive ? readConfig(this.#paths.config) : undefined;
-    if (isAlive && !config) await this.#mend();
-    this.#faults.endLook();
+    if (isAlive && !config) await this.#repair();
+    this.#problems.endLook();
     if (!config) return;
     if (this.#lastWhole.get('text') !== config.text) this.#lastWhole.put('text', config.text);
     const members = this.#parts.names.members();
     const local = new Map([...members].filter(([, { is }]) => is === 'local'));
-    this.#noteMutex(config, local);
+    this.#noteTurnStarts(config, local);
     this.#noteRelaunches(local);
     if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
     const isChanged = await this.#merge(config, members);
@@ -79,10 +79,10 @@ export class RosterSync {
     const local = this.#context.members().filter(({ is }) => is === 'local');
     const holdsLead = local.some(({ name }) => name === LEAD);
     if (this.#paths.isAlive) {
-      const deafLead = holdsLead ? this.#oldestUnread?.problem : undefined;
-      return [...this.#faults.problems(), ...(deafLead ? [deafLead] : [])];
+      const notReading = holdsLead ? this.#oldestUnread?.problem : undefined;
+      return [...this.#problems.problems(), ...(notReading ? [notReading] : [])];
     }
-    if (holdsLead) return [{ ...DEAF_LEAD, ...ABSENT_LEAD }];
+    if (holdsLead) return [{ ...LEAD_NOT_READING, ...ABSENT_LEAD }];
     const { config: subject } = this.#paths;
     const text = `${subject} is gone, so no mail goes to or from ${local.map(({ name }) => name).join(', ')}`;
     const fix = 'Run "postrider mount" there again. Mail that went unread is then delivered again';
@@ -90,14 +90,14 @@ export class RosterSync {
   }
 
   /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
-  async #mend(): Promise<void> {
+  async #repair(): Promise<void> {
     const { config: path, team } = this.#paths;
     const { version, bytes } = snapshotOf(path);
     if (!bytes || !isAbandoned(path)) return;
     if (bytes.length > 0) {
       const what = 'The roster is not JSON with a list of members, and is not kept up until it is';
       const cause = whyNotAConfig(bytes);
-      if (cause) this.#faults.note(unreadable(path, what, cause));
+      if (cause) this.#problems.note(unreadable(path, what, cause));
     } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
       this.#context.log.warn(
         { file: path },
@@ -106,17 +106,18 @@ export class RosterSync {
     }
   }
 
-  /** Adds who is missing and drops who has gone, and changes no member. Should the client write first, that is the next hint. */
+  /** Adds who is missing and drops who has gone, and changes no member. If the client writes first, its write starts another sync. */
   async #merge(config: TeamConfig, members: Map<string, Member>): Promise<boolean> {
-    const { store: memory } = this.#context;
+    const { store } = this.#context;
     // The client lists those that it starts, and would give a name that is listed already another.
-    const spawned = memory.table<boolean>('spawned');
+    const spawned = store.table<boolean>('spawned');
     for (const member of config.members) {
       if (member.name !== LEAD && isStartedByClient(member) && !spawned.get(member.name))
         spawned.put(member.name, true);
     }
     const listed = new Set(config.members.map(({ name }) => name));
-    // 2.1.47 sends no idle notices unless it finds itself listed when it starts, so a teammate's own host keeps it if no lead reads this file.
+    // 2.1.47 sends no idle notices unless it finds itself listed when it starts. So a stopped teammate stays listed
+    // on its own host, unless a lead reads this file too.
     const isHidden = ({ is, hasStopped }: Member): boolean =>
       hasStopped && (is !== 'local' || members.get(LEAD)?.is === 'local');
     const added = [...members].flatMap(([alias, member]) => {
@@ -135,7 +136,7 @@ export class RosterSync {
   }
 
   /** Mail between agents of one mount does not pass the relay, but a teammate marks the start of each turn here. */
-  #noteMutex({ members }: TeamConfig, local: Map<string, Member>): void {
+  #noteTurnStarts({ members }: TeamConfig, local: Map<string, Member>): void {
     for (const [clientName, { name, hasStopped }] of local) {
       const isActive = members.find((member) => member.name === clientName)?.isActive;
       if (isActive === true && this.#wasActive.get(name) === false && !hasStopped)
@@ -179,10 +180,10 @@ export class RosterSync {
       Date.now() - Date.parse(textIn(oldest?.fields.timestamp)) || 0,
     );
     if (ageMs < UNREAD_AGE_MS) return;
-    watched.problem = { ...DEAF_LEAD, since: isoAt(Date.now() - ageMs) };
+    watched.problem = { ...LEAD_NOT_READING, since: isoAt(Date.now() - ageMs) };
     this.#context.log.warn(
       { inbox: this.#paths.inboxOf(LEAD), unread: unread.length },
-      `${DEAF_LEAD.text}. ${DEAF_LEAD.fix}`,
+      `${LEAD_NOT_READING.text}. ${LEAD_NOT_READING.fix}`,
     );
   }
 }

@@ -5,9 +5,9 @@ import type { Member, MountContext } from '../port/layout.js';
 import { runIdsIn } from './files/run-folder.js';
 import { LAYOUT_NAME, LEADER } from './line-format.js';
 import { digest, Records } from './records.js';
-import { Run } from './run.js';
+import { type BadInput, Run } from './run.js';
 
-export const isCrewmate = (member: Member | undefined): boolean =>
+export const isPiCrewPeer = (member: Member | undefined): boolean =>
   member?.is === 'remote' && member.layout === LAYOUT_NAME;
 
 /** What the parts of one mount share: its runs, its records and who is in the team. */
@@ -16,7 +16,7 @@ export class Crew {
   readonly context: MountContext;
   readonly records: Records;
   /** Several agents' inboxes can bring a run's state at once. */
-  readonly mirroring = new Mutex();
+  readonly mirrorMutex = new Mutex();
   readonly #runs = new Map<string, Run>();
   #members = new Map<string, Member>();
   #knowsAllMembers = false;
@@ -76,15 +76,11 @@ export class Crew {
     return [LEADER, task, ...this.#members.keys()].find((name) => this.isLocal(name));
   }
 
-  /** Logs a fault in one of the run's files, and tells the agent if there is one: once, even across restarts. */
-  complain(
-    run: Run,
-    fault: { file: string; line?: number; cause: string; text?: string; agent?: string },
-  ): void {
-    const { file, line, cause, text, agent } = fault;
+  /** Logs what is wrong in one of the run's files, and tells the agent if there is one: once, even across restarts. */
+  reportBadInput(run: Run, { file, line, cause, text, agent }: BadInput): void {
     const key = `${run.id}/${digest(text ?? file, cause)}`;
-    if (this.records.complaints.get(key)) return;
-    this.records.complaints.put(key, true);
+    if (this.records.reported.get(key)) return;
+    this.records.reported.put(key, true);
     const what = line === undefined ? 'Cannot read a file of a run' : 'A line is not sent';
     this.context.log.warn({ file: printable(file), line, cause }, what);
     if (agent) this.notify(agent, run.id, `Not sent: line ${line ?? 0} of ${file}. ${cause}`);

@@ -49,7 +49,7 @@ export const piCrewLayout: Layout = {
   },
   needs({ root }) {
     const runs = runIdsIn(root).map((id) => new RunFolder(root, id));
-    const folders = runs.flatMap((run) => run.survey().folders);
+    const folders = runs.flatMap((run) => run.list().folders);
     const foreign = runs.find(({ stateRoot }) => statOf(stateRoot)?.uid !== process.getuid?.());
     return {
       folders: [join(root, ...runsPathIn(root)), ...folders],

@@ -8,9 +8,9 @@ import type { RunState } from './run-state.js';
 
 export interface RunRecord {
   dialect?: Dialect;
-  /** The leader's word, which no local edit changes. */
+  /** The state as the leader has sent it, which no local edit changes. */
   mirror?: { revision: number; state: RunState };
-  /** As it was last seen, which tells a pruned run from one that was deleted at work. */
+  /** As it was last seen, which tells a pruned run from one that was deleted while it was live. */
   hasEnded?: boolean;
   /** Since when its folder has been missing; 0 once its lines are forgotten. This stays, so that it is never made again. */
   goneAtMs?: number;
@@ -22,7 +22,7 @@ export interface LineRecord {
   dialect?: Dialect;
   /** It has had no known addressee so far. */
   isParked?: boolean;
-  /** And so far only by a roster that may have been out of date. */
+  /** It was parked while the hub was away, so the roster may have been out of date. */
   isUnchecked?: boolean;
   /** Unset for a line that stays on this host. */
   link?: {
@@ -39,9 +39,9 @@ export interface LineRecord {
   repliedAt?: string;
   /** The peer has had a line that replies to it. */
   isAnswered?: boolean;
-  /** Its words also went where a running worker reads them, which leaves no sign. */
+  /** Its text also went where a running worker reads it. The worker leaves no sign of having read it. */
   isSteered?: boolean;
-  /** Why they did not reach the worker after all. */
+  /** Why that text did not reach the worker after all. */
   refusal?: string;
 }
 
@@ -61,7 +61,7 @@ export interface WaitRecord {
   key: string;
   questionTeamId?: string;
   answerId?: string;
-  /** An answer that was given here, and that the leader has yet to hear of. */
+  /** An answer that was given here, and that the leader has not yet been told. */
   untold?: string;
 }
 
@@ -97,19 +97,20 @@ export class Records {
   readonly steers: Table<SteerRecord>;
   /** The last state that each agent was sent. */
   readonly shared: Table<{ digest: string; teamId: string; revision: number }>;
-  readonly complaints: Table<true>;
+  /** The bad input that has been reported. */
+  readonly reported: Table<true>;
 
-  constructor(memory: LayoutStore) {
-    this.runs = memory.table('runs');
-    this.references = memory.table('references');
-    this.accepted = memory.table('accepted');
-    this.plans = memory.table('plans');
-    this.flags = memory.table('flags');
-    this.lines = memory.table('lines');
-    this.waits = memory.table('waits');
-    this.steers = memory.table('steers');
-    this.shared = memory.table('shared');
-    this.complaints = memory.table('complaints');
+  constructor(store: LayoutStore) {
+    this.runs = store.table('runs');
+    this.references = store.table('references');
+    this.accepted = store.table('accepted');
+    this.plans = store.table('plans');
+    this.flags = store.table('flags');
+    this.lines = store.table('lines');
+    this.waits = store.table('waits');
+    this.steers = store.table('steers');
+    this.shared = store.table('shared');
+    this.reported = store.table('complaints');
   }
 
   /** A line's record must last as long as its file, so records go only with their run. */
@@ -117,7 +118,7 @@ export class Records {
     const gone = new Set<string>();
     for await (const [run, { goneAtMs }] of this.runs.entries()) if (goneAtMs && goneAtMs < ms) gone.add(run);
     for (const run of gone) {
-      for (const table of [this.lines, this.waits, this.steers, this.shared, this.complaints])
+      for (const table of [this.lines, this.waits, this.steers, this.shared, this.reported])
         for await (const [key] of table.entries(`${run}/`)) table.delete(key);
       this.runs.put(run, { goneAtMs: 0 });
     }

@@ -3,13 +3,30 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { decodeText } from '../../platform/fs/decode-text.js';
 import { FileProblems, unreadable } from '../kit/file-problems.js';
-import type { Crew } from './crew.js';
 import { DeliveryFile } from './files/delivery-file.js';
 import { LogWriter } from './files/log-writer.js';
 import { type Log, RunFolder } from './files/run-folder.js';
 import type { Dialect } from './line-format.js';
-import type { RunRecord } from './records.js';
+import type { Records, RunRecord } from './records.js';
 import { MANIFEST, type RunState, type StateFiles, stateIn, TASKS, type TaskState } from './run-state.js';
+
+export interface BadInput {
+  file: string;
+  line?: number;
+  cause: string;
+  /** Tells it from others of the same cause. Default: the file's path. */
+  text?: string;
+  /** Who is to get a notice. */
+  agent?: string;
+}
+
+/** What a run needs of its mount. */
+interface RunContext {
+  readonly root: string;
+  readonly records: Records;
+  readonly holdsLeader: boolean;
+  reportBadInput(run: Run, input: BadInput): void;
+}
 
 /** One run, as this mount has it. */
 export class Run {
@@ -17,14 +34,14 @@ export class Run {
   readonly folder: RunFolder;
   readonly deliveries: DeliveryFile;
   /** Its files that the latest scan could not read. */
-  readonly faults = new FileProblems();
-  readonly #crew: Crew;
+  readonly problems = new FileProblems();
+  readonly #crew: RunContext;
   readonly #writers = new Map<string, LogWriter>();
   #versions: (Stats | undefined)[] | undefined;
   #whyNoState: string | undefined;
   #own: { files: StateFiles; state: RunState } = { files: {}, state: stateIn({}) };
 
-  constructor(crew: Crew, id: string) {
+  constructor(crew: RunContext, id: string) {
     this.#crew = crew;
     this.id = id;
     this.folder = new RunFolder(crew.root, id);
@@ -70,14 +87,14 @@ export class Run {
   }
 
   noteUnreadable(file: string, cause: string): void {
-    if (this.faults.note(unreadable(file, 'Cannot read a file of a run', cause)))
-      this.#crew.complain(this, { file, cause });
+    if (this.problems.note(unreadable(file, 'Cannot read a file of a run', cause)))
+      this.#crew.reportBadInput(this, { file, cause });
   }
 
   /** Call it after each reading of the run's logs. */
-  endLook(): void {
+  endScan(): void {
     if (this.#whyNoState) this.noteUnreadable(this.folder.stateRoot, this.#whyNoState);
-    this.faults.endLook();
+    this.problems.endLook();
   }
 
   task(id: string | undefined): TaskState | undefined {

@@ -7,14 +7,14 @@ import { validate } from '../../core/validate.js';
 import { isId } from './files/run-folder.js';
 import { LAYOUT_NAME, lineIdSchema, STATUSES } from './line-format.js';
 
-/** What has become of a line since it was written. */
-const newsSchema = z.object({
+/** What has become of a line since it was written. On the wire, these are called `news`. */
+const lineUpdateSchema = z.object({
   id: lineIdSchema,
   status: z.enum(STATUSES).optional(),
   deliveredAt: z.string().optional(),
   reply: z.object({ repliedAt: z.string(), replyContent: z.string() }).optional(),
 });
-export type News = z.infer<typeof newsSchema>;
+export type LineUpdate = z.infer<typeof lineUpdateSchema>;
 
 /** JSON within a string, where an escape can still stand for half a character. */
 const jsonText = z.string().transform(wellFormedJson);
@@ -23,7 +23,7 @@ const dialect = z.enum(['real', 'described']);
 
 const wireSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('line'), run, log: z.string(), text: jsonText }),
-  z.object({ type: z.literal('news'), run, news: z.array(newsSchema) }),
+  z.object({ type: z.literal('news'), run, news: z.array(lineUpdateSchema) }),
   // From the leader. With `isGone`, it has the run no longer.
   z.object({
     type: z.literal('state'),

@@ -17,7 +17,7 @@ const SYSTEM_CLOCK: LoopClock = {
   },
 };
 
-export interface LoopOptions {
+interface LoopOptions {
   /** Completes "Cannot ..." in the log. */
   job: string;
   log: Logger;

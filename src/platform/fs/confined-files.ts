@@ -62,7 +62,7 @@ export function assertMounted(root: string): void {
 
 /** The identity of each folder whose name this process has synced. A tool or a crashed relay may have left one unsynced. */
 const durableFolders = new Map<string, string | undefined>();
-const MOST_REMEMBERED = 50_000;
+const MAX_REMEMBERED = 50_000;
 
 /** A folder inside a mount that outlasts a power cut. It is created if need be, and refused if reached through a link. */
 export async function folderIn(root: string, ...names: string[]): Promise<string> {
@@ -83,7 +83,7 @@ export async function folderIn(root: string, ...names: string[]): Promise<string
       // Another user's folder may be open to passing through, and not to reading.
       if (!stats || !hasCode(error, 'EACCES')) throw error;
     });
-    if (durableFolders.size >= MOST_REMEMBERED) durableFolders.clear();
+    if (durableFolders.size >= MAX_REMEMBERED) durableFolders.clear();
     durableFolders.set(path, identity);
   }
   return folder;

@@ -4,7 +4,7 @@ import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { aborted, Scope, within } from '../async/abort.js';
 
-export interface WatchOptions {
+interface WatchOptions {
   /** Polling serves network mounts, which give no events. */
   backend: 'native' | 'polling';
   log: Logger;

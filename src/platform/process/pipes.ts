@@ -11,7 +11,7 @@ hold() { exec 5<&0; read -r pid rest </proc/self/stat; echo "$pid" >&4; read -r 
 exec 3<&0 4>&1
 : | hold | hold | hold`;
 
-export interface StandardPipes {
+interface StandardPipes {
   /** For the child's `stdio`. Close them once it has started. */
   theirs: number[];
   stdin: Socket;

@@ -9,7 +9,7 @@ import { aborted, onAbort, pause, Scope, within } from '../async/abort.js';
 
 const FLUSH_MS = 1000;
 
-export interface GroupOptions extends Launch {
+interface GroupOptions extends Launch {
   input: string;
   /** Stops the whole group: TERM, then KILL. */
   signal: AbortSignal;
@@ -18,7 +18,7 @@ export interface GroupOptions extends Launch {
   stderr?: Sink;
 }
 
-export interface Sink {
+interface Sink {
   keep: (chunk: Buffer) => void;
   /** A slow reader of this slows the command down. */
   passTo?: Writable;

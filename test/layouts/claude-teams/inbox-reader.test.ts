@@ -18,7 +18,7 @@ test('of a long inbox that has changed, only the entries from the change on are 
   };
   const before = new Set(readWith({ text: 'one', read: false }).entries);
   writeFileSync(reader.path, '');
-  expect(reader.current().fault).toMatch(/empty/);
+  expect(reader.current().error).toMatch(/empty/);
   const after = readWith({ text: 'one', read: true }, { text: 'two' });
   expect(after.entries.filter((entry) => !before.has(entry)).map(({ fields }) => fields.text)).toEqual([
     'one',

@@ -84,7 +84,10 @@ test('a line in a shared row is not appended again, and an edit of its neighbour
 
 test('a corrupt delivery.json has its cause named', () => {
   const file = new DeliveryFile(fileWith('{"messages":{"a":"queued",}}'));
-  expect([file.takeChanged().size, file.fault.cause]).toEqual([0, expect.stringContaining('a comma before')]);
+  expect([file.takeChanged().size, file.corruption.cause]).toEqual([
+    0,
+    expect.stringContaining('a comma before'),
+  ]);
 });
 
 test('changing a field rounds no number', () => {
@@ -170,8 +173,8 @@ test('an append by a writer that opened the file before a rewrite is brought ove
   writeSync(descriptor, row('late'));
   closeSync(descriptor);
   const writer = new LogWriter(path, { isLocked: true });
-  await writer.rescue();
-  await writer.rescue();
+  await writer.recoverLateLines();
+  await writer.recoverLateLines();
   expect(readFileSync(path, 'utf8')).toBe(`${row('edited')}broken\r\n${row('late')}`);
 });
 

@@ -15,7 +15,7 @@ export type Fields = Record<string, unknown>;
 
 const KEYS = ['from', 'text', 'summary', 'timestamp', 'color', 'msgV', 'msg_id', 'type', 'read'];
 /** The most that `limits.jsonDepth` can be. `JSON.stringify` overflows the stack not far above it. */
-const MOST_DEPTH = 1000;
+const MAX_DEPTH = 1000;
 
 export interface InboxEntry {
   /** As it was written, which is how it goes back into its file. */
@@ -61,7 +61,7 @@ export function entryFrom(json: string): InboxEntry {
  * in two ways. 2.1.358 silently discards an entry with no timestamp.
  */
 export function cleanEntry(json: string, timestamp: string): string {
-  assertDepth(json, MOST_DEPTH);
+  assertDepth(json, MAX_DEPTH);
   if (!objectIn(json)) throw new PostriderError('invalid', 'The entry is not a JSON object');
   const text = withKnownKeysText(json, KEYS, 'The entry');
   const fields = objectIn(text) ?? {};

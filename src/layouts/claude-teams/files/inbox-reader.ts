@@ -4,7 +4,7 @@ import { entriesIn, type InboxEntry, isUnread } from './inbox-file.js';
 import { snapshotOf, versionOf } from './shared-file.js';
 
 /** Stands for the entries that are known, so that the rest of a file is JSON by itself. */
-const STAND_IN = Buffer.from('[{}');
+const PLACEHOLDER = Buffer.from('[{}');
 
 export interface InboxFile {
   version: string;
@@ -12,7 +12,7 @@ export interface InboxFile {
   entries?: InboxEntry[];
   unread?: InboxEntry[];
   /** Why there are none. */
-  fault?: string;
+  error?: string;
 }
 
 interface Parsed {
@@ -25,7 +25,7 @@ interface Parsed {
 function parse(bytes: Buffer): Parsed {
   const text = decodeText(bytes, 'The file');
   const entries = entriesIn(text);
-  if (bytes[0] !== STAND_IN[0]) return { bytes, entries, ends: [] };
+  if (bytes[0] !== PLACEHOLDER[0]) return { bytes, entries, ends: [] };
   let [character, byte] = [1, 1];
   const ends = entries.map(({ json }) => {
     const end = text.indexOf(json, character) + json.length;
@@ -53,14 +53,16 @@ function parseChanged(old: Parsed, bytes: Buffer): Parsed {
   const start = old.ends[count - 1];
   if (start === undefined) return parse(bytes);
   try {
-    const rest = parse(Buffer.concat([STAND_IN, bytes.subarray(start)]));
+    const rest = parse(Buffer.concat([PLACEHOLDER, bytes.subarray(start)]));
     return {
       bytes,
       entries: old.entries.slice(0, count).concat(rest.entries.slice(1)),
-      ends: old.ends.slice(0, count).concat(rest.ends.slice(1).map((end) => end - STAND_IN.length + start)),
+      ends: old.ends
+        .slice(0, count)
+        .concat(rest.ends.slice(1).map((end) => end - PLACEHOLDER.length + start)),
     };
   } catch {
-    // For the fault's place in the whole file.
+    // Parsed whole, so that the error gives its place in the whole file.
     return parse(bytes);
   }
 }
@@ -75,7 +77,7 @@ export class InboxReader {
     this.path = path;
   }
 
-  /** The very same object while the file's version is. */
+  /** The same object for as long as the file's version is the same. */
   current(): InboxFile {
     return this.#file?.version === versionOf(this.path) ? this.#file : this.read();
   }
@@ -87,7 +89,7 @@ export class InboxReader {
       const { entries } = (this.#parsed = parseChanged(this.#parsed, bytes));
       return (this.#file = { version, entries, unread: entries.filter(isUnread) });
     } catch (error) {
-      return (this.#file = { version, fault: messageOf(error) });
+      return (this.#file = { version, error: messageOf(error) });
     }
   }
 }

@@ -1,4 +1,5 @@
-// A file that the client rewrites too. Its lock is a folder, `<file>.lock`. It reads without that, so only a rename is safe.
+// A file that the client rewrites too. Its lock is a folder, `<file>.lock`. The client reads without taking the lock,
+// so only a rename is safe.
 import { randomBytes } from 'node:crypto';
 import {
   closeSync,
@@ -18,15 +19,15 @@ import { readRegularFile, statOf } from '../../../platform/fs/confined-files.js'
 import { syncAndClose, syncPath, writeDurably } from '../../../platform/fs/durable-files.js';
 import { pause } from '../../../platform/async/abort.js';
 
-/** As the client judges a lock. */
+/** The client takes a lock of this age for stale. */
 const STALE_MS = 10_000;
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 const ABANDONED_MS = 2000;
 const { O_WRONLY, O_RDONLY, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = constants;
 
 export const MISSING = 'missing';
 
-export interface Snapshot {
+interface Snapshot {
   version: string;
   /** Unset if there is no file. */
   bytes?: Buffer;
@@ -73,7 +74,7 @@ async function ifUnchanged(
   { version, lock = `${path}.lock` }: Guard,
   act: () => void,
 ): Promise<boolean> {
-  const giveUpAt = performance.now() + PATIENCE_MS;
+  const giveUpAt = performance.now() + TIMEOUT_MS;
   // While it is open, the old file's blocks are not freed under the lock.
   const old = statOf(path)?.isFile() ? tryOpen(path) : undefined;
   try {
@@ -104,13 +105,13 @@ function tryOpen(path: string): number | undefined {
   }
 }
 
-export interface Guard {
+interface Guard {
   version: string;
   /** Default: the file's own. */
   lock?: string;
 }
 
-/** Gives `staged`, which must exist, its bytes, durably. */
+/** Writes and syncs a staged file. Unlike with `writeDurably`, its name is in the journal before the rename. */
 export async function fill(staged: string, text: string): Promise<void> {
   const descriptor = openSync(staged, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_NONBLOCK);
   try {

@@ -45,7 +45,7 @@ function configIn(bytes: Uint8Array): Omit<TeamConfig, 'version'> {
 
 /**
  * Undefined if it is missing or broken. The client overwrites it in place, which leaves it torn for a few milliseconds,
- * so a file that has only just changed is read again. That holds up the process, but briefly and seldom.
+ * so a file that has only just changed is read again. That blocks the event loop, but briefly and seldom.
  */
 export function readConfig(path: string): TeamConfig | undefined {
   for (const giveUpAt = performance.now() + TORN_MS; ;) {

@@ -24,18 +24,18 @@ const TEAMMATES_TYPES = [
   'plan_approval_request',
 ];
 
-interface Reading {
+interface EntryContext {
   agent: string;
   sender: Member | undefined;
   threads: Threads;
 }
 
 /** Throws if it must not be delivered. */
-export function entryFor(message: Mail, reading: Reading): string {
+export function entryFor(message: Mail, context: EntryContext): string {
   const { native } = message.content;
   const isFromClient =
-    native?.layout === LAYOUT_NAME && (reading.sender?.layout ?? LAYOUT_NAME) === LAYOUT_NAME;
-  return isFromClient ? relayed(message, native.text, reading) : translated(message, reading);
+    native?.layout === LAYOUT_NAME && (context.sender?.layout ?? LAYOUT_NAME) === LAYOUT_NAME;
+  return isFromClient ? relayed(message, native.text, context) : translated(message, context);
 }
 
 const asPlainText = (text: string, from: string): string =>
@@ -45,7 +45,7 @@ const asPlainText = (text: string, from: string): string =>
 function relayed(
   { id, from, createdAt }: Mail,
   written: string,
-  { agent, sender, threads }: Reading,
+  { agent, sender, threads }: EntryContext,
 ): string {
   const json = cleanEntry(written, createdAt);
   const entry = objectIn(json);
@@ -76,20 +76,20 @@ function relayed(
 /** 2.1.47 puts a text between these tags as it is. */
 const withoutTags = (text: string): string => text.replace(/<(?=\s*\/?\s*teammate-message)/gi, '<\\');
 
-function translated(message: Mail, reading: Reading): string {
+function translated(message: Mail, context: EntryContext): string {
   const { id, createdAt: timestamp, content } = message;
   const from = aliasOf(message.from);
-  const control = controlFor(message, reading);
+  const control = controlFor(message, context);
   const fields = { timestamp, msgV: 1, msg_id: id, type: 'message', read: false };
   if (control) return entryJson({ from, text: JSON.stringify({ ...control, from, timestamp }), ...fields });
-  reading.threads.noteReceived(reading.agent, message);
+  context.threads.noteReceived(context.agent, message);
   const summary = shortened(/\S.*/.exec(content.body)?.[0] ?? '', 60).replace(/["<>\p{Cc}]/gu, ' ');
   return entryJson({
     from,
     text: withoutTags(textOf(message, from)),
     ...(summary && { summary }),
     // The client keeps a key that it does not know, and does not show it.
-    ...(message.replyTo && { reply_to: reading.threads.ownIdOf(message.replyTo) }),
+    ...(message.replyTo && { reply_to: context.threads.ownIdOf(message.replyTo) }),
     ...fields,
   });
 }
@@ -103,7 +103,7 @@ function textOf(message: Mail, from: string): string {
 /** The kinds for which the client has messages of its own. Nothing of the sender's becomes a key in them. */
 function controlFor(
   { id, from, kind, createdAt, replyTo, content }: Mail,
-  { agent, threads }: Reading,
+  { agent, threads }: EntryContext,
 ): Fields | undefined {
   const body = withoutTags(content.body);
   if (kind === 'idle')

@@ -27,7 +27,7 @@ import { fill, isAbandoned, MISSING, swapIn } from '../files/shared-file.js';
 import { StagedFiles } from './staged-files.js';
 import type { Threads } from '../threads.js';
 
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 /** Time for a lead that is deleting its team to get to config.json. */
 const DELETION_MS = 300;
 
@@ -38,7 +38,7 @@ const ticketSchema = z.object({
   staged: z.string(),
 });
 
-interface Kept {
+interface KeptEntry {
   json: string;
   /** The staged file that is to bring it into the inbox. Unset once it is there. */
   staged?: string;
@@ -68,7 +68,7 @@ export class LocalInbox {
   readonly #context: MountContext;
   readonly #threads: Threads;
   /** Each entry from its staging until the agent takes it. */
-  readonly #kept: Table<Kept>;
+  readonly #kept: Table<KeptEntry>;
   readonly #generations: Table<string>;
   readonly #mutex = new Mutex();
   readonly #reader: InboxReader;
@@ -247,7 +247,7 @@ export class LocalInbox {
       await fill(this.#pathOf(file), inboxText([...entries, ...added]));
       return version;
     };
-    // The commit will meet the same trouble, and report it.
+    // The commit will meet the same error, and report it.
     return attempt().catch(() => undefined);
   }
 
@@ -259,14 +259,14 @@ export class LocalInbox {
   /** Prepares outside the lock, and starts again whenever the client has written meanwhile. */
   async #append(file: StagedFile, added: (present: InboxEntry[]) => { json: string }[]): Promise<void> {
     const { path } = this.#reader;
-    const giveUpAt = performance.now() + PATIENCE_MS;
+    const giveUpAt = performance.now() + TIMEOUT_MS;
     do {
-      const { version, entries, fault } = this.#reader.read();
+      const { version, entries, error } = this.#reader.read();
       if (!entries && !isAbandoned(path)) {
         await pause(5);
         continue;
       }
-      if (!entries) this.#setAside(path, fault);
+      if (!entries) this.#setAside(path, error);
       // What it had not taken went with the file.
       const present = entries && version !== MISSING ? entries : await this.#untaken();
       await fill(this.#pathOf(file), inboxText([...present, ...added(present)]));

@@ -10,7 +10,7 @@ interface EmptyFile {
   mode: number | undefined;
 }
 
-/** The files that are to replace one inbox. Each one's name is on disk before the journal speaks of it. */
+/** The files that are to replace one inbox. Each one's name is on disk before the journal refers to it. */
 export class StagedFiles {
   readonly #inbox: string;
   /** This process knows for sure, even if somebody has deleted the file. */
@@ -34,7 +34,7 @@ export class StagedFiles {
   }
 
   async prepareSpare(folder: string): Promise<void> {
-    // The next delivery will meet the same trouble, and report it.
+    // The next delivery will meet the same error, and report it.
     this.#spare ??= await this.#create(folder).catch(() => undefined);
   }
 

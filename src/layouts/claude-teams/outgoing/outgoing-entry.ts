@@ -13,17 +13,17 @@ export const taskNumberIn = ({ taskId }: Fields): number => Number(typeof taskId
 
 export const controlIn = ({ fields }: InboxEntry): Fields => objectIn(textIn(fields.text)) ?? {};
 
-export interface DraftContext {
+interface DraftContext {
   id: string;
   from: string;
-  /** Unset for an entry that stays here, and is only overheard. */
+  /** Unset for an entry that stays here, and is only observed. */
   to: Member | undefined;
   threads: Threads;
 }
 
-export function draftFor(entry: InboxEntry, sending: DraftContext): Draft {
-  const { from, to } = sending;
-  const { data, body, also, ...head } = meaningOf(entry, sending);
+export function draftFor(entry: InboxEntry, context: DraftContext): Draft {
+  const { from, to } = context;
+  const { data, body, also, ...head } = meaningOf(entry, context);
   const content = {
     body,
     data: data && JSON.stringify(data),

@@ -13,7 +13,7 @@ const QUIET_MS = 2000;
 /** The identities of the entries that are still in the file and have been dealt with. */
 interface Cursor {
   sent: string[];
-  /** They are not the relay's to remove, and are sent after all if their reader turns out to live elsewhere. */
+  /** Only observed. The relay must not remove them, and sends them if their reader turns out to live elsewhere. */
   overheard: string[];
 }
 
@@ -21,10 +21,10 @@ interface Cursor {
 export class OutgoingInbox {
   readonly alias: string;
   readonly #reader: InboxReader;
-  readonly #memory: LayoutStore;
+  readonly #store: LayoutStore;
   readonly #cursors: Table<Cursor>;
   #cursor: Cursor;
-  #overheard: Set<string>;
+  #observed: Set<string>;
   #file: InboxFile | undefined;
   #unhandled: InboxEntry[] = [];
   #firstSeenAt = new Map<string, number>();
@@ -32,13 +32,13 @@ export class OutgoingInbox {
   /** Resolves once the entries that count as sent would do so after a power cut. */
   #marked = Promise.resolve();
 
-  constructor(alias: string, reader: InboxReader, memory: LayoutStore) {
+  constructor(alias: string, reader: InboxReader, store: LayoutStore) {
     this.alias = alias;
     this.#reader = reader;
-    this.#memory = memory;
-    this.#cursors = memory.table('cursors');
+    this.#store = store;
+    this.#cursors = store.table('cursors');
     this.#cursor = this.#cursors.get(alias) ?? { sent: [], overheard: [] };
-    this.#overheard = new Set(this.#cursor.overheard);
+    this.#observed = new Set(this.#cursor.overheard);
   }
 
   get quietMs(): number {
@@ -46,8 +46,8 @@ export class OutgoingInbox {
   }
 
   /** Why the file did not parse when it was last read. */
-  get fault(): string | undefined {
-    return this.#file?.fault;
+  get error(): string | undefined {
+    return this.#file?.error;
   }
 
   /** Undefined while the file does not parse. */
@@ -86,8 +86,8 @@ export class OutgoingInbox {
     return performance.now() - (this.#firstSeenAt.get(identity) ?? 0);
   }
 
-  wasOverheard({ identity }: InboxEntry): boolean {
-    return this.#overheard.has(identity);
+  wasObserved({ identity }: InboxEntry): boolean {
+    return this.#observed.has(identity);
   }
 
   /** Call it in the same stretch of code that accepts them, so that the journal gets both or neither. */
@@ -97,7 +97,7 @@ export class OutgoingInbox {
     const [list, handled] = [isSent ? 'sent' : 'overheard', new IdentityCounts(identities)] as const;
     if (isSent) this.#unhandled = this.#unhandled.filter(({ identity }) => !handled.take(identity));
     this.#save({ ...this.#cursor, [list]: [...this.#cursor[list], ...identities] });
-    if (isSent) this.#marked = this.#memory.sync();
+    if (isSent) this.#marked = this.#store.sync();
   }
 
   /**
@@ -131,7 +131,7 @@ export class OutgoingInbox {
 
   #save(cursor: Cursor): void {
     this.#cursor = cursor;
-    this.#overheard = new Set(cursor.overheard);
+    this.#observed = new Set(cursor.overheard);
     this.#cursors.put(this.alias, cursor);
   }
 }

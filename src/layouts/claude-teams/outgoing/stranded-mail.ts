@@ -23,15 +23,15 @@ function isCopyIn(folder: string, file: string): boolean {
 /** Finds the mail that must not be sent from where it lies, and says why. `members` go by the client's names. */
 export class StrandedMail {
   readonly #parts: MountParts;
-  readonly #faults: FileProblems;
+  readonly #problems: FileProblems;
 
-  constructor(parts: MountParts, faults: FileProblems) {
+  constructor(parts: MountParts, problems: FileProblems) {
     this.#parts = parts;
-    this.#faults = faults;
+    this.#problems = problems;
   }
 
   /** The inboxes from which mail may be taken, by their files' names without the ending. */
-  soundInboxes(members: Map<string, Member>): string[] {
+  usableInboxes(members: Map<string, Member>): string[] {
     const { paths, names } = this.#parts;
     const known = [...new Set([...members.keys(), ...names.listed()])];
     const folder = paths.folder('inboxes');
@@ -62,7 +62,7 @@ export class StrandedMail {
     { alias, to, members }: { alias: string; to: Member; members: Map<string, Member> },
   ): void {
     const from = textIn(fields.from);
-    const isNew = this.#faults.note({
+    const isNew = this.#problems.note({
       ...{ code, file: this.#parts.paths.inboxOf(alias) },
       what: 'An entry is not from an agent of this mount, and is not sent',
       cause: `it is from ${quoted(from)}`,
@@ -93,7 +93,7 @@ export class StrandedMail {
     const what = `"${member}" and the teammate "${teammate}" share one inbox, because ${cause}`;
     const risk = 'Nothing in it is sent on, and the teammate may read it all';
     const fix = 'Shut the teammate down, and spawn it under another name';
-    if (this.#faults.note({ code, file: paths.inboxOf(alias), what, cause: risk, fix }))
+    if (this.#problems.note({ code, file: paths.inboxOf(alias), what, cause: risk, fix }))
       this.#tellLead(members, `${what}. ${risk}. ${fix}`);
     return true;
   }

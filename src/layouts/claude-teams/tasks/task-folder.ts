@@ -26,13 +26,13 @@ export class TaskFolder implements TaskFiles {
   readonly #marks: Table<number>;
   /** Who last gave each task an owner, as the client's own mail says. The files do not. */
   readonly #assigners = new Map<number, string>();
-  readonly #faults = new Map<number, { cause: string; since: number }>();
-  readonly #lasting: FileProblems;
+  readonly #parseErrors = new Map<number, { cause: string; since: number }>();
+  readonly #problems: FileProblems;
   #files = new Map<number, TaskFile>();
 
   constructor({ paths, context, names }: MountParts) {
     this.#names = names;
-    this.#lasting = new FileProblems(context.log);
+    this.#problems = new FileProblems(context.log);
     this.#paths = paths;
     this.#context = context;
     this.#folder = paths.folder('tasks');
@@ -44,7 +44,7 @@ export class TaskFolder implements TaskFiles {
   }
 
   problems(): Problem[] {
-    return this.#lasting.problems();
+    return this.#problems.problems();
   }
 
   read(): ReadonlyMap<number, TaskFile> | undefined {
@@ -56,7 +56,7 @@ export class TaskFolder implements TaskFiles {
       if (file) files.set(id, file);
     }
     this.#files = files;
-    this.#reportFaults();
+    this.#reportParseErrors();
     return isThere ? files : undefined;
   }
 
@@ -119,20 +119,20 @@ export class TaskFolder implements TaskFiles {
     return `${this.#folder}/${id}.json`;
   }
 
-  #reportFaults(): void {
-    for (const [id, { cause, since }] of this.#faults) {
-      if (!this.#files.has(id)) this.#faults.delete(id);
+  #reportParseErrors(): void {
+    for (const [id, { cause, since }] of this.#parseErrors) {
+      if (!this.#files.has(id)) this.#parseErrors.delete(id);
       else if (performance.now() - since >= BROKEN_AFTER_MS) {
         const [path, author] = [this.#pathOf(id), this.authorOf(id)];
-        const fault = unreadable(path, 'A task file cannot be read, and is left out until it can', cause);
-        if (this.#lasting.note(fault) && author)
+        const problem = unreadable(path, 'A task file cannot be read, and is left out until it can', cause);
+        if (this.#problems.note(problem) && author)
           this.#context.notify(
             author,
             `${path} is not shared with the team until it is mended or deleted: ${cause}`,
           );
       }
     }
-    this.#lasting.endLook();
+    this.#problems.endLook();
   }
 
   #current(id: number, members: Map<string, Member>): TaskFile | undefined {
@@ -143,10 +143,10 @@ export class TaskFolder implements TaskFiles {
       const { version, bytes = Buffer.alloc(0) } = snapshotOf(this.#pathOf(id));
       const file = { ...taskIn(decodeText(bytes, 'The file'), members), version };
       if (file.view?.owner) file.view.owner = this.#names.ownerInTeam(file.view.owner);
-      this.#faults.delete(id);
+      this.#parseErrors.delete(id);
       return file;
     } catch (error) {
-      this.#faults.set(id, { cause: messageOf(error), since: performance.now() });
+      this.#parseErrors.set(id, { cause: messageOf(error), since: performance.now() });
       return { blocks: [], isPrivate: false, version: seenVersion };
     }
   }

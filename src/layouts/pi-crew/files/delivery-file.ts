@@ -8,11 +8,11 @@ import { withKnownKeys } from '../../../core/mail/written-fields.js';
 import { isSameVersion, readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { isFurther, type Status, statusIn } from '../line-format.js';
-import { outwaitCreation, replaceShared } from './replacing.js';
+import { waitForToolCreation, replaceShared } from './replace-shared.js';
 import { lockOf } from './tool-lock.js';
 
 /** The tool's own limit, past which it drops acknowledged entries first. */
-const MOST_ENTRIES = 10_000;
+const MAX_ENTRIES = 10_000;
 
 const entriesSchema = z.looseObject({ messages: z.record(z.string(), z.unknown()).default({}) });
 const entryText = ([id, status]: [string, unknown]): string =>
@@ -23,7 +23,7 @@ export class DeliveryFile {
   readonly #path: string;
   readonly #mutex = new Mutex();
   #stats: Stats | undefined;
-  #fault: string | undefined;
+  #error: string | undefined;
   #entries = new Map<string, unknown>();
   /** The entries as they are written, kept so that adding one formats no other. */
   #text: string | undefined;
@@ -34,8 +34,8 @@ export class DeliveryFile {
   }
 
   /** Why the file counts as empty, if it is corrupt. */
-  get fault(): { file: string; cause: string } | undefined {
-    return this.#fault === undefined ? undefined : { file: this.#path, cause: this.#fault };
+  get corruption(): { file: string; cause: string } | undefined {
+    return this.#error === undefined ? undefined : { file: this.#path, cause: this.#error };
   }
 
   /** As of the last `takeChanged`. Undefined also for one that the tool has redacted. */
@@ -59,7 +59,7 @@ export class DeliveryFile {
       const isNew = !statOf(this.#path);
       await replace();
       if (!isNew) return;
-      await outwaitCreation(this.#path);
+      await waitForToolCreation(this.#path);
       await replace();
     });
   }
@@ -68,7 +68,7 @@ export class DeliveryFile {
     this.#refresh();
     const raised = [...statuses].filter(([id, status]) => isFurther(status, this.statusOf(id)));
     if (raised.length === 0) return undefined;
-    const dropped = this.#entries.size + raised.length > MOST_ENTRIES ? this.#oldestAcknowledged() : [];
+    const dropped = this.#entries.size + raised.length > MAX_ENTRIES ? this.#oldestAcknowledged() : [];
     const apply = (entries: Map<string, unknown>): Map<string, unknown> => {
       for (const id of dropped) entries.delete(id);
       for (const [id, status] of raised) entries.set(id, status);
@@ -83,11 +83,11 @@ export class DeliveryFile {
       bytes: `{\n  "messages": {${text}\n  },\n  "updatedAt": "${new Date().toISOString()}"\n}\n`,
       over: this.#stats,
       before: () => {
-        if (this.#fault) renameSync(this.#path, `${this.#path}.corrupt-${Date.now()}`);
+        if (this.#error) renameSync(this.#path, `${this.#path}.corrupt-${Date.now()}`);
       },
       after: () => {
         apply(this.#entries);
-        [this.#text, this.#stats, this.#fault] = [text, statOf(this.#path), undefined];
+        [this.#text, this.#stats, this.#error] = [text, statOf(this.#path), undefined];
       },
     };
   }
@@ -96,14 +96,14 @@ export class DeliveryFile {
   #oldestAcknowledged(): string[] {
     const ids: string[] = [];
     for (const [id, status] of this.#entries)
-      if (status === 'acknowledged' && !this.#changed.has(id) && ids.push(id) >= MOST_ENTRIES / 10) break;
+      if (status === 'acknowledged' && !this.#changed.has(id) && ids.push(id) >= MAX_ENTRIES / 10) break;
     return ids;
   }
 
   #refresh(): void {
     const stats = statOf(this.#path);
     if (isSameVersion(this.#stats, stats)) return;
-    this.#fault = undefined;
+    this.#error = undefined;
     const entries = stats && this.#read();
     for (const [id, status] of entries ?? []) if (this.#entries.get(id) !== status) this.#changed.add(id);
     this.#entries = entries ?? new Map<string, unknown>();
@@ -126,7 +126,7 @@ export class DeliveryFile {
       );
       return new Map(Object.entries(validate(entriesSchema, fields).messages));
     } catch (error) {
-      this.#fault = messageOf(error);
+      this.#error = messageOf(error);
       // As the tool has it: a corrupt file is an empty one, and is set aside by the next write.
       return undefined;
     }

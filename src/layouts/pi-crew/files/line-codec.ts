@@ -22,6 +22,7 @@ export class LineCodec {
 
   /** Without the white space around it, or the zeros that a power cut can leave before it. */
   decode(line: Buffer): string {
+    // In a UTF-8 file, a line that another program has appended may bring a mark of its own.
     return decodeText(line, 'The line', this.encoding === 'utf-8' ? undefined : this.encoding)
       .replace(/^[\s\0]+/, '')
       .trimEnd();

@@ -8,7 +8,7 @@ import { archivesOf } from './run-folder.js';
 const CHUNK_BYTES = MIB;
 const LONGEST_LINE_BYTES = 128 * MIB;
 /** Long enough to hold the last line's end and tell it from another's. */
-const LANDMARK_BYTES = 1024;
+const TAIL_BYTES = 1024;
 
 export interface RawLine {
   file: string;
@@ -17,7 +17,7 @@ export interface RawLine {
   text: () => string;
 }
 
-export interface Chunk {
+interface Chunk {
   lines: RawLine[];
   /** They start at the top of a file, and some may have been given before. */
   isFromTheTop: boolean;
@@ -38,7 +38,7 @@ export class FileCursor {
   #stats: Stats | undefined;
   #offset = 0;
   #number = 0;
-  #landmark: Buffer = Buffer.alloc(0);
+  #tail: Buffer = Buffer.alloc(0);
   #last: Omit<Chunk, 'lines' | 'isFromTheTop'> = { hasMore: false };
 
   constructor(path: string) {
@@ -82,7 +82,7 @@ export class FileCursor {
       split = codec.split(bytesAt(descriptor, this.#offset, length));
     }
     const hasMore = length < left;
-    // A line beyond all reason is given in pieces, each of which is then reported as broken.
+    // A line over the limit is given in pieces, each of which is then reported as broken.
     const ended = split.lines.length === 0 && hasMore ? [split.rest] : split.lines;
     const raw = (bytes: Buffer, number: number): RawLine => ({
       file: this.#path,
@@ -91,7 +91,7 @@ export class FileCursor {
     });
     const lines = ended.map((bytes) => raw(bytes, ++this.#number));
     for (const bytes of ended) this.#offset += bytes.length;
-    this.#landmark = this.#landmarkIn(descriptor);
+    this.#tail = this.#tailIn(descriptor);
     this.#stats = stats;
     const isUnended = !hasMore && split.rest.length > 0;
     const unended = { ...raw(Buffer.from(split.rest), this.#number + 1), sinceMs: performance.now() };
@@ -103,11 +103,11 @@ export class FileCursor {
     const last = this.#stats;
     if (last?.ino !== ino || size < last.size || (size === last.size && mtimeMs !== last.mtimeMs))
       return false;
-    return this.#landmarkIn(descriptor).equals(this.#landmark);
+    return this.#tailIn(descriptor).equals(this.#tail);
   }
 
-  #landmarkIn(descriptor: number): Buffer {
-    const length = Math.min(this.#offset, LANDMARK_BYTES);
+  #tailIn(descriptor: number): Buffer {
+    const length = Math.min(this.#offset, TAIL_BYTES);
     return bytesAt(descriptor, this.#offset - length, length);
   }
 }

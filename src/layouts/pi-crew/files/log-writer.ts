@@ -12,16 +12,16 @@ import {
 import { syncAndClose, syncPath } from '../../../platform/fs/durable-files.js';
 import { LineCodec } from './line-codec.js';
 import { LogCursor } from './log-cursor.js';
-import { outwaitCreation, replaceShared } from './replacing.js';
+import { waitForToolCreation, replaceShared } from './replace-shared.js';
 import { idIn, linesInRow } from './rows.js';
 import { archivesOf } from './run-folder.js';
 import { lockOf, underLock } from './tool-lock.js';
 
 const { O_APPEND, O_CREAT, O_NOFOLLOW, O_NONBLOCK, O_WRONLY } = constants;
 /** How long a writer that takes no lock is given to finish an append to a file that we have replaced. */
-const STRAGGLER_MS = 5000;
+const LATE_APPEND_MS = 5000;
 
-export interface NewLine {
+interface NewLine {
   id: string;
   text: string;
 }
@@ -40,8 +40,8 @@ function linesOf(readRow: () => string): { id: string | undefined; text: string 
 
 /** Adds lines to one log and changes them. It remembers the log's ids, so an append reads only what is new. */
 export class LogWriter {
-  /** Each line that `rescue` has brought over, with the id of the one that it was written after. */
-  readonly rescued = new Map<string, string | undefined>();
+  /** Each line that `recoverLateLines` has recovered, with the id of the one that it was written after. */
+  readonly recovered = new Map<string, string | undefined>();
   readonly #path: string;
   readonly #isLocked: boolean;
   readonly #cursor: LogCursor;
@@ -64,13 +64,13 @@ export class LogWriter {
     return this.#holds(id);
   }
 
-  /** Those that it lacks, in one write, durably. */
+  /** Appends the lines that the log lacks, in one write, durably. */
   async append(lines: NewLine[]): Promise<void> {
     await this.has('');
     const isRepeat = lines.some(({ id }) => this.#holds(id));
     if (!statOf(this.#path) && this.#isLocked) {
       closeSync(openToAppend(this.#path));
-      await outwaitCreation(this.#path);
+      await waitForToolCreation(this.#path);
     }
     const write = (): number => this.#write(lines);
     await syncAndClose(this.#isLocked ? await underLock(lockOf(this.#path), write) : write());
@@ -107,29 +107,29 @@ export class LogWriter {
     });
   }
 
-  /** Brings over what was appended to a file just as we replaced it. Returns whether to call again soon. */
-  async rescue(): Promise<boolean> {
+  /** Recovers what was appended to a file just as we replaced it. Returns whether to call again soon. */
+  async recoverLateLines(): Promise<boolean> {
     if (!this.#mayHaveReplaced) return false;
     return this.#mutex.runExclusive(async () => {
       const kept = this.#replacedFiles();
       this.#mayHaveReplaced = kept.length > 0;
       for (const { path, offset, atMs } of kept) {
-        const isOld = Math.abs(Date.now() - atMs) > STRAGGLER_MS;
-        const lines = this.#stragglersIn(path, offset);
+        const isOld = Math.abs(Date.now() - atMs) > LATE_APPEND_MS;
+        const lines = this.#lateLinesIn(path, offset);
         if (lines.length > 0) await this.has('');
         if (!lines.every(({ id }) => this.#holds(id))) await this.append(lines);
-        for (const { id, after } of lines) this.rescued.set(id, after);
+        for (const { id, after } of lines) this.recovered.set(id, after);
         if (isOld) removeFile(path);
       }
       return this.#mayHaveReplaced;
     });
   }
 
-  /** Whether `rescue` would find more. Lines that were written after those may be in the log already. */
-  get hasStragglers(): boolean {
+  /** Whether `recoverLateLines` would find more. Lines that were written after those may be in the log already. */
+  get hasLateLines(): boolean {
     const kept = this.#mayHaveReplaced ? this.#replacedFiles() : [];
     return kept.some(({ path, offset }) =>
-      this.#stragglersIn(path, offset).some(({ id }) => !this.rescued.has(id)),
+      this.#lateLinesIn(path, offset).some(({ id }) => !this.recovered.has(id)),
     );
   }
 
@@ -143,7 +143,7 @@ export class LogWriter {
       });
   }
 
-  #stragglersIn(path: string, offset: number): (NewLine & { after: string | undefined })[] {
+  #lateLinesIn(path: string, offset: number): (NewLine & { after: string | undefined })[] {
     const stats = statOf(path);
     if (!stats || stats.size <= offset || stats.ino === statOf(this.#path)?.ino) return [];
     const bytes = readRegularFile(path);

@@ -87,7 +87,7 @@ export class RunFolder {
   }
 
   /** The logs that are there, or whose archives are, and the folders in which they or new ones can change. */
-  survey(): { logs: Log[]; folders: string[] } {
+  list(): { logs: Log[]; folders: string[] } {
     const [logs, folders] = [new Map<string, Log>(), [this.stateRoot]];
     const visit = (base: string, folder: string): string[] => {
       if (!isRealPath(join(base, folder))) return [];

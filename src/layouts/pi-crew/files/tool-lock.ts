@@ -8,7 +8,7 @@ import { isAlive } from '../../../platform/process/processes.js';
 import { pause } from '../../../platform/async/abort.js';
 
 const STALE_AFTER_MS = 30_000;
-const PATIENCE_MS = 2000;
+const TIMEOUT_MS = 2000;
 
 export const lockOf = (file: string): string => `${file}.flock`;
 
@@ -47,7 +47,7 @@ function removeIfStale(lock: string): void {
 }
 
 export async function underLock<T>(lock: string, work: () => T): Promise<T> {
-  const giveUpAt = performance.now() + PATIENCE_MS;
+  const giveUpAt = performance.now() + TIMEOUT_MS;
   while (!tryToTake(lock)) {
     if (performance.now() > giveUpAt)
       throw new PostriderError('wrong_state', `pi-crew holds the lock ${lock}`);

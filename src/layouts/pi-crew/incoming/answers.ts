@@ -5,17 +5,17 @@ import { quoted } from '../../../core/text/text.js';
 import { readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { syncAndClose } from '../../../platform/fs/durable-files.js';
-import { type Crew, isCrewmate } from '../crew.js';
+import { type Crew, isPiCrewPeer } from '../crew.js';
 import { openToAppend } from '../files/log-writer.js';
-import { replaceShared } from '../files/replacing.js';
+import { replaceShared } from '../files/replace-shared.js';
 import { LEADER } from '../line-format.js';
 import { EVENTS, TASKS, tasksIn, taskStateOf } from '../run-state.js';
 import type { Run } from '../run.js';
 import type { Plan } from './plan.js';
 
-export type CrewAnswer = NonNullable<Plan['answer']>;
+type CrewAnswer = NonNullable<Plan['answer']>;
 
-export interface CrewReply {
+interface CrewReply {
   id: string;
   body: string;
   kind: string;
@@ -30,14 +30,14 @@ export function answerIn({ records }: Crew, run: Run, reply: CrewReply): CrewAns
   const { id, body, kind, replyTo, questionId } = reply;
   const { askedBy, waitKey } = records.references.get(replyTo ?? '') ?? {};
   if (askedBy === undefined ? kind !== 'response' : !['response', 'message'].includes(kind)) return undefined;
-  const waiter = questionId && run.state.tasks?.find(({ wait }) => wait?.questionId === questionId)?.id;
-  const name = askedBy ?? reply.task ?? waiter;
+  const waitingTask = questionId && run.state.tasks?.find(({ wait }) => wait?.questionId === questionId)?.id;
+  const name = askedBy ?? reply.task ?? waitingTask;
   const { status, wait } = run.task(name) ?? {};
   const isPlainReply = askedBy === undefined && questionId === undefined && replyTo !== undefined;
   // The described dialect has no question but the worker's own line, so a reply to that is its answer.
   if (isPlainReply && (!wait || wait.questionId !== undefined)) return undefined;
   if (!name && questionId === undefined) return undefined;
-  // An answer can overtake the leader's word of its question. One that names the question is safe to try again.
+  // An answer can overtake the leader's update about its question. One that names the question is safe to try again.
   const namedKey = waitKey ?? questionId;
   const mayBeEarly = run.isMirrored && Boolean(namedKey) && namedKey !== wait?.key;
   const refuse = (why: string): PostriderError =>
@@ -70,7 +70,7 @@ export async function resume(crew: Crew, run: Run, answer: CrewAnswer): Promise<
   const key = `${run.id}/${answer.task}`;
   const record = waits.get(key);
   if (run.isMirrored) {
-    if (record?.answerId !== answer.id || !isCrewmate(crew.member(LEADER))) return;
+    if (record?.answerId !== answer.id || !isPiCrewPeer(crew.member(LEADER))) return;
     waits.put(key, { ...record, untold: answer.body });
     crew.context.collectSoon();
     return;

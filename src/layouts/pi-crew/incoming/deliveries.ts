@@ -7,7 +7,7 @@ import type { Prompt } from '../../port/waking.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { lineKey } from '../records.js';
-import { carryOut } from './committing.js';
+import { commitPlans } from './commit-plans.js';
 import type { Plan } from './plan.js';
 import { type Arrival, planFor } from './planner.js';
 
@@ -47,7 +47,7 @@ export class Deliveries {
     const { plans } = this.#crew.records;
     const keys = tickets.map((ticket) => ticketSchema.parse(ticket).plan);
     this.#crew.refresh();
-    await carryOut(
+    await commitPlans(
       this.#crew,
       keys.flatMap((key) => plans.get(key) ?? []),
     );
@@ -65,7 +65,7 @@ export class Deliveries {
     if (!first && !plan.answer) return 'not committed';
     const run = this.#crew.run(plan.run);
     if (first && !(await run.writer(logNamed(first.log)).has(first.id))) {
-      const [then, now] = [plan.witness, this.#witness(plan)];
+      const [then, now] = [plan.witness, this.#fileState(plan)];
       const hasOnlyGrown = then?.folder === now?.folder && (then?.file ?? now?.file) === now?.file;
       return hasOnlyGrown && (then?.size ?? 0) <= (now?.size ?? 0) ? 'not committed' : 'unknown';
     }
@@ -78,7 +78,7 @@ export class Deliveries {
     for await (const [key] of plans.entries(`${agent}/`)) plans.delete(key);
   }
 
-  /** The collector keeps each line's record up with its status. */
+  /** The collector keeps the status in each line's record up to date. */
   observe(agent: string, delivered: ReadonlyMap<string, { ticket: Ticket }>): Progress[] {
     const { lines, runs } = this.#crew.records;
     const runOf = onePerName((run) => runs.get(run));
@@ -116,7 +116,7 @@ export class Deliveries {
     this.#unplacedSince.delete(key);
     try {
       const plan = await planFor(arrival);
-      this.#crew.records.plans.put(key, { ...plan, witness: this.#witness(plan) });
+      this.#crew.records.plans.put(key, { ...plan, witness: this.#fileState(plan) });
       const [first] = plan.lines;
       const line = first && { line: lineKey(plan.run, logNamed(first.log), first.id) };
       return { result: 'staged', ticket: { plan: key, run: plan.run, ...line } };
@@ -130,7 +130,7 @@ export class Deliveries {
     }
   }
 
-  #witness({ run, lines: [first] }: Plan): Plan['witness'] {
+  #fileState({ run, lines: [first] }: Plan): Plan['witness'] {
     if (!first) return undefined;
     const { folder } = this.#crew.run(run);
     const path = folder.pathOf(logNamed(first.log));

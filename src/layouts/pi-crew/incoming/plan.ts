@@ -1,14 +1,14 @@
 import type { Dialect } from '../line-format.js';
 import type { StateFiles } from '../run-state.js';
-import type { News } from '../wire.js';
+import type { LineUpdate } from '../wire.js';
 
-/** News, and where its line is. */
-export interface Amendment extends News {
+/** An update, and where its line is. */
+export interface Amendment extends LineUpdate {
   log: string;
   dialect: Dialect;
 }
 
-/** Every write that one message leads to. Each is safe to repeat, so a crash in the middle is mended by doing all again. */
+/** Every write that one message leads to. Each is safe to repeat, so a crash in the middle is repaired by doing them all again. */
 export interface Plan {
   run: string;
   /** The message is delivered once the first is in its file. */
@@ -17,6 +17,6 @@ export interface Plan {
   /** Answers a task's wait. */
   answer?: { task: string; key: string; id: string; body: string; dialect: Dialect };
   mirror?: StateFiles & { revision: number };
-  /** How the first line's file and the run's folder stood when it was staged. */
+  /** The run's folder and the first line's file at staging. It shows whether they have only grown since. */
   witness?: { folder: string; file?: string; size: number };
 }

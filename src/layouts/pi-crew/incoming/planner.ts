@@ -5,16 +5,18 @@ import type { Mail } from '../../../core/mail/message.js';
 import { quoted } from '../../../core/text/text.js';
 import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
-import { fieldOf, LEADER, nameIn, readLine } from '../line-format.js';
+import { type Dialect, fieldOf, LEADER, nameIn, readLine } from '../line-format.js';
 import { fingerprintOf, lineKey } from '../records.js';
 import type { Run } from '../run.js';
 import { type WireOf, wireIn } from '../wire.js';
 import { answerIn } from './answers.js';
-import { runFor } from './choosing-run.js';
+import { runFor } from './target-run.js';
 import type { Amendment, Plan } from './plan.js';
-import { assertSteerable } from './steering.js';
 import { isForRunningWorker, linesFor } from './translation.js';
 import { planUpdate } from './updates.js';
+
+const ENDED = ['completed', 'failed', 'cancelled', 'skipped'];
+const AT_WORK = ['running', 'waiting'];
 
 const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
@@ -30,7 +32,7 @@ export interface Arrival {
 export async function planFor(arrival: Arrival): Promise<Plan> {
   const { crew, message } = arrival;
   const wire = wireIn(message.content);
-  if (!wire) return planForOutsider(arrival);
+  if (!wire) return planForOtherLayout(arrival);
   const run = crew.run(wire.run);
   // The leader's tool alone makes its runs, and nobody makes one again that was pruned.
   const isNew =
@@ -95,15 +97,15 @@ function planForLine(arrival: Arrival, run: Run, wire: WireOf<'line'>): Plan {
     assertSteerable(run, log.task, 'real');
   const to = nameIn(line.to ?? agent, run.id);
   const reply = { id, body, kind: fieldOf(line, 'kind') ?? '', replyTo: message.replyTo, task: to };
-  // The leader's host has ruled on its own answers, and only a task can wait for one.
-  const needsRuling = message.from !== LEADER && run.task(to) !== undefined;
-  const answer = needsRuling
+  // The leader's host has already checked its own answers, and only a task can wait for one.
+  const needsCheck = message.from !== LEADER && run.task(to) !== undefined;
+  const answer = needsCheck
     ? answerIn(crew, run, { ...reply, questionId: fieldOf(line, 'questionId') })
     : undefined;
   return { run: run.id, lines: [first], amendments: link(arrival, run, first, { isNative: true }), answer };
 }
 
-function planForOutsider(arrival: Arrival): Plan {
+function planForOtherLayout(arrival: Arrival): Plan {
   const { crew, runs, agent, message } = arrival;
   const { records } = crew;
   const { from, recipients, replyTo, content } = message;
@@ -150,4 +152,23 @@ function planForOutsider(arrival: Arrival): Plan {
     amendments.push({ id: reference?.lineId ?? '', log: original.log, dialect: 'real', reply: noted });
   }
   return { run: run.id, lines, amendments, answer };
+}
+
+/**
+ * Throws unless a worker is there to read a steer. The real tool empties a task's steering file when it starts the
+ * worker, so one that comes too early is lost too. `not_found` is for what the run's next state may change.
+ */
+export function assertSteerable(run: Run, task: string, dialect: Dialect): void {
+  const { isLive, tasks } = run.state;
+  const status = run.task(task)?.status;
+  const refuse = (code: 'invalid' | 'not_found', why: string): never => {
+    throw new PostriderError(code, `No worker would read it: ${why}`);
+  };
+  if (!isLive) refuse('invalid', `run ${run.id} has ended`);
+  if (!tasks) return;
+  if (status === undefined) return refuse('not_found', `run ${run.id} has no task ${task}`);
+  const state = `task ${task} of run ${run.id} is ${status}`;
+  if (ENDED.includes(status)) refuse('invalid', state);
+  if (dialect === 'real' && !AT_WORK.includes(status))
+    refuse('not_found', `${state}. Send it again once the task is running`);
 }

@@ -6,9 +6,9 @@ import type { Kind } from '../../../core/vocabulary.js';
 import { type Dialect, LEADER, priorityWord } from '../line-format.js';
 import type { Plan } from './plan.js';
 
-/** A worker drops a steer of over 4,096 characters or 50 newlines. This leaves room for a part's label. */
+/** A worker drops a steer of over 4,096 characters or 50 newlines. This leaves space for a part's label. */
 const STEER_CHARACTERS = 4000;
-const MOST_STEER_PARTS = 8;
+const MAX_STEER_PARTS = 8;
 
 const OWN_KINDS: Partial<Record<Kind, string>> = {
   steer: 'steer',
@@ -19,7 +19,7 @@ const OWN_KINDS: Partial<Record<Kind, string>> = {
 
 export const isForRunningWorker = (kind: Kind): boolean => kind !== 'response' && kind in OWN_KINDS;
 
-export interface Placement {
+interface Placement {
   run: string;
   dialect: Dialect;
   /** The run's workers are sessions in the leader's process. */
@@ -83,7 +83,7 @@ function steerTexts(body: string, lineId: string): string[] {
   let rest = printable(body.replaceAll('\r\n', '\n')) || 'Please report your status.';
   if (rest.length <= 4096 && rest.split('\n').length <= 51) return [rest];
   const parts: string[] = [];
-  while (rest !== '' && parts.length < MOST_STEER_PARTS) {
+  while (rest !== '' && parts.length < MAX_STEER_PARTS) {
     const part = rest
       .slice(0, STEER_CHARACTERS)
       .split('\n')

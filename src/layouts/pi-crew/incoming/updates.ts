@@ -27,9 +27,9 @@ export function planUpdate(crew: Crew, run: Run, from: string, wire: Exclude<Wir
       ? { ...plan, answer: { task, key, id, body, dialect: 'described' } }
       : plan;
   }
-  for (const news of wire.news) {
-    const { log, dialect, link } = crew.records.lines.get(lineKey(run.id, 'mail', news.id)) ?? {};
-    if (log && dialect && link?.peer === from) plan.amendments.push({ ...news, log, dialect });
+  for (const update of wire.news) {
+    const { log, dialect, link } = crew.records.lines.get(lineKey(run.id, 'mail', update.id)) ?? {};
+    if (log && dialect && link?.peer === from) plan.amendments.push({ ...update, log, dialect });
   }
   return plan;
 }

@@ -15,19 +15,19 @@ import { RunScanner } from './run-scanner.js';
 const HAS_BEGUN = 'has begun';
 const RETRY_MS = 2000;
 
-/** Looks at every run of a mount. */
+/** Scans every run of a mount. */
 export class Collector {
   readonly #crew: Crew;
   readonly #scanners = new Map<string, RunScanner>();
   /** The runs whose last scan failed. */
-  readonly #faults = new Map<string, { fault: Fault; retryAt: number }>();
-  readonly #lasting: FileProblems;
+  readonly #failedRuns = new Map<string, { fault: Fault; retryAt: number }>();
+  readonly #problems: FileProblems;
   #mustRecover = true;
   #pruneAt = 0;
 
   constructor(crew: Crew) {
     this.#crew = crew;
-    this.#lasting = new FileProblems(crew.context.log);
+    this.#problems = new FileProblems(crew.context.log);
   }
 
   get folders(): string[] {
@@ -43,8 +43,8 @@ export class Collector {
     const live = [...this.#scanners.values()].filter(({ run }) => !run.record?.hasEnded);
     const rules = { belongs: () => true, sends: "the tool's own logs" };
     return [
-      ...this.#lasting.problems(),
-      ...live.flatMap(({ run }) => run.faults.problems()),
+      ...this.#problems.problems(),
+      ...live.flatMap(({ run }) => run.problems.problems()),
       ...live.flatMap(({ folders }) => folders).flatMap((folder) => problemsOfStrayFiles(folder, rules)),
     ];
   }
@@ -77,26 +77,26 @@ export class Collector {
   async #scan(intake: Intake): Promise<Collected> {
     const crew = this.#crew;
     const { records, context } = crew;
-    const [watched, batch] = [this.folders.join(), new ScanResult(records, intake)];
+    const [watched, scan] = [this.folders.join(), new ScanResult(records, intake)];
     const runs = crew.refresh();
     for (const [id, scanner] of this.#scanners) {
       if (runs.includes(scanner.run)) continue;
-      if (!runs.some((run) => run.id === id)) scanner.end(batch);
+      if (!runs.some((run) => run.id === id)) scanner.end(scan);
       this.#scanners.delete(id);
-      this.#faults.delete(id);
+      this.#failedRuns.delete(id);
     }
     const hasBegun = records.flags.get(HAS_BEGUN) === true;
-    for (const run of runs) await this.#scanRun(run, batch, hasBegun);
-    for (const { fault } of this.#faults.values()) this.#lasting.note(fault);
-    this.#lasting.endLook();
-    if (!hasBegun && batch.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
+    for (const run of runs) await this.#scanRun(run, scan, hasBegun);
+    for (const { fault } of this.#failedRuns.values()) this.#problems.note(fault);
+    this.#problems.endLook();
+    if (!hasBegun && scan.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
     if (performance.now() >= this.#pruneAt) {
       this.#pruneAt = performance.now() + HOUR;
       await records.forgetRunsGoneBefore(Date.now() - context.limits().mailKeepMs);
     }
     // Were a record lost after its message had left, the line would be sent again under a new id.
-    if (batch.accepted.length > 0) await context.store.sync();
-    const { accepted, changedInboxes, againInMs } = batch;
+    if (scan.accepted.length > 0) await context.store.sync();
+    const { accepted, changedInboxes, againInMs } = scan;
     for (const { name, is } of crew.mustObserve ? crew.members : [])
       if (is === 'local') changedInboxes.add(name);
     crew.mustObserve = false;
@@ -109,21 +109,21 @@ export class Collector {
   }
 
   /** A run that cannot be read holds up no other. */
-  async #scanRun(run: Run, batch: ScanResult, hasBegun: boolean): Promise<void> {
+  async #scanRun(run: Run, scan: ScanResult, hasBegun: boolean): Promise<void> {
     const [crew, { id }] = [this.#crew, run];
-    if (performance.now() < (this.#faults.get(id)?.retryAt ?? 0)) {
-      batch.lookAgainIn(RETRY_MS);
+    if (performance.now() < (this.#failedRuns.get(id)?.retryAt ?? 0)) {
+      scan.scanAgainIn(RETRY_MS);
       return;
     }
     const scanner = this.#scanners.get(id) ?? new RunScanner(crew, run);
     this.#scanners.set(id, scanner);
     try {
-      await scanner.scan(batch, { isFirstLook: !hasBegun });
-      this.#faults.delete(id);
+      await scanner.scan(scan, { isFirstScan: !hasBegun });
+      this.#failedRuns.delete(id);
     } catch (error) {
       const fault = unreadable(run.folder.stateRoot, 'Cannot read a run', messageOf(error));
-      this.#faults.set(id, { fault, retryAt: performance.now() + RETRY_MS });
-      batch.lookAgainIn(RETRY_MS);
+      this.#failedRuns.set(id, { fault, retryAt: performance.now() + RETRY_MS });
+      scan.scanAgainIn(RETRY_MS);
       // Lines have been read that may not have been dealt with, and the records know which.
       crew.forget(id);
       this.#scanners.set(id, new RunScanner(crew, crew.run(id)));

@@ -2,7 +2,7 @@
 import { shortened } from '../../../core/text/text.js';
 import type { Outcome, Ticket } from '../../port/layout.js';
 import type { Crew } from '../crew.js';
-import { amend } from '../incoming/amending.js';
+import { amend } from '../incoming/amendments.js';
 import { isFurther, type Status } from '../line-format.js';
 import { lineKey } from '../records.js';
 

@@ -1,7 +1,7 @@
 import { hasCode, PostriderError } from '../../../core/errors.js';
 import { fieldsIn } from '../../../core/text/json-text.js';
 import { DEFAULT_PRIORITY } from '../../../core/mail/message.js';
-import { type Crew, isCrewmate } from '../crew.js';
+import { type Crew, isPiCrewPeer } from '../crew.js';
 import { FileCursor } from '../files/log-cursor.js';
 import { fieldOf, LEADER, nameIn } from '../line-format.js';
 import type { WaitRecord } from '../records.js';
@@ -12,7 +12,7 @@ import type { ScanResult } from './scan-result.js';
 import type { FoundLine } from './run-reader.js';
 
 /** If the team has an agent of this name, it alone gets the workers' questions. */
-const QUESTION_DESK = 'questions';
+const QUESTIONS_AGENT = 'questions';
 /** The tool logs a question just after it has made the task wait. */
 const EVENT_LAG_MS = 2000;
 
@@ -20,9 +20,9 @@ const EVENT_LAG_MS = 2000;
 export class CrewQuestions {
   readonly #crew: Crew;
   readonly #run: Run;
-  /** Each task's latest words to the leader, for the described dialect, whose waits have no text. */
-  readonly #lastWords = new Map<string, string>();
-  readonly #textless = new Map<string, number>();
+  /** Each task's latest message to the leader, for the described dialect, whose waits have no text. */
+  readonly #lastMessages = new Map<string, string>();
+  readonly #noEventSince = new Map<string, number>();
 
   constructor(crew: Crew, run: Run) {
     this.#crew = crew;
@@ -31,7 +31,7 @@ export class CrewQuestions {
 
   see({ line, log }: FoundLine): void {
     const [from, to] = [line.from, line.to].map((address) => nameIn(address ?? '', this.#run.id));
-    if (from && to === LEADER) this.#lastWords.set(from, line.body);
+    if (from && to === LEADER) this.#lastMessages.set(from, line.body);
     const task = this.#run.task(fieldOf(line, 'kind') === 'response' ? (log.task ?? to) : undefined);
     // The tool's own `respond` has been here, and the task waits on until its worker has read that.
     if (!task?.wait?.questionId || task.wait.questionId !== fieldOf(line, 'questionId')) return;
@@ -39,8 +39,8 @@ export class CrewQuestions {
     if (!record.answerId) this.#crew.records.waits.put(this.#keyOf(task), { ...record, answerId: line.id });
   }
 
-  /** `before` is the state from before the logs were read to their ends. A later wait's words may be unread. */
-  review(batch: ScanResult, before: RunState | undefined): void {
+  /** `before` is the state from before the logs were read to their ends. A later wait's message may be unread. */
+  review(scan: ScanResult, before: RunState | undefined): void {
     const { waits } = this.#crew.records;
     const { tasks = [], isLive } = this.#run.state;
     for (const task of tasks) {
@@ -48,49 +48,48 @@ export class CrewQuestions {
       const record = waits.get(key);
       if (record?.untold !== undefined && this.#crew.isLocal(task.id)) {
         const { key: waitKey, answerId: id = '', untold: body } = record;
-        batch.add(
+        scan.add(
           updateDraft(task.id, LEADER, { type: 'answered', run, task: task.id, key: waitKey, id, body }),
         );
         waits.put(key, { ...record, untold: undefined });
       }
       if (record && record.key !== task.wait?.key) waits.delete(key);
       if (!task.wait || !isLive || this.#run.isMirrored) continue;
-      if (before?.tasks?.find(({ id }) => id === task.id)?.wait?.key === task.wait.key)
-        this.#ask(task, batch);
-      else batch.lookAgainIn(0);
+      if (before?.tasks?.find(({ id }) => id === task.id)?.wait?.key === task.wait.key) this.#ask(task, scan);
+      else scan.scanAgainIn(0);
     }
   }
 
-  #ask(task: TaskState, batch: ScanResult): void {
+  #ask(task: TaskState, scan: ScanResult): void {
     const crew = this.#crew;
     const record = this.#recordOf(task);
     const from = [task.id, LEADER].find((name) => crew.isLocal(name));
-    const outsiders = crew.members.filter(
-      (one) => one.is === 'remote' && !isCrewmate(one) && one.name !== task.id,
+    const others = crew.members.filter(
+      (one) => one.is === 'remote' && !isPiCrewPeer(one) && one.name !== task.id,
     );
-    const desk = outsiders.filter(({ name }) => name === QUESTION_DESK);
-    const to = (desk.length > 0 ? desk : outsiders).map(({ name }) => name);
+    const dedicated = others.filter(({ name }) => name === QUESTIONS_AGENT);
+    const to = (dedicated.length > 0 ? dedicated : others).map(({ name }) => name);
     if ((record.questionTeamId ?? record.answerId) !== undefined || !from || to.length === 0) return;
     const event = this.#eventOf(task);
-    const since = this.#textless.get(record.key) ?? performance.now();
+    const since = this.#noEventSince.get(record.key) ?? performance.now();
     if (!event && task.wait?.questionId && performance.now() - since < EVENT_LAG_MS) {
-      this.#textless.set(record.key, since);
-      batch.lookAgainIn(100);
+      this.#noEventSince.set(record.key, since);
+      scan.scanAgainIn(100);
       return;
     }
-    this.#textless.delete(record.key);
+    this.#noEventSince.delete(record.key);
     const { id: runId } = this.#run;
-    const body = event?.message ?? this.#lastWords.get(task.id) ?? `Task ${task.id} waits for an answer.`;
+    const body = event?.message ?? this.#lastMessages.get(task.id) ?? `Task ${task.id} waits for an answer.`;
     const data = JSON.stringify({
       runId,
       taskId: task.id,
       questionId: task.wait?.questionId,
       options: event?.options,
     });
-    const id = batch.add({ from, to, kind: 'question', priority: DEFAULT_PRIORITY, content: { body, data } });
+    const id = scan.add({ from, to, kind: 'question', priority: DEFAULT_PRIORITY, content: { body, data } });
     crew.records.references.put(id, { run: runId, askedBy: task.id, waitKey: record.key });
     const asked = { type: 'asked', run: runId, task: task.id, key: record.key, teamId: id } as const;
-    if (isCrewmate(crew.member(task.id))) batch.add(updateDraft(LEADER, task.id, asked));
+    if (isPiCrewPeer(crew.member(task.id))) scan.add(updateDraft(LEADER, task.id, asked));
     crew.records.waits.put(this.#keyOf(task), { ...record, questionTeamId: id });
   }
 

@@ -7,7 +7,7 @@ import { quoted } from '../../../core/text/text.js';
 import { type Kind, SENDABLE_KINDS } from '../../../core/vocabulary.js';
 import { knownAs } from '../../../core/mail/written-fields.js';
 import type { Member } from '../../port/layout.js';
-import { type Crew, isCrewmate } from '../crew.js';
+import { type Crew, isPiCrewPeer } from '../crew.js';
 import type { Log } from '../files/run-folder.js';
 import { dataTextOf, fieldOf, LEADER, type Line, nameIn } from '../line-format.js';
 import { fingerprintOf, lineKey, type LineRecord } from '../records.js';
@@ -30,7 +30,7 @@ function kindOf(line: Line, log: Log): Kind {
 /** The member that is to have the line. Undefined while there is none. */
 function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | undefined {
   // The tool starts its workers on the leader's host, wherever their tasks are mounted. So a steer goes to both.
-  if (log.holds !== 'mail' && run.isMirrored && crew.isLocal(log.task) && isCrewmate(crew.member(LEADER)))
+  if (log.holds !== 'mail' && run.isMirrored && crew.isLocal(log.task) && isPiCrewPeer(crew.member(LEADER)))
     return crew.member(LEADER);
   // A worker reads its own inbox, whatever a line there says.
   const reader = log.name.endsWith('/outbox.jsonl') ? undefined : log.task;
@@ -38,8 +38,8 @@ function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | u
   const names = [nameIn(line.to ?? '', run.id), reader, fallback];
   const member = names.map((name) => crew.member(name)).find(Boolean);
   // A run that a pi session has started on a worker's host is not the leader's, though its task ids are the same.
-  const isPrivate = isCrewmate(crew.member(LEADER)) && !run.isMirrored && run.state.hasManifest;
-  return isPrivate && isCrewmate(member) ? undefined : member;
+  const isPrivate = isPiCrewPeer(crew.member(LEADER)) && !run.isMirrored && run.state.hasManifest;
+  return isPrivate && isPiCrewPeer(member) ? undefined : member;
 }
 
 function senderOf(crew: Crew, run: Run, { log, line }: FoundLine): string | undefined {
@@ -68,18 +68,13 @@ function isEcho({ records }: Crew, run: Run, { log, line }: FoundLine): boolean 
   return log.holds === 'controls' || records.lines.get(lineKey(run.id, twin, line.id))?.link !== undefined;
 }
 
-function send(
-  crew: Crew,
-  run: Run,
-  found: FoundLine,
-  route: { to: Member; from: string; batch: ScanResult },
-) {
+function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from: string; scan: ScanResult }) {
   const { log, line } = found;
-  const { to, from, batch } = route;
+  const { to, from, scan } = route;
   const limits = crew.context.limits();
   assertMessageSize(Buffer.byteLength(line.text), limits);
   if (line.data) assertDepth(line.text, limits.jsonDepth);
-  const isNative = isCrewmate(to);
+  const isNative = isPiCrewPeer(to);
   const native = isNative
     ? nativeOf({ type: 'line', run: run.id, log: log.name, text: line.text })
     : undefined;
@@ -93,25 +88,25 @@ function send(
     replyTo: noteReply(crew, run, line, to.name),
     content: { body: line.body, data, native },
   };
-  const teamId = batch.add(draft);
+  const teamId = scan.add(draft);
   crew.records.references.put(teamId, { run: run.id, line: lineKey(run.id, log, line.id), lineId: line.id });
   return { teamId, agent: from, peer: to.name, isOwn: true, isNative };
 }
 
 export interface Routing {
-  batch: ScanResult;
+  scan: ScanResult;
   /** The line may be older than the mount. */
-  isFirstLook: boolean;
+  isFirstScan: boolean;
   /** Called before a line goes to another pi-crew mount. */
   introduceRun: (agent: string) => void;
 }
 
-/** Sends a line if it is new and for somebody elsewhere. Returns its record, unless it is a fault. */
+/** Sends a line if it is new and for somebody elsewhere. Returns its record, unless the line is refused. */
 export function route(
   crew: Crew,
   run: Run,
   found: FoundLine,
-  { batch, isFirstLook, introduceRun }: Routing,
+  { scan, isFirstScan, introduceRun }: Routing,
 ): LineRecord | undefined {
   const { log, file, number, line } = found;
   const key = lineKey(run.id, log, line.id);
@@ -126,15 +121,15 @@ export function route(
     }
     const to = addresseeOf(crew, run, found);
     const wasRead = [line.status, run.deliveries.statusOf(line.id)].includes('acknowledged');
-    const isOver = !run.state.isLive || (wasRead && to !== undefined && !isCrewmate(to));
-    const isSpent = known
+    const isOver = !run.state.isLive || (wasRead && to !== undefined && !isPiCrewPeer(to));
+    const isObsolete = known
       ? crew.holdsLeader && !known.isUnchecked && isOver
-      : (isFirstLook && isOver) || (log.holds === 'steers' && isReplay(crew.records, run, found));
-    const stays = isSpent || to?.is === 'local' || (to && !isCrewmate(to) && isEcho(crew, run, found));
+      : (isFirstScan && isOver) || (log.holds === 'steers' && isReplay(crew.records, run, found));
+    const stays = isObsolete || to?.is === 'local' || (to && !isPiCrewPeer(to) && isEcho(crew, run, found));
     from = stays || !to ? undefined : senderOf(crew, run, found);
     if (to && from !== undefined) {
-      if (isCrewmate(to)) introduceRun(to.name);
-      record.link = send(crew, run, found, { to, from, batch });
+      if (isPiCrewPeer(to)) introduceRun(to.name);
+      record.link = send(crew, run, found, { to, from, scan });
       Object.assign(record, { status: line.status, repliedAt: line.repliedAt });
     } else if (!stays) {
       record.isParked = true;
@@ -142,7 +137,7 @@ export function route(
     }
   } catch (error) {
     if (!(error instanceof PostriderError)) throw error;
-    crew.complain(run, {
+    crew.reportBadInput(run, {
       file,
       line: number,
       cause: error.message,

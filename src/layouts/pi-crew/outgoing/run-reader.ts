@@ -48,11 +48,11 @@ export class RunReader {
   }
 
   /** In each file's own order, and between files by the times in the lines. */
-  read(logs: Log[], batch: ScanResult): Found {
+  read(logs: Log[], scan: ScanResult): Found {
     const timed: { time: string; found: FoundLine }[] = [];
     let hasMore = false;
     for (const log of logs) {
-      const chunk = this.#inOrderOfWriting(log, this.#readOn(log, batch));
+      const chunk = this.#inOrderOfWriting(log, this.#readOn(log, scan));
       let time = '';
       for (const found of chunk.found) {
         if ((found.line.time ?? '') > time) time = found.line.time ?? '';
@@ -60,7 +60,7 @@ export class RunReader {
       }
       hasMore ||= chunk.hasMore;
     }
-    if (hasMore) batch.lookAgainIn(0);
+    if (hasMore) scan.scanAgainIn(0);
     return { found: timed.sort((a, b) => compareText(a.time, b.time)).map(({ found }) => found), hasMore };
   }
 
@@ -68,20 +68,20 @@ export class RunReader {
   #inOrderOfWriting(log: Log, chunk: Found): Found {
     if (log.holds !== 'mail' || chunk.found.length === 0) return chunk;
     const writer = this.#run.writer(log);
-    if (writer.hasStragglers) {
+    if (writer.hasLateLines) {
       this.rewind(log.name);
       return { found: [], hasMore: true };
     }
-    const isLate = ({ line }: FoundLine): boolean => writer.rescued.has(line.id);
+    const isLate = ({ line }: FoundLine): boolean => writer.recovered.has(line.id);
     const found = chunk.found.filter((one) => !isLate(one));
     for (const late of chunk.found.filter(isLate)) {
-      const after = writer.rescued.get(late.line.id);
+      const after = writer.recovered.get(late.line.id);
       found.splice(found.findIndex(({ line }) => line.id === after) + 1, 0, late);
     }
     return { ...chunk, found };
   }
 
-  #readOn(log: Log, batch: ScanResult): Found {
+  #readOn(log: Log, scan: ScanResult): Found {
     const file = this.#run.folder.pathOf(log);
     const followed = this.#followed.get(log.name) ?? {
       cursor: new LogCursor(file),
@@ -93,7 +93,7 @@ export class RunReader {
       if (isFromTheTop) followed.repeats.clear();
       const found = lines.flatMap((raw) => this.#parse(log, raw, followed.repeats));
       const waitMs = unended ? unended.sinceMs + QUIET_MS - performance.now() : 0;
-      if (waitMs > 0) batch.lookAgainIn(waitMs);
+      if (waitMs > 0) scan.scanAgainIn(waitMs);
       const last = unended && waitMs <= 0 ? this.#parse(log, unended, new Map(followed.repeats)) : [];
       return { found: [...found, ...last], hasMore };
     } catch (error) {
@@ -105,9 +105,9 @@ export class RunReader {
 
   #parse(log: Log, raw: RawLine, repeats: Map<string, number>): FoundLine[] {
     const { file, number } = raw;
-    const rows = this.#orComplain(raw, `${file}:${number}`, () => linesInRow(raw.text())).flat();
+    const rows = this.#orReport(raw, `${file}:${number}`, () => linesInRow(raw.text())).flat();
     return rows.filter(Boolean).flatMap((row) =>
-      this.#orComplain(raw, row, () => ({
+      this.#orReport(raw, row, () => ({
         log,
         file,
         number,
@@ -116,14 +116,14 @@ export class RunReader {
     );
   }
 
-  /** `text` tells one fault from another. */
-  #orComplain<T>({ file, number }: RawLine, text: string, read: () => T): T[] {
+  /** `text` tells one bad line from another. */
+  #orReport<T>({ file, number }: RawLine, text: string, read: () => T): T[] {
     try {
       return [read()];
     } catch (error) {
       if (!(error instanceof PostriderError)) throw error;
       const cause = error.message.replace('at line 1, column', 'at column');
-      this.#crew.complain(this.#run, { file, line: number, cause, text });
+      this.#crew.reportBadInput(this.#run, { file, line: number, cause, text });
       return [];
     }
   }

@@ -2,20 +2,20 @@ import type { Crew } from '../crew.js';
 import type { Line } from '../line-format.js';
 import type { Run } from '../run.js';
 import type { ScanResult } from './scan-result.js';
-import { passOnNews } from './line-updates.js';
+import { sendLineUpdates } from './line-updates.js';
 import { CrewQuestions } from './questions.js';
 import { notePendingSteers } from './respawns.js';
 import { route, type Routing } from './routing.js';
 import { RunReader } from './run-reader.js';
 import { StateSharing } from './state-sharing.js';
 
-/** A run that has ended is not watched, and is looked at no more often than this. */
-const REST_MS = 1000;
+/** A run that has ended is not watched, and is scanned no more often than this. */
+const ENDED_SCAN_MS = 1000;
 
-/** Finds all that one run has to send: its state, new lines, news of old ones, and questions, in that order. */
+/** Finds all that one run has to send: its state, new lines, updates of old ones, and questions, in that order. */
 export class RunScanner {
   readonly run: Run;
-  /** Those worth watching. */
+  /** The folders to watch. */
   folders: string[] = [];
   readonly #crew: Crew;
   readonly #reader: RunReader;
@@ -23,7 +23,7 @@ export class RunScanner {
   readonly #questions: CrewQuestions;
   readonly #logsWithParkedLines = new Set<string>();
   #routes = '';
-  #restsUntil = 0;
+  #nextScanAt = 0;
   #hasMore = false;
 
   constructor(crew: Crew, run: Run) {
@@ -34,15 +34,15 @@ export class RunScanner {
     this.#questions = new CrewQuestions(crew, run);
   }
 
-  async scan(batch: ScanResult, { isFirstLook }: Pick<Routing, 'isFirstLook'>): Promise<void> {
+  async scan(scan: ScanResult, { isFirstScan }: Pick<Routing, 'isFirstScan'>): Promise<void> {
     const [crew, run] = [this.#crew, this.run];
     const { state } = run;
     const { isLive } = state;
-    if (!isLive && !this.#hasMore && performance.now() < this.#restsUntil) return;
-    this.#restsUntil = isLive ? 0 : performance.now() + REST_MS;
-    const { logs, folders } = run.folder.survey();
+    if (!isLive && !this.#hasMore && performance.now() < this.#nextScanAt) return;
+    this.#nextScanAt = isLive ? 0 : performance.now() + ENDED_SCAN_MS;
+    const { logs, folders } = run.folder.list();
     for (const log of logs)
-      if (log.holds === 'mail' && (await run.writer(log).rescue())) batch.lookAgainIn(250);
+      if (log.holds === 'mail' && (await run.writer(log).recoverLateLines())) scan.scanAgainIn(250);
     this.folders = isLive ? folders : [];
     if (run.record?.hasEnded === isLive) crew.mustObserve = true;
     run.note({ goneAtMs: undefined, hasEnded: !isLive });
@@ -52,29 +52,29 @@ export class RunScanner {
     const seen = new Map<string, Line | undefined>(
       [...run.deliveries.takeChanged()].map((id) => [id, undefined]),
     );
-    if (run.deliveries.fault) crew.complain(run, run.deliveries.fault);
-    const { found, hasMore } = this.#reader.read(logs, batch);
+    if (run.deliveries.corruption) crew.reportBadInput(run, run.deliveries.corruption);
+    const { found, hasMore } = this.#reader.read(logs, scan);
     this.#hasMore = hasMore;
-    run.endLook();
-    this.#sharing.share(batch);
-    const introduceRun = (agent: string): void => this.#sharing.share(batch, agent);
+    run.endScan();
+    this.#sharing.share(scan);
+    const introduceRun = (agent: string): void => this.#sharing.share(scan, agent);
     for (const one of found) {
-      const record = route(crew, run, one, { batch, isFirstLook, introduceRun });
-      // A fault, too, can end with a change in the team, as when the line's sender moves here.
+      const record = route(crew, run, one, { scan, isFirstScan, introduceRun });
+      // A refused line may also become sendable when the team changes, as when its sender moves here.
       if (!record || record.isParked) this.#logsWithParkedLines.add(one.log.name);
       if (!record || one.log.holds !== 'mail') continue;
       seen.set(one.line.id, one.line);
       this.#questions.see(one);
     }
-    passOnNews(crew, run, seen, batch);
-    this.#questions.review(batch, hasMore ? undefined : state);
+    sendLineUpdates(crew, run, seen, scan);
+    this.#questions.review(scan, hasMore ? undefined : state);
   }
 
   /** Its folder has gone. */
-  end(batch: ScanResult): void {
+  end(scan: ScanResult): void {
     this.run.note({ goneAtMs: Date.now() });
     this.#crew.mustObserve = true;
-    this.#sharing.shareEnd(batch);
+    this.#sharing.shareEnd(scan);
   }
 
   #reconsiderParkedLines(): void {

@@ -2,7 +2,7 @@ import type { Draft } from '../../../core/mail/message.js';
 import type { Accepted, Intake } from '../../port/layout.js';
 import type { Records } from '../records.js';
 
-/** What one look at the runs has found. A message is accepted by its record, in one write with what led to it. */
+/** What one scan of the runs has found. A message is accepted by its record, in one write with what led to it. */
 export class ScanResult {
   readonly accepted: Accepted[] = [];
   /** Agents whose mail has moved on. */
@@ -28,7 +28,7 @@ export class ScanResult {
     return this.#intake.has(id) || this.#records.accepted.get(id) !== undefined;
   }
 
-  lookAgainIn(ms: number): void {
+  scanAgainIn(ms: number): void {
     this.againInMs = Math.min(this.againInMs ?? Infinity, Math.ceil(ms));
   }
 }

@@ -1,4 +1,4 @@
-import { type Crew, isCrewmate } from '../crew.js';
+import { type Crew, isPiCrewPeer } from '../crew.js';
 import { LEADER } from '../line-format.js';
 import { digest } from '../records.js';
 import type { StateFiles } from '../run-state.js';
@@ -7,7 +7,7 @@ import { updateDraft, type WireOf } from '../wire.js';
 import type { ScanResult } from './scan-result.js';
 
 const RETRY_MS = 250;
-/** For an agent that is away. The relay's rescan still looks. */
+/** For an agent that is away. The relay's rescan still covers it. */
 const RETRY_FOR_MS = 10_000;
 
 /** Sends a run's manifest and tasks from the leader to the agents that work in it. */
@@ -23,7 +23,7 @@ export class StateSharing {
   }
 
   /** An `addressee` is about to get a line of the run, and needs its state even if it has no task there or that has ended. */
-  share(batch: ScanResult, addressee?: string): void {
+  share(scan: ScanResult, addressee?: string): void {
     if (addressee !== undefined && this.#crew.records.shared.get(`${this.#run.id}/${addressee}`)) return;
     const { files, state } = this.#run.own;
     if (!state.hasManifest && !state.tasks) return;
@@ -31,33 +31,33 @@ export class StateSharing {
     const { dialect } = this.#run;
     const isDue = (agent: string): boolean =>
       agent === addressee || (state.isLive && (state.tasks?.some(({ id }) => id === agent) ?? true));
-    this.#send(batch, { ...files, dialect }, `${this.#current.digest} ${dialect ?? ''}`, isDue);
+    this.#send(scan, { ...files, dialect }, `${this.#current.digest} ${dialect ?? ''}`, isDue);
   }
 
-  shareEnd(batch: ScanResult): void {
-    this.#send(batch, { isGone: true }, 'gone', () => false);
+  shareEnd(scan: ScanResult): void {
+    this.#send(scan, { isGone: true }, 'gone', () => false);
   }
 
   #send(
-    batch: ScanResult,
+    scan: ScanResult,
     state: Partial<WireOf<'state'>>,
     version: string,
     isDue: (agent: string) => boolean,
   ): void {
     const { records, members, root, holdsLeader } = this.#crew;
     const run = this.#run.id;
-    for (const { name, host } of holdsLeader ? members.filter(isCrewmate) : []) {
+    for (const { name, host } of holdsLeader ? members.filter(isPiCrewPeer) : []) {
       const last = records.shared.get(`${run}/${name}`);
       if (last ? last.digest === `${version} ${host ?? ''}` : !isDue(name)) continue;
       // One at a time, so that a host that is away comes back to the latest, and not to every heartbeat.
-      if (last && !state.isGone && batch.isOnItsWay(last.teamId)) {
-        if (Date.now() - last.revision < RETRY_FOR_MS) batch.lookAgainIn(RETRY_MS);
+      if (last && !state.isGone && scan.isOnItsWay(last.teamId)) {
+        if (Date.now() - last.revision < RETRY_FOR_MS) scan.scanAgainIn(RETRY_MS);
         continue;
       }
-      // The clock of a former leader, whose word this mount has had, may have been ahead.
+      // The clock of a former leader, whose state this mount has received, may have been ahead.
       const before = Math.max(this.#revision, last?.revision ?? 0, this.#run.record?.mirror?.revision ?? 0);
       const revision = (this.#revision = Math.max(Date.now(), before + 1));
-      const teamId = batch.add(
+      const teamId = scan.add(
         updateDraft(LEADER, name, { ...state, type: 'state', run, revision, project: root }),
       );
       records.shared.put(`${run}/${name}`, { digest: `${version} ${host ?? ''}`, teamId, revision });

@@ -4,11 +4,11 @@ import type { Crew } from '../crew.js';
 import { logNamed } from '../files/run-folder.js';
 import { MANIFEST, TASKS } from '../run-state.js';
 import type { Run } from '../run.js';
-import { amend } from './amending.js';
+import { amend } from './amendments.js';
 import { resume } from './answers.js';
 import type { Plan } from './plan.js';
 
-/** Neighbours for the same file go in one write. */
+/** Consecutive lines for the same file go in one write. */
 async function append(run: Run, lines: Plan['lines']): Promise<void> {
   for (let rest = lines; rest[0];) {
     const log = logNamed(rest[0].log);
@@ -20,14 +20,14 @@ async function append(run: Run, lines: Plan['lines']): Promise<void> {
 }
 
 /** Carries out plans, a run at a time. Safe to repeat. */
-export async function carryOut(crew: Crew, plans: Plan[]): Promise<void> {
+export async function commitPlans(crew: Crew, plans: Plan[]): Promise<void> {
   for (const id of new Set(plans.map(({ run }) => run))) {
     const [run, own] = [crew.run(id), plans.filter((plan) => plan.run === id)];
     if (!run.folder.exists) {
       if (own.every(({ lines }) => lines.length === 0)) continue;
       throw new PostriderError('wrong_state', `The folder of run ${id} has gone`);
     }
-    await crew.mirroring.runExclusive(async () => {
+    await crew.mirrorMutex.runExclusive(async () => {
       const latest = own.findLast(
         ({ mirror }) => mirror && mirror.revision === run.record?.mirror?.revision,
       )?.mirror;

@@ -16,18 +16,18 @@ import { OutgoingInbox } from './outgoing-inbox.js';
 import { inboxNameOf, LEAD } from '../files/paths.js';
 import { StrandedMail } from './stranded-mail.js';
 
-const LOOK_AGAIN_MS = 100;
+const SCAN_AGAIN_MS = 100;
 /** 2.1.47 writes a broadcast's entries one after another. */
 const BROADCAST_MS = 500;
 const STRAY_AFTER_MS = 10_000;
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), kind: z.string(), start: z.string() });
 
-export interface OutgoingOptions extends MountParts {
+interface CollectorOptions extends MountParts {
   onAssignment: (fileNumber: number, by: string) => void;
 }
 
-interface Look {
+interface Scan {
   /** By the client's names. */
   members: Map<string, Member>;
   intake: Intake;
@@ -37,22 +37,22 @@ interface Look {
 type Handling = 'leave' | 'wait' | 'drop' | { send: InboxEntry };
 
 /** Takes mail from the inboxes of members that live elsewhere. An entry is accepted once the journal has it. */
-export class OutgoingEntries {
-  readonly #options: OutgoingOptions;
+export class InboxCollector {
+  readonly #options: CollectorOptions;
   readonly #accepted: Table<Accepted>;
   /** How many of a message's failures its sender has been told of. */
   readonly #returned: ExpiringTable<number>;
   readonly #inboxes = new Map<string, OutgoingInbox>();
-  readonly #faults: FileProblems;
+  readonly #problems: FileProblems;
   readonly #stranded: StrandedMail;
   #hasRecovered = false;
 
-  constructor(options: OutgoingOptions) {
+  constructor(options: CollectorOptions) {
     this.#options = options;
     this.#accepted = options.context.store.table('accepted');
     this.#returned = new ExpiringTable(options.context, 'returned');
-    this.#faults = new FileProblems(options.context.log);
-    this.#stranded = new StrandedMail(options, this.#faults);
+    this.#problems = new FileProblems(options.context.log);
+    this.#stranded = new StrandedMail(options, this.#problems);
   }
 
   async collect(intake: Intake): Promise<Collected> {
@@ -68,30 +68,30 @@ export class OutgoingEntries {
     const members = names.members();
     const owners = new Map([...members].map(([name, member]) => [inboxNameOf(name), member]));
     let againInMs = Infinity;
-    for (const alias of this.#stranded.soundInboxes(members)) {
+    for (const alias of this.#stranded.usableInboxes(members)) {
       try {
         const [inbox, owner] = [this.#inboxOf(alias), owners.get(alias)];
-        if (this.#takeFrom(inbox, owner, { members, intake, accepted })) againInMs = LOOK_AGAIN_MS;
+        if (this.#takeFrom(inbox, owner, { members, intake, accepted })) againInMs = SCAN_AGAIN_MS;
         if (accepted.length >= GROUP_SIZE) againInMs = 0;
-        // Trimming takes the client's lock and a sync, so it waits for a pass in which nothing is to be sent.
-        if (accepted.length > 0) againInMs = Math.min(againInMs, LOOK_AGAIN_MS);
+        // Trimming takes the client's lock and a sync, so it waits for a scan in which nothing is to be sent.
+        if (accepted.length > 0) againInMs = Math.min(againInMs, SCAN_AGAIN_MS);
         else if (owner && owner.is !== 'local')
           againInMs = Math.min(againInMs, (await inbox.trim()) ?? Infinity);
       } catch (error) {
         // One bad file holds up no other.
-        this.#faults.note(
+        this.#problems.note(
           unreadable(paths.inboxOf(alias), 'Cannot take mail from an inbox', messageOf(error)),
         );
       }
     }
-    // A look that has stopped at a full group has not met every fault.
-    if (accepted.length < GROUP_SIZE) this.#faults.endLook();
+    // A scan that has stopped at a full group has not met every problem.
+    if (accepted.length < GROUP_SIZE) this.#problems.endLook();
     if (accepted.length > 0) await context.store.sync();
     return { accepted, againInMs: againInMs === Infinity ? undefined : againInMs };
   }
 
   problems(): Problem[] {
-    return [...this.#faults.problems(), ...this.#stranded.conflictCopies()];
+    return [...this.#problems.problems(), ...this.#stranded.conflictCopies()];
   }
 
   /** The client has no place for failed mail, so its sender gets a notice. */
@@ -118,9 +118,9 @@ export class OutgoingEntries {
     return inbox;
   }
 
-  /** Returns whether something in it must be looked at again soon. */
-  #takeFrom(inbox: OutgoingInbox, owner: Member | undefined, look: Look): boolean {
-    const { members, accepted } = look;
+  /** Returns whether something in it must be scanned again soon. */
+  #takeFrom(inbox: OutgoingInbox, owner: Member | undefined, scan: Scan): boolean {
+    const { members, accepted } = scan;
     const to = owner?.is === 'local' ? undefined : owner;
     if (owner && !to && inbox.alias !== LEAD) return false;
     const fresh = inbox.unhandled();
@@ -132,7 +132,7 @@ export class OutgoingEntries {
         const sender = typeof from === 'string' ? members.get(from) : undefined;
         if (accepted.length >= GROUP_SIZE) return true;
         if (waiting.has(from)) continue;
-        // A teammate that has just been spawned is adopted in a moment. Any other name is not this host's to speak for.
+        // A teammate that has just been spawned is registered in a moment. Any other name is not this host's to speak for.
         if (sender?.is !== 'local') {
           if (to && inbox.msSinceFirstSeen(entry) > STRAY_AFTER_MS)
             this.#stranded.noteStray(entry, { alias: inbox.alias, to, members });
@@ -143,7 +143,7 @@ export class OutgoingEntries {
           : this.#handlingHere(entry, inbox, sender);
         if (handling === 'wait') waiting.add(from);
         if (handling === 'wait' || handling === 'leave') continue;
-        if (handling !== 'drop') this.#accept(handling.send, { sender, to }, look);
+        if (handling !== 'drop') this.#accept(handling.send, { sender, to }, scan);
         handled.push(entry);
       }
       return waiting.size > 0;
@@ -152,9 +152,9 @@ export class OutgoingEntries {
     }
   }
 
-  #accept(entry: InboxEntry, { sender, to }: { sender: Member; to?: Member }, look: Look): void {
+  #accept(entry: InboxEntry, { sender, to }: { sender: Member; to?: Member }, scan: Scan): void {
     const { context, threads } = this.#options;
-    const [id, from] = [look.intake.newId(), sender.name];
+    const [id, from] = [scan.intake.newId(), sender.name];
     const draft = draftFor(entry, { id, from, to, threads });
     if (draft.to.length === 0) {
       const activity = activityShownBy(draft);
@@ -163,13 +163,13 @@ export class OutgoingEntries {
     }
     const ticket = { id, from, kind: draft.kind, start: shortened(draft.content.body, 2000) };
     this.#accepted.put(id, { id, draft, ticket });
-    look.accepted.push({ id, draft, ticket });
+    scan.accepted.push({ id, draft, ticket });
   }
 
-  #waitForWriter({ quietMs, alias, fault = '' }: OutgoingInbox): boolean {
+  #waitForWriter({ quietMs, alias, error = '' }: OutgoingInbox): boolean {
     if (quietMs < STRAY_AFTER_MS) return true;
     const what = 'An inbox is not a JSON array, and nothing in it is sent';
-    this.#faults.note(unreadable(this.#options.paths.inboxOf(alias), what, fault));
+    this.#problems.note(unreadable(this.#options.paths.inboxOf(alias), what, error));
     return false;
   }
 
@@ -233,12 +233,12 @@ export class OutgoingEntries {
     if (inbox.alias === LEAD) {
       const { type } = controlIn(entry);
       return ['idle_notification', 'shutdown_approved', 'shutdown_rejected'].includes(type as string) &&
-        !inbox.wasOverheard(entry)
+        !inbox.wasObserved(entry)
         ? { send: entry }
         : 'leave';
     }
     if (
-      inbox.wasOverheard(entry) ||
+      inbox.wasObserved(entry) ||
       inbox.msSinceFirstSeen(entry) < context.limits().unknownNameGraceMs ||
       names.listed().map(inboxNameOf).includes(inbox.alias)
     )

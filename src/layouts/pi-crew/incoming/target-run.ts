@@ -1,4 +1,4 @@
-// Task ids repeat across runs, so mail from outside pi-crew has to be placed.
+// Task ids repeat across runs, so a run has to be chosen for mail from outside pi-crew.
 import { PostriderError } from '../../../core/errors.js';
 import { fieldsIn } from '../../../core/text/json-text.js';
 import type { Mail } from '../../../core/mail/message.js';

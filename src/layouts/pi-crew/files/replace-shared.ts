@@ -21,7 +21,7 @@ const CREATION_POLL_MS = 5;
 /** An older temporary file is a crashed writer's. */
 const CREATION_MS = 2000;
 
-export interface Replacement {
+interface Replacement {
   bytes: string | Uint8Array;
   /** The version that it was made from. Unset if there was no file. */
   over: Stats | undefined;
@@ -47,7 +47,7 @@ function write(temporary: string, { bytes, over }: Replacement): void {
  * Call after making a mailbox file. With no lock, the tool renames an empty file over one that it has found
  * missing, so what we write is safe only once any such temporary file has gone.
  */
-export async function outwaitCreation(path: string): Promise<void> {
+export async function waitForToolCreation(path: string): Promise<void> {
   const isUnderWay = (name: string): boolean =>
     name.startsWith(`${basename(path)}.`) &&
     name.endsWith('.tmp') &&
@@ -58,7 +58,8 @@ export async function outwaitCreation(path: string): Promise<void> {
 
 /**
  * Replaces a file that the tool also writes: prepare, lock, compare, rename. If the tool keeps getting in between,
- * it prepares under the lock. `make` reads the file, and gives undefined if nothing needs changing.
+ * it prepares under the lock. The lock must not span an `await`, so this cannot use `writeDurably`.
+ * `make` reads the file, and gives undefined if nothing needs changing.
  */
 export async function replaceShared(
   path: string,
@@ -82,10 +83,10 @@ export async function replaceShared(
   };
   try {
     for (let tries = 0; ; tries++) {
-      const isPatient = tries < TRIES_OUTSIDE_THE_LOCK;
-      const prepared = isPatient ? prepare() : undefined;
+      const isOutsideLock = tries < TRIES_OUTSIDE_THE_LOCK;
+      const prepared = isOutsideLock ? prepare() : undefined;
       // The change may be there from a rename that a crash kept from being synced.
-      if (isPatient && !prepared) break;
+      if (isOutsideLock && !prepared) break;
       if (await underLock(lock, () => swap(prepared ?? prepare()))) break;
     }
   } finally {
