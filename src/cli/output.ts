@@ -6,7 +6,7 @@ import { jsonWithData } from '../core/text/json-text.js';
 import { printable } from '../core/text/text.js';
 import { environment } from '../config/environment.js';
 
-export interface GlobalOptions {
+interface GlobalOptions {
   team?: string;
   from?: string;
   json?: boolean;

@@ -1,6 +1,7 @@
 import { type Command, Option } from 'commander';
 import type { Postrider } from '../../client/postrider.js';
 import type { OutgoingMessage } from '../../client/types.js';
+import { failureLine } from '../../core/mail/failure-notice.js';
 import { type DeliveryState, hasReached, SENDABLE_KINDS } from '../../core/vocabulary.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
@@ -25,7 +26,7 @@ async function waitFor(
   const { deliveries } = await client.status(id, { waitFor: goal, waitMs });
   const short = deliveries.filter(({ state }) => !hasReached(state, goal));
   for (const { to, state, reason } of short)
-    remark(reason ? `Not delivered to ${to}: ${reason}` : `For ${to} it is still ${state}.`);
+    remark(reason ? failureLine({ to, reason }) : `For ${to} it is still ${state}.`);
   if (short.length > 0)
     process.exitCode = short.some(({ state }) => state === 'failed') ? EXIT.failed : EXIT.nothing;
 }

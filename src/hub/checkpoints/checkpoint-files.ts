@@ -33,6 +33,7 @@ export interface CheckpointFiles {
   usedIds: string;
 }
 
+/** The stored names call a checkpoint a "mark". */
 export function checkpointFilesOf(hubFolder: string, { team, login }: TeamAccess): CheckpointFiles {
   const identity = groupFrom('marks', login.seed);
   const folder = join(hubFolder, 'marks', `${team}.${identity}`);

@@ -4,7 +4,7 @@ import type { Logger } from '../../core/monitoring/logger.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { MailCleaner, CLEAN_UP_EVERY_MS } from '../maintenance/mail-cleaner.js';
-import { ReturnedMail, returnsFolderOf } from '../maintenance/returned-mail.js';
+import { returnsFolderOf } from '../maintenance/returned-mail.js';
 
 /** Whether a standby cleaner has left returned mail here for which the store had no room. Nobody else would send it. */
 export const hasMailToReturn = (folder: string, team: string): boolean =>
@@ -30,10 +30,7 @@ export class StandbyCleaner implements Service {
       everyMs: CLEAN_UP_EVERY_MS,
     });
     this.#link = new TeamLink(access, log).on('connect', (session) => {
-      this.#mailCleaner = new MailCleaner(
-        session,
-        new ReturnedMail(session, returnsFolderOf(folder, access.team), log),
-      );
+      this.#mailCleaner = new MailCleaner(session, returnsFolderOf(folder, access.team));
       this.#loop.wake();
     });
   }

@@ -11,7 +11,7 @@ import { allFinished } from '../../platform/async/promises.js';
 import { onAbort } from '../../platform/async/abort.js';
 import { BlobCleaner } from './blob-cleaner.js';
 import { blockedBatches, type ChainedBatch } from './blocked-batches.js';
-import type { ReturnedMail } from './returned-mail.js';
+import { ReturnedMail } from './returned-mail.js';
 
 /** Long enough for a receipt that was seen on the wire to have been stored. */
 const SETTLING_MS = 1000;
@@ -42,9 +42,9 @@ export class MailCleaner {
   readonly #receiptSeenAt = new Map<string, number>();
   #nextCheckAt = 0;
 
-  constructor(session: Session, returns: ReturnedMail) {
+  constructor(session: Session, returnsFolder: string) {
     this.#session = session;
-    this.#returns = returns;
+    this.#returns = new ReturnedMail(session, returnsFolder);
     this.#blobs = new BlobCleaner(session);
     session.receipts.subscribeToRoutes((route) => this.#receiptSeenAt.set(keyOf(route), performance.now()));
     onAbort(session.signal, () => session.log.problems.delete(this));

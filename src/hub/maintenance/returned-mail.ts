@@ -5,8 +5,7 @@ import type { StoredEnvelope } from '../../broker/mail/mail-store.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { backoffMs, SECOND } from '../../core/text/duration.js';
 import { hasCode } from '../../core/errors.js';
-import { objectText } from '../../core/text/json-text.js';
-import type { Logger } from '../../core/monitoring/logger.js';
+import { failureNotice, failureText } from '../../core/mail/failure-notice.js';
 import { idInGroup } from '../../core/mail/message-id.js';
 import { contentSchema, headSchema, type Mail } from '../../core/mail/message.js';
 import { GATEWAY, nameSchema, POSTMASTER } from '../../core/team/names.js';
@@ -26,21 +25,19 @@ export class ReturnedMail {
   readonly #session: Session;
   /** Holds notices for which there is no room until the mail that they return has been removed. */
   readonly #folder: string;
-  readonly #log: Logger;
   /** By file. Each try may upload a large body. */
   readonly #refusals = new Map<string, { count: number; nextAt: number }>();
 
-  constructor(session: Session, folder: string, log: Logger) {
+  constructor(session: Session, folder: string) {
     this.#session = session;
     this.#folder = folder;
-    this.#log = log;
   }
 
   /** Once this resolves, the original may be removed. */
   async returnToSender(envelope: StoredEnvelope, receipt: Receipt): Promise<void> {
     const { id, from, to, origin, reason } = receipt;
     if (origin !== GATEWAY || envelope.kind === 'notice' || !this.#session.roster().agent(from)) return;
-    this.#log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
+    this.#session.log.warn({ id, from, to, cause: reason }, 'Returning a message to its sender');
     const notice = await this.#noticeFor(envelope, receipt);
     if (await this.#tryToStore(from, notice)) return;
     await this.#fileNamed(`${notice.id}.json`).write({ version: FORMAT_VERSION, to: from, notice });
@@ -73,23 +70,13 @@ export class ReturnedMail {
 
   async #noticeFor(envelope: StoredEnvelope, { id, to, reason = '' }: Receipt): Promise<Mail> {
     const { body, data } = (await this.#session.mail.open(envelope))?.content ?? { body: '' };
-    const facts = Object.entries({ id, to, reason }).map(
-      ([key, value]) => [key, JSON.stringify(value)] as const,
-    );
-    const returned = objectText(data === undefined ? facts : [...facts, ['data', data]]);
-    return {
+    const head = {
       // The same id each time, so that a notice stored twice arrives once.
       id: idInGroup(groupFrom('returned', id, to), 0),
       from: POSTMASTER,
-      kind: 'notice',
       priority: envelope.priority,
-      createdAt: new Date().toISOString(),
-      replyTo: id,
-      content: {
-        body: `Not delivered to ${to}: ${reason}\n\n${body}`,
-        data: objectText([['returned', returned]]),
-      },
     };
+    return failureNotice({ id, to, reason, data }, { ...head, body: failureText([{ to, reason }], body) });
   }
 
   async #tryToStore(to: string, notice: Mail): Promise<boolean> {

@@ -16,7 +16,7 @@ import type { HubIdentity } from '../node/hub-home.js';
 import { type CheckpointFiles, checkpointFilesOf } from '../checkpoints/checkpoint-files.js';
 import { CheckpointWriter } from '../checkpoints/checkpoint-writer.js';
 import type { Registry } from '../admin/registry.js';
-import { ReturnedMail, returnsFolderOf } from './returned-mail.js';
+import { returnsFolderOf } from './returned-mail.js';
 
 export interface TeamReconcilerOptions {
   folder: string;
@@ -59,10 +59,7 @@ export class TeamReconciler implements Service {
       log,
     });
     this.link = new TeamLink(access, log).on('connect', (session) => {
-      this.#mailCleaner = new MailCleaner(
-        session,
-        new ReturnedMail(session, returnsFolderOf(options.folder, team), log),
-      );
+      this.#mailCleaner = new MailCleaner(session, returnsFolderOf(options.folder, team));
       this.#checkpoints.follow(session);
       this.#loop.wake();
     });

@@ -61,21 +61,16 @@ export class HubNode {
 
   /** Made on first use, since a single hub on loopback needs none. */
   certificates(): Promise<Certificates> {
-    const { network, log, settings } = this;
     if (this.#certificates) return this.#certificates;
-    const certificates = new Certificates({
-      ...this.#trust,
-      network,
-      log,
-      lifeMs: settings.hub.certificateLife,
-    });
+    const { network, log, settings } = this;
+    const lifeMs = settings.hub.certificateLife;
+    const certificates = new Certificates({ ...this.#trust, network, log, lifeMs });
     return (this.#certificates = certificates.start().then(() => certificates));
   }
 
   /** For clients that take a file, such as grpcurl. */
   async publishAuthority(): Promise<void> {
-    await writeDurably(join(this.home.folder, 'ca.pem'), pemOf(this.#trust.authority.certificate), {
-      mode: 0o644,
-    });
+    const pem = pemOf(this.#trust.authority.certificate);
+    await writeDurably(join(this.home.folder, 'ca.pem'), pem, { mode: 0o644 });
   }
 }

@@ -44,7 +44,7 @@ export const networkSchema = z.object({
   externalServer: z.string().optional(),
   serverDir: z.string().optional(),
 });
-export type NetworkRecord = z.infer<typeof networkSchema>;
+type NetworkRecord = z.infer<typeof networkSchema>;
 
 /** Tokens and hosts hold the hub's addresses, so each setting keeps its last value unless a new one is given. An empty one unsets it. */
 export async function chooseNetwork(
