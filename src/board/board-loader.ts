@@ -4,12 +4,13 @@ import type { Session, TeamLink } from '../broker/connection/team-link.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import { Condition } from '../platform/async/condition.js';
 import { Scope, within } from '../platform/async/abort.js';
+import type { Service } from '../platform/async/service.js';
 import { Board, boardIsAway } from './board.js';
 import { Claims } from './claims.js';
 import { TaskNotifier } from './maintenance/task-notifier.js';
-import { startLeaseRevoker } from './maintenance/lease-revoker.js';
+import { LeaseRevoker } from './maintenance/lease-revoker.js';
 import { Pruner } from './maintenance/pruner.js';
-import { startQuestionCloser } from './maintenance/question-closer.js';
+import { QuestionCloser } from './maintenance/question-closer.js';
 import type { UsedIds } from './index/used-ids.js';
 
 export interface LoadedBoard {
@@ -17,26 +18,40 @@ export interface LoadedBoard {
   claims: Claims;
 }
 
-/** Keeps a view of the board, built afresh after every outage. So a lease runs only while we could see a renewal. */
-export class BoardLoader {
+/**
+ * Keeps a view of the board, and runs its maintenance jobs. The view is rebuilt after every outage, so a
+ * lease's time only runs while this gateway could have seen a renewal.
+ */
+export class BoardLoader implements Service {
+  readonly #link: TeamLink;
   readonly #log: Logger;
   readonly #usedIds: UsedIds;
   readonly #changes = new Condition();
-  readonly #closing = new AbortController();
-  readonly #running: Promise<void>;
+  readonly #stopping = new AbortController();
+  #running: Promise<void> | undefined;
   #view: LoadedBoard | undefined;
 
   constructor(link: TeamLink, log: Logger, usedIds: UsedIds) {
+    this.#link = link;
     this.#log = log;
     this.#usedIds = usedIds;
+  }
+
+  start(): void {
     this.#running = keepReading({
-      link,
-      log,
-      until: this.#closing.signal,
-      read: (s, run) => this.#read(s, run),
+      link: this.#link,
+      log: this.#log,
+      until: this.#stopping.signal,
+      read: (session, run) => this.#read(session, run),
     });
   }
 
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#running;
+  }
+
+  /** The current view. If the board is being loaded, this waits a moment for it. */
   async view(signal: AbortSignal): Promise<LoadedBoard> {
     const live = (): LoadedBoard | false => this.#view?.board.signal.aborted === false && this.#view;
     const view = live() || (await within(new Scope([signal], 3000), (s) => this.#changes.until(live, s)));
@@ -44,28 +59,24 @@ export class BoardLoader {
     return view;
   }
 
-  close(): Promise<void> {
-    this.#closing.abort();
-    return this.#running;
-  }
-
   async #read(session: Session, run: Scope): Promise<void> {
-    // What is wrong with single tasks ends with the view, and the next finds it again.
+    // Problems with single tasks are dropped with the view. The next view finds them again.
     const log = this.#log.child({});
     const board = new Board(session.board, run, log);
     const view = { board, claims: new Claims(board) };
-    const chores: { stop(): Promise<void> }[] = [];
+    const jobs: Service[] = [];
     try {
       for await (const entry of session.board.follow(run.signal, { isKnown: board.knows })) {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
           await board.finishLoading(this.#usedIds);
-          chores.push(
+          jobs.push(
             new TaskNotifier(board, session, this.#log),
             new Pruner(board, session, this.#log),
-            startQuestionCloser(board, session, this.#log),
-            startLeaseRevoker(board, session, this.#log),
+            new QuestionCloser(board, session, this.#log),
+            new LeaseRevoker(board, session, this.#log),
           );
+          for (const job of jobs) void job.start();
           this.#view = view;
           this.#changes.notify();
         }
@@ -75,7 +86,7 @@ export class BoardLoader {
       board.index.close();
       log.problems.close();
       this.#view = undefined;
-      await Promise.all(chores.map((chore) => chore.stop()));
+      await Promise.all(jobs.map((job) => job.stop()));
     }
   }
 }

@@ -7,7 +7,8 @@ import { HOUR } from '../core/text/duration.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text/text.js';
 import { Repository } from '../platform/process/git.js';
-import { chunksOf, Meter, verified, writeChunks } from '../platform/fs/streamed-files.js';
+import { writeDurably } from '../platform/fs/durable-files.js';
+import { chunksOf, Meter, verified } from '../platform/fs/streamed-files.js';
 import type { DownloadResponse__Output as DownloadResponse } from '../rpc/generated/postrider/v1/DownloadResponse.js';
 import { attachmentService } from '../rpc/services.js';
 import type { Channel } from './transport/channel.js';
@@ -83,7 +84,7 @@ export function download(
       )) as AsyncIterable<DownloadResponse>)
         yield chunk;
     }
-    await writeChunks(
+    await writeDurably(
       path,
       verified(chunks(), attachment, (bytes) => onProgress?.({ name, bytes, totalBytes })),
     ).catch((error: unknown) => {

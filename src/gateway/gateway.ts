@@ -1,6 +1,14 @@
 import { setMaxListeners } from 'node:events';
 import { promisify } from 'node:util';
-import { logVerbosity, Server, setLogVerbosity } from '@grpc/grpc-js';
+import {
+  logVerbosity,
+  Server,
+  ServerInterceptingCall,
+  type ServerInterceptor,
+  type ServiceDefinition,
+  setLogVerbosity,
+  type UntypedServiceImplementation,
+} from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
 import type { TeamAccess } from '../broker/connection/team-link.js';
 import { PostriderError } from '../core/errors.js';
@@ -10,6 +18,7 @@ import { cannotListen } from '../platform/net/address.js';
 import { environment } from '../config/environment.js';
 import type { ServerCertificate } from '../platform/net/tls-server.js';
 import { aborted, Scope, within } from '../platform/async/abort.js';
+import type { Service } from '../platform/async/service.js';
 import {
   adminService,
   attachmentService,
@@ -19,24 +28,24 @@ import {
   taskService,
   teamService,
 } from '../rpc/services.js';
-import { PING_TIMEOUT_MS } from '../rpc/wire-values.js';
+import { GATEWAYS_HEADER, PING_TIMEOUT_MS } from '../rpc/wire-values.js';
 import { adminHandlers, type Administration } from './admin/admin-service.js';
 import { attachmentHandlers } from './mail/attachment-service.js';
 import { Calls } from './server/calls.js';
 import { Connections } from './server/connections.js';
-import { listen, namingGateways } from './server/listening.js';
 import { mailHandlers } from './mail/mail-service.js';
-import { mirrorHandlers } from './tasks/mirror-service.js';
+import { taskSyncHandlers } from './tasks/task-sync-service.js';
 import { monitorHandlers } from './monitor/monitor-service.js';
 import { addReflection } from './server/reflection.js';
 import type { GatewayContext } from './served-team.js';
 import { taskHandlers } from './tasks/task-service.js';
 import { teamHandlers } from './requests/team-service.js';
+import { Authenticator } from './auth/authenticator.js';
 import { ServedTeams } from './auth/served-teams.js';
 
-export interface GatewayOptions extends GatewayContext {
+interface GatewayOptions extends GatewayContext {
   address: string;
-  /** Without one it speaks in the clear, which is for loopback alone. */
+  /** Without one there is no TLS, which is only for loopback. */
   certificate: ServerCertificate | undefined;
   /** The gateways of the hubs that have joined the first. */
   otherGateways: () => string[];
@@ -48,74 +57,108 @@ export interface GatewayOptions extends GatewayContext {
   log: Logger;
 }
 
-export interface Gateway {
-  teams: ServedTeams;
-  calls: Calls;
-  /** Whether it is in touch with the store. */
-  isReady: () => boolean;
-  close: () => Promise<void>;
+/** The gRPC server. Each service's handlers authenticate the call, and then work on the caller's team. */
+export class Gateway implements Service {
+  readonly teams: ServedTeams;
+  readonly calls: Calls;
+  readonly #options: GatewayOptions;
+  readonly #server: Server;
+  readonly #connections: Connections;
+  readonly #stopping = new AbortController();
+  readonly #health = new HealthImplementation();
+  readonly #serviceNames: string[] = [];
+
+  constructor(options: GatewayOptions) {
+    const { directory, messageBytes, otherGateways, log } = options;
+    // grpc-js would print, in a format of its own, the errors that it also hands to us.
+    if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
+    setMaxListeners(0, this.#stopping.signal);
+    this.#options = options;
+    this.#server = new Server({
+      'grpc.max_receive_message_length': largestRequestBytes(messageBytes),
+      'grpc.keepalive_time_ms': 10_000,
+      'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
+      interceptors: [gatewaysHeaderInterceptor(otherGateways)],
+    });
+    this.#connections = new Connections(this.#server, options);
+    this.calls = new Calls(log, this.#stopping.signal);
+    this.teams = new ServedTeams(directory, options, log);
+  }
+
+  async start(): Promise<void> {
+    this.teams.start();
+    this.#addServices();
+    this.teams.on('change', () => this.#updateHealth());
+    this.#updateHealth();
+    try {
+      await this.#connections.start();
+    } catch (cause) {
+      await this.stop();
+      throw cannotListen(this.#options.address, cause, '--grpc-port');
+    }
+  }
+
+  /** Open calls get a second to answer. */
+  async stop(): Promise<void> {
+    void this.#connections.stop();
+    this.#stopping.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
+    this.#updateHealth();
+    const drained = promisify(this.#server.tryShutdown.bind(this.#server))();
+    await within(new Scope([], 1000), (timeout) => Promise.race([drained, aborted(timeout)]));
+    this.#server.forceShutdown();
+    await this.teams.stop();
+  }
+
+  readonly close = (): Promise<void> => this.stop(); // TEMP
+
+  /** Whether every team is connected to the store. */
+  readonly isReady = (): boolean => this.teams.areAllConnected && !this.#stopping.signal.aborted;
+
+  #addServices(): void {
+    const { calls, teams } = this;
+    const { administration } = this.#options;
+    const auth = new Authenticator(teams);
+    teams.authenticate = auth.authenticate.bind(auth); // TEMP
+    const add = (
+      name: string,
+      definition: ServiceDefinition,
+      handlers: UntypedServiceImplementation,
+    ): void => {
+      this.#server.addService(definition, handlers);
+      this.#serviceNames.push(`postrider.v1.${name}`);
+    };
+    add('MailService', mailService, mailHandlers(calls, teams));
+    add('TaskService', taskService, taskHandlers(calls, auth));
+    add('TeamService', teamService, teamHandlers(calls, auth));
+    add('MonitorService', monitorService, monitorHandlers(calls, auth));
+    add('MirrorService', mirrorService, taskSyncHandlers(calls, auth));
+    add('AttachmentService', attachmentService, attachmentHandlers(calls, teams, this.#connections));
+    if (administration) add('AdminService', adminService, adminHandlers(calls, auth, teams, administration));
+    this.#health.addToServer(this.#server);
+    addReflection(this.#server, [...this.#serviceNames, 'grpc.health.v1.Health']);
+  }
+
+  #updateHealth(): void {
+    const status = this.isReady() ? 'SERVING' : 'NOT_SERVING';
+    for (const name of ['', ...this.#serviceNames]) this.#health.setStatus(name, status);
+  }
+}
+
+/** Lists the other gateways in each answer, so that a client whose token is older than the cluster can fail over. */
+function gatewaysHeaderInterceptor(gateways: () => string[]): ServerInterceptor {
+  return (_method, call) =>
+    new ServerInterceptingCall(call, {
+      sendMetadata(metadata, next) {
+        const others = gateways();
+        if (others.length > 0) metadata.set(GATEWAYS_HEADER, others.join(' '));
+        next(metadata);
+      },
+    });
 }
 
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const { address, directory, messageBytes, administration, log } = options;
-  // grpc-js would print, in a format of its own, the errors that it also hands to us.
-  if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
-  const server = new Server({
-    'grpc.max_receive_message_length': largestRequestBytes(messageBytes),
-    'grpc.keepalive_time_ms': 10_000,
-    'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
-    interceptors: [namingGateways(options.otherGateways)],
-  });
-  const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
-  const calls = new Calls(log, closing.signal);
-  const connections = new Connections();
-  const teams = new ServedTeams(directory, options, log);
-  server.addService(mailService, mailHandlers(calls, teams));
-  server.addService(taskService, taskHandlers(calls, teams));
-  server.addService(teamService, teamHandlers(calls, teams));
-  server.addService(monitorService, monitorHandlers(calls, teams));
-  server.addService(mirrorService, mirrorHandlers(calls, teams));
-  server.addService(attachmentService, attachmentHandlers(calls, teams, connections));
-  if (administration) server.addService(adminService, adminHandlers(calls, teams, administration));
-
-  const services = [
-    'MailService',
-    'TaskService',
-    'TeamService',
-    'MonitorService',
-    'MirrorService',
-    'AttachmentService',
-    ...(administration ? ['AdminService'] : []),
-  ];
-  const served = services.map((name) => `postrider.v1.${name}`);
-  const isReady = (): boolean => teams.areAllConnected && !closing.signal.aborted;
-  const health = new HealthImplementation();
-  const showHealth = (): void => {
-    for (const name of ['', ...served]) health.setStatus(name, isReady() ? 'SERVING' : 'NOT_SERVING');
-  };
-  teams.on('change', showHealth);
-  showHealth();
-  health.addToServer(server);
-  addReflection(server, [...served, 'grpc.health.v1.Health']);
-
-  let stopListening: (() => void) | undefined;
-  async function close(): Promise<void> {
-    stopListening?.();
-    closing.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
-    showHealth();
-    const drained = promisify(server.tryShutdown.bind(server))();
-    await within(new Scope([], 1000), (patience) => Promise.race([drained, aborted(patience)]));
-    server.forceShutdown();
-    connections.close();
-    await teams.close();
-  }
-
-  try {
-    stopListening = await listen(server, address, options.certificate, connections);
-  } catch (cause) {
-    await close();
-    throw cannotListen(address, cause, '--grpc-port');
-  }
-  return { teams, calls, isReady, close };
+  // TEMP
+  const gateway = new Gateway(options);
+  await gateway.start();
+  return gateway;
 }

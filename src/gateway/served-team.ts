@@ -6,6 +6,8 @@ import { keepCheckpoint } from '../broker/server/checkpoints.js';
 import { type Session, type TeamAccess, TeamLink } from '../broker/connection/team-link.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import { Loop } from '../platform/async/loop.js';
+import type { Service } from '../platform/async/service.js';
+import { HubBacklog } from './monitor/hub-backlog.js';
 import { Presence } from './presence/presence.js';
 import { Completions } from './tasks/completions.js';
 import { TrafficLog } from './monitor/traffic-log.js';
@@ -16,16 +18,19 @@ export interface ServedTeam {
   team: string;
   link: TeamLink;
   boards: BoardLoader;
-  attendance: Presence;
+  presence: Presence;
+  attendance: Presence; // TEMP
   gates: Gates;
   completions: Completions;
   intake: QueueIntake;
   traffic: TrafficLog;
-  /** The server's setting, if it tells. */
+  backlog: HubBacklog;
+  /** Whether the NATS server syncs each write to disk. Undefined if it does not say. */
   syncsEachWrite: (session: Session) => Promise<boolean | undefined>;
   log: Logger;
-  closed: AbortSignal;
-  close: () => Promise<void>;
+  /** Aborted when the team is deleted or the gateway stops. */
+  stopped: AbortSignal;
+  closed: AbortSignal; // TEMP
 }
 
 /** What all teams of a gateway share. */
@@ -35,54 +40,66 @@ export interface GatewayContext {
   title?: string;
   /** On a hub: the file for the highest task id that it has seen. */
   usedIdsPath?: (access: TeamAccess) => string;
-  /** Asks the server. */
+  /** Asks the NATS server. */
   syncsEachWrite: () => Promise<boolean | undefined>;
 }
 
-export function openTeam(
+export function createServedTeam(
   access: TeamAccess,
   { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite }: GatewayContext,
   log: Logger,
-): ServedTeam {
-  const closing = new AbortController();
-  setMaxListeners(0, closing.signal);
+): ServedTeam & Service {
+  const stopping = new AbortController();
+  setMaxListeners(0, stopping.signal);
   const link = new TeamLink(access, log);
   const presence = new Presence(link, log, title);
   const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
-  const announcer = new Loop({ job: "name this gateway's gates", log, run });
-  link.on('roster', announcer.wake);
+  const gateAnnouncer = new Loop({ job: "name this gateway's gates", log, run });
   const traffic = new TrafficLog(link);
-  const marks = new Map<string, string>();
-  link.on('connect', (session) =>
-    keepCheckpoint(session, { get: (key) => marks.get(key), put: (key, mark) => marks.set(key, mark) }),
-  );
-  link.start();
   const boards = new BoardLoader(link, log, new UsedIds(usedIdsPath?.(access)));
   const intake = new QueueIntake(link, boards, log);
-  async function close(): Promise<void> {
-    closing.abort();
-    log.problems.close();
-    traffic.close();
-    await Promise.all([announcer.stop(), intake.close(), presence.close(), boards.close(), link.close()]);
-  }
-  const completions = new Completions(gates);
-  // It takes a restart to change, which ends every session.
+  const checkpoints = new Map<string, string>();
+  // The setting changes only when the server restarts, which ends every session.
   const syncSettings = new WeakMap<Session, boolean | undefined>();
   return {
     team: access.team,
     link,
     boards,
-    attendance: presence,
+    presence,
+    attendance: presence, // TEMP
     gates,
-    completions,
+    completions: new Completions(gates),
     intake,
     traffic,
+    backlog: new HubBacklog(),
+    log,
+    stopped: stopping.signal,
+    closed: stopping.signal, // TEMP
+
     async syncsEachWrite(session) {
       syncSettings.set(session, syncSettings.get(session) ?? (await syncsEachWrite().catch(() => undefined)));
       return syncSettings.get(session);
     },
-    log,
-    closed: closing.signal,
-    close,
+
+    start() {
+      presence.start();
+      traffic.start();
+      link.on('roster', gateAnnouncer.wake);
+      link.on('connect', (session) =>
+        keepCheckpoint(session, {
+          get: (key) => checkpoints.get(key),
+          put: (key, value) => checkpoints.set(key, value),
+        }),
+      );
+      link.start();
+      boards.start();
+      intake.start();
+    },
+
+    async stop() {
+      stopping.abort();
+      log.problems.close();
+      await Promise.all([traffic, gateAnnouncer, intake, presence, boards, link].map((part) => part.stop()));
+    },
   };
 }

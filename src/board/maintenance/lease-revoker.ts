@@ -2,8 +2,9 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { hasExpired } from '../../core/team/grants.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import type { Roster } from '../../core/team/roster.js';
-import type { StoredTask } from '../../core/task/task.js';
+import type { Lease } from '../../core/task/task.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
 import { giveBack } from '../claims.js';
 import { unassign } from '../releasing.js';
@@ -11,50 +12,61 @@ import { TaskPass } from './task-pass.js';
 
 const LOOK_EVERY_MS = 2000;
 
-/** Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does, from the roster alone. */
-export function startLeaseRevoker(board: Board, session: Session, log: Logger): Loop {
-  let unassignedUpToMs = 0;
+/** Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does this, from the roster alone. */
+export class LeaseRevoker implements Service {
+  readonly #board: Board;
+  readonly #session: Session;
+  readonly #log: Logger;
+  readonly #loop: Loop;
+  #unassignedUpToMs = 0;
 
-  async function free(
-    round: TaskPass,
-    ids: number[],
-    isTheirs: (task: StoredTask) => boolean,
-  ): Promise<void> {
-    async function freeOne(id: number): Promise<void> {
-      const task = (await board.read(id))?.task;
-      if (!task?.lease || !isTheirs(task)) return;
-      await giveBack(board, task);
-      log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
-    }
-    await Promise.all(ids.map((id) => round.attempt(id, () => freeOne(id))));
+  constructor(board: Board, session: Session, log: Logger) {
+    this.#board = board;
+    this.#session = session;
+    this.#log = log;
+    const run = (): Promise<void> =>
+      this.#scan().catch((error: unknown) => {
+        if (!session.signal.aborted) throw error;
+      });
+    this.#loop = new Loop({ job: "free revoked members' tasks", log, run, everyMs: LOOK_EVERY_MS });
   }
 
-  async function run(): Promise<void> {
-    // Asking also bounds how long a gateway that missed a roster goes on taking a revoked token.
-    const roster = await session.refreshRoster();
+  start(): void {
+    this.#loop.wake();
+  }
+
+  stop(): Promise<void> {
+    return this.#loop.stop();
+  }
+
+  async #scan(): Promise<void> {
+    const board = this.#board;
+    // This also limits how long a gateway that missed a roster goes on accepting a revoked token.
+    const roster = await this.#session.refreshRoster();
     const { revocations, hosts } = roster.record;
     const round = new TaskPass(board.signal);
+    const free = (ids: number[], isRevoked: (lease: Lease) => boolean): Promise<unknown> =>
+      Promise.all(ids.map((id) => round.attempt(id, () => this.#free(id, isRevoked))));
     for (const hash of endedCredentials(roster))
-      await free(round, board.index.leasedWith(hash), ({ lease }) => lease?.credential === hash);
+      await free(board.index.leasedWith(hash), (lease) => lease.credential === hash);
     for (const { type, name, agents, atMs } of revocations) {
       if (type === 'host' && !hosts.some((host) => host.name === name))
-        await free(round, board.index.keptBy(name), ({ lease }) => lease?.keeper === name);
-      const gone = atMs > unassignedUpToMs ? agents.filter((agent) => !roster.agent(agent)) : [];
+        await free(board.index.keptBy(name), (lease) => lease.keeper === name);
+      const gone = atMs > this.#unassignedUpToMs ? agents.filter((agent) => !roster.agent(agent)) : [];
       for (const { id, owner = '', status } of gone.length > 0 ? [...board.index.after(0)] : [])
         if (status === 'pending' && gone.includes(owner))
           await round.attempt(id, () => unassign(board, id, owner));
     }
     round.finish();
-    unassignedUpToMs = revocations.at(-1)?.atMs ?? 0;
+    this.#unassignedUpToMs = revocations.at(-1)?.atMs ?? 0;
   }
 
-  const quietly = (): Promise<void> =>
-    run().catch((error: unknown) => {
-      if (!session.signal.aborted) throw error;
-    });
-  const loop = new Loop({ job: "free revoked members' tasks", log, run: quietly, everyMs: LOOK_EVERY_MS });
-  loop.wake();
-  return loop;
+  async #free(id: number, isRevoked: (lease: Lease) => boolean): Promise<void> {
+    const task = (await this.#board.read(id))?.task;
+    if (!task?.lease || !isRevoked(task.lease)) return;
+    await giveBack(this.#board, task);
+    this.#log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
+  }
 }
 
 function endedCredentials({ record }: Roster): string[] {

@@ -4,6 +4,7 @@ import { hasCode } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { remove } from '../../core/task/edits.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
 import { TaskPass } from './task-pass.js';
 import type { Summary } from '../index/summary.js';
@@ -12,7 +13,7 @@ import type { Summary } from '../index/summary.js';
 const TRACE_KEPT_MS = HOUR;
 
 /** Prunes finished tasks, and later erases what is left of them. */
-export class Pruner {
+export class Pruner implements Service {
   readonly #board: Board;
   readonly #session: Session;
   readonly #loop: Loop;
@@ -21,6 +22,9 @@ export class Pruner {
     this.#board = board;
     this.#session = session;
     this.#loop = new Loop({ job: 'prune finished tasks', log, run: () => this.#sweep() });
+  }
+
+  start(): void {
     this.#loop.wake();
   }
 

@@ -6,6 +6,7 @@ import { owedMessage } from '../../core/task/task-mail.js';
 import type { StoredTask } from '../../core/task/task.js';
 import { groupFrom } from '../../identity/secrets.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
 import { failureOfTask } from './task-pass.js';
 
@@ -13,7 +14,7 @@ const LOOK_EVERY_MS = 2000;
 const AT_ONCE = 16;
 
 /** Sends the mail that tasks owe. The gateway that made the change goes first, and any other stands in for it. */
-export class TaskNotifier {
+export class TaskNotifier implements Service {
   readonly #board: Board;
   readonly #session: Session;
   readonly #loop: Loop;
@@ -31,8 +32,11 @@ export class TaskNotifier {
       run: () => this.#sendDue(),
       everyMs: LOOK_EVERY_MS,
     });
+  }
+
+  start(): void {
     this.#loop.wake();
-    board.on('written', (task) => {
+    this.#board.on('written', (task) => {
       const latest = task.history.at(-1);
       // Only a courtesy to whoever waits for `taken`, so it is not tried again.
       if (latest?.type === 'task.claimed' && latest.revision === undefined)

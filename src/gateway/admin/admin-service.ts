@@ -22,7 +22,9 @@ import { agentStates } from '../presence/agent-states.js';
 import type { Call, Calls } from '../server/calls.js';
 import { beyondQueues } from '../auth/permissions.js';
 import { durationField, orUnset } from '../server/request-fields.js';
-import type { Caller, ServedTeams } from '../auth/served-teams.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { assertHost, type Caller } from '../auth/caller.js';
+import type { ServedTeams } from '../auth/served-teams.js';
 
 /** What the hub does for its gateway. Callers have been authorized. A signal is aborted when the caller gives up. */
 export interface Administration {
@@ -103,21 +105,26 @@ const keysSchema = z.object({
   secretHash: keyTextSchema,
 });
 
-export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administration): AdminServiceHandlers {
+export function adminHandlers(
+  calls: Calls,
+  auth: Authenticator,
+  teams: ServedTeams,
+  hub: Administration,
+): AdminServiceHandlers {
   async function assertAdmin(call: Call): Promise<void> {
     if (hub.isAdminSecret(call.token().secret)) return;
-    await teams.authenticate(call);
+    await auth.authenticate(call);
     throw new PostriderError('denied', "Only the admin may do that: run the command in the hub's home");
   }
 
   async function hostOf(call: Call): Promise<{ team: string; host: string }> {
-    const { team, principal } = await teams.authenticate(call);
-    if (principal.type === 'host') return { team, host: principal.name };
-    throw new PostriderError('denied', "Only a host may do that, and this is an agent's token");
+    const caller = await auth.authenticate(call);
+    assertHost(caller);
+    return { team: caller.team, host: caller.principal.name };
   }
 
-  async function keeperOfQueues(call: Call): Promise<Caller> {
-    const caller = await teams.authenticate(call);
+  async function callerWithAllQueues(call: Call): Promise<Caller> {
+    const caller = await auth.authenticate(call);
     if (!caller.principal.grant.queues) return caller;
     throw beyondQueues(caller.principal.grant, 'it cannot add or remove one');
   }
@@ -181,11 +188,11 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
     }),
 
     JoinHub: calls.unary(async ({ invitation, hubJson }) => {
-      const share = await hub.joinHub(
+      const clusterConfig = await hub.joinHub(
         decodeCredential('invitation', invitation),
         parseJson(hubJson, '"hubJson"'),
       );
-      return { shareJson: JSON.stringify(share) };
+      return { shareJson: JSON.stringify(clusterConfig) };
     }),
 
     CreateToken: calls.unary(async (request, call) => {
@@ -217,13 +224,13 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
     }),
 
     CreateQueue: calls.unary(async (request, call) => {
-      const { team } = await keeperOfQueues(call);
+      const { team } = await callerWithAllQueues(call);
       await hub.createQueue(team, validate(namedSchema, request).name);
       return {};
     }),
 
     DeleteQueue: calls.unary(async (request, call) => {
-      const { team, boards } = await keeperOfQueues(call);
+      const { team, boards } = await callerWithAllQueues(call);
       const { name } = validate(namedSchema, request);
       const { board } = await boards.view(call.signal);
       await board.catchUp();

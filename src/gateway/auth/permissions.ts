@@ -4,7 +4,7 @@ import { PostriderError } from '../../core/errors.js';
 import type { Ability, Grant } from '../../core/team/grants.js';
 import type { Draft } from '../../core/mail/message.js';
 import { quoted } from '../../core/text/text.js';
-import type { Caller } from './served-teams.js';
+import type { Caller } from './caller.js';
 
 const OPEN_TO: Record<Ability, string[]> = {
   send: [
@@ -37,6 +37,14 @@ export function beyondQueues({ queues = [] }: Grant, what: string): PostriderErr
   return new PostriderError('denied', `This token is limited to the queue(s) ${queues.join(', ')}: ${what}`, {
     reason: 'limited_token',
   });
+}
+
+export function beyondTaskToken(id: number): PostriderError {
+  return new PostriderError(
+    'denied',
+    `This token is limited to reading task ${id}, and to sending and asking`,
+    { reason: 'task_token' },
+  );
 }
 
 export function assertMayCall(grant: Grant, method: string): void {

@@ -6,14 +6,14 @@ import { taskSecretOf } from '../../identity/task-tokens.js';
 import type { Principal } from './principal.js';
 import { SharedLookups } from './shared-lookups.js';
 
-export interface Holder extends Required<Pick<Principal, 'name' | 'task'>> {
+export interface LeaseHolder extends Required<Pick<Principal, 'name' | 'task'>> {
   /** Of the task's token. */
   secretHash: string;
   /** The hash of the token that claimed the task. */
   credential: string;
 }
 
-async function holderOf(board: Board, id: number): Promise<Holder | undefined> {
+async function holderOf(board: Board, id: number): Promise<LeaseHolder | undefined> {
   const { lease, owner } = (await board.read(id))?.task ?? {};
   if (!lease?.credential || !owner) return undefined;
   const secretHash = hashOf(taskSecretOf(id, lease.secret));
@@ -28,9 +28,9 @@ async function holderOf(board: Board, id: number): Promise<Holder | undefined> {
 /** Finds whose a task's token is. Wrong ones cost one read for each revision of a leased task, however many they are. */
 export class TaskTokenCheck {
   readonly #lookups = new SharedLookups();
-  readonly #holders = new WeakMap<Summary, Promise<Holder | undefined>>();
+  readonly #holders = new WeakMap<Summary, Promise<LeaseHolder | undefined>>();
 
-  async holderWith(secretHash: string, id: number, board: Board): Promise<Holder | undefined> {
+  async holderWith(secretHash: string, id: number, board: Board): Promise<LeaseHolder | undefined> {
     const fitsIndex = async (): Promise<boolean> =>
       (await this.#indexed(board, id))?.secretHash === secretHash;
     if (!(await fitsIndex())) {
@@ -42,7 +42,7 @@ export class TaskTokenCheck {
     return holder?.secretHash === secretHash ? holder : undefined;
   }
 
-  async #indexed(board: Board, id: number): Promise<Holder | undefined> {
+  async #indexed(board: Board, id: number): Promise<LeaseHolder | undefined> {
     const summary = board.index.get(id);
     if (!summary?.credential) return undefined;
     const holder = this.#holders.get(summary) ?? holderOf(board, id);

@@ -3,7 +3,7 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { isoAt, SECOND } from '../../core/text/duration.js';
 import { BULK_BYTES, type HostReport, MARK_SEEN_EVERY_MS } from '../../core/monitoring/host-report.js';
 import type { HostStatus } from '../../core/monitoring/team-status.js';
-import { waitingOnHub } from './hub-backlog.js';
+import type { HubBacklog } from './hub-backlog.js';
 import type { TrafficLog } from './traffic-log.js';
 
 /** A relay's mark takes two round trips, and on a slow link each may wait behind the largest record. */
@@ -12,6 +12,7 @@ const SLOWEST_MARK_MS = 90 * SECOND;
 interface Calling {
   withReport: boolean;
   traffic: TrafficLog;
+  backlog: HubBacklog;
 }
 
 export interface PolledHost {
@@ -48,7 +49,7 @@ async function callOn(session: Session, name: string, how: Calling): Promise<Pol
   const late = session.rollCall.lateAnswerOf(name);
   const isMarking = Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_MARK_MS;
   const isBehindMail = async (): Promise<boolean> =>
-    how.traffic.isUploading(name) || (isMarking && (await hasBulkComing(session, agents)));
+    how.traffic.isUploading(name) || (isMarking && (await hasLargeBacklog(session, how.backlog, agents)));
   if (isSilent && (late ?? (await isBehindMail()))) {
     const present = agents.map((agent) => ({ agent }));
     return { host: { ...host, online: true, isLate: true }, present, report: late?.report, isSilent };
@@ -58,7 +59,7 @@ async function callOn(session: Session, name: string, how: Calling): Promise<Pol
   return { host, present: [], isSilent, awaySince: awayAtMs <= Date.now() ? isoAt(awayAtMs) : undefined };
 }
 
-async function hasBulkComing(session: Session, agents: string[]): Promise<boolean> {
-  const waiting = await Promise.all(agents.map((agent) => waitingOnHub(session, agent)));
+async function hasLargeBacklog(session: Session, backlog: HubBacklog, agents: string[]): Promise<boolean> {
+  const waiting = await Promise.all(agents.map((agent) => backlog.waitingFor(session, agent)));
   return waiting.reduce((sum, { bytes }) => sum + bytes, 0) >= BULK_BYTES;
 }

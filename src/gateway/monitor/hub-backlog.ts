@@ -9,13 +9,13 @@ import { type Backlog, questionOf, type QuestionStatus } from '../../core/monito
 
 const MOST_BATCHES = 100;
 const MOST_COPIES = 1000;
-/** For one address in one look. The next look goes on from there. */
+/** For one address in one scan. The next scan goes on from there. */
 const MOST_BYTES_READ = 4 * MIB;
-/** A full store of receipts drops its oldest, so mail can go with no receipt left to show it. */
-const REMEMBERED_MS = 10 * MINUTE;
+/** A full store of receipts drops its oldest, so a cached batch may be settled with no receipt left to show it. */
+const CACHE_MS = 10 * MINUTE;
 
-/** A parcel without its bodies. */
-interface Outline extends MailRoute {
+/** A batch without its bodies. */
+interface BatchOutline extends MailRoute {
   sequence: number;
   storedAtMs: number;
   readAt: number;
@@ -29,40 +29,43 @@ export interface WaitingOnHub {
   questions: QuestionStatus[];
 }
 
-/** By address, oldest first. Sequence numbers hold for one session. */
-const remembered = new WeakMap<Session, Map<string, Outline[]>>();
+/** Counts the mail that waits on the hub for an address. */
+export class HubBacklog {
+  /** By address, oldest first. Sequence numbers are valid for one session only. */
+  readonly #cache = new WeakMap<Session, Map<string, BatchOutline[]>>();
 
-/** Reads each parcel once, however often it is counted: after that, its receipts tell whether it still waits. */
-export async function waitingOnHub(session: Session, to: string): Promise<WaitingOnHub> {
-  const byAddress = remembered.get(session) ?? new Map<string, Outline[]>();
-  remembered.set(session, byAddress);
-  const known = byAddress.get(to) ?? [];
-  const isFresh = known.every(({ readAt }) => performance.now() - readAt < REMEMBERED_MS);
-  const earlier = isFresh ? await unsettledOf(session, known) : [];
-  const { later, hasMore } = await readAfter(session, to, earlier);
-  const waiting = [...earlier, ...(await unsettledOf(session, later))];
-  if (waiting.length > 0) byAddress.set(to, waiting);
-  else byAddress.delete(to);
+  /** Reads each batch once, however often it is counted: after that, its receipts tell whether it still waits. */
+  async waitingFor(session: Session, to: string): Promise<WaitingOnHub> {
+    const byAddress = this.#cache.get(session) ?? new Map<string, BatchOutline[]>();
+    this.#cache.set(session, byAddress);
+    const known = byAddress.get(to) ?? [];
+    const isFresh = known.every(({ readAt }) => performance.now() - readAt < CACHE_MS);
+    const earlier = isFresh ? await unsettledOf(session, known) : [];
+    const { later, hasMore } = await readAfter(session, to, earlier);
+    const waiting = [...earlier, ...(await unsettledOf(session, later))];
+    if (waiting.length > 0) byAddress.set(to, waiting);
+    else byAddress.delete(to);
 
-  const counted = hasMore && waiting.length > 1 ? waiting.slice(0, -1) : waiting;
-  const byId = new Map(counted.flatMap((batch) => batch.copies).map((copy) => [copy.id, copy]));
-  const copies = [...byId.values()];
-  return {
-    backlog: backlogOf(copies.length, Math.min(...counted.map(({ storedAtMs }) => storedAtMs)), hasMore),
-    bytes: copies.reduce((sum, { bytes }) => sum + bytes, 0),
-    questions: copies.flatMap(({ question }) => question ?? []),
-  };
+    const counted = hasMore && waiting.length > 1 ? waiting.slice(0, -1) : waiting;
+    const byId = new Map(counted.flatMap((batch) => batch.copies).map((copy) => [copy.id, copy]));
+    const copies = [...byId.values()];
+    return {
+      backlog: backlogOf(copies.length, Math.min(...counted.map(({ storedAtMs }) => storedAtMs)), hasMore),
+      bytes: copies.reduce((sum, { bytes }) => sum + bytes, 0),
+      questions: copies.flatMap(({ question }) => question ?? []),
+    };
+  }
 }
 
-/** With `hasMore`, the last parcel is the first that is past a limit. */
+/** With `hasMore`, the last batch is the first that is past a limit. */
 async function readAfter(
   { mail }: Session,
   to: string,
-  earlier: Outline[],
-): Promise<{ later: Outline[]; hasMore: boolean }> {
-  const isEnough = (batches: Outline[]): boolean =>
+  earlier: BatchOutline[],
+): Promise<{ later: BatchOutline[]; hasMore: boolean }> {
+  const isEnough = (batches: BatchOutline[]): boolean =>
     batches.length >= MOST_BATCHES || batches.flatMap(({ copies }) => copies).length >= MOST_COPIES;
-  const later: Outline[] = [];
+  const later: BatchOutline[] = [];
   if (isEnough(earlier.slice(0, -1))) return { later, hasMore: true };
   let bytesRead = 0;
   for await (const batch of mail.find({ to }, earlier.at(-1)?.sequence)) {
@@ -74,14 +77,14 @@ async function readAfter(
   return { later, hasMore: false };
 }
 
-async function unsettledOf({ receipts }: Session, batches: Outline[]): Promise<Outline[]> {
+async function unsettledOf({ receipts }: Session, batches: BatchOutline[]): Promise<BatchOutline[]> {
   const settled = await Promise.all(batches.map((batch) => receipts.settledOn(batch)));
   return batches
     .map((batch, at) => ({ ...batch, copies: batch.copies.filter(({ id }) => !settled[at]?.has(id)) }))
     .filter(({ copies }) => copies.length > 0);
 }
 
-function outlineOf({ to, origin, group, sequence, storedAtMs, envelopes }: Batch): Outline {
+function outlineOf({ to, origin, group, sequence, storedAtMs, envelopes }: Batch): BatchOutline {
   const copies = envelopes.map((envelope) => {
     const { id, from, kind, content } = envelope;
     const body = 'blob' in content ? '' : content.body;

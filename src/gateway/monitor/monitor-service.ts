@@ -17,7 +17,7 @@ import type { TeamEvent as WireEvent } from '../../rpc/generated/postrider/v1/Te
 import { kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
 import type { Calls } from '../server/calls.js';
 import { durationField, enumField } from '../server/request-fields.js';
-import type { ServedTeams } from '../auth/served-teams.js';
+import type { Authenticator } from '../auth/authenticator.js';
 import { wireAgent } from '../server/wire-forms.js';
 import { teamStatusOf } from './team-status.js';
 import { trace } from './trace.js';
@@ -75,10 +75,10 @@ function wireStatus({
   };
 }
 
-export function monitorHandlers(calls: Calls, teams: ServedTeams): MonitorServiceHandlers {
+export function monitorHandlers(calls: Calls, auth: Authenticator): MonitorServiceHandlers {
   return {
     GetTeamStatus: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const { patience = DEFAULT_PATIENCE_MS } = validate(statusSchema, request);
       const { principal, signal } = caller;
       const agent = principal.type === 'agent' ? principal.name : undefined;
@@ -86,19 +86,19 @@ export function monitorHandlers(calls: Calls, teams: ServedTeams): MonitorServic
     }),
 
     Trace: calls.unary(async ({ id }, call) => ({
-      events: (await trace(await teams.authenticate(call), id)).map(wireEvent),
+      events: (await trace(await auth.authenticate(call), id)).map(wireEvent),
     })),
 
     WatchTeam: calls.stream(async (request, call, write) => {
-      await watchTeam(await teams.authenticate(call), {
+      await watchTeam(await auth.authenticate(call), {
         ...validate(watchSchema, request),
         write: ({ events, hasGap }) => write({ events: events.map(wireEvent), hasGap }),
       });
     }),
 
     Probe: calls.unary(async (_request, call) => {
-      const { session, signal } = await teams.authenticate(call);
-      await within(new Scope([signal], 5 * SECOND), (patience) => session.mail.probe(patience));
+      const { session, signal } = await auth.authenticate(call);
+      await within(new Scope([signal], 5 * SECOND), (timeout) => session.mail.probe(timeout));
       return {};
     }),
   };

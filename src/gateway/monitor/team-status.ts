@@ -16,7 +16,6 @@ import { pollTeam } from '../presence/agent-states.js';
 import { may } from '../auth/permissions.js';
 import type { ServedTeam } from '../served-team.js';
 import { boardStatusOf } from './board-status.js';
-import { waitingOnHub } from './hub-backlog.js';
 
 const MOST_QUESTIONS = 20;
 const MOST_FAILURES = 20;
@@ -39,7 +38,9 @@ export async function teamStatusOf(
   const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail, copies] =
     await Promise.all([
       pollTeam(team, session, { signal, withReport: true }),
-      Promise.all(addresses.map(async (name) => [name, await waitingOnHub(session, name)] as const)),
+      Promise.all(
+        addresses.map(async (name) => [name, await team.backlog.waitingFor(session, name)] as const),
+      ),
       storeFactsOf(session.connection),
       team.syncsEachWrite(session),
       team.traffic.failures(session),

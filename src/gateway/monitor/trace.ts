@@ -13,7 +13,7 @@ import {
 import { compareText, quoted } from '../../core/text/text.js';
 import type { Principal } from '../auth/principal.js';
 import { creationKeyOf } from '../tasks/queue-intake.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 import { eventsIn } from './traffic-log.js';
 
 const LONGEST_OWN_ID = 256;

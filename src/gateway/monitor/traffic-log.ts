@@ -5,6 +5,7 @@ import { MINUTE } from '../../core/text/duration.js';
 import { MIB } from '../../core/mail/limits.js';
 import type { TeamEvent } from '../../core/monitoring/team-status.js';
 import { Condition } from '../../platform/async/condition.js';
+import type { Service } from '../../platform/async/service.js';
 import { TrafficMeter } from './traffic-meter.js';
 
 const MOST_RECORDS = 5000;
@@ -13,22 +14,33 @@ const MOST_FAILURES = 20;
 const COUNT_EVERY_MS = 1000;
 
 /** A team's latest mail and receipts, as this gateway overheard them. They are numbered from 0, and die with the process. */
-export class TrafficLog {
+export class TrafficLog implements Service {
   readonly meter = new TrafficMeter();
   readonly news = new Condition();
   /** The number of the oldest record that is kept, and that of the next. */
   first = 0;
   next = 0;
   readonly #records = new Map<number, ObservedRecord>();
-  readonly #counter = setInterval(() => this.#count(), COUNT_EVERY_MS);
+  readonly #link: TeamLink;
   readonly #uploadingAt = new Map<string, number>();
+  #countTimer: NodeJS.Timeout | undefined;
   #bytes = 0;
   /** Counted in batches, to stay out of the mail's way. */
   #uncounted: ObservedRecord[] = [];
   #failures: ObservedRecord[] = [];
 
   constructor(link: TeamLink) {
-    link.on('connect', (session) => session.traffic.subscribeTo((overheard) => this.#add(overheard)));
+    this.#link = link;
+  }
+
+  start(): void {
+    this.#countTimer = setInterval(() => this.#count(), COUNT_EVERY_MS);
+    this.#link.on('connect', (session) => session.traffic.subscribeTo((overheard) => this.#add(overheard)));
+  }
+
+  stop(): Promise<void> {
+    clearInterval(this.#countTimer);
+    return Promise.resolve();
   }
 
   /** Those of the records from `from` up to `to` that are still kept. */
@@ -51,10 +63,6 @@ export class TrafficLog {
   async failures(session: Session): Promise<TeamEvent[]> {
     this.#count();
     return (await eventsIn(session, this.#failures)).filter(({ type }) => type === 'mail.failed');
-  }
-
-  close(): void {
-    clearInterval(this.#counter);
   }
 
   #add(overheard: ObservedRecord): void {

@@ -15,14 +15,14 @@ interface Step {
   pairs: Map<string, number>;
 }
 
-export interface Settling {
+export interface SettledCopy {
   hasFailed: boolean;
   /** From when the hub stored it until its receipt came. Unset for mail that did not pass the hub. */
   latencyMs?: number;
 }
 
 /** Counts each copy once, by its first receipt. */
-export class TrafficMeter extends EventEmitter<{ settled: [Settling] }> {
+export class TrafficMeter extends EventEmitter<{ settled: [SettledCopy] }> {
   readonly #counted = new RecentIds();
   readonly #steps = new Map<number, Step>();
 
@@ -36,11 +36,11 @@ export class TrafficMeter extends EventEmitter<{ settled: [Settling] }> {
       const step = this.#stepAt(atMs);
       step.pairs.set(`${from}/${to}`, (step.pairs.get(`${from}/${to}`) ?? 0) + 1);
       // Each of the step's copies is as likely to be kept as any other.
-      const place =
+      const slot =
         step.latenciesMs.length < SAMPLES_PER_STEP
           ? step.latenciesMs.length
           : Math.floor(Math.random() * step.delivered);
-      if (latencyMs !== undefined && place < SAMPLES_PER_STEP) step.latenciesMs[place] = latencyMs;
+      if (latencyMs !== undefined && slot < SAMPLES_PER_STEP) step.latenciesMs[slot] = latencyMs;
       step.delivered++;
     }
   }

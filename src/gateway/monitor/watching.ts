@@ -6,7 +6,7 @@ import { agentOfOwner } from '../../core/task/task.js';
 import { eventOfTask, storingOf } from '../../core/monitoring/team-events.js';
 import type { Kind } from '../../core/vocabulary.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 import { maySee } from './trace.js';
 import { eventsIn } from './traffic-log.js';
 

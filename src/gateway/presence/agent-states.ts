@@ -20,14 +20,14 @@ export async function agentStates(team: ServedTeam, session: Session, signal: Ab
 
 /** Asks each host and each gateway once. */
 export async function pollTeam(
-  { boards, attendance: presence, traffic }: ServedTeam,
+  { boards, presence, traffic, backlog }: ServedTeam,
   session: Session,
   { signal, withReport }: { signal: AbortSignal; withReport: boolean },
 ): Promise<TeamAnswers> {
   const roster = await session.refreshRoster();
   const { board } = await boards.view(signal);
   const [hosts, others] = await Promise.all([
-    pollHosts(session, { withReport, traffic }),
+    pollHosts(session, { withReport, traffic, backlog }),
     session.rollCall.onOtherGateways(),
   ]);
   const gateways = [presence.answer(), ...others];

@@ -1,7 +1,7 @@
 import { idInGroup, newGroup } from '../../core/mail/message-id.js';
 import { POSTMASTER } from '../../core/team/names.js';
 import { groupFrom } from '../../identity/secrets.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 /** Undefined if the agent's idle notice may go on. Otherwise the gate's feedback, which has been mailed to it. */
 export async function checkIdle(

@@ -7,12 +7,13 @@ import { GATEWAY } from '../../core/team/names.js';
 import { shortened } from '../../core/text/text.js';
 import { Loop } from '../../platform/async/loop.js';
 import { onAbort } from '../../platform/async/abort.js';
+import type { Service } from '../../platform/async/service.js';
 
 /** An agent that calls the command line now and then has no open stream, and is there all the same. */
 const LINGER_MS = 30_000;
 
 /** Who is connected to this gateway, what their mail says of them, and what else it answers to a roll call. */
-export class Presence {
+export class Presence implements Service {
   readonly #link: TeamLink;
   readonly #log: Logger;
   readonly #title: string;
@@ -27,11 +28,18 @@ export class Presence {
     this.#log = log;
     this.#title = title;
     this.#enroller = new Loop({ job: 'join the roll call', log, run: () => this.#enrol() });
-    link.on('connect', (session) => {
+  }
+
+  start(): void {
+    this.#link.on('connect', (session) => {
       this.#knownAtWork.clear();
       session.presence.subscribeToActivity((agent) => this.#knownAtWork.delete(agent));
       this.#enroller.wake();
     });
+  }
+
+  stop(): Promise<void> {
+    return this.#enroller.stop();
   }
 
   add(present: Present, until: AbortSignal): void {
@@ -82,10 +90,6 @@ export class Presence {
         .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
     };
   };
-
-  close(): Promise<void> {
-    return this.#enroller.stop();
-  }
 
   async #enrol(): Promise<void> {
     await this.#link.session?.rollCall.answerAsGateway(this.answer);

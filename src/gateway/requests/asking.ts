@@ -15,9 +15,10 @@ import { receiptFor } from '../../core/mail/receipt.js';
 import { ask, closeQuestion, waitsFor } from '../../core/task/leases.js';
 import { agentOfOwner, type StoredTask } from '../../core/task/task.js';
 import { Scope, within } from '../../platform/async/abort.js';
+import { beyondTaskToken } from '../auth/permissions.js';
 import { mayActAs } from '../auth/principal.js';
 import { send } from '../mail/send.js';
-import { beyondTaskToken, type Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 type Asked = Omit<Draft, 'to' | 'kind'> & Pick<StoredRequest, 'to' | 'kind'>;
 

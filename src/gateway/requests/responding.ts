@@ -8,7 +8,7 @@ import { closeQuestion } from '../../core/task/leases.js';
 import { groupFrom } from '../../identity/secrets.js';
 import { stillWaits } from './asking.js';
 import { messageStatus } from '../mail/message-status.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 const REFUSAL_WAIT_MS = 3000;
 

@@ -6,28 +6,32 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { MINUTE } from '../../core/text/duration.js';
 import type { Mail } from '../../core/mail/message.js';
 import { receiptFor } from '../../core/mail/receipt.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 const NONE_YET = '-';
 /** Yesterday's request must not stop today's runners. */
 const STALE_AFTER_MS = MINUTE;
 
-export interface Attendee {
+export interface RunnerStream {
   agent: string;
   instance: string;
   /** The id of the last request that it knows of. */
   resumeToken: string | undefined;
-  write: (news: { request?: Mail; resumeToken: string }) => Promise<void>;
+  write: (update: { request?: Mail; resumeToken: string }) => Promise<void>;
 }
 
-interface Taking {
+interface SeenRequest {
   envelope: StoredEnvelope;
-  /** It was stored too long before this runner came. */
+  /** It was stored too long before this runner connected. */
   isOld: boolean;
 }
 
-/** Returns the request, unless it is forged or stale. */
-async function take(session: Session, batch: Batch, { envelope, isOld }: Taking): Promise<Mail | undefined> {
+/** Stores the request and its receipt. Returns the request, unless it is forged or stale. */
+async function record(
+  session: Session,
+  batch: Batch,
+  { envelope, isOld }: SeenRequest,
+): Promise<Mail | undefined> {
   const request = (await refusalOf(session, batch, envelope)) ? undefined : await session.mail.open(envelope);
   if (!request) return undefined;
   const isStale = isOld || (await session.requests.replies(request.id)).some(({ mail }) => !mail);
@@ -39,53 +43,54 @@ async function take(session: Session, batch: Batch, { envelope, isOld }: Taking)
   return isStale ? undefined : request;
 }
 
-const takings = new WeakMap<Session, Map<string, Promise<Mail | undefined>>>();
-
-/** All of an agent's runners see a request at about the same time, and its records need storing only once. */
-function takeOnce(session: Session, batch: Batch, taking: Taking): Promise<Mail | undefined> {
-  const running = takings.get(session) ?? new Map<string, Promise<Mail | undefined>>();
-  takings.set(session, running);
-  const key = `${batch.sequence}/${taking.envelope.id}/${String(taking.isOld)}`;
-  const taken = running.get(key) ?? take(session, batch, taking).finally(() => running.delete(key));
-  running.set(key, taken);
-  return taken;
-}
-
 /**
- * Gives one runner each request that its agent shut down. Whichever runner's feed sees a request first copies it
- * to the agent's record and settles the mail, so one that was cut off at the time still finds it.
+ * Streams to each runner the requests that its agent shut down. The first stream to see a request copies it to
+ * the agent's record and settles the mail, so a runner that was disconnected at the time still finds it.
  */
-export async function feedShutdownRequests(
-  caller: Caller,
-  { agent, instance, resumeToken, write }: Attendee,
-): Promise<void> {
-  const { link, log, signal } = caller;
-  let known = resumeToken ?? (await caller.session.presence.lastShutdownRequest(agent))?.id ?? NONE_YET;
-  const staleBefore = resumeToken ? 0 : Date.now() - STALE_AFTER_MS;
-  caller.attendance.add({ agent, instance, takesTasks: true }, signal);
-  await write({ resumeToken: known });
+export class ShutdownFeed {
+  readonly #recording = new WeakMap<Session, Map<string, Promise<Mail | undefined>>>();
 
-  async function give(request: Mail | undefined): Promise<void> {
-    if (!request || request.id === known) return;
-    known = request.id;
-    await write({ request, resumeToken: known });
-  }
+  async stream(caller: Caller, { agent, instance, resumeToken, write }: RunnerStream): Promise<void> {
+    const { link, log, signal } = caller;
+    let known = resumeToken ?? (await caller.session.presence.lastShutdownRequest(agent))?.id ?? NONE_YET;
+    const staleBefore = resumeToken ? 0 : Date.now() - STALE_AFTER_MS;
+    caller.presence.add({ agent, instance, takesTasks: true }, signal);
+    await write({ resumeToken: known });
 
-  async function read(session: Session, run: { signal: AbortSignal }): Promise<void> {
-    let isLive = false;
-    for await (const batch of session.mail.follow([agent], run)) {
-      if (batch === CAUGHT_UP) {
-        if (!isLive) await give(await session.presence.lastShutdownRequest(agent));
-        isLive = true;
-        continue;
-      }
-      for (const envelope of batch.envelopes.filter(({ kind }) => kind === 'shutdown_request')) {
-        if (isLive || !(await session.receipts.settledOn(batch)).has(envelope.id))
-          await give(await takeOnce(session, batch, { envelope, isOld: batch.storedAtMs < staleBefore }));
-      }
+    async function pushIfNew(request: Mail | undefined): Promise<void> {
+      if (!request || request.id === known) return;
+      known = request.id;
+      await write({ request, resumeToken: known });
     }
+
+    const read = async (session: Session, run: { signal: AbortSignal }): Promise<void> => {
+      let isLive = false;
+      for await (const batch of session.mail.follow([agent], run)) {
+        if (batch === CAUGHT_UP) {
+          if (!isLive) await pushIfNew(await session.presence.lastShutdownRequest(agent));
+          isLive = true;
+          continue;
+        }
+        for (const envelope of batch.envelopes.filter(({ kind }) => kind === 'shutdown_request')) {
+          if (isLive || !(await session.receipts.settledOn(batch)).has(envelope.id))
+            await pushIfNew(
+              await this.#recordOnce(session, batch, { envelope, isOld: batch.storedAtMs < staleBefore }),
+            );
+        }
+      }
+    };
+
+    await keepReading({ link, log, until: signal, read });
+    signal.throwIfAborted();
   }
 
-  await keepReading({ link, log, until: signal, read });
-  signal.throwIfAborted();
+  /** All of an agent's runners see a request at about the same time, and its records need storing only once. */
+  #recordOnce(session: Session, batch: Batch, seen: SeenRequest): Promise<Mail | undefined> {
+    const running = this.#recording.get(session) ?? new Map<string, Promise<Mail | undefined>>();
+    this.#recording.set(session, running);
+    const key = `${batch.sequence}/${seen.envelope.id}/${String(seen.isOld)}`;
+    const recorded = running.get(key) ?? record(session, batch, seen).finally(() => running.delete(key));
+    running.set(key, recorded);
+    return recorded;
+  }
 }

@@ -17,8 +17,9 @@ import {
   waitField,
 } from '../server/request-fields.js';
 import { respond } from './responding.js';
-import { feedShutdownRequests } from './shutdown-feed.js';
-import { agentOf, countAsOnline, type ServedTeams } from '../auth/served-teams.js';
+import { ShutdownFeed } from './shutdown-feed.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { agentOf, countAsOnline } from '../auth/caller.js';
 import { wireAgent, wireMessage } from '../server/wire-forms.js';
 
 const askSchema = z.object({
@@ -37,15 +38,16 @@ const respondSchema = z.object({ questionId: messageIdSchema, idempotencyKey: ke
 const attendSchema = z.object({ instance: nameSchema, resumeToken: z.string().transform(orUnset) });
 const idleSchema = z.object({ idempotencyKey: keyField });
 
-export function teamHandlers(calls: Calls, teams: ServedTeams): TeamServiceHandlers {
+export function teamHandlers(calls: Calls, auth: Authenticator): TeamServiceHandlers {
+  const shutdownFeed = new ShutdownFeed();
   return {
     ListAgents: calls.unary(async (_request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       return { agents: (await agentStates(caller, caller.session, caller.signal)).map(wireAgent) };
     }),
 
     Ask: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const caller = await auth.authenticate(call, { takesTaskToken: true });
       const { idempotencyKey: key, taskId, ...fields } = validate(askSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
@@ -53,7 +55,7 @@ export function teamHandlers(calls: Calls, teams: ServedTeams): TeamServiceHandl
     }),
 
     AwaitReplies: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const caller = await auth.authenticate(call, { takesTaskToken: true });
       const { wait: waitMs, ...fields } = validate(awaitSchema, request);
       countAsOnline(caller);
       const { to, replies, givenUp } = await awaitReplies(caller, { ...fields, waitMs });
@@ -61,16 +63,16 @@ export function teamHandlers(calls: Calls, teams: ServedTeams): TeamServiceHandl
     }),
 
     Respond: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const { questionId, idempotencyKey: key } = validate(respondSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       return respond(caller, { questionId, key, content, from: await agentOf(caller, request.from) });
     }),
 
     Attend: calls.stream(async (request, call, write) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const agent = await agentOf(caller, request.agent);
-      await feedShutdownRequests(caller, {
+      await shutdownFeed.stream(caller, {
         ...validate(attendSchema, request),
         agent,
         write: ({ request: message, resumeToken }) =>
@@ -79,7 +81,7 @@ export function teamHandlers(calls: Calls, teams: ServedTeams): TeamServiceHandl
     }),
 
     CheckIdle: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const { idempotencyKey } = validate(idleSchema, request);
       return { feedback: await checkIdle(caller, await agentOf(caller, request.agent), idempotencyKey) };
     }),

@@ -39,12 +39,14 @@ type ServerCall = Pick<
 
 export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' | ErrorCode] }> {
   readonly #log: Logger;
-  readonly #closing: AbortSignal;
+  readonly #stopping: AbortSignal;
+  /** The calls of a pipeline share their metadata, so their token is decoded once. */
+  readonly #tokens = new WeakMap<Metadata, Credential>();
 
-  constructor(log: Logger, closing: AbortSignal) {
+  constructor(log: Logger, stopping: AbortSignal) {
     super();
     this.#log = log;
-    this.#closing = closing;
+    this.#stopping = stopping;
   }
 
   unary<Request, Response>(
@@ -52,12 +54,8 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
   ): handleUnaryCall<Request, Response> {
     return (serverCall, respond) => {
       this.#run(serverCall, (call) => handle(serverCall.request, call)).then(
-        (response) => {
-          respond(null, response);
-        },
-        (error: unknown) => {
-          respond(this.#statusOf(error, serverCall));
-        },
+        (response) => respond(null, response),
+        (error: unknown) => respond(this.#statusOf(error, serverCall)),
       );
     };
   }
@@ -112,7 +110,7 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
   }
 
   #run<T>(serverCall: ServerCall, work: (call: Call) => Promise<T>): Promise<T> {
-    const scope = new Scope([this.#closing]);
+    const scope = new Scope([this.#stopping]);
     let cancellation: PostriderError | undefined;
     const cancel = (): void => {
       if (!scope.signal.aborted)
@@ -126,7 +124,7 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
         reject(error);
         scope.end(error);
       };
-      const token = (): Credential => tokenIn(serverCall.metadata);
+      const token = (): Credential => this.#tokenIn(serverCall.metadata);
       const peer = (): string => serverCall.getPeer();
       within(scope, async (signal) => work({ signal, method, refuse, token, peer })).then(
         resolve,
@@ -141,6 +139,16 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
     return answer;
   }
 
+  #tokenIn(metadata: Metadata): Credential {
+    const known = this.#tokens.get(metadata);
+    if (known) return known;
+    const text = /^bearer +(.+)$/i.exec(String(metadata.get('authorization')[0] ?? ''))?.[1];
+    if (!text) throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
+    const token = decodeCredential('token', text);
+    this.#tokens.set(metadata, token);
+    return token;
+  }
+
   #statusOf(error: unknown, serverCall: ServerCall): StatusObject {
     if (error instanceof PostriderError)
       return { code: STATUS_OF[error.code], details: error.message, metadata: trailersOf(error) };
@@ -151,17 +159,4 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
       metadata: trailersOf({}),
     };
   }
-}
-
-/** A pipeline's calls share their metadata. */
-const decoded = new WeakMap<Metadata, Credential>();
-
-function tokenIn(metadata: Metadata): Credential {
-  const known = decoded.get(metadata);
-  if (known) return known;
-  const token = /^bearer +(.+)$/i.exec(String(metadata.get('authorization')[0] ?? ''))?.[1];
-  if (!token) throw new PostriderError('unauthenticated', 'No token: send "authorization: Bearer <token>"');
-  const pass = decodeCredential('token', token);
-  decoded.set(metadata, pass);
-  return pass;
 }

@@ -1,4 +1,10 @@
-import type { Socket } from 'node:net';
+import { once } from 'node:events';
+import { createServer as createPlainServer, type Server as Listener, type Socket } from 'node:net';
+import { createServer } from 'node:tls';
+import { type Server, ServerCredentials } from '@grpc/grpc-js';
+import type { Service } from '../../platform/async/service.js';
+import { splitAddress } from '../../platform/net/address.js';
+import { type ServerCertificate, serveWith } from '../../platform/net/tls-server.js';
 
 const TICK_MS = 5000;
 /** Half a minute, which is three of the gateway's pings. */
@@ -10,36 +16,68 @@ interface Connection {
   socket: Socket;
   read: number;
   written: number;
-  /** What had been written at the tick before it was last heard. */
+  /** What had been written at the tick before the client last sent anything. */
   writtenBefore: number;
   silentTicks: number;
 }
 
+interface Endpoint {
+  address: string;
+  certificate: ServerCertificate | undefined;
+}
+
 /**
- * Ends the connections of clients that have silently gone, and with them their streams and waiting claims.
- * Any byte counts as an answer to a ping, which on a slow link waits behind whatever is under way.
+ * Accepts clients' connections, and ends those that have gone silent, with their streams and waiting claims.
+ * Any byte counts as an answer to a ping, since on a slow link the answer itself waits behind other data.
  */
-export class Connections {
+export class Connections implements Service {
+  readonly #server: Server;
+  readonly #endpoint: Endpoint;
   readonly #byPeer = new Map<string, Connection>();
-  readonly #timer = setInterval(() => this.#byPeer.forEach(check), TICK_MS).unref();
+  #listener: Listener | undefined;
+  #timer: NodeJS.Timeout | undefined;
 
-  readonly add = (socket: Socket): void => {
-    const peer = `${socket.remoteAddress ?? ''}:${socket.remotePort ?? ''}`;
-    this.#byPeer.set(peer, { socket, read: 0, written: 0, writtenBefore: 0, silentTicks: 0 });
-    socket.once('close', () => this.#byPeer.get(peer)?.socket === socket && this.#byPeer.delete(peer));
-  };
+  constructor(server: Server, endpoint: Endpoint) {
+    this.#server = server;
+    this.#endpoint = endpoint;
+  }
 
-  /** `peer` is as gRPC gives it. */
+  /** grpc-js hides its sockets and cannot change its certificate, so we listen and terminate TLS for it. */
+  async start(): Promise<void> {
+    const { address, certificate } = this.#endpoint;
+    const injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    const inject = (socket: Socket): void => injector.injectConnection(socket);
+    const listener = certificate
+      ? serveWith(certificate, (keys) =>
+          createServer({ ...keys, ALPNProtocols: ['h2'], noDelay: true, handshakeTimeout: 10_000 }, inject),
+        ).on('tlsClientError', (_error, socket) => socket.destroy())
+      : createPlainServer({ noDelay: true }, inject);
+    listener.on('connection', this.#add);
+    await once(listener.listen(splitAddress(address)), 'listening');
+    this.#listener = listener;
+    this.#timer = setInterval(() => this.#byPeer.forEach(closeIfSilent), TICK_MS).unref();
+  }
+
+  /** Accepts no more connections. The gRPC server ends those that are open. */
+  stop(): Promise<void> {
+    this.#listener?.close();
+    clearInterval(this.#timer);
+    return Promise.resolve();
+  }
+
+  /** `peer` is the address and port, as gRPC gives them. */
   bytesFrom(peer: string): number {
     return this.#byPeer.get(peer)?.socket.bytesRead ?? 0;
   }
 
-  close(): void {
-    clearInterval(this.#timer);
-  }
+  readonly #add = (socket: Socket): void => {
+    const peer = `${socket.remoteAddress ?? ''}:${socket.remotePort ?? ''}`;
+    this.#byPeer.set(peer, { socket, read: 0, written: 0, writtenBefore: 0, silentTicks: 0 });
+    socket.once('close', () => this.#byPeer.get(peer)?.socket === socket && this.#byPeer.delete(peer));
+  };
 }
 
-function check(connection: Connection): void {
+function closeIfSilent(connection: Connection): void {
   const { socket, read, written } = connection;
   [connection.read, connection.written] = [socket.bytesRead, socket.bytesWritten];
   if (connection.read !== read) {

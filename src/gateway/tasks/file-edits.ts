@@ -7,7 +7,7 @@ import { mergeDeletion, type Merged, mergeEdit } from '../../core/task/merge.js'
 import { asSubject, boardTaskOf, type EditOutcome, type FileEdit } from '../../core/task/task-view.js';
 import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease } from '../../core/task/task.js';
 import { digestOf, newSecret } from '../../identity/secrets.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 type Of<Type> = Extract<FileEdit, { type: Type }>;
 

@@ -8,28 +8,41 @@ import type { Mail } from '../../core/mail/message.js';
 import { type CopyRef, receiptFor } from '../../core/mail/receipt.js';
 import { taskFrom } from '../../core/task/task-mail.js';
 import { digestOf } from '../../identity/secrets.js';
+import type { Service } from '../../platform/async/service.js';
 import { MailFeed } from '../mail/mail-feed.js';
 
 export const creationKeyOf = ({ origin, id, to }: CopyRef): string => digestOf('mail', origin, id, to);
 
-/** Turns mail for queues into tasks. Every gateway does, and a key made from the message's id lets only one succeed. */
-export class QueueIntake {
+/** Turns mail for queues into tasks. Every gateway does this, and a key made from the message's id lets only one succeed. */
+export class QueueIntake implements Service {
   readonly #link: TeamLink;
   readonly #boards: BoardLoader;
   readonly #log: Logger;
-  readonly #closing = new AbortController();
+  readonly #stopping = new AbortController();
   readonly #readers = new Map<string, { stopping: AbortController; running: Promise<void> }>();
 
   constructor(link: TeamLink, boards: BoardLoader, log: Logger) {
     this.#link = link;
     this.#boards = boards;
     this.#log = log;
-    link.on('roster', ({ record }) => this.#readOnly(this.#closing.signal.aborted ? [] : record.queues));
   }
 
-  /** The task, then the receipt: a crash between them only repeats a step. */
+  start(): void {
+    this.#link.on('roster', ({ record }) =>
+      this.#setQueues(this.#stopping.signal.aborted ? [] : record.queues),
+    );
+  }
+
+  async stop(): Promise<void> {
+    const running = [...this.#readers.values()].map((reader) => reader.running);
+    this.#stopping.abort();
+    this.#setQueues([]);
+    await Promise.all(running);
+  }
+
+  /** Creates the task before it stores the receipt, so a crash between them only repeats a step. */
   async accept(session: Session, message: Mail, copy: CopyRef): Promise<void> {
-    const { board } = await this.#boards.view(this.#closing.signal);
+    const { board } = await this.#boards.view(this.#stopping.signal);
     const creation = { key: creationKeyOf(copy), digest: '' };
     let refusal: string | undefined;
     try {
@@ -44,14 +57,7 @@ export class QueueIntake {
     await session.receipts.store([receiptFor(copy, refusal ? 'failed' : 'delivered', refusal)]);
   }
 
-  async close(): Promise<void> {
-    const running = [...this.#readers.values()].map((reader) => reader.running);
-    this.#closing.abort();
-    this.#readOnly([]);
-    await Promise.all(running);
-  }
-
-  #readOnly(queues: string[]): void {
+  #setQueues(queues: string[]): void {
     for (const [queue, { stopping }] of this.#readers) {
       if (queues.includes(queue)) continue;
       stopping.abort();

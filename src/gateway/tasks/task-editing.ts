@@ -6,20 +6,22 @@ import { assertFitsTask } from '../../core/task/task.js';
 import { validate } from '../../core/validate.js';
 import { digestOf, groupFrom } from '../../identity/secrets.js';
 import { assertUploaded, attachmentsIn, contentsOf } from '../mail/attachment-service.js';
+import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
 import { dataIn } from '../server/request-fields.js';
 import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from './task-requests.js';
-import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
-import { agentOf } from '../auth/served-teams.js';
+import { openBoard } from './open-board.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { agentOf } from '../auth/caller.js';
 import { wireTask } from '../server/wire-forms.js';
 
 export function editingHandlers(
   calls: Calls,
-  open: OpenBoard,
-): SomeTaskHandlers<'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
+  auth: Authenticator,
+): Pick<TaskServiceHandlers, 'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
   return {
     CreateTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await openBoard(auth, call);
       const { idempotencyKey: key, ...fields } = validate(createSchema, request);
       assertFitsTask('The description with the data', fields.description, request.dataJson);
       const data = dataIn(request.dataJson, caller.session.roster().record.limits);
@@ -54,7 +56,7 @@ export function editingHandlers(
     }),
 
     UpdateTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId, ...changes } = validate(updateSchema, request);
       const { dataJson } = request;
       const data =
@@ -67,14 +69,14 @@ export function editingHandlers(
     }),
 
     CancelTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
     }),
 
     RetryTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId, idempotencyKey } = validate(retrySchema, request);
       const by = await agentOf(caller, request.agent);
       const { queue } = await board.get(taskId);
@@ -84,7 +86,7 @@ export function editingHandlers(
     }),
 
     DeleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));

@@ -3,10 +3,12 @@ import { fail, release, renew } from '../../core/task/leases.js';
 import { assertFitsTask, ownerName, type StoredTask } from '../../core/task/task.js';
 import { validate } from '../../core/validate.js';
 import { digestOf } from '../../identity/secrets.js';
+import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
 import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } from './task-requests.js';
-import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
-import { agentOf } from '../auth/served-teams.js';
+import { openBoard } from './open-board.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { agentOf } from '../auth/caller.js';
 import { abridged, wireTask } from '../server/wire-forms.js';
 
 const BATCH_SIZE = 1000;
@@ -18,10 +20,10 @@ function wireTasks(tasks: StoredTask[], board: Board, { abridge }: { abridge: bo
   return abridge ? abridged(whole) : whole;
 }
 
-export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers<Leasing> {
+export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskServiceHandlers, Leasing> {
   return {
     ClaimTask: calls.unary(async (request, call) => {
-      const { caller, board, claims } = await open(call, { about: [request.taskId] });
+      const { caller, board, claims } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const {
         queue,
         taskId,
@@ -36,7 +38,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
       // A runner has its own stream, and a folder's agent its relay, to say that it is there.
       const speaksForAgent = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
       if (speaksForAgent && waitMs > 0)
-        await caller.attendance.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
+        await caller.presence.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
 
       const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
       const wanted = taskId ? { id: taskId } : { queue };
@@ -60,7 +62,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
         lease: tasks[at]?.lease?.secret,
       }));
       if (first) {
-        await caller.attendance.report(caller.session, agent, { state: 'working' });
+        await caller.presence.report(caller.session, agent, { state: 'working' });
         return { ...first, others };
       }
       caller.signal.throwIfAborted();
@@ -68,7 +70,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     AbandonClaim: calls.unary(async (request, call) => {
-      const { caller, claims } = await open(call);
+      const { caller, claims } = await openBoard(auth, call);
       const { idempotencyKey, instance } = validate(abandonSchema, request);
       await claims.abandon(
         digestOf(ownerName(await agentOf(caller, request.agent), instance), idempotencyKey),
@@ -77,14 +79,14 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     RenewLease: calls.unary(async (request, call) => {
-      const { board } = await open(call, { about: [request.taskId] });
+      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId, lease, ttl } = validate(renewSchema, request);
       const renewed = await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl));
       return { task: wireTasks([renewed], board, request)[0] };
     }),
 
     CompleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId: id, lease } = validate(leaseSchema, request);
       const { result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -94,7 +96,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     FailTask: calls.unary(async (request, call) => {
-      const { board } = await open(call, { about: [request.taskId] });
+      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId, lease } = validate(leaseSchema, request);
       const { reason, result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -105,7 +107,7 @@ export function leasingHandlers(calls: Calls, open: OpenBoard): SomeTaskHandlers
     }),
 
     ReleaseTask: calls.unary(async (request, call) => {
-      const { board } = await open(call, { about: [request.taskId] });
+      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
       const { taskId, lease } = validate(leaseSchema, request);
       return {
         task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => release(task, lease)), board),

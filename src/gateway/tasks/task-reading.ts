@@ -5,11 +5,13 @@ import { MIB } from '../../core/mail/limits.js';
 import { validate } from '../../core/validate.js';
 import { Scope, within } from '../../platform/async/abort.js';
 import { wireTimestamp } from '../../rpc/wire-values.js';
+import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
-import { assertMaySurvey, assertReaches, reaches } from '../auth/permissions.js';
+import { assertMaySurvey, assertReaches, beyondTaskToken, reaches } from '../auth/permissions.js';
 import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
-import type { OpenBoard, SomeTaskHandlers } from './task-service.js';
-import { beyondTaskToken, countAsOnline } from '../auth/served-teams.js';
+import { openBoard } from './open-board.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { countAsOnline } from '../auth/caller.js';
 import { wireTask } from '../server/wire-forms.js';
 
 /** Under the 4 MiB that gRPC clients take by default. */
@@ -17,11 +19,14 @@ const PAGE_BYTES = 3 * MIB;
 
 export function readingHandlers(
   calls: Calls,
-  open: OpenBoard,
-): SomeTaskHandlers<'GetTask' | 'ListTasks' | 'WaitForTasks' | 'WatchTasks' | 'ListQueues'> {
+  auth: Authenticator,
+): Pick<TaskServiceHandlers, 'GetTask' | 'ListTasks' | 'WaitForTasks' | 'WatchTasks' | 'ListQueues'> {
   return {
     GetTask: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { takesTaskToken: true, about: [request.taskId] });
+      const { caller, board } = await openBoard(auth, call, {
+        takesTaskToken: true,
+        taskIds: [request.taskId],
+      });
       const { taskId } = validate(getSchema, request);
       const ownId = caller.principal.task?.id ?? taskId;
       if (ownId !== taskId) throw beyondTaskToken(ownId);
@@ -31,7 +36,7 @@ export function readingHandlers(
     }),
 
     ListTasks: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await openBoard(auth, call);
       const { pageSize, pageToken, ...filter } = validate(listSchema, request);
       const { grant } = caller.principal;
       if (filter.queue) assertReaches(grant, filter.queue);
@@ -51,7 +56,7 @@ export function readingHandlers(
     }),
 
     WaitForTasks: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call, { about: request.taskIds });
+      const { caller, board } = await openBoard(auth, call, { taskIds: request.taskIds });
       const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
       if (ids.length === 0) assertMaySurvey(caller.principal.grant, queue);
       if (queue) await assertQueue(caller, queue);
@@ -60,7 +65,7 @@ export function readingHandlers(
     }),
 
     WatchTasks: calls.stream(async (request, call, write) => {
-      const { caller, board } = await open(call, { about: request.taskIds });
+      const { caller, board } = await openBoard(auth, call, { taskIds: request.taskIds });
       const { taskIds, queue, resumeToken } = validate(watchSchema, request);
       if (queue && !resumeToken) await assertQueue(caller, queue);
       countAsOnline(caller);
@@ -86,7 +91,7 @@ export function readingHandlers(
     }),
 
     ListQueues: calls.unary(async (_request, call) => {
-      const { caller, board } = await open(call);
+      const { caller, board } = await openBoard(auth, call);
       const names = (await caller.session.refreshRoster()).record.queues
         .filter((name) => reaches(caller.principal.grant, name))
         .sort();

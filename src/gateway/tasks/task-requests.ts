@@ -17,7 +17,7 @@ import {
   priorityField,
   waitField,
 } from '../server/request-fields.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 const PAGE_SIZE = 100;
 

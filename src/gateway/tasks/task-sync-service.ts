@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { boardIsAway } from '../../board/board.js';
 import { releaseTasksOf } from '../../board/releasing.js';
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
-import { PostriderError } from '../../core/errors.js';
 import { parseJson } from '../../core/text/json-text.js';
 import { nameSchema } from '../../core/team/names.js';
 import { renew } from '../../core/task/leases.js';
@@ -13,16 +12,17 @@ import type { MirrorServiceHandlers } from '../../rpc/generated/postrider/v1/Mir
 import type { Call, Calls } from '../server/calls.js';
 import { applyFileEdit } from './file-edits.js';
 import { durationField } from '../server/request-fields.js';
-import { agentOf, type ServedTeams } from '../auth/served-teams.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { agentOf, assertHost } from '../auth/caller.js';
 
 const ttlSchema = z.object({ ttl: durationField(100).pipe(z.number('is missing')) });
 const keepSchema = ttlSchema.extend({ stopped: z.array(nameSchema) });
 
-export function mirrorHandlers(calls: Calls, teams: ServedTeams): MirrorServiceHandlers {
+/** The calls by which a relay syncs a tool's task files with the board. The proto calls this `MirrorService`. */
+export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServiceHandlers {
   async function open(call: Call) {
-    const caller = await teams.authenticate(call);
-    if (caller.principal.type !== 'host')
-      throw new PostriderError('denied', "Only a host may do that, and this is an agent's token");
+    const caller = await auth.authenticate(call);
+    assertHost(caller);
     return { caller, ...(await caller.boards.view(call.signal)) };
   }
 
@@ -38,7 +38,7 @@ export function mirrorHandlers(calls: Calls, teams: ServedTeams): MirrorServiceH
             isCaughtUp = true;
           } else if (entry.task) {
             const task = boardTaskOf(entry.task);
-            // A renewal is no news.
+            // A renewal adds no event, and is not sent.
             if (lastEvents.get(task.id) !== task.event) await write({ taskJson: JSON.stringify(task) });
             lastEvents.set(task.id, task.event);
           }

@@ -1,0 +1,81 @@
+import type { TeamLink } from '../../broker/connection/team-link.js';
+import type { Roster } from '../../core/team/roster.js';
+import { MINUTE } from '../../core/text/duration.js';
+import { hashOf } from '../../identity/secrets.js';
+import { taskIdIn } from '../../identity/task-tokens.js';
+import { onAbort } from '../../platform/async/abort.js';
+import type { Call } from '../server/calls.js';
+import type { Caller } from './caller.js';
+import { assertMayCall, beyondTaskToken } from './permissions.js';
+import { type Principal, principalOf, refusalOfToken, unknownToken } from './principal.js';
+import { RateLimiter } from './rate-limiter.js';
+import type { ServedTeams } from './served-teams.js';
+import { SharedLookups } from './shared-lookups.js';
+import { type LeaseHolder, TaskTokenCheck } from './task-token-check.js';
+
+/** Checks the token of each call. A token gives access to its own team and to no other. */
+export class Authenticator {
+  readonly #teams: ServedTeams;
+  readonly #rates = new RateLimiter();
+  readonly #rosterLookups = new SharedLookups();
+  readonly #taskTokens = new TaskTokenCheck();
+
+  constructor(teams: ServedTeams) {
+    this.#teams = teams;
+  }
+
+  /** A task's token is refused unless the call says that it takes one. */
+  async authenticate(call: Call, { takesTaskToken = false } = {}): Promise<Caller> {
+    const { team: name, secret } = call.token();
+    const taskId = taskIdIn(secret);
+    const team = await this.#teams.find(name, call.signal);
+    if (!team) throw unknownToken(taskId);
+    onAbort(
+      call.signal,
+      onAbort(team.stopped, () => call.refuse(unknownToken(taskId))),
+    );
+    const session = await team.link.sessionSoon(call.signal);
+    let holder: LeaseHolder | undefined;
+    if (taskId !== undefined) {
+      const { board } = await team.boards.view(call.signal);
+      holder = await this.#taskTokens.holderWith(hashOf(secret), taskId, board);
+      if (!holder) throw unknownToken(taskId);
+    }
+    // A task's token can do no more, and lasts no longer, than the token that claimed the task.
+    const secretHash = holder?.credential ?? hashOf(secret);
+    let owner = principalOf(session.roster(), secretHash);
+    if (!owner) {
+      // The token may be newer than our roster.
+      await this.#rosterLookups.run(session, () => session.refreshRoster());
+      owner = principalOf(session.roster(), secretHash);
+    }
+    if (!owner) throw refusalOfToken(session.roster(), secretHash);
+    this.#rates.admit(secretHash, call, session.roster().record.limits);
+    if (holder && !takesTaskToken) throw beyondTaskToken(holder.task.id);
+    assertMayCall(owner.grant, call.method);
+    watchToken(call, team.link, session.roster(), secretHash);
+    const principal: Principal = holder
+      ? { type: 'agent', name: holder.name, task: holder.task, grant: owner.grant }
+      : owner;
+    return { session, principal, signal: call.signal, ...team };
+  }
+}
+
+/** Ends a call at the moment when its token is revoked, replaced or expires. */
+function watchToken(call: Call, link: TeamLink, first: Roster, secretHash: string): void {
+  let timer: NodeJS.Timeout | undefined;
+  function check(): void {
+    clearTimeout(timer);
+    const roster = link.roster ?? first;
+    const grant = principalOf(roster, secretHash)?.grant;
+    if (!grant) call.refuse(refusalOfToken(roster, secretHash));
+    // Checked at least once a minute, since timers do not follow the wall clock when it jumps.
+    else if (grant.expiresAtMs) timer = setTimeout(check, Math.min(grant.expiresAtMs - Date.now(), MINUTE));
+  }
+  link.on('roster', check);
+  check();
+  onAbort(call.signal, () => {
+    clearTimeout(timer);
+    link.off('roster', check);
+  });
+}
