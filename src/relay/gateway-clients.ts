@@ -9,7 +9,7 @@ export class GatewayClients {
   readonly #closed: AbortSignal;
   #sdk: Promise<Postrider> | undefined;
   #admin: Promise<AdminClient> | undefined;
-  #mirror: Promise<TaskSyncClient> | undefined;
+  #taskSync: Promise<TaskSyncClient> | undefined;
 
   constructor(membership: Membership, closed: AbortSignal) {
     this.#access = { token: tokenOf(membership), address: '' };
@@ -30,14 +30,14 @@ export class GatewayClients {
   }
 
   mirror(): Promise<TaskSyncClient> {
-    return (this.#mirror ??= import('../client/task-sync-client.js').then(
-      ({ TaskSyncClient: TaskSyncClient }) => new TaskSyncClient(this.#access),
+    return (this.#taskSync ??= import('../client/task-sync-client.js').then(
+      ({ TaskSyncClient }) => new TaskSyncClient(this.#access),
     ));
   }
 
   async close(): Promise<void> {
     (await this.#sdk)?.close();
     (await this.#admin)?.close();
-    (await this.#mirror)?.close();
+    (await this.#taskSync)?.close();
   }
 }

@@ -20,11 +20,11 @@ export interface RelayOptions extends Pick<TeamRelayOptions, 'onReceipt'> {
   settings: Settings['relay'];
   log: Logger;
   signal: AbortSignal;
-  /** This home takes its host's place in every team, whichever copy of it had that. */
+  /** This home becomes the host in every team, even where another copy of it is. */
   takeover?: boolean;
   /** Called once the mounts are served, whether or not the hub can be reached. */
   onReady: () => void;
-  /** Given the way to get each team's report, and undefined while the journal cannot be written. */
+  /** Called with a function that gives each team's report, or with undefined while the journal cannot be written. */
   onReports?: (reports: (() => HostReport[]) | undefined) => void;
 }
 
@@ -57,25 +57,25 @@ export async function runRelay(options: RelayOptions): Promise<void> {
 
 async function serveWithJournal(options: RelayOptions): Promise<void> {
   const { home, log } = options;
-  const keeper = new JournalOpener(home);
-  keeper.assertRepaired();
-  const journal = await keeper.open();
+  const opener = new JournalOpener(home);
+  opener.assertRepaired();
+  const journal = await opener.open();
   try {
-    await serve(options, journal, () => keeper.isDeleted);
+    await serve(options, journal, () => opener.isDeleted);
   } catch (error) {
     const cause: unknown = journal.broken.reason;
-    throw isCorruption(cause) ? await keeper.condemn(`a record cannot be read (${messageOf(cause)})`) : error;
+    throw isCorruption(cause) ? await opener.condemn(`a record cannot be read (${messageOf(cause)})`) : error;
   } finally {
-    // Its files are still open, so this is the last chance to read them. If that fails, the next opening names the damage.
-    if (keeper.isDeleted && existsSync(home.hostFile.path)) {
-      await keeper.replaceWith(journal.records()).then(
+    // Its files are still open, so this is the last chance to read them. If that fails, the next start reports the damage.
+    if (opener.isDeleted && existsSync(home.hostFile.path)) {
+      await opener.replaceWith(journal.records()).then(
         (kept) =>
           log.warn({ kept }, 'The journal was deleted while in use, and has been written again whole'),
         (error: unknown) => log.error({ cause: messageOf(error) }, 'The journal was deleted while in use'),
       );
       await journal.close();
     } else {
-      await keeper.close(journal);
+      await opener.close(journal);
     }
   }
 }
@@ -84,7 +84,7 @@ async function serveWithJournal(options: RelayOptions): Promise<void> {
 async function serve(options: RelayOptions, journal: Journal, isDeleted: () => boolean): Promise<void> {
   const { home, settings, log, signal, onReady, onReports, onReceipt } = options;
   const serving = new Scope([signal, journal.broken]);
-  const follower: Loop = new Loop({
+  const homeLoop: Loop = new Loop({
     job: "read this home's mounts",
     log,
     async run() {
@@ -95,21 +95,14 @@ async function serve(options: RelayOptions, journal: Journal, isDeleted: () => b
     everyMs: settings.rescan,
   });
   const nextArrival = arrivalCounter(journal);
-  const teams = new TeamRelays({
-    home,
-    journal,
-    nextArrival,
-    settings,
-    onReceipt,
-    log,
-    onChange: follower.wake,
-  });
+  const teams = new TeamRelays({ home, journal, nextArrival, settings, onReceipt, log });
+  teams.on('change', homeLoop.wake);
   const starting: Promise<void> = teams.serve();
   let watch: FolderWatch | undefined;
   try {
     await starting;
-    watch = new FolderWatch(home.folder, follower.wake, { backend: settings.watch, log });
-    follower.wake();
+    watch = new FolderWatch(home.folder, homeLoop.wake, { backend: settings.watch, log });
+    homeLoop.wake();
     onReports?.(teams.reports);
     onReady();
     await aborted(serving.signal);
@@ -117,7 +110,7 @@ async function serve(options: RelayOptions, journal: Journal, isDeleted: () => b
   } finally {
     serving.end();
     onReports?.(undefined);
-    await Promise.all([watch?.close(), follower.stop()]);
+    await Promise.all([watch?.close(), homeLoop.stop()]);
     await teams.stop();
   }
 }

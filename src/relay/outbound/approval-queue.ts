@@ -1,71 +1,81 @@
 import type { Mail } from '../../core/mail/message.js';
-import { type Receipt, receiptFor } from '../../core/mail/receipt.js';
+import { receiptFor } from '../../core/mail/receipt.js';
+import type { Roster } from '../../core/team/roster.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { HostContext } from '../host-context.js';
+import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import { OutgoingCopy } from './outgoing-copy.js';
 import type { SendQueues } from './send-queues.js';
 import { isSettled, type OutboxEntry, type Spool } from './spool.js';
 
-/** What becomes of each recipient's copy. One that is `spent` has done its work without being sent. */
+/** What becomes of each recipient's copy. One that is `spent` has served its purpose, and counts as done without being sent. */
 export type Decision = (to: string) => 'send' | 'spent' | { refusal: string };
 
-export interface ApprovalQueueOptions {
-  spool: Spool;
-  lanes: SendQueues;
+export interface Approver {
+  /** Called once for each message, as it is accepted. Returns whether it needs a decision before it is sent. */
+  screen(message: Mail, roster: Roster): boolean;
   /** Safe to repeat. */
-  judge: (message: Mail) => Promise<Decision>;
-  report: (receipt: Receipt) => void;
+  decide(message: Mail): Promise<Decision>;
 }
 
-/** Gets a verdict on each letter that must have one before it goes, in each sender's order. */
-export class ApprovalQueue {
-  readonly #context: HostContext;
-  readonly #options: ApprovalQueueOptions;
-  readonly #senders = new Map<string, { letters: OutboxEntry[]; loop: Loop }>();
+interface ApprovalQueueParts {
+  spool: Spool;
+  queues: SendQueues;
+  receipts: ReceiptSender;
+}
 
-  constructor(context: HostContext, options: ApprovalQueueOptions) {
+/** Gets a decision on each message that needs one before it is sent, in each sender's order. */
+export class ApprovalQueue {
+  /** `Coordination` depends on `Outbound`, so it sets itself here when it starts, before any mail is loaded. */
+  approver!: Approver;
+  readonly #context: HostContext;
+  readonly #parts: ApprovalQueueParts;
+  readonly #senders = new Map<string, { entries: OutboxEntry[]; loop: Loop }>();
+
+  constructor(context: HostContext, parts: ApprovalQueueParts) {
     this.#context = context;
-    this.#options = options;
+    this.#parts = parts;
   }
 
   add(entry: OutboxEntry): void {
     const { from } = entry;
     const sender = this.#senders.get(from) ?? {
-      letters: [],
+      entries: [],
       loop: new Loop({
         job: `pass on mail from ${from}`,
         log: this.#context.log,
-        run: () => this.#judgeNext(from),
+        run: () => this.#decideNext(from),
       }),
     };
     this.#senders.set(from, sender);
-    sender.letters.push(entry);
+    sender.entries.push(entry);
     sender.loop.wake();
   }
 
   holdsMailFrom(agent: string): boolean {
-    return Boolean(this.#senders.get(agent)?.letters.length);
+    return Boolean(this.#senders.get(agent)?.entries.length);
   }
 
   async stop(): Promise<void> {
     await Promise.all([...this.#senders.values()].map(({ loop }) => loop.stop()));
   }
 
-  async #judgeNext(from: string): Promise<number | undefined> {
-    const { spool, lanes: queues, judge, report } = this.#options;
-    const entries = this.#senders.get(from)?.letters ?? [];
+  async #decideNext(from: string): Promise<number | undefined> {
+    const { spool, queues, receipts } = this.#parts;
+    const entries = this.#senders.get(from)?.entries ?? [];
     const [entry] = entries;
     if (!entry) return undefined;
-    const verdict = spool.has(entry.id) ? await judge(spool.messageOf(entry)) : undefined;
+    const decision = spool.has(entry.id) ? await this.approver.decide(spool.messageOf(entry)) : undefined;
     entries.shift();
-    if (!verdict || !spool.has(entry.id)) return 0;
-    entry.awaitsVerdict = undefined;
+    if (!decision || !spool.has(entry.id)) return 0;
+    OutgoingCopy.approveAll(entry);
     spool.save(entry);
     for (const { to } of entry.copies.filter((copy) => !isSettled(copy))) {
-      const [queue, fate] = [queues.between(from, to), verdict(to)];
+      const [queue, action] = [queues.between(from, to), decision(to)];
       if (queue) queues.markBusy(queue);
-      const copy = { id: entry.id, from, to, origin: this.#context.host };
-      if (fate !== 'send')
-        report(fate === 'spent' ? receiptFor(copy, 'done') : receiptFor(copy, 'failed', fate.refusal));
+      const ref = { id: entry.id, from, to, origin: this.#context.host };
+      if (action === 'spent') receipts.report(receiptFor(ref, 'done'));
+      else if (action !== 'send') receipts.report(receiptFor(ref, 'failed', action.refusal));
     }
     return 0;
   }

@@ -1,103 +1,101 @@
-import type { MailStore } from '../../broker/mail/mail-store.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import type { AttachmentRef } from '../../core/mail/attachment.js';
-import { backoffMs, MINUTE } from '../../core/text/duration.js';
+import { MINUTE } from '../../core/text/duration.js';
 import { hasCode, messageOf } from '../../core/errors.js';
 import { timeOf } from '../../core/mail/message-id.js';
 import type { Envelope } from '../../core/mail/message.js';
 import { Loop } from '../../platform/async/loop.js';
 import { Condition } from '../../platform/async/condition.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
-import type { Incoming } from '../inbound/waiting-mail.js';
-import { recordNoteOf } from './reconciler.js';
-import { type SendQueue, type QueuedCopy, SMALL_BYTES } from './send-queue.js';
-import type { SendQueues } from './send-queues.js';
+import type { Inbound } from '../inbound/inbound.js';
 import type { OutgoingAttachments } from './outgoing-attachments.js';
+import type { OutgoingCopy } from './outgoing-copy.js';
+import { recordNoteOf } from './reconciler.js';
+import { type SendQueue, SMALL_BYTES } from './send-queue.js';
+import type { SendQueues } from './send-queues.js';
 import type { OutboxEntry, Spool } from './spool.js';
+import type { UndeliverableMail } from './undeliverable-mail.js';
 
 const WINDOW_BATCHES = 64;
 const BODIES_AT_ONCE = 3;
 
-type Envelopes = [Envelope, ...Envelope[]];
-
-export interface DispatcherOptions {
+interface DispatcherParts {
   spool: Spool;
-  lanes: SendQueues;
-  luggage: OutgoingAttachments;
-  localInboxOf: (agent: string) => { offer(copy: Incoming): void } | undefined;
-  /** Whether the lane's next copy must not be sent. */
-  holdsUp: (session: Session, queue: SendQueue) => boolean;
+  queues: SendQueues;
+  attachments: OutgoingAttachments;
+  undeliverable: UndeliverableMail;
+  inbound: Inbound;
 }
 
-/** Sends each lane's copies on: to the hub, or straight to an inbox on this host. Lanes take turns. */
-export class Dispatcher {
+/** Sends queued copies to the hub, or straight to an inbox on this host. The queues are served round-robin. */
+export class Dispatcher implements Service {
   readonly #context: HostContext;
-  readonly #options: DispatcherOptions;
+  readonly #parts: DispatcherParts;
   readonly #loop: Loop;
-  readonly #landed = new Condition();
-  /** Each has one parcel that waits for its attachments or its large body to go up, and meanwhile takes no room in the window. */
+  readonly #batchEnded = new Condition();
+  /** Queues with a batch that is uploading its attachments or a large body. That batch does not count against the window. */
   readonly #uploading = new Map<SendQueue, OutboxEntry>();
   #batchesInFlight = 0;
   #bytesInFlight = 0;
 
-  constructor(context: HostContext, options: DispatcherOptions) {
+  constructor(context: HostContext, parts: DispatcherParts) {
     this.#context = context;
-    this.#options = options;
-    this.#loop = new Loop({
-      job: 'send mail',
-      log: context.log,
-      run: () => Promise.resolve(this.#dispatch()),
-    });
-    context.link.on('roster', this.wake).on('connect', () => {
-      for (const queue of options.lanes.busy) queue.retryAt = 0;
-      this.wake();
+    this.#parts = parts;
+    const run = (): Promise<number | undefined> => Promise.resolve(this.#dispatch());
+    this.#loop = new Loop({ job: 'send mail', log: context.log, run });
+  }
+
+  start(): void {
+    const { queues } = this.#parts;
+    queues.on('busy', this.#loop.wake);
+    this.#context.link.on('roster', this.#loop.wake).on('connect', () => {
+      for (const queue of queues.busy) queue.retryAtOnce();
+      this.#loop.wake();
     });
   }
 
-  readonly wake = (): void => {
-    this.#loop.wake();
-  };
-
   /** Sends no more, and waits for the hub's answers until the signal is aborted. */
-  async stop(patience?: AbortSignal): Promise<void> {
+  async stop(timeout?: AbortSignal): Promise<void> {
     await this.#loop.stop();
-    await this.#landed.until(() => this.#batchesInFlight === 0, patience);
+    await this.#batchEnded.until(() => this.#batchesInFlight === 0, timeout);
   }
 
   #dispatch(): number | undefined {
-    const { busy } = this.#options.lanes;
+    const { queues, undeliverable } = this.#parts;
+    const { busy } = queues;
     const now = performance.now();
-    let retryAt = Infinity;
-    // A lane that sends goes to the back of the set, and so comes up again in this same pass.
+    let againInMs = Infinity;
+    // A queue that sends goes to the back of the set, and so comes up again in this same run.
     for (const queue of busy) {
       if (queue.local) this.#deliverLocally(queue);
-      this.#options.lanes.refillIfLow(queue);
+      queues.refillIfLow(queue);
       const { session } = this.#context.link;
-      if (!queue.nextUnsent()) busy.delete(queue);
-      else if (!session || this.#options.holdsUp(session, queue)) continue;
-      else if (queue.retryAt > now) retryAt = Math.min(retryAt, queue.retryAt);
+      if (!queue.nextToSend()) busy.delete(queue);
+      else if (!session || undeliverable.blocks(session, queue)) continue;
+      else if (queue.retryInMs(now) > 0) againInMs = Math.min(againInMs, queue.retryInMs(now));
       else if (this.#mayPublish(queue, session.connection.flow.up.size)) {
         void this.#publish(session, queue, queue.takeBatch(session.connection.flow.up.size / 2));
         busy.delete(queue);
         busy.add(queue);
       }
     }
-    return retryAt === Infinity ? undefined : Math.ceil(retryAt - now);
+    return againInMs === Infinity ? undefined : againInMs;
   }
 
   #mayPublish(queue: SendQueue, windowBytes: number): boolean {
-    // After a refusal, one parcel at a time: later ones could fill the room that the first one needs.
-    if (queue.failures > 0 && queue.batchesInFlight > 0) return false;
+    // After a failure, one batch at a time: later ones could fill the space that the first one needs.
+    if (queue.isFailing && queue.batchesInFlight > 0) return false;
     if (this.#uploading.has(queue)) return false;
     if (this.#batchesInFlight - this.#uploading.size >= WINDOW_BATCHES) return false;
-    const next = queue.nextUnsent();
-    if (next && !this.#hasRoomForBody(next.letter, windowBytes / 2)) return false;
-    // A pair's single small message does not wait its turn among backlogs.
-    const isLone = queue.batchesInFlight === 0 && !next?.after && (next?.letter.bytes ?? 0) <= SMALL_BYTES;
-    return this.#bytesInFlight < (isLone ? 2 : 1) * windowBytes;
+    const copy = queue.nextToSend();
+    if (copy && !this.#hasRoomForBody(copy.entry, windowBytes / 2)) return false;
+    // A single small message may exceed the window, so that it does not wait behind other queues' backlogs.
+    const isSingle = queue.batchesInFlight === 0 && !copy?.next && (copy?.entry.bytes ?? 0) <= SMALL_BYTES;
+    return this.#bytesInFlight < (isSingle ? 2 : 1) * windowBytes;
   }
 
-  /** Each body is in memory while it goes up, and many at once would all finish last. Copies of one share it. */
+  /** Few large bodies upload at once, since each is in memory meanwhile and they slow each other. Copies share a body. */
   #hasRoomForBody(entry: OutboxEntry, leastBytes: number): boolean {
     if (entry.bytes <= leastBytes) return true;
     const bodies = new Set([...this.#uploading.values()].filter(({ bytes }) => bytes > leastBytes));
@@ -105,100 +103,89 @@ export class Dispatcher {
   }
 
   #deliverLocally(queue: SendQueue): void {
-    const { spool, lanes: queues, luggage, localInboxOf } = this.#options;
-    const inbox = localInboxOf(queue.to);
+    const { spool, queues, attachments, inbound } = this.#parts;
+    const { from, to } = queue;
+    const inbox = inbound.inboxOf(to);
     if (!inbox) {
       queues.routeThroughHub(queue);
       return;
     }
-    for (let slot = queue.nextUnsent(); slot; slot = queue.nextUnsent()) {
-      const { letter: entry } = slot;
-      const times: Incoming['times'] = [timeOf(entry.id), 0];
-      const copy = { id: entry.id, from: queue.from, to: queue.to, origin: this.#context.host, times };
-      const onDisk = {
+    for (let copy = queue.nextToSend(); copy; copy = queue.nextToSend()) {
+      const { entry } = copy;
+      copy.markSending();
+      inbox.offer({
+        ...{ id: entry.id, from, to, origin: this.#context.host },
+        times: [timeOf(entry.id), 0],
+        source: 'local',
+        bytes: entry.bytes,
         memory: 0,
         content: () => spool.messageOf(entry),
         fetch: () => Promise.resolve(),
         unload: () => undefined,
-        read: (attachment: AttachmentRef) => luggage.read(entry.id, attachment),
-      };
-      slot.inFlight = true;
-      inbox.offer({ ...copy, ...onDisk, source: 'local', bytes: entry.bytes });
+        read: (attachment: AttachmentRef) => attachments.read(entry.id, attachment),
+      });
     }
   }
 
-  async #publish(session: Session, queue: SendQueue, slots: QueuedCopy[]): Promise<void> {
-    const { spool, lanes: queues } = this.#options;
+  async #publish(session: Session, queue: SendQueue, batch: OutgoingCopy[]): Promise<void> {
+    const { spool, queues } = this.#parts;
     const startedAt = performance.now();
-    const bytes = slots.reduce((sum, { letter: entry }) => sum + entry.bytes, 0);
-    this.#count(queue, 1, bytes);
+    const bytes = bytesOf(batch);
+    this.#countInFlight(queue, 1, bytes);
     try {
-      const [first, ...rest] = slots.map(({ letter: entry, before }): Envelope => {
-        return { ...spool.messageOf(entry), previous: before?.letter.id };
+      const [first, ...rest] = batch.map(({ entry, previous }): Envelope => {
+        return { ...spool.messageOf(entry), previous: previous?.entry.id };
       });
       if (!first) return;
-      const envelopes: Envelopes = [first, ...rest];
-      const largest = slots
-        .map(({ letter: entry }) => entry)
-        .reduce((one, other) => (other.bytes > one.bytes ? other : one));
+      const envelopes: [Envelope, ...Envelope[]] = [first, ...rest];
       const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.travelsApart(one));
       const record = await (needsUpload
-        ? this.#uploadAndStore(session, queue, { envelopes, letter: largest, parcelBytes: bytes })
+        ? this.#whileUploading(queue, batch, async () => {
+            for (const { id, attachments = [] } of envelopes)
+              for (const one of attachments) await this.#parts.attachments.upload(session, id, one);
+            return session.mail.store(queue.to, envelopes);
+          })
         : session.mail.store(queue.to, envelopes));
-      queue.failures = 0;
-      queue.blockedReason = undefined;
-      for (const [at, slot] of slots.entries()) {
-        slot.inFlight = false;
-        queues.markStored(slot, bytes > SMALL_BYTES ? recordNoteOf(record, at) : undefined);
-      }
+      queue.clearFailures();
+      for (const [index, copy] of batch.entries())
+        queues.markStored(copy, bytes > SMALL_BYTES ? recordNoteOf(record, index) : undefined);
     } catch (error) {
-      if (queue.failures === 0 && !session.signal.aborted) {
-        this.#context.log.warn({ from: queue.from, to: queue.to, cause: messageOf(error) }, 'Mail must wait');
-      }
-      if (!session.signal.aborted)
-        queue.blockedReason = {
-          from: queue.from,
-          cause: messageOf(error),
-          sinceMs: queue.blockedReason?.sinceMs ?? Date.now(),
-        };
+      if (!session.signal.aborted) this.#reportBlocked(queue, messageOf(error));
       // An upload that a full store refuses at its end must not take up the link again and again.
-      const wastedMs = hasCode(error, 'exhausted')
-        ? Math.min(2 * (performance.now() - startedAt), MINUTE)
-        : 0;
-      queue.retryAt = performance.now() + Math.max(wastedMs, backoffMs(++queue.failures, 50, 2000));
-      queues.sendAgain(queue, slots);
+      const now = performance.now();
+      queue.backOff(now, hasCode(error, 'exhausted') ? Math.min(2 * (now - startedAt), MINUTE) : 0);
+      queues.sendAgain(queue, batch);
     } finally {
-      this.#count(queue, -1, -bytes);
-      this.#landed.notify();
-      if (queues.busy.size > 0) this.wake();
+      this.#countInFlight(queue, -1, -bytes);
+      this.#batchEnded.notify();
+      if (queues.busy.size > 0) this.#loop.wake();
     }
   }
 
-  /** Uploads go a chunk at a time, and take turns among themselves. */
-  async #uploadAndStore(
-    session: Session,
-    queue: SendQueue,
-    {
-      envelopes,
-      letter: entry,
-      parcelBytes: batchBytes,
-    }: { envelopes: Envelopes; letter: OutboxEntry; parcelBytes: number },
-  ): ReturnType<MailStore['store']> {
-    this.#uploading.set(queue, entry);
-    this.#bytesInFlight -= batchBytes;
+  /** Takes a batch out of the window meanwhile: uploads go a chunk at a time, and share the link by themselves. */
+  async #whileUploading<T>(queue: SendQueue, batch: OutgoingCopy[], upload: () => Promise<T>): Promise<T> {
+    const largest = batch.reduce((one, other) => (other.entry.bytes > one.entry.bytes ? other : one));
+    this.#uploading.set(queue, largest.entry);
+    this.#bytesInFlight -= bytesOf(batch);
     try {
-      for (const { id, attachments = [] } of envelopes)
-        for (const attachment of attachments) await this.#options.luggage.upload(session, id, attachment);
-      return await session.mail.store(queue.to, envelopes);
+      return await upload();
     } finally {
       this.#uploading.delete(queue);
-      this.#bytesInFlight += batchBytes;
+      this.#bytesInFlight += bytesOf(batch);
     }
   }
 
-  #count(queue: SendQueue, batches: number, bytes: number): void {
+  #reportBlocked(queue: SendQueue, cause: string): void {
+    const { from, to } = queue;
+    if (!queue.isFailing) this.#context.log.warn({ from, to, cause }, 'Mail must wait');
+    queue.blockedReason = { from, cause, sinceMs: queue.blockedReason?.sinceMs ?? Date.now() };
+  }
+
+  #countInFlight(queue: SendQueue, batches: number, bytes: number): void {
     queue.batchesInFlight += batches;
     this.#batchesInFlight += batches;
     this.#bytesInFlight += bytes;
   }
 }
+
+const bytesOf = (batch: OutgoingCopy[]): number => batch.reduce((sum, { entry }) => sum + entry.bytes, 0);

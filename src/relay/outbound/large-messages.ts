@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { MIB } from '../../core/mail/limits.js';
 import { charactersIn, type Content } from '../../core/mail/message.js';
 import type { Accepted, Ticket } from '../../layouts/port/layout.js';
-import { createFolders, replaceDurably } from '../../platform/fs/durable-files.js';
+import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 
 interface Index {
   short: Record<string, unknown>;
@@ -13,7 +13,7 @@ interface Index {
 
 /**
  * Keeps the content and the ticket of a large outgoing message in files, since LevelDB holds a record in memory many
- * times over while it writes and compacts it. They lie among the message's luggage, and are discarded with that.
+ * times over while it writes and compacts it. The files are beside the message's attachments, and are discarded with them.
  */
 export class LargeMessages {
   readonly #folder: string;
@@ -26,8 +26,8 @@ export class LargeMessages {
     return charactersIn(content) >= MIB;
   }
 
-  /** The journal may speak of the files once this has resolved. */
-  async keep({ id, draft, ticket }: Accepted): Promise<void> {
+  /** The journal may refer to the files once this has resolved. */
+  async save({ id, draft, ticket }: Accepted): Promise<void> {
     await createFolders(join(this.#folder, id), 0o700);
     await this.#write(id, 'content', draft.content);
     await this.#write(id, 'ticket', ticket);
@@ -41,19 +41,19 @@ export class LargeMessages {
     return this.#read(id, 'ticket') as Ticket;
   }
 
-  /** Each long text gets a file of its own, which spares a copy of it in JSON at each write and read. */
+  /** Each long text gets a file of its own, which saves a copy of it as JSON at each write and read. */
   async #write(id: string, part: string, record: object): Promise<void> {
     const index: Index = { short: {}, long: [] };
     for (const [key, value] of Object.entries(record)) {
       if (typeof value !== 'string' || value.length < MIB) index.short[key] = value;
-      else await replaceDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, 0o600);
+      else await writeDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, { mode: 0o600 });
     }
-    await replaceDurably(join(this.#folder, id, `${part}.json`), JSON.stringify(index), 0o600);
+    await writeDurably(join(this.#folder, id, `${part}.json`), JSON.stringify(index), { mode: 0o600 });
   }
 
   #read(id: string, part: string): object {
-    const textOf = (ending: string): string =>
-      readFileSync(join(this.#folder, id, `${part}.${ending}`), 'utf8');
+    const textOf = (suffix: string): string =>
+      readFileSync(join(this.#folder, id, `${part}.${suffix}`), 'utf8');
     const { short, long } = JSON.parse(textOf('json')) as Index;
     return { ...short, ...Object.fromEntries(long.map((key, at) => [key, textOf(String(at))])) };
   }

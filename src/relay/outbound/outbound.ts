@@ -1,6 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { backlogOf } from '../../core/monitoring/host-report.js';
-import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup, timeOf } from '../../core/mail/message-id.js';
+import { AWAITED_PREFIX, hasPrefix, idInGroup, newGroup } from '../../core/mail/message-id.js';
 import { type Content, type Draft, type Mail, messageFrom } from '../../core/mail/message.js';
 import type { Backlog, Problem } from '../../core/monitoring/team-status.js';
 import { EVERYONE, POSTMASTER } from '../../core/team/names.js';
@@ -8,88 +8,95 @@ import { problemOfHeldMail } from '../../core/monitoring/problems.js';
 import type { Receipt } from '../../core/mail/receipt.js';
 import type { Roster } from '../../core/team/roster.js';
 import type { Accepted } from '../../layouts/port/layout.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import { Reconciler } from './reconciler.js';
-import { ApprovalQueue, type ApprovalQueueOptions } from './approval-queue.js';
-import { Dispatcher, type DispatcherOptions } from './dispatcher.js';
-import { SendQueues } from './send-queues.js';
+import type { Inbound } from '../inbound/inbound.js';
+import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import { ApprovalQueue } from './approval-queue.js';
+import { Dispatcher } from './dispatcher.js';
 import { LargeMessages } from './large-messages.js';
-import { OutgoingAttachments, type Packed } from './outgoing-attachments.js';
-import { type Copy, type OutboxEntry, Spool } from './spool.js';
-import { Undeliverable } from './undeliverable.js';
+import { OutgoingAttachments } from './outgoing-attachments.js';
+import { Reconciler } from './reconciler.js';
+import { SendQueues } from './send-queues.js';
+import { type CopyRecord, type OutboxEntry, Spool } from './spool.js';
+import { UndeliverableMail } from './undeliverable-mail.js';
 
-export interface OutboundOptions
-  extends Pick<DispatcherOptions, 'localInboxOf'>, Pick<ApprovalQueueOptions, 'judge' | 'report'> {
-  /** Whether watchers see mail that does not pass the hub. */
-  showsLocalMail: boolean;
-  /** Told of each message as it is accepted. Returns whether it must be judged before it goes. */
-  screen: (message: Mail, roster: Roster) => boolean;
+interface OutboundEvents {
+  accepted: [message: Mail, recipients: string[]];
+  /** Each receipt for this host's mail, also those that come after the copy is settled. */
+  receipt: [receipt: Receipt];
 }
 
-/** Everything between a layout's acceptance of a message and its last receipt, for one team. */
-export class Outbound extends EventEmitter<{
-  accepted: [message: Mail, recipients: string[]];
-  receipt: [Receipt];
-}> {
+/**
+ * Everything between a layout's acceptance of a message and its last receipt, for one team. `accept` puts a message in
+ * the `Spool` and its copies in the `SendQueues`, the `Dispatcher` sends them, and a receipt settles each.
+ */
+export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   readonly approvals: ApprovalQueue;
   readonly attachments: OutgoingAttachments;
   readonly #context: HostContext;
-  readonly #options: OutboundOptions;
+  readonly #inbound: Inbound;
+  readonly #receipts: ReceiptSender;
   readonly #spool: Spool;
   readonly #queues: SendQueues;
   readonly #dispatcher: Dispatcher;
   readonly #reconciler: Reconciler;
-  readonly #undeliverable: Undeliverable;
+  readonly #undeliverable: UndeliverableMail;
 
-  constructor(context: HostContext, options: OutboundOptions) {
+  constructor(context: HostContext, { inbound, receipts }: { inbound: Inbound; receipts: ReceiptSender }) {
     super();
-    const { host, link, log } = context;
     this.#context = context;
-    this.#options = options;
+    this.#inbound = inbound;
+    this.#receipts = receipts;
     const attachments = (this.attachments = new OutgoingAttachments(context));
     const spool = (this.#spool = new Spool(context, attachments));
-    const queues = (this.#queues = new SendQueues(spool, log, () => {
-      this.#dispatcher.wake();
-    }));
-    this.approvals = new ApprovalQueue(context, { ...options, spool, lanes: queues });
+    const queues = (this.#queues = new SendQueues(spool, context.log));
+    const undeliverable = (this.#undeliverable = new UndeliverableMail(context, queues, receipts));
+    this.approvals = new ApprovalQueue(context, { spool, queues, receipts });
     this.#reconciler = new Reconciler(context, queues);
-    const { holdsUp } = (this.#undeliverable = new Undeliverable(context, queues, options.report));
-    this.#dispatcher = new Dispatcher(context, {
-      spool,
-      lanes: queues,
-      luggage: attachments,
-      holdsUp,
-      localInboxOf: options.localInboxOf,
-    });
-    link.on('connect', (session) => {
-      session.receipts.subscribeTo({ origin: host }, (receipts) => {
-        for (const receipt of receipts) this.settle(receipt);
-      });
-    });
+    this.#dispatcher = new Dispatcher(context, { spool, queues, attachments, undeliverable, inbound });
   }
 
-  /** Call once the local inboxes are open, and before anything is accepted. */
+  start(): void {
+    const { host, link } = this.#context;
+    this.#reconciler.start();
+    this.#dispatcher.start();
+    link.on('connect', (session) => {
+      session.receipts.subscribeTo({ origin: host }, (receipts) => {
+        for (const receipt of receipts) this.#settle(receipt);
+      });
+    });
+    // This host's receipts for its own mail do not wait for the hub.
+    this.#receipts.on('receipt', (receipt) => {
+      if (receipt.origin === host) this.#settle(receipt);
+    });
+    this.#inbound.on('closed', (agent) => this.#offerAgain(agent));
+    this.#inbound.on('lossNotice', (notice, to) => this.#addNotice(notice, to, this.#isLocal(notice, to)));
+  }
+
+  /** Queues the mail that is in the journal. Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
-    for await (const entry of this.#spool.load()) this.#add(entry);
+    for await (const entry of this.#spool.load()) this.#enqueue(entry);
     this.attachments.discardAllBut(this.has);
   }
 
   readonly has = (id: string): boolean => this.#spool.has(id);
 
-  /** Sending starts at once: until the journal is synced, the layout's own copy stands in for ours. */
+  /** Sending starts at once: until the journal is synced, a crash is covered by the layout's own copy. */
   async accept(batch: Accepted[], mount: MountRef, roster: Roster): Promise<void> {
-    const packed = new Map<string, Packed>();
+    const { journal, link, log, settings, mountAt } = this.#context;
+    const packed = new Map<string, Draft & { refusal?: string }>();
     for (const one of batch)
       if (one.files?.length || one.commit !== undefined)
         packed.set(one.id, await this.attachments.pack(one, mount));
-    for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await this.#spool.large.keep(one);
+    for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await this.#spool.large.save(one);
     const createdAt = new Date().toISOString();
     const local: { message: Mail; to: string }[] = [];
     for (const { id, draft: written, ticket } of batch) {
-      const { refusal, ...attachments } = packed.get(id) ?? {};
-      const draft = { ...written, ...attachments };
+      const draft = packed.get(id) ?? written;
+      const refusal = packed.get(id)?.refusal;
       const recipients = roster.recipientsOf(draft.from, draft.to);
-      const copies = recipients.map((to): Copy => ({
+      const copies = recipients.map((to): CopyRecord => ({
         to,
         local: this.#isLocal(draft, to),
         state: refusal ? 'failed' : 'queued',
@@ -100,57 +107,36 @@ export class Outbound extends EventEmitter<{
       const message = messageFrom(draft, { id, recipients, createdAt });
       if (!refusal) this.emit('accepted', message, recipients);
       const isApart = LargeMessages.isLarge(draft.content) || undefined;
-      const awaitsVerdict = (!refusal && this.#options.screen(message, roster)) || undefined;
-      this.#add(
+      const awaitsVerdict = (!refusal && this.approvals.approver.screen(message, roster)) || undefined;
+      this.#enqueue(
         this.#spool.add(
           { message, ticket, isApart },
           { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || isApart },
         ),
       );
       if (!refusal) local.push(...copies.flatMap((copy) => (copy.local ? { message, to: copy.to } : [])));
-      this.#context.log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
+      log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
-    const { journal, link, mountAt } = this.#context;
-    if (this.#options.showsLocalMail) link.session?.traffic.showLocal(local);
+    if (settings.showLocalMail) link.session?.traffic.showLocal(local);
     return mountAt(mount).acceptsIntoStore ? journal.written() : journal.sync();
   }
 
-  /** Tells an agent of this host something. It is journaled with whatever else changes in this turn of the event loop. */
+  /** Sends a notice from the postmaster to an agent of this host. */
   notify(agent: string, content: Content): void {
-    if (!this.#options.localInboxOf(agent)) return;
+    if (!this.#inbound.inboxOf(agent)) return;
     const head = { id: idInGroup(newGroup(), 0), from: POSTMASTER, kind: 'notice', priority: 0 } as const;
-    const message = { ...head, createdAt: new Date().toISOString(), content };
-    this.#add(
-      this.#spool.add({ message, ticket: {} }, { copies: [{ to: agent, local: true, state: 'queued' }] }),
-    );
-  }
-
-  /** Sends a notice in the name of an agent of this host, to anybody. It is journaled like `notify`'s. */
-  sendNotice(message: Mail, to: string): void {
-    const copy: Copy = { to, local: this.#isLocal({ ...message, to: [to] }, to), state: 'queued' };
-    this.#add(this.#spool.add({ message, ticket: {} }, { copies: [copy] }));
-  }
-
-  settle(receipt: Receipt): void {
-    this.#queues.settle(receipt);
-    this.emit('receipt', receipt);
+    this.#addNotice({ ...head, createdAt: new Date().toISOString(), content }, agent, true);
   }
 
   /** By sender: the copies that are neither on the hub nor in an inbox. */
   unsent(): Map<string, Backlog | undefined> {
-    const tallies = new Map<string, { count: number; sinceMs: number }>();
+    const totals = new Map<string, { count: number; sinceMs: number }>();
     for (const queue of this.#queues.all()) {
-      const tally = tallies.get(queue.from) ?? { count: 0, sinceMs: Infinity };
-      tallies.set(queue.from, tally);
-      tally.sinceMs = Math.min(tally.sinceMs, queue.overflow?.sinceMs ?? Infinity);
-      tally.count += queue.overflow?.count ?? 0;
-      for (const { copy, letter: entry } of queue.slots()) {
-        if (copy.state !== 'queued' || entry.awaitsVerdict) continue;
-        tally.count++;
-        tally.sinceMs = Math.min(tally.sinceMs, timeOf(entry.id));
-      }
+      const { count, sinceMs } = queue.backlog();
+      const total = totals.get(queue.from) ?? { count: 0, sinceMs: Infinity };
+      totals.set(queue.from, { count: total.count + count, sinceMs: Math.min(total.sinceMs, sinceMs) });
     }
-    return new Map([...tallies].map(([from, { count, sinceMs }]) => [from, backlogOf(count, sinceMs)]));
+    return new Map([...totals].map(([from, { count, sinceMs }]) => [from, backlogOf(count, sinceMs)]));
   }
 
   problems(): Problem[] {
@@ -159,18 +145,12 @@ export class Outbound extends EventEmitter<{
       .flatMap(({ blockedReason, to }) => (blockedReason ? problemOfHeldMail(blockedReason, to) : []));
   }
 
-  /** Offers again what a closed inbox had been given. */
-  reoffer(agent: string): void {
-    for (const queue of this.#queues.all()) {
-      if (queue.local && queue.to === agent) this.#queues.sendAgain(queue, queue.slots());
-    }
+  /** Waits for the hub's answers to what has been sent, until the signal is aborted. */
+  stopSending(timeout: AbortSignal): Promise<void> {
+    return this.#dispatcher.stop(timeout);
   }
 
-  stopSending(patience: AbortSignal): Promise<void> {
-    return this.#dispatcher.stop(patience);
-  }
-
-  /** Call once the link is closed, so that nothing waits for the hub. */
+  /** Call once the link is stopped, so that nothing waits for the hub. */
   async stop(): Promise<void> {
     await Promise.all([
       this.#dispatcher.stop(),
@@ -182,14 +162,30 @@ export class Outbound extends EventEmitter<{
     await this.#spool.stop();
   }
 
-  #add(entry: OutboxEntry): void {
+  #enqueue(entry: OutboxEntry): void {
     this.#queues.add(entry);
     if (entry.awaitsVerdict) this.approvals.add(entry);
   }
 
-  #isLocal({ from, replyTo }: Draft, to: string): boolean {
-    // Whoever waits for this reply does so at a gateway, which sees only what passes the hub.
+  /** The notice is journaled together with whatever else changes in this turn of the event loop. */
+  #addNotice(message: Mail, to: string, local: boolean): void {
+    this.#enqueue(this.#spool.add({ message, ticket: {} }, { copies: [{ to, local, state: 'queued' }] }));
+  }
+
+  #settle(receipt: Receipt): void {
+    this.#queues.settle(receipt);
+    this.emit('receipt', receipt);
+  }
+
+  /** An inbox that closes forgets the copies that it was offered. */
+  #offerAgain(agent: string): void {
+    for (const queue of this.#queues.all())
+      if (queue.local && queue.to === agent) this.#queues.sendAgain(queue, queue.copies());
+  }
+
+  #isLocal({ from, replyTo }: Pick<Mail, 'from' | 'replyTo'>, to: string): boolean {
+    // Whoever waits for this reply does so at a gateway, which sees only mail that passes the hub.
     if (hasPrefix(replyTo, AWAITED_PREFIX)) return false;
-    return this.#queues.between(from, to)?.local ?? this.#options.localInboxOf(to) !== undefined;
+    return this.#queues.between(from, to)?.local ?? this.#inbound.inboxOf(to) !== undefined;
   }
 }

@@ -16,19 +16,17 @@ import { quoted } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
 import type { Accepted } from '../../layouts/port/layout.js';
 import { isRealPath, statOf } from '../../platform/fs/confined-files.js';
-import { createFolders } from '../../platform/fs/durable-files.js';
+import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { Repository } from '../../platform/process/git.js';
-import { type Chunks, chunksOf, Meter, writeChunks } from '../../platform/fs/streamed-files.js';
+import { type Chunks, chunksOf, Meter } from '../../platform/fs/streamed-files.js';
 import type { HostContext, MountRef } from '../host-context.js';
 
 const GIT_TRIES = 3;
 const SLOW_GIT_MS = MINUTE;
-/** These are no fault of the message, and pass. */
+/** These errors are temporary, and say nothing about the message. */
 const SHORTAGES = ['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE'];
 /** Well within the time for which the hub keeps an upload that no mail names. */
 const REUSE_MS = 10 * MINUTE;
-
-export type Packed = Pick<Draft, 'attachments' | 'commit'> & { refusal?: string };
 
 /** The relay's own copies of outgoing attachments. Each stays until its message is settled, so the sender may delete its file. */
 export class OutgoingAttachments {
@@ -37,15 +35,15 @@ export class OutgoingAttachments {
   /** Several recipients share one upload. */
   readonly #uploads = new Map<string, Promise<void>>();
   /** By request. A receiver that cannot store a bundle asks for it again and again. */
-  readonly #widened = new Map<string, AttachmentRef>();
+  readonly #wideBundles = new Map<string, AttachmentRef>();
 
   constructor(context: HostContext) {
     this.#context = context;
     this.#folder = join(context.filesFolder, 'outgoing');
   }
 
-  /** Throws only for what may pass, such as a full disk. */
-  async pack({ id, files = [], commit: abbreviation }: Accepted, mount: MountRef): Promise<Packed> {
+  /** Copies a message's files, and gives its draft with them attached. Throws only for temporary errors, such as a full disk. */
+  async pack({ id, draft, files = [], commit: abbreviation }: Accepted, mount: MountRef): Promise<Draft & { refusal?: string }> {
     const folder = join(this.#folder, id);
     this.discard(id);
     await createFolders(folder, 0o700);
@@ -58,13 +56,14 @@ export class OutgoingAttachments {
           : await this.#reportingIfSlow(mount, this.#packCommit(abbreviation, mount, folder));
       if (bundle) attachments.push(bundle);
       return {
+        ...draft,
         commit,
         attachments:
           attachments.length > 0 ? validate(attachmentsSchema, attachments, 'Its attachments') : undefined,
       };
     } catch (error) {
       if (!hasCode(error, 'invalid')) throw error;
-      return { refusal: messageOf(error) };
+      return { ...draft, refusal: messageOf(error) };
     }
   }
 
@@ -84,7 +83,7 @@ export class OutgoingAttachments {
   }
 
   /** Answers a receiver that lacks the base of a thin bundle. */
-  async widen(
+  async widenBundle(
     session: Session,
     request: HistoryRequest,
     mount: MountRef | undefined,
@@ -96,7 +95,7 @@ export class OutgoingAttachments {
         `More history is needed, and ${quoted(request.from)} has no repository on its host any more`,
       );
     const key = JSON.stringify(request);
-    const earlier = this.#widened.get(key);
+    const earlier = this.#wideBundles.get(key);
     if (earlier && (await session.attachments.has(earlier))) return earlier;
     const [id, name, meter] = [randomUUID(), bundleNameOf(request.commit), new Meter()];
     await createFolders(join(this.#folder, id), 0o700);
@@ -106,8 +105,8 @@ export class OutgoingAttachments {
       assertAttachmentSize(name, statOf(path)?.size ?? 0, this.#context.limits());
       await session.attachments.put(id, meter.pass(chunksOf(path)));
       const bundle = { id, name, ...meter.result() };
-      this.#widened.set(key, bundle);
-      setTimeout(() => this.#widened.delete(key), REUSE_MS).unref();
+      this.#wideBundles.set(key, bundle);
+      setTimeout(() => this.#wideBundles.delete(key), REUSE_MS).unref();
       return bundle;
     } finally {
       this.discard(id);
@@ -124,7 +123,7 @@ export class OutgoingAttachments {
       if (!isKept(id)) this.discard(id);
   }
 
-  /** A fault of git's that stays must fail this message, or it would hold up all the mount's mail. */
+  /** A git error that keeps coming must fail this message, or it would hold up all the mount's mail. */
   async #packCommit(
     abbreviation: string,
     mount: MountRef,
@@ -152,7 +151,7 @@ export class OutgoingAttachments {
     }
   }
 
-  /** Git is never cut short, since it may be getting on. But the mount's other mail waits meanwhile. */
+  /** Git gets no time limit, since it may be making progress. But the mount's other mail waits meanwhile. */
   async #reportingIfSlow<T>({ root }: MountRef, packing: Promise<T>): Promise<T> {
     const problems = this.#context.log.problems;
     const text = `git has been packing a commit in ${root} for over a minute, and that folder's mail waits behind it`;
@@ -170,7 +169,7 @@ export class OutgoingAttachments {
   }
 
   async #repositoryOf(mount: MountRef): Promise<Repository | undefined> {
-    const { repository } = this.#context.mountAt(mount);
+    const repository = this.#context.mountAt(mount).attachments?.repository;
     return repository === undefined ? undefined : Repository.at(repository);
   }
 
@@ -190,7 +189,7 @@ export class OutgoingAttachments {
         throw unreadable(`cannot be read: ${messageOf(error)}`);
       }
     }
-    await writeChunks(join(folder, id), meter.pass(source(), check));
+    await writeDurably(join(folder, id), meter.pass(source(), check));
     return { id, name, ...meter.result() };
   }
 }

@@ -1,18 +1,25 @@
+import pLimit from 'p-limit';
 import type { RecordRef } from '../../broker/connection/connection.js';
 import type { StoredEnvelope } from '../../broker/mail/mail-store.js';
+import { lookUpMessage } from '../../broker/mail/message-state.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { backoffMs, SECOND } from '../../core/text/duration.js';
 import { groupOf } from '../../core/mail/message-id.js';
+import { furthestById } from '../../core/mail/receipt.js';
 import { Loop } from '../../platform/async/loop.js';
+import { allFinished } from '../../platform/async/promises.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
-import { type SendQueue, type QueuedCopy, SMALL_BYTES } from './send-queue.js';
+import type { OutgoingCopy } from './outgoing-copy.js';
+import { type SendQueue, SMALL_BYTES } from './send-queue.js';
 import type { SendQueues } from './send-queues.js';
 import { ageOf, type RecordNote } from './spool.js';
 
+/** A copy that may be waiting for a settled predecessor is sent again at this age. */
 const STALE_MS = 15 * SECOND;
-/** A copy that was there when last checked is checked again at most this often, and only one in each round. */
+/** A copy that was on the hub when last checked is checked again at most this often, and only one in each run. */
 const RECHECK_MS = 15 * SECOND;
-const ROUND_MS = 7 * SECOND;
+const RUN_EVERY_MS = 7 * SECOND;
 const QUEUES_AT_ONCE = 32;
 const SIGNATURE_CHARACTERS = 12;
 
@@ -28,120 +35,120 @@ export function recordNoteOf(
   };
 }
 
-/** Settles what the hub has receipts for in a copy's group, and says of each record with that copy whether it names a predecessor. */
-export async function askHubAbout(
+/** The hub's records that hold a copy. Also settles each copy of its group for which the hub has a receipt. */
+export async function findOnHub(
   session: Session,
   queues: SendQueues,
   { to }: SendQueue,
-  { letter: entry, copy }: QueuedCopy,
-): Promise<{ hasPrevious?: boolean }[]> {
-  const { mail, receipts, signer } = session;
-  const route = { to, origin: signer, group: groupOf(entry.id) };
-  const { record } = copy;
-  const onHub: { hasPrevious?: boolean }[] = [];
-  // Mail first: it leaves the hub only after its receipt is there.
-  if (record && (await mail.holds(route, record))) {
-    if (!record.blob || !(await mail.mustComeAgain(route, { content: { blob: record.blob } })))
-      onHub.push(record);
-  } else {
-    for await (const batch of mail.find(route)) {
-      for (const [index, envelope] of batch.envelopes.entries()) {
-        if (envelope.id !== entry.id || (await mail.mustComeAgain(route, envelope))) continue;
-        onHub.push({ hasPrevious: envelope.previous !== undefined });
-        if (entry.bytes > SMALL_BYTES && copy.state === 'stored') copy.record = recordNoteOf(batch, index);
-      }
-    }
+  copy: OutgoingCopy,
+): Promise<RecordNote[]> {
+  const { mail, receipts, signer: origin } = session;
+  const { entry, hubRecord } = copy;
+  const route = { to, origin, group: groupOf(entry.id) };
+  // This saves fetching a large record. Like `lookUpMessage`, it reads the mail before the receipts.
+  if (hubRecord && (await mail.holds(route, hubRecord))) {
+    const { blob } = hubRecord;
+    const hasLostBody = blob && (await mail.mustComeAgain(route, { content: { blob } }));
+    for (const receipt of (await receipts.settledOn(route)).values()) queues.settle(receipt);
+    return hasLostBody ? [] : [hubRecord];
   }
-  for (const receipt of (await receipts.settledOn(route)).values()) queues.settle(receipt);
-  return onHub;
+  const { copies, groupReceipts } = await lookUpMessage(session, entry.id, { to, origin, needsBody: true });
+  const records = copies.map(({ batch, envelope }) => recordNoteOf(batch, batch.envelopes.indexOf(envelope)));
+  const latest = records.at(-1);
+  if (latest && entry.bytes > SMALL_BYTES && copy.state === 'stored') copy.markStored(latest);
+  for (const receipt of furthestById(groupReceipts).values()) queues.settle(receipt);
+  return records;
 }
 
 /**
- * Checks each lane's oldest stored copy against the hub: it has a receipt that we missed, or it is still there,
- * or the hub has lost it and the lane is sent again. This one check mends a wipe, a purge and a restore.
+ * Checks each queue's oldest stored copy against the hub. Either it has a receipt that we missed, or it is still there,
+ * or the hub has lost it and the whole queue is sent again. This one check repairs a wipe, a purge and a restore.
  */
-export class Reconciler {
+export class Reconciler implements Service {
   readonly #context: HostContext;
   readonly #queues: SendQueues;
   readonly #loop: Loop;
-  /** When each copy was found on the hub, and from when it must be checked whatever that costs. Any doubt clears this. */
-  #checked = new WeakMap<QueuedCopy, { at: number; dueAt: number }>();
-  #roundsSinceConnecting = 0;
+  /** When each copy was last found on the hub, and when it must be checked again at the latest. */
+  #checked = new WeakMap<OutgoingCopy, { at: number; dueAt: number }>();
+  #runsSinceConnecting = 0;
 
   constructor(context: HostContext, queues: SendQueues) {
     this.#context = context;
     this.#queues = queues;
     const run = async (): Promise<number> => {
-      await this.#auditAll();
-      // What is sent again after an outage may have been settled in it, and then no receipt comes.
-      return backoffMs(++this.#roundsSinceConnecting, SECOND, ROUND_MS);
+      await this.#checkDueQueues();
+      // Runs come sooner after an outage: mail that is resent may have been settled meanwhile, and then no receipt comes.
+      return backoffMs(++this.#runsSinceConnecting, SECOND, RUN_EVERY_MS);
     };
     this.#loop = new Loop({ job: 'check sent mail', log: context.log, run });
-    context.link.on('connect', () => (this.#roundsSinceConnecting = 0));
+  }
+
+  start(): void {
+    const { link } = this.#context;
+    link.on('connect', () => (this.#runsSinceConnecting = 0));
     // The hub publishes a new roster whenever it has had to set up the streams again.
-    context.link.on('connect', this.#doubtAll).on('roster', this.#doubtAll);
+    link.on('connect', this.#recheckAll).on('roster', this.#recheckAll);
   }
 
   stop(): Promise<void> {
     return this.#loop.stop();
   }
 
-  readonly #doubtAll = (): void => {
+  readonly #recheckAll = (): void => {
     this.#checked = new WeakMap();
     this.#loop.wake();
   };
 
-  async #auditAll(): Promise<void> {
+  async #checkDueQueues(): Promise<void> {
     const { session } = this.#context.link;
     if (!session) return;
-    const queues = this.#queuesToAudit().values();
-    const faults: unknown[] = [];
-    const work = async (): Promise<void> => {
-      for (const queue of queues)
-        await this.#audit(session, queue).catch((error: unknown) => faults.push(error));
-    };
-    // One after another, the last lanes would never be reached on a connection that keeps breaking.
-    await Promise.all(Array.from({ length: QUEUES_AT_ONCE }, work));
-    if (faults.length > 0 && !session.signal.aborted) throw faults[0];
+    // If they were checked one by one, a connection that keeps breaking would never reach the last queues.
+    const limit = pLimit(QUEUES_AT_ONCE);
+    await allFinished(this.#dueQueues().map((queue) => limit(() => this.#check(session, queue)))).catch(
+      (error: unknown) => {
+        if (!session.signal.aborted) throw error;
+      },
+    );
   }
 
-  #queuesToAudit(): SendQueue[] {
+  #dueQueues(): SendQueue[] {
     const now = performance.now();
     const due: SendQueue[] = [];
-    let longestAgo: { lane?: SendQueue; at: number } = { at: now - RECHECK_MS };
+    let longestAgo: { queue?: SendQueue; at: number } = { at: now - RECHECK_MS };
     for (const queue of this.#queues.all()) {
-      const slot = queue.oldestStored();
-      const check = slot && this.#checked.get(slot);
-      if (slot && (!check || check.dueAt <= now)) due.push(queue);
-      else if (check && check.at < longestAgo.at) longestAgo = { lane: queue, at: check.at };
+      const copy = queue.oldestStored();
+      const check = copy && this.#checked.get(copy);
+      if (copy && (!check || check.dueAt <= now)) due.push(queue);
+      else if (check && check.at < longestAgo.at) longestAgo = { queue, at: check.at };
     }
-    return longestAgo.lane ? [...due, longestAgo.lane] : due;
+    return longestAgo.queue ? [...due, longestAgo.queue] : due;
   }
 
-  async #audit(session: Session, queue: SendQueue): Promise<void> {
+  async #check(session: Session, queue: SendQueue): Promise<void> {
     const checked = this.#checked;
-    // Only what is stored by now, so that a steady flow cannot keep the audit on one lane.
-    const stored = [...queue.slots()].filter(({ copy }) => copy.state === 'stored');
-    for (const slot of stored) {
-      const isWaiting = (): boolean => slot.copy.state === 'stored';
-      if (!isWaiting()) continue;
-      const wasChecked = checked.delete(slot);
-      const onHub = await askHubAbout(session, this.#queues, queue, slot);
-      if (!isWaiting()) continue;
-      // Its predecessor is settled, but the reader may have no way left to know that.
-      const mayBeHeld = !slot.before && onHub.every(({ hasPrevious }) => hasPrevious);
-      const staleInMs = mayBeHeld ? STALE_MS - ageOf(slot.letter) : Infinity;
-      if (onHub.length === 0) {
+    // Only what is stored by now, so that a steady flow of mail cannot keep the check on one queue.
+    const stored = [...queue.copies()].filter(isStored);
+    for (const copy of stored) {
+      if (!isStored(copy)) continue;
+      const wasChecked = checked.delete(copy);
+      const records = await findOnHub(session, this.#queues, queue, copy);
+      if (!isStored(copy)) continue;
+      // Its predecessor is settled, but the recipient may have no way left to know that.
+      const mayBeHeld = !copy.previous && records.every(({ hasPrevious }) => hasPrevious);
+      const staleInMs = mayBeHeld ? STALE_MS - ageOf(copy.entry) : Infinity;
+      if (records.length === 0) {
         this.#context.log.info({ from: queue.from, to: queue.to }, 'Resending mail that the hub has lost');
         this.#queues.sendAgain(queue, stored);
-        if (wasChecked) this.#doubtAll();
-      } else if (staleInMs < 0) this.#queues.sendAgain(queue, [slot]);
+        if (wasChecked) this.#recheckAll();
+      } else if (staleInMs < 0) this.#queues.sendAgain(queue, [copy]);
       else {
-        // One that follows a copy which is not stored may be dropped by a full hub.
-        const dueInMs = slot.before ? RECHECK_MS : staleInMs;
-        checked.set(slot, { at: performance.now(), dueAt: performance.now() + dueInMs });
+        // A full hub may drop a copy whose predecessor it has not stored.
+        const dueInMs = copy.previous ? RECHECK_MS : staleInMs;
+        checked.set(copy, { at: performance.now(), dueAt: performance.now() + dueInMs });
       }
       return;
     }
   }
 }
+
+const isStored = ({ state }: OutgoingCopy): boolean => state === 'stored';

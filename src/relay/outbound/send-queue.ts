@@ -1,41 +1,31 @@
 import { KIB } from '../../core/mail/limits.js';
-import { groupOf } from '../../core/mail/message-id.js';
+import { groupOf, timeOf } from '../../core/mail/message-id.js';
 import type { BlockedReason } from '../../core/monitoring/problems.js';
-import type { Copy, OutboxEntry } from './spool.js';
+import { backoffMs } from '../../core/text/duration.js';
+import type { OutgoingCopy } from './outgoing-copy.js';
 
 const BATCH_BYTES = 256 * KIB;
-/** Up to this size, a message costs a slow link little more than asking about it does. */
+/** Up to this size, sending a message over a slow link costs little more than asking about it. */
 export const SMALL_BYTES = 4 * KIB;
-
-export interface QueuedCopy {
-  letter: OutboxEntry;
-  copy: Copy;
-  /** Handed to the hub or to a local inbox, with no answer yet. */
-  inFlight: boolean;
-  /** Rises by one along the lane. */
-  number: number;
-  before?: QueuedCopy;
-  after?: QueuedCopy;
-}
 
 /** The unsettled copies from one sender to one recipient, in the order of acceptance. */
 export class SendQueue {
   readonly from: string;
   readonly to: string;
-  /** A lane may turn from local to the hub but never back, so its two ways cannot overtake each other. */
+  /** A queue may switch from local delivery to the hub but never back, so that no copy overtakes another. */
   local: boolean;
-  failures = 0;
   blockedReason: BlockedReason | undefined;
-  retryAt = 0;
   batchesInFlight = 0;
-  oldest: QueuedCopy | undefined;
-  /** Its newest copies, which wait in the journal alone. `fromKey` is no later than the first one's letter. */
+  /** The newest copies, which wait only in the journal. `fromKey` is no later than the first one's entry. */
   overflow: { count: number; sinceMs: number; fromKey: string } | undefined;
+  readonly #copies = new Map<string, OutgoingCopy>();
   #appended = 0;
-  readonly #slots = new Map<string, QueuedCopy>();
-  #newest: QueuedCopy | undefined;
-  /** Nothing before this slot needs sending. */
-  #cursor: QueuedCopy | undefined;
+  #oldest: OutgoingCopy | undefined;
+  #newest: OutgoingCopy | undefined;
+  /** Nothing before this copy needs sending. */
+  #cursor: OutgoingCopy | undefined;
+  #failures = 0;
+  #retryAtMs = 0;
 
   constructor(from: string, to: string, local: boolean) {
     this.from = from;
@@ -43,82 +33,111 @@ export class SendQueue {
     this.local = local;
   }
 
-  slots(): Iterable<QueuedCopy> {
-    return this.#slots.values();
+  get isEmpty(): boolean {
+    return !this.#oldest && !this.overflow;
   }
 
-  oldestStored(): QueuedCopy | undefined {
-    for (const slot of this.slots()) if (slot.copy.state === 'stored') return slot;
-    return undefined;
-  }
-
-  has(id: string): boolean {
-    return this.#slots.has(id);
+  /** Whether the last attempt to send failed. */
+  get isFailing(): boolean {
+    return this.#failures > 0;
   }
 
   /** About how many of the copies in memory have yet to be sent. */
   get unsentCount(): number {
-    this.nextUnsent();
-    return this.#cursor ? this.#appended - this.#cursor.number + 1 : 0;
+    this.nextToSend();
+    return this.#cursor ? this.#appended - this.#cursor.position + 1 : 0;
   }
 
-  append(entry: OutboxEntry, copy: Copy): void {
-    const slot: QueuedCopy = {
-      letter: entry,
-      copy,
-      inFlight: false,
-      number: ++this.#appended,
-      before: this.#newest,
-    };
-    if (this.#newest) this.#newest.after = slot;
-    this.#newest = slot;
-    this.oldest ??= slot;
-    this.#cursor ??= slot;
-    this.#slots.set(entry.id, slot);
+  copies(): Iterable<OutgoingCopy> {
+    return this.#copies.values();
   }
 
-  remove(id: string): QueuedCopy | undefined {
-    const slot = this.#slots.get(id);
-    if (!slot) return undefined;
-    this.#slots.delete(id);
-    if (slot.before) slot.before.after = slot.after;
-    else this.oldest = slot.after;
-    if (slot.after) slot.after.before = slot.before;
-    else this.#newest = slot.before;
-    if (this.#cursor === slot) this.#cursor = slot.after;
-    return slot;
+  has(id: string): boolean {
+    return this.#copies.has(id);
   }
 
-  /** Call after making any slot sendable again. */
-  rewind(): void {
-    this.#cursor = this.oldest;
+  oldestStored(): OutgoingCopy | undefined {
+    for (const copy of this.copies()) if (copy.state === 'stored') return copy;
+    return undefined;
   }
 
-  nextUnsent(): QueuedCopy | undefined {
-    while (this.#cursor && (this.#cursor.inFlight || this.#cursor.copy.state !== 'queued')) {
-      this.#cursor = this.#cursor.after;
+  /** The approved copies that are neither on the hub nor in an inbox, and when the oldest was accepted. */
+  backlog(): { count: number; sinceMs: number } {
+    let { count, sinceMs } = this.overflow ?? { count: 0, sinceMs: Infinity };
+    for (const { state, entry } of this.copies()) {
+      if (state !== 'queued' && state !== 'sending') continue;
+      count++;
+      sinceMs = Math.min(sinceMs, timeOf(entry.id));
     }
-    return this.#cursor?.letter.awaitsVerdict ? undefined : this.#cursor;
+    return { count, sinceMs };
   }
 
-  /** The next unsent copies of one group, now marked as in flight. */
-  takeBatch(mostBytes: number): QueuedCopy[] {
-    const batch: QueuedCopy[] = [];
+  append(copy: OutgoingCopy): void {
+    copy.position = ++this.#appended;
+    copy.previous = this.#newest;
+    if (this.#newest) this.#newest.next = copy;
+    this.#newest = copy;
+    this.#oldest ??= copy;
+    this.#cursor ??= copy;
+    this.#copies.set(copy.entry.id, copy);
+  }
+
+  remove(id: string): OutgoingCopy | undefined {
+    const copy = this.#copies.get(id);
+    if (!copy) return undefined;
+    this.#copies.delete(id);
+    if (copy.previous) copy.previous.next = copy.next;
+    else this.#oldest = copy.next;
+    if (copy.next) copy.next.previous = copy.previous;
+    else this.#newest = copy.previous;
+    if (this.#cursor === copy) this.#cursor = copy.next;
+    return copy;
+  }
+
+  requeue(copies: Iterable<OutgoingCopy>): void {
+    for (const copy of copies) copy.requeue();
+    this.#cursor = this.#oldest;
+  }
+
+  /** A copy that awaits approval holds up all those behind it. */
+  nextToSend(): OutgoingCopy | undefined {
+    while (this.#cursor && !this.#cursor.isUnsent) this.#cursor = this.#cursor.next;
+    return this.#cursor?.state === 'queued' ? this.#cursor : undefined;
+  }
+
+  /** The next queued copies of one group, which are `sending` from now on. */
+  takeBatch(mostBytes: number): OutgoingCopy[] {
+    const batch: OutgoingCopy[] = [];
     let bytes = 0;
-    for (let slot = this.nextUnsent(); slot; slot = this.nextUnsent()) {
-      bytes += slot.letter.bytes;
+    for (let copy = this.nextToSend(); copy; copy = this.nextToSend()) {
+      const { entry } = copy;
       const [first] = batch;
-      // Mail before an upload does not wait for it.
-      if (
-        first &&
-        (bytes > Math.min(mostBytes, BATCH_BYTES) ||
-          slot.letter.hasLuggage ||
-          groupOf(first.letter.id) !== groupOf(slot.letter.id))
-      )
-        break;
-      slot.inFlight = true;
-      batch.push(slot);
+      bytes += entry.bytes;
+      const isFull = bytes > Math.min(mostBytes, BATCH_BYTES);
+      // A message with files starts a new batch, so that earlier mail does not wait for its upload.
+      if (first && (isFull || entry.hasLuggage || groupOf(first.entry.id) !== groupOf(entry.id))) break;
+      copy.markSending();
+      batch.push(copy);
     }
     return batch;
+  }
+
+  /** Counts a failure. The wait before the next attempt grows with each one. */
+  backOff(nowMs: number, leastMs = 0): void {
+    this.#retryAtMs = nowMs + Math.max(leastMs, backoffMs(++this.#failures, 50, 2000));
+  }
+
+  /** Zero if the queue may send now. */
+  retryInMs(nowMs: number): number {
+    return Math.max(0, Math.ceil(this.#retryAtMs - nowMs));
+  }
+
+  retryAtOnce(): void {
+    this.#retryAtMs = 0;
+  }
+
+  clearFailures(): void {
+    this.#failures = 0;
+    this.blockedReason = undefined;
   }
 }

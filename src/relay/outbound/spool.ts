@@ -18,8 +18,8 @@ export interface RecordNote extends RecordRef {
   blob?: BlobRef;
 }
 
-/** One recipient's copy. It is settled once it is delivered or failed. */
-export interface Copy {
+/** What the journal has of one recipient's copy. Only `OutgoingCopy` changes it. */
+export interface CopyRecord {
   to: string;
   /** It has never been sent to the hub, and goes straight to an inbox on this host. */
   local: boolean;
@@ -37,9 +37,10 @@ export interface OutboxEntry {
   bytes: number;
   /** Unset for the relay's own notices. */
   mount?: MountRef;
-  copies: Copy[];
-  /** No copy goes, nor anything behind one, until a gateway has had its say. */
+  copies: CopyRecord[];
+  /** It awaits approval. No copy of it is sent meanwhile, nor any mail behind one. */
   awaitsVerdict?: boolean;
+  /** It has files in the home: attachments, or a large content. */
   hasLuggage?: boolean;
   /** It has been unloaded, and can be found in the journal by its id. */
   hasKeyEntry?: true;
@@ -54,25 +55,26 @@ interface Contents {
   isApart?: boolean;
 }
 
-/** From the id, which a crash between acceptance and the journal does not change. */
+/** Taken from the id, which stays the same if a crash makes the layout accept the message again. */
 export const ageOf = ({ id }: OutboxEntry): number => Date.now() - timeOf(id);
 
-export const isSettled = ({ state }: Copy): boolean => state === 'delivered' || state === 'failed';
+export const isSettled = ({ state }: CopyRecord): boolean => state === 'delivered' || state === 'failed';
 
-/** Keeps each accepted message until every copy is settled and its sender has been shown how it went. */
+/** Keeps each accepted message until every copy is settled and its sender has been shown the outcome. */
 export class Spool {
   readonly large: LargeMessages;
   readonly #context: HostContext;
   readonly #attachments: OutgoingAttachments;
   readonly #entryTable: Table<OutboxEntry>;
   readonly #contentsTable: Table<Contents>;
-  /** By id: the key of each letter that is in the journal alone. */
+  /** By id: the key of each entry that is only in the journal. */
   readonly #keyTable: Table<string>;
   readonly #entries = new Map<string, OutboxEntry>();
   /** So that all copies of a large message share its text. */
-  readonly #inUse = new WeakMap<OutboxEntry, { head: Head; content: WeakRef<Content> }>();
+  readonly #sharedContents = new WeakMap<OutboxEntry, { head: Head; content: WeakRef<Content> }>();
+  /** Entries with no queued copy left, whose outcome may need reporting. */
   readonly #changed = new Set<OutboxEntry>();
-  readonly #concluder: Loop;
+  readonly #outcomeLoop: Loop;
   #lastKey = 0;
 
   constructor(context: HostContext, attachments: OutgoingAttachments) {
@@ -83,10 +85,10 @@ export class Spool {
     this.#entryTable = journal.table(team, 'letter');
     this.#contentsTable = journal.table(team, 'contents');
     this.#keyTable = journal.table(team, 'letter-key');
-    this.#concluder = new Loop({ job: 'file outgoing mail', log, run: () => this.#reportOutcomeChanged() });
+    this.#outcomeLoop = new Loop({ job: 'file outgoing mail', log, run: () => this.#reportOutcomes() });
   }
 
-  /** Gives the letters in the order of their acceptance. */
+  /** Gives the entries in the order of their acceptance. */
   async *load(): AsyncGenerator<OutboxEntry> {
     for await (const [key, entry] of this.#entryTable.entries()) {
       this.keepLoaded(entry);
@@ -107,7 +109,7 @@ export class Spool {
     return entry?.id === id ? entry : undefined;
   }
 
-  /** The ids of one sender's letters, in order. */
+  /** The ids of one sender's entries, in order. */
   async *idsOf(sender: string, fromKey: string): AsyncGenerator<string> {
     for await (const [, { id, from }] of this.#entryTable.entries('', fromKey)) if (from === sender) yield id;
   }
@@ -116,7 +118,7 @@ export class Spool {
     this.#entries.set(entry.id, entry);
   }
 
-  /** For a letter with a copy still queued, which nothing else refers to. */
+  /** Drops an entry from memory. It must have a copy that is still queued, and be in no send queue. */
   unload(entry: OutboxEntry): void {
     if (!entry.hasKeyEntry || this.#keyTable.get(entry.id) !== entry.key) {
       entry.hasKeyEntry = true;
@@ -129,26 +131,26 @@ export class Spool {
   /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
   add(
     contents: Contents,
-    route: Pick<OutboxEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
+    fields: Pick<OutboxEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
   ): OutboxEntry {
     const { id, from } = contents.message;
     const key = String(++this.#lastKey).padStart(16, '0');
-    const entry = { key, id, from, bytes: weightOf(contents.message), ...route };
+    const entry = { key, id, from, bytes: weightOf(contents.message), ...fields };
     this.#entries.set(id, entry);
-    const withoutBulk = { ...contents, message: { ...contents.message, content: { body: '' } }, ticket: {} };
-    this.#contentsTable.put(key, contents.isApart ? withoutBulk : contents);
+    const withoutContent = { ...contents, message: { ...contents.message, content: { body: '' } }, ticket: {} };
+    this.#contentsTable.put(key, contents.isApart ? withoutContent : contents);
     this.save(entry);
     return entry;
   }
 
   messageOf(entry: OutboxEntry): Mail {
     if (entry.bytes < LARGE_BYTES) return this.#read(entry);
-    const known = this.#inUse.get(entry);
+    const known = this.#sharedContents.get(entry);
     const shared = known?.content.deref();
     if (known && shared) return { ...known.head, content: shared };
     const message = this.#read(entry);
     const { content, ...head } = message;
-    this.#inUse.set(entry, { head, content: new WeakRef(content) });
+    this.#sharedContents.set(entry, { head, content: new WeakRef(content) });
     return message;
   }
 
@@ -159,32 +161,32 @@ export class Spool {
   }
 
   async stop(): Promise<void> {
-    await this.#concluder.stop();
-    await this.#reportOutcomeChanged().catch(() => undefined);
+    await this.#outcomeLoop.stop();
+    await this.#reportOutcomes().catch(() => undefined);
   }
 
   #markChanged(entry: OutboxEntry): void {
     if (entry.copies.some(({ state }) => state === 'queued')) return;
     this.#changed.add(entry);
-    this.#concluder.wake();
+    this.#outcomeLoop.wake();
   }
 
-  async #reportOutcomeChanged(): Promise<void> {
+  async #reportOutcomes(): Promise<void> {
     const entries = [...this.#changed];
-    // The layout gives up its copy of a message on conclusion, so ours must be on disk.
+    // The layout gives up its copy of a message once it has the outcome, so ours must be on disk.
     await this.#context.journal.written();
-    const faults = new Map<string, unknown>();
+    const errors = new Map<string, unknown>();
     for (const entry of entries) {
-      // One try a pass for a sender whose folder is in trouble. The letter that failed goes to the back.
+      // A sender whose folder fails gets one attempt in each run. The entry that failed goes to the back.
       const sender = `${entry.mount?.root ?? ''}/${entry.from}`;
-      if (faults.has(sender)) continue;
+      if (errors.has(sender)) continue;
       this.#changed.delete(entry);
       await this.#reportOutcome(entry).catch((error: unknown) => {
         this.#changed.add(entry);
-        faults.set(sender, error);
+        errors.set(sender, error);
       });
     }
-    for (const fault of faults.values()) throw fault;
+    for (const error of errors.values()) throw error;
   }
 
   async #reportOutcome(entry: OutboxEntry): Promise<void> {
@@ -209,7 +211,7 @@ export class Spool {
     this.#contentsTable.delete(key);
     if (entry.hasKeyEntry) this.#keyTable.delete(id);
     if (!entry.hasLuggage) return;
-    // A letter that a crash brings back must still have its files.
+    // An entry that a crash brings back must still have its files.
     await this.#context.journal.sync();
     this.#attachments.discard(id);
   }

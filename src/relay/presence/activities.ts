@@ -4,20 +4,21 @@ import { MINUTE } from '../../core/text/duration.js';
 import type { Mail } from '../../core/mail/message.js';
 import type { Progress, Table } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
 import type { Placed } from '../inbound/ledger.js';
 import type { TeamMembers } from '../team/team-members.js';
 
-/** An inbox is looked at less often than an outbox, so what an agent did just before it spoke may be seen just after. */
+/** An inbox is scanned less often than an outbox, so what an agent did just before it sent mail may be seen just after. */
 const SEEN_LATE_MS = 2500;
-/** For this long after a sign of life, an agent counts as seen at work. */
+/** For this long after a sign of life, an agent counts as active. */
 const ACTIVE_MS = 2 * MINUTE;
 
-/** Tells from their mail whether this host's agents are at work, and keeps the hub's record of that. */
-export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> {
+/** Works out from their mail whether this host's agents are working, idle or stopped, and stores that on the hub. */
+export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> implements Service {
   readonly #context: HostContext;
   readonly #members: TeamMembers;
-  /** An agent with no entry is at work, and the hub knows it. */
+  /** An agent with no entry is working, and the hub knows it. */
   readonly #table: Table<Activity>;
   readonly #unstored = new Set<string>();
   readonly #activeAt = new Map<string, number>();
@@ -30,7 +31,10 @@ export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> 
     this.#members = members;
     this.#table = context.journal.table(context.team, 'activity');
     this.#loop = new Loop({ job: 'report who is idle', log: context.log, run: () => this.#store() });
-    context.link.on('connect', () => {
+  }
+
+  start(): void {
+    this.#context.link.on('connect', () => {
       this.#mustStoreAll = true;
       this.#loop.wake();
     });
@@ -40,7 +44,7 @@ export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> 
     return this.#table.get(agent)?.state === 'stopped';
   }
 
-  /** Whether it has lately sent or taken mail, and not finished any since. */
+  /** Whether it has recently sent or taken mail, and not finished any since. */
   isActive(agent: string): boolean {
     return performance.now() - (this.#activeAt.get(agent) ?? -Infinity) < ACTIVE_MS;
   }

@@ -3,60 +3,66 @@ import { isoAt, SECOND } from '../../core/text/duration.js';
 import { type HostReport, MOST_LISTED } from '../../core/monitoring/host-report.js';
 import { type Logger, onWarnings } from '../../core/monitoring/logger.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import type { HostHome } from '../../config/host-home.js';
 import { release } from '../../config/environment.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { HostContext, MountRef } from '../host-context.js';
+import type { Service } from '../../platform/async/service.js';
+import type { HostContext } from '../host-context.js';
 import type { Inbound } from '../inbound/inbound.js';
 import type { Mounts } from '../mounts/mounts.js';
 import type { Outbound } from '../outbound/outbound.js';
+import type { TeamMembers } from '../team/team-members.js';
 import { Questions } from './questions.js';
 
-/** A log that also keeps its latest warnings about files. */
-export function keepingFailures(log: Logger, failures: HostReport['failures'], host: string): Logger {
-  return onWarnings(log, ({ file, cause }, message) => {
+/** A log whose latest warnings about files are also kept in `failures`, for the report. */
+export function recordingFailures(parent: Logger, host: string): { log: Logger; failures: HostReport['failures'] } {
+  const failures: HostReport['failures'] = [];
+  const log = onWarnings(parent, ({ file, cause }, message) => {
     if (typeof file !== 'string') return;
     const reason = typeof cause === 'string' ? `${message}: ${cause}` : message;
     const failure = { at: isoAt(Date.now()), type: 'file', subject: `${host}:${file}`, reason } as const;
     if (failures.push(failure) > MOST_LISTED) failures.shift();
   });
+  return { log, failures };
 }
 
-export interface ReporterOptions {
-  home: HostHome;
+interface ReporterParts {
   mounts: Mounts;
   inbound: Inbound;
   outbound: Outbound;
-  agents: () => ReadonlyMap<string, MountRef>;
+  members: TeamMembers;
   failures: HostReport['failures'];
 }
 
-/** Says how this host is: to a gateway that asks and, for when none can, in its own home. */
-export class HostReporter {
+/** Reports this host's status to a gateway that asks. It also saves the report in the home, for when no gateway can ask. */
+export class HostReporter implements Service {
   readonly #context: HostContext;
-  readonly #options: ReporterOptions;
+  readonly #parts: ReporterParts;
   readonly #release = release();
   readonly #saver: Loop;
   readonly #questions: Questions;
   #saved = '';
 
-  constructor(context: HostContext, options: ReporterOptions) {
+  constructor(context: HostContext, parts: ReporterParts) {
     this.#context = context;
-    this.#options = options;
-    const { link, log, journal, team } = context;
+    this.#parts = parts;
     this.#questions = new Questions(context);
-    options.outbound.on('accepted', this.#questions.onAccepted);
-    options.inbound.on('delivering', this.#questions.onDelivering);
+    this.#saver = new Loop({ job: "save this host's report", log: context.log, run: () => this.#save() });
+  }
+
+  start(): void {
+    const { link, journal, team } = this.#context;
+    const { inbound, outbound, mounts } = this.#parts;
+    outbound.on('accepted', this.#questions.onAccepted);
+    inbound.on('delivering', this.#questions.onDelivering);
     link.on('connect', (session) => {
       keepCheckpoint(session, journal.table(team, 'marks'));
-      session.rollCall.answerAbout('ids', async (ownId) => ({ ids: await options.mounts.teamIdsOf(ownId) }));
+      session.rollCall.answerAbout('ids', async (ownId) => ({ ids: await mounts.teamIdsOf(ownId) }));
     });
-    this.#saver = new Loop({ job: "save this host's report", log, run: () => this.#save() });
     link.on('connect', this.#saver.wake).on('away', this.#saver.wake);
   }
 
   readonly report = (): HostReport => {
-    const { mounts, inbound, outbound, agents, failures } = this.#options;
+    const { mounts, inbound, outbound, members, failures } = this.#parts;
     const { host, link, log } = this.#context;
     const unsent = outbound.unsent();
     const problems = [
@@ -72,7 +78,7 @@ export class HostReporter {
         at: isoAt(Date.now()),
         isConnected: link.session !== undefined,
       },
-      agents: [...agents().keys()].map((name) => {
+      agents: [...members.local.keys()].map((name) => {
         return {
           name,
           isBusy: false,
@@ -93,11 +99,11 @@ export class HostReporter {
     this.#context.log.problems.close();
   }
 
-  /** Also now and then with a connection, since the gateway may be away while the store is not. */
+  /** It runs while connected too, less often, since the gateway may be down while the store is up. */
   async #save(): Promise<number> {
     const report = this.report();
     const text = JSON.stringify({ ...report, at: undefined });
-    if (text !== this.#saved) await this.#options.home.reportFile(this.#context.team).write(report);
+    if (text !== this.#saved) await this.#context.home.reportFile(this.#context.team).write(report);
     this.#saved = text;
     return report.isConnected ? 10 * SECOND : SECOND;
   }

@@ -5,7 +5,7 @@ import { questionOf, type QuestionStatus } from '../../core/monitoring/team-stat
 import type { Table } from '../../layouts/port/layout.js';
 import type { HostContext } from '../host-context.js';
 
-/** A tool may give up on a question without a word. */
+/** A tool may give up on a question without saying so. */
 const KEPT_MS = DAY;
 const OPEN = 'open';
 
@@ -48,7 +48,7 @@ export class Questions {
     this.#save([...others, question].slice(-MOST_LISTED));
   }
 
-  /** Not every tool names what it answers, so any other word from the one who was asked counts too. */
+  /** Not every tool names what it answers, so any other message from the one who was asked counts too. */
   #closeAnswered({ from, kind, replyTo }: Mail, to: string): void {
     const mayAnswer = replyTo === undefined && (kind === 'response' || kind === 'message');
     const isAnswered = (question: QuestionStatus): boolean =>

@@ -1,35 +1,45 @@
 import { SECOND } from '../../core/text/duration.js';
 import { BULK_BYTES } from '../../core/monitoring/host-report.js';
 import { type Mail, weightOf } from '../../core/mail/message.js';
+import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
+import type { Outbound } from '../outbound/outbound.js';
 
 const REPEAT_MS = 10 * SECOND;
 
-/** Tells the gateways that a lot of mail is going up, ahead of that mail: on a slow link, answers to roll calls wait behind it. */
-export class UploadNotice {
+/** Tells the gateways before a lot of mail is uploaded, since on a slow link the answers to presence polls wait behind it. */
+export class UploadNotice implements Service {
   readonly #link: HostContext['link'];
-  readonly #timer: NodeJS.Timeout;
+  readonly #outbound: Outbound;
+  #timer: NodeJS.Timeout | undefined;
   /** Accepted since the last repeat. */
   #bytes = 0;
 
-  constructor({ link }: HostContext, hasUnsent: () => boolean) {
+  constructor({ link }: HostContext, outbound: Outbound) {
     this.#link = link;
+    this.#outbound = outbound;
+  }
+
+  start(): void {
+    const link = this.#link;
     const repeat = (): void => {
       this.#bytes = 0;
-      if (link.session && hasUnsent()) link.session.presence.announceUpload();
+      if (link.session && this.#outbound.unsent().size > 0) link.session.presence.announceUpload();
     };
     link.prependListener('connect', repeat);
     this.#timer = setInterval(repeat, REPEAT_MS).unref();
+    this.#outbound.on('accepted', (message) => this.#count(message));
   }
 
-  onAccepted(message: Mail): void {
+  stop(): Promise<void> {
+    clearInterval(this.#timer);
+    return Promise.resolve();
+  }
+
+  #count(message: Mail): void {
     if (this.#bytes >= BULK_BYTES) return;
     this.#bytes += weightOf(message) * (message.recipients?.length ?? 1);
     for (const { bytes } of message.attachments ?? []) this.#bytes += bytes;
     if (this.#bytes >= BULK_BYTES) this.#link.session?.presence.announceUpload();
-  }
-
-  stop(): void {
-    clearInterval(this.#timer);
   }
 }

@@ -1,4 +1,3 @@
-// What a relay does in a team whose mounts it cannot serve: it says why, and waits.
 import {
   COPY_REPORTS_EVERY_MS,
   problemOfCopy,
@@ -15,26 +14,66 @@ import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
 import { Loop } from '../../platform/async/loop.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
+import type { Service } from '../../platform/async/service.js';
 import { teamAccessOf } from '../host-context.js';
-import type { TeamRelay, TeamRelayOptions } from './team-relay.js';
+import { STOP_TIMEOUT_MS, type TeamRelayOptions } from './team-relay.js';
 
-const PATIENCE_MS = 2000;
-
-export type TeamPart = Pick<TeamRelay, 'serve' | 'stop' | 'report' | 'showProblems'>;
 type Options = Pick<TeamRelayOptions, 'home' | 'membership' | 'log'>;
 
-interface Duty {
+/** Runs on each connection to the hub. */
+interface Job {
   job: string;
   run: (link: TeamLink) => Promise<void>;
   everyMs?: number;
-  last?: (link: TeamLink) => Promise<void>;
+  onStop?: (link: TeamLink) => Promise<void>;
 }
 
-/** It answers no roll call, which is the other copy's to answer. `status` learns of it from the hub's record. */
-export function refusedCopy(options: Options, holder: string | undefined): TeamPart {
+/** Stands in for a `TeamRelay` while the team's mounts cannot be served. It reports why, and waits. */
+export class PausedTeam implements Service {
+  readonly #options: Options;
+  readonly #problem: Problem;
+  readonly #job: Job;
+  readonly #link: TeamLink;
+  readonly #loop: Loop;
+
+  constructor(options: Options, problem: Problem, job: Job) {
+    const { membership, log } = options;
+    this.#options = options;
+    this.#problem = problem;
+    this.#job = job;
+    this.#link = new TeamLink(teamAccessOf(membership), log);
+    this.#loop = new Loop({ ...job, log, run: () => job.run(this.#link) });
+  }
+
+  async start(): Promise<void> {
+    const { home, membership, log } = this.#options;
+    log.error({}, `${this.#problem.text}. ${this.#problem.fix}`);
+    const saved = home.savedRoster(membership.team);
+    if (saved) this.#link.offerRoster(saved);
+    this.#link.on('connect', this.#loop.wake).start();
+    await home.reportFile(membership.team).write(this.report()).catch(() => undefined);
+  }
+
+  report(): HostReport {
+    return {
+      ...{ version: FORMAT_VERSION, release: release(), at: isoAt(Date.now()), isConnected: false },
+      ...{ agents: [], problems: [this.#problem], failures: [] },
+    };
+  }
+
+  async stop(): Promise<void> {
+    const finished = this.#loop.stop().then(() => this.#job.onStop?.(this.#link)).catch(() => undefined);
+    await within(new Scope([], STOP_TIMEOUT_MS), (timeout) => Promise.race([finished, aborted(timeout)]));
+    await this.#link.stop();
+    this.#options.log.problems.close();
+  }
+}
+
+/** For a refused copy of a home. Only the other copy answers presence polls, so `status` finds this one in the hub's record. */
+export function refusedCopy(options: Options, holder: string | undefined): PausedTeam {
   const { host: name, signingKeys } = options.membership;
   const place = placeOf(options.home.folder);
-  async function tell({ session }: TeamLink, copy: { place: string } | undefined): Promise<void> {
+  async function recordCopy({ session }: TeamLink, copy: { place: string } | undefined): Promise<void> {
     for (let tries = 0; session && tries < 3; tries++) {
       const { connection } = session;
       const { sequence, record } = await readHostRecord(connection, { name, signingKey: signingKeys.public });
@@ -42,16 +81,16 @@ export function refusedCopy(options: Options, holder: string | undefined): TeamP
       if (!record || (await writeHostRecord(connection, { ...record, copy }, writer))) return;
     }
   }
-  return sidelined(options, problemOfCopy(name, place, holder), {
+  return new PausedTeam(options, problemOfCopy(name, place, holder), {
     job: 'tell the hub of this copy',
-    run: (link) => tell(link, { place }),
+    run: (link) => recordCopy(link, { place }),
     everyMs: COPY_REPORTS_EVERY_MS,
-    last: (link) => tell(link, undefined),
+    onStop: (link) => recordCopy(link, undefined),
   });
 }
 
 /** Without a roster, nothing says which agents are still this host's. */
-export function awaitingRoster(options: Options, onRoster: () => void): TeamPart {
+export function awaitingRoster(options: Options, onRoster: () => void): PausedTeam {
   const { home, membership } = options;
   const problem = {
     code: 'roster_missing',
@@ -59,7 +98,7 @@ export function awaitingRoster(options: Options, onRoster: () => void): TeamPart
     text: `The saved roster of team ${membership.team} is missing or damaged, and its mail waits until the hub gives a new one`,
     fix: 'The relay fetches it by itself. If this lasts, "postrider doctor" shows where the way to the hub is cut',
   };
-  return sidelined(options, problem, {
+  return new PausedTeam(options, problem, {
     job: 'save the roster',
     async run({ roster }) {
       if (!roster) return;
@@ -67,35 +106,4 @@ export function awaitingRoster(options: Options, onRoster: () => void): TeamPart
       onRoster();
     },
   });
-}
-
-function sidelined({ home, membership, log }: Options, problem: Problem, duty: Duty): TeamPart {
-  log.error({}, `${problem.text}. ${problem.fix}`);
-  const link = new TeamLink(teamAccessOf(membership), log);
-  const saved = home.savedRoster(membership.team);
-  if (saved) link.offerRoster(saved);
-  const loop = new Loop({ job: duty.job, log, run: () => duty.run(link), everyMs: duty.everyMs });
-  link.on('connect', loop.wake).start();
-  const report = (): HostReport => ({
-    ...{ version: FORMAT_VERSION, release: release(), at: isoAt(Date.now()), isConnected: false },
-    ...{ agents: [], problems: [problem], failures: [] },
-  });
-  const reported = home
-    .reportFile(membership.team)
-    .write(report())
-    .catch(() => undefined);
-  return {
-    report,
-    serve: () => reported,
-    showProblems: () => undefined,
-    async stop() {
-      const finished = loop
-        .stop()
-        .then(() => duty.last?.(link))
-        .catch(() => undefined);
-      await within(new Scope([], PATIENCE_MS), (patience) => Promise.race([finished, aborted(patience)]));
-      await link.close();
-      log.problems.close();
-    },
-  };
 }

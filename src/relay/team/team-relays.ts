@@ -1,67 +1,67 @@
+import { EventEmitter } from 'node:events';
 import { PostriderError } from '../../core/errors.js';
 import type { HostReport } from '../../core/monitoring/host-report.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { noteMount } from '../../config/mount-markers.js';
 import type { Membership, MountRecord } from '../../config/host-home.js';
 import { noteDiskOf } from '../../platform/fs/confined-files.js';
-import { CopyGuard } from './copy-guard.js';
 import { hasLostAgents, problemsOfNesting, whyNotOurs } from '../../host/overlaps.js';
-import { awaitingRoster, refusedCopy, type TeamPart } from './paused-team.js';
+import { HomeCopyGuard } from './home-copy-guard.js';
+import { awaitingRoster, type PausedTeam, refusedCopy } from './paused-team.js';
 import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
 
-export interface TeamRelaysOptions extends Omit<TeamRelayOptions, 'membership' | 'guard'> {
-  /** Has `serve` called soon. */
-  onChange: () => void;
-}
+type TeamRelaysOptions = Omit<TeamRelayOptions, 'membership' | 'guard'>;
 
 interface Team {
   secret: string;
-  guard: CopyGuard;
-  part?: TeamPart;
-  /** Its part must make way for another. */
+  guard: HomeCopyGuard;
+  relay?: TeamRelay | PausedTeam;
+  /** Its relay must be replaced, since the team has been paused or can go on. */
   isOutdated?: boolean;
+  /** The mounts that it serves, as JSON. */
   mounts?: string;
   problems: Problem[];
 }
 
-/** Keeps a relay going for each team in which a home has work. */
-export class TeamRelays {
+/** Runs a relay for each team in which a home has work. On `change`, `serve` should be called soon. */
+export class TeamRelays extends EventEmitter<{ change: [] }> {
   readonly #options: TeamRelaysOptions;
   readonly #teams = new Map<string, Team>();
 
   constructor(options: TeamRelaysOptions) {
+    super();
     this.#options = options;
   }
 
-  readonly reports = (): HostReport[] => this.#parts().map((part) => part.report());
+  readonly reports = (): HostReport[] => this.#relays().map((relay) => relay.report());
 
-  /** Follows the home's files. One team's trouble holds up no other. Calls must not overlap. */
+  /** Brings the relays in line with the home's files. An error in one team holds up no other. Calls must not overlap. */
   async serve(): Promise<void> {
     const { home } = this.#options;
-    const faults: unknown[] = [];
+    const errors: unknown[] = [];
     const [mounts, memberships] = [home.mounts(), home.memberships()];
     mounts.forEach(noteDiskOf);
     for (const { root } of mounts.filter(({ team }) => !memberships.some((one) => one.team === team)))
-      faults.push(
+      errors.push(
         new PostriderError('wrong_state', `${root} is mounted for a team that this home is not in`),
       );
-    for (const [name, { part, secret }] of this.#teams) {
+    for (const [name, { relay, secret }] of this.#teams) {
       // The team was deleted. One of the same name may have taken its place.
       if (memberships.some((membership) => membership.secret === secret)) continue;
       this.#teams.delete(name);
-      await part?.stop();
+      await relay?.stop();
     }
     for (const membership of memberships)
-      await this.#serveTeam(membership, mounts).catch((error: unknown) => faults.push(error));
-    for (const fault of faults) throw fault;
+      await this.#serveTeam(membership, mounts).catch((error: unknown) => errors.push(error));
+    for (const error of errors) throw error;
   }
 
   async stop(): Promise<void> {
-    await Promise.allSettled(this.#parts().map((part) => part.stop()));
+    await Promise.allSettled(this.#relays().map((relay) => relay.stop()));
   }
 
-  #parts(): TeamPart[] {
-    return [...this.#teams.values()].flatMap(({ part }) => part ?? []);
+  #relays(): (TeamRelay | PausedTeam)[] {
+    return [...this.#teams.values()].flatMap(({ relay }) => relay ?? []);
   }
 
   async #serveTeam(membership: Membership, allMounts: MountRecord[]): Promise<void> {
@@ -72,11 +72,13 @@ export class TeamRelays {
     if (listed.length === 0 && !this.#teams.has(name) && !home.hasServed(name)) return;
     const team = this.#teams.get(name) ?? (await this.#add(membership));
     if (team.isOutdated) {
-      const { part } = team;
-      Object.assign(team, { isOutdated: false, part: undefined, mounts: undefined });
-      await part?.stop();
+      const outdated = team.relay;
+      Object.assign(team, { isOutdated: false, relay: undefined, mounts: undefined });
+      await outdated?.stop();
     }
-    team.part ??= await this.#open(membership, team);
+    const relay = team.relay ?? (await this.#create(membership, team));
+    if (!team.relay) await relay.start();
+    team.relay = relay;
     const [mounts, problems]: [MountRecord[], Problem[]] = [[], []];
     for (const mount of team.guard.refusal ? [] : listed) {
       const problem = await whyNotOurs(mount, home);
@@ -88,11 +90,12 @@ export class TeamRelays {
     }
     for (const { text, fix } of problems)
       if (!team.problems.some((known) => known.text === text)) log.warn({ team: name }, `${text}. ${fix}`);
-    team.part.showProblems((team.problems = problems));
+    team.problems = problems;
+    if (!(relay instanceof TeamRelay)) return;
+    relay.showProblems(problems);
     if (team.mounts === JSON.stringify(mounts) || (team.isOutdated as boolean)) return;
-    await team.part.serve(mounts);
+    await relay.serve(mounts);
     team.mounts = JSON.stringify(mounts);
-    if (team.part instanceof TeamRelay)
       log.info(
         { team: name, agents: mounts.flatMap(({ agents }) => agents) },
         `Serving ${mounts.length} mount(s)`,
@@ -101,26 +104,26 @@ export class TeamRelays {
 
   async #add(membership: Membership): Promise<Team> {
     const { home, journal } = this.#options;
-    const onRefused = (): void => this.#replacePartOf(team);
-    const guard = new CopyGuard({ home, membership, changes: () => journal.writes, onRefused });
+    const guard = new HomeCopyGuard({ home, membership, journal });
     const team: Team = { secret: membership.secret, guard, problems: [] };
+    guard.on('refused', () => this.#markOutdated(team));
     this.#teams.set(membership.team, team);
     await guard.askIfMoved();
     return team;
   }
 
-  #replacePartOf(team: Team): void {
+  #markOutdated(team: Team): void {
     team.isOutdated = true;
-    this.#options.onChange();
+    this.emit('change');
   }
 
-  async #open(membership: Membership, team: Team): Promise<TeamPart> {
+  async #create(membership: Membership, team: Team): Promise<TeamRelay | PausedTeam> {
     const { guard } = team;
     const log = this.#options.log.child({ team: membership.team });
     const options = { ...this.#options, membership, guard, log };
     if (guard.refusal) return refusedCopy(options, guard.refusal.holder);
     if (!options.home.savedRoster(membership.team))
-      return awaitingRoster(options, () => this.#replacePartOf(team));
+      return awaitingRoster(options, () => this.#markOutdated(team));
     await dropEarlierRecords(options);
     return new TeamRelay(options);
   }

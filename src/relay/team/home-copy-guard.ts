@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
 import { Connection } from '../../broker/connection/connection.js';
 import { Handover } from '../../broker/team/handover.js';
@@ -9,39 +10,45 @@ import { isOwnRun, placeOf, type RelayRun, type RelayRuns, withRun } from '../..
 import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
 import { teamAccessOf } from '../host-context.js';
+import type { Journal } from '../journal/journal.js';
 
 const WRITE_TRIES = 3;
 
-type Reading = Awaited<ReturnType<typeof readHostRecord>>;
+type RecordOnHub = Awaited<ReturnType<typeof readHostRecord>>;
 
-export interface CopyGuardOptions {
+interface GuardOptions {
   home: HostHome;
   membership: Membership;
-  /** Rises whenever the home's state changes, which leaves any copy of it behind. */
-  changes: () => number;
-  onRefused: () => void;
+  /** Each write to it makes any copy of the home out of date. */
+  journal: Journal;
+}
+
+interface GuardEvents {
+  /** `renew` should be called soon. */
+  renewalDue: [];
+  /** Another copy of the home is the host. */
+  refused: [];
 }
 
 /**
- * Lets only one copy of a home be its host in a team. The hub's record decides, by compare-and-set, and a relay that
- * answers keeps its place. Silence refuses nobody: it may be this home's own earlier connection.
+ * Lets only one copy of a home be its host in a team. The hub's record decides, by compare-and-set, and a running
+ * relay that answers stays the host. A relay that does not answer counts for nothing: it may be our own old connection.
  */
-export class CopyGuard {
-  /** Has `renew` called soon. */
-  onDue = (): void => undefined;
-  readonly #options: CopyGuardOptions;
-  readonly #place: string;
+export class HomeCopyGuard extends EventEmitter<GuardEvents> {
+  readonly #options: GuardOptions;
+  readonly #location: string;
   readonly #release = release();
   readonly #mutex = new Mutex();
   #runs: RelayRuns;
   #connection: Connection | undefined;
   #hasAsked = false;
-  /** As of the latest run that the hub has stored. Undefined while a new one is due anyway. */
-  #changes: number | undefined;
+  /** The journal's write count at the latest run that the hub has stored. Undefined if a new run is due anyway. */
+  #writesAtLastRun: number | undefined;
 
-  constructor(options: CopyGuardOptions) {
+  constructor(options: GuardOptions) {
+    super();
     this.#options = options;
-    this.#place = placeOf(options.home.folder);
+    this.#location = placeOf(options.home.folder);
     this.#runs = options.home.runs(options.membership.team);
   }
 
@@ -49,9 +56,9 @@ export class CopyGuard {
     return this.#runs.refusal;
   }
 
-  /** A home in a new place may be a stale copy that shares the folders, so it asks before it touches them, if it can. */
+  /** A home that has moved may be a stale copy that shares the folders, so it tries to ask the hub before it touches them. */
   async askIfMoved(): Promise<void> {
-    if (this.refusal || (this.#runs.runs.at(-1)?.place ?? this.#place) === this.#place) return;
+    if (this.refusal || (this.#runs.runs.at(-1)?.place ?? this.#location) === this.#location) return;
     const { login, team, signer } = teamAccessOf(this.#options.membership);
     const connection = await Connection.open(login, team, signer).catch(() => undefined);
     if (!connection) return;
@@ -65,18 +72,19 @@ export class CopyGuard {
     const handover = new Handover(connection);
     return this.#mutex.runExclusive(async () => {
       this.#connection = undefined;
-      const reading = await this.#read(connection);
-      // A copy of a running home knows the hub's run too. Only at first: a reconnection must not wait for its own past.
+      const current = await this.#read(connection);
+      // A copy of a running home knows the hub's run too, so ask whether another relay is running. Ask only once:
+      // a reconnection would wait for its own old connection to answer.
       const rival = this.#hasAsked || this.#runs.takesOver ? undefined : await handover.findCopy(host);
       if (rival) await this.#refuse(connection, rival.place);
       this.#hasAsked = true;
-      this.#changes = undefined;
+      this.#writesAtLastRun = undefined;
       this.#connection = connection;
-      this.#hearCopies(connection, handover);
+      this.#answerCopies(connection, handover);
       // A full disk, here or on the hub, must not cut this host off. `renew` goes on trying.
-      await this.#write(connection, reading).catch((error: unknown) => {
+      await this.#write(connection, current).catch((error: unknown) => {
         if (this.refusal) throw error;
-        this.onDue();
+        this.emit('renewalDue');
       });
     });
   }
@@ -94,68 +102,68 @@ export class CopyGuard {
     });
   }
 
-  #hearCopies(connection: Connection, handover: Handover): void {
+  #answerCopies(connection: Connection, handover: Handover): void {
     handover.hearCopies(this.#options.membership.host, {
       onAsked: () => {
         if (this.#connection !== connection) return undefined;
         // The asker's runs must be out of date by the time that this relay is away.
-        this.#changes = undefined;
-        this.onDue();
-        return this.#place;
+        this.#writesAtLastRun = undefined;
+        this.emit('renewalDue');
+        return this.#location;
       },
       onRun: (id) => {
         if (this.#runs.runs.some((run) => run.id === id)) return;
-        // No more mail may come in. The next connection finds out whose place it is.
+        // No more mail may come in. The next connection finds out which copy is the host.
         this.#connection = undefined;
         void connection.close();
       },
     });
   }
 
-  async #read(connection: Connection): Promise<Reading> {
+  async #read(connection: Connection): Promise<RecordOnHub> {
     const { host: name, signingKeys } = this.#options.membership;
-    const reading = await readHostRecord(connection, { name, signingKey: signingKeys.public });
-    const run = reading.record?.run;
+    const current = await readHostRecord(connection, { name, signingKey: signingKeys.public });
+    const run = current.record?.run;
     if (this.refusal || !isOwnRun(this.#runs, run)) await this.#refuse(connection, run?.place);
-    return reading;
+    return current;
   }
 
   async #write(
     connection: Connection,
-    { sequence: after, record }: Reading,
+    { sequence: after, record }: RecordOnHub,
     tries = WRITE_TRIES,
   ): Promise<void> {
     const { host: name, signingKeys } = this.#options.membership;
-    const changes = this.#options.changes();
-    const isNew = changes !== this.#changes || record?.run?.id !== this.#runs.runs.at(-1)?.id;
+    const { writes } = this.#options.journal;
+    const isNew = writes !== this.#writesAtLastRun || record?.run?.id !== this.#runs.runs.at(-1)?.id;
     const run = isNew ? await this.#newRun(record?.run) : record?.run;
     const next = { release: this.#release, run, copy: record?.copy };
     if (!(await writeHostRecord(connection, next, { name, sign: signerFor(signingKeys), after }))) {
-      const reading = await this.#read(connection);
-      if (tries > 1) return this.#write(connection, reading, tries - 1);
+      const current = await this.#read(connection);
+      if (tries > 1) return this.#write(connection, current, tries - 1);
       throw new PostriderError('wrong_state', "This host's record on the hub keeps changing");
     }
-    this.#changes = changes;
+    this.#writesAtLastRun = writes;
     if (isNew && run) new Handover(connection).announceRun(name, run.id);
   }
 
-  /** On disk before the hub hears of it, so that no crash leaves the hub with a run that this home does not know. */
+  /** It is saved before it goes to the hub, so that no crash leaves the hub with a run that this home does not know. */
   async #newRun(onHub: RelayRun | undefined): Promise<RelayRun | undefined> {
     const { home, membership } = this.#options;
-    const runs = withRun(this.#runs, onHub, { id: randomUUID(), place: this.#place });
+    const runs = withRun(this.#runs, onHub, { id: randomUUID(), place: this.#location });
     await home.saveRuns(membership.team, runs);
     this.#runs = runs;
     return runs.runs.at(-1);
   }
 
   async #refuse(connection: Connection, holder: string | undefined): Promise<never> {
-    const { home, membership, onRefused } = this.#options;
+    const { home, membership } = this.#options;
     await connection.close();
     if (!this.refusal) {
       this.#runs = { ...this.#runs, refusal: { holder } };
-      // If this is lost, the hub's record gives the same verdict at the next start.
+      // If this is lost, the hub's record gives the same result at the next start.
       await home.saveRuns(membership.team, this.#runs).catch(() => undefined);
-      onRefused();
+      this.emit('refused');
     }
     throw new PostriderError('wrong_state', `Another copy of this home is host ${membership.host}`);
   }
