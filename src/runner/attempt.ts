@@ -30,21 +30,21 @@ export interface AttemptOptions {
   abandon: AbortSignal;
 }
 
-export interface AttemptEnd {
+export interface AttemptResult {
   outcome: 'completed' | 'failed' | 'lost' | 'released';
   why?: string;
   /** It failed, and the task has attempts left. */
   isRetried?: boolean;
 }
 
-const failure = ({ status }: Task, why: string): AttemptEnd => ({
+const failure = ({ status }: Task, why: string): AttemptResult => ({
   outcome: 'failed',
   why,
   isRetried: status === 'pending',
 });
 
-/** Repeats a call through an outage of any length. */
-export async function persistently<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
+/** Retries for as long as the outage lasts. A call that succeeds counts, even if the signal is aborted meanwhile. */
+export async function retryThroughOutage<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
   for (;;) {
     try {
       return await call();
@@ -55,22 +55,25 @@ export async function persistently<T>(call: () => Promise<T>, signal: AbortSigna
   }
 }
 
-/** Runs the command for one claimed task and reports how it went. It throws, having released the task, if no task could succeed here. */
-export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<AttemptEnd> {
+/**
+ * Runs the command for one claimed task and reports how it went. If no task could succeed here, as when the
+ * command does not exist, it releases the task and throws.
+ */
+export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<AttemptResult> {
   const { client, ttlMs, abandon } = options;
-  return within(new Scope([]), async (holding) => {
-    const lost = client.tasks.keep(task, { ttlMs, signal: holding });
+  return within(new Scope([]), async (renewing) => {
+    const lost = client.tasks.keep(task, { ttlMs, signal: renewing });
     const folder = task.attachments && mkdtempSync(join(tmpdir(), 'postrider-task-'));
     try {
-      const fault = await within(new Scope([lost, abandon]), (signal) =>
+      const why = await within(new Scope([lost, abandon]), (signal) =>
         fetchInputs(task, folder, client, signal),
       );
-      if (fault) {
+      if (why) {
         const fail = (): Promise<Task> =>
-          client.tasks.fail(task, { reason: fault, abridge: true, signal: abandon });
-        return failure(await persistently(fail, abandon), fault);
+          client.tasks.fail(task, { reason: why, abridge: true, signal: abandon });
+        return failure(await retryThroughOutage(fail, abandon), why);
       }
-      const { exit, output } = await run(task, options, { lost, folder });
+      const { exit, output } = await runCommand(task, options, { lost, folder });
       if (exit.wasStopped) for (const signal of [lost, abandon]) signal.throwIfAborted();
       return await report(task, options, exit, output);
     } catch (error) {
@@ -96,9 +99,12 @@ async function fetchInputs(
 ): Promise<string | undefined> {
   const files = (task.attachments ?? []).filter(({ name }) => name !== bundleNameOf(task.commit ?? ''));
   try {
-    await persistently(() => client.tasks.fetchCommit(task, process.cwd(), { signal }), signal);
+    await retryThroughOutage(() => client.tasks.fetchCommit(task, process.cwd(), { signal }), signal);
     for (const file of files)
-      await persistently(() => client.download(file, join(folder ?? '', file.name), { signal }), signal);
+      await retryThroughOutage(
+        () => client.download(file, join(folder ?? '', file.name), { signal }),
+        signal,
+      );
     return undefined;
   } catch (error) {
     signal.throwIfAborted();
@@ -119,7 +125,7 @@ function environmentFor(task: ClaimedTask, token: string, folder: string | undef
   };
 }
 
-async function run(
+async function runCommand(
   task: ClaimedTask,
   options: AttemptOptions,
   { lost, folder }: { lost: AbortSignal; folder: string | undefined },
@@ -130,14 +136,14 @@ async function run(
     stdout: { keep: tail.add, passTo: options.stdout },
     stderr: { keep: tail.add, passTo: options.stderr },
   };
-  const given = {
+  const invocation = {
     command,
     input: `${jsonWithData({ ...task, lease: undefined })}\n`,
     env: environmentFor(task, token, folder),
   };
   try {
     const exit = await within(new Scope([lost, abandon], timeoutMs), (signal) =>
-      runInGroup({ ...given, ...sinks, killAfterMs, signal }),
+      runInGroup({ ...invocation, ...sinks, killAfterMs, signal }),
     );
     return { exit, output: tail.text() };
   } catch (cause) {
@@ -147,7 +153,7 @@ async function run(
   }
 }
 
-function faultOf({ code, signal, wasStopped }: Exit, timeoutMs: number): string | undefined {
+function failureReasonOf({ code, signal, wasStopped }: Exit, timeoutMs: number): string | undefined {
   if (wasStopped) return `The command was stopped after ${formatDuration(timeoutMs)} (--timeout)`;
   if (signal) return `The command was killed by ${signal}`;
   return code === 0 ? undefined : `The command exited with code ${String(code)}`;
@@ -158,7 +164,7 @@ async function report(
   options: AttemptOptions,
   exit: Exit,
   result: string,
-): Promise<AttemptEnd> {
+): Promise<AttemptResult> {
   const { client, timeoutMs, abandon: signal } = options;
   const output = {
     result,
@@ -167,14 +173,14 @@ async function report(
     signal,
   };
   const fail = (reason: string): Promise<Task> =>
-    persistently(() => client.tasks.fail(task, { ...output, reason }), signal);
-  const fault = faultOf(exit, timeoutMs);
-  if (fault) {
-    const reason = `${fault}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
-    return failure(await fail(reason), fault);
+    retryThroughOutage(() => client.tasks.fail(task, { ...output, reason }), signal);
+  const why = failureReasonOf(exit, timeoutMs);
+  if (why) {
+    const reason = `${why}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
+    return failure(await fail(reason), why);
   }
   try {
-    await persistently(() => client.tasks.complete(task, output), signal);
+    await retryThroughOutage(() => client.tasks.complete(task, output), signal);
     return { outcome: 'completed' };
   } catch (error) {
     if (!hasCode(error, 'wrong_state')) throw error;

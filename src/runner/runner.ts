@@ -3,7 +3,7 @@ import type { Message } from '../client/types.js';
 import { hasCode } from '../core/errors.js';
 import { Condition } from '../platform/async/condition.js';
 import { onAbort, pause, Scope } from '../platform/async/abort.js';
-import { attempt, type AttemptEnd, type AttemptOptions, persistently } from './attempt.js';
+import { attempt, type AttemptResult, type AttemptOptions, retryThroughOutage } from './attempt.js';
 
 export interface RunnerOptions extends AttemptOptions {
   agent: string | undefined;
@@ -20,7 +20,7 @@ export interface RunnerOptions extends AttemptOptions {
 
 export interface Tally {
   /** Attempts, by how each ended. */
-  attempts: Record<AttemptEnd['outcome'], number>;
+  attempts: Record<AttemptResult['outcome'], number>;
   /** In `until empty`: the tasks that it ran and that ended `failed`, here or elsewhere. */
   failedTasks: number[];
 }
@@ -36,7 +36,7 @@ export class Runner {
   #running = 0;
   #claimed = 0;
   #idleSince = 0;
-  #fault: Error | undefined;
+  #error: Error | undefined;
 
   constructor(options: RunnerOptions) {
     this.#options = options;
@@ -50,12 +50,12 @@ export class Runner {
     const detach = onAbort(drain, online.end);
     try {
       const requests = await client.attend({ agent, instance, signal: online.signal }).finally(detach);
-      this.#heed(requests).catch(this.#stopWith);
+      this.#watchShutdownRequests(requests).catch(this.#stopWith);
       this.#idleSince = performance.now();
       await this.#claimAll().catch(this.#stopWith);
       await this.#changes.until(() => this.#running === 0);
       await this.#approveShutdown();
-      if (this.#fault) throw this.#fault;
+      if (this.#error) throw this.#error;
       return { attempts: this.#attempts, failedTasks: await this.#failedTasks() };
     } catch (error) {
       if (!hasCode(error, 'cancelled')) throw error;
@@ -67,11 +67,11 @@ export class Runner {
   }
 
   readonly #stopWith = (error: unknown): void => {
-    if (!hasCode(error, 'cancelled')) this.#fault ??= error as Error;
+    if (!hasCode(error, 'cancelled')) this.#error ??= error as Error;
     this.#draining.end();
   };
 
-  async #heed(requests: AsyncIterable<Message>): Promise<void> {
+  async #watchShutdownRequests(requests: AsyncIterable<Message>): Promise<void> {
     for await (const request of requests) {
       this.#options.say(
         `${request.from} asks for a shutdown: finishing ${this.#running} task(s), and taking no more.`,
@@ -92,7 +92,7 @@ export class Runner {
         body: `${instance} has shut down.`,
         data,
       } as const;
-      await persistently(
+      await retryThroughOutage(
         () => client.send({ ...response, idempotencyKey: `${id}/${instance}` }, { agent, signal }),
         signal,
       ).catch((error: unknown) => {
@@ -108,9 +108,9 @@ export class Runner {
     while (await this.#changes.until(() => this.#running < concurrency, signal)) {
       if (signal.aborted) return;
       const task = await this.#claim(signal).catch(async (error: unknown) => {
-        // Its token is over its rate, or the board is full. Both pass.
+        // Its token is over its rate, or the board is full. Both are temporary.
         if (hasCode(error, 'exhausted')) return pause(500, signal).then(() => null);
-        // With work in hand, the address is right, and this is an outage.
+        // A running task shows that the address is right, so this is an outage.
         if (this.#running > 0 && hasCode(error, 'unreachable')) return null;
         throw error;
       });
@@ -121,7 +121,7 @@ export class Runner {
     }
   }
 
-  /** Time with a task in hand does not count. */
+  /** Time during which a task runs does not count. */
   #waitLeftMs(): number {
     const { mode, waitMs = mode === 'for ever' ? Infinity : 0 } = this.#options;
     return this.#running > 0
@@ -131,13 +131,13 @@ export class Runner {
 
   async #claim(signal: AbortSignal): Promise<ClaimedTask | undefined> {
     const { client, agent, instance, queue, ttlMs, mode } = this.#options;
-    const wanted = { agent, instance, queue, ttlMs, signal };
-    if (mode !== 'until empty') return client.tasks.claim({ ...wanted, waitMs: this.#waitLeftMs() });
+    const request = { agent, instance, queue, ttlMs, signal };
+    if (mode !== 'until empty') return client.tasks.claim({ ...request, waitMs: this.#waitLeftMs() });
     const awaitsFirst = this.#claimed === 0 && this.#waitLeftMs() > 0;
     const first = awaitsFirst
-      ? await client.tasks.claim({ ...wanted, waitMs: this.#waitLeftMs() })
+      ? await client.tasks.claim({ ...request, waitMs: this.#waitLeftMs() })
       : undefined;
-    return first ?? client.tasks.claim({ ...wanted, waitMs: Infinity, stopWhenEmpty: true });
+    return first ?? client.tasks.claim({ ...request, waitMs: Infinity, stopWhenEmpty: true });
   }
 
   async #work(task: ClaimedTask): Promise<void> {
@@ -165,6 +165,6 @@ export class Runner {
     const { client, mode, abandon: signal } = this.#options;
     if (mode !== 'until empty') return [];
     const ids = [...this.#notCompleted];
-    return (await persistently(() => client.tasks.wait({ ids, waitMs: 0, signal }), signal)).failed;
+    return (await retryThroughOutage(() => client.tasks.wait({ ids, waitMs: 0, signal }), signal)).failed;
   }
 }

@@ -22,21 +22,21 @@ import { collect, numbered, until } from '../support/wait.js';
 
 /** 50 records in a table, and 50 in a log of several blocks. */
 async function filled() {
-  const keeper = new JournalOpener(new HostHome(scratchFolder()));
+  const opener = new JournalOpener(new HostHome(scratchFolder()));
   for (const prefix of ['a', 'b']) {
-    const journal = await keeper.open();
+    const journal = await opener.open();
     for (const key of numbered(50, prefix)) {
       journal.table('t').put(key, key.repeat(700));
       await journal.written();
     }
-    await keeper.close(journal);
+    await opener.close(journal);
   }
   const file = (pattern) =>
     join(
-      keeper.folder,
-      readdirSync(keeper.folder).findLast((name) => pattern.test(name)),
+      opener.folder,
+      readdirSync(opener.folder).findLast((name) => pattern.test(name)),
     );
-  return { keeper, file };
+  return { opener, file };
 }
 
 function flip(path, at): void {
@@ -59,28 +59,28 @@ test.each([
   ['a hole in its log', /\.log/, (path) => flip(path, 200), '.log is garbled', 99],
   ['no files', /CURRENT/, (path) => rmSync(dirname(path), { recursive: true }), 'it is missing', 0],
 ])('a journal with %s is refused, and what is left is salvaged', async (_, pattern, damage, text, left) => {
-  const { keeper, file } = await filled();
+  const { opener, file } = await filled();
   damage(file(pattern));
   for (let tries = 0; tries < 2; tries++)
-    await expect(keeper.open()).rejects.toMatchObject({
+    await expect(opener.open()).rejects.toMatchObject({
       reason: 'journal_damaged',
       message: expect.stringContaining(text),
     });
-  expect((await salvage(keeper)).isWhole).toBe(left === 100);
-  const journal = await keeper.open();
+  expect((await salvage(opener)).isWhole).toBe(left === 100);
+  const journal = await opener.open();
   expect(await collect(journal.table('t').entries())).toHaveLength(left);
-  await keeper.close(journal);
+  await opener.close(journal);
 });
 
 test('what a crash leaves is no damage: a torn log, an unfinished table, or a half-made first journal', async () => {
-  const { keeper } = await filled();
-  const journal = await keeper.open();
+  const { opener } = await filled();
+  const journal = await opener.open();
   journal.table('t').put('torn', 'x'.repeat(100_000));
   await journal.written();
   const crashed = new JournalOpener(new HostHome(scratchFolder()));
   for (const ending of ['', '.json'])
-    cpSync(keeper.folder + ending, crashed.folder + ending, { recursive: true });
-  await keeper.close(journal);
+    cpSync(opener.folder + ending, crashed.folder + ending, { recursive: true });
+  await opener.close(journal);
   halve(
     join(
       crashed.folder,
@@ -98,16 +98,16 @@ test.each([
   ['unsynced writes ends the log', false],
   ['synced writes is damage', true],
 ])('after a power cut, a hole among %s', async (_, isSynced) => {
-  const { keeper } = await filled();
-  const journal = await keeper.open();
+  const { opener } = await filled();
+  const journal = await opener.open();
   for (const key of numbered(100, 'c')) {
     journal.table('c').put(key, 'x'.repeat(1000));
     await (key === 'c1' || isSynced ? journal.sync() : journal.written());
   }
   const crashed = new JournalOpener(new HostHome(scratchFolder()));
   for (const ending of ['', '.json'])
-    cpSync(keeper.folder + ending, crashed.folder + ending, { recursive: true });
-  await keeper.close(journal);
+    cpSync(opener.folder + ending, crashed.folder + ending, { recursive: true });
+  await opener.close(journal);
   const log = join(
     crashed.folder,
     readdirSync(crashed.folder).find((name) => name.endsWith('.log')),

@@ -133,19 +133,20 @@ test('an agent of another layout is woken again, ever more slowly, while its mai
 test("a layout's own target is woken on its socket once the backlog is in, unless that is turned off", async () => {
   const tmux = new TmuxServer();
   const [coder, qa] = await Promise.all([tmux.agent('coder'), tmux.agent('QA')]);
-  const memory = await Journal.open(scratchFolder());
+  const journal = await Journal.open(scratchFolder());
   let looks = 0;
   const waking = {
     targetOf: (target) => ({ socket: tmux.socket, target }),
     promptFor: async () => ({ key: 'k', text: `after look ${looks}` }),
   };
   const waker = new Waker(waking, {
-    ...{ store: memory, log: createLog('silent'), settings: wakeSettingsSchema.parse(QUICK_WAKE) },
+    ...{ store: journal, log: createLog('silent'), settings: wakeSettingsSchema.parse(QUICK_WAKE) },
     members: () => ['coder', 'QA'].map((name) => ({ name, is: 'local' })),
     wakes: () => [{ agent: 'QA', target: '' }],
     isReceiving: () => ++looks < 3,
   });
-  onTestFinished(() => waker.stop().then(() => memory.close()));
+  onTestFinished(() => waker.stop().then(() => journal.close()));
+  waker.start();
   for (const agent of ['QA', 'coder']) waker.hint(agent);
   expect([await coder.receives(1), qa.prompts()]).toEqual([['after look 3'], []]);
 });

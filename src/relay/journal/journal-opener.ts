@@ -13,55 +13,56 @@ import { cutAtUnsyncedHole, type Damage, damageIn } from './leveldb-files.js';
 
 export const REPAIR = 'With no relay running, run "postrider doctor --repair". It keeps the damaged files';
 
-const noteSchema = z.object({
+/** The file beside the journal. It shows when the journal has been lost, or replaced by an older copy. */
+const sidecarSchema = z.object({
   version: z.literal(FORMAT_VERSION),
-  /** Rises at each opening and closing, in the journal first. */
+  /** Rises each time that the journal is opened or closed. The journal gets the new value first. */
   generation: z.int(),
-  /** What a relay found while it had the journal open. */
+  /** Damage that a relay found while it had the journal open. */
   damage: z.string().optional(),
 });
 
 export const isCorruption = (error: unknown): boolean =>
   error instanceof SyntaxError || hasCode(error, 'LEVEL_CORRUPTION');
 
-/** Opens a home's journal only if it is whole, by its files and by a note beside it. Hold the relay's lock. */
+/** Opens a home's journal only if its files and its sidecar show it to be intact. The caller must hold the relay's lock. */
 export class JournalOpener {
   readonly folder: string;
   readonly #home: HostHome;
-  readonly #note: CacheFile<z.infer<typeof noteSchema>>;
-  /** A whole journal that is about to take the damaged one's place. */
+  readonly #sidecar: CacheFile<z.infer<typeof sidecarSchema>>;
+  /** The path of an intact journal that is about to take the damaged one's place. */
   readonly #ready: string;
-  /** There from before a salvage until the ledger has been rebuilt. */
+  /** The path of a marker that exists from before a salvage until the ledger has been rebuilt. */
   readonly #repairing: string;
 
   constructor(home: HostHome) {
     this.folder = home.journalFolder;
     this.#home = home;
-    this.#note = new CacheFile(`${this.folder}.json`, noteSchema);
+    this.#sidecar = new CacheFile(`${this.folder}.json`, sidecarSchema);
     this.#ready = `${this.folder}.ready`;
     this.#repairing = `${this.folder}.repairing`;
   }
 
   get generation(): number {
-    return this.#note.read()?.generation ?? 0;
+    return this.#sidecar.read()?.generation ?? 0;
   }
 
-  /** While it is open, LevelDB does not notice. */
+  /** LevelDB does not notice this while it has the journal open. */
   get isDeleted(): boolean {
     return !existsSync(join(this.folder, 'CURRENT'));
   }
 
-  /** It changes nothing. */
+  /** Checks the journal without changing it. */
   damage(): Damage[] {
-    const [note, names] = [this.#note.read(), existsSync(this.folder) ? readdirSync(this.folder) : []];
+    const [sidecar, names] = [this.#sidecar.read(), existsSync(this.folder) ? readdirSync(this.folder) : []];
     if (existsSync(this.#ready)) return [];
-    const noted = note?.damage === undefined ? [] : [{ text: note.damage }];
+    const recorded = sidecar?.damage === undefined ? [] : [{ text: sidecar.damage }];
     if (names.some((name) => /\.(ldb|log)$/.test(name))) {
-      const found = damageIn(this.folder, { isStamped: note !== undefined });
-      return found.length > 0 ? found : noted;
+      const found = damageIn(this.folder, { isStamped: sidecar !== undefined });
+      return found.length > 0 ? found : recorded;
     }
-    // Earlier releases left no note, and wrote reports only once they had a journal.
-    const hadOne = note !== undefined || existsSync(join(this.#home.folder, 'reports'));
+    // Earlier releases left no sidecar, and wrote reports only once they had a journal.
+    const hadOne = sidecar !== undefined || existsSync(join(this.#home.folder, 'reports'));
     return hadOne ? [{ text: existsSync(this.folder) ? 'its records are missing' : 'it is missing' }] : [];
   }
 
@@ -72,7 +73,7 @@ export class JournalOpener {
 
   assertRepaired(): void {
     const damage = this.unfinishedRepair();
-    if (damage.length > 0) throw this.#refusal(damage);
+    if (damage.length > 0) throw this.#damagedError(damage);
   }
 
   async beginRepair(): Promise<void> {
@@ -100,13 +101,13 @@ export class JournalOpener {
   async open(): Promise<Journal> {
     await this.#finishReplacing();
     const damage = this.damage();
-    if (damage.length > 0) throw this.#refusal(damage);
+    if (damage.length > 0) throw this.#damagedError(damage);
     if (existsSync(this.folder)) cutAtUnsyncedHole(this.folder);
     const journal = await Journal.open(this.folder).catch(async (error: unknown) => {
       throw isCorruption(error) ? await this.condemn(messageOf(error)) : error;
     });
     try {
-      await this.#advance(journal);
+      await this.#advanceGeneration(journal);
       return journal;
     } catch (error) {
       await journal.close();
@@ -115,15 +116,16 @@ export class JournalOpener {
   }
 
   async close(journal: Journal): Promise<void> {
-    if (!journal.broken.aborted && !this.isDeleted) await this.#advance(journal).catch(() => undefined);
+    if (!journal.broken.aborted && !this.isDeleted)
+      await this.#advanceGeneration(journal).catch(() => undefined);
     await journal.close();
   }
 
   /** Keeps every relay off the journal until it has been repaired. Returns the error that says so. */
   async condemn(text: string): Promise<PostriderError> {
-    const note = { version: FORMAT_VERSION, generation: this.generation, damage: text } as const;
-    await this.#note.write(note).catch(() => undefined);
-    return this.#refusal([{ text }]);
+    const sidecar = { version: FORMAT_VERSION, generation: this.generation, damage: text } as const;
+    await this.#sidecar.write(sidecar).catch(() => undefined);
+    return this.#damagedError([{ text }]);
   }
 
   /** Makes a new journal of these records. Returns where the old one's files are kept, if it had any. */
@@ -150,7 +152,7 @@ export class JournalOpener {
     if (!existsSync(this.#ready)) return undefined;
     const kept = existsSync(this.folder) ? this.#newKeptFolder() : undefined;
     if (kept) renameSync(this.folder, kept);
-    await this.#note.write({ version: FORMAT_VERSION, generation: this.generation });
+    await this.#sidecar.write({ version: FORMAT_VERSION, generation: this.generation });
     renameSync(this.#ready, this.folder);
     await syncPath(dirname(this.folder));
     return kept;
@@ -160,16 +162,16 @@ export class JournalOpener {
     return `${this.folder}.damaged-${new Date().toISOString().replace(/[-:.]/g, '')}`;
   }
 
-  async #advance(journal: Journal): Promise<void> {
+  async #advanceGeneration(journal: Journal): Promise<void> {
     const generation = generationOf(journal);
     if (generation < this.generation) throw await this.condemn('its latest records are missing');
     generationsOf(journal).put('generation', generation + 1);
     await journal.sync();
-    // A note that lags behind only sees less.
-    await this.#note.write({ version: FORMAT_VERSION, generation: generation + 1 }).catch(() => undefined);
+    // A sidecar that lags behind is harmless. It only detects less.
+    await this.#sidecar.write({ version: FORMAT_VERSION, generation: generation + 1 }).catch(() => undefined);
   }
 
-  #refusal(damage: Damage[]): PostriderError {
+  #damagedError(damage: Damage[]): PostriderError {
     const details = { reason: 'journal_damaged', subject: this.folder };
     return new PostriderError('wrong_state', `${this.textOf(damage)}. ${REPAIR}`, details);
   }

@@ -18,17 +18,17 @@ export const driveFlushOn = (platform: string): DriveFlush | undefined =>
 
 type DriveFlush = (folder: string) => Promise<void>;
 
-interface Batch {
+interface PendingWrite {
   /** Undefined deletes the key. */
   changes: Map<string, string | undefined>;
   sync: boolean;
   /** Lets it be written without waiting for the end of this turn of the event loop. */
-  release: () => void;
+  flush: () => void;
   written: Promise<void>;
 }
 
 /**
- * The relay's durable memory. Changes made in one synchronous stretch of code are written atomically, and those
+ * The relay's durable state. Changes made in one synchronous stretch of code are written atomically, and those
  * made during a write share the next one. After a failed write nothing more is written. After that, or a failed
  * read, the relay must start again.
  */
@@ -39,8 +39,8 @@ export class Journal {
   /** How many writes there have been since it was opened. */
   writes = 0;
   readonly #flushDrive: DriveFlush | undefined;
-  #filling: Batch | undefined;
-  #writing: Batch | undefined;
+  #filling: PendingWrite | undefined;
+  #writing: PendingWrite | undefined;
   #lastWritten = Promise.resolve();
   #isSynced = false;
 
@@ -78,17 +78,17 @@ export class Journal {
           throw this.#brokenBy(error);
         }
       },
-      put: (key, value) => this.#batch().changes.set(prefix + key, JSON.stringify(value)),
-      delete: (key) => this.#batch().changes.set(prefix + key, undefined),
+      put: (key, value) => this.#pending().changes.set(prefix + key, JSON.stringify(value)),
+      delete: (key) => this.#pending().changes.set(prefix + key, undefined),
       entries: (keyPrefix = '', from = keyPrefix) => this.#entries<T>(prefix, keyPrefix, from),
     };
   }
 
   /** Resolves once every change so far would outlast a power cut. */
   sync(): Promise<void> {
-    const batch = this.#batch();
+    const batch = this.#pending();
     batch.sync = true;
-    batch.release();
+    batch.flush();
     // An empty batch would sync nothing.
     if (batch.changes.size === 0) batch.changes.set(FORMAT_KEY, FORMAT);
     return batch.written;
@@ -96,11 +96,11 @@ export class Journal {
 
   /** Resolves once every change so far would outlast this process, and every sync so far is done. */
   written(): Promise<void> {
-    this.#filling?.release();
+    this.#filling?.flush();
     return this.#lastWritten;
   }
 
-  /** Every record as it is stored, also when the files have been deleted since they were opened. */
+  /** Every record as it is stored, even if the files have been deleted since they were opened. */
   async *records(): AsyncGenerator<[string, string]> {
     await this.written().catch(() => undefined);
     yield* this.#database.iterator();
@@ -132,16 +132,16 @@ export class Journal {
     return error;
   }
 
-  #batch(): Batch {
+  #pending(): PendingWrite {
     if (this.#filling) return this.#filling;
-    let release = (): void => undefined;
+    let flush = (): void => undefined;
     // A sync often follows a few awaits later, and would have to queue behind a write of its own changes.
-    const released = new Promise<void>((resolve) => setImmediate((release = resolve)));
-    const batch: Batch = {
+    const flushed = new Promise<void>((resolve) => setImmediate((flush = resolve)));
+    const batch: PendingWrite = {
       changes: new Map(),
       sync: false,
-      release,
-      written: Promise.all([this.#lastWritten, released]).then(() => this.#write(batch)),
+      flush,
+      written: Promise.all([this.#lastWritten, flushed]).then(() => this.#write(batch)),
     };
     batch.written.catch((error: unknown) => {
       this.#broken.abort(error);
@@ -150,7 +150,7 @@ export class Journal {
     return (this.#filling = batch);
   }
 
-  async #write(batch: Batch): Promise<void> {
+  async #write(batch: PendingWrite): Promise<void> {
     this.#filling = undefined;
     this.#writing = batch;
     const chain = this.#database.batch();

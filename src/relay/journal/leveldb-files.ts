@@ -28,28 +28,28 @@ function checksumOf(bytes: Buffer): number {
 }
 
 /** A log's records are cut into fragments at the ends of its blocks. */
-function* fragmentsIn(log: Buffer): Generator<{ fragment: Buffer; isSound: boolean }> {
+function* fragmentsIn(log: Buffer): Generator<{ fragment: Buffer; isValid: boolean }> {
   for (let start = 0; start < log.length; start += BLOCK_BYTES) {
     const block = log.subarray(start, start + BLOCK_BYTES);
     for (let at = 0, end; at + HEADER_BYTES <= block.length; at = end) {
       end = at + HEADER_BYTES + block.readUInt16LE(at + 4);
       const fragment = block.subarray(at, end);
-      const isSound =
+      const isValid =
         end <= block.length && fragment.readUInt32LE() === checksumOf(fragment.subarray(TYPE_AT));
-      yield { fragment, isSound };
+      yield { fragment, isValid };
     }
   }
 }
 
-/** A crash leaves a torn end. A hole has sound records after it. */
+/** A crash leaves a torn end. A hole has valid records after it. */
 function readLog(path: string): { records: Buffer[]; hole?: { at: number; wasSynced: boolean } } {
   const log = readFileSync(path);
   const records: Buffer[] = [];
   let parts: Buffer[] = [];
   let tornAt: number | undefined;
-  for (const { fragment, isSound } of fragmentsIn(log)) {
+  for (const { fragment, isValid } of fragmentsIn(log)) {
     const at = fragment.byteOffset - log.byteOffset;
-    if (!isSound) {
+    if (!isValid) {
       tornAt ??= at;
       continue;
     }
@@ -63,9 +63,9 @@ function readLog(path: string): { records: Buffer[]; hole?: { at: number; wasSyn
 }
 
 /** LevelDB's repair checks no checksum, but it passes over a fragment of an unknown type. */
-export function soundPartOf(logPath: string): Buffer {
+export function validPartOf(logPath: string): Buffer {
   const log = readFileSync(logPath);
-  for (const { fragment, isSound } of fragmentsIn(log)) if (!isSound) fragment[TYPE_AT] = UNKNOWN;
+  for (const { fragment, isValid } of fragmentsIn(log)) if (!isValid) fragment[TYPE_AT] = UNKNOWN;
   return log;
 }
 
@@ -107,7 +107,7 @@ function filesIn(records: Buffer[]): { log?: number; tables: Map<number, number>
   return files;
 }
 
-export function isWholeTable(path: string): boolean {
+export function isIntactTable(path: string): boolean {
   const [end, descriptor] = [Buffer.alloc(8), openSync(path, 'r')];
   try {
     readSync(descriptor, end, 0, 8, Math.max(0, statSync(path).size - 8));
@@ -149,18 +149,18 @@ export function damageIn(folder: string, { isStamped }: { isStamped: boolean }):
   if (listing.hole || log === undefined) return index(`its file ${manifest} is garbled or cut short`);
 
   const nameOf = (number: number, ending: string): string => String(number).padStart(6, '0') + ending;
-  const faults = [...tables].flatMap(([number, size]) => {
+  const findings = [...tables].flatMap(([number, size]) => {
     const name = nameOf(number, '.ldb');
     if (!names.includes(name)) return `${name} is missing`;
     const found = statSync(join(folder, name)).size;
     if (found < size) return `${name} has ${found} of its ${size} bytes`;
-    return found === size && isWholeTable(join(folder, name)) ? [] : `${name} is garbled`;
+    return found === size && isIntactTable(join(folder, name)) ? [] : `${name} is garbled`;
   });
-  if (log > 0 && !names.includes(nameOf(log, '.log'))) faults.push(`${nameOf(log, '.log')} is missing`);
+  if (log > 0 && !names.includes(nameOf(log, '.log'))) findings.push(`${nameOf(log, '.log')} is missing`);
   const logs = logsAmong(names).filter((name) => parseInt(name) >= log);
   for (const name of logs) {
     const { hole } = readLog(join(folder, name));
-    if (hole && (hole.wasSynced || !isStamped || name !== logs.at(-1))) faults.push(`${name} is garbled`);
+    if (hole && (hole.wasSynced || !isStamped || name !== logs.at(-1))) findings.push(`${name} is garbled`);
   }
-  return faults.map((fault) => ({ text: `its file ${fault}` }));
+  return findings.map((finding) => ({ text: `its file ${finding}` }));
 }

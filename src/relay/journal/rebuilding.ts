@@ -1,4 +1,4 @@
-// Puts back what a journal that has lost records needs in order to deliver nothing twice, and to go on sending.
+// Repairs a journal that has lost records, so that the relay delivers nothing twice and can go on sending.
 import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { copyIn } from '../../broker/mail/reading-mail.js';
@@ -14,10 +14,10 @@ import type { Placed, Settled } from '../inbound/ledger.js';
 import type { Journal } from './journal.js';
 import type { OutboxEntry } from '../outbound/spool.js';
 
-export interface Rebuilt {
+interface RebuildCounts {
   /** Deliveries that the journal had forgotten. */
   restored: number;
-  /** Mail on the hub of which nothing shows that it was delivered. */
+  /** Mail on the hub with no evidence of its delivery. */
   unproven: number;
 }
 
@@ -26,24 +26,24 @@ export async function rebuildLedger(
   journal: Journal,
   { mount, agent }: { mount: MountRecord; agent: string },
   session: Session | undefined,
-): Promise<Rebuilt> {
+): Promise<RebuildCounts> {
   const ledger = journal.table<Settled>(mount.team, 'ledger', agent);
   const open = journal.table<Placed>(mount.team, 'open', agent);
-  const inFolders = layoutNamed(mount.layout).deliveredTo?.(mount, agent);
+  const inFolders = layoutNamed(mount.layout).repair?.deliveredTo(mount, agent);
   const rebuilt = { restored: 0, unproven: 0 };
   function restore(id: string, settled: Settled): void {
     const known = ledger.get(id);
     if (!known) rebuilt.restored++;
     if (!known || isPast(settled.state, known.state)) ledger.put(id, settled);
   }
-  /** So that its sender still hears when it is taken. */
+  /** Tracks the copy again, so that its sender still gets a receipt when it is taken. */
   function reopen({ id, from, to, origin }: CopyRef): void {
     const [ticket, state] = [inFolders?.get(id), ledger.get(id)?.state];
     if (ticket && (state === 'delivered' || state === 'taken') && !open.get(id))
       open.put(id, { id, from, to, origin, mount: refOf(mount), ticket, stagedAtMs: Date.now() });
   }
 
-  // The mail first: it leaves the hub only after its receipt is there.
+  // Mail is read before receipts, because it leaves the hub only after its receipt is there.
   const onHub = new Map<string, CopyRef>();
   for await (const batch of session?.mail.find({ to: agent }) ?? [])
     for (const envelope of batch.envelopes) onHub.set(envelope.id, copyIn(batch, envelope));
@@ -57,7 +57,7 @@ export async function rebuildLedger(
   return rebuilt;
 }
 
-/** Drops each half of an outgoing message whose other half is lost. Returns those that it knew to be unsettled. */
+/** Drops each outbox entry that has lost its contents, and contents that have lost their entry. Returns those entries. */
 export async function dropHalfEntries(journal: Journal, team: string): Promise<OutboxEntry[]> {
   const [entries, contents] = [journal.table<OutboxEntry>(team, 'letter'), journal.table(team, 'contents')];
   const dropped: OutboxEntry[] = [];

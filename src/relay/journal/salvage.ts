@@ -3,9 +3,9 @@ import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { createFolders } from '../../platform/fs/durable-files.js';
 import { GENERATION_KEY, type JournalOpener } from './journal-opener.js';
-import { hasHole, isWholeTable, soundPartOf } from './leveldb-files.js';
+import { hasHole, isIntactTable, validPartOf } from './leveldb-files.js';
 
-export interface Salvage {
+interface SalvageResult {
   records: number;
   /** Nothing shows that any record is lost. */
   isWhole: boolean;
@@ -18,23 +18,23 @@ export const UNCHECKED = { table: '@repair', key: 'unchecked' };
 
 /**
  * Makes a new journal of every record that can be read. LevelDB's own repair discards files, so it gets a copy.
- * No relay starts until the keeper's `endRepair`.
+ * No relay starts until the opener's `endRepair`.
  */
-export async function salvage(keeper: JournalOpener): Promise<Salvage> {
-  const [copy, generation] = [`${keeper.folder}.salvage`, keeper.generation];
-  const outcome = { records: 0, isWhole: keeper.damage().every(({ isOnlyIndex }) => isOnlyIndex) };
-  const names = (existsSync(keeper.folder) ? readdirSync(keeper.folder) : []).filter((name) =>
+export async function salvage(opener: JournalOpener): Promise<SalvageResult> {
+  const [copy, generation] = [`${opener.folder}.salvage`, opener.generation];
+  const outcome = { records: 0, isWhole: opener.damage().every(({ isOnlyIndex }) => isOnlyIndex) };
+  const names = (existsSync(opener.folder) ? readdirSync(opener.folder) : []).filter((name) =>
     /^\d+\.(ldb|log)$/.test(name),
   );
-  const isSound = (path: string): boolean => (path.endsWith('.log') ? !hasHole(path) : isWholeTable(path));
+  const isValid = (path: string): boolean => (path.endsWith('.log') ? !hasHole(path) : isIntactTable(path));
   outcome.isWhole &&=
-    names.some((name) => name.endsWith('.log')) && names.every((name) => isSound(join(keeper.folder, name)));
+    names.some((name) => name.endsWith('.log')) && names.every((name) => isValid(join(opener.folder, name)));
 
   async function* readable(): AsyncGenerator<[string, string]> {
     await createFolders(copy, 0o700);
     for (const name of names) {
-      const [from, to] = [join(keeper.folder, name), join(copy, name)];
-      if (name.endsWith('.log')) writeFileSync(to, soundPartOf(from));
+      const [from, to] = [join(opener.folder, name), join(copy, name)];
+      if (name.endsWith('.log')) writeFileSync(to, validPartOf(from));
       else copyFileSync(from, to);
     }
     await ClassicLevel.repair(copy);
@@ -62,23 +62,23 @@ export async function salvage(keeper: JournalOpener): Promise<Salvage> {
     if (!outcome.isWhole) yield [`${UNCHECKED.table}/${UNCHECKED.key}`, 'true'];
   }
 
-  await keeper.beginRepair();
+  await opener.beginRepair();
   rmSync(copy, { recursive: true, force: true });
   try {
-    const kept = await keeper.replaceWith(records());
+    const kept = await opener.replaceWith(records());
     return { ...outcome, kept };
   } finally {
     rmSync(copy, { recursive: true, force: true });
   }
 }
 
-/** A page that fails is lost whole, so each holds one record. */
-async function* oneByOne(database: ClassicLevel, onFault: () => void): AsyncGenerator<[string, string]> {
+/** A read that fails loses its whole page, so each page holds one record. */
+async function* oneByOne(database: ClassicLevel, onError: () => void): AsyncGenerator<[string, string]> {
   const iterator = database.iterator();
   try {
     for (let page = await iterator.nextv(1); page.length > 0; page = await iterator.nextv(1)) yield* page;
   } catch {
-    onFault();
+    onError();
   } finally {
     await iterator.close();
   }

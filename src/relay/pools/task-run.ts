@@ -2,11 +2,11 @@ import type { Tasks } from '../../client/tasks/task-types.js';
 import { formatDuration } from '../../core/text/duration.js';
 import { hasCode, hasReason, messageOf } from '../../core/errors.js';
 import { weightOf } from '../../core/mail/message.js';
-import type { Settings } from '../../config/settings.js';
 import { pause, Scope, within } from '../../platform/async/abort.js';
 import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from '../inbound/agent-inbox.js';
 import type { Inbound } from '../inbound/inbound.js';
+import type { Mounts } from '../mounts/mounts.js';
 import type { Outbound } from '../outbound/outbound.js';
 import { messageIdOf, type TaskSlot } from './slot-store.js';
 import { type HeldTask, isOpen, stateOf, type TaskFacts, type TaskResult } from './task-state.js';
@@ -15,11 +15,9 @@ import { type HeldTask, isOpen, stateOf, type TaskFacts, type TaskResult } from 
 const REPLY_GRACE_MS = 250;
 
 export interface SlotContext extends HostContext {
-  settings: Settings['relay'];
   inbound: Inbound;
   outbound: Outbound;
-  /** Takes in whatever the agent has sent by now. */
-  collectFrom: (agent: string) => Promise<void>;
+  mounts: Mounts;
 }
 
 interface TaskRunOptions {
@@ -130,9 +128,9 @@ export class TaskRun {
 
   async #finishByMove(held: HeldTask): Promise<void> {
     const { agent, slot, signal } = this.#options;
-    const { collectFrom, outbound } = this.#context;
+    const { mounts, outbound } = this.#context;
     await pause(REPLY_GRACE_MS, signal);
-    await collectFrom(agent);
+    await mounts.collectFrom(agent);
     if (signal.aborted || slot.held !== held || outbound.approvals.holdsMailFrom(agent)) return;
     slot.apply({ type: 'moved' });
   }

@@ -123,7 +123,7 @@ export class WorkerPool implements Service {
       try {
         const request = { queue, agent, ttlMs: settings.leaseTtl, waitMs: Infinity, idempotencyKey, signal };
         const mount = inbound.inboxOf(agent)?.mount;
-        const takesBatches = mount && this.#context.mountAt(mount).takesBatches?.(agent);
+        const takesBatches = mount && this.#context.mountAt(mount).serving?.takesBatches?.(agent);
         const claimed = takesBatches ? await tasks.claimBatch(request) : [await tasks.claim(request)];
         for (const [index, task] of claimed.filter((one) => one !== undefined).entries()) {
           const worker = this.#workerAt(index);

@@ -1,43 +1,56 @@
+import { EventEmitter } from 'node:events';
 import type { BoardTask } from '../../core/task/task-view.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { SyncContext } from './sync-context.js';
+import type { Service } from '../../platform/async/service.js';
+import type { SyncParts } from './sync-context.js';
 
-/** The board, as the gateway streams it. After any cut it is read afresh, since it may have been wiped. */
-export class BoardCopy {
-  /** Undefined unless it is whole and live. */
+const RECONNECT_MS = 100;
+
+/** The board, as the gateway streams it. After a disconnection it is read afresh, since it may have been wiped. */
+export class BoardCopy extends EventEmitter<{ change: [] }> implements Service {
+  /** Undefined unless the copy is complete and live. */
   tasks: ReadonlyMap<number, BoardTask> | undefined;
   highestId = 0;
   readonly #loop: Loop;
-  #reading = new Map<number, BoardTask>();
+  #received = new Map<number, BoardTask>();
 
-  constructor({ gateway, log }: SyncContext, onChange: () => void, signal: AbortSignal) {
-    const run = async (): Promise<number> => {
-      const reading = (this.#reading = new Map<number, BoardTask>());
-      this.highestId = 0;
-      try {
-        await (
-          await gateway.mirror()
-        ).follow((task) => {
-          if (task) this.note(task);
-          else this.tasks = reading;
-          if (this.tasks) onChange();
-        }, signal);
-      } finally {
-        this.tasks = undefined;
-      }
-      return 100;
-    };
-    this.#loop = new Loop({ job: 'follow the board', log, run });
+  constructor(parts: SyncParts) {
+    super();
+    this.#loop = new Loop({
+      job: 'follow the board',
+      log: parts.context.log,
+      run: () => this.#follow(parts),
+    });
+  }
+
+  start(): void {
     this.#loop.wake();
   }
 
-  /** The answer to a call can be ahead of the stream. */
-  note(task: BoardTask): void {
-    if ((this.#reading.get(task.id)?.event ?? -1) < task.event) this.#reading.set(task.id, task);
+  /** Keeps the newer version, since the answer to a call can be ahead of the stream. */
+  update(task: BoardTask): void {
+    if ((this.#received.get(task.id)?.event ?? -1) < task.event) this.#received.set(task.id, task);
     this.highestId = Math.max(this.highestId, task.id);
   }
 
+  /** Abort the signal first, which ends the stream. */
   stop(): Promise<void> {
     return this.#loop.stop();
+  }
+
+  async #follow({ context, signal }: SyncParts): Promise<number> {
+    const received = (this.#received = new Map<number, BoardTask>());
+    this.highestId = 0;
+    try {
+      const client = await context.gateway.mirror();
+      await client.follow((task) => {
+        if (task) this.update(task);
+        else this.tasks = received;
+        if (this.tasks) this.emit('change');
+      }, signal);
+    } finally {
+      this.tasks = undefined;
+    }
+    return RECONNECT_MS;
   }
 }

@@ -1,3 +1,4 @@
+import { EventEmitter } from 'node:events';
 import { hasCode, PostriderError } from '../../core/errors.js';
 import {
   asCreated,
@@ -6,38 +7,25 @@ import {
   type FileEdit,
   type TaskView,
 } from '../../core/task/task-view.js';
-import type { TaskFiles } from '../../layouts/port/task-files.js';
 import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import type { BoardCopy } from './board-copy.js';
-import { type SyncEntries, type SyncEntry, hasUnsentEdit } from './entries.js';
-import type { HeldEdits } from './held-edits.js';
-import type { SyncContext } from './sync-context.js';
+import { type SyncEntry, hasUnsentEdit } from './entries.js';
+import { FailedEdits } from './failed-edits.js';
+import type { SyncParts } from './sync-context.js';
 
-export interface Renumbering {
+interface Renumbering {
   from: number;
   to: number;
   subject: string;
 }
 
-export interface SyncParts {
-  source: TaskFiles;
-  entries: SyncEntries;
-  board: BoardCopy;
-  context: SyncContext;
-  signal: AbortSignal;
-  /** Entries whose completion is taking its time, as a gate may. The others do not wait for them. */
-  atGate: Map<SyncEntry, Promise<unknown>>;
-  held: HeldEdits;
-  onRuling: () => void;
-}
-
 const RENUMBERINGS_KEPT = 200;
-/** A completion that takes longer is left to finish by itself. */
+/** A completion that takes longer than this goes on in the background. */
 const COMPLETION_MS = 250;
 /** No board has it, so an entry for it is removed with its file. */
 const NO_TASK = { id: 0, born: '', queue: '' };
 
-/** By the numbers under which they were made. */
+/** The tasks that this host made, by the file numbers under which it made them. */
 type MadeHere = ReadonlyMap<number | undefined, SyncEntry>;
 
 /** A new reference means the task that this host made under that number, whatever id the board gave it. */
@@ -52,18 +40,25 @@ function withBoardIds(view: TaskView, base: TaskView, madeHere: MadeHere): TaskV
   return { ...view, blockedBy: [...new Set(blockedBy)] };
 }
 
-/** Unless the error is the hub's answer to this one edit. */
-function rethrowIfCutOff(error: unknown): void {
+/** Any other error is the hub's answer to this one edit. */
+function rethrowIfDisconnected(error: unknown): void {
   if (!(error instanceof PostriderError) || hasCode(error, 'unreachable', 'cancelled', 'unauthenticated'))
     throw error;
 }
 
 /** Passes the files' edits on to the board, and tells their authors what the board did not take. */
-export class Pusher {
+export class Pusher extends EventEmitter<{ completionEnded: [] }> {
+  /** Completions that are under way. A gate may make them slow, so other edits do not wait for them. */
+  readonly completing = new Map<SyncEntry, Promise<unknown>>();
+  readonly failed: FailedEdits;
   readonly #parts: SyncParts;
+  readonly #board: BoardCopy;
 
-  constructor(parts: SyncParts) {
+  constructor(parts: SyncParts, board: BoardCopy) {
+    super();
     this.#parts = parts;
+    this.#board = board;
+    this.failed = new FailedEdits(parts.context.log);
   }
 
   renumberings(): Renumbering[] {
@@ -72,62 +67,60 @@ export class Pusher {
 
   /** `privateNumbers` are taken by files that are not shared. */
   async push(tasks: ReadonlyMap<number, BoardTask>, privateNumbers: number[]): Promise<void> {
-    const { entries, board, source, atGate, held } = this.#parts;
-    this.#startAgain(entries.list().filter((entry) => this.#isLost(entry, tasks)));
-    // All of them first, and in order: an edit may name any of them as a blocker.
+    const { entries, source } = this.#parts;
+    this.#recover(entries.list().filter((entry) => this.#isLost(entry, tasks)));
+    // New tasks go first, and in order, since an edit may name any of them as a blocker.
     const made = entries
       .list()
       .filter(({ task }) => !task)
       .sort((a, b) => (a.madeAs ?? 0) - (b.madeAs ?? 0));
     await this.#createAll(made);
     const [wantedId, by] = [Math.max(0, ...privateNumbers), source.authorOf()];
-    if (by && wantedId > board.highestId)
-      await this.#apply({ type: 'create', wantedId, key: '', by }).catch(rethrowIfCutOff);
+    if (by && wantedId > this.#board.highestId)
+      await this.#apply({ type: 'create', wantedId, key: '', by }).catch(rethrowIfDisconnected);
     const madeHere = new Map(entries.list().map((entry) => [entry.madeAs, entry]));
     for (const entry of entries.list().filter(hasUnsentEdit)) {
-      if (!entry.task || atGate.has(entry) || held.isResting(entry)) continue;
-      const changing = this.#orHold(entry, () => this.#change(entry, madeHere));
+      if (!entry.task || this.completing.has(entry) || this.failed.isBackingOff(entry)) continue;
+      const changing = this.#trySend(entry, () => this.#change(entry, madeHere));
       await (entry.local.status === 'completed' ? this.#complete(entry, changing) : changing);
     }
-    held.keepOnly(entries.list().filter((entry) => !entry.task || hasUnsentEdit(entry)));
+    this.failed.keepOnly(entries.list().filter((entry) => !entry.task || hasUnsentEdit(entry)));
   }
 
-  /** Returns the error for which it is held. */
-  async #orHold(entry: SyncEntry, send: () => Promise<void>): Promise<unknown> {
-    const { held } = this.#parts;
+  /** Returns the error, if the hub refused the edit. */
+  async #trySend(entry: SyncEntry, send: () => Promise<void>): Promise<unknown> {
     try {
       await send();
-      held.release(entry);
+      this.failed.delete(entry);
       return undefined;
     } catch (error) {
-      rethrowIfCutOff(error);
-      held.hold(entry, error);
+      rethrowIfDisconnected(error);
+      this.failed.add(entry, error);
       return error;
     }
   }
 
   async #complete(entry: SyncEntry, changing: Promise<unknown>): Promise<void> {
-    const { atGate, onRuling } = this.#parts;
-    // If it fails late, its edit is still unsent, and the next pass sends it again.
+    // If it fails late, its edit is still unsent, and the next run sends it again.
     const settled = changing
       .catch(() => pause(COMPLETION_MS))
       .then(() => {
-        atGate.delete(entry);
-        onRuling();
+        this.completing.delete(entry);
+        this.emit('completionEnded');
       });
-    atGate.set(entry, settled);
-    await within(new Scope([], COMPLETION_MS), (patience) => Promise.race([changing, aborted(patience)]));
+    this.completing.set(entry, settled);
+    await within(new Scope([], COMPLETION_MS), (timeout) => Promise.race([changing, aborted(timeout)]));
   }
 
-  /** The board was wiped or restored. That is never a deletion. */
+  /** Whether the board lost the task by being wiped or restored, which must not count as a deletion. */
   #isLost({ task }: SyncEntry, tasks: ReadonlyMap<number, BoardTask>): boolean {
     if (!task) return false;
     const current = tasks.get(task.id);
-    return current ? current.born !== task.born : task.id > this.#parts.board.highestId;
+    return current ? current.born !== task.born : task.id > this.#board.highestId;
   }
 
   /** Open tasks are put back on the board. Completed ones lose their files. */
-  #startAgain(lost: SyncEntry[]): void {
+  #recover(lost: SyncEntry[]): void {
     const { entries } = this.#parts;
     const isOpen = ({ local, fate }: SyncEntry): boolean => local.status !== 'completed' && !fate;
     const finishedIds = new Set(lost.filter((entry) => !isOpen(entry)).map(({ task }) => task?.id));
@@ -142,7 +135,7 @@ export class Pusher {
       const state = wasRunning ? { status: 'pending' as const, owner: task.queue || undefined } : {};
       const blockedBy = local.blockedBy.filter((id) => !finishedIds.has(id));
       entries.delete(entry);
-      // The same key on every host, so that they put back one task between them.
+      // Every host makes the same key, so the task is put back only once.
       entries.save({
         key: `${task.born}.${task.id}`,
         file,
@@ -153,19 +146,19 @@ export class Pusher {
   }
 
   async #createAll(made: SyncEntry[]): Promise<void> {
-    const { entries, context, held } = this.#parts;
-    const due = made.filter((entry) => !held.isResting(entry));
+    const { entries, context } = this.#parts;
+    const due = made.filter((entry) => !this.failed.isBackingOff(entry));
     if (due.length === 0) return;
-    // A repeat gets the task that the first try made, so what that try said must be the base.
+    // A retry gets the task that the first try made, so the base must be what the first try sent.
     for (const entry of due) if (!entry.base) entries.save(entry, { base: asCreated(entry.local) });
     await context.store.sync();
     let error: unknown;
     for (const entry of due) {
       if (hasCode(error, 'exhausted')) {
-        held.hold(entry, error);
+        this.failed.add(entry, error);
         continue;
       }
-      error = await this.#orHold(entry, () => this.#create(entry));
+      error = await this.#trySend(entry, () => this.#create(entry));
       // The board does not have it, and its file has gone.
       if (error && entry.fate) entries.delete(entry);
     }
@@ -232,11 +225,10 @@ export class Pusher {
   }
 
   async #apply(edit: FileEdit): Promise<EditOutcome> {
-    const { context, board, signal } = this.#parts;
-    const outcome = await (
-      await context.gateway.mirror()
-    ).apply(edit, { ttlMs: context.settings.claimGrace, signal });
-    if (outcome.task) board.note(outcome.task);
+    const { context, signal } = this.#parts;
+    const client = await context.gateway.mirror();
+    const outcome = await client.apply(edit, { ttlMs: context.settings.claimGrace, signal });
+    if (outcome.task) this.#board.update(outcome.task);
     return outcome;
   }
 }

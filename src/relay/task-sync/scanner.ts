@@ -1,12 +1,12 @@
 import { randomUUID } from 'node:crypto';
 import { isSameView } from '../../core/task/task-view.js';
-import type { TaskFile, TaskFiles } from '../../layouts/port/task-files.js';
-import { type SyncEntries, type SyncEntry, rebased } from './entries.js';
-import type { SyncContext } from './sync-context.js';
+import type { TaskFile } from '../../layouts/port/task-files.js';
+import { type SyncEntry, rebased } from './entries.js';
+import type { SyncParts } from './sync-context.js';
 
 /** Files that vanish within this time of each other vanish together. */
 const TOGETHER_MS = 500;
-/** A file that appeared this lately may have missed a sweep. */
+/** A file that appeared this recently may have come just after the tool's cleanup. */
 const JUST_ARRIVED_MS = 300;
 
 const isOpen = ({ local }: SyncEntry): boolean => local.status !== 'completed';
@@ -17,17 +17,13 @@ export class Scanner {
   files = new Map<number, TaskFile>();
   /** When a scan last found a change. */
   changedAt = -Infinity;
-  readonly #source: TaskFiles;
-  readonly #entries: SyncEntries;
-  readonly #context: SyncContext;
+  readonly #parts: SyncParts;
   readonly #arrivedAt = new Map<number, number>();
   readonly #missingSince = new Map<SyncEntry, number>();
   #hasWatched = false;
 
-  constructor(source: TaskFiles, entries: SyncEntries, context: SyncContext) {
-    this.#source = source;
-    this.#entries = entries;
-    this.#context = context;
+  constructor(parts: SyncParts) {
+    this.#parts = parts;
   }
 
   /** Whether files have vanished, and it is too early to say why. */
@@ -37,18 +33,19 @@ export class Scanner {
 
   /** Returns how soon to scan again, if that is needed without a hint. */
   scan(): number | undefined {
-    const found = this.#source.read();
-    const wasEmptied = this.#source.wasEmptied();
+    const { source, entries } = this.#parts;
+    const found = source.read();
+    const wasEmptied = source.wasEmptied();
     const before = this.files;
     this.files = new Map(found);
-    const byFile = new Map(this.#entries.list().map((entry) => [entry.file, entry]));
+    const byFile = new Map(entries.list().map((entry) => [entry.file, entry]));
     for (const [number, { view, version }] of this.files) {
       let entry = byFile.get(number);
       if (this.#hasWatched && !before.has(number)) this.#arrivedAt.set(number, performance.now());
       if (entry) this.#missingSince.delete(entry);
       if (entry && view && wasEmptied && view.subject !== entry.local.subject) {
         // The tool has started its numbers again, so this is another task.
-        this.#entries.save(entry, { file: undefined, fate: isOpen(entry) ? undefined : 'swept' });
+        entries.save(entry, { file: undefined, fate: isOpen(entry) ? undefined : 'swept' });
         entry = undefined;
       }
       if (!view || (entry && version === before.get(number)?.version && !entry.writing)) continue;
@@ -60,11 +57,11 @@ export class Scanner {
           !entry.base &&
           (entry.writing.subject !== view.subject || entry.writing.description !== view.description))
       ) {
-        if (entry) this.#entries.delete(entry);
-        this.#entries.save({ key: randomUUID(), file: number, madeAs: number, local: view });
+        if (entry) entries.delete(entry);
+        entries.save({ key: randomUUID(), file: number, madeAs: number, local: view });
       } else if (entry.writing || !isSameView(entry.local, view)) {
         const { base, writing } = entry;
-        this.#entries.save(entry, {
+        entries.save(entry, {
           local: view,
           base: writing ? rebased(base ?? writing, writing, view) : base,
           writing: undefined,
@@ -72,53 +69,53 @@ export class Scanner {
       }
     }
     const now = performance.now();
-    for (const entry of this.#entries.list()) {
+    for (const entry of entries.list()) {
       if (entry.file === undefined || this.files.has(entry.file) || this.#missingSince.has(entry)) continue;
-      if (entry.writing)
-        this.#entries.save(entry, { file: undefined, writing: undefined, base: entry.local });
+      if (entry.writing) entries.save(entry, { file: undefined, writing: undefined, base: entry.local });
       else this.#missingSince.set(entry, now);
     }
     const waitMs = Math.max(...this.#missingSince.values()) + TOGETHER_MS - now;
     if (this.#hasWatched && waitMs > 0) return Math.ceil(waitMs);
-    this.#explainMissing({ wasWatching: this.#hasWatched && found !== undefined });
+    this.#classifyMissing({ wasWatching: this.#hasWatched && found !== undefined });
     this.#hasWatched = true;
     return undefined;
   }
 
-  noteWritten(number: number, file: TaskFile | undefined): void {
+  recordWrite(number: number, file: TaskFile | undefined): void {
     if (file) this.files.set(number, file);
     else this.files.delete(number);
     this.#arrivedAt.set(number, performance.now());
   }
 
-  #explainMissing({ wasWatching }: { wasWatching: boolean }): void {
+  #classifyMissing({ wasWatching }: { wasWatching: boolean }): void {
+    const { source, entries, context } = this.#parts;
     const missing = [...this.#missingSince.keys()];
     const vanishedAt = Math.min(...this.#missingSince.values());
     this.#missingSince.clear();
-    // The tool sweeps only when every task is completed, and then takes them all.
-    const wasNoSweep = (): boolean =>
+    // The tool cleans up only when every task is completed, and then removes every file.
+    const wasNoCleanup = (): boolean =>
       [...this.files].some(
         ([number, { view }]) =>
           view && (this.#arrivedAt.get(number) ?? -Infinity) < vanishedAt - JUST_ARRIVED_MS,
       );
     const restored: number[] = [];
     for (const entry of missing) {
-      const isDeletion = wasWatching && missing.length === 1 && (isOpen(entry) || wasNoSweep());
+      const isDeletion = wasWatching && missing.length === 1 && (isOpen(entry) || wasNoCleanup());
       if (!isDeletion && isOpen(entry)) restored.push(entry.file ?? 0);
-      this.#entries.save(entry, {
+      entries.save(entry, {
         file: undefined,
         fate: isDeletion ? 'deleted' : isOpen(entry) ? undefined : 'swept',
       });
     }
-    const lead = this.#source.authorOf();
+    const lead = source.authorOf();
     if (restored.length === 0 || !lead) return;
     const why = wasWatching ? 'vanished together' : 'vanished while the relay was not watching';
-    this.#context.log.warn({ tasks: restored }, `Task files ${why}, and are restored`);
+    context.log.warn({ tasks: restored }, `Task files ${why}, and are restored`);
     const which = restored
       .sort((a, b) => a - b)
       .map((number) => `#${number}`)
       .join(', ');
-    this.#context.notify(
+    context.notify(
       lead,
       `The files of open tasks ${why}, so they are restored from the team's board: ${which}. To delete tasks for everybody, delete them one at a time, a second apart.`,
     );

@@ -1,9 +1,9 @@
 import { Mutex } from 'async-mutex';
 import type { Assignment, TaskFiles } from '../../layouts/port/task-files.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import { BoardCopy } from './board-copy.js';
-import { SyncEntries, type SyncEntry, hasUnsentEdit } from './entries.js';
-import { HeldEdits } from './held-edits.js';
+import { SyncEntries, hasUnsentEdit } from './entries.js';
 import type { SyncContext } from './sync-context.js';
 import { Puller } from './puller.js';
 import { Pusher } from './pusher.js';
@@ -11,15 +11,15 @@ import { Scanner } from './scanner.js';
 
 /** One call of a tool can be several writes: a task must not reach a runner between its owner and its blockers. */
 const SETTLE_MS = 100;
-const LONGEST_SETTLE_MS = 1000;
-/** A scan or a pass looks at every task. With this rest for each, a stream of changes costs in line with its length. */
-const REST_MS_PER_TASK = 0.1;
-const LONGEST_REST_MS = 2000;
+const MAX_SETTLE_MS = 1000;
+/** Each scan or sync reads every task, so the pause after it grows with their number. That bounds the CPU share. */
+const PAUSE_MS_PER_TASK = 0.1;
+const MAX_PAUSE_MS = 2000;
 
-const restMsFor = (tasks: number): number => Math.min(tasks * REST_MS_PER_TASK, LONGEST_REST_MS);
+const pauseMsFor = (tasks: number): number => Math.min(tasks * PAUSE_MS_PER_TASK, MAX_PAUSE_MS);
 
-/** Keeps a tool's task files and the board in line, both ways. The board decides. */
-export class TaskSync {
+/** Keeps a tool's task files and the board in sync, both ways. The board decides. */
+export class TaskSync implements Service {
   readonly #source: TaskFiles;
   readonly #context: SyncContext;
   readonly #stopping = new AbortController();
@@ -28,18 +28,15 @@ export class TaskSync {
   readonly #scanner: Scanner;
   readonly #pusher: Pusher;
   readonly #puller: Puller;
-  /** Scans go on while a call waits for the hub, but not among the relay's own writes. */
+  /** Scans go on while a call waits for the hub, but never in the middle of the relay's own writes. */
   readonly #disk = new Mutex();
-  readonly #atGate = new Map<SyncEntry, Promise<unknown>>();
-  readonly #loops: Record<'scan' | 'sync' | 'keep', Loop>;
-  readonly #held: HeldEdits;
-  readonly #restsUntil = { scan: 0, sync: 0 };
+  readonly #loops: Record<'scan' | 'sync' | 'renew', Loop>;
+  readonly #notBefore = { scan: 0, sync: 0 };
   #isLoaded = false;
   #unsettledSince: number | undefined;
 
   constructor(source: TaskFiles, context: SyncContext) {
-    const { log, store: memory, settings } = context;
-    const { signal } = this.#stopping;
+    const { log, store, settings } = context;
     this.#source = source;
     this.#context = context;
     this.#loops = {
@@ -49,35 +46,28 @@ export class TaskSync {
         run: () => this.#disk.runExclusive(() => this.#scan()),
       }),
       sync: new Loop({ job: 'keep the task files in line with the board', log, run: () => this.#sync() }),
-      keep: new Loop({
+      renew: new Loop({
         job: 'renew claims',
         log,
-        run: () => this.#keepClaims([]),
+        run: () => this.#renewClaims([]),
         everyMs: settings.claimGrace / 4,
       }),
     };
-    const entries = (this.#entries = new SyncEntries(memory));
-    const board = (this.#board = new BoardCopy(context, this.#loops.sync.wake, signal));
-    const parts = {
-      source,
-      entries,
-      board,
-      context,
-      signal,
-      atGate: this.#atGate,
-      held: (this.#held = new HeldEdits(log)),
-      onRuling: this.#loops.sync.wake,
-    };
-    this.#scanner = new Scanner(source, entries, context);
-    this.#pusher = new Pusher(parts);
-    this.#puller = new Puller(parts, this.#scanner);
-    this.#loops.keep.wake();
+    this.#entries = new SyncEntries(store);
+    const parts = { source, entries: this.#entries, context, signal: this.#stopping.signal };
+    this.#board = new BoardCopy(parts).on('change', this.#loops.sync.wake);
+    this.#scanner = new Scanner(parts);
+    this.#pusher = new Pusher(parts, this.#board).on('completionEnded', this.#loops.sync.wake);
+    this.#puller = new Puller(parts, { board: this.#board, scanner: this.#scanner, pusher: this.#pusher });
+    this.start();
   }
 
   start(): void {
-    this.#loops.keep.wake();
+    this.#board.start();
+    this.#loops.renew.wake();
   }
 
+  /** Call when the task files may have changed. */
   hint(): void {
     this.#loops.scan.wake();
   }
@@ -103,16 +93,16 @@ export class TaskSync {
   async stop(): Promise<void> {
     this.#stopping.abort();
     await Promise.all([this.#board, ...Object.values(this.#loops)].map((part) => part.stop()));
-    await Promise.all(this.#atGate.values());
-    this.#held.keepOnly([]);
+    await Promise.all(this.#pusher.completing.values());
+    this.#pusher.failed.keepOnly([]);
   }
 
   async #scan(): Promise<number | undefined> {
     if (!this.#isLoaded) await this.#entries.load();
-    const restMs = this.#restsUntil.scan - performance.now();
-    if (restMs > 0) return Math.ceil(restMs);
+    const pauseMs = this.#notBefore.scan - performance.now();
+    if (pauseMs > 0) return Math.ceil(pauseMs);
     const againInMs = this.#scanner.scan();
-    this.#restsUntil.scan = performance.now() + restMsFor(this.#scanner.files.size);
+    this.#notBefore.scan = performance.now() + pauseMsFor(this.#scanner.files.size);
     this.#isLoaded = true;
     this.#loops.sync.wake();
     return againInMs;
@@ -124,15 +114,15 @@ export class TaskSync {
     const now = performance.now();
     this.#unsettledSince ??= now;
     // Only the next scan can show that the tool has written no more.
-    const settleMs = SETTLE_MS + restMsFor(this.#scanner.files.size);
+    const settleMs = SETTLE_MS + pauseMsFor(this.#scanner.files.size);
     const settledAt = Math.min(
       this.#scanner.changedAt + settleMs,
-      this.#unsettledSince + LONGEST_SETTLE_MS + settleMs,
+      this.#unsettledSince + MAX_SETTLE_MS + settleMs,
     );
-    const waitMs = Math.max(settledAt, this.#restsUntil.sync) - now;
+    const waitMs = Math.max(settledAt, this.#notBefore.sync) - now;
     if (waitMs > 0) return Math.ceil(waitMs);
     this.#unsettledSince = undefined;
-    this.#restsUntil.sync = now + restMsFor(tasks.size);
+    this.#notBefore.sync = now + pauseMsFor(tasks.size);
 
     const stopped = this.#context
       .members()
@@ -141,11 +131,11 @@ export class TaskSync {
       tasks,
       [...this.#scanner.files].flatMap(([number, { isPrivate }]) => (isPrivate ? number : [])),
     );
-    // After the edits, among which may be the completion of its last task.
+    // A stopped agent's claims are released after the edits, since one of those may complete its last task.
     const released = this.#context.store.table<string[]>('released');
     const newlyStopped = stopped.filter((agent) => !released.get('agents')?.includes(agent));
     if (newlyStopped.length > 0)
-      await Promise.all(this.#atGate.values()).then(() => this.#keepClaims(newlyStopped));
+      await Promise.all(this.#pusher.completing.values()).then(() => this.#renewClaims(newlyStopped));
     if (String(released.get('agents') ?? []) !== String(stopped)) released.put('agents', stopped);
 
     const isDone = await this.#disk.runExclusive(
@@ -155,10 +145,10 @@ export class TaskSync {
     return undefined;
   }
 
-  async #keepClaims(stopped: string[]): Promise<void> {
+  /** Renews the claims of this host's agents, and releases those of the `stopped` ones. */
+  async #renewClaims(stopped: string[]): Promise<void> {
     const { gateway, settings } = this.#context;
-    await (
-      await gateway.mirror()
-    ).keepClaims(stopped, { ttlMs: settings.claimGrace, signal: this.#stopping.signal });
+    const client = await gateway.mirror();
+    await client.keepClaims(stopped, { ttlMs: settings.claimGrace, signal: this.#stopping.signal });
   }
 }

@@ -1,11 +1,12 @@
 import { Mutex } from 'async-mutex';
+import type { MountRecord } from '../../config/host-home.js';
+import type { WakeSettings } from '../../config/wake-settings.js';
 import { isoAt } from '../../core/text/duration.js';
-import type { Table } from '../../layouts/port/layout.js';
-import type { PaneTarget, Prompt } from '../../layouts/port/waking.js';
+import type { MountContext, Table } from '../../layouts/port/layout.js';
+import type { PaneTarget, Prompt, Waking } from '../../layouts/port/waking.js';
 import { Loop } from '../../platform/async/loop.js';
 import { type WakeBlocker, unreachable } from './blockers.js';
-import { type Typed, PaneWriter } from './pane-writer.js';
-import type { WakerContext } from './waker.js';
+import { type WriteOutcome, PaneWriter } from './pane-writer.js';
 
 const RECEIVING_MS = 100;
 /** An agent that is at work gets this many times as long before its waiting mail is a problem. */
@@ -14,10 +15,11 @@ const BUSY_FACTOR = 30;
 /** Agents may share a pane, even across mounts, and their prompts must not merge. */
 const mutexByPane = new Map<string, Mutex>();
 
-export interface AgentWakerOptions {
-  agent: string;
-  target: () => PaneTarget | undefined;
-  prompt: () => Promise<Prompt | undefined>;
+export interface WakerContext extends Pick<MountContext, 'log' | 'store' | 'members'> {
+  settings: WakeSettings;
+  wakes: () => MountRecord['wakes'];
+  /** Whether more mail for the agent is on its way into its inbox just now. */
+  isReceiving: (agent: string) => boolean;
 }
 
 /** The mail that is first in line. */
@@ -32,32 +34,27 @@ interface Waiting {
   promptedAtMs: number;
 }
 
-type Hindered = Typed & { obstacle: WakeBlocker };
+type Blocked = WriteOutcome & { blocker: WakeBlocker };
 
 /** Decides when one agent is prompted. */
 export class AgentWaker {
   readonly #context: WakerContext;
-  readonly #options: AgentWakerOptions;
+  readonly #waking: Waking;
+  readonly #agent: string;
   readonly #loop: Loop;
   readonly #writer: PaneWriter;
   readonly #stopping = new AbortController();
-  /** Messages that the agent has been given, and that may still be in its inbox. */
-  readonly #submitted: Table<true>;
   readonly #firstSeen: Table<{ key: string; atMs: number }>;
   #waiting: Waiting | undefined;
-  #restUntil = 0;
+  #notBefore = 0;
 
-  constructor(context: WakerContext, options: AgentWakerOptions) {
-    const { settings, store: memory, log } = context;
-    const { agent } = options;
+  constructor(context: WakerContext, waking: Waking, agent: string) {
+    const { settings, store, log } = context;
     this.#context = context;
-    this.#options = options;
-    this.#submitted = memory.table(`wake-submitted/${agent}`);
-    this.#firstSeen = memory.table('wake-first-seen');
-    this.#writer = new PaneWriter({
-      ...{ agent, settings, memory, signal: this.#stopping.signal },
-      onMessageSubmitted: (key) => this.#submitted.put(key, true),
-    });
+    this.#waking = waking;
+    this.#agent = agent;
+    this.#firstSeen = store.table('wake-first-seen');
+    this.#writer = new PaneWriter({ agent, settings, store, signal: this.#stopping.signal });
     this.#loop = new Loop({ job: `wake ${agent}`, log, run: () => this.#run() });
   }
 
@@ -73,44 +70,58 @@ export class AgentWaker {
 
   async #run(): Promise<number | undefined> {
     const { settings, log, isReceiving } = this.#context;
-    const { agent } = this.#options;
-    const target = this.#options.target();
+    const agent = this.#agent;
+    const target = this.#target();
     if (!target) {
       this.#forgetWaiting();
       return undefined;
     }
-    const restMs = this.#restUntil - performance.now();
-    if (restMs > 0) return Math.ceil(restMs);
-    // A backlog goes in whole first, so that the agent starts on the most urgent.
+    const pauseMs = this.#notBefore - performance.now();
+    if (pauseMs > 0) return Math.ceil(pauseMs);
+    // The whole backlog is delivered first, so that the agent starts on the most urgent mail.
     if (isReceiving(agent)) return RECEIVING_MS;
-    const prompt = await this.#options.prompt();
+    const prompt = await this.#waking.promptFor(agent);
     if (!prompt) {
       this.#forgetWaiting();
       if (this.#firstSeen.get(agent)) this.#firstSeen.delete(agent);
       return undefined;
     }
-    if (await this.#takeOutIfSubmitted(prompt)) return 0;
+    if (await this.#removeIfSubmitted(prompt)) return 0;
     const waiting = this.#waitingFor(prompt);
     if (waiting.dueAt > performance.now()) return Math.ceil(waiting.dueAt - performance.now());
 
-    const typed = await this.#type(target, prompt);
+    const outcome = await this.#type(target, prompt);
     const now = performance.now();
-    this.#restUntil = now + (typed.is === 'submitted' ? settings.gap : settings.poll);
-    if (typed.is === 'failed' || (typed.is === 'submitted' && typed.key === prompt.key))
+    this.#notBefore = now + (outcome.is === 'submitted' ? settings.gap : settings.poll);
+    if (outcome.is === 'failed' || (outcome.is === 'submitted' && outcome.key === prompt.key))
       waiting.dueAt = now + Math.min(settings.repeat * 2 ** waiting.tries++, settings.repeatAtMost);
-    if (typed.is !== 'submitted') {
-      this.#warn(waiting, target, typed);
-      this.#judge(waiting, target, typed);
+    if (outcome.is !== 'submitted') {
+      this.#warn(waiting, target, outcome);
+      this.#updateProblem(waiting, target, outcome);
     } else {
       waiting.promptedAtMs = Date.now();
       log.problems.delete(this);
-      log.debug({ agent, key: typed.key }, 'Woke an agent');
-      await this.#takeOutIfSubmitted(prompt);
+      log.debug({ agent, key: outcome.key }, 'Woke an agent');
+      await this.#removeIfSubmitted(prompt);
     }
     return 0;
   }
 
-  async #type(target: PaneTarget, prompt: Prompt): Promise<Typed> {
+  #target(): PaneTarget | undefined {
+    const agent = this.#agent;
+    const { wakes, members, settings } = this.#context;
+    const asked = wakes().find((wake) => wake.agent === agent) ?? wakes().find((wake) => wake.agent === '*');
+    if (asked?.target === '' || !members().some(({ name, is }) => name === agent && is === 'local'))
+      return undefined;
+    const own = this.#waking.targetOf?.(agent);
+    // After a target's colon, a dot would start a pane's number.
+    const target =
+      asked?.target.replace(/(?<=:.*)\{agent\}/g, agent.replaceAll('.', '_')).replaceAll('{agent}', agent) ??
+      own?.target;
+    return target ? { socket: own?.socket ?? settings.socket, target } : undefined;
+  }
+
+  async #type(target: PaneTarget, prompt: Prompt): Promise<WriteOutcome> {
     const pane = JSON.stringify([target.socket, target.target]);
     const mutex = mutexByPane.get(pane) ?? new Mutex();
     mutexByPane.set(pane, mutex);
@@ -119,15 +130,15 @@ export class AgentWaker {
     } catch (error) {
       this.#stopping.signal.throwIfAborted();
       // A session that is not there yet is as ordinary as a busy one.
-      return { is: 'not idle', obstacle: unreachable(error) };
+      return { is: 'blocked', blocker: unreachable(error) };
     }
   }
 
-  async #takeOutIfSubmitted({ key, onSubmitted }: Prompt): Promise<boolean> {
-    if (!onSubmitted || !this.#submitted.get(key)) return false;
+  async #removeIfSubmitted({ key, onSubmitted }: Prompt): Promise<boolean> {
+    if (!onSubmitted || !this.#writer.submitted.get(key)) return false;
     await this.#context.store.sync();
     await onSubmitted();
-    this.#submitted.delete(key);
+    this.#writer.submitted.delete(key);
     this.#forgetWaiting();
     return true;
   }
@@ -138,7 +149,7 @@ export class AgentWaker {
   }
 
   #waitingFor({ key, announcedAtMs }: Prompt): Waiting {
-    const { agent } = this.#options;
+    const agent = this.#agent;
     const { repeat, reportAfter } = this.#context.settings;
     if (this.#firstSeen.get(agent)?.key !== key) this.#firstSeen.put(agent, { key, atMs: Date.now() });
     if (this.#waiting?.key !== key)
@@ -151,11 +162,11 @@ export class AgentWaker {
   }
 
   get #firstSeenMs(): number {
-    return this.#firstSeen.get(this.#options.agent)?.atMs ?? Date.now();
+    return this.#firstSeen.get(this.#agent)?.atMs ?? Date.now();
   }
 
-  #warn(waiting: Waiting, { target }: PaneTarget, { is, obstacle: blocker }: Hindered): void {
-    const { agent } = this.#options;
+  #warn(waiting: Waiting, { target }: PaneTarget, { is, blocker }: Blocked): void {
+    const agent = this.#agent;
     const ageMs = Date.now() - this.#firstSeenMs;
     if (is !== 'failed' && ageMs < waiting.reportAtAgeMs) return;
     waiting.reportAtAgeMs = Math.max(waiting.reportAtAgeMs, 2 * ageMs);
@@ -166,8 +177,8 @@ export class AgentWaker {
   }
 
   /** Someone who is typing, or an agent that is starting, is no problem until it lasts. */
-  #judge(waiting: Waiting, { target }: PaneTarget, { is, obstacle: blocker }: Hindered): void {
-    const { agent } = this.#options;
+  #updateProblem(waiting: Waiting, { target }: PaneTarget, { is, blocker }: Blocked): void {
+    const agent = this.#agent;
     const { settings, log } = this.#context;
     const { reason, fix, isWork } = blocker;
     if (isWork) waiting.workedAtMs = Date.now();

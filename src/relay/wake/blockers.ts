@@ -8,19 +8,19 @@ export interface WakeBlocker {
   isWork?: true;
 }
 
-const LIST_IT =
+const FIX_PROGRAM =
   'Start the agent in that pane. If this program is the agent or leads to it, list it in relay.wake.programs';
-const LOOK = 'Look at that pane, and start its agent again if it hangs';
+const FIX_HANG = 'Look at that pane, and start its agent again if it hangs';
 
-export const OBSTACLES = {
-  deaf: {
+export const BLOCKERS = {
+  inputOff: {
     reason: 'it is dead, or its input is turned off',
     fix: 'Start the agent there again (tmux respawn-pane), or turn its input on (tmux select-pane -e)',
   },
   copyMode: { reason: 'it is in copy mode', fix: 'Press q in that pane' },
   busy: {
     reason: 'it is busy',
-    fix: `${LOOK}. If it is idle, correct relay.wake.busy`,
+    fix: `${FIX_HANG}. If it is idle, correct relay.wake.busy`,
     isWork: true,
   },
   dialog: { reason: 'it shows a dialog', fix: 'Answer it. If there is none, correct relay.wake.dialog' },
@@ -37,18 +37,18 @@ export const OBSTACLES = {
     fix: 'Hand that message to the agent yourself, and delete its file',
   },
   changed: { reason: 'its program has just changed', fix: 'See why the agent in that pane keeps ending' },
-  frozen: { reason: 'it seems frozen: the text that was pasted has not appeared', fix: LOOK },
-  notShown: { reason: 'the text did not appear in its input', fix: LOOK },
+  frozen: { reason: 'it seems frozen: the text that was pasted has not appeared', fix: FIX_HANG },
+  notShown: { reason: 'the text did not appear in its input', fix: FIX_HANG },
   notSubmitted: { reason: 'the text was typed, but not submitted', fix: 'Press Enter in that pane' },
   unanswered: {
     reason: 'the text was typed, and its program has shown no sign of having read it',
-    fix: `${LOOK}. If it has read the text, set relay.wake.prompt to the prompt that it prints`,
+    fix: `${FIX_HANG}. If it has read the text, set relay.wake.prompt to the prompt that it prints`,
   },
 } satisfies Record<string, WakeBlocker>;
 
 export const notAnAgent = (command: string): WakeBlocker => ({
   reason: `it runs ${command || 'a program with no name'}, which is not an agent`,
-  fix: LIST_IT,
+  fix: FIX_PROGRAM,
 });
 
 export const atShell = (command: string): WakeBlocker => ({
@@ -58,7 +58,7 @@ export const atShell = (command: string): WakeBlocker => ({
 
 export const notReadingKeys = (command: string): WakeBlocker => ({
   reason: `it runs ${command}, which does not read single keys: it is still starting, or may leave the text to a shell`,
-  fix: LIST_IT,
+  fix: FIX_PROGRAM,
 });
 
 export const unreachable = (error: unknown): WakeBlocker => ({

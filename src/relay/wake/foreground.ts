@@ -1,4 +1,4 @@
-// Who would read what is typed into a pane. A shell would run it.
+// Finds out which program would read what is typed into a pane, since a shell would run it.
 import { execFile, spawn } from 'node:child_process';
 import { closeSync, constants, openSync } from 'node:fs';
 import { basename } from 'node:path';
@@ -6,7 +6,7 @@ import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
 import { instanceOf } from '../../platform/process/processes.js';
 import type { PaneView } from '../../platform/process/tmux.js';
-import { atShell, notAnAgent, notReadingKeys, type WakeBlocker, OBSTACLES } from './blockers.js';
+import { atShell, notAnAgent, notReadingKeys, type WakeBlocker, BLOCKERS } from './blockers.js';
 
 const TIMEOUT_MS = 5000;
 const SHELL = /^-?((a|ba|rba|da|z|k|mk|ok|pdk|c|tc|ya|o|fi|elvi|xon|pw)?sh|nu|busybox)[\d.-]*$/;
@@ -24,16 +24,16 @@ export interface Foreground {
   /** Typed text shows, or Enter seems to take it, whether or not any program reads it. */
   echoes: boolean;
   /** Why it is no agent. */
-  objection?: WakeBlocker;
+  notAgent?: WakeBlocker;
   /** Why it may be one, and cannot be typed to just now. */
-  unready?: WakeBlocker;
+  notReady?: WakeBlocker;
 }
 
 interface Process {
   pid: string;
   parent: string;
   group: string;
-  isInFront: boolean;
+  isForeground: boolean;
   isShell: boolean;
   args: string[];
 }
@@ -50,7 +50,7 @@ async function processesOn(tty: string): Promise<Process[]> {
       const [pid = '', parent = '', group = '', front, program = '', ...args] = line.trim().split(/\s+/);
       const name = basename(program);
       const isShell = SHELL.test(name) || NO_AGENT.test(name);
-      return { pid, parent, group, args, isShell, isInFront: group === front };
+      return { pid, parent, group, args, isShell, isForeground: group === front };
     });
 }
 
@@ -70,7 +70,7 @@ async function modesOf(tty: string): Promise<string[]> {
 const runsScript = ({ args }: Process): boolean =>
   args.some((arg) => !arg.startsWith('-')) && !/^-[a-z]*[is]/.test(args[0] ?? '');
 
-/** The first below any start scripts. What it starts in its turn comes and goes. */
+/** The first process below any start scripts. Its own children come and go, so they are ignored. */
 function programAmong(front: Process[]): Process | undefined {
   const parentOf = ({ parent }: Process): Process | undefined => front.find(({ pid }) => pid === parent);
   const isBelowScripts = (one: Process | undefined): boolean =>
@@ -80,7 +80,7 @@ function programAmong(front: Process[]): Process | undefined {
   );
 }
 
-function objectionTo(command: string, front: Process[]): WakeBlocker | undefined {
+function whyNotAgent(command: string, front: Process[]): WakeBlocker | undefined {
   if (command === '' || NO_AGENT.test(command)) return notAnAgent(command);
   if (!SHELL.test(command)) return undefined;
   // tmux names a start script, not the agent that the script waits for.
@@ -94,7 +94,7 @@ export async function foregroundOf({ tty, command }: PaneView, trusted: string[]
     processesOn(tty).catch(() => []),
     modesOf(tty).catch((): string[] => []),
   ]);
-  const front = processes.filter(({ isInFront }) => isInFront);
+  const front = processes.filter(({ isForeground }) => isForeground);
   const program = programAmong(front);
   const readsLines = !modes.includes('-icanon');
   const echoes = readsLines || !modes.includes('-echo');
@@ -104,11 +104,11 @@ export async function foregroundOf({ tty, command }: PaneView, trusted: string[]
     const leader = front.find(({ pid, group }) => pid === group) ?? program;
     return { ...facts, instance: leader && instanceOf(Number(leader.pid)) };
   }
-  const whyEchoed = modes.length > 0 ? notReadingKeys(command) : OBSTACLES.unknownMode;
+  const whyEchoed = modes.length > 0 ? notReadingKeys(command) : BLOCKERS.unknownMode;
   return {
     ...facts,
     instance: program && instanceOf(Number(program.pid)),
-    objection: objectionTo(command, front),
-    unready: echoes ? whyEchoed : undefined,
+    notAgent: whyNotAgent(command, front),
+    notReady: echoes ? whyEchoed : undefined,
   };
 }

@@ -5,7 +5,7 @@ import { asPasted, pasteText, pressEnter, viewPane } from '../../platform/proces
 import { pause } from '../../platform/async/abort.js';
 import type { WakeSettings } from '../../config/wake-settings.js';
 import { foregroundOf } from './foreground.js';
-import { type WakeBlocker, OBSTACLES } from './blockers.js';
+import { type WakeBlocker, BLOCKERS } from './blockers.js';
 import { readScreen, tailOf } from './screen.js';
 import {
   type WakeAttempt,
@@ -17,59 +17,60 @@ import {
   type PaneState,
   wasSubmitted,
   whyNotIdle,
-  whyUnfit,
+  whyTooLong,
 } from './pane-state.js';
 
-const GLANCE_MS = 50;
+const AFTER_ENTER_MS = 50;
 /** An Enter that follows a paste too closely is taken for part of it. */
 const BEFORE_ENTER_MS = 150;
-const ENTERS = 3;
+const MAX_ENTERS = 3;
 
-export type Typed =
+export type WriteOutcome =
   /** It may be an earlier prompt, which a crash or a slow pane had left in the input. */
   | { is: 'submitted'; key: string }
-  /** Worth another look soon. */
-  | { is: 'not idle'; obstacle: WakeBlocker }
-  | { is: 'failed'; obstacle: WakeBlocker };
+  /** The pane cannot take the prompt just now. Try again soon. */
+  | { is: 'blocked'; blocker: WakeBlocker }
+  | { is: 'failed'; blocker: WakeBlocker };
 
-export interface PaneWriterOptions {
+interface PaneWriterOptions {
   agent: string;
   settings: WakeSettings;
-  memory: LayoutStore;
+  store: LayoutStore;
   signal: AbortSignal;
-  /** Called in the same journal write that forgets the attempt. */
-  onMessageSubmitted: (key: string) => void;
 }
 
-/** Gets one prompt at a time into an agent's pane, and takes up where it was interrupted. */
+/** Gets one prompt at a time into an agent's pane, and resumes where it was interrupted. */
 export class PaneWriter {
+  /** The keys of messages that the agent has been given, and that may still be in its inbox. */
+  readonly submitted: Table<true>;
   readonly #options: PaneWriterOptions;
   readonly #attempts: Table<WakeAttempt>;
   readonly #tails: Table<string>;
 
   constructor(options: PaneWriterOptions) {
     this.#options = options;
-    this.#attempts = options.memory.table('wake-attempts');
-    this.#tails = options.memory.table('wake-tails');
+    this.submitted = options.store.table(`wake-submitted/${options.agent}`);
+    this.#attempts = options.store.table('wake-attempts');
+    this.#tails = options.store.table('wake-tails');
   }
 
-  async type(target: PaneTarget, prompt: Prompt): Promise<Typed> {
+  async type(target: PaneTarget, prompt: Prompt): Promise<WriteOutcome> {
     const { agent } = this.#options;
-    const sight = await this.#look(target);
+    const state = await this.#readPane(target);
     const earlier = this.#attempts.get(agent);
-    // What another program was given tells nothing of this one, and twice is better than never.
-    if (earlier && isSameReader(earlier, sight)) {
-      if (wasSubmitted(earlier, sight)) return this.#submitted(earlier);
-      if (!sight.shows && isInInput(earlier, sight)) return this.#enter(target, earlier, sight);
-      if (mayYetAppear(earlier, sight)) return { is: 'not idle', obstacle: OBSTACLES.frozen };
+    // If the program has changed, the text is typed again, since a repeat is better than a loss.
+    if (earlier && isSameReader(earlier, state)) {
+      if (wasSubmitted(earlier, state)) return this.#markSubmitted(earlier);
+      if (!state.shows && isInInput(earlier, state)) return this.#enter(target, earlier, state);
+      if (mayYetAppear(earlier, state)) return { is: 'blocked', blocker: BLOCKERS.frozen };
       if (mayYetBeRead(earlier) && earlier.key === prompt.key)
-        return { is: 'not idle', obstacle: OBSTACLES.unanswered };
+        return { is: 'blocked', blocker: BLOCKERS.unanswered };
     }
-    const blocker = whyNotIdle(sight) ?? whyUnfit(sight, prompt);
-    return blocker ? { is: 'not idle', obstacle: blocker } : this.#paste(target, prompt, sight);
+    const blocker = whyNotIdle(state) ?? whyTooLong(state, prompt);
+    return blocker ? { is: 'blocked', blocker } : this.#paste(target, prompt, state);
   }
 
-  async #paste({ socket }: PaneTarget, prompt: Prompt, idle: PaneState): Promise<Typed> {
+  async #paste({ socket }: PaneTarget, prompt: Prompt, idle: PaneState): Promise<WriteOutcome> {
     const { agent } = this.#options;
     const target = { socket, target: idle.pane.id };
     const attempt: WakeAttempt = {
@@ -79,90 +80,91 @@ export class PaneWriter {
     };
     await this.#record(attempt);
     // The sync may have taken long enough for the agent to end, or for somebody to type.
-    const now = await this.#look(target);
+    const now = await this.#readPane(target);
     const isSame = isSameReader(attempt, now) && now.foreground.echoes === attempt.wasEchoed;
-    const blocker = whyNotIdle(now) ?? (isSame ? undefined : OBSTACLES.changed);
+    const blocker = whyNotIdle(now) ?? (isSame ? undefined : BLOCKERS.changed);
     if (blocker) {
       this.#attempts.delete(agent);
-      return { is: 'not idle', obstacle: blocker };
+      return { is: 'blocked', blocker };
     }
     this.#tails.put(agent, tailOf(asPasted(prompt.text)));
     await pasteText(socket, idle.pane.id, prompt.text);
     attempt.step = 'pasted';
     this.#attempts.put(agent, attempt);
-    // A program that is starting draws all sorts of things, and a message's file must not go on the strength of those.
-    const hasAppeared = (sight: PaneState): boolean =>
-      attempt.isMessage ? isInInput(attempt, sight) : !sight.isInputEmpty;
+    // A program that is starting draws all sorts of things, so a message counts only once its own text shows.
+    const hasAppeared = (state: PaneState): boolean =>
+      attempt.isMessage ? isInInput(attempt, state) : !state.isInputEmpty;
     const shown = await this.#watch(
       target,
       BEFORE_ENTER_MS,
-      (sight, last) =>
-        isInInput(attempt, sight) || (hasAppeared(sight) && sight.inputLine === last?.inputLine),
+      (state, last) =>
+        isInInput(attempt, state) || (hasAppeared(state) && state.inputLine === last?.inputLine),
     );
-    if (!hasAppeared(shown)) return { is: 'failed', obstacle: OBSTACLES.notShown };
+    if (!hasAppeared(shown)) return { is: 'failed', blocker: BLOCKERS.notShown };
     this.#attempts.put(agent, { ...attempt, inputLine: shown.inputLine });
     return this.#enter(target, attempt, shown);
   }
 
-  async #enter({ socket }: PaneTarget, pasted: WakeAttempt, shown: PaneState): Promise<Typed> {
+  async #enter({ socket }: PaneTarget, pasted: WakeAttempt, shown: PaneState): Promise<WriteOutcome> {
     const { agent, signal } = this.#options;
     const target = { socket, target: shown.pane.id };
     const attempt: WakeAttempt = { ...pasted, step: 'entering', inputLine: shown.inputLine };
-    const hasGoneIn = (sight: PaneState): boolean =>
-      isSameReader(attempt, sight) && hasLeftInput(attempt, sight);
-    let sight = shown;
-    for (let count = 0; count < ENTERS; count++) {
-      // Enter would answer a dialog, and would make a shell run the text. A later look settles the attempt.
-      const isUnsafe = !isSameReader(attempt, sight) || sight.foreground.unready || sight.shows === 'dialog';
-      if (isUnsafe || !isInInput(count === 0 ? { ...attempt, step: pasted.step } : attempt, sight))
-        return { is: 'not idle', obstacle: whyNotIdle(sight) ?? OBSTACLES.changed };
+    const isSubmitted = (state: PaneState): boolean =>
+      isSameReader(attempt, state) && hasLeftInput(attempt, state);
+    let state = shown;
+    for (let count = 0; count < MAX_ENTERS; count++) {
+      // Enter would answer a dialog, and would make a shell run the text. A later call settles the attempt.
+      const isUnsafe = !isSameReader(attempt, state) || state.foreground.notReady || state.shows === 'dialog';
+      if (isUnsafe || !isInInput(count === 0 ? { ...attempt, step: pasted.step } : attempt, state))
+        return { is: 'blocked', blocker: whyNotIdle(state) ?? BLOCKERS.changed };
       signal.throwIfAborted();
       await this.#record(attempt);
       await pressEnter(socket, shown.pane.id);
       // Twice in a row, because an input also looks empty in the middle of a redraw.
-      sight = await this.#watch(
+      state = await this.#watch(
         target,
-        GLANCE_MS,
+        AFTER_ENTER_MS,
         (now, last) =>
-          !isSameReader(attempt, now) || (last !== undefined && hasGoneIn(last) && hasGoneIn(now)),
+          !isSameReader(attempt, now) || (last !== undefined && isSubmitted(last) && isSubmitted(now)),
       );
-      if (hasGoneIn(sight)) return this.#submitted(attempt);
-      if (isSameReader(attempt, sight) && mayYetBeRead(attempt))
-        return { is: 'not idle', obstacle: OBSTACLES.unanswered };
+      if (isSubmitted(state)) return this.#markSubmitted(attempt);
+      if (isSameReader(attempt, state) && mayYetBeRead(attempt))
+        return { is: 'blocked', blocker: BLOCKERS.unanswered };
     }
     this.#attempts.put(agent, { ...attempt, step: 'ignored' });
-    return { is: 'failed', obstacle: OBSTACLES.notSubmitted };
+    return { is: 'failed', blocker: BLOCKERS.notSubmitted };
   }
 
-  #submitted({ key, isMessage }: WakeAttempt): Typed {
+  /** Both changes go into one journal write. */
+  #markSubmitted({ key, isMessage }: WakeAttempt): WriteOutcome {
     this.#attempts.delete(this.#options.agent);
-    if (isMessage) this.#options.onMessageSubmitted(key);
+    if (isMessage) this.submitted.put(key, true);
     return { is: 'submitted', key };
   }
 
   #record(attempt: WakeAttempt): Promise<void> {
     this.#attempts.put(this.#options.agent, attempt);
-    return this.#options.memory.sync();
+    return this.#options.store.sync();
   }
 
-  /** Returns the first sight that fits, or the last one when time is up. */
+  /** Returns the first state that fits, or the last one when time is up. */
   async #watch(
     target: PaneTarget,
     everyMs: number,
-    fits: (sight: PaneState, last?: PaneState) => boolean,
+    fits: (state: PaneState, last?: PaneState) => boolean,
   ): Promise<PaneState> {
     const { settings, signal } = this.#options;
     const giveUpAt = performance.now() + settings.confirmWithin;
     for (let last: PaneState | undefined; ;) {
       await pause(everyMs);
-      const sight = await this.#look(target);
-      if (fits(sight, last) || performance.now() > giveUpAt) return sight;
-      last = sight;
+      const state = await this.#readPane(target);
+      if (fits(state, last) || performance.now() > giveUpAt) return state;
+      last = state;
       signal.throwIfAborted();
     }
   }
 
-  async #look({ socket, target }: PaneTarget): Promise<PaneState> {
+  async #readPane({ socket, target }: PaneTarget): Promise<PaneState> {
     const { agent, settings } = this.#options;
     const pane = await viewPane(socket, target);
     const foreground = await foregroundOf(pane, settings.programs);

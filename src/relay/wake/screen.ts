@@ -19,11 +19,12 @@ export interface Screen {
   text: string;
 }
 
-/** Without what an input box adds as it wraps a text. */
-const squeezed = (text: string): string => text.replace(BORDERS, '');
+/** Drops the spaces and borders that an input box adds as it wraps a text. */
+const withoutBorders = (text: string): string => text.replace(BORDERS, '');
 
 /** Enough of a text's end to find it on a screen. */
-export const tailOf = (text: string): string => squeezed(text.slice(-10 * TAIL_LENGTH)).slice(-TAIL_LENGTH);
+export const tailOf = (text: string): string =>
+  withoutBorders(text.slice(-10 * TAIL_LENGTH)).slice(-TAIL_LENGTH);
 
 /** Each line as it reads, and with blanks for faint text, which is how an empty input shows a suggestion. */
 function decode(lines: string[]): { plain: string; solid: string }[] {
@@ -49,7 +50,7 @@ function decode(lines: string[]): { plain: string; solid: string }[] {
   });
 }
 
-/** `tail` is of the last text that the waker typed. Nothing down to its echo says what the agent does now. */
+/** `tail` is of the last text that the waker typed. The lines down to its echo are old, and are ignored. */
 export function readScreen(
   { lines: styled, cursor }: Pick<PaneView, 'lines' | 'cursor'>,
   settings: WakeSettings,
@@ -65,13 +66,13 @@ export function readScreen(
     input !== undefined &&
     (markerLength === undefined
       ? cursor.x === 0 && input.plain.trim() === ''
-      : squeezed(input.solid.slice(markerLength)) === '' &&
+      : withoutBorders(input.solid.slice(markerLength)) === '' &&
         (!cursor.isShown || cursor.x <= markerLength + 1));
 
   let [seen, echoRow] = ['', -1];
   for (const [index, line] of lines.entries()) {
-    seen = (seen + squeezed(line)).slice(-TAIL_LENGTH);
-    if (tail !== '' && squeezed(line) !== '' && seen.endsWith(tail)) echoRow = index;
+    seen = (seen + withoutBorders(line)).slice(-TAIL_LENGTH);
+    if (tail !== '' && withoutBorders(line) !== '' && seen.endsWith(tail)) echoRow = index;
   }
   const anchor = input ? row : lines.length;
   const above = lines.slice(echoRow + 1, anchor).filter((line) => line.trim() !== '');
@@ -89,7 +90,7 @@ export function readScreen(
       input !== undefined &&
       echoRow >= 0 &&
       // An Enter may have become a new line in the input.
-      (echoRow >= row || lines.slice(echoRow + 1, row + 1).every((line) => squeezed(line) === '')),
+      (echoRow >= row || lines.slice(echoRow + 1, row + 1).every((line) => withoutBorders(line) === '')),
     hasEcho: echoRow >= 0 && echoRow < anchor,
     shows: matches(settings.dialog) ? 'dialog' : matches(settings.busy) ? 'busy' : undefined,
     text: lines.join('\n'),

@@ -1,22 +1,13 @@
-import type { MountRecord } from '../../config/host-home.js';
-import type { MountContext } from '../../layouts/port/layout.js';
-import type { PaneTarget, Waking } from '../../layouts/port/waking.js';
-import type { Settings } from '../../config/settings.js';
-import { AgentWaker } from './agent-waker.js';
-
-export interface WakerContext extends Pick<MountContext, 'log' | 'store' | 'members'> {
-  settings: Settings['relay']['wake'];
-  wakes: () => MountRecord['wakes'];
-  /** Whether more mail for the agent is on its way into its inbox just now. */
-  isReceiving: (agent: string) => boolean;
-}
+import type { Waking } from '../../layouts/port/waking.js';
+import type { Service } from '../../platform/async/service.js';
+import { AgentWaker, type WakerContext } from './agent-waker.js';
 
 /** Prompts one mount's agents in their tmux panes while mail waits. Delivery never depends on it. */
-export class Waker {
+export class Waker implements Service {
   readonly #waking: Waking;
   readonly #context: WakerContext;
   readonly #agents = new Map<string, AgentWaker>();
-  #stopped = false;
+  #isRunning = true;
 
   constructor(waking: Waking, context: WakerContext) {
     this.#waking = waking;
@@ -24,38 +15,19 @@ export class Waker {
   }
 
   start(): void {
-    // There is nothing to do before the first hint.
+    this.#isRunning = true;
   }
 
-  /** The agent's inbox may have changed. Also called on every rescan. */
+  /** Call when the agent's inbox may have changed, and on every rescan. */
   hint(agent: string): void {
-    if (this.#stopped || (!this.#waking.targetOf && this.#context.wakes().length === 0)) return;
-    const waker =
-      this.#agents.get(agent) ??
-      new AgentWaker(this.#context, {
-        agent,
-        target: () => this.#targetOf(agent),
-        prompt: () => this.#waking.promptFor(agent),
-      });
+    if (!this.#isRunning || (!this.#waking.targetOf && this.#context.wakes().length === 0)) return;
+    const waker = this.#agents.get(agent) ?? new AgentWaker(this.#context, this.#waking, agent);
     this.#agents.set(agent, waker);
     waker.hint();
   }
 
   async stop(): Promise<void> {
-    this.#stopped = true;
+    this.#isRunning = false;
     await Promise.all([...this.#agents.values()].map((waker) => waker.stop()));
-  }
-
-  #targetOf(agent: string): PaneTarget | undefined {
-    const { wakes, members, settings } = this.#context;
-    const asked = wakes().find((wake) => wake.agent === agent) ?? wakes().find((wake) => wake.agent === '*');
-    if (asked?.target === '' || !members().some(({ name, is }) => name === agent && is === 'local'))
-      return undefined;
-    const own = this.#waking.targetOf?.(agent);
-    // After a target's colon, a dot would start a pane's number.
-    const target =
-      asked?.target.replace(/(?<=:.*)\{agent\}/g, agent.replaceAll('.', '_')).replaceAll('{agent}', agent) ??
-      own?.target;
-    return target ? { socket: own?.socket ?? settings.socket, target } : undefined;
   }
 }

@@ -7,52 +7,52 @@ import type { SyncEntry } from './entries.js';
 
 const RETRY_MS = 2000;
 
-interface Hold {
+interface Failure {
   error: unknown;
   since: string;
   retryAt: number;
 }
 
-/** The edits that the hub has answered with an error. They are tried again, and hold up no others meanwhile. */
-export class HeldEdits {
+/** The edits that the hub has answered with an error. They are retried, and the others do not wait for them. */
+export class FailedEdits {
   readonly #log: Logger;
-  readonly #holds = new Map<SyncEntry, Hold>();
+  readonly #failures = new Map<SyncEntry, Failure>();
 
   constructor(log: Logger) {
     this.#log = log;
   }
 
   has(entry: SyncEntry): boolean {
-    return this.#holds.has(entry);
+    return this.#failures.has(entry);
   }
 
-  isResting(entry: SyncEntry): boolean {
-    return performance.now() < (this.#holds.get(entry)?.retryAt ?? 0);
+  isBackingOff(entry: SyncEntry): boolean {
+    return performance.now() < (this.#failures.get(entry)?.retryAt ?? 0);
   }
 
-  hold(entry: SyncEntry, error: unknown): void {
-    if (this.#holds.size === 0)
+  add(entry: SyncEntry, error: unknown): void {
+    if (this.#failures.size === 0)
       this.#log.warn({ task: entry.file, cause: messageOf(error) }, 'The board does not take a task file');
-    const since = this.#holds.get(entry)?.since ?? isoAt(Date.now());
-    this.#holds.set(entry, { error, since, retryAt: performance.now() + RETRY_MS });
+    const since = this.#failures.get(entry)?.since ?? isoAt(Date.now());
+    this.#failures.set(entry, { error, since, retryAt: performance.now() + RETRY_MS });
   }
 
-  release(entry: SyncEntry): void {
-    this.#holds.delete(entry);
+  delete(entry: SyncEntry): void {
+    this.#failures.delete(entry);
   }
 
-  /** Forgets all but these, and makes one problem of what is left. */
+  /** Forgets all but these entries, and reports those that remain as one problem. */
   keepOnly(unsent: SyncEntry[]): void {
     const kept = new Set(unsent);
-    for (const entry of this.#holds.keys()) if (!kept.has(entry)) this.#holds.delete(entry);
-    const [first] = this.#holds;
+    for (const entry of this.#failures.keys()) if (!kept.has(entry)) this.#failures.delete(entry);
+    const [first] = this.#failures;
     if (!first) {
       this.#log.problems.delete(this);
       return;
     }
     const [{ file, madeAs, task, local }, { error, since }] = first;
     const subject = String(file ?? task?.id ?? madeAs);
-    const more = this.#holds.size > 1 ? ` and of ${counted(this.#holds.size - 1, 'other task')}` : '';
+    const more = this.#failures.size > 1 ? ` and of ${counted(this.#failures.size - 1, 'other task')}` : '';
     const text = `The board does not take the file of task ${subject} (${quoted(local.subject)})${more}: ${messageOf(error)}`;
     this.#log.problems.set(this, { code: 'task_unshared', subject, text, fix: adviceOn(error), since });
   }
