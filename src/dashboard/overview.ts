@@ -29,16 +29,16 @@ function cached<T>(ask: (team: ServedTeam) => Promise<T>): (team: ServedTeam) =>
 /** Each team's status and overview, for the page and the metrics of one gateway. */
 export class OverviewCache {
   readonly statusOf = cached((team) =>
-    teamStatusOf(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.closed }),
+    teamStatusOf(team, { patienceMs: DEFAULT_PATIENCE_MS, signal: team.stopped }),
   );
   readonly overviewOf = cached(async (team) => readOverview(team, await this.statusOf(team)));
 }
 
 async function readOverview(team: ServedTeam, status: TeamStatus): Promise<Overview> {
-  const { traffic, closed } = team;
+  const { traffic, stopped } = team;
   const records = traffic.between(traffic.next - MAX_RECORDS, traffic.next);
-  const mail = (await eventsIn(await team.link.sessionSoon(closed), records)).slice(-MAX_EVENTS);
-  const { board } = await team.boards.view(closed);
+  const mail = (await eventsIn(await team.link.sessionSoon(stopped), records)).slice(-MAX_EVENTS);
+  const { board } = await team.boards.view(stopped);
   return { status, mail, flow: traffic.meter.flow(Date.now()), ...(await cardsOn(board)) };
 }
 

@@ -4,7 +4,7 @@ import { syncsEachWrite } from '../../broker/server/system-link.js';
 import { gatewayHealth } from '../../dashboard/gateway-health.js';
 import { serveHttp } from '../../dashboard/http-server.js';
 import { OverviewCache } from '../../dashboard/overview.js';
-import { startGateway } from '../../gateway/gateway.js';
+import { Gateway } from '../../gateway/gateway.js';
 import { Certificates } from '../../hub/node/certificates.js';
 import { HubHome } from '../../hub/node/hub-home.js';
 import { hostIn } from '../../hub/node/network.js';
@@ -52,7 +52,7 @@ export function register(program: Command): void {
           : new Certificates({ authority: keys.authority, network, pin, lifeMs, log });
       await certificate?.start();
       const others = otherGatewaysIn(home.cluster.read()?.hubs ?? []);
-      const gateway = await startGateway({
+      const gateway = new Gateway({
         address,
         certificate,
         otherGateways: () => others,
@@ -63,12 +63,10 @@ export function register(program: Command): void {
         ),
         syncsEachWrite: () => syncsEachWrite(identity.systemLogin),
         log,
-      }).catch(async (error: unknown) => {
-        await certificate?.stop();
-        throw error;
       });
       let stopHttp: (() => void) | undefined;
       try {
+        await gateway.start();
         if (httpPort)
           stopHttp = await serveHttp(
             joinAddress(listen, httpPort),
@@ -81,7 +79,7 @@ export function register(program: Command): void {
         await aborted(stopped);
       } finally {
         stopHttp?.();
-        await Promise.all([gateway.close(), certificate?.stop()]);
+        await Promise.all([gateway.stop(), certificate?.stop()]);
       }
     });
 }

@@ -5,7 +5,7 @@ import { dashboardRoutes } from '../../dashboard/dashboard.js';
 import { gatewayHealth } from '../../dashboard/gateway-health.js';
 import { serveHttp } from '../../dashboard/http-server.js';
 import { OverviewCache } from '../../dashboard/overview.js';
-import { startGateway } from '../../gateway/gateway.js';
+import { Gateway } from '../../gateway/gateway.js';
 import { checkpointFilesOf } from '../../hub/checkpoints/checkpoint-files.js';
 import { accessTo, otherGatewaysIn, systemLogin } from '../../hub/cluster/cluster-config.js';
 import type { GatewayBackend, HubGateway, HubNode } from '../../hub/node/hub-node.js';
@@ -20,7 +20,7 @@ export async function serveHub(
 ): Promise<HubGateway> {
   const { home, network, settings, log, atEnd } = node;
   const certificate = node.usesTls ? await node.certificates() : undefined;
-  const gateway = await startGateway({
+  const gateway = new Gateway({
     address: network.listening('grpc'),
     certificate,
     otherGateways: () => otherGatewaysIn(config().hubs),
@@ -33,7 +33,8 @@ export async function serveHub(
     administration,
     log,
   });
-  atEnd(gateway.close);
+  await gateway.start();
+  atEnd(() => gateway.stop());
 
   // This gateway speaks for the hub in each team, even in one whose clients all use other gateways.
   const syncTeams = (): void => gateway.teams.followDirectory();
@@ -48,5 +49,5 @@ export async function serveHub(
     ...dashboardRoutes(gateway.teams, cache, dashboardKey),
   };
   atEnd(await serveHttp(network.listening('http'), certificate, routes));
-  return { isReady: () => gateway.isReady(), syncTeams };
+  return { isReady: gateway.isReady, syncTeams };
 }
