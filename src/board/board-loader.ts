@@ -5,7 +5,7 @@ import type { Logger } from '../core/monitoring/logger.js';
 import { Condition } from '../platform/async/condition.js';
 import { Scope, within } from '../platform/async/abort.js';
 import type { Service } from '../platform/async/service.js';
-import { Board, boardIsAway } from './board.js';
+import { Board, boardUnreachableError } from './board.js';
 import { Claims } from './claims.js';
 import { TaskNotifier } from './maintenance/task-notifier.js';
 import { LeaseRevoker } from './maintenance/lease-revoker.js';
@@ -55,7 +55,7 @@ export class BoardLoader implements Service {
   async view(signal: AbortSignal): Promise<LoadedBoard> {
     const live = (): LoadedBoard | false => this.#view?.board.signal.aborted === false && this.#view;
     const view = live() || (await within(new Scope([signal], 3000), (s) => this.#changes.until(live, s)));
-    if (!view) throw boardIsAway();
+    if (!view) throw boardUnreachableError();
     return view;
   }
 

@@ -1,35 +1,44 @@
 import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
+import { LRUCache } from 'lru-cache';
 import type { BoardEntry, BoardStore } from '../broker/board-store.js';
 import { adviceOn } from '../core/monitoring/advice.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
-import { BOARD_SHARE } from '../core/mail/limits.js';
+import { BOARD_SHARE, MIB } from '../core/mail/limits.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import { problemOfUnreadableTask } from '../core/monitoring/problems.js';
 import { expire } from '../core/task/leases.js';
 import { create, type TaskDraft, stamped, type StoredTask, unusedId } from '../core/task/task.js';
+import { isFinished } from '../core/vocabulary.js';
 import { allFinished } from '../platform/async/promises.js';
 import { pause, Scope, within } from '../platform/async/abort.js';
-import { RecentEntries } from './index/recent-entries.js';
 import { TaskIndex } from './index/task-index.js';
 import type { UsedIds } from './index/used-ids.js';
 
-const WIDEST_GAP = 10_000;
-const TRACES_AT_ONCE = 100;
+/** The most ids in a row that get a tombstone. */
+const MAX_ID_GAP = 10_000;
+const TOMBSTONES_AT_ONCE = 100;
 const EXPIRY_RETRY_MS = 2000;
 
 type Rule = (task: StoredTask) => StoredTask;
 
-/** A team's board as one gateway sees it, for as long as one unbroken reading of the store lasts. */
+/**
+ * A team's board as one gateway sees it, for as long as it follows the store without a break. Every write is a
+ * compare-and-set. An id that was skipped or lost gets a tombstone: an entry that marks it as used.
+ */
 export class Board extends EventEmitter<{ written: [StoredTask] }> {
   readonly index: TaskIndex;
-  /** Aborted when this view has lost touch with the store. */
+  /** Aborted when this view has lost its connection to the store. */
   readonly signal: AbortSignal;
   readonly #store: BoardStore;
   readonly #run: Scope;
   readonly #log: Logger;
   readonly #creations = new Mutex();
-  readonly #recent = new RecentEntries();
+  /** The unfinished tasks that changed last, whole. A change to one needs no read before its compare-and-set. */
+  readonly #recent = new LRUCache<number, BoardEntry>({
+    maxSize: 8 * MIB,
+    sizeCalculation: ({ bytes }) => bytes,
+  });
   #usedIds: UsedIds | undefined;
   /** Ids up to this one have been used, though the store may have no entry for them. */
   #floor = 0;
@@ -53,7 +62,7 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     this.index.changes.notify();
   }
 
-  /** Call once every entry has been followed. If the board ends below an id that has been used, it says so to other gateways. */
+  /** Call once every entry has been read. If the board has lost ids that were used, this tells the other gateways. */
   async finishLoading(usedIds: UsedIds): Promise<void> {
     this.index.finishLoading();
     this.#store.subscribeToFloor((id) => this.#raiseFloor(id), this.signal);
@@ -69,28 +78,31 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     const latest = await this.#store.latestRevision();
     const isCaughtUp = (): boolean => this.#followedRevision >= latest;
     await within(new Scope([this.signal], 10_000), (signal) => this.index.changes.until(isCaughtUp, signal));
-    if (!isCaughtUp()) throw boardIsAway();
+    if (!isCaughtUp()) throw boardUnreachableError();
   }
 
-  /** With `wantedId`, ids up to that one are passed over, if it is free. Only a lost task that is put back gets a used one. */
-  create(fields: TaskDraft, wantedId = 0, { isPutBack = false } = {}): Promise<StoredTask> {
+  /**
+   * The task gets `wantedId` if that is free, and lower ids are skipped. Only a task that the board has lost, and
+   * that a relay restores from its files, gets an id that has been used.
+   */
+  create(fields: TaskDraft, wantedId = 0, { isRestored = false } = {}): Promise<StoredTask> {
     return this.#creations.runExclusive(async () => {
       for (;;) {
-        if (this.signal.aborted) throw boardIsAway();
+        if (this.signal.aborted) throw boardUnreachableError();
         const earlier = fields.creation && this.index.createdWith(fields.creation.key);
         const repeated = earlier && (await this.#repeatOf(earlier, fields));
         if (repeated) return repeated;
-        await this.#assertRoom();
+        await this.#assertSpace();
         await this.assertBlockersExist(fields.blockedBy);
-        await this.#traceLostIds(fields.createdBy);
-        if (await this.#passOverIdsBelow(wantedId, fields.createdBy)) continue;
-        const trace = isPutBack && wantedId <= this.#floor ? await this.read(wantedId) : undefined;
-        // Any wait may bring the key to light, so none may come between this look and the choice of an id.
+        await this.#writeTombstonesForLostIds(fields.createdBy);
+        if (await this.#skipIdsBelow(wantedId, fields.createdBy)) continue;
+        const tombstone = isRestored && wantedId <= this.#floor ? await this.read(wantedId) : undefined;
+        // The key can turn up during any await, so there must be none between this check and the choice of an id.
         if (fields.creation && this.index.createdWith(fields.creation.key)) continue;
         if (this.index.nextId <= this.#floor) continue;
-        const isVacant = trace?.task?.removed && trace.task.history.length === 0;
+        const isVacant = tombstone?.task?.removed && tombstone.task.history.length === 0;
         const task = create(isVacant ? wantedId : this.index.nextId, fields, new Date().toISOString());
-        if (await this.#put(task, isVacant ? trace.revision : 0)) return task;
+        if (await this.#put(task, isVacant ? tombstone.revision : 0)) return task;
         // Another gateway took that id, perhaps for this very task.
         await this.read(task.id);
       }
@@ -100,8 +112,8 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
   /** Keeps the ids up to this one from being given to a task. */
   async reserveIdsUpTo(id: number, by: string): Promise<void> {
     await this.#creations.runExclusive(async () => {
-      await this.#traceLostIds(by);
-      await this.#passOverIdsBelow(id + 1, by);
+      await this.#writeTombstonesForLostIds(by);
+      await this.#skipIdsBelow(id + 1, by);
     });
   }
 
@@ -124,8 +136,8 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
   }
 
   async changeEvenIfRemoved(id: number, rule: Rule): Promise<StoredTask> {
-    const guessed = await this.#changeUnread(this.#recent.get(id), rule);
-    if (guessed) return guessed;
+    const fromCache = await this.#changeCached(this.#recent.peek(id), rule);
+    if (fromCache) return fromCache;
     for (;;) {
       const { task, revision } = await this.#readTask(id);
       const changed = await this.#write(task, rule(task), revision);
@@ -135,14 +147,14 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
 
   /** Applies a rule only if the task is still at the revision that the index saw. */
   async changeAt(id: number, revision: number, rule: Rule): Promise<StoredTask | undefined> {
-    const recent = this.#recent.get(id);
-    const guessed = recent?.revision === revision && (await this.#changeUnread(recent, rule));
-    if (guessed) return guessed;
+    const recent = this.#recent.peek(id);
+    const fromCache = recent?.revision === revision && (await this.#changeCached(recent, rule));
+    if (fromCache) return fromCache;
     const entry = await this.read(id);
     if (!entry || entry.revision < revision) {
       // The store has gone back in time, so nothing that the index knows can be trusted.
       this.#run.end();
-      throw boardIsAway();
+      throw boardUnreachableError();
     }
     return entry.task && entry.revision === revision
       ? this.#write(entry.task, rule(entry.task), revision)
@@ -158,7 +170,8 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
 
   #apply(entry: BoardEntry): void {
     if (this.knows(entry.id, entry.revision)) return;
-    this.#recent.note(entry);
+    if (entry.task && !isFinished(entry.task.status)) this.#recent.set(entry.id, entry);
+    else this.#recent.delete(entry.id);
     this.index.apply(entry);
     this.#usedIds?.note(entry.id);
     if (entry.fault) this.#log.problems.set(entry.id, problemOfUnreadableTask(entry.id, entry.fault));
@@ -167,25 +180,28 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
 
   #raiseFloor(highestId: number): void {
     this.#floor = Math.max(this.#floor, highestId);
-    this.index.skipTo(this.#floor + 1 - WIDEST_GAP);
+    this.index.skipTo(this.#floor + 1 - MAX_ID_GAP);
   }
 
-  /** In order, and before any higher id is used: a relay takes a gap below the highest id for tasks that were erased. */
-  async #traceLostIds(createdBy: string): Promise<void> {
+  /** Runs before any higher id is used, since a relay treats a gap below the highest id as erased tasks. */
+  async #writeTombstonesForLostIds(createdBy: string): Promise<void> {
     while (this.index.nextId <= this.#floor) {
-      if (this.signal.aborted) throw boardIsAway();
+      if (this.signal.aborted) throw boardUnreachableError();
       const { nextId } = this.index;
-      const length = Math.min(TRACES_AT_ONCE, this.#floor + 1 - nextId);
-      await allFinished(Array.from({ length }, (_, at) => this.#leaveTrace(nextId + at, createdBy)));
+      const length = Math.min(TOMBSTONES_AT_ONCE, this.#floor + 1 - nextId);
+      await allFinished(Array.from({ length }, (_, at) => this.#writeTombstone(nextId + at, createdBy)));
     }
   }
 
-  async #leaveTrace(id: number, createdBy: string): Promise<void> {
+  async #writeTombstone(id: number, createdBy: string): Promise<void> {
     if (!(await this.#put(unusedId(id, createdBy, new Date().toISOString()), 0))) await this.read(id);
   }
 
-  /** Our copy may be stale, so only a write that the store takes counts. A refusal or a repeat is for a read to find. */
-  async #changeUnread(entry: BoardEntry | undefined, rule: Rule): Promise<StoredTask | undefined> {
+  /**
+   * The cached task may be stale, so only an accepted write counts. If the rule throws or changes nothing,
+   * the caller reads the store.
+   */
+  async #changeCached(entry: BoardEntry | undefined, rule: Rule): Promise<StoredTask | undefined> {
     if (!entry?.task || this.signal.aborted) return undefined;
     let next: StoredTask;
     try {
@@ -196,8 +212,8 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     return next === entry.task ? undefined : this.#write(entry.task, next, entry.revision);
   }
 
-  /** The rest is for claims and results: a board that is full to the last byte could finish nothing. */
-  async #assertRoom(): Promise<void> {
+  /** Some space is kept for claims and results, since a completely full board could finish no task. */
+  async #assertSpace(): Promise<void> {
     this.#capacityBytes ??= await this.#store.capacityBytes();
     if (this.index.bytes < BOARD_SHARE * this.#capacityBytes) return;
     throw new PostriderError(
@@ -206,13 +222,16 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     );
   }
 
-  /** Every id has an entry, since a gap would look like one that this gateway has yet to see. Returns whether it wrote. */
-  async #passOverIdsBelow(id: number, createdBy: string): Promise<boolean> {
+  /**
+   * Every id has an entry, since a gap would look like one that this gateway has yet to see. Returns whether
+   * it wrote.
+   */
+  async #skipIdsBelow(id: number, createdBy: string): Promise<boolean> {
     const gap = id - this.index.nextId;
-    if (gap <= 0 || gap > WIDEST_GAP) return false;
+    if (gap <= 0 || gap > MAX_ID_GAP) return false;
     while (this.index.nextId < id) {
-      if (this.signal.aborted) throw boardIsAway();
-      await this.#leaveTrace(this.index.nextId, createdBy);
+      if (this.signal.aborted) throw boardUnreachableError();
+      await this.#writeTombstone(this.index.nextId, createdBy);
     }
     return true;
   }
@@ -250,7 +269,10 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     );
   }
 
-  /** A write that the store refuses is one task's trouble. After any other doubt, the next view times the lease again. */
+  /**
+   * A refused write is a problem of this task alone. If the store is unreachable, the next view times the
+   * lease again.
+   */
   async #expire(id: number, revision: number): Promise<void> {
     const [problems, since] = [this.#log.problems, new Date().toISOString()];
     while (!this.signal.aborted) {
@@ -275,6 +297,6 @@ function existing(task: StoredTask): StoredTask {
   return task;
 }
 
-export function boardIsAway(): PostriderError {
+export function boardUnreachableError(): PostriderError {
   return new PostriderError('unreachable', 'The gateway has lost touch with the board: try again');
 }

@@ -1,18 +1,19 @@
 import { randomUUID } from 'node:crypto';
-import { hasCode, PostriderError } from '../core/errors.js';
+import { PostriderError } from '../core/errors.js';
 import type { Grant } from '../core/team/grants.js';
 import { MIB } from '../core/mail/limits.js';
-import { claim, release, renew } from '../core/task/leases.js';
+import { claim, renew } from '../core/task/leases.js';
 import type { StoredTask } from '../core/task/task.js';
 import { pause, Scope, within } from '../platform/async/abort.js';
-import { type Board, boardIsAway } from './board.js';
-import type { Summary } from './index/summary.js';
+import { type Board, boardUnreachableError } from './board.js';
+import type { TaskSummary } from './index/task-summary.js';
 import type { Wanted } from './index/task-index.js';
+import { releaseLease } from './release.js';
 
 /** With one more task of the largest size, an answer stays under the 4 MiB that gRPC clients take by default. */
 const BATCH_BYTES = 2 * MIB;
 
-export interface ClaimRequest {
+interface ClaimRequest {
   wanted: Wanted;
   owner: string;
   /** Of the token that claims. */
@@ -20,7 +21,7 @@ export interface ClaimRequest {
   ttlMs: number;
   waitMs: number;
   /** Above 1, it also takes claimable tasks of the first one's queue and priority. */
-  most: number;
+  maxTasks: number;
   /** Ends the wait once nothing in the queue can become claimable. */
   stopWhenEmpty: boolean;
   /** Identifies the claim across repeats. */
@@ -38,7 +39,7 @@ export class Claims {
     this.#board = board;
   }
 
-  /** Empty if there was nothing in time. If the caller is gone by the time it has tasks, it gives them back. */
+  /** Empty if there was nothing to claim in time. If the caller has gone meanwhile, the tasks are released. */
   async claim(request: ClaimRequest, caller: AbortSignal): Promise<StoredTask[]> {
     const { key } = request;
     // A repeat can arrive before we notice that the first call's connection is dead.
@@ -47,13 +48,13 @@ export class Claims {
     const done = within(scope, async (signal) => {
       await earlierStopped;
       if (key && !request.isFirstTry) await this.#board.catchUp();
-      // The client may hold these leases from an earlier answer, so a repeat never gives them back.
+      // The client may hold these leases from an earlier answer, so a repeat never releases them.
       const held = key ? await this.#heldWith(key, request.grant) : [];
       if (held.length > 0) return held;
       const first = await this.#claimFirst(request, signal);
       const tasks = first ? await this.#batchFrom(first, request, signal) : [];
       if (!signal.aborted) return tasks;
-      for (const task of tasks) await giveBack(this.#board, task);
+      for (const task of tasks) await releaseLease(this.#board, task);
       return [];
     });
     if (!key) return done;
@@ -66,7 +67,7 @@ export class Claims {
   async abandon(key: string): Promise<void> {
     await this.#stopRunning(key);
     await this.#board.catchUp();
-    for (const task of await this.#heldWith(key)) await giveBack(this.#board, task);
+    for (const task of await this.#heldWith(key)) await releaseLease(this.#board, task);
   }
 
   async #claimFirst(request: ClaimRequest, caller: AbortSignal): Promise<StoredTask | undefined> {
@@ -81,33 +82,36 @@ export class Claims {
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
       let caughtUp = false;
       while (!caller.aborted) {
-        let offer: Summary | true | undefined = board.index.reserve(wanted);
-        if (!offer && !caughtUp) {
+        let candidate: TaskSummary | true | undefined = board.index.reserve(wanted);
+        if (!candidate && !caughtUp) {
           // "Nothing there" must hold for tasks that were added through another gateway a moment ago.
           await board.catchUp();
           caughtUp = true;
           continue;
         }
-        offer ??= await board.index.changes.until(() => board.index.reserve(wanted) ?? isEmpty(), waiting);
-        if (!offer || offer === true) break;
-        const claimed = await this.#take(offer, request);
+        candidate ??= await board.index.changes.until(
+          () => board.index.reserve(wanted) ?? isEmpty(),
+          waiting,
+        );
+        if (!candidate || candidate === true) break;
+        const claimed = await this.#take(candidate, request);
         if (claimed) return claimed;
       }
       return undefined;
     });
-    if (!task && board.signal.aborted) throw boardIsAway();
+    if (!task && board.signal.aborted) throw boardUnreachableError();
     return task;
   }
 
   async #batchFrom(first: StoredTask, request: ClaimRequest, caller: AbortSignal): Promise<StoredTask[]> {
     const tasks = [first];
-    if (request.most === 1) return tasks;
+    if (request.maxTasks === 1) return tasks;
     await this.#board.catchUp();
     let bytes = Buffer.byteLength(JSON.stringify(first));
-    while (tasks.length < request.most && bytes < BATCH_BYTES && !caller.aborted) {
-      const offer = this.#board.index.reserve({ queue: first.queue, priority: first.priority });
-      if (!offer) break;
-      const task = await this.#take(offer, request);
+    while (tasks.length < request.maxTasks && bytes < BATCH_BYTES && !caller.aborted) {
+      const candidate = this.#board.index.reserve({ queue: first.queue, priority: first.priority });
+      if (!candidate) break;
+      const task = await this.#take(candidate, request);
       if (task) tasks.push(task);
       bytes += task ? Buffer.byteLength(JSON.stringify(task)) : 0;
     }
@@ -115,7 +119,7 @@ export class Claims {
   }
 
   async #take(
-    { id, revision, runAnyway, queue }: Summary,
+    { id, revision, runAnyway, queue }: TaskSummary,
     { owner, ttlMs, key, grant }: ClaimRequest,
   ): Promise<StoredTask | undefined> {
     const board = this.#board;
@@ -126,7 +130,7 @@ export class Claims {
       credential: grant.secretHash,
     };
     try {
-      if (board.signal.aborted) throw boardIsAway();
+      if (board.signal.aborted) throw boardUnreachableError();
       if (grant.queues?.includes(queue) === false)
         throw new PostriderError('denied', `Task ${id} has been moved out of this token's queues`);
       // A completed blocker stays so, but a failed one may have been retried through another gateway.
@@ -138,7 +142,7 @@ export class Claims {
     }
   }
 
-  /** The tasks that a claim with this key holds, with their leases started afresh. */
+  /** The tasks that a claim with this key holds, with their leases renewed. */
   async #heldWith(key: string, grant?: Grant): Promise<StoredTask[]> {
     // Another token of the same agent may have the same key, and other limits.
     const isOurs = ({ lease }: StoredTask): boolean =>
@@ -160,16 +164,7 @@ export class Claims {
   }
 }
 
-/** Does nothing if that lease has ended meanwhile. */
-export async function giveBack(board: Board, { id, lease }: StoredTask): Promise<void> {
-  try {
-    await board.changeEvenIfRemoved(id, (task) => release(task, lease?.secret ?? ''));
-  } catch (error) {
-    if (!hasCode(error, 'lease_lost')) throw error;
-  }
-}
-
-/** For a holder that cannot renew, because it is waiting for our answer. */
+/** Renews the lease during `work`, for a holder that cannot, because it is waiting for our answer. */
 export function whileRenewing<T>(
   board: Board,
   { id, lease }: StoredTask,

@@ -9,7 +9,8 @@ import { runInGroup } from '../platform/process/process-group.js';
 import { gateFor, type GateSettings, type Settings } from '../config/settings.js';
 import { Scope, within } from '../platform/async/abort.js';
 
-const REFUSES = 2;
+/** The exit code by which a gate refuses. */
+const EXIT_REFUSED = 2;
 
 /** Resolves with the feedback if the gate refuses. */
 export type Gate = (facts: Record<string, string>, signal: AbortSignal) => Promise<string | undefined>;
@@ -28,10 +29,10 @@ export class Gates {
     this.#folder = folder;
   }
 
-  /** Has this gateway's gates named in the roster, so that no other gateway is a way around them. */
+  /** Has the hub list this gateway's gates in the roster, so that they cannot be bypassed through another gateway. */
   async announce({ record: { team, gates } }: Roster): Promise<void> {
-    const unnamed = GATES.filter((name) => gateFor(this.#settings, name, team) && !gates.includes(name));
-    if (unnamed.length > 0) await this.#require?.(team, unnamed);
+    const unlisted = GATES.filter((name) => gateFor(this.#settings, name, team) && !gates.includes(name));
+    if (unlisted.length > 0) await this.#require?.(team, unlisted);
   }
 
   /** Undefined if the team has no such gate. Throws if it has one that this gateway lacks. */
@@ -60,7 +61,7 @@ export class Gates {
     call: { input: string; signal: AbortSignal },
   ) {
     const stderr = new OutputTail(16 * KIB);
-    const fault = (what: string): string => `The ${name} gate ${what}. ${stderr.text()}`.trim();
+    const failure = (what: string): string => `The ${name} gate ${what}. ${stderr.text()}`.trim();
     try {
       const options = {
         command,
@@ -72,14 +73,14 @@ export class Gates {
       const exit = await within(new Scope([call.signal], timeout), (signal) =>
         runInGroup({ ...options, signal }),
       );
-      if (exit.wasStopped) return fault(`did not finish within ${formatDuration(timeout)}`);
+      if (exit.wasStopped) return failure(`did not finish within ${formatDuration(timeout)}`);
       if (exit.code === 0) return undefined;
-      if (exit.code === REFUSES) return stderr.text().trim() || fault('refused, and gave no reason');
-      return fault(
+      if (exit.code === EXIT_REFUSED) return stderr.text().trim() || failure('refused, and gave no reason');
+      return failure(
         exit.signal ? `crashed with ${exit.signal}` : `crashed with exit code ${String(exit.code)}`,
       );
     } catch (error) {
-      return fault(`could not be started: ${messageOf(error)}`);
+      return failure(`could not be started: ${messageOf(error)}`);
     }
   }
 }

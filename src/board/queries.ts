@@ -2,9 +2,9 @@ import { PostriderError } from '../core/errors.js';
 import type { StoredTask } from '../core/task/task.js';
 import { isFinished, type TaskStatus } from '../core/vocabulary.js';
 import { Scope, within } from '../platform/async/abort.js';
-import { type Board, boardIsAway } from './board.js';
+import { type Board, boardUnreachableError } from './board.js';
 
-export interface TaskQuery {
+interface TaskQuery {
   queue?: string;
   /** Tasks of other queues are left out. */
   among?: string[];
@@ -35,12 +35,9 @@ export async function listTasks(
   return { tasks, lastId: ids.length > page.size ? ids[page.size - 1] : undefined };
 }
 
-export type Outcomes = Record<
-  'completed' | 'failed' | 'cancelled' | 'removed' | 'stuck' | 'unfinished',
-  number[]
->;
+type Outcomes = Record<'completed' | 'failed' | 'cancelled' | 'removed' | 'stuck' | 'unfinished', number[]>;
 
-export interface Awaited {
+interface WaitRequest {
   /** None: every task, of the queue if one is named. */
   ids: number[];
   queue?: string;
@@ -50,7 +47,7 @@ export interface Awaited {
 /** Waits until none of the tasks can get any further by itself. */
 export async function awaitTasks(
   board: Board,
-  { ids, queue, waitMs }: Awaited,
+  { ids, queue, waitMs }: WaitRequest,
   signal: AbortSignal,
 ): Promise<Outcomes> {
   const { index } = board;
@@ -80,7 +77,7 @@ export async function awaitTasks(
   }
   await within(new Scope([signal, board.signal], waitMs), (waiting) => index.changes.until(isOver, waiting));
   signal.throwIfAborted();
-  if (board.signal.aborted) throw boardIsAway();
+  if (board.signal.aborted) throw boardUnreachableError();
 
   const outcomes: Outcomes = {
     completed: [],

@@ -83,10 +83,10 @@ export class AdminClient {
     return (await this.#channel.call(adminService.CreateToken, () => request, this.#options)).token;
   }
 
-  async revoke(team: string, revoking: Revoking): Promise<Revoked> {
+  async revoke(team: string, options: Revoking): Promise<Revoked> {
     const { type, ...names } = await this.#channel.call(
       adminService.Revoke,
-      () => ({ team, ...revoking }),
+      () => ({ team, ...options }),
       this.#options,
     );
     return { type: REVOCABLE.find((known) => known === type) ?? 'token', ...names };

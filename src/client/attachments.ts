@@ -31,7 +31,7 @@ export async function uploadAll(
   options: TransferOptions,
 ): Promise<Attachment[]> {
   const files = [];
-  // All are looked at first, so that a wrong path or size costs no upload.
+  // All are checked first, so that a wrong path or size costs no upload.
   for (const given of attachments) {
     const { path, name } = typeof given === 'string' ? { path: given, name: basename(given) } : given;
     const stats = await stat(path).catch((cause: unknown) => {
@@ -61,7 +61,7 @@ function upload(
       ))
         yield { chunk };
     }
-    const { attachment } = await channel.send(attachmentService.Upload, requests(), attempt);
+    const { attachment } = await channel.upload(attachmentService.Upload, requests(), attempt);
     if (attachment?.sha256 !== meter.result().sha256)
       throw new PostriderError('unreachable', `${quoted(name)} did not arrive whole`);
     return attachment;

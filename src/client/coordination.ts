@@ -21,8 +21,8 @@ import type {
 } from './types.js';
 
 const PRESENCE_POLL_EVERY_MS = 3000;
-/** A runner that misses this many in a row has died, and is not just between two gateways. */
-const ROLL_CALLS_MISSED = 4;
+/** A runner that misses this many polls in a row has died, and is not just between two gateways. */
+const MAX_MISSED_POLLS = 4;
 
 export function agentFromWire({
   name,
@@ -107,8 +107,8 @@ export async function shutdown(
   const waitEndsAt = performance.now() + waitMs;
   const instancesNow = async () =>
     (await listAgents(channel, { signal })).find(({ name }) => name === to)?.instances ?? [];
-  const missedRollCalls = new Map((await instancesNow()).map((instance) => [instance, 0]));
-  const hadRunners = missedRollCalls.size > 0;
+  const missedPolls = new Map((await instancesNow()).map((instance) => [instance, 0]));
+  const hadRunners = missedPolls.size > 0;
   const request = {
     to,
     from,
@@ -125,23 +125,23 @@ export async function shutdown(
     const seen = responses.length;
     const leftMs = Math.max(0, waitEndsAt - performance.now());
     const waiting = { signal, waitMs: Math.min(leftMs, PRESENCE_POLL_EVERY_MS) };
-    const news = await channel
+    const update = await channel
       .call(teamService.AwaitReplies, (ms) => ({ id, seen, wait: duration('waitMs', ms) }), waiting)
       .catch((error: unknown) => (leftMs > 0 ? unlessUnreachable(error) : Promise.reject(error as Error)));
-    if (news)
-      responses = repliesIn(news).map(({ body, dataJson }) => shutdownAnswerIn({ body, data: dataJson }));
+    if (update)
+      responses = repliesIn(update).map(({ body, dataJson }) => shutdownAnswerIn({ body, data: dataJson }));
     const online =
-      news && responses.length === seen && hadRunners
+      update && responses.length === seen && hadRunners
         ? await instancesNow().catch(unlessUnreachable)
         : undefined;
-    for (const [instance, missed] of missedRollCalls) {
-      if (online) missedRollCalls.set(instance, online.includes(instance) ? 0 : missed + 1);
-      if (missed === ROLL_CALLS_MISSED || responses.some((response) => response.instance === instance))
-        missedRollCalls.delete(instance);
+    for (const [instance, missed] of missedPolls) {
+      if (online) missedPolls.set(instance, online.includes(instance) ? 0 : missed + 1);
+      if (missed === MAX_MISSED_POLLS || responses.some((response) => response.instance === instance))
+        missedPolls.delete(instance);
     }
     const approved = responses.every((response) => response.approved);
-    if (!approved || (missedRollCalls.size === 0 && responses.length > 0)) return { approved, responses };
-    if (leftMs > 0 && (!hadRunners || missedRollCalls.size > 0)) continue;
+    if (!approved || (missedPolls.size === 0 && responses.length > 0)) return { approved, responses };
+    if (leftMs > 0 && (!hadRunners || missedPolls.size > 0)) continue;
     await channel.call(teamService.AwaitReplies, () => ({ id, seen: 2 ** 31, giveUp: true }), { signal });
     return undefined;
   }

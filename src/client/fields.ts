@@ -1,4 +1,4 @@
-// Protobuf would turn a wrong value into some other value without a word, so the SDK checks before it encodes.
+// Protobuf would silently turn a wrong value into another, so the SDK checks before it encodes.
 import { messageOf, PostriderError } from '../core/errors.js';
 import { type WireTime, wireTime } from '../rpc/wire-values.js';
 import type { Data } from './types.js';

@@ -151,7 +151,10 @@ export class Postrider {
     return trace(this.#channel, messageOrTask, options);
   }
 
-  /** The team's traffic as it happens. It takes no mail, and may miss events: to get them all, use `receive` or `tasks.watch`. */
+  /**
+   * The team's traffic as it happens. It takes no mail, and may miss events: to get them all, use `receive`
+   * or `tasks.watch`.
+   */
   watch(options: WatchTeamOptions = {}): AsyncGenerator<TeamEvent, void, undefined> {
     return watch(this.#channel, options);
   }
@@ -187,7 +190,10 @@ export class Postrider {
     return this.#channel.call(teamService.Respond, () => request, { signal });
   }
 
-  /** Asks an agent to shut down, and waits for it, or for each of its runners. Undefined if an answer did not come in time. */
+  /**
+   * Asks an agent to shut down, and waits for it, or for each of its runners. Undefined if an answer did not
+   * come in time.
+   */
   shutdown(
     agent: string,
     options: WaitingOptions & { reason?: string } = {},

@@ -13,7 +13,7 @@ import { mirrorService } from '../rpc/services.js';
 import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './transport/channel.js';
 
-/** The calls by which a relay keeps task files in line with the board. The package does not export it. */
+/** The calls by which a relay syncs task files with the board. The package does not export it. */
 export class TaskSyncClient {
   readonly #channel: Channel;
 
@@ -21,7 +21,10 @@ export class TaskSyncClient {
     this.#channel = new Channel(options);
   }
 
-  /** Gives every task, then undefined, then each change. It throws when it is cut, since the board may then be another. */
+  /**
+   * Gives every task, then undefined, then each change. It throws when it is cut, since the board may then be
+   * another.
+   */
   follow(listener: (task: BoardTask | undefined) => void, signal: AbortSignal): Promise<void> {
     return within(this.#channel.scope(signal), async (reading) => {
       try {

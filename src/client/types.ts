@@ -4,7 +4,10 @@ import type { DeliveryState, Kind } from '../core/vocabulary.js';
 export interface ClientOptions {
   /** From `postrider token`. Default: the environment's `POSTRIDER_TOKEN`. */
   token?: string;
-  /** The gateway as `host:port`, or several with commas. Default: `POSTRIDER_ADDRESS`, else those of the token's hub. */
+  /**
+   * The gateway as `host:port`, or several with commas. Default: `POSTRIDER_ADDRESS`, else those of the
+   * token's hub.
+   */
   address?: string;
   /** How long a call keeps trying to reach the gateway, beyond any wait that it asks for. Default: 10,000. */
   timeoutMs?: number;

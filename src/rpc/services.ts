@@ -37,10 +37,19 @@ function serviceNamed(name: string): unknown {
   );
 }
 
+// The SDK calls these, and `Gateway` (gateway/gateway.ts) registers a handler of the same name for each method.
+
+/** Served by gateway/mail/mail-service.ts. */
 export const mailService = serviceNamed('MailService') as MailServiceDefinition;
+/** Served by gateway/tasks/task-service.ts. Claims and leases are in task-leasing.ts. */
 export const taskService = serviceNamed('TaskService') as TaskServiceDefinition;
+/** Served by gateway/requests/team-service.ts. */
 export const teamService = serviceNamed('TeamService') as TeamServiceDefinition;
+/** Served by gateway/monitor/monitor-service.ts. */
 export const monitorService = serviceNamed('MonitorService') as MonitorServiceDefinition;
+/** Served by gateway/tasks/task-sync-service.ts. */
 export const mirrorService = serviceNamed('MirrorService') as MirrorServiceDefinition;
+/** Served by gateway/mail/attachment-service.ts. */
 export const attachmentService = serviceNamed('AttachmentService') as AttachmentServiceDefinition;
+/** Served by gateway/admin/admin-service.ts. */
 export const adminService = serviceNamed('AdminService') as AdminServiceDefinition;

@@ -1,4 +1,4 @@
-// What a failed call's trailing metadata says beyond its status.
+// The details of an error travel in the call's trailing metadata.
 import { Metadata } from '@grpc/grpc-js';
 import type { ErrorDetails } from '../core/errors.js';
 

@@ -5,7 +5,7 @@ import { quoted } from '../core/text/text.js';
 import { AGENT_STATES, DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
 
 /** The most that one call may wait, and the longest lease. */
-export const LONGEST_WAIT_MS = DAY;
+export const MAX_WAIT_MS = DAY;
 
 /** Durations and timestamps have the same shape. */
 export interface WireTime {
@@ -44,12 +44,12 @@ export const agentStateCodec = enumCodec('AGENT_STATE', AGENT_STATES);
 export const GATEWAYS_HEADER = 'postrider-gateways';
 
 /** The most calls in one message of a pipeline. */
-export const MOST_PIPED_CALLS = 256;
+export const MAX_PIPED_CALLS = 256;
 
-/** Pings and their answers come to less than this between two looks at a connection. */
+/** Pings and their answers come to less than this between two checks of a connection. */
 export const PING_BYTES = 256;
 
-/** Both ends ping, but judge a connection by its bytes, so gRPC itself must not give a ping up. */
+/** Both ends ping, but judge a connection by its bytes, so gRPC itself must never time a ping out. */
 export const PING_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** An answer about leases is abridged if its tasks have more characters of text than this. */

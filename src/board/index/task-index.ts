@@ -4,9 +4,9 @@ import { agentOfOwner } from '../../core/task/task.js';
 import { isFinished } from '../../core/vocabulary.js';
 import { Condition } from '../../platform/async/condition.js';
 import { Dependencies } from './dependencies.js';
-import { IdSets, type Summary, summaryOf } from './summary.js';
+import { IdSets, type TaskSummary, summaryOf } from './task-summary.js';
 
-export interface QueueCounts {
+interface QueueCounts {
   pending: number;
   /** Waiting tasks too. */
   inProgress: number;
@@ -14,7 +14,7 @@ export interface QueueCounts {
 
 export type Wanted = { queue: string; priority?: number } | { id: number };
 
-const rankOf = ({ priority, id }: Summary): number => priority * 2 ** 40 + id;
+const rankOf = ({ priority, id }: TaskSummary): number => priority * 2 ** 40 + id;
 
 /**
  * A gateway's view of the board. It only proposes: the store's compare-and-set decides.
@@ -24,21 +24,21 @@ export class TaskIndex {
   readonly changes = new Condition();
   readonly dependencies = new Dependencies(this);
   /** Finished or removed, by id. */
-  readonly finished = new Map<number, Summary>();
-  readonly owingMail = new Map<number, Summary>();
-  readonly waiting = new Map<number, Summary>();
+  readonly finished = new Map<number, TaskSummary>();
+  readonly owingMail = new Map<number, TaskSummary>();
+  readonly waiting = new Map<number, TaskSummary>();
   /** The lowest id not seen. Ids are given in order, so a creator has seen every key that came before. */
   nextId = 1;
   bytes = 0;
   readonly #onExpired: (id: number, revision: number) => void;
-  readonly #tasks = new Map<number, Summary | undefined>();
-  readonly #offers = new Map<string, OrderedMap<number, Summary>>();
+  readonly #tasks = new Map<number, TaskSummary | undefined>();
+  readonly #claimableByQueue = new Map<string, OrderedMap<number, TaskSummary>>();
   readonly #counts = new Map<string, QueueCounts>();
   readonly #reserved = new Set<number>();
   readonly #byCreationKey = new Map<string, number>();
   readonly #byClaimKey = new IdSets<string>();
   readonly #byAgent = new IdSets<string>();
-  readonly #byKeeper = new IdSets<string>();
+  readonly #byRenewingHost = new IdSets<string>();
   readonly #byCredential = new IdSets<string>();
   #lowestId = 1;
   #closed = false;
@@ -51,18 +51,18 @@ export class TaskIndex {
     const old = this.#tasks.get(id);
     if (this.#closed || (old && old.revision >= revision)) return;
     const summary = task && summaryOf(task, { revision, bytes });
-    if (old) this.#list(old, false);
+    if (old) this.#setIndexed(old, false);
     this.#tasks.set(id, summary);
     while (this.#tasks.has(this.nextId)) this.nextId++;
     this.dependencies.onChanged(id, old);
     if (summary) {
-      this.#list(summary, true);
+      this.#setIndexed(summary, true);
       if (task.lease) summary.timer = setTimeout(this.#onExpired, task.lease.ttlMs, id, revision);
-      else if (task.backoffMs) summary.timer = setTimeout(this.#wake, task.backoffMs, summary);
-      this.#judge(summary);
+      else if (task.backoffMs) summary.timer = setTimeout(this.#endBackoff, task.backoffMs, summary);
+      this.#updateClaimable(summary);
     }
     if (old?.status !== summary?.status || old?.removed !== summary?.removed) {
-      for (const dependent of this.dependencies.dependentsOf(id)) this.#judge(dependent);
+      for (const dependent of this.dependencies.dependentsOf(id)) this.#updateClaimable(dependent);
     }
     this.changes.notify();
   }
@@ -70,22 +70,22 @@ export class TaskIndex {
   /** Call once every entry has been applied: from then on, a gap among the ids is a task that was erased. */
   finishLoading(): void {
     for (const id of this.#tasks.keys()) this.nextId = Math.max(this.nextId, id + 1);
-    for (const summary of this.#tasks.values()) if (summary?.blockedBy.length) this.#judge(summary);
+    for (const summary of this.#tasks.values()) if (summary?.blockedBy.length) this.#updateClaimable(summary);
   }
 
-  /** The ids below are taken for erased. */
+  /** The ids below count as erased. */
   skipTo(id: number): void {
     this.nextId = Math.max(this.nextId, id);
     while (this.#tasks.has(this.nextId)) this.nextId++;
   }
 
-  erase(summary: Summary): void {
-    this.#list(summary, false);
+  erase(summary: TaskSummary): void {
+    this.#setIndexed(summary, false);
     this.#tasks.delete(summary.id);
     this.dependencies.onChanged(summary.id, summary);
   }
 
-  get(id: number): Summary | undefined {
+  get(id: number): TaskSummary | undefined {
     return this.#tasks.get(id);
   }
 
@@ -94,7 +94,7 @@ export class TaskIndex {
   }
 
   /** In id order, without those that were removed. */
-  *after(id: number): Generator<Summary> {
+  *after(id: number): Generator<TaskSummary> {
     while (this.isErased(this.#lowestId)) this.#lowestId++;
     for (let next = Math.max(id + 1, this.#lowestId); next < this.nextId; next++) {
       const summary = this.#tasks.get(next);
@@ -110,8 +110,8 @@ export class TaskIndex {
     return this.#byClaimKey.get(key).sort((a, b) => a - b);
   }
 
-  /** Also by its runners. */
-  heldBy(agent: string): Summary[] {
+  /** The tasks that the agent or its runners hold. */
+  heldBy(agent: string): TaskSummary[] {
     return this.#byAgent.get(agent).flatMap((id) => this.#tasks.get(id) ?? []);
   }
 
@@ -119,8 +119,8 @@ export class TaskIndex {
     return this.#byCredential.get(credential);
   }
 
-  keptBy(host: string): number[] {
-    return this.#byKeeper.get(host);
+  renewedBy(host: string): number[] {
+    return this.#byRenewingHost.get(host);
   }
 
   countsOf(queue: string): QueueCounts {
@@ -129,21 +129,21 @@ export class TaskIndex {
 
   /** Whether anything in the queue, or on the whole board, can still finish. */
   hasProspects(queue?: string): boolean {
-    let prospects = 0;
+    let unfinished = 0;
     for (const [name, { pending, inProgress }] of this.#counts)
-      if ((queue ?? name) === name) prospects += pending + inProgress;
+      if ((queue ?? name) === name) unfinished += pending + inProgress;
     const stuck = this.dependencies.stuck();
-    if (prospects > stuck.size) return true;
-    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue) prospects--;
-    return prospects > 0;
+    if (unfinished > stuck.size) return true;
+    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue) unfinished--;
+    return unfinished > 0;
   }
 
   /** Sets the best task aside, so that this gateway's claimants do not race for it. Call `unreserve` after. */
-  reserve(wanted: Wanted): Summary | undefined {
+  reserve(wanted: Wanted): TaskSummary | undefined {
     const summary = 'id' in wanted ? this.#tasks.get(wanted.id) : this.#bestIn(wanted);
     if (!summary?.claimable || this.#reserved.has(summary.id)) return undefined;
     this.#reserved.add(summary.id);
-    this.#offers.get(summary.queue)?.eraseElementByKey(rankOf(summary));
+    this.#claimableByQueue.get(summary.queue)?.eraseElementByKey(rankOf(summary));
     return summary;
   }
 
@@ -151,7 +151,7 @@ export class TaskIndex {
     this.#reserved.delete(id);
     const summary = this.#tasks.get(id);
     if (!summary?.claimable) return;
-    this.#judge(summary);
+    this.#updateClaimable(summary);
     this.changes.notify();
   }
 
@@ -160,40 +160,40 @@ export class TaskIndex {
     for (const summary of this.#tasks.values()) clearTimeout(summary?.timer);
   }
 
-  #bestIn({ queue, priority }: { queue: string; priority?: number }): Summary | undefined {
-    const offers = this.#offers.get(queue);
-    if (!offers || priority === undefined) return offers?.front()?.[1];
-    const first = offers.lowerBound(priority * 2 ** 40);
-    return !first.equals(offers.end()) && first.pointer[1].priority === priority
+  #bestIn({ queue, priority }: { queue: string; priority?: number }): TaskSummary | undefined {
+    const claimable = this.#claimableByQueue.get(queue);
+    if (!claimable || priority === undefined) return claimable?.front()?.[1];
+    const first = claimable.lowerBound(priority * 2 ** 40);
+    return !first.equals(claimable.end()) && first.pointer[1].priority === priority
       ? first.pointer[1]
       : undefined;
   }
 
-  readonly #wake = (summary: Summary): void => {
-    summary.resting = false;
-    this.#judge(summary);
+  readonly #endBackoff = (summary: TaskSummary): void => {
+    summary.isBackingOff = false;
+    this.#updateClaimable(summary);
     this.changes.notify();
   };
 
-  #judge(summary: Summary): void {
-    const { id, queue, status, resting, blockedBy } = summary;
-    const isHeldUp = (blocker: number): boolean => this.dependencies.holdsUp(blocker, summary);
-    summary.claimable = status === 'pending' && !resting && !blockedBy.some(isHeldUp);
-    const offers = this.#offers.get(queue) ?? new OrderedMap<number, Summary>();
-    this.#offers.set(queue, offers);
-    if (summary.claimable && !this.#reserved.has(id)) offers.setElement(rankOf(summary), summary);
-    else offers.eraseElementByKey(rankOf(summary));
+  #updateClaimable(summary: TaskSummary): void {
+    const { id, queue, status, isBackingOff, blockedBy } = summary;
+    const isBlockedBy = (blocker: number): boolean => this.dependencies.blocks(blocker, summary);
+    summary.claimable = status === 'pending' && !isBackingOff && !blockedBy.some(isBlockedBy);
+    const claimable = this.#claimableByQueue.get(queue) ?? new OrderedMap<number, TaskSummary>();
+    this.#claimableByQueue.set(queue, claimable);
+    if (summary.claimable && !this.#reserved.has(id)) claimable.setElement(rankOf(summary), summary);
+    else claimable.eraseElementByKey(rankOf(summary));
   }
 
-  /** Enters a summary in every lookup, or takes it out of them. */
-  #list(summary: Summary, isIn: boolean): void {
+  /** Adds a summary to every lookup, or removes it from them. */
+  #setIndexed(summary: TaskSummary, isIn: boolean): void {
     const { id, queue, status, holder, claimKey, creationKey } = summary;
     const keep = <Key, Value>(map: Map<Key, Value>, key: Key, value: Value): unknown =>
       isIn ? map.set(key, value) : map.delete(key);
     this.bytes += isIn ? summary.bytes : -summary.bytes;
     this.#byClaimKey.set(claimKey, id, isIn);
     this.#byCredential.set(summary.credential, id, isIn);
-    this.#byKeeper.set(summary.keeper, id, isIn);
+    this.#byRenewingHost.set(summary.renewingHost, id, isIn);
     this.#byAgent.set(holder && agentOfOwner(holder), id, isIn);
     if (creationKey && (isIn || this.#byCreationKey.get(creationKey) === id))
       keep(this.#byCreationKey, creationKey, id);
@@ -207,6 +207,6 @@ export class TaskIndex {
     }
     if (isIn) return;
     clearTimeout(summary.timer);
-    if (summary.claimable) this.#offers.get(queue)?.eraseElementByKey(rankOf(summary));
+    if (summary.claimable) this.#claimableByQueue.get(queue)?.eraseElementByKey(rankOf(summary));
   }
 }

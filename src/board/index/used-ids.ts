@@ -1,8 +1,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 
-/** Whether a relay's key for a new task says that it is one from its files, which the board had and has lost. */
-export const isPutBack = (key: string): boolean => /^\d{4}-.+Z\.\d+$/.test(key);
+/**
+ * Whether a relay's key for a new task says that it restores, from the relay's files, a task that the board
+ * has lost.
+ */
+export const isRestored = (key: string): boolean => /^\d{4}-.+Z\.\d+$/.test(key);
 
 /** The highest task id that a gateway has seen. It is kept apart from the store, which may forget it. */
 export class UsedIds {
@@ -19,7 +22,10 @@ export class UsedIds {
     return this.#highest;
   }
 
-  /** Written before the id is given out, so it outlasts a kill. The hub's mark takes it along to the disk within a second. */
+  /**
+   * Written before the id is given out, so it survives a kill. The hub's next checkpoint syncs it to disk
+   * within a second.
+   */
   note(id: number): void {
     if (!(id > this.#highest)) return;
     const isFirst = this.#highest === 0;
@@ -27,10 +33,10 @@ export class UsedIds {
     if (!this.#path) return;
     try {
       if (isFirst) mkdirSync(dirname(this.#path), { recursive: true, mode: 0o700 });
-      // In place: the number only grows, and needs no room on a full disk.
+      // In place: the number only grows, and needs no space on a full disk.
       writeFileSync(this.#path, String(id), { flag: isFirst ? 'w' : 'r+', mode: 0o600 });
     } catch {
-      // The task is made all the same. The hub's mark is in the same folder, and its failure shows in `status`.
+      // The task is made all the same. The hub's checkpoint is in the same folder, and its failure shows in `status`.
     }
   }
 }

@@ -6,13 +6,15 @@ import type { Lease } from '../../core/task/task.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
-import { giveBack } from '../claims.js';
-import { unassign } from '../releasing.js';
-import { TaskPass } from './task-pass.js';
+import { releaseLease, unassign } from '../release.js';
+import { TaskScan } from './task-scan.js';
 
-const LOOK_EVERY_MS = 2000;
+const SCAN_EVERY_MS = 2000;
 
-/** Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does this, from the roster alone. */
+/**
+ * Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does this, from the
+ * roster alone.
+ */
 export class LeaseRevoker implements Service {
   readonly #board: Board;
   readonly #session: Session;
@@ -28,7 +30,7 @@ export class LeaseRevoker implements Service {
       this.#scan().catch((error: unknown) => {
         if (!session.signal.aborted) throw error;
       });
-    this.#loop = new Loop({ job: "free revoked members' tasks", log, run, everyMs: LOOK_EVERY_MS });
+    this.#loop = new Loop({ job: "free revoked members' tasks", log, run, everyMs: SCAN_EVERY_MS });
   }
 
   start(): void {
@@ -44,27 +46,27 @@ export class LeaseRevoker implements Service {
     // This also limits how long a gateway that missed a roster goes on accepting a revoked token.
     const roster = await this.#session.refreshRoster();
     const { revocations, hosts } = roster.record;
-    const round = new TaskPass(board.signal);
+    const scan = new TaskScan(board.signal);
     const free = (ids: number[], isRevoked: (lease: Lease) => boolean): Promise<unknown> =>
-      Promise.all(ids.map((id) => round.attempt(id, () => this.#free(id, isRevoked))));
+      Promise.all(ids.map((id) => scan.attempt(id, () => this.#free(id, isRevoked))));
     for (const hash of endedCredentials(roster))
       await free(board.index.leasedWith(hash), (lease) => lease.credential === hash);
     for (const { type, name, agents, atMs } of revocations) {
       if (type === 'host' && !hosts.some((host) => host.name === name))
-        await free(board.index.keptBy(name), (lease) => lease.keeper === name);
+        await free(board.index.renewedBy(name), (lease) => lease.keeper === name);
       const gone = atMs > this.#unassignedUpToMs ? agents.filter((agent) => !roster.agent(agent)) : [];
       for (const { id, owner = '', status } of gone.length > 0 ? [...board.index.after(0)] : [])
         if (status === 'pending' && gone.includes(owner))
-          await round.attempt(id, () => unassign(board, id, owner));
+          await scan.attempt(id, () => unassign(board, id, owner));
     }
-    round.finish();
+    scan.finish();
     this.#unassignedUpToMs = revocations.at(-1)?.atMs ?? 0;
   }
 
   async #free(id: number, isRevoked: (lease: Lease) => boolean): Promise<void> {
     const task = (await this.#board.read(id))?.task;
     if (!task?.lease || !isRevoked(task.lease)) return;
-    await giveBack(this.#board, task);
+    await releaseLease(this.#board, task);
     this.#log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
   }
 }

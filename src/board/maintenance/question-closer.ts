@@ -4,9 +4,9 @@ import { closeQuestion } from '../../core/task/leases.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
-import { TaskPass } from './task-pass.js';
+import { TaskScan } from './task-scan.js';
 
-const LOOK_EVERY_MS = 2000;
+const SCAN_EVERY_MS = 2000;
 
 /** Returns a waiting task to in progress if its answer came as mail after its asker had died. */
 export class QuestionCloser implements Service {
@@ -21,7 +21,7 @@ export class QuestionCloser implements Service {
       job: 'close answered questions',
       log,
       run: () => this.#scan(),
-      everyMs: LOOK_EVERY_MS,
+      everyMs: SCAN_EVERY_MS,
     });
   }
 
@@ -34,10 +34,10 @@ export class QuestionCloser implements Service {
   }
 
   async #scan(): Promise<void> {
-    const round = new TaskPass(this.#board.signal);
+    const scan = new TaskScan(this.#board.signal);
     for (const [taskId, { questionIds }] of [...this.#board.index.waiting])
-      for (const id of questionIds) await round.attempt(taskId, () => this.#closeIfAnswered(taskId, id));
-    round.finish();
+      for (const id of questionIds) await scan.attempt(taskId, () => this.#closeIfAnswered(taskId, id));
+    scan.finish();
   }
 
   async #closeIfAnswered(taskId: number, id: string): Promise<void> {

@@ -8,12 +8,15 @@ import { groupFrom } from '../../identity/secrets.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { Board } from '../board.js';
-import { failureOfTask } from './task-pass.js';
+import { failureOfTask } from './task-scan.js';
 
-const LOOK_EVERY_MS = 2000;
+const SCAN_EVERY_MS = 2000;
 const AT_ONCE = 16;
 
-/** Sends the mail that tasks owe. The gateway that made the change goes first, and any other stands in for it. */
+/**
+ * Sends the mail that tasks owe. The gateway that made the change goes first, and the others send it if that
+ * one has not.
+ */
 export class TaskNotifier implements Service {
   readonly #board: Board;
   readonly #session: Session;
@@ -30,7 +33,7 @@ export class TaskNotifier implements Service {
       job: "mail tasks' results",
       log,
       run: () => this.#sendDue(),
-      everyMs: LOOK_EVERY_MS,
+      everyMs: SCAN_EVERY_MS,
     });
   }
 
@@ -38,7 +41,7 @@ export class TaskNotifier implements Service {
     this.#loop.wake();
     this.#board.on('written', (task) => {
       const latest = task.history.at(-1);
-      // Only a courtesy to whoever waits for `taken`, so it is not tried again.
+      // Nothing depends on the `taken` receipt, so it is not tried again.
       if (latest?.type === 'task.claimed' && latest.revision === undefined)
         this.#report(task, 'taken').catch(() => undefined);
       if (task.owed.length === 0) return;
@@ -55,9 +58,9 @@ export class TaskNotifier implements Service {
     const { owingMail } = this.#board.index;
     const now = performance.now();
     for (const id of this.#dueAt.keys()) if (!owingMail.has(id)) this.#dueAt.delete(id);
-    for (const id of owingMail.keys()) if (!this.#dueAt.has(id)) this.#dueAt.set(id, now + LOOK_EVERY_MS / 2);
+    for (const id of owingMail.keys()) if (!this.#dueAt.has(id)) this.#dueAt.set(id, now + SCAN_EVERY_MS / 2);
     const due = [...this.#dueAt].filter(([, at]) => at <= now).map(([id]) => id);
-    await Promise.all(due.slice(0, AT_ONCE).map((id) => this.#sendOrRest(id)));
+    await Promise.all(due.slice(0, AT_ONCE).map((id) => this.#sendOrPostpone(id)));
     if (due.length > AT_ONCE) this.#loop.wake();
     for (const [id, failure] of this.#failures) {
       if (owingMail.has(id)) throw failure;
@@ -65,22 +68,22 @@ export class TaskNotifier implements Service {
     }
   }
 
-  /** One that fails goes to the back, so that it keeps no other waiting. */
-  async #sendOrRest(id: number): Promise<void> {
+  /** A task that fails goes to the back, so that it keeps no other waiting. */
+  async #sendOrPostpone(id: number): Promise<void> {
     try {
       await this.#send(id);
       this.#failures.delete(id);
     } catch (error) {
       this.#failures.set(id, failureOfTask(id, error));
       this.#dueAt.delete(id);
-      this.#dueAt.set(id, performance.now() + LOOK_EVERY_MS);
+      this.#dueAt.set(id, performance.now() + SCAN_EVERY_MS);
     }
   }
 
   async #send(id: number): Promise<void> {
     const task = (await this.#board.read(id))?.task;
     if (!task || task.owed.length === 0) return;
-    // First, since it makes room, which the mail may need.
+    // This comes first, since it frees space that the mail may need.
     if (task.owed.some(({ about }) => about === 'attachments'))
       await this.#session.attachments.letGo(task.attachments ?? [], holderOfAttachments(task));
     for (const owed of task.owed.filter(({ about }) => about !== 'attachments')) {
@@ -101,7 +104,7 @@ export class TaskNotifier implements Service {
   }
 }
 
-/** The same before the task has an id. */
+/** The name under which a task holds its attachments. It is known before the task has an id. */
 export const holderOfAttachments = ({
   mail,
   holdName = '',

@@ -12,6 +12,7 @@ import type { ClaimedTask, ClaimOptions, TaskLease, Tasks } from './task-types.j
 /** Most tasks that are over sooner need no call that watches them. */
 const WATCH_AFTER_MS = 200;
 
+/** Calls `ClaimTask`. Every repeat has the same idempotency key, so it gets the same leases. */
 export async function claim(
   channel: Channel,
   tasks: Tasks,
@@ -61,9 +62,9 @@ export async function claim(
   } catch (error) {
     // A task may have been on its way to us. Should this fail too, its lease runs out.
     if (hasCode(error, 'cancelled')) {
-      await within(new Scope([], 2000), (patience) =>
+      await within(new Scope([], 2000), (timeout) =>
         channel
-          .call(taskService.AbandonClaim, () => identity, { signal: patience, isUrgent: true })
+          .call(taskService.AbandonClaim, () => identity, { signal: timeout, isUrgent: true })
           .catch(() => undefined),
       );
     }
@@ -97,7 +98,10 @@ function withTexts(
   });
 }
 
-/** Only the gateway's word ends a lease: one that restarts gives every lease its whole time again. */
+/**
+ * Renews until the gateway says that the lease has ended. No local timer decides that, since a gateway that
+ * restarts gives every lease its whole time again.
+ */
 export function keep(
   tasks: Tasks,
   task: TaskLease,
@@ -131,7 +135,7 @@ export function keep(
     await tasks.renew(task, { ...until, ttlMs });
     return Math.max(0, ttlMs / 3 - (performance.now() - startedAt));
   });
-  // So that a cancellation is heard at once, and not at the next renewal.
+  // So that a cancellation is noticed at once, and not at the next renewal.
   void repeat(WATCH_AFTER_MS, async () => {
     await tasks.wait({ ...until, ids: [task.id] });
     await tasks.renew(task, until);

@@ -28,7 +28,7 @@ const lineSchema = z.strictObject({
   runAnyway: writtenBoolean.nullish(),
 });
 
-export interface TaskLine {
+interface TaskLine {
   /** For errors. */
   place: string;
   task: Omit<NewTask, 'blockedBy'>;

@@ -168,7 +168,10 @@ export interface Tasks {
   complete(task: TaskLease, options?: AttemptOutput): Promise<Task>;
   /** The task is offered again after a backoff, or failed if it has no attempts left. */
   fail(task: TaskLease, options?: AttemptOutput & { reason?: string }): Promise<Task>;
-  /** Makes sure that the git repository at `folder` has the task's `commit`, if it has one. It touches no branch or work tree. */
+  /**
+   * Makes sure that the git repository at `folder` has the task's `commit`, if it has one. It touches no
+   * branch or work tree.
+   */
   fetchCommit(task: Task, folder: string, options?: CallOptions): Promise<void>;
   /** Hands the task back at once. It costs no attempt. */
   release(task: TaskLease, options?: CallOptions): Promise<Task>;

@@ -14,9 +14,15 @@ import { resumedStream } from '../transport/resumed-stream.js';
 import { taskFieldsToWire, taskFromWire } from './task-fields.js';
 import type { AttemptOutput, Task, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
 
-const held = ({ id, lease }: TaskLease) => ({ taskId: wholeNumber('id', id), lease: text('lease', lease) });
+const leaseToWire = ({ id, lease }: TaskLease) => ({
+  taskId: wholeNumber('id', id),
+  lease: text('lease', lease),
+});
 
-/** A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is abridged. */
+/**
+ * A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is
+ * abridged.
+ */
 function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '' }: AttemptOutput): boolean {
   const { description = '', dataJson = '' } = abridge ? {} : task;
   return result.length + description.length + dataJson.length <= SHORT_TEXT;
@@ -50,6 +56,7 @@ async function* watch(
   }
 }
 
+/** The implementation of `Postrider.tasks`. */
 export function tasksOn(channel: Channel): Tasks {
   const tasks: Tasks = {
     async create(task, { agent, signal, onProgress } = {}) {
@@ -69,7 +76,7 @@ export function tasksOn(channel: Channel): Tasks {
     keep: (task, { signal, ttlMs = 30 * SECOND }) => keep(tasks, task, { signal, ttlMs }),
 
     async renew(task, { ttlMs, abridge, signal } = {}) {
-      const request = { ...held(task), ttl: duration('ttlMs', ttlMs), abridge };
+      const request = { ...leaseToWire(task), ttl: duration('ttlMs', ttlMs), abridge };
       return taskFromWire(
         await channel.call(taskService.RenewLease, () => request, {
           signal,
@@ -79,7 +86,7 @@ export function tasksOn(channel: Channel): Tasks {
     },
 
     async complete(task, options = {}) {
-      const request = { ...held(task), ...outputToWire(options) };
+      const request = { ...leaseToWire(task), ...outputToWire(options) };
       // As long as a gate may run.
       return taskFromWire(
         await channel.call(taskService.CompleteTask, () => request, {
@@ -91,7 +98,11 @@ export function tasksOn(channel: Channel): Tasks {
     },
 
     async fail(task, options = {}) {
-      const request = { ...held(task), ...outputToWire(options), reason: text('reason', options.reason) };
+      const request = {
+        ...leaseToWire(task),
+        ...outputToWire(options),
+        reason: text('reason', options.reason),
+      };
       return taskFromWire(
         await channel.call(taskService.FailTask, () => request, {
           signal: options.signal,
@@ -101,7 +112,7 @@ export function tasksOn(channel: Channel): Tasks {
     },
 
     async release(task, { signal } = {}) {
-      return taskFromWire(await channel.call(taskService.ReleaseTask, () => held(task), { signal }));
+      return taskFromWire(await channel.call(taskService.ReleaseTask, () => leaseToWire(task), { signal }));
     },
 
     async get(id, { signal } = {}) {

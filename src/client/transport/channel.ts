@@ -10,7 +10,7 @@ import { onAbort, pause, Scope, within } from '../../platform/async/abort.js';
 import { attachmentService, teamService } from '../../rpc/services.js';
 import { codeOf } from '../../rpc/status-codes.js';
 import { detailsIn } from '../../rpc/trailers.js';
-import { LONGEST_WAIT_MS } from '../../rpc/wire-values.js';
+import { MAX_WAIT_MS } from '../../rpc/wire-values.js';
 import type { RouteClient } from './route-client.js';
 import { Dialer } from './dialer.js';
 import { GatewayConnection, type Method, SMALL_BYTES } from './gateway-connection.js';
@@ -25,7 +25,7 @@ export interface ChannelOptions extends ClientOptions {
   isForFirstHub?: boolean;
 }
 
-export interface Attempts {
+export interface AttemptOptions {
   signal?: AbortSignal;
   /** How long the gateway may hold the call before answering, over all attempts. */
   waitMs?: number;
@@ -39,7 +39,7 @@ const isServiceError = (error: unknown): error is ServiceError =>
   error instanceof Error && 'details' in error;
 
 /**
- * A client's way to a gateway. Connections are made afresh when they die or stall, so every call must be safe
+ * Makes the SDK's calls. A connection that dies or stalls is replaced and the call repeated, so every call must be safe
  * to repeat. Urgent calls never share a connection with others, behind which a lease could run out.
  */
 export class Channel {
@@ -48,7 +48,7 @@ export class Channel {
     this.call(attachmentService.GetLimits, () => ({}), { signal }),
   );
   /** The second connects only when both kinds of call are open at once. */
-  readonly #lines: [GatewayConnection, GatewayConnection];
+  readonly #connections: [GatewayConnection, GatewayConnection];
   readonly #failedOn = new WeakMap<object, GatewayConnection>();
   readonly #closing = new AbortController();
 
@@ -62,69 +62,72 @@ export class Channel {
       isForFirstHub = false,
       keepaliveMs = 5000,
     } = options;
-    const pass =
+    const credential =
       invitation !== undefined
         ? decodeCredential('invitation', invitation)
         : decodeCredential('token', token ?? '');
     const metadata = new Metadata();
     if (!invitation) metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
     const timeoutMs = (this.timeoutMs = options.timeoutMs ?? 10_000);
-    const dialing = {
-      pass,
+    const dialerOptions = {
+      credential,
       addresses: namesListedIn(address),
       isForFirstHub,
       keepaliveMs,
       timeoutMs,
-      learnt: [],
+      discovered: [],
     };
-    const line = (): GatewayConnection =>
-      new GatewayConnection(new Dialer(dialing), metadata, this.#closing.signal);
-    this.#lines = [line(), line()];
+    const newConnection = (): GatewayConnection =>
+      new GatewayConnection(new Dialer(dialerOptions), metadata, this.#closing.signal);
+    this.#connections = [newConnection(), newConnection()];
     setMaxListeners(0, this.#closing.signal);
   }
 
   get address(): string {
-    return this.#lines[0].dialer.address;
+    return this.#connections[0].dialer.address;
   }
 
-  /** Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much of the wait is left. */
+  /**
+   * Repeats the call while the gateway is out of reach or the token over its rate. `request` is told how much
+   * of the wait is left.
+   */
   call<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
-    { signal, waitMs = 0, workMs = 0, isUrgent = false }: Attempts = {},
+    { signal, waitMs = 0, workMs = 0, isUrgent = false }: AttemptOptions = {},
   ): Promise<Response> {
     const waitEndsAt = performance.now() + waitMs;
     let giveUpAt = waitEndsAt + this.timeoutMs;
-    const leftMs = (): number => Math.min(Math.max(0, waitEndsAt - performance.now()), LONGEST_WAIT_MS);
+    const leftMs = (): number => Math.min(Math.max(0, waitEndsAt - performance.now()), MAX_WAIT_MS);
     return within(this.scope(signal), async (calling) => {
       for (let failures = 1; ; failures++) {
-        let [line, connection, isLarge]: [GatewayConnection?, RouteClient?, boolean?] = [];
+        let [connection, routeClient, isLarge]: [GatewayConnection?, RouteClient?, boolean?] = [];
         try {
-          line = this.#takeLine(isUrgent);
-          connection = await line.dialer.connected(giveUpAt, calling);
+          connection = this.#takeConnection(isUrgent);
+          routeClient = await connection.dialer.connected(giveUpAt, calling);
           const waitLeftMs = leftMs();
           const fields = request(waitLeftMs);
           const bytes = method.requestSerialize(fields);
           isLarge = bytes.length > SMALL_BYTES;
           if (bytes.length > WORTH_ASKING_BYTES) {
             await this.limits.checkRequest(fields as object, bytes.length, calling);
-            connection = await line.dialer.connected(giveUpAt, calling);
+            routeClient = await connection.dialer.connected(giveUpAt, calling);
           }
-          return await line.call(
-            connection,
+          return await connection.call(
+            routeClient,
             method,
             { bytes, timeoutMs: waitLeftMs + workMs + this.timeoutMs },
             calling,
           );
         } catch (cause) {
-          const error = this.errorFrom(cause, calling, line);
+          const error = this.errorFrom(cause, calling, connection);
           // A transfer may have taken all the time there was, and its outage begins only now.
           const wasTransfer = isLarge || (isServiceError(cause) && !detailsIn(cause.metadata));
-          if (connection && wasTransfer && failures < TRANSFER_TRIES)
-            giveUpAt = Math.max(giveUpAt, connection.watch.movedAt + this.timeoutMs);
+          if (routeClient && wasTransfer && failures < TRANSFER_TRIES)
+            giveUpAt = Math.max(giveUpAt, routeClient.watch.movedAt + this.timeoutMs);
           if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
         } finally {
-          if (line) line.users--;
+          if (connection) connection.users--;
         }
         await pause(backoffMs(failures, 50, 1000), calling);
       }
@@ -135,14 +138,14 @@ export class Channel {
   async callUntil<Request, Response>(
     method: Method<Request, Response>,
     request: (waitMs: number) => Request,
-    { waitMs = 0, isDone, ...attempts }: Attempts & { isDone: (response: Response) => boolean },
+    { waitMs = 0, isDone, ...options }: AttemptOptions & { isDone: (response: Response) => boolean },
   ): Promise<Response> {
     if (!(waitMs >= 0)) throw new PostriderError('invalid', '"waitMs" must be a number, 0 or more');
     const waitEndsAt = performance.now() + waitMs;
     for (;;) {
       const leftMs = Math.max(0, waitEndsAt - performance.now());
-      const response = await this.call(method, request, { ...attempts, waitMs: leftMs });
-      if (isDone(response) || leftMs <= LONGEST_WAIT_MS) return response;
+      const response = await this.call(method, request, { ...options, waitMs: leftMs });
+      if (isDone(response) || leftMs <= MAX_WAIT_MS) return response;
     }
   }
 
@@ -153,21 +156,24 @@ export class Channel {
     signal: AbortSignal,
   ): Promise<ClientReadableStream<Response>> {
     // A runner keeps this one open beside its claims, and it carries next to nothing.
-    const [line, connection] = await this.#connectUntil(signal, method.path === teamService.Attend.path);
-    return line
-      .stream(connection, method, request, signal)
-      .on('error', (error) => this.#failedOn.set(error, line));
+    const [connection, routeClient] = await this.#connectUntil(
+      signal,
+      method.path === teamService.Attend.path,
+    );
+    return connection
+      .stream(routeClient, method, request, signal)
+      .on('error', (error) => this.#failedOn.set(error, connection));
   }
 
   /** Streams requests once, no faster than the gateway takes them. The caller aborts the signal afterwards. */
-  async send<Request, Response>(
+  async upload<Request, Response>(
     method: Method<Request, Response>,
     requests: AsyncIterable<Request>,
     signal: AbortSignal,
   ): Promise<Response> {
-    const [line, connection] = await this.#connectUntil(signal, false);
-    return line.send(connection, method, requests, signal).catch((cause: unknown) => {
-      throw this.errorFrom(cause, signal, line);
+    const [connection, routeClient] = await this.#connectUntil(signal, false);
+    return connection.upload(routeClient, method, requests, signal).catch((cause: unknown) => {
+      throw this.errorFrom(cause, signal, connection);
     });
   }
 
@@ -195,18 +201,18 @@ export class Channel {
     return new Scope([signal, this.#closing.signal]);
   }
 
-  errorFrom(cause: unknown, signal: AbortSignal, line?: GatewayConnection): PostriderError {
+  errorFrom(cause: unknown, signal: AbortSignal, connection?: GatewayConnection): PostriderError {
     if (signal.aborted)
       return new PostriderError('cancelled', 'The call was cancelled', { cause: signal.reason });
     if (cause instanceof PostriderError) return cause;
     if (!isServiceError(cause)) return new PostriderError('internal', messageOf(cause), { cause });
-    const { dialer } = line ?? this.#failedOn.get(cause) ?? this.#lines[0];
+    const { dialer } = connection ?? this.#failedOn.get(cause) ?? this.#connections[0];
     const { address } = dialer;
-    const told = detailsIn(cause.metadata);
+    const details = detailsIn(cause.metadata);
     // We did not cancel it, so the connection was reset. grpc-js reports some resets as internal errors.
-    const wasCut = cause.code === status.CANCELLED || (cause.code === status.INTERNAL && !told);
+    const wasCut = cause.code === status.CANCELLED || (cause.code === status.INTERNAL && !details);
     const code = wasCut ? 'unreachable' : codeOf(cause.code);
-    if (code === 'unsupported' && !told) {
+    if (code === 'unsupported' && !details) {
       return new PostriderError(code, `The gateway at ${address} cannot do that: use the hub's own`, {
         cause,
       });
@@ -214,27 +220,29 @@ export class Channel {
     if (code === 'unreachable') dialer.tryAnother();
     const message =
       code === 'unreachable' ? `No answer from the gateway at ${address}: ${cause.details}` : cause.details;
-    return new PostriderError(code, message, { cause, ...told });
+    return new PostriderError(code, message, { cause, ...details });
   }
 
   close(): void {
     this.#closing.abort();
-    for (const { dialer } of this.#lines) dialer.close();
+    for (const { dialer } of this.#connections) dialer.close();
   }
 
-  /** The line that this kind of call has, or else a free one. There is one, since no kind ever has both. */
-  #takeLine(isUrgent: boolean): GatewayConnection {
-    const [first, second] = this.#lines;
-    const own = this.#lines.find((line) => line.users > 0 && line.isUrgent === isUrgent);
-    const line = own ?? (first.users === 0 ? first : second);
-    line.isUrgent = isUrgent;
-    line.users++;
-    return line;
+  /** Urgent calls and the others each use one connection at a time, so a kind that has none finds a free one. */
+  #takeConnection(isUrgent: boolean): GatewayConnection {
+    const [first, second] = this.#connections;
+    const own = this.#connections.find(
+      (connection) => connection.users > 0 && connection.isUrgent === isUrgent,
+    );
+    const connection = own ?? (first.users === 0 ? first : second);
+    connection.isUrgent = isUrgent;
+    connection.users++;
+    return connection;
   }
 
   async #connectUntil(signal: AbortSignal, isUrgent: boolean): Promise<[GatewayConnection, RouteClient]> {
-    const line = this.#takeLine(isUrgent);
-    onAbort(signal, () => line.users--);
-    return [line, await line.dialer.connected(performance.now() + this.timeoutMs, signal)];
+    const connection = this.#takeConnection(isUrgent);
+    onAbort(signal, () => connection.users--);
+    return [connection, await connection.dialer.connected(performance.now() + this.timeoutMs, signal)];
   }
 }

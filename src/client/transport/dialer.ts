@@ -9,13 +9,13 @@ import type { SocketTimeouts } from './socket-watch.js';
 
 const HEAD_START_MS = 300;
 
-export interface DialerOptions extends SocketTimeouts {
-  pass: Credential;
-  /** Instead of the pass's. Its pin still holds. */
+interface DialerOptions extends SocketTimeouts {
+  credential: Credential;
+  /** Instead of the credential's. Its pin still holds. */
   addresses: string[];
   isForFirstHub: boolean;
   /** The other gateways that answers have named. A client's dialers share it. */
-  learnt: string[];
+  discovered: string[];
 }
 
 /** Finds a gateway that answers, among all that are known, and keeps to it until it fails. */
@@ -30,30 +30,30 @@ export class Dialer {
 
   constructor(options: DialerOptions) {
     this.#options = options;
-    this.address = options.addresses[0] ?? options.pass.address;
+    this.address = options.addresses[0] ?? options.credential.address;
   }
 
   /** A connection that is accepted and never answered would stay "connecting" for ever, so it is replaced. */
   async connected(giveUpAt: number, signal: AbortSignal): Promise<RouteClient> {
-    const patienceMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#options.keepaliveMs));
-    let [waitEndsAt, bytesRead] = [performance.now() + patienceMs, 0];
+    const stallMs = Math.max(100, Math.min(giveUpAt - performance.now(), 2 * this.#options.keepaliveMs));
+    let [waitEndsAt, bytesRead] = [performance.now() + stallMs, 0];
     for (;;) {
       signal.throwIfAborted();
       const chosen = this.#advance();
       if (chosen) return chosen;
-      // On a crowded link, each step of the handshake waits its turn.
+      // On a crowded link, each step of the handshake is slow, so any progress extends the wait.
       const bytes = this.#attempts.reduce(
         (sum, { hasFailed, watch }) => sum + (hasFailed ? 0 : watch.bytesRead),
         0,
       );
-      if (bytes > bytesRead) [waitEndsAt, bytesRead] = [performance.now() + patienceMs, bytes];
+      if (bytes > bytesRead) [waitEndsAt, bytesRead] = [performance.now() + stallMs, bytes];
       if (performance.now() >= waitEndsAt) break;
       await Promise.race(this.#attempts.map((attempt) => attempt.nextChange()));
     }
-    const faults = await Promise.all(this.#attempts.map((attempt) => attempt.fault()));
+    const failures = await Promise.all(this.#attempts.map((attempt) => attempt.failureReason()));
     this.close();
-    // Where an address was tried both ways, the attempt with TLS has the last word.
-    const tried = [...new Map(faults)].map(([address, why]) => `${address} (${why})`);
+    // Where an address was tried both ways, the attempt with TLS gives the reason.
+    const tried = [...new Map(failures)].map(([address, why]) => `${address} (${why})`);
     const who =
       this.#options.isForFirstHub && this.#others().length > 0 ? 'The first hub alone administers. ' : '';
     const advice = tried.some((one) => one.includes('pinned'))
@@ -73,15 +73,15 @@ export class Dialer {
   }
 
   readonly learnFrom = (metadata: Metadata): void => {
-    const told = String(metadata.get(GATEWAYS_HEADER)[0] ?? '');
-    const { learnt, pass } = this.#options;
-    if (told === '' || told === learnt.join(' ')) return;
-    learnt.splice(0, Infinity, ...told.split(' '));
-    if (pass.pin) noteGateways(pass.pin, learnt);
+    const listed = String(metadata.get(GATEWAYS_HEADER)[0] ?? '');
+    const { discovered, credential } = this.#options;
+    if (listed === '' || listed === discovered.join(' ')) return;
+    discovered.splice(0, Infinity, ...listed.split(' '));
+    if (credential.pin) noteGateways(credential.pin, discovered);
   };
 
   close(): void {
-    this.#chosen?.retire();
+    this.#chosen?.closeWhenIdle();
     for (const attempt of this.#attempts) attempt.abandon();
     [this.#chosen, this.#attempts, this.#untried] = [undefined, [], []];
   }
@@ -104,16 +104,16 @@ export class Dialer {
   }
 
   #others(): string[] {
-    const { learnt, pass } = this.#options;
-    const { others = [], pin } = pass;
-    return [...(learnt.length > 0 || !pin ? learnt : (knownGateways(pin) ?? [])), ...others];
+    const { discovered, credential } = this.#options;
+    const { others = [], pin } = credential;
+    return [...(discovered.length > 0 || !pin ? discovered : (knownGateways(pin) ?? [])), ...others];
   }
 
   #routes(): Route[] {
-    const { pass, addresses, isForFirstHub } = this.#options;
-    const first = [pass.address, ...(pass.also ?? [])];
+    const { credential, addresses, isForFirstHub } = this.#options;
+    const first = [credential.address, ...(credential.also ?? [])];
     const all = addresses.length > 0 ? addresses : isForFirstHub ? first : [...first, ...this.#others()];
     const next = all.indexOf(this.#triedLast ?? '') + 1;
-    return routesTo([...all.slice(next), ...all], pass.pin);
+    return routesTo([...all.slice(next), ...all], credential.pin);
   }
 }

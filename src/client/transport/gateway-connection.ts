@@ -10,11 +10,11 @@ import { Pipeline } from './pipeline.js';
 
 /** A larger request gets a stream of its own, and the gateway says that it is arriving. */
 export const SMALL_BYTES = 8192;
-const BOARD_CALLS = '/postrider.v1.TaskService/';
+const TASK_SERVICE_PATH = '/postrider.v1.TaskService/';
 
 export type Method<Request, Response> = MethodDefinition<Request, never, unknown, Response>;
 
-/** Makes single tries at calls, over one connection at a time. */
+/** Makes single attempts at calls, over one connection at a time. */
 export class GatewayConnection {
   readonly dialer: Dialer;
   /** The calls that use it now, and their kind. */
@@ -23,7 +23,7 @@ export class GatewayConnection {
   readonly #metadata: Metadata;
   readonly #closing: AbortSignal;
   #pipeline: Pipeline | undefined;
-  #uploads: { connection: RouteClient; count: number; cancel: () => void } | undefined;
+  #uploads: { routeClient: RouteClient; count: number; cancel: () => void } | undefined;
 
   constructor(dialer: Dialer, metadata: Metadata, closing: AbortSignal) {
     this.dialer = dialer;
@@ -32,18 +32,18 @@ export class GatewayConnection {
   }
 
   async call<Request, Response>(
-    connection: RouteClient,
+    routeClient: RouteClient,
     { path, responseDeserialize }: Method<Request, Response>,
     { bytes, timeoutMs }: { bytes: Buffer; timeoutMs: number },
     signal: AbortSignal,
   ): Promise<Response> {
-    const endCall = connection.watch.beginCall();
-    const endUpload = bytes.length > SMALL_BYTES ? this.#beginUpload(connection) : undefined;
+    const endCall = routeClient.watch.beginCall();
+    const endUpload = bytes.length > SMALL_BYTES ? this.#beginUpload(routeClient) : undefined;
     try {
-      if (endUpload || !path.startsWith(BOARD_CALLS))
-        return responseDeserialize(await this.#callAlone(connection, { path, bytes, timeoutMs }, signal));
-      const name = path.slice(BOARD_CALLS.length);
-      return responseDeserialize(await this.#pipelineOn(connection).call(name, bytes, timeoutMs, signal));
+      if (endUpload || !path.startsWith(TASK_SERVICE_PATH))
+        return responseDeserialize(await this.#callAlone(routeClient, { path, bytes, timeoutMs }, signal));
+      const name = path.slice(TASK_SERVICE_PATH.length);
+      return responseDeserialize(await this.#pipelineOn(routeClient).call(name, bytes, timeoutMs, signal));
     } finally {
       endUpload?.();
       endCall();
@@ -72,16 +72,16 @@ export class GatewayConnection {
     return stream;
   }
 
-  /** Likewise. */
-  send<Request, Response>(
-    connection: RouteClient,
+  /** It counts as open until the signal is aborted. */
+  upload<Request, Response>(
+    routeClient: RouteClient,
     { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
     requests: AsyncIterable<Request>,
     signal: AbortSignal,
   ): Promise<Response> {
     return new Promise((resolve, reject) => {
-      onAbort(signal, this.#beginUpload(connection));
-      const call = connection.client.makeClientStreamRequest(
+      onAbort(signal, this.#beginUpload(routeClient));
+      const call = routeClient.client.makeClientStreamRequest(
         path,
         requestSerialize,
         responseDeserialize,
@@ -91,27 +91,30 @@ export class GatewayConnection {
           else resolve(response as Response);
         },
       );
-      // Never ended on a fault, which would make a part pass for the whole.
+      // After an error the stream is never ended, or the gateway would take a part for the whole.
       const source = Readable.from(requests, { highWaterMark: 1 }).on('error', reject);
       source.pipe(call as Writable);
       onAbort(signal, () => {
         source.destroy();
         call.cancel();
       });
-      onAbort(signal, connection.watch.beginCall());
+      onAbort(signal, routeClient.watch.beginCall());
     });
   }
 
-  /** A sender cannot see its bytes move, so it has the gateway tell. Returns the way to end the upload. */
-  #beginUpload(connection: RouteClient): () => void {
-    if (this.#uploads?.connection !== connection || this.#uploads.count === 0) {
+  /**
+   * A sender cannot see its bytes move, so it has the gateway report progress. Returns a function that ends
+   * the upload.
+   */
+  #beginUpload(routeClient: RouteClient): () => void {
+    if (this.#uploads?.routeClient !== routeClient || this.#uploads.count === 0) {
       const { path, requestSerialize, responseDeserialize } = attachmentService.WatchUploads;
-      const request = { every: wireTime(connection.watch.tickMs) };
-      const stream = connection.client
+      const request = { every: wireTime(routeClient.watch.tickMs) };
+      const stream = routeClient.client
         .makeServerStreamRequest(path, requestSerialize, responseDeserialize, request, this.#metadata)
-        .on('data', connection.watch.noteProgress)
+        .on('data', routeClient.watch.noteProgress)
         .on('error', () => undefined);
-      this.#uploads = { connection, count: 0, cancel: () => stream.cancel() };
+      this.#uploads = { routeClient, count: 0, cancel: () => stream.cancel() };
     }
     const uploads = this.#uploads;
     uploads.count++;
@@ -120,10 +123,10 @@ export class GatewayConnection {
     };
   }
 
-  #pipelineOn(connection: RouteClient): Pipeline {
-    if (this.#pipeline?.takesCalls && this.#pipeline.connection === connection) return this.#pipeline;
+  #pipelineOn(routeClient: RouteClient): Pipeline {
+    if (this.#pipeline?.takesCalls && this.#pipeline.routeClient === routeClient) return this.#pipeline;
     const options = { metadata: this.#metadata, onMetadata: this.dialer.learnFrom, closing: this.#closing };
-    return (this.#pipeline = new Pipeline(connection, options));
+    return (this.#pipeline = new Pipeline(routeClient, options));
   }
 
   #callAlone(

@@ -6,7 +6,7 @@ import type { PipelineRequest } from '../../rpc/generated/postrider/v1/PipelineR
 import type { PipelineResponse__Output as PipelineResponse } from '../../rpc/generated/postrider/v1/PipelineResponse.js';
 import { taskService } from '../../rpc/services.js';
 import { trailersOf } from '../../rpc/trailers.js';
-import { MOST_PIPED_CALLS } from '../../rpc/wire-values.js';
+import { MAX_PIPED_CALLS } from '../../rpc/wire-values.js';
 import type { RouteClient } from './route-client.js';
 
 /** An open stream keeps its process alive, and only a new one tells of gateways that have joined. */
@@ -21,15 +21,15 @@ interface Failure {
 }
 type Settle = (outcome: Buffer | Failure) => void;
 
-export interface PipelineOptions {
+interface PipelineOptions {
   metadata: Metadata;
   onMetadata: (metadata: Metadata) => void;
   closing: AbortSignal;
 }
 
-/** One stream for the board's calls of the next moment. It ends when the last of those has. */
+/** One stream that carries the task calls of the next half second. It ends when the last of them has its answer. */
 export class Pipeline {
-  readonly connection: RouteClient;
+  readonly routeClient: RouteClient;
   takesCalls = true;
   readonly #stream: ClientDuplexStream<PipelineRequest, PipelineResponse>;
   readonly #open = new Map<number, Settle>();
@@ -37,15 +37,15 @@ export class Pipeline {
   #callBytes = 0;
   #lastTag = 0;
 
-  constructor(connection: RouteClient, { metadata, onMetadata, closing }: PipelineOptions) {
+  constructor(routeClient: RouteClient, { metadata, onMetadata, closing }: PipelineOptions) {
     const { path, requestSerialize, responseDeserialize } = taskService.Pipeline;
-    const stream = connection.client.makeBidiStreamRequest(
+    const stream = routeClient.client.makeBidiStreamRequest(
       path,
       requestSerialize,
       responseDeserialize,
       metadata,
     );
-    [this.connection, this.#stream] = [connection, stream];
+    [this.routeClient, this.#stream] = [routeClient, stream];
     const detach = onAbort(closing, () => stream.cancel());
     const timer = setTimeout(() => {
       this.takesCalls = false;
@@ -70,8 +70,8 @@ export class Pipeline {
   /** Fails as the same call would alone. */
   call(method: string, request: Buffer, timeoutMs: number, signal: AbortSignal): Promise<Buffer> {
     const tag = ++this.#lastTag;
-    if (this.#calls.length === MOST_PIPED_CALLS || this.#callBytes > MESSAGE_BYTES) this.#flush();
-    // Once every caller that the last answers have woken has made its next call.
+    if (this.#calls.length === MAX_PIPED_CALLS || this.#callBytes > MESSAGE_BYTES) this.#flush();
+    // The flush waits until every caller that the last answers woke has made its next call.
     if (this.#calls.push({ tag, method, request }) === 1) setImmediate(() => this.#flush());
     this.#callBytes += request.length;
     return new Promise((resolve, reject) => {
@@ -80,7 +80,7 @@ export class Pipeline {
         settle({ code, details });
       };
       const cancel = (): void => giveUp(status.CANCELLED, 'Cancelled');
-      const clearDeadline = this.connection.watch.deadline(timeoutMs, () =>
+      const clearDeadline = this.routeClient.watch.deadline(timeoutMs, () =>
         giveUp(status.DEADLINE_EXCEEDED, 'Deadline exceeded'),
       );
       const settle: Settle = (outcome) => {
@@ -103,7 +103,7 @@ export class Pipeline {
     if (calls.length + cancel.length > 0 && this.#stream.writable) this.#stream.write({ calls, cancel });
   }
 
-  /** Nothing is owed on it, so it need not wait for a gateway that may have fallen silent. */
+  /** No answer is outstanding, so it need not wait for a gateway that may have fallen silent. */
   #endIfDone(): void {
     if (!this.takesCalls && this.#open.size === 0) this.#stream.cancel();
   }

@@ -42,14 +42,14 @@ class SocketResolver implements experimental.Resolver {
 experimental.registerResolver(SCHEME, SocketResolver);
 
 /** grpc-js shows a connection's socket only to its credentials. */
-class ShowingSockets extends ChannelCredentials {
+class SocketExposingCredentials extends ChannelCredentials {
   readonly #inner: ChannelCredentials;
-  readonly #show: (socket: Socket) => void;
+  readonly #onSocket: (socket: Socket) => void;
 
-  constructor(inner: ChannelCredentials, show: (socket: Socket) => void) {
+  constructor(inner: ChannelCredentials, onSocket: (socket: Socket) => void) {
     super();
     this.#inner = inner;
-    this.#show = show;
+    this.#onSocket = onSocket;
   }
 
   _isSecure(): boolean {
@@ -66,23 +66,23 @@ class ShowingSockets extends ChannelCredentials {
     const connector = this.#inner._createSecureConnector(...args);
     const connect = connector.connect.bind(connector);
     connector.connect = (socket) => {
-      this.#show(socket);
+      this.#onSocket(socket);
       return connect(socket);
     };
     return connector;
   }
 }
 
-/** A client for one route to a gateway. */
+/** A grpc-js client for one route to a gateway: one address, with or without TLS. */
 export class RouteClient {
   readonly route: Route;
   readonly client: Client;
   readonly watch: SocketWatch;
   readonly startedAt = performance.now();
-  readonly #hangUp = new AbortController();
+  readonly #disconnect = new AbortController();
 
-  constructor(route: Route, patience: SocketTimeouts) {
-    this.watch = new SocketWatch(patience);
+  constructor(route: Route, timeouts: SocketTimeouts) {
+    this.watch = new SocketWatch(timeouts);
     const { address, tls } = (this.route = route);
     // Not `createSsl`, which has a list of system CAs of its own, unlike the one that NATS is dialled with.
     const security = tls
@@ -91,8 +91,8 @@ export class RouteClient {
         })
       : credentials.createInsecure();
     // Node leaves a listener behind for each connection that is refused.
-    setMaxListeners(0, this.#hangUp.signal);
-    const { signal } = this.#hangUp;
+    setMaxListeners(0, this.#disconnect.signal);
+    const { signal } = this.#disconnect;
     const socket = {
       ...splitAddress(address),
       // grpc-js may dial once more after it is closed. Given an aborted signal, Node fails that and yet connects.
@@ -101,18 +101,22 @@ export class RouteClient {
       },
       autoSelectFamilyAttemptTimeout: 1000,
     };
-    this.client = new Client(`${SCHEME}:${address}`, new ShowingSockets(security, this.watch.attach), {
-      [SOCKET_OPTIONS]: socket,
-      ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
-      'grpc.keepalive_time_ms': patience.keepaliveMs,
-      'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
-      'grpc.initial_reconnect_backoff_ms': 100,
-      'grpc.max_reconnect_backoff_ms': 1000,
-      'grpc.max_receive_message_length': -1,
-      'grpc.use_local_subchannel_pool': 1,
-      'grpc.enable_retries': 0,
-      'grpc.enable_http_proxy': 0,
-    });
+    this.client = new Client(
+      `${SCHEME}:${address}`,
+      new SocketExposingCredentials(security, this.watch.attach),
+      {
+        [SOCKET_OPTIONS]: socket,
+        ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
+        'grpc.keepalive_time_ms': timeouts.keepaliveMs,
+        'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
+        'grpc.initial_reconnect_backoff_ms': 100,
+        'grpc.max_reconnect_backoff_ms': 1000,
+        'grpc.max_receive_message_length': -1,
+        'grpc.use_local_subchannel_pool': 1,
+        'grpc.enable_retries': 0,
+        'grpc.enable_http_proxy': 0,
+      },
+    );
     this.#state({ connects: true });
   }
 
@@ -133,7 +137,7 @@ export class RouteClient {
   }
 
   /** grpc-js tells why it cannot connect only to a call. This one carries no token. */
-  fault(): Promise<[address: string, why: string]> {
+  failureReason(): Promise<[address: string, why: string]> {
     return new Promise((resolve) => {
       const nothing = (): Buffer => Buffer.alloc(0);
       const options = { deadline: Date.now() + SLICE_MS };
@@ -150,16 +154,16 @@ export class RouteClient {
     });
   }
 
-  /** For one that has carried no call. */
+  /** Closes a client that has carried no call. */
   abandon(): void {
     this.client.close();
-    this.#hangUp.abort();
+    this.#disconnect.abort();
   }
 
   /** Calls in flight go on. After them no socket stays open, whatever the gateway does. */
-  retire(): void {
+  closeWhenIdle(): void {
     this.client.close();
-    this.watch.whenIdle(() => setImmediate(() => this.#hangUp.abort()));
+    this.watch.whenIdle(() => setImmediate(() => this.#disconnect.abort()));
   }
 
   #state({ connects }: { connects: boolean }): connectivityState {

@@ -40,7 +40,7 @@ export class SizeLimits {
   async #sizes(signal: AbortSignal | undefined): Promise<Sizes> {
     if (this.#known && performance.now() - this.#known.at < KEEP_MS) return this.#known.sizes;
     const sizes = await this.#ask(signal).catch((error: unknown) => {
-      // An older gateway does not tell.
+      // An older gateway lacks this call.
       if (!hasCode(error, 'unsupported')) throw error;
       return { messageBytes: Infinity, attachmentBytes: Infinity };
     });

@@ -14,19 +14,19 @@ export class SocketWatch {
   readonly tickMs: number;
   /** When it last carried more than pings. */
   movedAt = -Infinity;
-  readonly #patience: SocketTimeouts;
+  readonly #timeouts: SocketTimeouts;
   #socket: Socket | undefined;
   #seen = { read: 0, written: 0 };
   #calls = 0;
   /** Nothing has come since the latest call began. */
-  #isOwed = false;
+  #awaitsBytes = false;
   #silentTicks = 0;
   #timer: NodeJS.Timeout | undefined;
   #onIdle: (() => void) | undefined;
 
-  constructor(patience: SocketTimeouts) {
-    this.#patience = patience;
-    this.tickMs = Math.min(Math.max(20, Math.min(patience.timeoutMs, patience.keepaliveMs) / 5), 1000);
+  constructor(timeouts: SocketTimeouts) {
+    this.#timeouts = timeouts;
+    this.tickMs = Math.min(Math.max(20, Math.min(timeouts.timeoutMs, timeouts.keepaliveMs) / 5), 1000);
   }
 
   get bytesRead(): number {
@@ -41,14 +41,14 @@ export class SocketWatch {
     this.movedAt = performance.now();
   };
 
-  /** While a call is open gRPC pings, so silence means a dead connection. Returns the way to end the call. */
+  /** While a call is open gRPC pings, so silence means a dead connection. Returns a function that ends the call. */
   beginCall(): () => void {
     if (!this.#timer) {
-      this.#look();
+      this.#sample();
       this.#timer = setInterval(this.#tick, this.tickMs).unref();
     }
     this.#calls++;
-    this.#isOwed = true;
+    this.#awaitsBytes = true;
     return () => {
       if (--this.#calls === 0) this.#onIdle?.();
     };
@@ -59,10 +59,13 @@ export class SocketWatch {
     if (this.#calls === 0) listener();
   }
 
-  /** Expires after `ms`, but not until the connection has stood still for the client's time-out. Returns the way to cancel it. */
+  /**
+   * Expires after `ms`, but not until the connection has stood still for the client's time-out. Returns a
+   * function that cancels it.
+   */
   deadline(ms: number, expire: () => void): () => void {
     const check = (): void => {
-      const leftMs = this.movedAt + this.#patience.timeoutMs - performance.now();
+      const leftMs = this.movedAt + this.#timeouts.timeoutMs - performance.now();
       if (leftMs > 0) timer = setTimeout(check, leftMs);
       else expire();
     };
@@ -70,26 +73,26 @@ export class SocketWatch {
     return () => clearTimeout(timer);
   }
 
-  /** The bytes of both directions since the last look, or 0 if none has come in. */
-  #look(): number {
+  /** The bytes of both directions since the last sample, or 0 if none has come in. */
+  #sample(): number {
     const before = this.#seen;
     const now = (this.#seen = { read: this.bytesRead, written: this.#socket?.bytesWritten ?? 0 });
     if (now.read === before.read) return 0;
-    [this.#silentTicks, this.#isOwed] = [0, false];
+    [this.#silentTicks, this.#awaitsBytes] = [0, false];
     return now.read - before.read + now.written - before.written;
   }
 
   /** It counts ticks and not time, since a process that was held up has yet to read what came meanwhile. */
   readonly #tick = (): void => {
-    const bytes = this.#look();
+    const bytes = this.#sample();
     if (bytes > PING_BYTES) this.noteProgress();
-    if (this.#socket?.destroyed || (this.#calls === 0 && !this.#isOwed)) {
+    if (this.#socket?.destroyed || (this.#calls === 0 && !this.#awaitsBytes)) {
       if (this.#calls > 0) return;
       clearInterval(this.#timer);
       this.#timer = undefined;
     } else if (
       bytes === 0 &&
-      ++this.#silentTicks >= Math.max(2, (2 * this.#patience.keepaliveMs) / this.tickMs - 1)
+      ++this.#silentTicks >= Math.max(2, (2 * this.#timeouts.keepaliveMs) / this.tickMs - 1)
     ) {
       this.#socket?.destroy();
     }

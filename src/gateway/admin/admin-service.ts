@@ -20,7 +20,7 @@ import { keyTextSchema } from '../../identity/signatures.js';
 import type { AdminServiceHandlers } from '../../rpc/generated/postrider/v1/AdminService.js';
 import { agentStates } from '../presence/agent-states.js';
 import type { Call, Calls } from '../server/calls.js';
-import { beyondQueues } from '../auth/permissions.js';
+import { queueDenied } from '../auth/permissions.js';
 import { durationField, orUnset } from '../server/request-fields.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { assertHost, type Caller } from '../auth/caller.js';
@@ -52,7 +52,7 @@ export interface Administration {
     token: { agent: string; onHeld: OnHeld } & TokenLimits,
     signal: AbortSignal,
   ): Promise<string>;
-  revoke(team: string, revoking: Revoking): Promise<Revoked>;
+  revoke(team: string, options: Revoking): Promise<Revoked>;
   claimAgents(
     team: string,
     claim: {
@@ -126,7 +126,7 @@ export function adminHandlers(
   async function callerWithAllQueues(call: Call): Promise<Caller> {
     const caller = await auth.authenticate(call);
     if (!caller.principal.grant.queues) return caller;
-    throw beyondQueues(caller.principal.grant, 'it cannot add or remove one');
+    throw queueDenied(caller.principal.grant, 'it cannot add or remove one');
   }
 
   return {
@@ -204,8 +204,8 @@ export function adminHandlers(
 
     Revoke: calls.unary(async (request, call) => {
       await assertAdmin(call);
-      const { team, ...revoking } = validate(revokeSchema, request);
-      return hub.revoke(team, revoking);
+      const { team, ...options } = validate(revokeSchema, request);
+      return hub.revoke(team, options);
     }),
 
     ClaimAgents: calls.unary(async (request, call) => {

@@ -6,7 +6,7 @@ import { taskIdIn } from '../../identity/task-tokens.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Call } from '../server/calls.js';
 import type { Caller } from './caller.js';
-import { assertMayCall, beyondTaskToken } from './permissions.js';
+import { assertMayCall, taskTokenDenied } from './permissions.js';
 import { type Principal, principalOf, refusalOfToken, unknownToken } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
 import type { ServedTeams } from './served-teams.js';
@@ -51,7 +51,7 @@ export class Authenticator {
     }
     if (!owner) throw refusalOfToken(session.roster(), secretHash);
     this.#rates.admit(secretHash, call, session.roster().record.limits);
-    if (holder && !takesTaskToken) throw beyondTaskToken(holder.task.id);
+    if (holder && !takesTaskToken) throw taskTokenDenied(holder.task.id);
     assertMayCall(owner.grant, call.method);
     watchToken(call, team.link, session.roster(), secretHash);
     const principal: Principal = holder

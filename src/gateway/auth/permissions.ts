@@ -6,7 +6,7 @@ import type { Draft } from '../../core/mail/message.js';
 import { quoted } from '../../core/text/text.js';
 import type { Caller } from './caller.js';
 
-const OPEN_TO: Record<Ability, string[]> = {
+const METHODS_BY_ABILITY: Record<Ability, string[]> = {
   send: [
     ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'ListAgents', 'CheckIdle'],
     ...['Ask', 'AwaitReplies', 'Respond', 'CreateTask', 'GetTask', 'WaitForTasks'],
@@ -20,26 +20,26 @@ const OPEN_TO: Record<Ability, string[]> = {
   ],
 };
 /** They only serve other calls, each of which is authorized by itself. */
-export const CARRY_OTHERS = ['Pipeline', 'GetLimits', 'WatchUploads'];
-const WHOLE_TEAM = ['GetTeamStatus', 'Trace', 'WatchTeam'];
-const IN_WORDS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
+export const SUPPORT_METHODS = ['Pipeline', 'GetLimits', 'WatchUploads'];
+const WHOLE_TEAM_METHODS = ['GetTeamStatus', 'Trace', 'WatchTeam'];
+const ABILITY_LABELS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 
 export const may = ({ only }: Grant, ability: Ability): boolean => only?.includes(ability) ?? true;
 
-function beyond({ only = [] }: Grant, what: string): PostriderError {
-  const abilities = only.map((ability) => IN_WORDS[ability]).join(' and ');
+function abilityDenied({ only = [] }: Grant, what: string): PostriderError {
+  const abilities = only.map((ability) => ABILITY_LABELS[ability]).join(' and ');
   return new PostriderError('denied', `This token is limited to ${abilities}, so it cannot ${what}`, {
     reason: 'limited_token',
   });
 }
 
-export function beyondQueues({ queues = [] }: Grant, what: string): PostriderError {
+export function queueDenied({ queues = [] }: Grant, what: string): PostriderError {
   return new PostriderError('denied', `This token is limited to the queue(s) ${queues.join(', ')}: ${what}`, {
     reason: 'limited_token',
   });
 }
 
-export function beyondTaskToken(id: number): PostriderError {
+export function taskTokenDenied(id: number): PostriderError {
   return new PostriderError(
     'denied',
     `This token is limited to reading task ${id}, and to sending and asking`,
@@ -48,40 +48,49 @@ export function beyondTaskToken(id: number): PostriderError {
 }
 
 export function assertMayCall(grant: Grant, method: string): void {
-  if (grant.queues && WHOLE_TEAM.includes(method)) throw beyondQueues(grant, `${method} shows every queue`);
+  if (grant.queues && WHOLE_TEAM_METHODS.includes(method))
+    throw queueDenied(grant, `${method} shows every queue`);
   // A probe shows and changes nothing.
-  if (method === 'Probe' || CARRY_OTHERS.includes(method)) return;
-  if (grant.only && !grant.only.some((ability) => OPEN_TO[ability].includes(method)))
-    throw beyond(grant, `call ${method}`);
+  if (method === 'Probe' || SUPPORT_METHODS.includes(method)) return;
+  if (grant.only && !grant.only.some((ability) => METHODS_BY_ABILITY[ability].includes(method)))
+    throw abilityDenied(grant, `call ${method}`);
 }
 
 export const reaches = ({ queues }: Grant, queue: string): boolean => queues?.includes(queue) ?? true;
 
 export function assertReaches(grant: Grant, queue: string): void {
-  if (!reaches(grant, queue)) throw beyondQueues(grant, `${quoted(queue)} is not among them`);
+  if (!reaches(grant, queue)) throw queueDenied(grant, `${quoted(queue)} is not among them`);
 }
 
-/** Whoever holds a task may see it through, even if it has been moved to another queue meanwhile. */
-export async function assertTasksInReach({ principal }: Caller, board: Board, ids: number[]): Promise<void> {
+/** Whoever holds a task may finish it, even if it has been moved to another queue meanwhile. */
+export async function assertTasksInReach(
+  { principal }: Pick<Caller, 'principal'>,
+  board: Pick<Board, 'read'>,
+  ids: number[],
+): Promise<void> {
   const { grant, name } = principal;
   const seesOthers = may(grant, 'claim');
   if (!grant.queues && seesOthers) return;
   for (const id of ids) {
     const task = (await board.read(id))?.task;
     if (!task || task.lease?.credential === grant.secretHash) continue;
-    if (!reaches(grant, task.queue)) throw beyondQueues(grant, `task ${id} is elsewhere`);
-    if (!seesOthers && task.createdBy !== name) throw beyond(grant, `read task ${id}, which another added`);
+    if (!reaches(grant, task.queue)) throw queueDenied(grant, `task ${id} is elsewhere`);
+    if (!seesOthers && task.createdBy !== name)
+      throw abilityDenied(grant, `read task ${id}, which another added`);
   }
 }
 
 /** For a call about every task of a queue, or of the board. */
-export function assertMaySurvey(grant: Grant, queue: string | undefined): void {
-  if (!may(grant, 'claim')) throw beyond(grant, 'wait for tasks without naming them');
-  if (grant.queues && queue === undefined) throw beyondQueues(grant, 'name one');
+export function assertMayWaitForAll(grant: Grant, queue: string | undefined): void {
+  if (!may(grant, 'claim')) throw abilityDenied(grant, 'wait for tasks without naming them');
+  if (grant.queues && queue === undefined) throw queueDenied(grant, 'name one');
 }
 
 /** A runner that may not send must still be able to say that it has shut down. */
-export async function assertMaySend({ principal, session }: Caller, draft: Draft): Promise<void> {
+export async function assertMaySend(
+  { principal, session }: Pick<Caller, 'principal' | 'session'>,
+  draft: Draft,
+): Promise<void> {
   const { grant } = principal;
   if (may(grant, 'send')) return;
   const { kind, replyTo, from, to } = draft;
@@ -91,5 +100,5 @@ export async function assertMaySend({ principal, session }: Caller, draft: Draft
     const isAnswer = request?.kind === 'shutdown_request' && request.to === from;
     if (isAnswer && to.every((name) => name === request.from)) return;
   }
-  throw beyond(grant, 'send');
+  throw abilityDenied(grant, 'send');
 }

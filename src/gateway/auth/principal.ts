@@ -24,13 +24,13 @@ function ownerOf(roster: Roster, secretHash: string): Principal | undefined {
   return host && { type: 'host', name: host.name, grant: { secretHash } };
 }
 
-/** Undefined unless the token is good at this moment. */
+/** Undefined unless the token is valid at this moment. */
 export function principalOf(roster: Roster, secretHash: string): Principal | undefined {
   const principal = ownerOf(roster, secretHash);
   return principal && !hasExpired(principal.grant, Date.now()) ? principal : undefined;
 }
 
-/** Why a token is no good. Only somebody who has its secret learns that. */
+/** Why a token is not valid. Only somebody who has its secret learns that. */
 export function refusalOfToken(roster: Roster, secretHash: string): PostriderError {
   const { team, revocations } = roster.record;
   const refusal = (what: string, atMs: number, reason: string): PostriderError =>

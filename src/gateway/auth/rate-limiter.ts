@@ -2,12 +2,12 @@ import { SECOND } from '../../core/text/duration.js';
 import { type Limits, overTheRate, tooManyCalls } from '../../core/mail/limits.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Call } from '../server/calls.js';
-import { CARRY_OTHERS } from './permissions.js';
+import { SUPPORT_METHODS } from './permissions.js';
 
 /** These keep or finish what a token already has. Refusing one would cost a lease or a result, or repeat a message. */
 const UNCOUNTED = [
   ...['RenewLease', 'CompleteTask', 'FailTask', 'ReleaseTask', 'AbandonClaim'],
-  ...['KeepClaims', 'Acknowledge', ...CARRY_OTHERS],
+  ...['KeepClaims', 'Acknowledge', ...SUPPORT_METHODS],
 ];
 
 interface Usage {
@@ -25,7 +25,7 @@ export class RateLimiter {
     const usage = this.#usages.get(secretHash) ?? { fullAt: 0, openCalls: 0 };
     this.#usages.set(secretHash, usage);
     const isCounted = !UNCOUNTED.includes(method);
-    // The second half is kept for calls that finish work.
+    // Calls that finish work may go up to twice the limit.
     if (usage.openCalls >= (isCounted ? openCalls : 2 * openCalls)) throw tooManyCalls(openCalls);
     if (isCounted) {
       const now = performance.now();

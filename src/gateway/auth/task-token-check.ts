@@ -1,5 +1,5 @@
 import type { Board } from '../../board/board.js';
-import type { Summary } from '../../board/index/summary.js';
+import type { TaskSummary } from '../../board/index/task-summary.js';
 import { agentOfOwner } from '../../core/task/task.js';
 import { hashOf } from '../../identity/secrets.js';
 import { taskSecretOf } from '../../identity/task-tokens.js';
@@ -25,10 +25,13 @@ async function holderOf(board: Board, id: number): Promise<LeaseHolder | undefin
   };
 }
 
-/** Finds whose a task's token is. Wrong ones cost one read for each revision of a leased task, however many they are. */
+/**
+ * Finds the lease that a task's token belongs to. Any number of wrong tokens cost only one read for each
+ * revision of the task.
+ */
 export class TaskTokenCheck {
   readonly #lookups = new SharedLookups();
-  readonly #holders = new WeakMap<Summary, Promise<LeaseHolder | undefined>>();
+  readonly #holders = new WeakMap<TaskSummary, Promise<LeaseHolder | undefined>>();
 
   async holderWith(secretHash: string, id: number, board: Board): Promise<LeaseHolder | undefined> {
     const fitsIndex = async (): Promise<boolean> =>

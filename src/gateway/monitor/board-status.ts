@@ -1,5 +1,5 @@
 import type { Board } from '../../board/board.js';
-import type { Summary } from '../../board/index/summary.js';
+import type { TaskSummary } from '../../board/index/task-summary.js';
 import { isoAt } from '../../core/text/duration.js';
 import {
   type Failure,
@@ -12,18 +12,18 @@ import type { StoredTask } from '../../core/task/task.js';
 import { shortened } from '../../core/text/text.js';
 import { isFinished, type TaskEventType } from '../../core/vocabulary.js';
 
-const MOST_LEASES = 200;
-const MOST_OTHERS = 20;
+const MAX_LEASES = 200;
+const MAX_OTHERS = 20;
 
-export interface BoardFacts {
+interface BoardFacts {
   queues: QueueFacts[];
   leases: LeaseStatus[];
-  deadEnds: DeadEnd[];
+  failedBlockers: DeadEnd[];
   questions: QuestionStatus[];
   failures: Failure[];
 }
 
-export async function readTasks(board: Board, summaries: Summary[]): Promise<StoredTask[]> {
+export async function readTasks(board: Board, summaries: TaskSummary[]): Promise<StoredTask[]> {
   const entries = await Promise.all(summaries.map(({ id }) => board.read(id)));
   return entries.flatMap((entry) => (entry?.task && !entry.task.removed ? entry.task : []));
 }
@@ -37,9 +37,9 @@ export async function boardStatusOf(board: Board, queues: string[]): Promise<Boa
     .filter(({ status }) => status === 'failed')
     .sort((a, b) => b.updatedAtMs - a.updatedAtMs);
   const [held, waiting, latestFailed] = await Promise.all([
-    readTasks(board, all.filter(({ holder }) => holder).slice(0, MOST_LEASES)),
-    readTasks(board, [...board.index.waiting.values()].slice(0, MOST_OTHERS)),
-    readTasks(board, failed.slice(0, MOST_OTHERS)),
+    readTasks(board, all.filter(({ holder }) => holder).slice(0, MAX_LEASES)),
+    readTasks(board, [...board.index.waiting.values()].slice(0, MAX_OTHERS)),
+    readTasks(board, failed.slice(0, MAX_OTHERS)),
   ]);
   return {
     queues: queues.toSorted().map((name) =>
@@ -50,7 +50,7 @@ export async function boardStatusOf(board: Board, queues: string[]): Promise<Boa
       ),
     ),
     leases: held.flatMap(leaseOf),
-    deadEnds: deadEndsOn(board).slice(0, MOST_OTHERS),
+    failedBlockers: failedBlockersOn(board).slice(0, MAX_OTHERS),
     questions: waiting.flatMap((task) =>
       task.questions.map(({ id, to, body }) =>
         questionOf({
@@ -84,7 +84,7 @@ function leaseOf(task: StoredTask): LeaseStatus[] {
   return [{ taskId, queue, subject: subject.toWellFormed(), owner, ...times }];
 }
 
-function factsOfQueue({ index }: Board, name: string, tasks: Summary[]): QueueFacts {
+function factsOfQueue({ index }: Board, name: string, tasks: TaskSummary[]): QueueFacts {
   let [offeredAtMs, workedAtMs] = [Infinity, 0];
   for (const { claimable, status, updatedAtMs, blockedBy } of tasks) {
     const freedAt = blockedBy.map((id) => index.get(id)?.updatedAtMs ?? 0);
@@ -98,7 +98,7 @@ function factsOfQueue({ index }: Board, name: string, tasks: Summary[]): QueueFa
   };
 }
 
-function deadEndsOn({ index }: Board): DeadEnd[] {
+function failedBlockersOn({ index }: Board): DeadEnd[] {
   const { dependencies } = index;
   const ids = new Set([...dependencies.stuck().values()].flatMap((task) => dependencies.deadBlockers(task)));
   return [...ids]

@@ -6,10 +6,10 @@ import type { HostStatus } from '../../core/monitoring/team-status.js';
 import type { HubBacklog } from './hub-backlog.js';
 import type { TrafficLog } from './traffic-log.js';
 
-/** A relay's mark takes two round trips, and on a slow link each may wait behind the largest record. */
-const SLOWEST_MARK_MS = 90 * SECOND;
+/** A relay's last-seen update takes two round trips, and on a slow link each may wait behind the largest record. */
+const SLOWEST_LAST_SEEN_MS = 90 * SECOND;
 
-interface Calling {
+interface PollOptions {
   withReport: boolean;
   traffic: TrafficLog;
   backlog: HubBacklog;
@@ -26,15 +26,15 @@ export interface PolledHost {
   awaySince?: string;
 }
 
-/** By name. Each is asked once. */
-export function pollHosts(session: Session, how: Calling): Promise<PolledHost[]> {
+/** Asks each host once. The result is sorted by name. */
+export function pollHosts(session: Session, options: PollOptions): Promise<PolledHost[]> {
   const names = session.roster().record.hosts.map(({ name }) => name);
-  return Promise.all(names.sort().map((name) => callOn(session, name, how)));
+  return Promise.all(names.sort().map((name) => pollHost(session, name, options)));
 }
 
-async function callOn(session: Session, name: string, how: Calling): Promise<PolledHost> {
+async function pollHost(session: Session, name: string, options: PollOptions): Promise<PolledHost> {
   const roster = session.roster();
-  const answer = await session.rollCall.onHost(name, how);
+  const answer = await session.rollCall.onHost(name, options);
   if (typeof answer === 'object') {
     const { report } = answer;
     const present = answer.present.filter(({ agent }) => roster.hasFolderOn(name, agent));
@@ -47,14 +47,15 @@ async function callOn(session: Session, name: string, how: Calling): Promise<Pol
 
   const agents = roster.record.agents.flatMap((one) => (roster.hasFolderOn(name, one.name) ? one.name : []));
   const late = session.rollCall.lateAnswerOf(name);
-  const isMarking = Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_MARK_MS;
+  const wasSeenLately = Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_LAST_SEEN_MS;
   const isBehindMail = async (): Promise<boolean> =>
-    how.traffic.isUploading(name) || (isMarking && (await hasLargeBacklog(session, how.backlog, agents)));
+    options.traffic.isUploading(name) ||
+    (wasSeenLately && (await hasLargeBacklog(session, options.backlog, agents)));
   if (isSilent && (late ?? (await isBehindMail()))) {
     const present = agents.map((agent) => ({ agent }));
     return { host: { ...host, online: true, isLate: true }, present, report: late?.report, isSilent };
   }
-  // It may have lasted until its next mark was due.
+  // It may have lasted until its next last-seen update was due.
   const awayAtMs = seen.atMs + MARK_SEEN_EVERY_MS;
   return { host, present: [], isSilent, awaySince: awayAtMs <= Date.now() ? isoAt(awayAtMs) : undefined };
 }

@@ -7,10 +7,10 @@ import { MIB } from '../../core/mail/limits.js';
 import { charactersIn } from '../../core/mail/message.js';
 import { type Backlog, questionOf, type QuestionStatus } from '../../core/monitoring/team-status.js';
 
-const MOST_BATCHES = 100;
-const MOST_COPIES = 1000;
+const MAX_BATCHES = 100;
+const MAX_COPIES = 1000;
 /** For one address in one scan. The next scan goes on from there. */
-const MOST_BYTES_READ = 4 * MIB;
+const MAX_BYTES_READ = 4 * MIB;
 /** A full store of receipts drops its oldest, so a cached batch may be settled with no receipt left to show it. */
 const CACHE_MS = 10 * MINUTE;
 
@@ -22,7 +22,7 @@ interface BatchOutline extends MailRoute {
   copies: { id: string; bytes: number; question: QuestionStatus | undefined }[];
 }
 
-export interface WaitingOnHub {
+interface WaitingOnHub {
   backlog: Backlog | undefined;
   /** Roughly, of the mail that was counted, with its attachments. */
   bytes: number;
@@ -64,12 +64,12 @@ async function readAfter(
   earlier: BatchOutline[],
 ): Promise<{ later: BatchOutline[]; hasMore: boolean }> {
   const isEnough = (batches: BatchOutline[]): boolean =>
-    batches.length >= MOST_BATCHES || batches.flatMap(({ copies }) => copies).length >= MOST_COPIES;
+    batches.length >= MAX_BATCHES || batches.flatMap(({ copies }) => copies).length >= MAX_COPIES;
   const later: BatchOutline[] = [];
   if (isEnough(earlier.slice(0, -1))) return { later, hasMore: true };
   let bytesRead = 0;
   for await (const batch of mail.find({ to }, earlier.at(-1)?.sequence)) {
-    const hasMore = bytesRead >= MOST_BYTES_READ || isEnough([...earlier, ...later]);
+    const hasMore = bytesRead >= MAX_BYTES_READ || isEnough([...earlier, ...later]);
     later.push(outlineOf(batch));
     if (hasMore) return { later, hasMore };
     for (const { content } of batch.envelopes) bytesRead += 'blob' in content ? 0 : charactersIn(content);

@@ -21,7 +21,7 @@ import type { Authenticator } from '../auth/authenticator.js';
 import { wireAgent } from '../server/wire-forms.js';
 import { teamStatusOf } from './team-status.js';
 import { trace } from './trace.js';
-import { watchTeam } from './watching.js';
+import { watchTeam } from './watch.js';
 
 const TYPES = ['mail', 'task', ...MAIL_EVENTS, ...TASK_EVENTS];
 

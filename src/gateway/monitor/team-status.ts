@@ -1,4 +1,4 @@
-// Asks everybody how a team is, and judges it.
+// Polls a team's hosts, gateways and store, and finds its problems.
 import { problemsOfCopies } from '../../broker/team/host-record.js';
 import { storeFactsOf } from '../../broker/streams.js';
 import type { Session } from '../../broker/connection/team-link.js';
@@ -10,17 +10,17 @@ import type {
   QuestionStatus,
   TeamStatus,
 } from '../../core/monitoring/team-status.js';
-import * as judge from '../../core/monitoring/problems.js';
+import * as rules from '../../core/monitoring/problems.js';
 import { compareText } from '../../core/text/text.js';
 import { pollTeam } from '../presence/agent-states.js';
 import { may } from '../auth/permissions.js';
 import type { ServedTeam } from '../served-team.js';
 import { boardStatusOf } from './board-status.js';
 
-const MOST_QUESTIONS = 20;
-const MOST_FAILURES = 20;
+const MAX_QUESTIONS = 20;
+const MAX_FAILURES = 20;
 
-export interface StatusOptions {
+interface StatusOptions {
   patienceMs: number;
   signal: AbortSignal;
   /** An agent sees only its own mail among the questions and failures. */
@@ -49,13 +49,13 @@ export async function teamStatusOf(
   const {
     queues,
     leases,
-    deadEnds,
+    failedBlockers,
     questions: ofTasks,
     failures: failedTasks,
   } = await boardStatusOf(board, record.queues);
   const inMail = [
     ...answers.flatMap(({ report }) => report?.questions ?? []),
-    // A queue answers by its task's ending, and a folder's question is its relay's to follow.
+    // A queue answers when its task ends, and a relay reports the questions of its own agents.
     ...onHub
       .flatMap(([to, waiting]) => (record.queues.includes(to) ? [] : waiting.questions))
       .filter(({ from }) => session.roster().agent(from)?.type !== 'folder'),
@@ -65,9 +65,9 @@ export async function teamStatusOf(
   const questions = oldestOf([
     ...ofTasks,
     ...(await unanswered(session, oldestOf(inMail.filter(isOwn)))),
-  ]).slice(0, MOST_QUESTIONS);
+  ]).slice(0, MAX_QUESTIONS);
 
-  const judging = { nowMs: Date.now(), patienceMs };
+  const timing = { nowMs: Date.now(), patienceMs };
   const undelivered = new Map(onHub.map(([name, { backlog }]) => [name, backlog]));
   const reports = new Map(answers.map(({ host, report }) => [host.name, report]));
   const reportOn = ({ name, host = '' }: AgentStatus) =>
@@ -77,28 +77,28 @@ export async function teamStatusOf(
     return { ...agent, undelivered: undelivered.get(agent.name), unread, unsent };
   });
   const isOnline = (name: string): boolean => answers.some(({ host }) => host.name === name && host.online);
-  const folksOn = (host: string): string[] =>
+  const folderAgentsOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
-  const deaf = record.agents.flatMap((one) =>
+  const nonReceivers = record.agents.flatMap((one) =>
     one.type === 'token' && !one.tokens.some((grant) => may(grant, 'receive')) ? one.name : [],
   );
   const found = [
-    ...judge.problemsOfStore({ ...store, syncsEachWrite }),
+    ...rules.problemsOfStore({ ...store, syncsEachWrite }),
     ...gateways.flatMap((answer) =>
-      answer === 'silent' ? judge.SILENT_GATEWAY : judge.lasting(answer.problems, judging),
+      answer === 'silent' ? rules.SILENT_GATEWAY : rules.lasting(answer.problems, timing),
     ),
     ...copies,
     ...answers.flatMap(({ host, ...facts }) =>
-      judge.problemsOfHost(host, { ...facts, agents: folksOn(host.name) }, judging),
+      rules.problemsOfHost(host, { ...facts, agents: folderAgentsOn(host.name) }, timing),
     ),
     ...agents
-      .filter(({ name, host = '', layout }) => (layout ? isOnline(host) : !deaf.includes(name)))
-      .flatMap((agent) => judge.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, judging)),
+      .filter(({ name, host = '', layout }) => (layout ? isOnline(host) : !nonReceivers.includes(name)))
+      .flatMap((agent) => rules.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, timing)),
     ...queues.flatMap((queue) =>
-      judge.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, judging),
+      rules.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, timing),
     ),
-    ...deadEnds.map(judge.problemOfDeadEnd),
-    ...questions.flatMap((question) => judge.problemsOfQuestion(question, judging)),
+    ...failedBlockers.map(rules.problemOfDeadEnd),
+    ...questions.flatMap((question) => rules.problemsOfQuestion(question, timing)),
   ];
   const problems = withoutRepeats(found);
   const failures: Failure[] = [
@@ -109,22 +109,24 @@ export async function teamStatusOf(
     ...failedTasks,
   ];
   return {
-    ...{ team: team.team, at: isoAt(judging.nowMs), healthy: problems.length === 0, problems },
+    ...{ team: team.team, at: isoAt(timing.nowMs), healthy: problems.length === 0, problems },
     hosts: answers.map(({ host }) => host),
     agents,
     queues: queues.map(({ name, pending, inProgress, stuck }) => ({ name, pending, inProgress, stuck })),
     leases,
     questions,
     failures: failures
-      .filter(({ at }) => judging.nowMs - Date.parse(at) < DAY)
+      .filter(({ at }) => timing.nowMs - Date.parse(at) < DAY)
       .sort((a, b) => compareText(b.at, a.at))
-      .slice(0, MOST_FAILURES),
+      .slice(0, MAX_FAILURES),
     server: { version: session.connection.serverVersion, syncsEachWrite },
   };
 }
 
-/** A layout may know of an agent that does not read, and say it better. A task is one problem, however much it asks
- * and however many gateways cannot read it. */
+/**
+ * Keeps the first of several reports of one problem. A layout's report of an agent that does not read comes
+ * first and says more. A task is one problem, however many questions it has or gateways fail to read it.
+ */
 function withoutRepeats(problems: Problem[]): Problem[] {
   return problems.filter(
     (one, at) =>
@@ -139,11 +141,11 @@ function oldestOf(questions: QuestionStatus[]): QuestionStatus[] {
   );
 }
 
-/** No relay hears of an answer that went from one gateway's client to another, or of an asker that gave up. */
+/** No relay sees an answer that went from one gateway's client to another, or an asker that gave up. */
 async function unanswered({ requests }: Session, questions: QuestionStatus[]): Promise<QuestionStatus[]> {
   const open: QuestionStatus[] = [];
   for (const question of questions) {
-    if ((await requests.replies(question.id)).length === 0 && open.push(question) === MOST_QUESTIONS) break;
+    if ((await requests.replies(question.id)).length === 0 && open.push(question) === MAX_QUESTIONS) break;
   }
   return open;
 }

@@ -1,6 +1,7 @@
 import { z } from 'zod';
+import { lookUpMessage } from '../../broker/mail/message-state.js';
 import { PostriderError } from '../../core/errors.js';
-import { groupOf, MESSAGE_ID, messageIdSchema } from '../../core/mail/message-id.js';
+import { MESSAGE_ID, messageIdSchema } from '../../core/mail/message-id.js';
 import { stageOf, type TeamEvent } from '../../core/monitoring/team-status.js';
 import type { StoredTask } from '../../core/task/task.js';
 import {
@@ -16,7 +17,7 @@ import { creationKeyOf } from '../tasks/queue-intake.js';
 import type { Caller } from '../auth/caller.js';
 import { eventsIn } from './traffic-log.js';
 
-const LONGEST_OWN_ID = 256;
+const MAX_TOOL_ID_LENGTH = 256;
 const idsSchema = z.object({ ids: z.array(messageIdSchema).max(100).default([]) });
 
 /** The board is open to the whole team, and an agent's mail is not. */
@@ -43,13 +44,16 @@ export async function trace(caller: Caller, id: string): Promise<TeamEvent[]> {
   );
 }
 
-/** For an id that a tool gave, such as a handoff's. Only its sender's relay knows, and there may be one for each recipient. */
-async function teamIdsOf({ session }: Caller, ownId: string): Promise<string[]> {
-  if (ownId === '' || ownId.length > LONGEST_OWN_ID) return [];
+/**
+ * For an id that a tool gave, such as a handoff's. Only its sender's relay knows, and there may be one for
+ * each recipient.
+ */
+async function teamIdsOf({ session }: Caller, toolId: string): Promise<string[]> {
+  if (toolId === '' || toolId.length > MAX_TOOL_ID_LENGTH) return [];
   const answers = await Promise.all(
     session
       .roster()
-      .record.hosts.map(({ name }) => session.rollCall.askAbout(name, ['ids', ownId], idsSchema)),
+      .record.hosts.map(({ name }) => session.rollCall.askAbout(name, ['ids', toolId], idsSchema)),
   );
   return [...new Set(answers.flatMap((answer) => (typeof answer === 'string' ? [] : answer.ids)))];
 }
@@ -80,22 +84,17 @@ async function mailEventsOf(
   { session, traffic }: Caller,
   id: string,
 ): Promise<{ events: TeamEvent[]; creationKeys: string[] }> {
-  const group = groupOf(id);
-  const events: TeamEvent[] = [];
-  // Mail before receipts: in the other order, a copy could be settled and removed between the two.
-  for await (const { to, origin, storedAtMs, envelopes } of session.mail.find({ group })) {
-    for (const envelope of envelopes.filter((one) => one.id === id)) {
-      const sent = sendingOf(envelope, { to, origin });
-      events.push(sent, storingOf(sent, storedAtMs));
-    }
-  }
+  const { copies, receipts } = await lookUpMessage(session, id);
+  const events = copies.flatMap(({ batch: { to, origin, storedAtMs }, envelope }): TeamEvent[] => {
+    const sent = sendingOf(envelope, { to, origin });
+    return [sent, storingOf(sent, storedAtMs)];
+  });
   events.push(
     ...(await eventsIn(session, traffic.mentioning(id))).filter(({ messageId }) => messageId === id),
   );
-  const receipts = (await session.receipts.find({ group })).filter((receipt) => receipt.id === id);
   events.push(...receipts.flatMap((receipt) => [...eventsBefore(receipt), eventOfReceipt(receipt)]));
 
-  // The first word of each step is the fullest.
+  // A step may be known from several sources, and the first has the most detail.
   const steps = new Map(events.toReversed().map((event) => [`${event.to ?? ''} ${event.type}`, event]));
   return {
     events: [...steps.values()].sort(

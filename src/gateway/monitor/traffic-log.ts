@@ -8,15 +8,18 @@ import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
 import { TrafficMeter } from './traffic-meter.js';
 
-const MOST_RECORDS = 5000;
-const MOST_BYTES = 4 * MIB;
-const MOST_FAILURES = 20;
+const MAX_RECORDS = 5000;
+const MAX_BYTES = 4 * MIB;
+const MAX_FAILURES = 20;
 const COUNT_EVERY_MS = 1000;
 
-/** A team's latest mail and receipts, as this gateway overheard them. They are numbered from 0, and die with the process. */
+/**
+ * A team's latest mail and receipts, as this gateway observed them. They are numbered from 0, and kept in
+ * memory only.
+ */
 export class TrafficLog implements Service {
   readonly meter = new TrafficMeter();
-  readonly news = new Condition();
+  readonly changes = new Condition();
   /** The number of the oldest record that is kept, and that of the next. */
   first = 0;
   next = 0;
@@ -25,7 +28,7 @@ export class TrafficLog implements Service {
   readonly #uploadingAt = new Map<string, number>();
   #countTimer: NodeJS.Timeout | undefined;
   #bytes = 0;
-  /** Counted in batches, to stay out of the mail's way. */
+  /** Counted in batches, so as not to slow the mail down. */
   #uncounted: ObservedRecord[] = [];
   #failures: ObservedRecord[] = [];
 
@@ -35,7 +38,7 @@ export class TrafficLog implements Service {
 
   start(): void {
     this.#countTimer = setInterval(() => this.#count(), COUNT_EVERY_MS);
-    this.#link.on('connect', (session) => session.traffic.subscribeTo((overheard) => this.#add(overheard)));
+    this.#link.on('connect', (session) => session.traffic.subscribeTo((observed) => this.#add(observed)));
   }
 
   stop(): Promise<void> {
@@ -65,33 +68,33 @@ export class TrafficLog implements Service {
     return (await eventsIn(session, this.#failures)).filter(({ type }) => type === 'mail.failed');
   }
 
-  #add(overheard: ObservedRecord): void {
-    const uploader = overheard.holds === 'local mail' && uploaderIn(overheard.record);
+  #add(observed: ObservedRecord): void {
+    const uploader = observed.holds === 'local mail' && uploaderIn(observed.record);
     if (uploader) {
       this.#uploadingAt.set(uploader, performance.now());
       return;
     }
-    this.#records.set(this.next++, overheard);
-    this.#bytes += overheard.record.data.length;
-    while (this.#records.size > MOST_RECORDS || this.#bytes > MOST_BYTES) {
+    this.#records.set(this.next++, observed);
+    this.#bytes += observed.record.data.length;
+    while (this.#records.size > MAX_RECORDS || this.#bytes > MAX_BYTES) {
       this.#bytes -= this.#records.get(this.first)?.record.data.length ?? 0;
       this.#records.delete(this.first++);
     }
-    if (overheard.holds === 'receipts') this.#uncounted.push(overheard);
-    this.news.notify();
+    if (observed.holds === 'receipts') this.#uncounted.push(observed);
+    this.changes.notify();
   }
 
   #count(): void {
-    for (const overheard of this.#uncounted.splice(0)) {
-      const glance = summarize(overheard.record);
-      if (!glance) continue;
-      this.meter.count(glance, overheard.heardAtMs);
-      if (glance.receipts.some(({ state }) => state === 'failed'))
-        this.#failures = [...this.#failures, overheard].slice(-MOST_FAILURES);
+    for (const observed of this.#uncounted.splice(0)) {
+      const summary = summarize(observed.record);
+      if (!summary) continue;
+      this.meter.count(summary, observed.heardAtMs);
+      if (summary.receipts.some(({ state }) => state === 'failed'))
+        this.#failures = [...this.#failures, observed].slice(-MAX_FAILURES);
     }
   }
 }
 
 export async function eventsIn(session: Session, records: ObservedRecord[]): Promise<TeamEvent[]> {
-  return (await Promise.all(records.map((overheard) => session.traffic.eventsIn(overheard)))).flat();
+  return (await Promise.all(records.map((observed) => session.traffic.eventsIn(observed)))).flat();
 }

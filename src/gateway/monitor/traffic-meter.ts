@@ -54,8 +54,13 @@ export class TrafficMeter extends EventEmitter<{ settled: [SettledCopy] }> {
       const { delivered = 0, latenciesMs = [], pairs = [] } = this.#steps.get(number) ?? {};
       for (const [pair, count] of pairs) counts.set(pair, (counts.get(pair) ?? 0) + count);
       const sorted = latenciesMs.toSorted((a, b) => a - b);
-      const rank = (share: number): number | undefined => sorted[Math.floor(share * sorted.length)];
-      return { perSecond: (delivered * SECOND) / STEP_MS, medianMs: rank(0.5), slowMs: rank(0.95) };
+      const percentile = (fraction: number): number | undefined =>
+        sorted[Math.floor(fraction * sorted.length)];
+      return {
+        perSecond: (delivered * SECOND) / STEP_MS,
+        medianMs: percentile(0.5),
+        slowMs: percentile(0.95),
+      };
     });
     const pairs = [...counts].map(([pair, count]) => {
       const [from = '', to = ''] = pair.split('/');

@@ -7,10 +7,10 @@ import type { Agent } from '../../core/vocabulary.js';
 import { type PolledHost, pollHosts } from '../monitor/host-poll.js';
 import type { ServedTeam } from '../served-team.js';
 
-export interface TeamAnswers {
+interface TeamAnswers {
   agents: Agent[];
   hosts: PolledHost[];
-  /** This one's first. */
+  /** This gateway's answer comes first. */
   gateways: (GatewayAnswer | 'silent')[];
 }
 
@@ -38,20 +38,20 @@ export async function pollTeam(
     const { name } = agent;
     const hasFolder = agent.type === 'folder';
     const activity = await session.presence.activityOf(name, hasFolder ? agent.host : GATEWAY);
-    const here = present.filter((other) => other.agent === name);
+    const connections = present.filter((other) => other.agent === name);
     const held = board.index.heldBy(name);
     // A runner has a stream to show that it lives. A holder without one has only its lease.
-    const isThere = here.length > 0 || (!hasFolder && held.some(({ holder }) => holder === name));
-    const isUnheard = hasFolder
+    const isOnline = connections.length > 0 || (!hasFolder && held.some(({ holder }) => holder === name));
+    const isUnanswered = hasFolder
       ? hosts.some(({ host, isSilent }) => host.name === agent.host && isSilent)
-      : !isThere && others.includes('silent');
+      : !isOnline && others.includes('silent');
     return {
       name,
       ...(agent.type !== 'token' && { host: agent.host }),
       ...(hasFolder && { layout: agent.layout }),
-      ...stateOf({ here, activity, isThere, isUnheard, holdsTasks: held.length > 0 }),
+      ...stateOf({ connections, activity, isOnline, isUnanswered, holdsTasks: held.length > 0 }),
       ...(activity && activity.state !== 'working' && { summary: activity.summary, since: activity.at }),
-      instances: [...new Set(here.flatMap(({ instance }) => instance ?? []))].sort(),
+      instances: [...new Set(connections.flatMap(({ instance }) => instance ?? []))].sort(),
       taskIds: held.map(({ id }) => id).sort((a, b) => a - b),
     };
   });
@@ -59,31 +59,35 @@ export async function pollTeam(
   return { agents, hosts, gateways };
 }
 
-interface Signs {
-  here: Present[];
+interface Evidence {
+  connections: Present[];
   activity: Activity | undefined;
-  isThere: boolean;
-  /** Whoever could say more of it has not answered. */
-  isUnheard: boolean;
+  isOnline: boolean;
+  /** The host or gateway that would know more has not answered. */
+  isUnanswered: boolean;
   holdsTasks: boolean;
 }
 
 function stateOf({
-  here,
+  connections,
   activity,
-  isThere,
-  isUnheard,
+  isOnline,
+  isUnanswered,
   holdsTasks,
-}: Signs): Pick<Agent, 'state' | 'stateSeen'> {
-  if (!isThere) return { state: 'offline', stateSeen: !isUnheard };
-  const hasRunners = here.some(({ instance }) => instance !== undefined);
+}: Evidence): Pick<Agent, 'state' | 'stateSeen'> {
+  if (!isOnline) return { state: 'offline', stateSeen: !isUnanswered };
+  const hasRunners = connections.some(({ instance }) => instance !== undefined);
   if (hasRunners) return { state: holdsTasks ? 'working' : 'idle', stateSeen: true };
   if (activity?.state === 'stopped') return { state: 'offline', stateSeen: true };
-  // It may have taken or sent mail since its idle notice, and nobody must take the team for idle meanwhile.
-  if (isUnheard) return { state: 'working', stateSeen: false };
+  // It may have taken or sent mail since its idle notice, and the team must not look idle meanwhile.
+  if (isUnanswered) return { state: 'working', stateSeen: false };
   if (activity?.state === 'idle') return { state: 'idle', stateSeen: true };
-  const isActive = here.some((one) => one.isActive);
-  if (!holdsTasks && here.some(({ takesTasks }) => takesTasks)) return { state: 'idle', stateSeen: isActive };
+  const isActive = connections.some((one) => one.isActive);
+  if (!holdsTasks && connections.some(({ takesTasks }) => takesTasks))
+    return { state: 'idle', stateSeen: isActive };
   // A relay claims tasks for its agents, whether or not they run.
-  return { state: 'working', stateSeen: isActive || (holdsTasks && !here.some((one) => one.takesTasks)) };
+  return {
+    state: 'working',
+    stateSeen: isActive || (holdsTasks && !connections.some((one) => one.takesTasks)),
+  };
 }

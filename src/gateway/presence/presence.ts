@@ -9,37 +9,40 @@ import { Loop } from '../../platform/async/loop.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Service } from '../../platform/async/service.js';
 
-/** An agent that calls the command line now and then has no open stream, and is there all the same. */
+/**
+ * An agent that calls the command line now and then has no open stream, so it counts as online this long
+ * after it sent.
+ */
 const LINGER_MS = 30_000;
 
-/** Who is connected to this gateway, what their mail says of them, and what else it answers to a roll call. */
+/** Tracks the agents that are connected to this gateway and their activity, and answers presence polls. */
 export class Presence implements Service {
   readonly #link: TeamLink;
   readonly #log: Logger;
   readonly #title: string;
-  readonly #enroller: Loop;
+  readonly #subscriber: Loop;
   readonly #open = new Set<Present>();
   readonly #lastSentAt = new Map<string, number>();
   /** Agents whose record is known to need no `working` written over it. */
-  readonly #knownAtWork = new Set<string>();
+  readonly #knownWorking = new Set<string>();
 
   constructor(link: TeamLink, log: Logger, title: string) {
     this.#link = link;
     this.#log = log;
     this.#title = title;
-    this.#enroller = new Loop({ job: 'join the roll call', log, run: () => this.#enrol() });
+    this.#subscriber = new Loop({ job: 'answer presence polls', log, run: () => this.#subscribeToPolls() });
   }
 
   start(): void {
     this.#link.on('connect', (session) => {
-      this.#knownAtWork.clear();
-      session.presence.subscribeToActivity((agent) => this.#knownAtWork.delete(agent));
-      this.#enroller.wake();
+      this.#knownWorking.clear();
+      session.presence.subscribeToActivity((agent) => this.#knownWorking.delete(agent));
+      this.#subscriber.wake();
     });
   }
 
   stop(): Promise<void> {
-    return this.#enroller.stop();
+    return this.#subscriber.stop();
   }
 
   add(present: Present, until: AbortSignal): void {
@@ -51,7 +54,7 @@ export class Presence implements Service {
   async addListener(session: Session, present: Present, until: AbortSignal): Promise<void> {
     const { agent } = present;
     this.add(present, until);
-    if (this.#knownAtWork.has(agent)) return;
+    if (this.#knownWorking.has(agent)) return;
     const state = (await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working';
     if (state !== 'idle') await this.report(session, agent, { state: 'working' });
   }
@@ -63,10 +66,10 @@ export class Presence implements Service {
   /** Does nothing for an agent that a relay reports on. */
   async report(session: Session, agent: string, activity: Omit<Activity, 'at'>): Promise<void> {
     const isWorking = activity.state === 'working';
-    if (session.roster().agent(agent)?.type === 'folder' || (isWorking && this.#knownAtWork.has(agent)))
+    if (session.roster().agent(agent)?.type === 'folder' || (isWorking && this.#knownWorking.has(agent)))
       return;
-    if (isWorking) this.#knownAtWork.add(agent);
-    else this.#knownAtWork.delete(agent);
+    if (isWorking) this.#knownWorking.add(agent);
+    else this.#knownWorking.delete(agent);
     try {
       if (
         isWorking &&
@@ -75,8 +78,8 @@ export class Presence implements Service {
         return;
       await session.presence.setActivity(agent, { ...activity, at: new Date().toISOString() });
     } catch {
-      // The call that brought the news has done its work, and must not fail for this.
-      this.#knownAtWork.delete(agent);
+      // The call that brought the update has done its work, and must not fail for this.
+      this.#knownWorking.delete(agent);
     }
   }
 
@@ -91,7 +94,7 @@ export class Presence implements Service {
     };
   };
 
-  async #enrol(): Promise<void> {
+  async #subscribeToPolls(): Promise<void> {
     await this.#link.session?.rollCall.answerAsGateway(this.answer);
   }
 }

@@ -12,7 +12,7 @@ const NONE_YET = '-';
 /** Yesterday's request must not stop today's runners. */
 const STALE_AFTER_MS = MINUTE;
 
-export interface RunnerStream {
+interface RunnerStream {
   agent: string;
   instance: string;
   /** The id of the last request that it knows of. */

@@ -5,7 +5,7 @@ import { validate } from '../../core/validate.js';
 import type { TeamServiceHandlers } from '../../rpc/generated/postrider/v1/TeamService.js';
 import { kindCodec } from '../../rpc/wire-values.js';
 import { agentStates } from '../presence/agent-states.js';
-import { awaitReplies, sendRequest } from './asking.js';
+import { awaitReplies, sendRequest } from './ask.js';
 import type { Calls } from '../server/calls.js';
 import { checkIdle } from '../presence/idle-gate.js';
 import {
@@ -16,7 +16,7 @@ import {
   priorityField,
   waitField,
 } from '../server/request-fields.js';
-import { respond } from './responding.js';
+import { respond } from './respond.js';
 import { ShutdownFeed } from './shutdown-feed.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf, countAsOnline } from '../auth/caller.js';

@@ -1,4 +1,4 @@
-// Serves unary calls that arrive together on one stream, through the very handlers that serve them alone.
+// Serves unary calls that arrive together on one stream, through the same handlers that serve them alone.
 import { EventEmitter } from 'node:events';
 import {
   type handleUnaryCall,
@@ -18,19 +18,19 @@ import type { PipedCall__Output as PipedCall } from '../../rpc/generated/postrid
 import type { PipelineRequest__Output as PipelineRequest } from '../../rpc/generated/postrider/v1/PipelineRequest.js';
 import type { PipelineResponse } from '../../rpc/generated/postrider/v1/PipelineResponse.js';
 import { detailsIn } from '../../rpc/trailers.js';
-import { MOST_PIPED_CALLS } from '../../rpc/wire-values.js';
+import { MAX_PIPED_CALLS } from '../../rpc/wire-values.js';
 
 /** Answers share a message up to here, so that it stays under the 4 MiB that gRPC clients take by default. */
 const MESSAGE_BYTES = MIB;
 
 type Stream = ServerDuplexStream<PipelineRequest, PipelineResponse>;
 
-export interface PipedService {
+interface PipedService {
   definition: ServiceDefinition;
   handlers: Record<string, unknown>;
 }
 
-/** As much of a unary call as a handler looks at. */
+/** The part of a unary call that a handler uses. */
 class OpenCall extends EventEmitter {
   cancelled = false;
 
@@ -47,7 +47,7 @@ class Pipeline {
   readonly #changes = new Condition();
   #answers: PipedAnswer[] = [];
   #answerBytes = 0;
-  #fault: Error | undefined;
+  #error: Error | undefined;
   #hasEnded = false;
 
   constructor(stream: Stream, service: PipedService) {
@@ -57,7 +57,7 @@ class Pipeline {
 
   async serve(signal: AbortSignal): Promise<void> {
     const stream = this.#stream;
-    const isOver = (): boolean => this.#hasEnded || signal.aborted || this.#fault !== undefined;
+    const isOver = (): boolean => this.#hasEnded || signal.aborted || this.#error !== undefined;
     stream.on('data', (request: PipelineRequest) => isOver() || this.#take(request));
     stream.on('drain', () => stream.resume()).once('cancelled', () => this.#cancelAll());
     stream.once('end', () => {
@@ -68,15 +68,15 @@ class Pipeline {
     // At a shutdown, calls that are under way still get their answers.
     await this.#changes.until(() => isOver() && this.#open.size === 0);
     this.#flush();
-    if (this.#fault) throw this.#fault;
+    if (this.#error) throw this.#error;
     signal.throwIfAborted();
   }
 
   #take({ calls, cancel }: PipelineRequest): void {
-    if (calls.length > MOST_PIPED_CALLS) this.#fail(`A message may have ${MOST_PIPED_CALLS} calls at most`);
+    if (calls.length > MAX_PIPED_CALLS) this.#fail(`A message may have ${MAX_PIPED_CALLS} calls at most`);
     for (const call of calls) {
       if (this.#open.has(call.tag)) this.#fail(`The tag ${call.tag} is that of an open call`);
-      if (this.#fault) return;
+      if (this.#error) return;
       this.#begin(call);
     }
     for (const tag of cancel) this.#open.get(tag)?.cancel();
@@ -132,7 +132,7 @@ class Pipeline {
   }
 
   #fail(reason: string): void {
-    this.#fault = new PostriderError('invalid', reason);
+    this.#error = new PostriderError('invalid', reason);
     this.#cancelAll();
     this.#changes.notify();
   }

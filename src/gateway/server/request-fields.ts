@@ -5,7 +5,7 @@ import { compactJson, parseJson } from '../../core/text/json-text.js';
 import { assertMessageSize, type Limits } from '../../core/mail/limits.js';
 import { type Content, DEFAULT_PRIORITY, prioritySchema } from '../../core/mail/message.js';
 import { nameSchema } from '../../core/team/names.js';
-import { LONGEST_WAIT_MS, msOf } from '../../rpc/wire-values.js';
+import { MAX_WAIT_MS, msOf } from '../../rpc/wire-values.js';
 
 export const orUnset = (text: string): string | undefined => (text === '' ? undefined : text);
 
@@ -13,13 +13,13 @@ export const priorityField = prioritySchema.default(DEFAULT_PRIORITY);
 export const keyField = z.string().max(256).transform(orUnset);
 export const instanceField = z.string().transform(orUnset).pipe(nameSchema.optional());
 
-export function durationField(leastMs: number, mostMs = LONGEST_WAIT_MS): z.ZodType<number | undefined> {
-  const rule = `must be from ${leastMs}ms to ${mostMs === LONGEST_WAIT_MS ? '24h' : formatDuration(mostMs)}`;
+export function durationField(minMs: number, maxMs = MAX_WAIT_MS): z.ZodType<number | undefined> {
+  const rule = `must be from ${minMs}ms to ${maxMs === MAX_WAIT_MS ? '24h' : formatDuration(maxMs)}`;
   return z
     .object({ seconds: z.number(), nanos: z.number() })
     .nullable()
     .transform((time) => (time ? msOf(time) : undefined))
-    .pipe(z.number().min(leastMs, rule).max(mostMs, rule).optional());
+    .pipe(z.number().min(minMs, rule).max(maxMs, rule).optional());
 }
 
 /** An enum's "unspecified" gives undefined. A number is a value that this release does not know. */

@@ -28,15 +28,11 @@ export function wireMessage(message: Mail, team: string, to: string): WireMessag
     content,
   } = message;
   const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
-  const texts = {
-    body: content.body,
-    dataJson: content.data,
-    replyTo: replyTo,
-  };
+  const texts = { body: content.body, dataJson: content.data, replyTo };
   return { ...head, ...texts, attachments, commit, kind: kindCodec.encode(kind) };
 }
 
-/** Names each field, so that the lease's secret cannot slip out. */
+/** Names each field, so that the lease's secret cannot leak. */
 export function wireTask(task: StoredTask, { index: { dependencies } }: Board): WireTask {
   const isBlocked = task.status === 'pending' && task.blockedBy.length > 0;
   return {
@@ -84,7 +80,7 @@ const textLengthOf = ({
     0,
   );
 
-/** Leaves out long texts, for an answer that must not take so long on a slow link that its leases run out. */
+/** Leaves out long texts, so that on a slow link the answer arrives before its leases expire. */
 export function abridged(tasks: WireTask[]): WireTask[] {
   if (tasks.reduce((sum, task) => sum + textLengthOf(task), 0) <= SHORT_TEXT) return tasks;
   const none = { description: '', dataJson: '', result: '', feedback: '', nativeText: '', errors: [] };
@@ -93,11 +89,10 @@ export function abridged(tasks: WireTask[]): WireTask[] {
   );
 }
 
-export function wireAgent({ state, since, summary, ...agent }: Agent): WireAgent {
+export function wireAgent({ state, since, ...agent }: Agent): WireAgent {
   return {
     ...agent,
     state: agentStateCodec.encode(state),
-    summary: summary,
     since: since === undefined ? null : wireTimestamp(since),
   };
 }

@@ -11,7 +11,7 @@ import { lastBytesOf } from '../../platform/process/output-tail.js';
 /** A status travels in a header, which some clients limit to 8 KiB once it is escaped. */
 const STATUS_BYTES = 2000;
 
-export interface Completion {
+interface Completion {
   id: number;
   lease: string;
   output: Output;
@@ -21,7 +21,7 @@ export function refusedByGate(feedback: string): PostriderError {
   return new PostriderError('wrong_state', lastBytesOf(Buffer.from(feedback), STATUS_BYTES));
 }
 
-/** The one way by which a task gets completed, so that nothing goes around its gate. */
+/** Every completion goes through here, so that none bypasses the team's gate. */
 export class Completions {
   readonly #gates: Gates;
   /** A call that is repeated while the gate runs joins that run. */

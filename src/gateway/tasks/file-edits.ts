@@ -1,6 +1,6 @@
 import type { Board } from '../../board/board.js';
-import { updateTask } from '../../board/updating.js';
-import { isPutBack } from '../../board/index/used-ids.js';
+import { updateTask } from '../../board/update-task.js';
+import { isRestored } from '../../board/index/used-ids.js';
 import { hasCode, messageOf } from '../../core/errors.js';
 import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
 import { mergeDeletion, type Merged, mergeEdit } from '../../core/task/merge.js';
@@ -9,9 +9,9 @@ import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease } from '../../core/task/ta
 import { digestOf, newSecret } from '../../identity/secrets.js';
 import type { Caller } from '../auth/caller.js';
 
-type Of<Type> = Extract<FileEdit, { type: Type }>;
+type EditOf<Type> = Extract<FileEdit, { type: Type }>;
 
-/** What the board does not take is an outcome and no error: the relay corrects the file and tells its author. */
+/** An edit that the board refuses gives an outcome, not an error: the relay corrects the file and tells its author. */
 export async function applyFileEdit(
   caller: Caller,
   board: Board,
@@ -22,7 +22,7 @@ export async function applyFileEdit(
   const current = (await board.read(edit.id))?.task;
   if (current?.createdAt !== edit.born) return { refusals: [] };
   const refusals: string[] = [];
-  await noting(refusals, () =>
+  await tryStep(refusals, () =>
     edit.type === 'delete'
       ? board.changeEvenIfRemoved(edit.id, (task) => mergeDeletion(task, edit))
       : change({ caller, board, ttlMs }, edit, refusals),
@@ -30,7 +30,8 @@ export async function applyFileEdit(
   return { task: boardTaskOf(await board.changeEvenIfRemoved(edit.id, (task) => task)), refusals };
 }
 
-async function noting(refusals: string[], step: () => Promise<unknown>): Promise<boolean> {
+/** Returns whether the board accepted the step. If not, the reason is added to `refusals`. */
+async function tryStep(refusals: string[], step: () => Promise<unknown>): Promise<boolean> {
   try {
     await step();
     return true;
@@ -41,7 +42,10 @@ async function noting(refusals: string[], step: () => Promise<unknown>): Promise
   }
 }
 
-async function createFromFile(board: Board, { wantedId, key, by, view }: Of<'create'>): Promise<EditOutcome> {
+async function createFromFile(
+  board: Board,
+  { wantedId, key, by, view }: EditOf<'create'>,
+): Promise<EditOutcome> {
   if (!view) {
     await board.reserveIdsUpTo(wantedId, by);
     return { refusals: [] };
@@ -60,7 +64,7 @@ async function createFromFile(board: Board, { wantedId, key, by, view }: Of<'cre
   return {
     task: boardTaskOf(
       await board.create({ ...texts, ...rest, createdBy: by, reportTo: by, creation }, wantedId, {
-        isPutBack: isPutBack(key),
+        isRestored: isRestored(key),
       }),
     ),
     refusals: [],
@@ -69,21 +73,21 @@ async function createFromFile(board: Board, { wantedId, key, by, view }: Of<'cre
 
 async function change(
   { caller, board, ttlMs }: { caller: Caller; board: Board; ttlMs: number },
-  edit: Of<'change'>,
+  edit: EditOf<'change'>,
   refusals: string[],
 ): Promise<void> {
   const { id, by, base } = edit;
   let { edited } = edit;
   const { session, principal } = caller;
-  // Before the rest, which may offer the task to a runner.
+  // Blockers come first, since the other changes may offer the task to a runner.
   const addBlockers = edited.blockedBy.filter((blocker) => !base.blockedBy.includes(blocker));
   const removeBlockers = base.blockedBy.filter((blocker) => !edited.blockedBy.includes(blocker));
   // A tool clears references to a deleted task out of completed ones too, which changes nothing.
-  if (removeBlockers.length > 0) await noting([], () => updateTask(board, id, { removeBlockers }, by));
-  const isOrdered =
-    addBlockers.length === 0 || (await noting(refusals, () => updateTask(board, id, { addBlockers }, by)));
+  if (removeBlockers.length > 0) await tryStep([], () => updateTask(board, id, { removeBlockers }, by));
+  const hasItsBlockers =
+    addBlockers.length === 0 || (await tryStep(refusals, () => updateTask(board, id, { addBlockers }, by)));
   const roster = edited.owner === base.owner ? session.roster() : await session.refreshRoster();
-  if (!isOrdered && edited.owner !== base.owner && roster.hasQueue(edited.owner ?? '')) {
+  if (!hasItsBlockers && edited.owner !== base.owner && roster.hasQueue(edited.owner ?? '')) {
     refusals.push('so it was not put in the queue either');
     edited = { ...edited, owner: base.owner };
   }

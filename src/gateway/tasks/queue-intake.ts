@@ -13,7 +13,10 @@ import { MailFeed } from '../mail/mail-feed.js';
 
 export const creationKeyOf = ({ origin, id, to }: CopyRef): string => digestOf('mail', origin, id, to);
 
-/** Turns mail for queues into tasks. Every gateway does this, and a key made from the message's id lets only one succeed. */
+/**
+ * Turns mail for queues into tasks. Every gateway does this, and a key made from the message's id lets only
+ * one succeed.
+ */
 export class QueueIntake implements Service {
   readonly #link: TeamLink;
   readonly #boards: BoardLoader;

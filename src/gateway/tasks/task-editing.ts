@@ -1,5 +1,5 @@
 import { holderOfAttachments } from '../../board/maintenance/task-notifier.js';
-import { updateTask } from '../../board/updating.js';
+import { updateTask } from '../../board/update-task.js';
 import { newGroup } from '../../core/mail/message-id.js';
 import { cancel, remove, retry } from '../../core/task/edits.js';
 import { assertFitsTask } from '../../core/task/task.js';

@@ -35,9 +35,9 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
       const agent = await agentOf(caller, request.agent);
       const owner = ownerName(agent, instance);
       if (!taskId) await assertQueue(caller, queue);
-      // A runner has its own stream, and a folder's agent its relay, to say that it is there.
-      const speaksForAgent = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
-      if (speaksForAgent && waitMs > 0)
+      // A runner shows as online through its own stream, and an agent with a folder through its relay.
+      const showsPresence = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
+      if (showsPresence && waitMs > 0)
         await caller.presence.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
 
       const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
@@ -49,7 +49,7 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
           owner,
           ttlMs,
           waitMs,
-          most: batch ? BATCH_SIZE : 1,
+          maxTasks: batch ? BATCH_SIZE : 1,
           stopWhenEmpty,
           key,
           isFirstTry,

@@ -1,4 +1,4 @@
-import { boardIsAway } from '../../board/board.js';
+import { boardUnreachableError } from '../../board/board.js';
 import { followEvents } from '../../board/events.js';
 import { awaitTasks, listTasks } from '../../board/queries.js';
 import { MIB } from '../../core/mail/limits.js';
@@ -7,7 +7,7 @@ import { Scope, within } from '../../platform/async/abort.js';
 import { wireTimestamp } from '../../rpc/wire-values.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
-import { assertMaySurvey, assertReaches, beyondTaskToken, reaches } from '../auth/permissions.js';
+import { assertMayWaitForAll, assertReaches, taskTokenDenied, reaches } from '../auth/permissions.js';
 import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
 import { openBoard } from './open-board.js';
 import type { Authenticator } from '../auth/authenticator.js';
@@ -29,7 +29,7 @@ export function readingHandlers(
       });
       const { taskId } = validate(getSchema, request);
       const ownId = caller.principal.task?.id ?? taskId;
-      if (ownId !== taskId) throw beyondTaskToken(ownId);
+      if (ownId !== taskId) throw taskTokenDenied(ownId);
       const task = await board.get(taskId);
       if (task.blockedBy.length > 0) await board.catchUp();
       return { task: wireTask(task, board) };
@@ -58,7 +58,7 @@ export function readingHandlers(
     WaitForTasks: calls.unary(async (request, call) => {
       const { caller, board } = await openBoard(auth, call, { taskIds: request.taskIds });
       const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
-      if (ids.length === 0) assertMaySurvey(caller.principal.grant, queue);
+      if (ids.length === 0) assertMayWaitForAll(caller.principal.grant, queue);
       if (queue) await assertQueue(caller, queue);
       countAsOnline(caller);
       return awaitTasks(board, { ids, queue, waitMs }, caller.signal);
@@ -71,23 +71,23 @@ export function readingHandlers(
       countAsOnline(caller);
       const ids = new Set(taskIds);
       await within(new Scope([caller.signal, board.signal]), async (signal) => {
-        for await (const news of followEvents(caller.session.board, resumeToken, signal)) {
-          if ('caughtUpTo' in news) {
-            await write({ resumeToken: `${news.caughtUpTo.epoch}.${news.caughtUpTo.revision}` });
+        for await (const update of followEvents(caller.session.board, resumeToken, signal)) {
+          if ('caughtUpTo' in update) {
+            await write({ resumeToken: `${update.caughtUpTo.epoch}.${update.caughtUpTo.revision}` });
           } else if (
-            reaches(caller.principal.grant, news.task.queue) &&
-            (queue ?? news.task.queue) === news.task.queue &&
-            (ids.size === 0 || ids.has(news.task.id))
+            reaches(caller.principal.grant, update.task.queue) &&
+            (queue ?? update.task.queue) === update.task.queue &&
+            (ids.size === 0 || ids.has(update.task.id))
           ) {
-            const task = wireTask(news.task, board);
-            for (const { type, number, by, at = news.task.updatedAt } of news.events) {
+            const task = wireTask(update.task, board);
+            for (const { type, number, by, at = update.task.updatedAt } of update.events) {
               await write({ event: { type, number, by, at: wireTimestamp(at), task } });
             }
           }
         }
       });
       caller.signal.throwIfAborted();
-      throw boardIsAway();
+      throw boardUnreachableError();
     }),
 
     ListQueues: calls.unary(async (_request, call) => {

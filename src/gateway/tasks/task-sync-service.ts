@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import { boardIsAway } from '../../board/board.js';
-import { releaseTasksOf } from '../../board/releasing.js';
+import { boardUnreachableError } from '../../board/board.js';
+import { releaseTasksOf } from '../../board/release.js';
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
 import { parseJson } from '../../core/text/json-text.js';
 import { nameSchema } from '../../core/team/names.js';
@@ -45,7 +45,7 @@ export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServi
         }
       });
       caller.signal.throwIfAborted();
-      throw boardIsAway();
+      throw boardUnreachableError();
     }),
 
     ApplyFileEdit: calls.unary(async (request, call) => {
@@ -70,7 +70,7 @@ export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServi
       await board.catchUp();
       // A task that cannot be written must not cost the others their leases.
       const failures: unknown[] = [];
-      for (const id of board.index.keptBy(principal.name)) {
+      for (const id of board.index.renewedBy(principal.name)) {
         call.signal.throwIfAborted();
         await board
           .changeEvenIfRemoved(id, (task) =>

@@ -1,7 +1,7 @@
 // A sender that waits for replies: to a question, or to a request to shut down.
 import type { Board } from '../../board/board.js';
 import { whileRenewing } from '../../board/claims.js';
-import { releaseTasksOf } from '../../board/releasing.js';
+import { releaseTasksOf } from '../../board/release.js';
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
 import type { Batch } from '../../broker/mail/mail-store.js';
 import { recordIfReply } from '../../broker/mail/replies.js';
@@ -15,19 +15,19 @@ import { receiptFor } from '../../core/mail/receipt.js';
 import { ask, closeQuestion, waitsFor } from '../../core/task/leases.js';
 import { agentOfOwner, type StoredTask } from '../../core/task/task.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import { beyondTaskToken } from '../auth/permissions.js';
+import { taskTokenDenied } from '../auth/permissions.js';
 import { mayActAs } from '../auth/principal.js';
 import { send } from '../mail/send.js';
 import type { Caller } from '../auth/caller.js';
 
-type Asked = Omit<Draft, 'to' | 'kind'> & Pick<StoredRequest, 'to' | 'kind'>;
+type RequestDraft = Omit<Draft, 'to' | 'kind'> & Pick<StoredRequest, 'to' | 'kind'>;
 
 export async function sendRequest(
   caller: Caller,
-  asked: Asked,
+  draft: RequestDraft,
   { key, taskId }: { key?: string; taskId?: number },
 ): Promise<string> {
-  const { from, to, kind, content } = asked;
+  const { from, to, kind, content } = draft;
   const { board } = await caller.boards.view(caller.signal);
   const { requests } = caller.session;
   const task = kind === 'question' ? await taskOfAsker(caller, board, from, taskId) : undefined;
@@ -45,7 +45,7 @@ export async function sendRequest(
   }
   try {
     return (
-      await send(caller, { ...asked, to: [to] }, { key: ownKey, idPrefix: AWAITED_PREFIX, beforeStoring })
+      await send(caller, { ...draft, to: [to] }, { key: ownKey, idPrefix: AWAITED_PREFIX, beforeStoring })
     ).id;
   } catch (error) {
     if (task && hasCode(error, 'exhausted'))
@@ -61,7 +61,7 @@ async function taskOfAsker(
   named?: number,
 ): Promise<StoredTask | undefined> {
   if (principal.task && (named ?? principal.task.id) !== principal.task.id)
-    throw beyondTaskToken(principal.task.id);
+    throw taskTokenDenied(principal.task.id);
   await board.catchUp();
   const held = board.index.heldBy(from).flatMap(({ id, holder }) => (holder === from ? id : []));
   const id = principal.task?.id ?? named ?? held[0];
@@ -78,7 +78,7 @@ async function taskOfAsker(
   throw new PostriderError('wrong_state', `"${from}" does not hold task ${id}`);
 }
 
-export interface Awaiting {
+interface ReplyWait {
   id: string;
   seen: number;
   waitMs: number;
@@ -89,10 +89,10 @@ type OpenRequest = StoredRequest & { id: string; storedAtMs: number };
 
 export async function awaitReplies(
   caller: Caller,
-  awaiting: Awaiting,
+  replyWait: ReplyWait,
 ): Promise<{ to: string; replies: Mail[]; givenUp: boolean }> {
   const { session, principal, signal } = caller;
-  const { id, seen, waitMs, giveUp } = awaiting;
+  const { id, seen, waitMs, giveUp } = replyWait;
   const found = await session.requests.find(id);
   const isOwn =
     found &&
@@ -104,7 +104,7 @@ export async function awaitReplies(
 
   let replies = await session.requests.replies(id);
   if (replies.length <= seen) {
-    if (waitMs > 0) await waitWithTask(caller, board, request, awaiting);
+    if (waitMs > 0) await waitForReply(caller, board, request, replyWait);
     else
       for await (const batch of session.mail.find({ to: request.from }))
         await recordReplies(session, request, batch);
@@ -113,9 +113,9 @@ export async function awaitReplies(
   }
   const messages = await applyReplies(session, board, request, replies);
   if (replies.length === 0 && request.taskId && !(await stillWaits(board, request))) {
-    // An answer may have come since we looked.
+    // An answer may have come since we checked.
     if ((await session.requests.replies(id)).length > 0)
-      return awaitReplies(caller, { ...awaiting, waitMs: 0 });
+      return awaitReplies(caller, { ...replyWait, waitMs: 0 });
     throw new PostriderError('lease_lost', `Task ${request.taskId} waits no longer: its lease has ended`);
   }
   return { to: request.from, replies: messages, givenUp: replies.length > messages.length };
@@ -129,11 +129,11 @@ export async function stillWaits(
   return task !== undefined && waitsFor(task, id);
 }
 
-async function waitWithTask(
+async function waitForReply(
   caller: Caller,
   board: Board,
   request: OpenRequest,
-  { seen, waitMs }: Awaiting,
+  { seen, waitMs }: ReplyWait,
 ): Promise<void> {
   const { session, signal } = caller;
   const task = request.taskId ? (await board.read(request.taskId))?.task : undefined;

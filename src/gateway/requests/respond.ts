@@ -1,18 +1,19 @@
+import { lookUpMessage } from '../../broker/mail/message-state.js';
 import type { StoredRequest } from '../../broker/mail/request-store.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
-import { groupOf, idInGroup, newGroup } from '../../core/mail/message-id.js';
+import { idInGroup, newGroup } from '../../core/mail/message-id.js';
 import { type Content, DEFAULT_PRIORITY, type Mail } from '../../core/mail/message.js';
 import { GATEWAY } from '../../core/team/names.js';
 import { closeQuestion } from '../../core/task/leases.js';
 import { groupFrom } from '../../identity/secrets.js';
-import { stillWaits } from './asking.js';
+import { stillWaits } from './ask.js';
 import { messageStatus } from '../mail/message-status.js';
 import type { Caller } from '../auth/caller.js';
 
 const REFUSAL_WAIT_MS = 3000;
 
-export interface Response {
+interface ResponseDraft {
   questionId: string;
   from: string;
   content: Content;
@@ -25,7 +26,7 @@ const notWaiting = (questionId: string, why: string): PostriderError =>
 /** The reply's record decides, so of two answers only one is sent. A repeat finishes what the first call began. */
 export async function respond(
   caller: Caller,
-  { questionId, from, content, key }: Response,
+  { questionId, from, content, key }: ResponseDraft,
 ): Promise<{ id: string; to: string }> {
   const { session } = caller;
   const { board } = await caller.boards.view(caller.signal);
@@ -70,22 +71,19 @@ export async function respond(
   return { id, to };
 }
 
-/** One that was asked at a gateway, or any other mail of the kind `question`. */
+/** Finds a question that was asked at a gateway, or any other mail of the kind `question`. */
 async function questionWithId(session: Session, id: string): Promise<Pick<StoredRequest, 'from' | 'taskId'>> {
-  const sightings: { from: string; isQuestion?: boolean; taskId?: number }[] = [];
+  const records: { from: string; isQuestion?: boolean; taskId?: number }[] = [];
   const request = await session.requests.find(id);
-  if (request) sightings.push({ ...request, isQuestion: request.kind === 'question' });
+  if (request) records.push({ ...request, isQuestion: request.kind === 'question' });
   else {
-    const group = groupOf(id);
-    // Mail first: it leaves the hub only after its receipt is there.
-    for await (const { envelopes } of session.mail.find({ group })) {
-      for (const { from, kind } of envelopes.filter((envelope) => envelope.id === id))
-        sightings.push({ from, isQuestion: kind === 'question' });
-    }
-    sightings.push(...(await session.receipts.find({ group })).filter((receipt) => receipt.id === id));
+    const { copies, receipts } = await lookUpMessage(session, id);
+    for (const { envelope } of copies)
+      records.push({ from: envelope.from, isQuestion: envelope.kind === 'question' });
+    records.push(...receipts);
   }
-  if (sightings.length === 0) throw new PostriderError('not_found', `The hub has no record of message ${id}`);
-  const question = sightings.find(({ isQuestion }) => isQuestion);
+  if (records.length === 0) throw new PostriderError('not_found', `The hub has no record of message ${id}`);
+  const question = records.find(({ isQuestion }) => isQuestion);
   if (!question) throw notWaiting(id, 'it is not a question');
   return question;
 }

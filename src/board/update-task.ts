@@ -17,7 +17,7 @@ export async function updateTask(
     update(current, changes, by);
     await board.assertBlockersExist(added);
     await assertNoCycle(board, id, added);
-    // Two updates can each close half of a circle. The later write sees both halves, and is taken back.
+    // Two updates can each close half of a cycle. The later write sees both halves, and is undone.
     await board.change(id, (task) => update(task, { addBlockers: added }, by));
     await assertNoCycle(board, id, added, () =>
       board.change(id, (task) => update(task, { removeBlockers: added }, by)),

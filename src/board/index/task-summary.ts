@@ -1,7 +1,7 @@
 import type { StoredTask } from '../../core/task/task.js';
 
 /** What the index keeps of a task. The rest stays in the store. */
-export interface Summary extends Pick<
+export interface TaskSummary extends Pick<
   StoredTask,
   'id' | 'queue' | 'status' | 'owner' | 'priority' | 'blockedBy' | 'runAnyway' | 'removed'
 > {
@@ -10,22 +10,22 @@ export interface Summary extends Pick<
   updatedAtMs: number;
   /** The owner, while it has a lease. */
   holder: string | undefined;
-  keeper: string | undefined;
+  /** The host whose relay renews the lease, for a claim made in a task file. */
+  renewingHost: string | undefined;
   credential: string | undefined;
   claimKey: string | undefined;
   creationKey: string | undefined;
   owesMail: boolean;
   questionIds: string[];
-  /** Its backoff is not over. */
-  resting: boolean;
+  isBackingOff: boolean;
   claimable: boolean;
   timer: NodeJS.Timeout | undefined;
 }
 
 export function summaryOf(
   task: StoredTask,
-  { revision, bytes }: Pick<Summary, 'revision' | 'bytes'>,
-): Summary {
+  { revision, bytes }: Pick<TaskSummary, 'revision' | 'bytes'>,
+): TaskSummary {
   const { id, queue, status, owner, priority, blockedBy, runAnyway, removed, lease } = task;
   return {
     id,
@@ -40,13 +40,13 @@ export function summaryOf(
     bytes,
     updatedAtMs: Date.parse(task.updatedAt),
     holder: lease && owner,
-    keeper: lease?.keeper,
+    renewingHost: lease?.keeper,
     credential: lease?.credential,
     claimKey: lease?.claimKey,
     creationKey: task.creation?.key,
     owesMail: task.owed.length > 0,
     questionIds: task.questions.map((question) => question.id),
-    resting: task.backoffMs !== undefined,
+    isBackingOff: task.backoffMs !== undefined,
     claimable: false,
     timer: undefined,
   };

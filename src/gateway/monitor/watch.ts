@@ -1,4 +1,4 @@
-import { boardIsAway } from '../../board/board.js';
+import { boardUnreachableError } from '../../board/board.js';
 import { followEvents } from '../../board/events.js';
 import type { TeamEvent } from '../../core/monitoring/team-status.js';
 import { RecentIds } from '../../core/mail/recent-ids.js';
@@ -13,12 +13,12 @@ import { eventsIn } from './traffic-log.js';
 /** With the longest texts, still under the 4 MiB that gRPC clients take by default. */
 const EVENTS_PER_WRITE = 256;
 
-export interface Watch {
+interface Watch {
   names: string[];
   types: string[];
   kinds: Kind[];
   recent: boolean;
-  write: (news: { events: TeamEvent[]; hasGap?: boolean }) => Promise<void>;
+  write: (update: { events: TeamEvent[]; hasGap?: boolean }) => Promise<void>;
 }
 
 function filterFor({ principal }: Caller, { names, types, kinds }: Watch): (event: TeamEvent) => boolean {
@@ -50,25 +50,25 @@ export async function watchTeam(caller: Caller, watch: Watch): Promise<void> {
     while (events.length > 0) await watch.write({ events: events.splice(0, EVENTS_PER_WRITE) });
   }
   async function followMail(signal: AbortSignal): Promise<void> {
-    while (await traffic.news.until(() => !signal.aborted && cursor < traffic.next, signal)) {
+    while (await traffic.changes.until(() => !signal.aborted && cursor < traffic.next, signal)) {
       const [hasGap, records] = [cursor < traffic.first, traffic.between(cursor, traffic.next)];
       cursor = traffic.next;
-      const batches = records.map(async (overheard) =>
-        (await eventsIn(session, [overheard])).flatMap((event) =>
-          overheard.holds === 'mail' ? [event, storingOf(event, overheard.heardAtMs)] : event,
+      const batches = records.map(async (observed) =>
+        (await eventsIn(session, [observed])).flatMap((event) =>
+          observed.holds === 'mail' ? [event, storingOf(event, observed.heardAtMs)] : event,
         ),
       );
       await show((await Promise.all(batches)).flat(), hasGap);
     }
   }
   async function followTasks(signal: AbortSignal): Promise<void> {
-    for await (const news of followEvents(session.board, position, signal))
-      if ('task' in news)
-        await show(news.events.map((event) => eventOfTask(news.task, event, session.roster())));
+    for await (const update of followEvents(session.board, position, signal))
+      if ('task' in update)
+        await show(update.events.map((event) => eventOfTask(update.task, event, session.roster())));
   }
   await within(new Scope([caller.signal, board.signal]), (signal) =>
     Promise.all([followMail(signal), followTasks(signal)]),
   );
   caller.signal.throwIfAborted();
-  throw boardIsAway();
+  throw boardUnreachableError();
 }

@@ -5,8 +5,11 @@ export function failureOfTask(id: number, error: unknown): PostriderError {
   return new PostriderError(code, `Task ${id}: ${messageOf(error)}`, { cause: error });
 }
 
-/** One run of a chore over many tasks. A task that fails keeps no other waiting, and fails the run only at its end. */
-export class TaskPass {
+/**
+ * One scan of a maintenance job over many tasks. A task that fails keeps no other waiting, and fails the scan
+ * only at its end.
+ */
+export class TaskScan {
   readonly #signal: AbortSignal;
   #failure: PostriderError | undefined;
 
