@@ -109,8 +109,6 @@ export class Gateway implements Service {
     await this.teams.stop();
   }
 
-  readonly close = (): Promise<void> => this.stop(); // TEMP
-
   /** Whether every team is connected to the store. */
   readonly isReady = (): boolean => this.teams.areAllConnected && !this.#stopping.signal.aborted;
 
@@ -154,11 +152,4 @@ function gatewaysHeaderInterceptor(gateways: () => string[]): ServerInterceptor 
         next(metadata);
       },
     });
-}
-
-export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  // TEMP
-  const gateway = new Gateway(options);
-  await gateway.start();
-  return gateway;
 }

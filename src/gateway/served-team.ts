@@ -30,7 +30,6 @@ export interface ServedTeam {
   log: Logger;
   /** Aborted when the team is deleted or the gateway stops. */
   stopped: AbortSignal;
-  closed: AbortSignal; // TEMP
 }
 
 /** What all teams of a gateway share. */
@@ -74,7 +73,6 @@ export function createServedTeam(
     backlog: new HubBacklog(),
     log,
     stopped: stopping.signal,
-    closed: stopping.signal, // TEMP
 
     async syncsEachWrite(session) {
       syncSettings.set(session, syncSettings.get(session) ?? (await syncsEachWrite().catch(() => undefined)));
