@@ -29,9 +29,9 @@ export interface BoardEntry {
   id: number;
   revision: number;
   bytes: number;
-  /** Undefined if its follower knows it, or it cannot be read. Such a one is left as it is, and its id is not used again. */
+  /** Undefined if the follower knows it already, or if it is unreadable. An unreadable one is kept, and its id is not reused. */
   task: StoredTask | undefined;
-  /** Why it cannot. */
+  /** Why it cannot be read. */
   fault?: string;
 }
 
@@ -61,7 +61,7 @@ export class BoardStore {
   put(task: StoredTask, overRevision: number): Promise<BoardEntry | undefined> {
     return translated(async () => {
       const bucket = await this.#open();
-      if (this.#isInConvoy()) await pause(1);
+      if (this.#mustDelay()) await pause(1);
       const data = Buffer.from(JSON.stringify(task));
       const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
       this.#writing.set(task.id, { data, task });
@@ -142,10 +142,10 @@ export class BoardStore {
   }
 
   /**
-   * The server acknowledges writes that came together only once it has synced them all, and then idles until their
-   * workers are back. So some of a crowd go a moment later, and from then on the groups take turns.
+   * The server acknowledges writes that came together only once it has synced them all, and is then idle until their
+   * workers write again. So when many come together, some are delayed by 1 ms, and it always has a batch to sync.
    */
-  #isInConvoy(): boolean {
+  #mustDelay(): boolean {
     if (this.#writesThisTurn === 0) setImmediate(() => (this.#writesThisTurn = 0));
     return ++this.#writesThisTurn > WRITES_TOGETHER;
   }
@@ -166,7 +166,7 @@ export class BoardStore {
         task: validateStored(taskSchema, jsonIn(data), `Task ${id}`),
       };
     } catch (error) {
-      this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Passed over an entry of the board');
+      this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Skipped an entry of the board');
       return { id, revision, bytes: data.length, task: undefined, fault: messageOf(error) };
     }
   }

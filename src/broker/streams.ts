@@ -32,7 +32,7 @@ import {
 /** A replica hears from its leader every second. */
 const SILENCE_MS = 5000;
 /** Each open stream of mail and each runner takes a consumer, and one that was lost lingers for a while. */
-const MOST_CONSUMERS = 50_000;
+const MAX_CONSUMERS = 50_000;
 const INVALID_CONFIG = 10052;
 
 export interface StorageLimits {
@@ -94,7 +94,7 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
     // From 2.15, a stream with no limit of its own gets 1,000. Earlier servers have none, and refuse the change.
     if (!isAtLeast(connection.serverVersion, '2.15')) return;
     for (const name of Object.values(STREAMS))
-      await ensure(name, { max_consumers: MOST_CONSUMERS }).catch((error: unknown) => {
+      await ensure(name, { max_consumers: MAX_CONSUMERS }).catch((error: unknown) => {
         // Such a server may lead a cluster of mixed versions.
         if (!hasApiCode(error, INVALID_CONFIG)) throw error;
       });

@@ -11,7 +11,7 @@ export const STREAMS = {
 export const BOARD_BUCKET = 'board';
 export const BLOB_BUCKET = 'blobs';
 export const ROSTER_SUBJECT = 'roster';
-/** The server's own word that a stream has a new leader. */
+/** The server's announcement that a stream has a new leader. */
 export const LEADER_ELECTED = '$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*';
 
 /** A name may hold dots, which separate tokens, but never a tilde. A name left out matches every name. */
@@ -52,7 +52,7 @@ export const activitySubject = (agent?: string, reporter?: string): string =>
   `activity.${token(agent)}.${token(reporter)}`;
 /** When a host's relay was last there. */
 export const seenSubject = (host?: string): string => `seen.${token(host)}`;
-/** Word of mail between one host's own agents. Nothing stores it. */
+/** Shows watchers the mail between one host's own agents. Nothing stores it. */
 export const localSubject = (host?: string): string => `local.${token(host)}`;
 /** The server repeats each record of mail under this, once it has stored it. */
 export const storedSubject = (subject: string): string => `stored.${subject}`;

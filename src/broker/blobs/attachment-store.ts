@@ -28,7 +28,7 @@ export class AttachmentStore {
     return (await this.#objects.find(ATTACHMENT_PREFIX + id))?.size === bytes;
   }
 
-  /** Unchecked, and no faster than it is taken. */
+  /** The bytes are not verified, and are fetched no faster than the caller takes them. */
   async *read({ id, name }: Pick<AttachmentRef, 'id' | 'name'>): AsyncGenerator<Uint8Array> {
     const gone = new PostriderError('not_found', `The attachment ${quoted(name)} is no longer on the hub`);
     const info = await this.#objects.find(ATTACHMENT_PREFIX + id);
@@ -54,7 +54,7 @@ export class AttachmentStore {
     }
   }
 
-  /** The ids that tasks hold, and those that some task has let go of. */
+  /** The ids that tasks hold, and those that some task has released. */
   async marks(): Promise<{ held: Set<string>; freed: Set<string> }> {
     const idsUnder = async (filter: string): Promise<Set<string>> =>
       new Set(

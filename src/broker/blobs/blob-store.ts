@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { MINUTE, SECOND } from '../../core/text/duration.js';
 import { MIB } from '../../core/mail/limits.js';
@@ -9,13 +10,12 @@ import { ObjectStore } from './object-store.js';
 
 /** How long a gateway adds recipients to a body. The hub keeps one that no mail names for longer than this. */
 const GATEWAY_SHARES_MS = 30 * SECOND;
-const MOST_UPLOADS_KNOWN = 1000;
 const CACHE_BYTES = 16 * MIB;
 
 export const blobRefSchema = z.object({ name: z.uuid(), sha256: z.string(), bytes: z.int().nonnegative() });
 export type BlobRef = z.infer<typeof blobRefSchema>;
 
-/** One body's way to the hub, for however many recipients. */
+/** The upload of one body, shared by all of its recipients. */
 export interface Upload {
   ref: Promise<BlobRef>;
   /** How many records name it, or may yet. */
@@ -23,21 +23,20 @@ export interface Upload {
   doneAt?: number;
 }
 
-interface Download {
-  bytes: number;
-  content: Promise<Content | undefined>;
-  /** Set once it is here. */
-  expiry?: NodeJS.Timeout;
-}
-
 /** Contents too large for a record. The signed record holds their hash, so they need no signature of their own. */
 export class BlobStore {
   readonly #objects: ObjectStore;
   readonly #sharesMs: number;
   /** By message id. */
-  readonly #uploads = new Map<string, Upload>();
-  /** By hash, so that a body crosses the link once for all of a host's agents. */
-  readonly #downloads = new Map<string, Download>();
+  readonly #uploads = new LRUCache<string, Upload>({ max: 1000 });
+  /** Those under way, by hash, so that a body crosses the link once for all of a host's agents. */
+  readonly #downloads = new Map<string, Promise<Content | undefined>>();
+  readonly #cache = new LRUCache<string, Content>({
+    maxSize: CACHE_BYTES,
+    ttl: MINUTE,
+    ttlAutopurge: true,
+    updateAgeOnGet: true,
+  });
 
   constructor(connection: Connection) {
     this.#objects = new ObjectStore(connection);
@@ -63,13 +62,11 @@ export class BlobStore {
       () => this.#forget(upload),
     );
     if (key !== undefined) this.#uploads.set(key, upload);
-    const [oldest] = this.#uploads.keys();
-    if (oldest && this.#uploads.size > MOST_UPLOADS_KNOWN) this.#uploads.delete(oldest);
     return upload;
   }
 
-  /** Call when a record that would have named it was refused. It goes with its last user. */
-  async giveUp(upload: Upload): Promise<void> {
+  /** Call when a record that would have named it was refused. The blob is removed with its last user. */
+  async release(upload: Upload): Promise<void> {
     if (--upload.users > 0) return;
     this.#forget(upload);
     await this.#objects.remove((await upload.ref).name);
@@ -77,37 +74,24 @@ export class BlobStore {
 
   /** Undefined if the blob is gone, or is not what the reference describes. */
   async get(ref: BlobRef): Promise<Content | undefined> {
-    const known = this.#downloads.get(ref.sha256);
-    known?.expiry?.refresh();
+    const { sha256, bytes } = ref;
+    const known = this.#cache.get(sha256) ?? this.#downloads.get(sha256);
     // Another blob of the same content may be gone while this one is there.
-    const shared = await (known?.content ?? this.#startDownload(ref));
-    return shared ?? (known && this.#fetch(ref));
+    if (known) return (await known) ?? this.#fetch(ref);
+    const download = this.#fetch(ref);
+    this.#downloads.set(sha256, download);
+    try {
+      const content = await download;
+      // A body that is larger than the cache is kept too, in place of all others.
+      if (content) this.#cache.set(sha256, content, { size: Math.min(bytes, CACHE_BYTES) });
+      return content;
+    } finally {
+      this.#downloads.delete(sha256);
+    }
   }
 
   async has({ name }: BlobRef): Promise<boolean> {
     return (await this.#objects.find(name)) !== undefined;
-  }
-
-  #startDownload(ref: BlobRef): Promise<Content | undefined> {
-    const download: Download = { bytes: ref.bytes, content: this.#fetch(ref) };
-    const drop = (): void => {
-      if (this.#downloads.get(ref.sha256) === download) this.#downloads.delete(ref.sha256);
-    };
-    this.#downloads.set(ref.sha256, download);
-    download.content.then((content) => {
-      if (!content) {
-        drop();
-        return;
-      }
-      download.expiry = setTimeout(drop, MINUTE).unref();
-      let kept = 0;
-      for (const [hash, other] of [...this.#downloads].reverse()) {
-        if (!other.expiry || (kept += other.bytes) <= CACHE_BYTES || other === download) continue;
-        clearTimeout(other.expiry);
-        this.#downloads.delete(hash);
-      }
-    }, drop);
-    return download.content;
   }
 
   async #store(content: Content): Promise<BlobRef> {
@@ -130,6 +114,6 @@ export class BlobStore {
   }
 
   #forget(upload: Upload): void {
-    for (const [key, other] of this.#uploads) if (other === upload) this.#uploads.delete(key);
+    for (const [key, other] of [...this.#uploads]) if (other === upload) this.#uploads.delete(key);
   }
 }

@@ -27,24 +27,26 @@ export class ObjectStore {
     const hash = createHash('sha256');
     const writes = new Set<Promise<void>>();
     let [size, chunks] = [0, 0];
-    let fault: Error | undefined;
+    let failure: Error | undefined;
     try {
       for await (const bytes of source) {
         hash.update(bytes);
         for (let at = 0; at < bytes.length; chunks++) {
           const chunk = bytes.subarray(at, at + Math.min(CHUNK_BYTES, flow.up.size >> 1));
           const release = await flow.uploads.acquire(chunk.length);
-          const write: Promise<void> = (fault ? Promise.resolve() : this.#publish(chunkSubject(nuid), chunk))
-            .catch((error: unknown) => void (fault ??= error as Error))
+          const write: Promise<void> = (
+            failure ? Promise.resolve() : this.#publish(chunkSubject(nuid), chunk)
+          )
+            .catch((error: unknown) => void (failure ??= error as Error))
             .finally(() => (release(), writes.delete(write)));
           writes.add(write);
-          if (fault) throw fault;
+          if (failure) throw failure;
           at += chunk.length;
         }
         size += bytes.length;
       }
       await Promise.all(writes);
-      if (fault) throw fault;
+      if (failure) throw failure;
       const digest = `SHA-256=${padded(hash.digest())}`;
       const info = { bucket: BLOB_BUCKET, name, nuid, size, chunks, digest, mtime: new Date().toISOString() };
       const rollUp = headers();
@@ -71,7 +73,7 @@ export class ObjectStore {
     return info && !info.deleted ? info : undefined;
   }
 
-  /** No faster than they are taken. Fewer come than `info` counts if it is removed meanwhile. */
+  /** They are fetched no faster than the caller takes them. Fewer come than `info` counts if it is removed meanwhile. */
   async *chunksOf({ nuid, chunks, size }: ObjectInfo): AsyncGenerator<Uint8Array> {
     const connection = this.#connection;
     for (let [count, sequence] = [0, 0]; count < chunks; count++) {

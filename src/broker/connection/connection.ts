@@ -35,7 +35,7 @@ export interface StoredRecord extends SignedRecord {
   storedAtMs: number;
 }
 
-/** Tells a record from one that has its number in a store that was wiped. */
+/** Tells a record from one that got the same sequence number after the store was wiped. */
 export type RecordRef = Pick<StoredRecord, 'sequence' | 'signature'>;
 
 export interface Storing {
@@ -154,7 +154,7 @@ export class Connection {
     return Object.keys(state.subjects ?? {});
   }
 
-  /** For whoever overhears it just now. Nothing waits for it, and it may be lost. */
+  /** For whoever is subscribed just now. Nothing waits for it, and it may be lost. */
   announce(subject: string, value: unknown, sign: Sign): void {
     const { data, header } = this.#signed(subject, value, sign);
     if (!this.nats.isClosed()) this.nats.publish(subject, data, { headers: header });
@@ -181,23 +181,28 @@ export class Connection {
     }
   }
 
-  /** Hears records as they are published. They may not be stored yet, and none comes twice or late. */
+  /** Passes on records as they are published. They may not be stored yet, and none comes twice or late. */
   subscribeTo(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
-    this.#hear(filter, '', listener, until);
+    this.#subscribe(filter, '', listener, until);
   }
 
-  /** Like `overhear`. What one host publishes never comes back from the store's account, so another hears it on its way out. */
+  /** Like `subscribe`. The store's account never sends one host's records on to another, so a host also subscribes to them on their way out. */
   subscribeToWithHosts(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
     this.subscribeTo(filter, listener, until);
-    if (this.isHost) this.#hear(filter, outward(''), listener, until);
+    if (this.isHost) this.#subscribe(filter, outward(''), listener, until);
   }
 
-  /** Like `overhear`, for records that the server repeats once it has stored them. */
+  /** Like `subscribe`, for records that the server repeats once it has stored them. */
   subscribeToStored(filter: string, listener: (record: SignedRecord) => void): void {
-    this.#hear(filter, storedSubject(''), listener);
+    this.#subscribe(filter, storedSubject(''), listener);
   }
 
-  #hear(filter: string, prefix: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+  #subscribe(
+    filter: string,
+    prefix: string,
+    listener: (record: SignedRecord) => void,
+    until?: AbortSignal,
+  ): void {
     if (this.nats.isClosed()) return;
     const subscription = this.nats.subscribe(prefix + filter, {
       callback: (error, message) => {

@@ -22,7 +22,7 @@ export interface NatsLogin {
 export interface Dialing {
   /** A `Liveness` will judge the connection, so pings that are late do not end it. */
   isWatched?: boolean;
-  /** Allows for a link on which even the greeting takes long. */
+  /** Allows for a link on which even the handshake takes long. */
   isPatient?: boolean;
   signal?: AbortSignal;
 }
@@ -33,14 +33,14 @@ export async function dial(
   name: string,
   { isWatched, isPatient, signal }: Dialing = {},
 ): Promise<NatsConnection> {
-  const faults = new Map<string, string>();
+  const errors = new Map<string, string>();
   let reason: string | undefined;
   // The client leaves the socket of an unanswered attempt open, which keeps the process alive for minutes.
   const unanswered = new Set<AbortController>();
   async function attempt({ address, tls }: Route): Promise<NatsConnection> {
-    const hangUp = new AbortController();
-    const tlsOptions = tls && { ...tls, handshakeFirst: true, signal: hangUp.signal };
-    unanswered.add(hangUp);
+    const controller = new AbortController();
+    const tlsOptions = tls && { ...tls, handshakeFirst: true, signal: controller.signal };
+    unanswered.add(controller);
     try {
       const nats = await connect({
         servers: address,
@@ -60,14 +60,14 @@ export async function dial(
         maxPingOut: isWatched ? Infinity : 2,
         noAsyncTraces: true,
       });
-      unanswered.delete(hangUp);
+      unanswered.delete(controller);
       return nats;
     } catch (cause) {
       if (cause instanceof AuthorizationError || cause instanceof UserAuthenticationExpiredError)
         reason = 'turned_away';
-      // Of an address's two attempts, with TLS and without, the wrong one has nothing to tell.
+      // Of an address's two attempts, with TLS and without, the error of the wrong one says nothing useful.
       const why = tlsFaultIn(messageOf(cause)) ?? messageOf(cause).replace(/^timeout$/, 'no answer');
-      if (!faults.has(address) || ![NO_TLS, 'no answer'].includes(why)) faults.set(address, why);
+      if (!errors.has(address) || ![NO_TLS, 'no answer'].includes(why)) errors.set(address, why);
       throw cause;
     }
   }
@@ -80,9 +80,9 @@ export async function dial(
     first.then(discard, () => undefined);
     throw signal?.reason;
   } catch (cause) {
-    const tried = [...new Set(addresses)].map((address) => `${address} (${faults.get(address) ?? ''})`);
+    const tried = [...new Set(addresses)].map((address) => `${address} (${errors.get(address) ?? ''})`);
     throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause, reason });
   } finally {
-    for (const hangUp of unanswered) hangUp.abort();
+    for (const controller of unanswered) controller.abort();
   }
 }

@@ -5,7 +5,7 @@ import { FlowWindow } from './flow-window.js';
 /** TLS shows nothing of one of its records until all of it has come. */
 const TLS_RECORD_BYTES = 16 * KIB;
 
-/** What a member has learnt of its link. It outlasts a connection, so the next one does not start too boldly. */
+/** What a member has learnt of its link. It outlasts a connection, so the next one does not start with too large a window. */
 export interface Windows {
   up: FlowWindow;
   down: FlowWindow;
@@ -42,7 +42,7 @@ export class FlowControl {
     return 2 * Math.max(this.up.timeFor(this.#bytesGoingUp), this.down.timeFor(TLS_RECORD_BYTES));
   }
 
-  /** Learns from a write that is under way. */
+  /** Measures a write that is under way, and adjusts the window. */
   async measureUpload<T>(bytes: number, acknowledged: Promise<T>): Promise<T> {
     const [queued, startedAt] = [(this.#bytesGoingUp += bytes), performance.now()];
     try {
@@ -73,7 +73,7 @@ export class FlowControl {
     );
   }
 
-  /** Resolves with the way to end the turn. */
+  /** Waits for a reader's turn on the link, and resolves with the function that ends it. */
   readersTurn(): Promise<() => void> {
     return this.#downlink.acquire(this.down.size);
   }

@@ -3,13 +3,13 @@ import { KIB, MIB } from '../../core/mail/limits.js';
 
 /** How long a full window should take to cross, and so how long anything else waits behind it. */
 const CROSSING_MS = 3 * SECOND;
-const LEAST_BYTES = 8 * KIB;
+const MIN_BYTES = 8 * KIB;
 const FIRST_BYTES = 32 * KIB;
-const MOST_BYTES = MIB;
+const MAX_BYTES = MIB;
 /** A link may change while it is not used. */
 const STALE_MS = 10 * SECOND;
 
-const clamped = (bytes: number): number => Math.floor(Math.max(LEAST_BYTES, Math.min(bytes, MOST_BYTES)));
+const clamped = (bytes: number): number => Math.floor(Math.max(MIN_BYTES, Math.min(bytes, MAX_BYTES)));
 
 /** How many bytes may be on their way in one direction. It starts small, doubles while they cross in time, and shrinks when they do not. */
 export class FlowWindow {
@@ -20,7 +20,7 @@ export class FlowWindow {
   #bytesPerMs = Infinity;
 
   constructor({ isBesideStore }: { isBesideStore: boolean }) {
-    this.#first = this.#grown = isBesideStore ? MOST_BYTES : FIRST_BYTES;
+    this.#first = this.#grown = isBesideStore ? MAX_BYTES : FIRST_BYTES;
   }
 
   get size(): number {
@@ -29,7 +29,7 @@ export class FlowWindow {
 
   /** A sender sees no progress within one record, so on a slow link records must be small. */
   get largestRecord(): number {
-    return this.#first === MOST_BYTES ? MOST_BYTES : clamped(this.#bytesPerMs * CROSSING_MS);
+    return this.#first === MAX_BYTES ? MAX_BYTES : clamped(this.#bytesPerMs * CROSSING_MS);
   }
 
   /** How long that many bytes take at the rate that the window stands for. */
@@ -41,7 +41,7 @@ export class FlowWindow {
   noteCrossed(bytes: number, ms: number): void {
     const isSlow = ms > CROSSING_MS;
     if (!isSlow) this.#bytesPerMs = Math.max(this.#bytesPerMs, bytes / ms);
-    else if (bytes >= LEAST_BYTES / 2) this.#bytesPerMs = bytes / ms;
+    else if (bytes >= MIN_BYTES / 2) this.#bytesPerMs = bytes / ms;
     if (isSlow || 4 * bytes < this.#grownNow) return;
     this.#grown = Math.max(this.#grownNow, clamped(2 * bytes));
     this.#grownAt = performance.now();

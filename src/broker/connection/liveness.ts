@@ -3,13 +3,13 @@ import { type NatsConnection, TimeoutError } from '@nats-io/transport-node';
 import { DAY, MINUTE, SECOND } from '../../core/text/duration.js';
 import { pause } from '../../platform/async/abort.js';
 
-const LOOK_EVERY_MS = 2 * SECOND;
+const CHECK_EVERY_MS = 2 * SECOND;
 /** Two pings go out in that time. */
 const QUIET_MS = 10 * SECOND;
-/** More than pings and their answers come to between two looks. */
+/** More than pings and their answers come to between two checks. */
 const PINGS_BYTES = 64;
 
-/** The client tells of whole messages only, and a slow link may need minutes for one. Its version is pinned for this. */
+/** The client reports only whole messages, and a slow link may need minutes for one. Its version is pinned for this. */
 interface Internals {
   protocol: { transport: { socket?: Socket }; sendCommand: (command: string) => void };
 }
@@ -62,17 +62,17 @@ export class Liveness {
     const nats = this.#nats;
     const { protocol } = nats as unknown as Internals;
     let [bytes, messages, quietMs] = [0, 0, 0];
-    // Looks are counted, since a process that was suspended has not yet read what came meanwhile.
+    // Checks are counted instead of time, since a process that was suspended has not yet read what came meanwhile.
     const timer = setInterval(() => {
       const [bytesNow, messagesNow] = [protocol.transport.socket?.bytesRead ?? bytes, nats.stats().inMsgs];
-      quietMs = bytesNow === bytes ? quietMs + LOOK_EVERY_MS : 0;
+      quietMs = bytesNow === bytes ? quietMs + CHECK_EVERY_MS : 0;
       // The server's ping may be queued behind the record that is coming in, and it would give up on us.
       if (messagesNow === messages && bytesNow - bytes > PINGS_BYTES) protocol.sendCommand('PONG\r\n');
       [bytes, messages] = [bytesNow, messagesNow];
       if (quietMs < Math.min(QUIET_MS + furtherQuietMs(), MINUTE)) return;
       this.fellSilent = true;
       void nats.close();
-    }, LOOK_EVERY_MS).unref();
+    }, CHECK_EVERY_MS).unref();
     void nats.closed().then(() => clearInterval(timer));
   }
 }

@@ -19,26 +19,26 @@ export interface TeamContext {
   rosterAllows(test: (roster: Roster) => boolean): Promise<boolean>;
 }
 
-/** The content of a record if `signer` really signed it. Anything else is logged and passed over. */
+/** The content of a record if `signer` really signed it. Anything else is logged and skipped. */
 export async function openSigned<T>(
   context: TeamContext,
   record: SignedRecord & { storedAtMs?: number },
   { signer, schema }: { signer: string; schema: z.ZodType<T> },
 ): Promise<T | undefined> {
   const { connection, log } = context;
-  const passOver = (cause: string): void => {
-    log.warn({ subject: record.subject, cause }, 'Passed over a record on the hub');
+  const skip = (cause: string): void => {
+    log.warn({ subject: record.subject, cause }, 'Skipped a record on the hub');
   };
   const isSigned = (roster: Roster): boolean =>
     roster.signingKeysOf(signer, record.storedAtMs).some((key) => connection.isSignedBy(key, record));
   if (!(await context.rosterAllows(isSigned))) {
-    passOver(`It is not signed by ${signer}`);
+    skip(`It is not signed by ${signer}`);
     return undefined;
   }
   try {
     return validateStored(schema, jsonIn(record.data), 'The record');
   } catch (error) {
-    passOver(error instanceof SyntaxError ? 'It is not JSON' : messageOf(error));
+    skip(error instanceof SyntaxError ? 'It is not JSON' : messageOf(error));
     return undefined;
   }
 }

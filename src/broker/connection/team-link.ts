@@ -109,7 +109,7 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
     return session;
   }
 
-  /** Takes a roster unless it knows one as new. */
+  /** Keeps the roster if it is newer than the current one. Returns the newest. */
   offerRoster(roster: Roster): Roster {
     if (this.roster && this.roster.record.revision >= roster.record.revision) return this.roster;
     this.roster = roster;

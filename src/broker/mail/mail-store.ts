@@ -17,7 +17,7 @@ import { openSigned, type TeamContext } from '../connection/team-context.js';
 const LARGEST_INLINE_CONTENT = 512 * KIB;
 const SMALLEST_SHARED_CONTENT = 8 * KIB;
 const USUAL_RECORD_BYTES = 16 * KIB;
-/** No name can look like it. */
+/** The address of probes. It is no valid name, so no agent can have it. */
 export const NOBODY = '@probe';
 const ALREADY_REMOVED = [10037, 10043, 10057];
 
@@ -48,7 +48,7 @@ export class MailStore {
     this.#blobs = new BlobStore(context.connection);
   }
 
-  /** Stores envelopes of one group as one parcel. Storing them twice is harmless: readers drop repeats. */
+  /** Stores envelopes of one group as one batch. Storing them twice is harmless: readers drop repeats. */
   async store(
     to: string,
     envelopes: [Envelope, ...Envelope[]],
@@ -58,7 +58,7 @@ export class MailStore {
     const subject = mailSubject({ to, origin: signer, group: groupOf(id) });
     const stored: StoredEnvelope[] = [];
     const uploads: Upload[] = [];
-    // Without an upload nothing is awaited here, so that parcels are stored in the order of these calls.
+    // Without an upload nothing is awaited here, so that batches are stored in the order of these calls.
     for (const envelope of envelopes)
       stored.push(this.travelsApart(envelope) ? await this.#upload(envelope, uploads) : envelope);
     try {
@@ -66,14 +66,14 @@ export class MailStore {
         connection.append(subject, { version: FORMAT_VERSION, envelopes: stored }, sign, { from });
       return { ...(await translated(write, 'storage.mailBytes')), envelopes: stored };
     } catch (error) {
-      // Only a refusal proves that this record does not name the blobs.
+      // After any other error the record may have been stored, and then it needs its blobs.
       if (error instanceof Error && isOverLimit(error.cause))
-        for (const upload of uploads) await this.#blobs.giveUp(upload);
+        for (const upload of uploads) await this.#blobs.release(upload);
       throw error;
     }
   }
 
-  /** Whether its content goes as a blob: it is too large for one record, or for a record to each recipient. */
+  /** Whether its content is stored as a blob: it is too large for one record, or for a record to each recipient. */
   travelsApart({ content, recipients }: Envelope): boolean {
     const copies = recipients && this.#sharesBodies ? recipients.length : 1;
     const forCopies = Math.max(LARGEST_INLINE_CONTENT / copies, SMALLEST_SHARED_CONTENT);
@@ -85,12 +85,12 @@ export class MailStore {
     );
   }
 
-  /** Makes an envelope small enough for a record, by storing a large content apart. */
+  /** Makes an envelope small enough for a record, by storing a large content as a blob. */
   async pack(envelope: Envelope): Promise<StoredEnvelope> {
     return this.travelsApart(envelope) ? this.#upload(envelope, []) : envelope;
   }
 
-  /** Whether its body is gone, and a relay still has one to send again. Such an envelope counts as not being there. */
+  /** Whether the hub has lost its body, and its relay can send it again. Readers treat such an envelope as missing. */
   async mustComeAgain(
     { origin }: Pick<MailRoute, 'origin'>,
     { content }: Pick<StoredEnvelope, 'content'>,
@@ -98,7 +98,7 @@ export class MailStore {
     return origin !== GATEWAY && 'blob' in content && !(await this.#blobs.has(content.blob));
   }
 
-  /** Fetches the content if it travels as a blob. Undefined if that is gone. */
+  /** Fetches the content if it is stored as a blob. Undefined if that is gone. */
   async open(envelope: StoredEnvelope): Promise<Envelope | undefined> {
     const { content } = envelope;
     if (!('blob' in content)) return { ...envelope, content };
@@ -126,7 +126,7 @@ export class MailStore {
           continue;
         }
         const batch = await this.batchIn(record);
-        // Old servers cut the subject of a record that crosses a cluster. Asked for by number, it comes whole.
+        // Old servers cut the subject of a record that crosses a cluster. A read by sequence number gets all of it.
         yield batch.envelopes.length > 0 ? batch : ((await this.at(record.sequence)) ?? batch);
       }
     } finally {
@@ -158,7 +158,7 @@ export class MailStore {
     throw connection.signal.reason;
   }
 
-  /** Stores a parcel for nobody, and waits until a reader gives it back. The hub removes it like any such mail. */
+  /** Stores a batch for nobody, and waits until a reader returns it. The hub removes it like any such mail. */
   async probe(signal: AbortSignal): Promise<void> {
     const { connection, signer, sign } = this.#context;
     const group = newGroup();

@@ -45,7 +45,7 @@ export class ReceiptStore {
     return furthestById(await this.find({ to, origin, group }));
   }
 
-  /** Hears receipts as they are published. Some are missed, so the listener must also `find`. */
+  /** Passes on receipts as they are published. Some are missed, so the listener must also `find`. */
   subscribeTo(route: Partial<MailRoute>, listener: (receipts: Receipt[]) => void, until?: AbortSignal): void {
     const onRecord = (record: SignedRecord): void => {
       this.receiptsIn(record).then(listener, () => undefined);
@@ -53,7 +53,7 @@ export class ReceiptStore {
     this.#context.connection.subscribeToWithHosts(receiptSubject(route), onRecord, until);
   }
 
-  /** Like `overhear`, but cheap and unchecked: it only says where to look. */
+  /** Like `subscribe`, but cheap and unverified: it only says which route has new receipts. */
   subscribeToRoutes(listener: (route: MailRoute) => void): void {
     this.#context.connection.subscribeTo(receiptSubject({}), ({ subject }) => {
       listener(parseReceiptSubject(subject));

@@ -25,7 +25,7 @@ const replySchema = z.object({
 });
 export type StoredReply = Omit<z.infer<typeof replySchema>, 'version'>;
 
-/** No name looks like it, so it is no runner's slot. */
+/** For a reply that names no runner. It is no valid name, so no runner can have it. */
 const SOLE_SLOT = '-';
 
 /** Messages whose senders wait for a reply, and copies of those replies that outlast the mail itself. */

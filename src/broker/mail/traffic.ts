@@ -23,12 +23,12 @@ const localSchema = z.object({
   version: z.literal(FORMAT_VERSION),
   copies: z.array(headSchema.extend({ to: nameSchema, content: z.object({ body: z.string() }) })),
 });
-const glanceSchema = z.object({
+const summarySchema = z.object({
   receipts: z.array(receiptFieldsSchema.pick({ id: true, from: true, state: true, times: true })),
 });
 const COPIES_PER_RECORD = 64;
 
-/** A record in passing. Most are never looked at, so nothing is checked or parsed until then. */
+/** A record as it was published. Most are never shown, so it is verified and parsed only when it is needed. */
 export interface ObservedRecord {
   holds: 'mail' | 'local mail' | 'receipts';
   record: SignedRecord;
@@ -36,11 +36,11 @@ export interface ObservedRecord {
 }
 
 /** What a record of receipts claims, unchecked. It is good for counting. */
-export type RecordSummary = MailRoute & z.infer<typeof glanceSchema>;
+export type RecordSummary = MailRoute & z.infer<typeof summarySchema>;
 
 export function summarize({ subject, data }: SignedRecord): RecordSummary | undefined {
   try {
-    return { ...parseReceiptSubject(subject), ...glanceSchema.parse(jsonIn(data)) };
+    return { ...parseReceiptSubject(subject), ...summarySchema.parse(jsonIn(data)) };
   } catch {
     return undefined;
   }
@@ -69,17 +69,17 @@ export class Traffic {
     }
   }
 
-  subscribeTo(listener: (overheard: ObservedRecord) => void): void {
+  subscribeTo(listener: (observed: ObservedRecord) => void): void {
     const { connection } = this.#context;
     const as = (holds: ObservedRecord['holds']) => (record: SignedRecord) =>
-      // A copy, since the record's own bytes keep all that was read with them.
+      // The bytes are copied, since they are a view that would keep the whole socket buffer in memory.
       listener({ holds, record: { ...record, data: new Uint8Array(record.data) }, heardAtMs: Date.now() });
     connection.subscribeToStored(mailSubject({}), as('mail'));
     connection.subscribeTo(localSubject(), as('local mail'));
     connection.subscribeTo(receiptSubject({}), as('receipts'));
   }
 
-  /** Without whatever is forged, as a recipient would judge it. */
+  /** Leaves out whatever a recipient would reject as forged. */
   async eventsIn({ holds, record, heardAtMs }: ObservedRecord): Promise<TeamEvent[]> {
     if (holds === 'receipts') return (await this.#stores.receipts.receiptsIn(record)).map(eventOfReceipt);
     const { origin, copies } = await this.#copiesIn(holds, { ...record, storedAtMs: heardAtMs });

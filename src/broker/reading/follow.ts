@@ -1,7 +1,7 @@
 import type { Connection, StoredRecord } from '../connection/connection.js';
 import { PullConsumer, type PulledRecord, type ConsumerSource } from './pull-consumer.js';
 
-/** Stands between records whenever, by the server's own count, everything stored so far has been given. */
+/** Is yielded whenever, by the server's own count, every record stored so far has been yielded. */
 export const CAUGHT_UP = Symbol('caught up');
 
 /** A pull that takes longer was held up by the link. */
@@ -24,7 +24,7 @@ export async function* follow(
   { signal, lookAhead }: Following,
 ): AsyncGenerator<StoredRecord | typeof CAUGHT_UP> {
   const consumer = await PullConsumer.open(connection, source);
-  const givenEarly = new Set<number>();
+  const yieldedEarly = new Set<number>();
   let isCaughtUp = false;
   try {
     while (!signal.aborted) {
@@ -34,14 +34,14 @@ export async function* follow(
       // A wait for new records takes no turn on the link.
       const endTurn = isCaughtUp ? undefined : await connection.flow.readersTurn();
       for await (last of consumer.pull(signal, endTurn)) {
-        if (!givenEarly.delete(last.sequence)) yield last;
+        if (!yieldedEarly.delete(last.sequence)) yield last;
         isCaughtUp = last.pending === 0;
         if (isCaughtUp) yield CAUGHT_UP;
       }
       if (!lookAhead || !last || isCaughtUp || consumer.crossingMs < SLOW_PULL_MS) continue;
       for (const record of await lookAhead(last)) {
-        if (givenEarly.has(record.sequence)) continue;
-        givenEarly.add(record.sequence);
+        if (yieldedEarly.has(record.sequence)) continue;
+        yieldedEarly.add(record.sequence);
         yield record;
       }
     }

@@ -8,13 +8,13 @@ export interface ReadOptions {
   link: TeamLink;
   log: Logger;
   until: AbortSignal;
-  /** Keeps trying when the hub has no room for another reader. Otherwise that is thrown, for the caller to hear. */
+  /** Keeps trying when the hub has no room for another reader. Otherwise that is thrown, so that the client learns of it. */
   waitsForRoom?: boolean;
-  /** One run of a disposable reader. It ends, or may end itself, through its scope. */
+  /** One run of the reader. It ends, or may end itself, through its scope. */
   read: (session: Session, run: Scope) => Promise<void>;
 }
 
-/** Starts a reader afresh whenever it ends, fails or loses its connection. */
+/** Restarts a reader whenever it ends, fails or loses its connection. */
 export async function keepReading({ link, log, until, read, waitsForRoom }: ReadOptions): Promise<void> {
   let failures = 0;
   let lastCause = '';

@@ -7,31 +7,31 @@ const SMALL_BYTES = 8 * KIB;
 /** A pair with more records than this has a backlog of its own. */
 const FEW_RECORDS = 8;
 /** A record that goes first crosses the link twice, so such records may cost only this share of the backlog. */
-const SHARE = 0.1;
+const CREDIT_RATIO = 0.1;
 const FIRST_CREDIT = 32 * KIB;
 /** About what asking for a record adds to its size. */
 const REQUEST_BYTES = 600;
-const MOST_KNOWN = 20_000;
+const MAX_ENTRIES = 20_000;
 
 interface Entry extends Pick<PulledRecord, 'sequence' | 'bytes' | 'from'> {
   /** The recipient and the origin. */
-  way: string;
+  route: string;
 }
 
 function entryOf({ subject, sequence, bytes, from }: PulledRecord): Entry {
-  return { sequence, bytes, from, way: subject.slice(0, subject.lastIndexOf('.')) };
+  return { sequence, bytes, from, route: subject.slice(0, subject.lastIndexOf('.')) };
 }
 
 /** The records that could go now without overtaking one of their own pair, for each pair that has only a few. */
 export function shortQueues<T extends Entry>(entries: T[]): T[][] {
   const pairs = new Map<string, { queue: T[]; count: number }>();
-  // A record that does not name its sender may belong to any pair on its way.
-  const ways = new Map<string, 'named' | 'unnamed' | 'mixed'>();
+  // A record that does not name its sender may belong to any pair on its route.
+  const routes = new Map<string, 'named' | 'unnamed' | 'mixed'>();
   for (const entry of entries) {
-    const [before, own] = [ways.get(entry.way), entry.from === undefined ? 'unnamed' : 'named'] as const;
+    const [before, own] = [routes.get(entry.route), entry.from === undefined ? 'unnamed' : 'named'] as const;
     const isMixed = (before ?? own) !== own;
-    ways.set(entry.way, isMixed ? 'mixed' : own);
-    const key = `${entry.way} ${entry.from ?? ''}`;
+    routes.set(entry.route, isMixed ? 'mixed' : own);
+    const key = `${entry.route} ${entry.from ?? ''}`;
     const pair = pairs.get(key) ?? { queue: [], count: 0 };
     pairs.set(key, pair);
     if (pair.queue.length === pair.count++ && !isMixed && entry.bytes <= SMALL_BYTES) pair.queue.push(entry);
@@ -47,7 +47,7 @@ export class LookAhead {
   readonly #agents: string[];
   readonly #origins: () => string[];
   #scans: PullConsumer[] | undefined;
-  /** What the reader has yet to reach, in order for each way. */
+  /** What the reader has yet to reach, in order for each route. */
   #entries: Entry[] = [];
   #credit = FIRST_CREDIT;
   #position = 0;
@@ -58,13 +58,13 @@ export class LookAhead {
     this.#origins = origins;
   }
 
-  /** `last` is the last record that the reader has given. */
+  /** `last` is the last record that the reader has yielded. */
   async next(last: PulledRecord, signal: AbortSignal): Promise<StoredRecord[]> {
     const { flow } = this.#connection;
     const endTurn = await flow.readersTurn();
     try {
       this.#position = last.sequence;
-      this.#credit = Math.min(FIRST_CREDIT, this.#credit + SHARE * flow.down.size);
+      this.#credit = Math.min(FIRST_CREDIT, this.#credit + CREDIT_RATIO * flow.down.size);
       this.#entries = this.#entries.filter(({ sequence }) => sequence > last.sequence);
       this.#scans ??= await this.#openScans(last);
       for (const scan of this.#scans) {
@@ -74,7 +74,7 @@ export class LookAhead {
       }
       return [];
     } catch {
-      // The reader itself is sound, and gets to every record in its turn.
+      // The reader itself still works, and gets to every record in its turn.
       this.close();
       return [];
     } finally {
@@ -82,13 +82,13 @@ export class LookAhead {
     }
   }
 
-  /** The next look starts afresh. */
+  /** The next call opens new scans. */
   close(): void {
     for (const scan of this.#scans ?? []) scan.close();
     [this.#scans, this.#entries] = [undefined, []];
   }
 
-  /** The backlog's own way has a scan to itself, so that its length does not delay what comes by the others. */
+  /** The backlog's own route has a scan to itself, so that its length does not delay what comes by the others. */
   async #openScans({ subject, sequence }: PulledRecord): Promise<PullConsumer[]> {
     const { to, origin } = parseMailSubject(subject);
     const others = [
@@ -109,7 +109,7 @@ export class LookAhead {
 
   async #scan(scan: PullConsumer, signal: AbortSignal): Promise<void> {
     scan.askForCount();
-    for (let pulls = 0; pulls < 2 && scan.pending > 0 && this.#entries.length < MOST_KNOWN; pulls++) {
+    for (let pulls = 0; pulls < 2 && scan.pending > 0 && this.#entries.length < MAX_ENTRIES; pulls++) {
       for await (const record of scan.pull(signal))
         if (record.sequence > this.#position) this.#entries.push(entryOf(record));
     }
@@ -117,7 +117,7 @@ export class LookAhead {
 
   async #fetch(current: Entry): Promise<StoredRecord[]> {
     const queues = shortQueues(this.#entries).filter(
-      ([first]) => first?.way !== current.way || first.from !== current.from,
+      ([first]) => first?.route !== current.route || first.from !== current.from,
     );
     const chosen = new Set<Entry>();
     for (const queue of queues.sort(([one], [other]) => (one?.bytes ?? 0) - (other?.bytes ?? 0))) {

@@ -24,7 +24,7 @@ export interface ConsumerSource {
 export interface PulledRecord extends StoredRecord {
   /** Of its data, also where that was left out. */
   bytes: number;
-  /** Its sender's unsigned word, which only says what must stay in order. */
+  /** From an unsigned header, so it is good only for telling which records must stay in order. */
   from: string | undefined;
   /** How many more the server had by then. */
   pending: number;
@@ -47,10 +47,10 @@ async function addConsumer(
         translated(() => consumers.add(stream, { ...config, name })),
       );
       const answer = Promise.race(asked.values());
-      const patienceMs = connection.isClustered ? Math.min(400 * asked.size, 1000) : Infinity;
+      const timeoutMs = connection.isClustered ? Math.min(400 * asked.size, 1000) : Infinity;
       const ask = (other: Promise<void>): Promise<ConsumerInfo | undefined> =>
         Promise.race([answer, other.then(() => undefined)]);
-      info = await within(new Scope([], patienceMs), (patience) => ask(aborted(patience)));
+      info = await within(new Scope([], timeoutMs), (timeout) => ask(aborted(timeout)));
       info ??= await ask(connection.liveness.roundTrip());
     }
     return info;
@@ -173,7 +173,7 @@ export class PullConsumer {
         }
         onRecord(record);
         bytes += (message as Msg & { size(): number }).size();
-        // A request that is met exactly ends without a word.
+        // A request that is met exactly ends without a status message.
         if (++count === request.batch || bytes >= (request.max_bytes ?? Infinity)) resolve(undefined);
       };
       const subscription = nats.subscribe(inbox, {
@@ -203,7 +203,7 @@ export class PullConsumer {
     if (this.crossingMs > 0) flow.down.noteCrossed(bytes, this.crossingMs);
   }
 
-  /** A consumer that is held up also says that it has no messages. A host may not ask, and never ends a reader on that word. */
+  /** A consumer that is held up also says that it has no messages. A host may not ask, and never ends a reader because it has caught up. */
   async #countAfterEmptyPull(): Promise<number> {
     const { isHost, manager } = this.#connection;
     if (isHost) return 0;

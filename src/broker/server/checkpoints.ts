@@ -1,4 +1,5 @@
-// Reads how far the streams have come, and carries the hub's marks to the hosts and gateways that keep them for it.
+// Reads how far the streams have come, and carries the hub's checkpoints to the hosts and gateways that keep replicas.
+// On the wire a checkpoint is called a `mark`.
 import { z } from 'zod';
 import type { StorePart } from '../../core/monitoring/checkpoint.js';
 import type { Connection } from '../connection/connection.js';
@@ -6,11 +7,11 @@ import { translated } from '../connection/nats-errors.js';
 import { gatewaySubject, namesIn, seenSubject, STREAMS } from '../subjects.js';
 import type { Session } from '../connection/team-link.js';
 
-const LONGEST_MARK = 1000;
+const MAX_CHECKPOINT_LENGTH = 1000;
 const KEY = 'store';
 
 /** Unset by an older release, and null if it has none yet. */
-const keptSchema = z.object({ mark: z.string().max(LONGEST_MARK).nullish() });
+const replicaSchema = z.object({ mark: z.string().max(MAX_CHECKPOINT_LENGTH).nullish() });
 
 export interface StreamPosition {
   sequence: number;
@@ -51,39 +52,32 @@ export async function timeOfRecord(
   return seq > 0 ? (await connection.read(STREAMS[part], { seq }))?.storedAtMs : undefined;
 }
 
-/** For a host or a gateway. A mark is only text to it: the hub signs it, and checks it when it asks for it back. */
+/** For a host or a gateway. A checkpoint is only text to it: the hub signs it, and checks it when it asks for it back. */
 export function keepCheckpoint(
-  { rollCall: presencePoll }: Session,
-  memory: { get(key: string): string | undefined; put(key: string, mark: string): unknown },
+  session: Session,
+  memory: { get(key: string): string | undefined; put(key: string, checkpoint: string): unknown },
 ): void {
-  presencePoll.answerAbout('mark', (mark) => {
-    if (mark === '') return { mark: memory.get(KEY) ?? null };
-    if (mark.length <= LONGEST_MARK) memory.put(KEY, mark);
+  session.rollCall.answerAbout('mark', (checkpoint) => {
+    if (checkpoint === '') return { mark: memory.get(KEY) ?? null };
+    if (checkpoint.length <= MAX_CHECKPOINT_LENGTH) memory.put(KEY, checkpoint);
     return {};
   });
 }
 
 /** Undefined if it does not answer, or its release keeps none. */
-export async function askForMark(
-  { rollCall: presencePoll }: Session,
-  who: string,
-): Promise<{ mark?: string } | undefined> {
-  const answer = await presencePoll.askAbout(who, ['mark'], keptSchema);
+export async function askForMark(session: Session, who: string): Promise<{ mark?: string } | undefined> {
+  const answer = await session.rollCall.askAbout(who, ['mark'], replicaSchema);
   return typeof answer === 'string' || answer.mark === undefined
     ? undefined
     : { mark: answer.mark ?? undefined };
 }
 
 /** Returns whether it has arrived. */
-export async function giveMark(
-  { rollCall: presencePoll }: Session,
-  who: string,
-  mark: string,
-): Promise<boolean> {
-  return typeof (await presencePoll.askAbout(who, ['mark', mark], keptSchema)) !== 'string';
+export async function giveMark(session: Session, who: string, checkpoint: string): Promise<boolean> {
+  return typeof (await session.rollCall.askAbout(who, ['mark', checkpoint], replicaSchema)) !== 'string';
 }
 
-/** Hears of each host and gateway as it connects, and of each host once a minute after that. */
+/** Reports each host and gateway as it connects, and each host once a minute after that. */
 export function subscribeToArrivals({ connection }: Session, listener: (who: string) => void): void {
   for (const filter of [seenSubject(), gatewaySubject()])
     connection.subscribeTo(filter, ({ subject }) => listener(namesIn(subject)[1] ?? ''));

@@ -43,26 +43,26 @@ const REQUESTS = [
   ...['CREATE', 'DELETE'].map((verb) => `$JS.API.CONSUMER.${verb}.${mail}.>`),
   PULL,
 ];
-const OVERHEARD = [LEADER_ELECTED, ROSTER_SUBJECT, receiptSubject({}), activitySubject()];
+const SUBSCRIBED = [LEADER_ELECTED, ROSTER_SUBJECT, receiptSubject({}), activitySubject()];
 const ASKED_OF_HOSTS = [presencePollSubject('*'), historySubject()];
 
-type Crossings = Pick<AccountClaims, 'imports' | 'exports'>;
+type Links = Pick<AccountClaims, 'imports' | 'exports'>;
 
 const service = (subject: string) => ({ name: subject, subject, type: 'service' as const });
 const stream = (subject: string) => ({ name: subject, subject, type: 'stream' as const });
 
-export function crossingsOfStore(hostsAccount: string): Crossings {
+export function crossingsOfStore(hostsAccount: string): Links {
   const served = [...RECORDS, ...REQUESTS].map((subject) => ({
     ...service(subject),
     response_type: subject === PULL ? ('Stream' as const) : ('Singleton' as const),
   }));
   return {
-    exports: [...served, ...OVERHEARD.map(stream)],
+    exports: [...served, ...SUBSCRIBED.map(stream)],
     imports: ASKED_OF_HOSTS.map((subject) => ({ ...service(subject), account: hostsAccount })),
   };
 }
 
-export function crossingsOfHosts(account: string): Crossings & { mappings: object } {
+export function crossingsOfHosts(account: string): Links & { mappings: object } {
   const mapped = [...RECORDS, '$O.>', '$JS.API.>'];
   return {
     exports: ASKED_OF_HOSTS.map((subject) => ({ ...service(subject), response_threshold: nanos(HOUR) })),
@@ -72,7 +72,7 @@ export function crossingsOfHosts(account: string): Crossings & { mappings: objec
         account,
         local_subject: outward(subject),
       })),
-      ...OVERHEARD.map((subject) => ({ ...stream(subject), account })),
+      ...SUBSCRIBED.map((subject) => ({ ...stream(subject), account })),
     ],
     mappings: Object.fromEntries(mapped.map((subject) => [subject, [{ subject: outward(subject) }]])),
   };

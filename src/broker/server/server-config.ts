@@ -1,5 +1,6 @@
 import { join } from 'node:path';
 import { MIB } from '../../core/mail/limits.js';
+import { isAtLeast } from './server-versions.js';
 
 /** Earlier servers cannot sync each write, or let two racers both win a compare-and-set. */
 export const OLDEST_SERVER = '2.10.27';
@@ -89,5 +90,5 @@ export function differInRoutesOnly(one: string, other: string): boolean {
 }
 
 export function isRecentEnough(version: string): boolean {
-  return version.localeCompare(OLDEST_SERVER, 'en', { numeric: true }) >= 0;
+  return isAtLeast(version, OLDEST_SERVER);
 }

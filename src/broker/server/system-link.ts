@@ -1,4 +1,4 @@
-// The system account, which only hubs are in: their word to their servers, and to each other.
+// The system account, which only hubs are in: their requests to their servers, and to each other.
 import type { NatsConnection } from '@nats-io/transport-node';
 import { PostriderError } from '../../core/errors.js';
 import { jsonIn } from '../connection/connection.js';
@@ -6,8 +6,8 @@ import { dial, type NatsLogin } from '../connection/dial.js';
 import { translated } from '../connection/nats-errors.js';
 import type { HubVersion } from './server-versions.js';
 
-const SHARE = 'postrider.share';
-const SHARE_CHANGED = 'postrider.share.changed';
+const CONFIG_SUBJECT = 'postrider.share';
+const CONFIG_CHANGED_SUBJECT = 'postrider.share.changed';
 
 /** Says which server it is. */
 export async function greetServer(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
@@ -87,7 +87,7 @@ export async function versionsOf(login: NatsLogin, servers: number): Promise<Hub
     .sort((one, other) => one.name.localeCompare(other.name));
 }
 
-/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be hopeful. */
+/** What each server that answers has on its own disk of an account's streams. A leader's view of that can be out of date. */
 export async function copiesOf(
   login: NatsLogin,
   account: string,
@@ -128,9 +128,9 @@ export class ClusterConfigLink {
     if (this.#nats?.isClosed() === false) return this.#nats;
     const nats = (this.#nats = await dial(this.#login, 'hub'));
     const { answer, onChange } = this.#listeners;
-    if (onChange) nats.subscribe(SHARE_CHANGED, { callback: onChange });
+    if (onChange) nats.subscribe(CONFIG_CHANGED_SUBJECT, { callback: onChange });
     if (answer)
-      nats.subscribe(SHARE, {
+      nats.subscribe(CONFIG_SUBJECT, {
         callback(error, request) {
           const respond = async (): Promise<unknown> =>
             request.respond(JSON.stringify(await answer(jsonIn(request.data))));
@@ -142,15 +142,15 @@ export class ClusterConfigLink {
 
   /** A hint: joined hubs also ask on a timer. */
   announce(): void {
-    if (this.#nats?.isClosed() === false) this.#nats.publish(SHARE_CHANGED);
+    if (this.#nats?.isClosed() === false) this.#nats.publish(CONFIG_CHANGED_SUBJECT);
   }
 
-  /** After a failure it dials afresh, since this server may have no route to the first hub's. */
+  /** After a failure it dials again, since this server may have no route to the first hub's. */
   async ask(asker: unknown): Promise<unknown> {
     const nats = await this.connect();
     try {
       return jsonIn(
-        (await translated(() => nats.request(SHARE, JSON.stringify(asker), { timeout: 2000 }))).data,
+        (await translated(() => nats.request(CONFIG_SUBJECT, JSON.stringify(asker), { timeout: 2000 }))).data,
       );
     } catch (error) {
       await nats.close();

@@ -4,7 +4,7 @@ import { handoverSubject } from '../subjects.js';
 const ANSWER_TIMEOUT_MS = 5000;
 /** A relay whose earlier connection is half dead waits this long, once, when it starts. */
 const COPY_TIMEOUT_MS = 3000;
-// A request to let go is empty. The others pass between copies of one home, which have no subject of their own.
+// A handover request is empty. The others pass between copies of one home, which have no subject of their own.
 const WHO_IS_THERE = 'who';
 const NEW_RUN = 'run ';
 
@@ -27,19 +27,19 @@ export class Handover {
     }
   }
 
-  /** Answers each request once `letGo` has succeeded. */
-  serve(host: string, letGo: () => Promise<void>): void {
+  /** Answers each request once `release` has succeeded. */
+  serve(host: string, release: () => Promise<void>): void {
     this.#connection.nats.subscribe(handoverSubject(host), {
       callback: (error, request) => {
         if (error || request.data.length > 0) return;
-        letGo()
+        release()
           .then(() => request.respond())
           .catch(() => undefined);
       },
     });
   }
 
-  /** Where another relay of that same host is running, if one answers. An older release answers with no place. */
+  /** Where another relay of that same host is running, if one answers. An older release answers with no location. */
   async findCopy(host: string): Promise<{ place?: string } | undefined> {
     const { nats, signal } = this.#connection;
     try {
@@ -56,14 +56,14 @@ export class Handover {
     this.#connection.nats.publish(handoverSubject(host), NEW_RUN + id);
   }
 
-  /** `onAsked` returns this relay's place, or nothing to stay silent. */
+  /** `onAsked` returns this relay's location, or nothing to stay silent. */
   hearCopies(host: string, on: { onAsked: () => string | undefined; onRun: (id: string) => void }): void {
     this.#connection.nats.subscribe(handoverSubject(host), {
       callback: (error, request) => {
         const text = error ? '' : request.string();
         if (text.startsWith(NEW_RUN)) on.onRun(text.slice(NEW_RUN.length));
-        const place = text === WHO_IS_THERE ? on.onAsked() : undefined;
-        if (place !== undefined) request.respond(place);
+        const location = text === WHO_IS_THERE ? on.onAsked() : undefined;
+        if (location !== undefined) request.respond(location);
       },
     });
   }

@@ -16,7 +16,7 @@ const hostRecordSchema = z.object({
   release: z.string(),
   /** Unset by a relay that knows nothing of copies. */
   run: runSchema.optional(),
-  /** By the hub's clock, like the copy's time. Whoever writes leaves its own time out, and carries the other's along. */
+  /** By the hub's clock, like `copy.atMs`. A writer omits its own time, which the record's gives, and keeps the other's. */
   heardAtMs: z.int().optional(),
   /** A copy of the home that was refused, and is still running. */
   copy: z.object({ place: z.string(), atMs: z.int().optional() }).optional(),
@@ -61,7 +61,7 @@ export async function writeHostRecord(
   return (await translated(() => unlessBeaten(written))) ?? false;
 }
 
-/** `holder` is unknown if the copy that has the host's place runs an older release. */
+/** `holder` is unknown if the copy that is accepted as the host runs an older release. */
 export function problemOfCopy(host: string, copy: string, holder: RelayRun['place'] | undefined): Problem {
   const [refused, other] = [copy, holder ?? 'another'].map((place) => shortened(place.toWellFormed(), 300));
   return {

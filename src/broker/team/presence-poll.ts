@@ -23,7 +23,7 @@ const ANSWER_TIMEOUT_MS = 3000;
 const LATE_ANSWER_MS = MINUTE;
 const REPORT = 'report';
 
-/** `mark`: see store-marks.ts. `ids`: the team's ids for the id that a tool gave a message. */
+/** `mark`: a checkpoint, see server/checkpoints.ts. `ids`: the team's ids for the id that a tool gave a message. */
 type Topic = 'mark' | 'ids';
 
 const presentSchema = z.object({
@@ -31,7 +31,7 @@ const presentSchema = z.object({
   instance: z.string().optional(),
   /** It is there to take tasks, so it is idle whenever it holds none. */
   takesTasks: z.boolean().optional(),
-  /** It has mail in hand, or has lately sent or taken some. */
+  /** It is working on mail, or has recently sent or taken some. */
   isActive: z.boolean().optional(),
 });
 export type Present = z.infer<typeof presentSchema>;
@@ -102,8 +102,8 @@ export class PresencePoll {
 
   async onHost(host: string, { withReport }: { withReport: boolean }): Promise<HostAnswer | NoAnswer> {
     const asking = withReport ? this.#reportOf(host) : this.#request(host, '', answerSchema, LATE_ANSWER_MS);
-    const answer = await within(new Scope([], ANSWER_TIMEOUT_MS), (patience) =>
-      Promise.race([asking, aborted(patience)]),
+    const answer = await within(new Scope([], ANSWER_TIMEOUT_MS), (timeout) =>
+      Promise.race([asking, aborted(timeout)]),
     );
     if (answer) {
       this.#lateAnswers.delete(host);
@@ -117,7 +117,7 @@ export class PresencePoll {
     return 'silent';
   }
 
-  /** What a host has lately answered to an earlier roll call, after its time. */
+  /** A host's recent answer to an earlier poll, which came too late for that poll. */
   lateAnswerOf(host: string): HostAnswer | undefined {
     const late = this.#lateAnswers.get(host);
     return late && performance.now() - late.cameAt < LATE_ANSWER_MS ? late.answer : undefined;
@@ -129,7 +129,7 @@ export class PresencePoll {
       const answer = await this.#request(id, '', gatewayAnswerSchema);
       if (answer === 'silent') return [answer];
       if (answer === 'absent') {
-        // Only tidying, so a store that takes no writes must not fail the roll call.
+        // This only cleans up, so a store that takes no writes must not fail the presence poll.
         await streams.purge(STREAMS.presence, { filter: gatewaySubject(id) }).catch(() => undefined);
         return [];
       }
@@ -167,7 +167,7 @@ export class PresencePoll {
         };
         if (error) return;
         respond().catch((cause: unknown) => {
-          this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a roll call');
+          this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a presence poll');
         });
       },
     });

@@ -28,7 +28,7 @@ const UPLOAD_NOTICE = Buffer.from(JSON.stringify(NO_LOCAL_MAIL));
 export const uploaderIn = ({ subject, data }: SignedRecord): string | undefined =>
   UPLOAD_NOTICE.equals(data) ? namesIn(subject)[1] : undefined;
 
-/** The latest word of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
+/** The latest record of each agent and host: what it is doing, the last request that it shut down, when it was seen. */
 export class PresenceStore {
   readonly #context: TeamContext;
 
@@ -45,7 +45,7 @@ export class PresenceStore {
     return this.#read(activitySubject(agent, holder), holder, activityRecordSchema);
   }
 
-  /** Hears reports as they are published. Some are missed, so the listener must also ask. */
+  /** Passes on reports as they are published. Some are missed, so the listener must also ask. */
   subscribeToActivity(listener: (agent: string, reporter: string, activity: Activity) => void): void {
     this.#context.connection.subscribeToWithHosts(activitySubject(), (record) => {
       const [, agent = '', signer = ''] = namesIn(record.subject);
@@ -65,7 +65,7 @@ export class PresenceStore {
     return (await this.#read(shutdownSubject(agent), GATEWAY, shutdownSchema))?.request;
   }
 
-  /** As word of no local mail, which any host may publish and any gateway can read. Nothing stores it. */
+  /** Sent as an empty record of local mail, which any host may publish and any gateway can read. Nothing stores it. */
   announceUpload(): void {
     const { connection, signer, sign } = this.#context;
     connection.announce(localSubject(signer), NO_LOCAL_MAIL, sign);

@@ -18,7 +18,7 @@ export async function fetchRoster(connection: Connection, hubKey: string): Promi
   return new Roster(validateStored(rosterSchema, jsonIn(record.data), 'The roster'));
 }
 
-/** No reader of ours pushes. A host could make one that pushes over the roster, and it would outlast that host. */
+/** Postrider uses no push consumers. A host could make one that overwrites the roster, and it would outlast that host. */
 export function removePushingReaders({ manager }: Connection): Promise<void> {
   return translated(async () => {
     for await (const { name, config } of manager.consumers.list(STREAMS.mail))
@@ -26,7 +26,7 @@ export function removePushingReaders({ manager }: Connection): Promise<void> {
   });
 }
 
-/** Hears each new roster. Some are missed, so the listener must also fetch. */
+/** Passes on each new roster. Some are missed, so the listener must also fetch. */
 export function subscribeToRosters(
   connection: Connection,
   hubKey: string,

@@ -6,12 +6,12 @@ import { PostriderError } from '../../core/errors.js';
 import { groupOf } from '../../core/mail/message-id.js';
 import { type Receipt, receiptFor } from '../../core/mail/receipt.js';
 
-const MOST_HOSTS_TRIED = 20;
+const MAX_HOSTS_TRIED = 20;
 
-/** A search with a wildcard takes the server as long as there is mail, so the likely origins are asked by name first. */
+/** A search with a wildcard takes longer the more mail there is, so the likely origins are asked by name first. */
 async function* batchesOf(session: Session, to: string, group: string): AsyncGenerator<Batch> {
   const hosts = session.roster().record.hosts.map(({ name }) => name);
-  for (const origin of [GATEWAY, ...hosts.slice(0, MOST_HOSTS_TRIED), undefined])
+  for (const origin of [GATEWAY, ...hosts.slice(0, MAX_HOSTS_TRIED), undefined])
     yield* session.mail.find({ to, origin, group });
 }
 

@@ -28,7 +28,7 @@ export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRe
     : undefined;
 }
 
-/** What makes two calls the same, though each has uploaded its files. */
+/** Names and checksums, so that a repeated call is recognised although its uploads have new ids. */
 export const contentsOf = (attachments: AttachmentRef[] = []): string[] =>
   attachments.map(({ name, sha256 }) => `${sha256} ${name}`);
 

@@ -1,41 +1,30 @@
-import { CAUGHT_UP } from '../../broker/reading/follow.js';
+import type { Session, TeamLink } from '../../broker/connection/team-link.js';
+import type { HubCopy } from '../../broker/mail/hub-copy.js';
+import { type MailRecipient, readMail } from '../../broker/mail/mail-reader.js';
 import { keepReading } from '../../broker/reading/keep-reading.js';
-import type { Batch, StoredEnvelope } from '../../broker/mail/mail-store.js';
-import {
-  BODY_IS_GONE,
-  bodyLost,
-  copyIn,
-  isSettledOnHub,
-  BatchFetcher,
-  refusalOf,
-} from '../../broker/mail/reading-mail.js';
-import type { Session } from '../../broker/connection/team-link.js';
-import { ArrivalOrder, type Ordered } from '../../core/mail/arrival-order.js';
-import { SECOND } from '../../core/text/duration.js';
-import { MIB } from '../../core/mail/limits.js';
-import { ByteSemaphore } from '../../platform/async/byte-semaphore.js';
 import { PostriderError } from '../../core/errors.js';
+import { ArrivalOrder } from '../../core/mail/arrival-order.js';
+import { MIB } from '../../core/mail/limits.js';
 import type { Mail } from '../../core/mail/message.js';
 import { type CopyRef, receiptFor } from '../../core/mail/receipt.js';
 import { RecentIds } from '../../core/mail/recent-ids.js';
+import { SECOND } from '../../core/text/duration.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import type { Caller } from '../auth/served-teams.js';
+import { ByteSemaphore } from '../../platform/async/byte-semaphore.js';
+import type { Logger } from '../../core/monitoring/logger.js';
 
 /** Each stream needs its own copy of a large body, so only a few are written at once in this whole process. */
 const largeWrites = new ByteSemaphore(() => 16 * MIB);
 /** A client that has stopped reading must not hold up the others' large messages. */
 const SLOW_CLIENT_MS = 10 * SECOND;
 
-interface Waiting extends CopyRef, Ordered {
-  sequence: number;
-}
-
 type Write = (message: Mail, copy: CopyRef) => Promise<void>;
 
-/** An agent's or a queue's unsettled mail, in order, with no message twice. The receipts are its only memory. */
+/** An agent's or a queue's unsettled mail, in order, with no message twice. Only the hub's receipts outlast it. */
 export class MailFeed {
   readonly #to: string;
   readonly #write: Write;
+  /** Written by this feed, or known to be settled. */
   readonly #passed = new RecentIds();
 
   constructor(to: string, write: Write) {
@@ -43,9 +32,9 @@ export class MailFeed {
     this.#write = write;
   }
 
-  /** A stream that follows outlasts outages of the store. One that is to end must say that it cannot. */
+  /** An endless stream waits out an outage of the store. With `stopWhenEmpty`, it throws instead. */
   async stream(
-    { link, log, signal, session }: Caller,
+    { link, log, signal, session }: { link: TeamLink; log: Logger; signal: AbortSignal; session: Session },
     { stopWhenEmpty }: { stopWhenEmpty: boolean },
   ): Promise<void> {
     const stream = new Scope([signal, stopWhenEmpty ? session.signal : undefined]);
@@ -56,59 +45,53 @@ export class MailFeed {
     if (stream.signal.reason instanceof PostriderError) throw stream.signal.reason;
   }
 
-  /** One run of a disposable reader. */
-  async read(session: Session, run: Scope, onEmpty?: () => void): Promise<void> {
-    const order = new ArrivalOrder<Waiting>((id) => this.#passed.has(id));
-    const fetcher = new BatchFetcher(session);
-    for await (const batch of session.mail.follow([this.#to], run)) {
-      if (batch === CAUGHT_UP) {
-        onEmpty?.();
-        continue;
-      }
-      // A reader that starts afresh meets all that the hub has yet to remove.
-      if (batch.envelopes.every(({ id }) => this.#passed.has(id))) continue;
-      const settled = await session.receipts.settledOn(batch);
-      for (const envelope of batch.envelopes) {
-        if (settled.has(envelope.id)) this.#passed.add(envelope.id);
-        if (!this.#passed.has(envelope.id) && (await session.mail.mustComeAgain(batch, envelope))) continue;
-        for (const ready of order.admit(await this.#screen(session, batch, envelope))) {
-          const stored =
-            ready.id === envelope.id ? envelope : await fetcher.envelopeAt(ready.sequence, ready.id);
-          // What waits behind a message that has left the hub must be put in order again.
-          if (!stored || run.signal.aborted) return;
-          await this.#send(session, ready, stored);
-        }
-      }
-    }
-  }
-
-  async #screen(session: Session, batch: Batch, envelope: StoredEnvelope): Promise<Waiting> {
-    const { id, previous } = envelope;
-    const waiting = { ...copyIn(batch, envelope), sequence: batch.sequence };
-    if (this.#passed.has(id)) return waiting;
-    const refusal = await refusalOf(session, batch, envelope);
-    if (refusal) {
-      await session.receipts.store([refusal]);
+  /** One run of the reader. */
+  read(session: Session, { signal }: Scope, onEmpty?: () => void): Promise<void> {
+    const knows = (id: string): boolean => this.#passed.has(id);
+    const order = new ArrivalOrder<HubCopy>(knows);
+    const sendAll = async (copies: HubCopy[]): Promise<void> => {
+      for (const copy of copies) if (!signal.aborted) await this.#send(session, copy);
+    };
+    const skip = (id: string): Promise<void> => {
       this.#passed.add(id);
-    }
-    const isFree =
-      !previous || this.#passed.has(previous) || (await isSettledOnHub(session, batch, previous));
-    return isFree ? waiting : { ...waiting, previous };
+      // An earlier record of that same message may be held, and must not be sent when its predecessor comes.
+      if (order.holds(id)) order.drop((copy) => copy.id === id);
+      return sendAll(order.release(id));
+    };
+    const recipient: MailRecipient = {
+      knows,
+      skip,
+      offer(copy) {
+        const ready = order.admit(copy);
+        if (ready[0] !== copy) copy.unload();
+        return sendAll(ready);
+      },
+      async refuse(receipt) {
+        if (!knows(receipt.id)) await session.receipts.store([receipt]);
+        await skip(receipt.id);
+      },
+    };
+    return readMail(session, [this.#to], {
+      signal,
+      // After a restart, the reader meets everything that the hub has yet to remove.
+      recipientOf: ({ envelopes }) => (envelopes.every(({ id }) => knows(id)) ? undefined : recipient),
+      needsReceipts: () => true,
+      onCaughtUp: onEmpty,
+    });
   }
 
-  async #send(session: Session, copy: CopyRef, stored: StoredEnvelope): Promise<void> {
-    const giveBack =
-      'blob' in stored.content ? await largeWrites.acquire(stored.content.blob.bytes) : undefined;
-    const patience = giveBack && setTimeout(giveBack, SLOW_CLIENT_MS);
+  async #send(session: Session, copy: HubCopy): Promise<void> {
+    const release = copy.hasBlob ? await largeWrites.acquire(copy.bytes) : undefined;
+    const timer = release && setTimeout(release, SLOW_CLIENT_MS);
     try {
-      const message = await session.mail.open(stored);
-      if (message) await this.#write(message, copy);
-      else if (await session.mail.mustComeAgain(copy, stored)) throw bodyLost(copy);
-      else await session.receipts.store([receiptFor(copy, 'failed', BODY_IS_GONE)]);
+      const content = copy.content() ?? (await copy.fetch());
+      if ('refusal' in content) await session.receipts.store([receiptFor(copy, 'failed', content.refusal)]);
+      else await this.#write(content, copy);
       this.#passed.add(copy.id);
     } finally {
-      clearTimeout(patience);
-      giveBack?.();
+      copy.unload();
+      clearTimeout(timer);
+      release?.();
     }
   }
 }

@@ -18,7 +18,7 @@ import type { Caller } from '../auth/served-teams.js';
 export interface SendRequest {
   key: string | undefined;
   idPrefix?: string;
-  /** Runs once the message has its id and nothing stands in its way, on a repeat too. */
+  /** Runs once the message has its id and has passed all checks, on a repeat too. */
   beforeStoring?: (message: Mail) => Promise<void>;
 }
 

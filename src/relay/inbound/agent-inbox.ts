@@ -1,5 +1,6 @@
 import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
+import type { MailRecipient } from '../../broker/mail/mail-reader.js';
 import { messageOf } from '../../core/errors.js';
 import type { Mail } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
@@ -19,16 +20,13 @@ import { ProgressTracker } from '../receipts/progress-tracker.js';
 import { IncomingAttachments } from './incoming-attachments.js';
 import { type Incoming, WaitingMail } from './waiting-mail.js';
 
-/** A fetch that takes longer is a download, and no reason to let the agent sleep. */
-const BRIEF_FETCH_MS = 10_000;
-
-/** Smaller batches take no turn, so that small mail never waits for large. */
+/** Smaller batches need no budget, so that small mail never waits for large. */
 const LARGE_BATCH_BYTES = 512 * KIB;
 // For all inboxes of this process, so that a large message to many agents is in memory only a few times over.
 const fetches = new ByteSemaphore(() => 32 * MIB);
 const deliveries = new ByteSemaphore(() => 8 * MIB);
 
-async function turnIn(budget: ByteSemaphore, copies: Incoming[]): Promise<() => void> {
+async function acquire(budget: ByteSemaphore, copies: Incoming[]): Promise<() => void> {
   const bytes = copies.reduce((sum, copy) => sum + copy.bytes, 0);
   return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.acquire(bytes);
 }
@@ -46,23 +44,21 @@ interface InboxOptions {
 }
 
 /** Delivers one agent's mail, once and in order, a group at a time: stage, journal, commit, journal, receipt. */
-export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
+export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipient, Service {
   readonly mount: MountRef;
   readonly progress: ProgressTracker;
   readonly #context: HostContext;
   readonly #options: InboxOptions;
   readonly #files: Mount;
   readonly #waiting: WaitingMail;
-  readonly #unpacker: IncomingAttachments;
+  readonly #attachments: IncomingAttachments;
   readonly #loop: Loop;
-  readonly #rounds = new Mutex();
-  readonly #roundEnded = new Condition();
-  /** By sender. */
-  readonly #fetchingSince = new Map<string, number>();
-  /** Of fetches whose mail is in memory, for the next round to deliver. */
-  readonly #fetchMutex: (() => void)[] = [];
+  readonly #mutex = new Mutex();
+  readonly #runEnded = new Condition();
+  /** The memory budget of fetched mail, which the next run releases once it has delivered that mail. */
+  readonly #fetchReleases: (() => void)[] = [];
   #isStopped = false;
-  /** True whenever staged files may lie about whose fate the ledger does not know. */
+  /** True whenever there may be staged files whose commit status the ledger does not know. */
   #mustRecover = true;
 
   constructor(context: HostContext, options: InboxOptions) {
@@ -72,26 +68,26 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
     this.#options = options;
     this.mount = mount;
     this.#files = context.mountAt(mount);
-    this.#unpacker = new IncomingAttachments(context, this.#files, agent);
+    this.#attachments = new IncomingAttachments(context, this.#files, agent);
     this.progress = new ProgressTracker(context, ledger, options);
     this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
-    const run = (): Promise<number | undefined> => this.#rounds.runExclusive(() => this.#round());
+    const run = (): Promise<number | undefined> => this.#mutex.runExclusive(() => this.#run());
     this.#loop = new Loop({ job: `deliver to ${agent}`, log: context.log, run });
   }
 
   start(): void {
+    this.progress.start();
     this.#loop.wake();
   }
 
   /** Whether mail is ready to go in just now. Mail that must wait does not count. */
   get isReceiving(): boolean {
-    const isBrief = (since: number): boolean => performance.now() - since < BRIEF_FETCH_MS;
-    return this.#waiting.nextDueInMs() === 0 || [...this.#fetchingSince.values()].some(isBrief);
+    return this.#waiting.isFlowing;
   }
 
   problems(): Problem[] {
     return this.#waiting
-      .hindrances()
+      .blockedReasons()
       .map((blockedReason) => problemOfHeldMail(blockedReason, this.#options.agent));
   }
 
@@ -112,7 +108,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
     this.#loop.wake();
   }
 
-  /** A copy that was rightly sent before is not undone by a repeat that is refused. */
+  /** A refused repeat does not undo a copy that was accepted before. */
   refuse(receipt: Receipt): void {
     const { ledger } = this.#options;
     if (this.#waiting.has(receipt.id) || ledger.answerRepeat(receipt)) return;
@@ -122,41 +118,41 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
   }
 
   /** Holds up a reader while mail comes faster than the disk takes it. Mail that must wait does not count. */
-  async room(signal: AbortSignal): Promise<void> {
-    await this.#roundEnded.until(() => this.#waiting.hasRoom, signal);
+  async waitForRoom(signal: AbortSignal): Promise<void> {
+    await this.#runEnded.until(() => this.#waiting.hasRoom, signal);
   }
 
-  /** Forgets mail from the hub, between rounds, because a new reader will offer all of it again. */
+  /** Forgets mail from the hub, between runs, because a new reader will offer all of it again. */
   withdrawHubMail(): Promise<void> {
-    return this.#rounds.runExclusive(() => {
+    return this.#mutex.runExclusive(() => {
       this.#waiting.withdraw('hub');
       return Promise.resolve();
     });
   }
 
-  /** Between rounds, so that the message is not on its way in. See `Ledger.withdraw`. */
+  /** Between runs, so that the message is not on its way in. See `Ledger.withdraw`. */
   withdraw(id: string, options: { evenIfTaken: boolean }): Promise<boolean> {
-    return this.#rounds.runExclusive(async () => {
+    return this.#mutex.runExclusive(async () => {
       if (this.#mustRecover) await this.#recover();
       return this.#options.ledger.withdraw(this.#options.agent, id, options);
     });
   }
 
   async stop(): Promise<void> {
-    this.#unpacker.stop();
+    this.#attachments.stop();
     await this.#loop.stop();
     this.#isStopped = true;
-    for (const giveBack of this.#fetchMutex.splice(0)) giveBack();
+    for (const release of this.#fetchReleases.splice(0)) release();
     await this.progress.stop();
   }
 
-  async #round(): Promise<number | undefined> {
-    const mutex = this.#fetchMutex.splice(0);
+  async #run(): Promise<number | undefined> {
+    const releases = this.#fetchReleases.splice(0);
     try {
       if (this.#mustRecover) await this.#recover();
       const batch = this.#waiting.nextBatch();
-      mutex.push(await turnIn(deliveries, batch));
-      const loaded = this.#atHand(batch);
+      releases.push(await acquire(deliveries, batch));
+      const loaded = this.#loadedIn(batch);
       if (loaded.length === 0) return this.#waiting.nextDueInMs();
       await this.#deliver(loaded).catch((error: unknown) => {
         for (const from of new Set(loaded.map(({ copy }) => copy.from)))
@@ -165,11 +161,11 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
       // After an error, recover at once, while the layout still knows how far it got.
       return this.#mustRecover ? 0 : this.#waiting.nextDueInMs();
     } catch (error) {
-      this.#waiting.holdBackAll();
+      this.#waiting.failAllDue();
       throw error;
     } finally {
-      for (const giveBack of mutex) giveBack();
-      this.#roundEnded.notify();
+      for (const release of releases) release();
+      this.#runEnded.notify();
     }
   }
 
@@ -180,53 +176,51 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
     this.#mustRecover = false;
   }
 
-  /** Each sender's copies up to the first that is not in memory. Those from there on are fetched outside the round. */
-  #atHand(batch: Incoming[]): { copy: Incoming; message: Mail }[] {
+  /** Each sender's copies up to the first that is not in memory. Those from there on are fetched outside the run. */
+  #loadedIn(batch: Incoming[]): { copy: Incoming; message: Mail }[] {
     const loaded = [];
     const missing = new Map<string, Incoming[]>();
     for (const copy of batch) {
-      // Recovery may have found it delivered since it was offered, and its source may then have let go of it.
+      // Recovery may have found it delivered since it was offered, and its source may then have released it.
       if (this.#options.ledger.has(copy.to, copy.id)) {
         this.#waiting.remove(copy);
         continue;
       }
       const fetched = missing.has(copy.from) ? undefined : copy.content();
-      const content = !fetched || 'refusal' in fetched ? fetched : this.#unpacker.ready(fetched);
+      const content = !fetched || 'refusal' in fetched ? fetched : this.#attachments.ready(fetched);
       if (!content) missing.set(copy.from, [...(missing.get(copy.from) ?? []), copy]);
       else if ('refusal' in content) this.#refuseWaiting(copy, content.refusal);
       else loaded.push({ copy, message: content });
     }
-    // A sender that has copies in this round gets its turn in the next.
+    // A sender that has copies in this run is fetched for in the next.
     for (const { copy } of loaded) missing.delete(copy.from);
     for (const [from, copies] of missing) void this.#fetch(from, copies);
     return loaded;
   }
 
   async #fetch(from: string, copies: Incoming[]): Promise<void> {
-    this.#waiting.suspend(from);
-    this.#fetchingSince.set(from, performance.now());
-    const giveBack = await turnIn(fetches, copies);
+    this.#waiting.transition(from, { name: 'fetch started' });
+    const release = await acquire(fetches, copies);
     try {
       await allFinished(copies.filter((copy) => !copy.content()).map((copy) => copy.fetch()));
       const [first] = copies;
       const message = first?.content();
-      if (first && message && !('refusal' in message) && !this.#unpacker.ready(message)) {
-        giveBack();
-        await this.#unpacker.unpack(first, message);
+      if (first && message && !('refusal' in message) && !this.#attachments.ready(message)) {
+        release();
+        await this.#attachments.unpack(first, message);
       }
-      this.#waiting.resume(from);
+      this.#waiting.transition(from, { name: 'fetch ended' });
     } catch (error) {
       this.#holdBack(from, messageOf(error));
     }
-    if (this.#isStopped) giveBack();
-    else this.#fetchMutex.push(giveBack);
-    this.#fetchingSince.delete(from);
+    if (this.#isStopped) release();
+    else this.#fetchReleases.push(release);
     this.#loop.wake();
   }
 
   #holdBack(from: string, cause: string): void {
-    const { wasFlowing } = this.#waiting.holdBack(from, cause);
-    if (wasFlowing) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
+    const failures = this.#waiting.transition(from, { name: 'failed', cause });
+    if (failures === 1) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
   }
 
   async #deliver(loaded: { copy: Incoming; message: Mail }[]): Promise<void> {
@@ -246,17 +240,8 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
       if (result.result === 'staged') {
         this.emit('delivering', message, agent);
         const isQuestion = message.kind === 'question' || undefined;
-        staged.set(copy, {
-          id,
-          from,
-          to,
-          origin,
-          isQuestion,
-          times,
-          mount,
-          ticket: result.ticket,
-          stagedAtMs: Date.now(),
-        });
+        const { ticket } = result;
+        staged.set(copy, { id, from, to, origin, isQuestion, times, mount, ticket, stagedAtMs: Date.now() });
       } else if (result.result === 'refused') {
         this.#refuseWaiting(copy, result.reason);
       } else {
@@ -270,7 +255,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
     await this.#files.commit(agent, tickets);
     for (const [copy, place] of staged) {
       ledger.markDelivered(place);
-      this.#unpacker.forget(copy.id);
+      this.#attachments.forget(copy.id);
       this.#waiting.remove(copy);
       this.progress.add(place);
       this.#context.log.debug({ id: copy.id, from: copy.from, to: agent }, 'Delivered');
@@ -279,8 +264,9 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements Service {
   }
 
   #refuseWaiting(copy: Incoming, reason: string): void {
-    this.#unpacker.forget(copy.id);
+    this.#attachments.forget(copy.id);
     this.#waiting.remove(copy);
-    this.refuse(receiptFor(copy, 'failed', reason));
+    // The agent never saw it, so it is no question that could be answered.
+    this.refuse({ ...receiptFor(copy, 'failed', reason), isQuestion: undefined });
   }
 }

@@ -7,9 +7,9 @@ import type { Mail } from '../../core/mail/message.js';
 import { holderOf } from '../../core/team/roster.js';
 import type { Mount } from '../../layouts/port/layout.js';
 import { statOf } from '../../platform/fs/confined-files.js';
-import { createFolders } from '../../platform/fs/durable-files.js';
+import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { Repository } from '../../platform/process/git.js';
-import { verified, writeChunks } from '../../platform/fs/streamed-files.js';
+import { verified } from '../../platform/fs/streamed-files.js';
 import type { HostContext } from '../host-context.js';
 import type { Incoming } from './waiting-mail.js';
 
@@ -65,17 +65,17 @@ export class IncomingAttachments {
 
   async #unpack(copy: Incoming, message: Mail): Promise<Unpacked> {
     const { id, commit, attachments = [] } = message;
-    const { repository } = this.#files;
+    const repository = this.#files.attachments?.repository;
     const takesCommit = commit !== undefined && repository !== undefined;
     const bundle = takesCommit ? attachments.find(({ name }) => name === bundleNameOf(commit)) : undefined;
     if (takesCommit) await this.#fetchCommit(copy, { from: message.from, commit, bundle }, repository);
     const others = attachments.filter((attachment) => attachment !== bundle);
     if (others.length === 0) return {};
-    const own = await this.#files.attachmentFolder?.(this.#agent, id);
+    const own = await this.#files.attachments?.folderFor?.(this.#agent, id);
     const folder = own ?? (await this.#folderInHome('received', id));
     for (const attachment of others) {
       const path = join(folder, attachment.name);
-      // It got its name only once it was whole and checked.
+      // A file gets its name only once it is whole and checked, so its size is proof enough.
       if (statOf(path)?.size !== attachment.bytes) await this.#save(attachment, path, copy);
     }
     return own ? {} : { note: others.map(({ name }) => `Attached: ${join(folder, name)}`).join('\n') };
@@ -118,10 +118,10 @@ export class IncomingAttachments {
   async #save(attachment: AttachmentRef, path: string, copy?: Incoming): Promise<string> {
     const chunks = copy?.read?.(attachment) ?? this.#session().attachments.read(attachment);
     // One name for every try, so that a crash leaves no second part behind.
-    await writeChunks(
+    await writeDurably(
       path,
       verified(chunks, attachment, () => this.#stopping.signal.throwIfAborted()),
-      `.${attachment.sha256.slice(0, 16)}.part`,
+      { temporaryName: `.${attachment.sha256.slice(0, 16)}.part` },
     );
     return path;
   }

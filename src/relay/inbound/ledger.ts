@@ -129,7 +129,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     this.#withdrawing.add(keyOf(copy));
     try {
       const isWithdrawn =
-        (await this.#context.mountAt(copy.mount).withdraw?.(to, copy.ticket, options)) ?? false;
+        (await this.#context.mountAt(copy.mount).serving?.withdraw(to, copy.ticket, options)) ?? false;
       if (isWithdrawn) this.close(copy);
       return isWithdrawn;
     } finally {

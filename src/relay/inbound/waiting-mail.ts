@@ -10,6 +10,8 @@ import type { Chunks } from '../../platform/fs/streamed-files.js';
 
 const BATCH_BYTES = 4 * MIB;
 const MEMORY_BYTES = 4 * MIB;
+/** A fetch that takes longer is a download, and the agent need not stay awake for it. */
+const BRIEF_FETCH_MS = 10_000;
 
 /** A copy on its way into an inbox. Its source keeps it until its receipt, so nothing here needs to be durable. */
 export interface Incoming extends CopyRef, Ordered {
@@ -18,44 +20,72 @@ export interface Incoming extends CopyRef, Ordered {
   bytes: number;
   /** Roughly the memory that it has held since it was offered. */
   readonly memory: number;
-  /** Undefined while the content is not at hand. */
+  /** Undefined while the content is not in memory. */
   content(): Mail | { refusal: string } | undefined;
-  fetch(): Promise<void>;
-  /** Lets go of the content. */
+  fetch(): Promise<unknown>;
+  /** Releases the content. */
   unload(): void;
   /** For attachments that are on this host. Others come from the hub. */
   read?(attachment: AttachmentRef): Chunks;
 }
 
+/** Whether a sender's mail may go into the next batch. Times are by the monotonic clock. */
+type SenderState =
+  | { name: 'ready' }
+  | { name: 'fetching'; since: number }
+  /** It counts as ready again from `until`. */
+  | { name: 'backing off'; until: number };
+
+/** A failure without a cause is not the sender's own, so it is not shown as the reason why that mail waits. */
+type SenderEvent = { name: 'fetch started' } | { name: 'fetch ended' } | { name: 'failed'; cause?: string };
+
 interface SenderQueue {
-  ready: Map<string, Incoming>;
+  /** In order. Copies whose predecessor has not come are not here yet. */
+  copies: Map<string, Incoming>;
+  state: SenderState;
+  /** Since the last copy that left this queue. */
   failures: number;
-  retryAt: number;
-  hindrance?: BlockedReason;
+  blockedReason?: BlockedReason;
+}
+
+/** Undefined while it waits for a fetch, not for a time. */
+function dueInMs(state: SenderState, now: number): number | undefined {
+  if (state.name === 'fetching') return undefined;
+  return state.name === 'ready' ? 0 : Math.max(0, Math.ceil(state.until - now));
 }
 
 /** One agent's undelivered mail, in order for each sender. Mail that must wait holds back only its own sender's. */
 export class WaitingMail {
   readonly #order: ArrivalOrder<Incoming>;
+  readonly #now: () => number;
   readonly #queues = new Map<string, SenderQueue>();
-  readonly #readyIds = new Set<string>();
+  readonly #queuedIds = new Set<string>();
   #memory = 0;
 
-  constructor(isSettled: (id: string) => boolean) {
-    this.#order = new ArrivalOrder((id) => this.#readyIds.has(id) || isSettled(id));
+  constructor(isSettled: (id: string) => boolean, now = () => performance.now()) {
+    this.#order = new ArrivalOrder((id) => this.#queuedIds.has(id) || isSettled(id));
+    this.#now = now;
+  }
+
+  /** Whether mail is about to be delivered. Mail that backs off, or waits for a long download, does not count. */
+  get isFlowing(): boolean {
+    const now = this.#now();
+    return [...this.#queues.values()].some(({ state }) =>
+      state.name === 'fetching' ? now - state.since < BRIEF_FETCH_MS : dueInMs(state, now) === 0,
+    );
   }
 
   get hasRoom(): boolean {
     return this.#memory < MEMORY_BYTES;
   }
 
-  /** What waits behind a download may stay in memory only so far that it does not hold up the reader. */
+  /** Mail behind a download may use only half of the memory, so that it does not hold up the reader. */
   get #isHalfFull(): boolean {
     return this.#memory >= MEMORY_BYTES / 2;
   }
 
   has(id: string): boolean {
-    return this.#readyIds.has(id) || this.#order.holds(id);
+    return this.#queuedIds.has(id) || this.#order.holds(id);
   }
 
   add(copy: Incoming): void {
@@ -71,14 +101,14 @@ export class WaitingMail {
 
   /** The copies stay here until they are removed. Senders take turns. */
   nextBatch(): Incoming[] {
-    const now = performance.now();
+    const now = this.#now();
     const batch: Incoming[] = [];
     let bytes = 0;
     for (const [from, queue] of [...this.#queues]) {
-      if (queue.retryAt > now) continue;
+      if (dueInMs(queue.state, now) !== 0) continue;
       this.#queues.delete(from);
       this.#queues.set(from, queue);
-      for (const copy of queue.ready.values()) {
+      for (const copy of queue.copies.values()) {
         bytes += copy.bytes;
         if (batch.push(copy) === GROUP_SIZE || bytes >= BATCH_BYTES) return batch;
       }
@@ -88,80 +118,83 @@ export class WaitingMail {
 
   remove(copy: Incoming): void {
     const queue = this.#queues.get(copy.from);
-    if (!queue?.ready.delete(copy.id)) return;
-    this.#readyIds.delete(copy.id);
+    if (!queue?.copies.delete(copy.id)) return;
+    this.#queuedIds.delete(copy.id);
     this.#memory -= copy.memory;
     queue.failures = 0;
-    queue.hindrance = undefined;
-    if (queue.ready.size === 0) this.#queues.delete(copy.from);
+    queue.blockedReason = undefined;
+    if (queue.copies.size === 0) this.#queues.delete(copy.from);
   }
 
-  /** Passes over a sender's mail until `resume` or `holdBack`. */
-  suspend(from: string): void {
-    this.#setRetryAt(from, Infinity);
-    if (this.#isHalfFull) this.#unloadAll(from);
-  }
-
-  resume(from: string): void {
-    this.#setRetryAt(from, 0);
-  }
-
-  /** Rests a sender's mail, and lets go of it: a later try must see whether it has expired meanwhile. */
-  holdBack(from: string, cause?: string): { wasFlowing: boolean } {
+  /** The only place where a sender's state changes. Returns how often in a row its mail has failed. */
+  transition(from: string, event: SenderEvent): number {
     const queue = this.#queues.get(from);
-    if (!queue) return { wasFlowing: false };
-    if (cause !== undefined)
-      queue.hindrance = { from, cause, sinceMs: queue.hindrance?.sinceMs ?? Date.now() };
-    queue.retryAt = performance.now() + backoffMs(++queue.failures, 100, 5000);
-    this.#unloadAll(from);
-    return { wasFlowing: queue.failures === 1 };
+    if (!queue) return 0;
+    switch (event.name) {
+      case 'fetch started':
+        queue.state = { name: 'fetching', since: this.#now() };
+        if (this.#isHalfFull) this.#unload(queue);
+        break;
+      case 'fetch ended':
+        queue.state = { name: 'ready' };
+        break;
+      case 'failed':
+        queue.state = { name: 'backing off', until: this.#now() + backoffMs(++queue.failures, 100, 5000) };
+        if (event.cause !== undefined)
+          queue.blockedReason = {
+            from,
+            cause: event.cause,
+            sinceMs: queue.blockedReason?.sinceMs ?? Date.now(),
+          };
+        // The next try fetches the mail again, and so sees whether it has expired meanwhile.
+        this.#unload(queue);
+    }
+    return queue.failures;
   }
 
-  holdBackAll(): void {
-    for (const [from, { retryAt }] of this.#queues) if (retryAt <= performance.now()) this.holdBack(from);
+  /** For a failure of the whole inbox. */
+  failAllDue(): void {
+    for (const [from, { state }] of this.#queues)
+      if (dueInMs(state, this.#now()) === 0) this.transition(from, { name: 'failed' });
   }
 
-  hindrances(): BlockedReason[] {
-    return [...this.#queues.values()].flatMap(({ hindrance: blockedReason }) => blockedReason ?? []);
+  blockedReasons(): BlockedReason[] {
+    return [...this.#queues.values()].flatMap(({ blockedReason }) => blockedReason ?? []);
   }
 
   withdraw(source: Incoming['source']): void {
     this.#order.drop((copy) => copy.source === source);
-    for (const { ready } of this.#queues.values()) {
-      for (const copy of ready.values()) if (copy.source === source) this.remove(copy);
+    for (const { copies } of this.#queues.values()) {
+      for (const copy of copies.values()) if (copy.source === source) this.remove(copy);
     }
   }
 
+  /** Undefined if no mail waits for a time. */
   nextDueInMs(): number | undefined {
-    let dueAt = Infinity;
-    for (const { retryAt } of this.#queues.values()) dueAt = Math.min(dueAt, retryAt);
-    return dueAt === Infinity ? undefined : Math.max(0, Math.ceil(dueAt - performance.now()));
+    const now = this.#now();
+    const delays = [...this.#queues.values()].flatMap(({ state }) => dueInMs(state, now) ?? []);
+    return delays.length > 0 ? Math.min(...delays) : undefined;
   }
 
-  #unloadAll(from: string): void {
-    for (const copy of this.#queues.get(from)?.ready.values() ?? []) {
+  #unload({ copies }: SenderQueue): void {
+    for (const copy of copies.values()) {
       this.#memory -= copy.memory;
       copy.unload();
     }
   }
 
-  #setRetryAt(from: string, at: number): void {
-    const queue = this.#queues.get(from);
-    if (queue) queue.retryAt = at;
-  }
-
   #enqueue(copies: Incoming[]): void {
     for (const copy of copies) {
-      if (this.#readyIds.has(copy.id)) continue;
-      const queue = this.#queues.get(copy.from) ?? {
-        ready: new Map<string, Incoming>(),
+      if (this.#queuedIds.has(copy.id)) continue;
+      const queue: SenderQueue = this.#queues.get(copy.from) ?? {
+        copies: new Map(),
+        state: { name: 'ready' },
         failures: 0,
-        retryAt: 0,
       };
       this.#queues.set(copy.from, queue);
-      if (queue.failures > 0 || (queue.retryAt === Infinity && this.#isHalfFull)) copy.unload();
-      queue.ready.set(copy.id, copy);
-      this.#readyIds.add(copy.id);
+      if (queue.failures > 0 || (queue.state.name === 'fetching' && this.#isHalfFull)) copy.unload();
+      queue.copies.set(copy.id, copy);
+      this.#queuedIds.add(copy.id);
       this.#memory += copy.memory;
     }
   }

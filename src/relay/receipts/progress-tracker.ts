@@ -3,37 +3,42 @@ import { HANDED_TASK_PREFIX } from '../../core/mail/message-id.js';
 import type { Backlog } from '../../core/monitoring/team-status.js';
 import type { Progress } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
+import type { Service } from '../../platform/async/service.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, Placed } from '../inbound/ledger.js';
 
-/** Any further copies stay in the journal, and each look takes in as many of those. */
+/** Further copies stay in the journal, and each scan reads one page of this size from there. */
 const MOST_IN_MEMORY = 2500;
 /** Time for a deletion that has emptied a folder to remove the folder too. */
-const SECOND_LOOK_MS = 500;
+const RESCAN_MS = 500;
 
 /** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
-export class ProgressTracker {
+export class ProgressTracker implements Service {
   readonly #context: HostContext;
   readonly #ledger: Ledger;
   readonly #agent: string;
   readonly #mount: MountRef;
   readonly #open = new Map<string, Placed>();
-  /** Those that the last look found taken and not finished, or could tell nothing about. */
+  /** The copies that the last scan found taken and not finished, or could tell nothing about. */
   #notUnread = new Set<string>();
   #isBusy = false;
-  /** When each file was first missed that does not count as taken yet. */
+  /** For files that are gone but do not count as taken yet: when they were first missed. */
   readonly #vanishedAt = new Map<string, number>();
   readonly #loop: Loop;
   /** A pass through the journal's copies: where its next page starts, and whether it has left any there. */
   #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
-  #restUntil = 0;
+  #nextScanAt = 0;
 
   constructor(context: HostContext, ledger: Ledger, { agent, mount }: { agent: string; mount: MountRef }) {
     this.#context = context;
     this.#ledger = ledger;
     this.#agent = agent;
     this.#mount = mount;
-    this.#loop = new Loop({ job: `look at ${agent}'s inbox`, log: context.log, run: () => this.#look() });
+    this.#loop = new Loop({ job: `look at ${agent}'s inbox`, log: context.log, run: () => this.#scan() });
+  }
+
+  start(): void {
+    // The first scan waits for a hint from the mount, or for a delivery.
   }
 
   add(copy: Placed): void {
@@ -56,7 +61,7 @@ export class ProgressTracker {
   }
 
   lookNow(): Promise<void> {
-    this.#restUntil = 0;
+    this.#nextScanAt = 0;
     return this.#loop.runNow();
   }
 
@@ -86,16 +91,16 @@ export class ProgressTracker {
     return { copies };
   }
 
-  async #look(): Promise<number | undefined> {
+  async #scan(): Promise<number | undefined> {
     const startedAt = performance.now();
-    if (startedAt < this.#restUntil) return Math.ceil(this.#restUntil - startedAt);
+    if (startedAt < this.#nextScanAt) return Math.ceil(this.#nextScanAt - startedAt);
     const page = this.#pass && (await this.#nextPage(this.#pass.fromId));
     const copies = page
       ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
       : this.#open;
     const files = this.#context.mountAt(this.#mount);
     const seen = copies.size > 0 ? await files.observe(this.#agent, copies) : [];
-    const lookMs = performance.now() - startedAt;
+    const scanMs = performance.now() - startedAt;
     this.#notUnread = new Set(seen.flatMap(({ id, final }) => (final ? [] : id)));
     this.#isBusy = seen.some(({ state, final }) => state === 'taken' && !final);
     const confirmed = files.takesByDeleting ? this.#confirmed(seen, copies) : seen;
@@ -107,9 +112,9 @@ export class ProgressTracker {
       else this.#pass = hasLeftAny ? { fromId: '', hasLeftAny: false } : undefined;
     }
     if (copies.size + seen.length === 0) return undefined;
-    // A look costs as much as the inbox is full, so this keeps it to a twentieth of the time.
-    this.#restUntil = performance.now() + Math.min(Math.max(50, 20 * lookMs), 2000);
-    return confirmed.length < seen.length ? SECOND_LOOK_MS : undefined;
+    // A scan takes longer the fuller the inbox is, so this keeps scanning to a twentieth of the time.
+    this.#nextScanAt = performance.now() + Math.min(Math.max(50, 20 * scanMs), 2000);
+    return confirmed.length < seen.length ? RESCAN_MS : undefined;
   }
 
   /** Without the files that have only just vanished. */
@@ -121,7 +126,7 @@ export class ProgressTracker {
     return seen.filter(({ id }) => {
       if (!vanished.has(id)) return true;
       const since = this.#vanishedAt.get(id) ?? now;
-      if (now - since < SECOND_LOOK_MS) this.#vanishedAt.set(id, since);
+      if (now - since < RESCAN_MS) this.#vanishedAt.set(id, since);
       else this.#vanishedAt.delete(id);
       return !this.#vanishedAt.has(id);
     });
