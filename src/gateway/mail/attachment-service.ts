@@ -20,7 +20,7 @@ import type { Calls } from '../server/calls.js';
 import type { Connections } from '../server/connections.js';
 import { assertTasksInReach } from '../auth/permissions.js';
 import { durationField } from '../server/request-fields.js';
-import type { ServedTeams } from '../auth/served-teams.js';
+import type { Authenticator } from '../auth/authenticator.js';
 
 export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRef[] | undefined {
   return request.attachments.length > 0
@@ -44,12 +44,12 @@ export async function assertUploaded(session: Session, attachments: AttachmentRe
 
 export function attachmentHandlers(
   calls: Calls,
-  teams: ServedTeams,
+  auth: Pick<Authenticator, 'authenticate'>,
   connections: Connections,
 ): AttachmentServiceHandlers {
   return {
     Upload: calls.collect(async (requests, call) => {
-      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { session, signal } = await auth.authenticate(call, { takesTaskToken: true });
       const { limits } = session.roster().record;
       let name: string | undefined;
       async function* chunks(): AsyncGenerator<Uint8Array> {
@@ -70,7 +70,7 @@ export function attachmentHandlers(
     }),
 
     Download: calls.stream(async (request, call, write) => {
-      const { session, signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { session, signal } = await auth.authenticate(call, { takesTaskToken: true });
       const { id } = validate(z.object({ id: z.uuid() }), request);
       for await (const chunk of session.attachments.read({ id, name: id })) {
         await write({ chunk });
@@ -79,13 +79,13 @@ export function attachmentHandlers(
     }),
 
     GetLimits: calls.unary(async (_request, call) => {
-      const { session } = await teams.authenticate(call, { takesTaskToken: true });
+      const { session } = await auth.authenticate(call, { takesTaskToken: true });
       const { messageBytes, attachmentBytes } = session.roster().record.limits;
       return { messageBytes, attachmentBytes };
     }),
 
     WatchUploads: calls.stream(async (request, call, write) => {
-      const { signal } = await teams.authenticate(call, { takesTaskToken: true });
+      const { signal } = await auth.authenticate(call, { takesTaskToken: true });
       const { every = SECOND } = validate(z.object({ every: durationField(20, MINUTE) }), request);
       for (;;) {
         const before = connections.bytesFrom(call.peer());
@@ -96,7 +96,7 @@ export function attachmentHandlers(
     }),
 
     WidenBundle: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const { session, boards, signal } = caller;
       const { board } = await boards.view(signal);
       await assertTasksInReach(caller, board, [request.taskId]);

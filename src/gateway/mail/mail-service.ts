@@ -20,7 +20,8 @@ import {
   priorityField,
 } from '../server/request-fields.js';
 import { send } from './send.js';
-import { agentOf, type Caller, type ServedTeams } from '../auth/served-teams.js';
+import type { Authenticator } from '../auth/authenticator.js';
+import { agentOf, type Caller } from '../auth/caller.js';
 import { wireMessage } from '../server/wire-forms.js';
 
 const sendSchema = z.object({
@@ -47,10 +48,10 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
-export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandlers {
+export function mailHandlers(calls: Calls, auth: Pick<Authenticator, 'authenticate'>): MailServiceHandlers {
   return {
     Send: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const caller = await auth.authenticate(call, { takesTaskToken: true });
       const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
@@ -58,10 +59,9 @@ export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandl
     }),
 
     Receive: calls.stream(async (request, call, write) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const agent = await readerOf(caller, request.agent);
-      if (!request.stopWhenEmpty)
-        await caller.attendance.addListener(caller.session, { agent }, caller.signal);
+      if (!request.stopWhenEmpty) await caller.presence.addListener(caller.session, { agent }, caller.signal);
       const feed = new MailFeed(agent, (message) =>
         write({ message: wireMessage(message, caller.team, agent) }),
       );
@@ -69,14 +69,14 @@ export function mailHandlers(calls: Calls, teams: ServedTeams): MailServiceHandl
     }),
 
     Acknowledge: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call);
+      const caller = await auth.authenticate(call);
       const { ids } = validate(acknowledgeSchema, request);
       await acknowledge(caller.session, await readerOf(caller, request.agent), ids);
       return {};
     }),
 
     GetMessageStatus: calls.unary(async (request, call) => {
-      const caller = await teams.authenticate(call, { takesTaskToken: true });
+      const caller = await auth.authenticate(call, { takesTaskToken: true });
       const { id, waitFor, wait = 0 } = validate(statusSchema, request);
       const statuses = await messageStatus(caller, { id, waitFor, waitMs: wait });
       const deliveries = statuses.map(({ to, state, at, reason }) => {

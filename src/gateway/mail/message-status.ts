@@ -6,7 +6,7 @@ import { compareText } from '../../core/text/text.js';
 import { type DeliveryState, hasReached, isPast } from '../../core/vocabulary.js';
 import { Condition } from '../../platform/async/condition.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 interface CopyStatus {
   from: string;

@@ -13,7 +13,7 @@ import { assertUploaded, contentsOf } from './attachment-service.js';
 import { refusedByGate } from '../tasks/completions.js';
 import { checkIdle } from '../presence/idle-gate.js';
 import { assertMaySend, assertReaches } from '../auth/permissions.js';
-import type { Caller } from '../auth/served-teams.js';
+import type { Caller } from '../auth/caller.js';
 
 export interface SendRequest {
   key: string | undefined;
@@ -97,10 +97,7 @@ async function storeCopy({ session, intake }: Caller, message: Mail, to: string)
 }
 
 /** Before the mail, so that whoever reads an idle notice finds its sender idle. */
-async function noteActivity(
-  { session, attendance: presence, principal }: Caller,
-  message: Mail,
-): Promise<void> {
+async function noteActivity({ session, presence, principal }: Caller, message: Mail): Promise<void> {
   const activity = principal.task ? undefined : activityShownBy(message);
   if (!activity) return;
   if (principal.type === 'agent') presence.noteSending(message.from);

@@ -1,5 +1,4 @@
 import { EventEmitter } from 'node:events';
-import type { Receipt } from '../../core/mail/receipt.js';
 import { HOUR } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
@@ -12,12 +11,8 @@ import { HubReader } from './hub-reader.js';
 import { Ledger, type LedgerEvents } from './ledger.js';
 
 interface InboundOptions {
-  receipts?: ReceiptSender;
+  receipts: ReceiptSender;
   nextArrival: () => number;
-  report?: (receipt: Receipt) => void;
-  onProgress?: (...event: LedgerEvents['progress']) => void;
-  onClosed?: (agent: string) => void;
-  sendNotice?: (...event: LedgerEvents['lossNotice']) => void;
 }
 
 interface InboundEvents extends InboxEvents, LedgerEvents {
@@ -37,14 +32,11 @@ export class Inbound extends EventEmitter<InboundEvents> implements Service {
   #reader: HubReader | undefined;
   #served: string | undefined;
 
-  constructor(context: HostContext, { receipts, nextArrival, ...old }: InboundOptions) {
+  constructor(context: HostContext, { receipts, nextArrival }: InboundOptions) {
     super();
-    if (old.onProgress) this.on('progress', old.onProgress);
-    if (old.onClosed) this.on('closed', old.onClosed);
-    if (old.sendNotice) this.on('lossNotice', old.sendNotice);
     this.#context = context;
     this.#nextArrival = nextArrival;
-    this.ledger = new Ledger(context, receipts ?? { report: (receipt) => old.report?.(receipt) })
+    this.ledger = new Ledger(context, receipts)
       .on('progress', (...event) => this.emit('progress', ...event))
       .on('lossNotice', (...event) => this.emit('lossNotice', ...event));
     const run = (): Promise<void> => this.ledger.prune(Date.now(), this.#stopping.signal);

@@ -1,11 +1,12 @@
 import { EventEmitter } from 'node:events';
+import { failureNotice } from '../../core/mail/failure-notice.js';
 import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/mail/message-id.js';
 import type { Mail } from '../../core/mail/message.js';
 import { type CopyRef, type Receipt, receiptFor } from '../../core/mail/receipt.js';
+import { isoAt } from '../../core/text/duration.js';
 import type { Progress, Table, Ticket } from '../../layouts/port/layout.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
-import { lossNotice } from './loss-notice.js';
 
 /** A copy whose file is staged for an inbox, or is in it. */
 export interface Placed extends CopyRef {
@@ -30,6 +31,18 @@ export interface LedgerEvents {
 type LedgerContext = Pick<HostContext, 'team' | 'journal' | 'link' | 'log' | 'limits' | 'mountAt'>;
 
 const keyOf = ({ to, id }: Pick<CopyRef, 'to' | 'id'>): string => `${to}/${id}`;
+
+/**
+ * Tells a sender that a delivered message will never be read. It goes in the recipient's name, since a host may send
+ * only as its own agents. As ordinary mail it needs no hub to reach a local sender, and every release delivers it.
+ */
+function lossNotice(noticeId: string, { id, to, times }: CopyRef, reason: string): Mail {
+  const sentAt = times ? `, sent at ${isoAt(times[0])}` : '';
+  const body =
+    `Not known to be read by ${to}: ${reason}\n\n` +
+    `This notice from Postrider is about your message ${id}${sentAt}. Send that again if it is still needed.`;
+  return failureNotice({ id, to, reason }, { id: noticeId, from: to, priority: 0, body });
+}
 
 /**
  * Makes sure that each copy is delivered once. A copy is journaled as staged before its file can appear, and as

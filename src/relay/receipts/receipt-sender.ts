@@ -24,9 +24,8 @@ export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implemen
   readonly #flushes = new Mutex();
   readonly #loop: Loop;
 
-  constructor(context: HostContext, onOwnMail?: (receipt: Receipt) => void) {
+  constructor(context: HostContext) {
     super();
-    if (onOwnMail) this.on('receipt', (receipt) => receipt.origin === context.host && onOwnMail(receipt));
     this.#context = context;
     this.#table = context.journal.table(context.team, 'receipt');
     this.#loop = new Loop({ job: 'send receipts', log: context.log, run: () => this.flush() });
@@ -35,10 +34,6 @@ export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implemen
 
   start(): Promise<void> {
     return this.#load();
-  }
-
-  load(): Promise<void> {
-    return this.start();
   }
 
   /** Journals a receipt for the hub, and tells this host's own listeners at once. */
