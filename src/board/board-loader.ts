@@ -13,6 +13,8 @@ import { Pruner } from './maintenance/pruner.js';
 import { QuestionCloser } from './maintenance/question-closer.js';
 import type { UsedIds } from './index/used-ids.js';
 
+const JOBS = [TaskNotifier, Pruner, QuestionCloser, LeaseRevoker];
+
 export interface LoadedBoard {
   board: Board;
   claims: Claims;
@@ -70,12 +72,8 @@ export class BoardLoader implements Service {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
           await board.finishLoading(this.#usedIds);
-          jobs.push(
-            new TaskNotifier(board, session, this.#log),
-            new Pruner(board, session, this.#log),
-            new QuestionCloser(board, session, this.#log),
-            new LeaseRevoker(board, session, this.#log),
-          );
+          const context = { board, session, log: this.#log };
+          jobs.push(...JOBS.map((Job) => new Job(context)));
           for (const job of jobs) void job.start();
           this.#view = view;
           this.#changes.notify();

@@ -7,6 +7,7 @@ import type { JoinResponse__Output as JoinResponse } from '../rpc/generated/post
 import { adminService, teamService } from '../rpc/services.js';
 import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './transport/channel.js';
+import type { Method } from './transport/gateway-connection.js';
 import type { CallOptions } from './types.js';
 
 const ON_HELD = {
@@ -34,45 +35,36 @@ export class AdminClient {
   }
 
   async createTeam(team: string): Promise<void> {
-    await this.#channel.call(adminService.CreateTeam, () => ({ team }), this.#options);
+    await this.#call(adminService.CreateTeam, { team });
   }
 
   async abandonTeam(team: string): Promise<void> {
-    await this.#channel.call(adminService.AbandonTeam, () => ({ team }), this.#options);
+    await this.#call(adminService.AbandonTeam, { team });
   }
 
   async deleteTeam(team: string): Promise<void> {
-    await this.#channel.call(adminService.DeleteTeam, () => ({ team }), this.#options);
+    await this.#call(adminService.DeleteTeam, { team });
   }
 
   async requireGates(team: string, gates: string[]): Promise<void> {
-    await this.#channel.call(adminService.RequireGates, () => ({ team, gates }), this.#options);
+    await this.#call(adminService.RequireGates, { team, gates });
   }
 
   async invite(team: string, host: string, lifeMs?: number): Promise<string> {
     const life = wireLife(lifeMs);
-    return (
-      await this.#channel.call(adminService.CreateInvitation, () => ({ team, host, life }), this.#options)
-    ).invitation;
+    return (await this.#call(adminService.CreateInvitation, { team, host, life })).invitation;
   }
 
   join(request: JoinRequest): Promise<JoinResponse> {
-    return this.#channel.call(adminService.Join, () => request, this.#options);
+    return this.#call(adminService.Join, request);
   }
 
   async inviteHub(name: string, lifeMs?: number): Promise<string> {
-    return (
-      await this.#channel.call(
-        adminService.CreateHubInvitation,
-        () => ({ name, life: wireLife(lifeMs) }),
-        this.#options,
-      )
-    ).invitation;
+    return (await this.#call(adminService.CreateHubInvitation, { name, life: wireLife(lifeMs) })).invitation;
   }
 
   async joinHub(invitation: string, hubJson: string): Promise<string> {
-    return (await this.#channel.call(adminService.JoinHub, () => ({ invitation, hubJson }), this.#options))
-      .shareJson;
+    return (await this.#call(adminService.JoinHub, { invitation, hubJson })).shareJson;
   }
 
   async createToken({
@@ -80,15 +72,11 @@ export class AdminClient {
     ...fields
   }: { team: string; agent: string; takeover: boolean } & TokenLimits): Promise<string> {
     const request = { ...fields, life: wireLife(lifeMs) };
-    return (await this.#channel.call(adminService.CreateToken, () => request, this.#options)).token;
+    return (await this.#call(adminService.CreateToken, request)).token;
   }
 
   async revoke(team: string, options: Revoking): Promise<Revoked> {
-    const { type, ...names } = await this.#channel.call(
-      adminService.Revoke,
-      () => ({ team, ...options }),
-      this.#options,
-    );
+    const { type, ...names } = await this.#call(adminService.Revoke, { team, ...options });
     return { type: REVOCABLE.find((known) => known === type) ?? 'token', ...names };
   }
 
@@ -104,12 +92,12 @@ export class AdminClient {
     checkOnly?: boolean;
   }): Promise<Roster> {
     const request = { ...claim, onHeld: ON_HELD[onHeld] };
-    const { rosterJson } = await this.#channel.call(adminService.ClaimAgents, () => request, this.#options);
+    const { rosterJson } = await this.#call(adminService.ClaimAgents, request);
     return new Roster(validateStored(rosterSchema, JSON.parse(rosterJson), 'The roster'));
   }
 
   async releaseAgents(agents: string[]): Promise<void> {
-    await this.#channel.call(adminService.ReleaseAgents, () => ({ agents }), this.#options);
+    await this.#call(adminService.ReleaseAgents, { agents });
   }
 
   /** The gate's feedback, or undefined if the idle notice may go on. */
@@ -124,5 +112,9 @@ export class AdminClient {
   close(): void {
     this.#channel.close();
     this.#anyGateway.close();
+  }
+
+  #call<Request, Response>(method: Method<Request, Response>, request: NoInfer<Request>): Promise<Response> {
+    return this.#channel.call(method, () => request, this.#options);
   }
 }

@@ -24,17 +24,8 @@ const PRESENCE_POLL_EVERY_MS = 3000;
 /** A runner that misses this many polls in a row has died, and is not just between two gateways. */
 const MAX_MISSED_POLLS = 4;
 
-export function agentFromWire({
-  name,
-  host,
-  layout,
-  state,
-  stateSeen,
-  summary,
-  since,
-  instances,
-  taskIds,
-}: WireAgent): Agent {
+export function agentFromWire(wire: WireAgent): Agent {
+  const { name, host, layout, state, stateSeen, summary, since, instances, taskIds } = wire;
   return {
     ...{
       name,

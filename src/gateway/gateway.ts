@@ -19,15 +19,7 @@ import { environment } from '../config/environment.js';
 import type { ServerCertificate } from '../platform/net/tls-server.js';
 import { aborted, Scope, within } from '../platform/async/abort.js';
 import type { Service } from '../platform/async/service.js';
-import {
-  adminService,
-  attachmentService,
-  mailService,
-  mirrorService,
-  monitorService,
-  taskService,
-  teamService,
-} from '../rpc/services.js';
+import * as rpc from '../rpc/services.js';
 import { GATEWAYS_HEADER, PING_TIMEOUT_MS } from '../rpc/wire-values.js';
 import { adminHandlers, type Administration } from './admin/admin-service.js';
 import { attachmentHandlers } from './mail/attachment-service.js';
@@ -125,13 +117,14 @@ export class Gateway implements Service {
       this.#server.addService(definition, handlers);
       this.#serviceNames.push(`postrider.v1.${name}`);
     };
-    add('MailService', mailService, mailHandlers(calls, teams));
-    add('TaskService', taskService, taskHandlers(calls, auth));
-    add('TeamService', teamService, teamHandlers(calls, auth));
-    add('MonitorService', monitorService, monitorHandlers(calls, auth));
-    add('MirrorService', mirrorService, taskSyncHandlers(calls, auth));
-    add('AttachmentService', attachmentService, attachmentHandlers(calls, teams, this.#connections));
-    if (administration) add('AdminService', adminService, adminHandlers(calls, auth, teams, administration));
+    add('MailService', rpc.mailService, mailHandlers(calls, teams));
+    add('TaskService', rpc.taskService, taskHandlers(calls, auth));
+    add('TeamService', rpc.teamService, teamHandlers(calls, auth));
+    add('MonitorService', rpc.monitorService, monitorHandlers(calls, auth));
+    add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls, auth));
+    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, teams, this.#connections));
+    if (administration)
+      add('AdminService', rpc.adminService, adminHandlers(calls, auth, teams, administration));
     this.#health.addToServer(this.#server);
     addReflection(this.#server, [...this.#serviceNames, 'grpc.health.v1.Health']);
   }

@@ -1,11 +1,7 @@
-import type { Session } from '../../broker/connection/team-link.js';
 import { hasExpired } from '../../core/team/grants.js';
-import type { Logger } from '../../core/monitoring/logger.js';
 import type { Roster } from '../../core/team/roster.js';
 import type { Lease } from '../../core/task/task.js';
-import { Loop } from '../../platform/async/loop.js';
-import type { Service } from '../../platform/async/service.js';
-import type { Board } from '../board.js';
+import { type JobContext, MaintenanceJob } from './maintenance-job.js';
 import { releaseLease, unassign } from '../release.js';
 import { TaskScan } from './task-scan.js';
 
@@ -15,36 +11,23 @@ const SCAN_EVERY_MS = 2000;
  * Frees the tasks of hosts and tokens that are revoked or have expired. Every gateway does this, from the
  * roster alone.
  */
-export class LeaseRevoker implements Service {
-  readonly #board: Board;
-  readonly #session: Session;
-  readonly #log: Logger;
-  readonly #loop: Loop;
+export class LeaseRevoker extends MaintenanceJob {
   #unassignedUpToMs = 0;
 
-  constructor(board: Board, session: Session, log: Logger) {
-    this.#board = board;
-    this.#session = session;
-    this.#log = log;
-    const run = (): Promise<void> =>
-      this.#scan().catch((error: unknown) => {
-        if (!session.signal.aborted) throw error;
-      });
-    this.#loop = new Loop({ job: "free revoked members' tasks", log, run, everyMs: SCAN_EVERY_MS });
+  constructor(context: JobContext) {
+    super(context, { job: "free revoked members' tasks", everyMs: SCAN_EVERY_MS });
   }
 
-  start(): void {
-    this.#loop.wake();
+  protected scan(): Promise<void> {
+    return this.#freeAll().catch((error: unknown) => {
+      if (!this.context.session.signal.aborted) throw error;
+    });
   }
 
-  stop(): Promise<void> {
-    return this.#loop.stop();
-  }
-
-  async #scan(): Promise<void> {
-    const board = this.#board;
+  async #freeAll(): Promise<void> {
+    const { board, session } = this.context;
     // This also limits how long a gateway that missed a roster goes on accepting a revoked token.
-    const roster = await this.#session.refreshRoster();
+    const roster = await session.refreshRoster();
     const { revocations, hosts } = roster.record;
     const scan = new TaskScan(board.signal);
     const free = (ids: number[], isRevoked: (lease: Lease) => boolean): Promise<unknown> =>
@@ -64,10 +47,13 @@ export class LeaseRevoker implements Service {
   }
 
   async #free(id: number, isRevoked: (lease: Lease) => boolean): Promise<void> {
-    const task = (await this.#board.read(id))?.task;
+    const task = (await this.context.board.read(id))?.task;
     if (!task?.lease || !isRevoked(task.lease)) return;
-    await releaseLease(this.#board, task);
-    this.#log.info({ task: id, owner: task.owner }, 'Freed a task whose holder is revoked or has expired');
+    await releaseLease(this.context.board, task);
+    this.context.log.info(
+      { task: id, owner: task.owner },
+      'Freed a task whose holder is revoked or has expired',
+    );
   }
 }
 

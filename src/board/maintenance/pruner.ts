@@ -1,11 +1,7 @@
-import type { Session } from '../../broker/connection/team-link.js';
 import { HOUR, MINUTE } from '../../core/text/duration.js';
 import { hasCode } from '../../core/errors.js';
-import type { Logger } from '../../core/monitoring/logger.js';
 import { remove } from '../../core/task/edits.js';
-import { Loop } from '../../platform/async/loop.js';
-import type { Service } from '../../platform/async/service.js';
-import type { Board } from '../board.js';
+import { type JobContext, MaintenanceJob } from './maintenance-job.js';
 import { TaskScan } from './task-scan.js';
 import type { TaskSummary } from '../index/task-summary.js';
 
@@ -13,28 +9,14 @@ import type { TaskSummary } from '../index/task-summary.js';
 const TOMBSTONE_KEEP_MS = HOUR;
 
 /** Replaces old finished tasks with tombstones, and later erases those. */
-export class Pruner implements Service {
-  readonly #board: Board;
-  readonly #session: Session;
-  readonly #loop: Loop;
-
-  constructor(board: Board, session: Session, log: Logger) {
-    this.#board = board;
-    this.#session = session;
-    this.#loop = new Loop({ job: 'prune finished tasks', log, run: () => this.#scan() });
+export class Pruner extends MaintenanceJob {
+  constructor(context: JobContext) {
+    super(context, { job: 'prune finished tasks' });
   }
 
-  start(): void {
-    this.#loop.wake();
-  }
-
-  stop(): Promise<void> {
-    return this.#loop.stop();
-  }
-
-  async #scan(): Promise<number> {
-    const { index, signal } = this.#board;
-    const { taskKeepMs } = this.#session.roster().record.limits;
+  protected async scan(): Promise<number> {
+    const { index, signal } = this.context.board;
+    const { taskKeepMs } = this.context.session.roster().record.limits;
     const scan = new TaskScan(signal);
     for (const task of index.finished.values()) {
       if (signal.aborted) break;
@@ -48,26 +30,26 @@ export class Pruner implements Service {
 
   async #prune(task: TaskSummary): Promise<void> {
     try {
-      await this.#board.changeAt(task.id, task.revision, (current) => remove(current, 'pruned'));
+      await this.context.board.changeAt(task.id, task.revision, (current) => remove(current, 'pruned'));
     } catch (error) {
       // There is no space even for a tombstone, so the task is erased. Other gateways reload the board when
       // they miss it.
       if (!hasCode(error, 'exhausted')) throw error;
-      if ((await this.#board.read(task.id))?.revision === task.revision) await this.#erase(task);
+      if ((await this.context.board.read(task.id))?.revision === task.revision) await this.#erase(task);
     }
   }
 
   /** The highest id's entry stays: it is how the next id is known. */
   async #erase(task: TaskSummary): Promise<void> {
-    const { index } = this.#board;
+    const { index } = this.context.board;
     if (task.id >= index.nextId - 1) return;
-    await this.#session.board.erase(task.id);
+    await this.context.session.board.erase(task.id);
     index.erase(task);
   }
 
   /** A failed dependent may yet be retried, and must then still be blocked. */
   #isNeeded({ id, owesMail, removed }: TaskSummary): boolean {
-    const dependents = removed === 'deleted' ? [] : this.#board.index.dependencies.dependentsOf(id);
+    const dependents = removed === 'deleted' ? [] : this.context.board.index.dependencies.dependentsOf(id);
     return owesMail || dependents.some(({ status }) => status !== 'completed');
   }
 }

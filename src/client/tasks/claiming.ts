@@ -11,6 +11,7 @@ import type { ClaimedTask, ClaimOptions, TaskLease, Tasks } from './task-types.j
 
 /** Most tasks that are over sooner need no call that watches them. */
 const WATCH_AFTER_MS = 200;
+const LEASE_ENDED = ['lease_lost', 'not_found', 'unauthenticated', 'denied', 'invalid', 'cancelled'] as const;
 
 /** Calls `ClaimTask`. Every repeat has the same idempotency key, so it gets the same leases. */
 export async function claim(
@@ -115,16 +116,7 @@ export function keep(
     await pause(firstPauseMs, keeping.signal);
     while (!keeping.signal.aborted) {
       const pauseMs = await step().catch((error: unknown) => {
-        const isOver = hasCode(
-          error,
-          'lease_lost',
-          'not_found',
-          'unauthenticated',
-          'denied',
-          'invalid',
-          'cancelled',
-        );
-        if (isOver && !keeping.signal.aborted) lost.abort(error);
+        if (hasCode(error, ...LEASE_ENDED) && !keeping.signal.aborted) lost.abort(error);
         return Math.min(ttlMs / 10, 1000);
       });
       await pause(pauseMs, keeping.signal);

@@ -41,18 +41,8 @@ const wireEvent = ({ at, kind, ...event }: TeamEvent): WireEvent => ({
   kind: kind && kindCodec.encode(kind),
 });
 
-function wireStatus({
-  team,
-  at,
-  problems,
-  hosts,
-  agents,
-  queues,
-  leases,
-  questions,
-  failures,
-  server,
-}: TeamStatus): GetTeamStatusResponse {
+function wireStatus(status: TeamStatus): GetTeamStatusResponse {
+  const { team, at, problems, hosts, agents, queues, leases, questions, failures, server } = status;
   return {
     ...{ team, at: stamp(at), queues, server },
     problems: problems.map((problem) => ({

@@ -46,13 +46,8 @@ export async function teamStatusOf(
       team.traffic.failures(session),
       problemsOfCopies(session.connection, record.hosts),
     ]);
-  const {
-    queues,
-    leases,
-    failedBlockers,
-    questions: ofTasks,
-    failures: failedTasks,
-  } = await boardStatusOf(board, record.queues);
+  const onBoard = await boardStatusOf(board, record.queues);
+  const { queues, leases, failedBlockers, questions: ofTasks, failures: failedTasks } = onBoard;
   const inMail = [
     ...answers.flatMap(({ report }) => report?.questions ?? []),
     // A queue answers when its task ends, and a relay reports the questions of its own agents.

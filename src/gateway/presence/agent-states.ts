@@ -68,13 +68,8 @@ interface Evidence {
   holdsTasks: boolean;
 }
 
-function stateOf({
-  connections,
-  activity,
-  isOnline,
-  isUnanswered,
-  holdsTasks,
-}: Evidence): Pick<Agent, 'state' | 'stateSeen'> {
+function stateOf(evidence: Evidence): Pick<Agent, 'state' | 'stateSeen'> {
+  const { connections, activity, isOnline, isUnanswered, holdsTasks } = evidence;
   if (!isOnline) return { state: 'offline', stateSeen: !isUnanswered };
   const hasRunners = connections.some(({ instance }) => instance !== undefined);
   if (hasRunners) return { state: holdsTasks ? 'working' : 'idle', stateSeen: true };

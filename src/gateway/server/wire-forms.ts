@@ -15,18 +15,8 @@ import {
 } from '../../rpc/wire-values.js';
 
 export function wireMessage(message: Mail, team: string, to: string): WireMessage {
-  const {
-    id,
-    from,
-    recipients = [to],
-    kind,
-    priority,
-    createdAt,
-    replyTo,
-    attachments,
-    commit,
-    content,
-  } = message;
+  const { id, from, recipients = [to], kind, priority, createdAt } = message;
+  const { replyTo, attachments, commit, content } = message;
   const head = { id, team, from, to, recipients, priority, createdAt: wireTimestamp(createdAt) };
   const texts = { body: content.body, dataJson: content.data, replyTo };
   return { ...head, ...texts, attachments, commit, kind: kindCodec.encode(kind) };
@@ -67,18 +57,17 @@ export function wireTask(task: StoredTask, { index: { dependencies } }: Board): 
   };
 }
 
-const textLengthOf = ({
+function textLengthOf({
   description,
   dataJson,
   result,
   feedback,
   nativeText,
   errors = [],
-}: WireTask): number =>
-  [description, dataJson, result, feedback, nativeText, ...errors.map(({ reason }) => reason)].reduce(
-    (sum, text) => sum + (text?.length ?? 0),
-    0,
-  );
+}: WireTask): number {
+  const texts = [description, dataJson, result, feedback, nativeText, ...errors.map(({ reason }) => reason)];
+  return texts.reduce((sum, text) => sum + (text?.length ?? 0), 0);
+}
 
 /** Leaves out long texts, so that on a slow link the answer arrives before its leases expire. */
 export function abridged(tasks: WireTask[]): WireTask[] {

@@ -24,14 +24,8 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
   return {
     ClaimTask: calls.unary(async (request, call) => {
       const { caller, board, claims } = await openBoard(auth, call, { taskIds: [request.taskId] });
-      const {
-        queue,
-        taskId,
-        ttl: ttlMs,
-        wait: waitMs,
-        instance,
-        idempotencyKey,
-      } = validate(claimSchema, request);
+      const fields = validate(claimSchema, request);
+      const { queue, taskId, ttl: ttlMs, wait: waitMs, instance, idempotencyKey } = fields;
       const agent = await agentOf(caller, request.agent);
       const owner = ownerName(agent, instance);
       if (!taskId) await assertQueue(caller, queue);
