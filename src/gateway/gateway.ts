@@ -108,7 +108,6 @@ export class Gateway implements Service {
     const { calls, teams } = this;
     const { administration } = this.#options;
     const auth = new Authenticator(teams);
-    teams.authenticate = auth.authenticate.bind(auth); // TEMP
     const add = (
       name: string,
       definition: ServiceDefinition,
@@ -117,12 +116,12 @@ export class Gateway implements Service {
       this.#server.addService(definition, handlers);
       this.#serviceNames.push(`postrider.v1.${name}`);
     };
-    add('MailService', rpc.mailService, mailHandlers(calls, teams));
+    add('MailService', rpc.mailService, mailHandlers(calls, auth));
     add('TaskService', rpc.taskService, taskHandlers(calls, auth));
     add('TeamService', rpc.teamService, teamHandlers(calls, auth));
     add('MonitorService', rpc.monitorService, monitorHandlers(calls, auth));
     add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls, auth));
-    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, teams, this.#connections));
+    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, auth, this.#connections));
     if (administration)
       add('AdminService', rpc.adminService, adminHandlers(calls, auth, teams, administration));
     this.#health.addToServer(this.#server);

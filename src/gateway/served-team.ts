@@ -19,7 +19,6 @@ export interface ServedTeam {
   link: TeamLink;
   boards: BoardLoader;
   presence: Presence;
-  attendance: Presence; // TEMP
   gates: Gates;
   completions: Completions;
   intake: QueueIntake;
@@ -65,7 +64,6 @@ export function createServedTeam(
     link,
     boards,
     presence,
-    attendance: presence, // TEMP
     gates,
     completions: new Completions(gates),
     intake,

@@ -7,12 +7,9 @@ import type { Service } from '../../platform/async/service.js';
 import type { SettledCopy } from '../monitor/traffic-meter.js';
 import { createServedTeam, type GatewayContext, type ServedTeam } from '../served-team.js';
 import { SharedLookups } from './shared-lookups.js';
-import type { Authenticator } from './authenticator.js'; // TEMP
-export { agentOf, type Caller } from './caller.js'; // TEMP
 
 /** The teams that a gateway serves, kept in line with the directory. Each has its own connection to the store. */
 export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCopy] }> implements Service {
-  declare authenticate: Authenticator['authenticate']; // TEMP
   readonly #directory: () => TeamAccess[];
   readonly #context: GatewayContext;
   readonly #log: Logger;
