@@ -88,10 +88,6 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
     this.#running = this.#stayConnected(open);
   }
 
-  close(): Promise<void> {
-    return this.stop();
-  }
-
   async stop(): Promise<void> {
     this.#stopping.abort();
     await this.#running;

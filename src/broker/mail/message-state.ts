@@ -4,7 +4,7 @@ import type { Session } from '../connection/team-link.js';
 import type { Batch, StoredEnvelope } from './mail-store.js';
 
 /** What the hub knows of one message. */
-export interface MessageState {
+interface MessageState {
   /** The copies that it still holds, oldest first. One that was sent again is there twice. */
   copies: { batch: Batch; envelope: StoredEnvelope }[];
   receipts: Receipt[];

@@ -1,4 +1,3 @@
-import { groupOf } from '../../core/mail/message-id.js';
 import { type CopyRef, type Receipt, receiptFieldsSchema, receiptFor } from '../../core/mail/receipt.js';
 import type { Batch, StoredEnvelope } from './mail-store.js';
 import type { Session } from '../connection/team-link.js';
@@ -23,13 +22,4 @@ export async function refusalOf(
     return undefined;
   const reason = `Host ${origin} may not send as "${envelope.from}": that agent lives elsewhere`;
   return receiptFor(copyIn(batch, envelope), 'failed', reason);
-}
-
-/** Whether the hub knows an earlier message on the same route to be settled, so that nothing should wait for it. */
-export async function isSettledOnHub(
-  session: Session,
-  { to, origin }: Pick<Batch, 'to' | 'origin'>,
-  id: string,
-): Promise<boolean> {
-  return (await session.receipts.settledOn({ to, origin, group: groupOf(id) })).has(id);
 }

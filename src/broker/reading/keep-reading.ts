@@ -4,7 +4,7 @@ import type { Logger } from '../../core/monitoring/logger.js';
 import { pause, Scope } from '../../platform/async/abort.js';
 import type { Session, TeamLink } from '../connection/team-link.js';
 
-export interface ReadOptions {
+interface ReadOptions {
   link: TeamLink;
   log: Logger;
   until: AbortSignal;

@@ -13,7 +13,7 @@ const KEY = 'store';
 /** Unset by an older release, and null if it has none yet. */
 const replicaSchema = z.object({ mark: z.string().max(MAX_CHECKPOINT_LENGTH).nullish() });
 
-export interface StreamPosition {
+interface StreamPosition {
   sequence: number;
   /** When that record was stored. */
   storedAtMs: number;

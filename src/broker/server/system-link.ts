@@ -105,7 +105,7 @@ export async function copiesOf(
     .map(({ name, state }) => ({ name, lastSequence: state.last_seq }));
 }
 
-export interface ClusterConfigListeners {
+interface ClusterConfigListeners {
   /** The first hub's. */
   answer?: (asker: unknown) => Promise<unknown>;
   /** A joined hub's. */

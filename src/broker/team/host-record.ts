@@ -23,7 +23,7 @@ const hostRecordSchema = z.object({
 });
 export type HostRecord = z.infer<typeof hostRecordSchema>;
 
-export interface HostKey {
+interface HostKey {
   name: string;
   signingKey: string;
 }

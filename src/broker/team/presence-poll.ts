@@ -49,13 +49,13 @@ export interface GatewayAnswer {
   problems: Problem[];
 }
 
-export interface HostAnswer {
+interface HostAnswer {
   present: Present[];
   report?: HostReport;
 }
 
 /** `absent`: the server knows for sure that nobody listens. `silent`: somebody is connected, and has not answered in time. */
-export type NoAnswer = 'absent' | 'silent';
+type NoAnswer = 'absent' | 'silent';
 
 /** Asks relays and gateways who is there right now. No heartbeat is needed, and no clock is compared. */
 export class PresencePoll {

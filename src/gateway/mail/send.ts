@@ -15,14 +15,14 @@ import { checkIdle } from '../presence/idle-gate.js';
 import { assertMaySend, assertReaches } from '../auth/permissions.js';
 import type { Caller } from '../auth/caller.js';
 
-export interface SendRequest {
+interface SendRequest {
   key: string | undefined;
   idPrefix?: string;
   /** Runs once the message has its id and has passed all checks, on a repeat too. */
   beforeStoring?: (message: Mail) => Promise<void>;
 }
 
-export interface SentMail {
+interface SentMail {
   id: string;
   recipients: string[];
   duplicate: boolean;
