@@ -1,4 +1,4 @@
-// Asks the hub for the names of a mount's agents.
+// Asks the hub for the names of a mount's agents, and releases them.
 import type { AdminClient } from '../client/admin-client.js';
 import { PostriderError } from '../core/errors.js';
 import { caseTwinsIn } from '../core/team/names.js';
@@ -6,6 +6,7 @@ import type { OnHeld } from '../core/team/roster.js';
 import type { HostHome, Membership, MountRecord } from '../config/host-home.js';
 import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
 import { ignoresCase } from '../platform/fs/letter-case.js';
+import { isSameMount, union, without, withoutAgents } from './mount-records.js';
 
 export interface Mounter {
   home: HostHome;
@@ -18,7 +19,7 @@ interface Claim {
   layout: Layout;
   agents: string[];
   onHeld: OnHeld;
-  /** Options for the team's later mounts to take over. */
+  /** Options that the team's later mounts take as their defaults. */
   shared?: LayoutOptions;
   /** Changes nothing, and answers as if it had. */
   checkOnly?: boolean;
@@ -67,3 +68,37 @@ function assertOwnMailboxes(mount: MountRecord, layout: Layout, agents: string[]
     );
   }
 }
+
+/** Claims and lists agents that have appeared in a mount. Returns those that somebody else holds. */
+export async function registerAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
+  const request = { mount, layout, agents: found, onHeld: 'skip' } as const;
+  // A tool that starts its own agents has made what they need, and may have deleted it again by now.
+  if (!layout.agents?.areSpawned)
+    await layout.prepare(mount, (await claim(mounter, { ...request, checkOnly: true })).taken);
+  const { taken } = await claim(mounter, request);
+  const skipped = without(found, taken);
+  await changeMount(mounter, mount, (current) => ({
+    ...current,
+    agents: union(current.agents, taken),
+    transient: union(current.transient, layout.agents?.areSpawned ? without(taken, current.agents) : []),
+    passedOver: union(current.passedOver, skipped),
+  }));
+  return skipped;
+}
+
+export async function releaseAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
+  await mounter.admin.releaseAgents(agents);
+  await changeMount(mounter, mount, (current) => withoutAgents(current, agents));
+}
+
+
+function changeMount(
+  { home }: Mounter,
+  mount: MountRecord,
+  change: (current: MountRecord) => MountRecord,
+): Promise<void> {
+  return home.updateMounts((mounts) =>
+    mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
+  );
+}
+

@@ -9,7 +9,7 @@ import { assertReachable, joinAddress, splitAddress } from '../platform/net/addr
 import { pause } from '../platform/async/abort.js';
 
 /**
- * Trades an invitation for a place in its team. The host's private keys are made here and stay here.
+ * Trades an invitation for membership of its team. The host's private keys are made here and stay here.
  * Until both of the hub's ports have answered, it can be run again with the same invitation.
  */
 export async function joinTeam(home: HostHome, invitation: string, hub: AdminClient): Promise<Membership> {
@@ -20,7 +20,7 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   const begun = home.joining().find(isThis);
   const existing = home.memberships().find((other) => other.team === team && other.secret !== begun?.secret);
   // A copy that was refused may become a host of its own.
-  if (existing && !home.runs(team).refusal && (await isStillGood(existing))) {
+  if (existing && !home.runs(team).refusal && (await isStillValid(existing))) {
     const advice = 'For a second host on this machine, set POSTRIDER_HOME to another folder';
     throw new PostriderError(
       'already_exists',
@@ -86,17 +86,17 @@ async function assertNatsAdmits({
 /** The address that has worked comes first. Its host may well be the way to NATS too. */
 export function reachVia(worked: string, advertised: { grpc: string[]; nats: string[] }) {
   const { host } = splitAddress(worked);
-  const beside = advertised.nats.filter((address) => splitAddress(address).host === host);
+  const onSameHost = advertised.nats.filter((address) => splitAddress(address).host === host);
   const guessed = advertised.grpc.includes(worked)
     ? []
     : advertised.nats.slice(0, 1).map((address) => joinAddress(host, splitAddress(address).port));
-  const [natsAddress = '', ...nats] = new Set([...beside, ...guessed, ...advertised.nats]);
+  const [natsAddress = '', ...nats] = new Set([...onSameHost, ...guessed, ...advertised.nats]);
   const grpc = advertised.grpc.filter((address) => address !== worked);
   return { gatewayAddress: worked, natsAddress, also: { grpc, nats } };
 }
 
-/** False only on its hub's own word, as after the team was deleted. */
-async function isStillGood(membership: Membership): Promise<boolean> {
+/** False only if its hub refuses it, as after the team was deleted. */
+async function isStillValid(membership: Membership): Promise<boolean> {
   const admin = new AdminClient({
     token: tokenOf(membership),
     address: '',

@@ -13,6 +13,7 @@ import { layoutNamed, MOUNT_FLAGS } from '../layouts/registry.js';
 import { isMountPoint } from '../platform/fs/confined-files.js';
 import { createFolders } from '../platform/fs/durable-files.js';
 import { claim, type Mounter } from './claiming.js';
+import { isSameMount, union, without, withoutAgents } from './mount-records.js';
 import { NewFolders } from './new-folders.js';
 import { assertNoOverlap } from './overlaps.js';
 
@@ -29,10 +30,6 @@ export interface MountRequest {
   serves?: { agent: string; queue?: string }[];
 }
 
-const union = (...lists: string[][]): string[] => [...new Set(lists.flat())];
-const without = (list: string[], unwanted: string[]): string[] =>
-  list.filter((name) => !unwanted.includes(name));
-
 const servingIn = ({ serves = [] }: MountRequest): MountRecord['serves'] =>
   serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
 
@@ -44,9 +41,6 @@ export function rootOf(folder: string): string {
     throw error;
   }
 }
-
-/** One root can be mounted for several teams, if its layout keeps them apart. */
-const isSameMount = (a: MountRecord, b: MountRecord): boolean => a.root === b.root && a.team === b.team;
 
 interface Mounted {
   mount: MountRecord;
@@ -85,8 +79,8 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
     request.agents,
     serving.map(({ agent }) => agent),
   );
-  const [unfit] = agents.flatMap((agent) => layout.agents?.whyNot?.(agent) ?? []);
-  if (unfit) throw new PostriderError('invalid', unfit);
+  const [refusal] = agents.flatMap((agent) => layout.agents?.whyNot?.(agent) ?? []);
+  if (refusal) throw new PostriderError('invalid', refusal);
 
   made.expect(() => [resolve(request.folder)]);
   let mount = await recordFor(mounter, request);
@@ -97,10 +91,10 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
   const fits = (name: string): boolean => isName(name) && !layout.agents?.whyNot?.(name);
   const shared = Object.keys(request.options ?? {}).length > 0 ? mount.options : undefined;
-  const wish = { mount, layout, agents: named ? agents : found.filter(fits), onHeld, shared } as const;
+  const wanted = { mount, layout, agents: named ? agents : found.filter(fits), onHeld, shared } as const;
 
   // A takeover cannot be undone, so the hub is first only asked, and the names are claimed after the folder is ready.
-  const preview = await claim(mounter, { ...wish, checkOnly: true }).catch((cause: unknown) => {
+  const preview = await claim(mounter, { ...wanted, checkOnly: true }).catch((cause: unknown) => {
     const held = hasReason(cause, 'name_held') ? cause.subject : undefined;
     const advice = held && layout.agents?.adviceOnHeldName?.(mount, held);
     const details = { cause, reason: 'name_held', subject: held };
@@ -119,9 +113,9 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   });
   const gained = preview.taken.filter((agent) => !before.hasFolderOn(membership.host, agent));
   try {
-    const { taken, roster } = await claim(mounter, wish);
+    const { taken, roster } = await claim(mounter, wanted);
     const lost = mount.agents.filter((agent) => !roster.hasFolderOn(membership.host, agent));
-    mount = await list(mounter, mount, { request, agents, found, taken, lost });
+    mount = await saveMount(mounter, mount, { request, agents, found, taken, lost });
     noteMount(mount, home);
     return { mount, skipped: union(lost, named ? [] : without(found, taken)) };
   } catch (error) {
@@ -133,8 +127,8 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   }
 }
 
-/** `agents` were named, and `lost` are the mount's earlier agents that somebody else holds now. */
-async function list(
+/** Writes the mount to mounts.json. `agents` were named by the user, and `lost` are the mount's earlier agents that somebody else holds now. */
+async function saveMount(
   { home }: Mounter,
   earlier: MountRecord,
   outcome: { request: MountRequest } & Record<'agents' | 'found' | 'taken' | 'lost', string[]>,
@@ -144,7 +138,7 @@ async function list(
   const named = agents.length > 0 || serves.length > 0;
   let mount = earlier;
   await home.updateMounts((mounts) => {
-    const current = leaving(mounts.find((other) => isSameMount(other, mount)) ?? mount, lost);
+    const current = withoutAgents(mounts.find((other) => isSameMount(other, mount)) ?? mount, lost);
     const all = union(current.agents, taken);
     const unchanged = current.serves.filter(({ agent }) => !serves.some((other) => other.agent === agent));
     const spawned = layout.agents?.areSpawned && !named ? without(taken, current.agents) : [];
@@ -163,7 +157,7 @@ async function list(
       ],
     };
     const others = mounts.filter((other) => !isSameMount(other, mount));
-    return [...others.map((other) => (other.team === mount.team ? leaving(other, taken) : other)), mount];
+    return [...others.map((other) => (other.team === mount.team ? withoutAgents(other, taken) : other)), mount];
   });
   return mount;
 }
@@ -184,11 +178,11 @@ async function recordFor(
   const root = rootOf(folder);
   const atRoot = home.mounts().filter((other) => other.root === root);
   const existing = atRoot.find((other) => other.team === team && other.layout === layout.name);
-  const told =
+  const teamDefaults =
     layout.options &&
     (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip', checkOnly: true })).record
       .layoutOptions[layout.name];
-  const options = layout.options?.choose(root, team, { ...existing?.options, ...told, ...asked }) ?? {};
+  const options = layout.options?.choose(root, team, { ...existing?.options, ...teamDefaults, ...asked }) ?? {};
   const rival = atRoot.find(
     (other) =>
       other !== existing && (other.layout !== layout.name || isDeepStrictEqual(other.options, options)),
@@ -215,35 +209,13 @@ async function recordFor(
   };
 }
 
-/** Takes agents that have appeared in a mount. Returns those that somebody else holds. */
-export async function registerAgents(mounter: Mounter, mount: MountRecord, layout: Layout, found: string[]) {
-  const wish = { mount, layout, agents: found, onHeld: 'skip' } as const;
-  // A tool that starts its own agents has made what they need, and may have deleted it again by now.
-  if (!layout.agents?.areSpawned)
-    await layout.prepare(mount, (await claim(mounter, { ...wish, checkOnly: true })).taken);
-  const { taken } = await claim(mounter, wish);
-  const skipped = without(found, taken);
-  await changeMount(mounter, mount, (current) => ({
-    ...current,
-    agents: union(current.agents, taken),
-    transient: union(current.transient, layout.agents?.areSpawned ? without(taken, current.agents) : []),
-    passedOver: union(current.passedOver, skipped),
-  }));
-  return skipped;
-}
-
-export async function releaseAgents(mounter: Mounter, mount: MountRecord, agents: string[]): Promise<void> {
-  await mounter.admin.releaseAgents(agents);
-  await changeMount(mounter, mount, (current) => leaving(current, agents));
-}
-
 /** Frees the mount's names and forgets it. Its files stay. Returns the names that it freed, and why any additions stay. */
 export async function unmountFolder(
   { home, membership: { team, host }, admin }: Mounter,
   mount: MountRecord,
 ): Promise<{ agents: string[]; whyNotCleanedUp?: string }> {
   const forget = () => home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
-  // The names are those of the copy that has this host's place, and so may the folder be.
+  // This home is a refused copy. The names belong to the home that the hub accepts, and so may the folder.
   if (home.runs(team).refusal) return forget().then(() => ({ agents: [] }));
   // If the home cannot be written, the names must not be gone already.
   await home.updateMounts((mounts) => mounts);
@@ -265,25 +237,4 @@ export async function unmountFolder(
   if (rivalFor(mount, home)) return { agents };
   const cleanedUp = layoutNamed(mount.layout).setup?.cleanUp?.(mount);
   return { agents, whyNotCleanedUp: await cleanedUp?.then(() => undefined, messageOf) };
-}
-
-function changeMount(
-  { home }: Mounter,
-  mount: MountRecord,
-  change: (current: MountRecord) => MountRecord,
-): Promise<void> {
-  return home.updateMounts((mounts) =>
-    mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
-  );
-}
-
-function leaving(mount: MountRecord, names: string[]): MountRecord {
-  const gone = mount.agents.filter((agent) => names.includes(agent));
-  return {
-    ...mount,
-    agents: without(mount.agents, gone),
-    passedOver: union(mount.passedOver, gone),
-    transient: without(mount.transient, gone),
-    serves: mount.serves.filter(({ agent }) => !gone.includes(agent)),
-  };
 }

@@ -14,7 +14,7 @@ export class NewFolders {
         this.#tops.add(folder);
       }
     } catch {
-      // Making them will meet the same trouble, and report it.
+      // Making them will meet the same error, and report it.
     }
   }
 

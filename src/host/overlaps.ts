@@ -57,12 +57,12 @@ async function isServing({ home, mount }: ForeignMount): Promise<boolean> {
     if (home.runs(mount.team).refusal || hasLostAgents(mount, home)) return false;
     return await isLocked(home.relayLockFolder);
   } catch {
-    // Another home's trouble is no reason to stop this one.
+    // Another home's error is no reason to stop this one.
     return false;
   }
 }
 
-/** Set if another home's relay is serving the folder. */
+/** The problem to show if another home's relay is serving the folder. */
 export async function whyNotOurs(mount: MountRecord, home: HostHome): Promise<Problem | undefined> {
   const rival = rivalFor(mount, home);
   if (!rival || !(await isServing(rival))) return undefined;

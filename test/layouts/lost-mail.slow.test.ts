@@ -1,7 +1,7 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { InboxMarker } from '../../src/layouts/kit/inbox-marker.js';
+import { InboxMarker } from '../../src/layouts/kit/incoming/inbox-marker.js';
 import { BotBus } from '../support/bot-bus.js';
 import { ownWorld, scratchFolder, sharedWorld } from '../support/hooks.js';
 import { firstOf, numbered, until, untilTask } from '../support/wait.js';
@@ -182,7 +182,7 @@ test('mail that is read one by one after a cleaner took the mark is not lost, un
   async function look(atMs, ids) {
     now.mockReturnValue(atMs);
     const seen = ids.map((id) => ({ id, state: 'taken', final: true }));
-    return (await inbox.judge(seen, delivered)).map(({ state }) => state);
+    return (await inbox.detectLosses(seen, delivered)).map(({ state }) => state);
   }
   expect(await look(0, ['a'])).toEqual([]);
   expect(await look(3000, ['a', 'b'])).toEqual([]);

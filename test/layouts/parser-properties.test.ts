@@ -10,9 +10,9 @@ import { draftFor } from '../../src/layouts/claude-teams/outgoing/outgoing-entry
 import { taskIn, taskText } from '../../src/layouts/claude-teams/tasks/task-format.js';
 import { whyNotAConfig, withMembers } from '../../src/layouts/claude-teams/files/team-config.js';
 import { draftIn, inboxFileText, parseFile } from '../../src/layouts/plain/plain-format.js';
-import { handoffText, parseHandoff, readHandoff } from '../../src/layouts/swarmforge/handoff-format.js';
-import { cellsOf, faultIn, linesOf } from '../../src/layouts/swarmforge/roles-table.js';
-import { draftFrom, handoffFor } from '../../src/layouts/swarmforge/translation.js';
+import { handoffText, parseHandoff, readHandoff } from '../../src/layouts/swarmforge/handoff/format.js';
+import { cellsOf, badLineIn, linesOf } from '../../src/layouts/swarmforge/roles-table.js';
+import { draftFrom, handoffFor } from '../../src/layouts/swarmforge/handoff/translation.js';
 import { decodeText } from '../../src/platform/fs/decode-text.js';
 import { readSettingsFile } from '../../src/config/settings.js';
 import { scratchFolder } from '../support/hooks.js';
@@ -71,7 +71,7 @@ const READERS = [
     (bytes) => draftFrom({ name: 'a.handoff', text: textOf(bytes) }, { from: 'a', to: ['b'] }),
     'from: "a"\nto: "b"\npriority: 5\n\n"x"\n',
   ],
-  ['roles.tsv', (bytes) => faultIn(textOf(bytes)), 'a\t"a"\t/a\ts\n'],
+  ['roles.tsv', (bytes) => badLineIn(textOf(bytes)), 'a\t"a"\t/a\ts\n'],
 ];
 const VALUES = /"\w+"(?!:)|\b\d+\b(?!\w*")|true|false/g;
 

@@ -26,7 +26,7 @@ interface Serving {
   queue: string;
 }
 
-function serving(text: string, earlier: Serving[] = []): Serving[] {
+function parseServe(text: string, earlier: Serving[] = []): Serving[] {
   const [agent = '', queue = '', ...rest] = text.split('=');
   if (!isName(agent) || !isName(queue) || rest.length > 0)
     throw new InvalidArgumentError('Write AGENT=QUEUE.');
@@ -35,7 +35,7 @@ function serving(text: string, earlier: Serving[] = []): Serving[] {
   return [...earlier, { agent, queue }];
 }
 
-function waking(text: string, earlier: MountRecord['wakes'] = []): MountRecord['wakes'] {
+function parseWake(text: string, earlier: MountRecord['wakes'] = []): MountRecord['wakes'] {
   const [, agent = '', target = ''] = /^([^=]+)=([^\p{Cc}]*)$/u.exec(text) ?? [];
   if (agent !== '*' && !isName(agent))
     throw new InvalidArgumentError("Write AGENT=TMUX_TARGET, or '*=bot-{agent}'.");
@@ -89,13 +89,13 @@ export function register(program: Command): void {
     .option(
       '--serve <agent=queue>',
       "hand that queue's tasks to the agent, one at a time; repeatable",
-      serving,
+      parseServe,
     )
     .option('--unserve <agent>', 'stop that; repeatable', repeated)
     .option(
       '--wake <agent=target>',
       "prompt the agent in that tmux pane when mail waits; '*=bot-{agent}' for all, and no target for never",
-      waking,
+      parseWake,
     )
     .addHelpText('after', example('postrider mount ./mail --team demo --agent alice'))
     .action(

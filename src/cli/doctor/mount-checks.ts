@@ -13,7 +13,7 @@ import type { Settings } from '../../config/settings.js';
 import { fault, type Finding, hasFault, ok, orElse, run, type Severity, warning } from './finding.js';
 
 const STALE_LOCK_MS = 30 * SECOND;
-/** By Linux's numbers. These tell of no change that another machine makes. */
+/** By Linux's numbers for file systems. These give no event for a change that another machine makes. */
 const SHARED_DISKS = new Map([
   [0x6969, 'NFS'],
   [0xff534d42, 'SMB'],

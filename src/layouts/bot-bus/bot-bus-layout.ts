@@ -3,41 +3,35 @@ import { join } from 'node:path';
 import { isName } from '../../core/team/names.js';
 import { folderIn } from '../../platform/fs/confined-files.js';
 import { packageFile } from '../../config/environment.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
-import type {
-  Collected,
-  Intake,
-  Layout,
-  Mount,
-  MountContext,
-  WatchedFolder,
-  MountLocation,
-} from '../port/layout.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
+import type { Layout, MountLocation } from '../port/layout.js';
+import type { Collected, Intake, Mount, WatchedFolder } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { Replies } from '../kit/replies.js';
 import { entriesOf, firstPathIn } from '../kit/detection.js';
 import { LAYOUT_NAME } from './bus-format.js';
 import type { Bus } from './bus.js';
-import { Complaints } from './complaints.js';
+import { UnsentMail } from './unsent-mail.js';
 import { acceptedOf, inboxOf, namesIn, OWN, SESSIONS, stagingOf } from './folders.js';
 import { BusInbox } from './inbox.js';
 import { reportOutcome, BusOutbox } from './outbox.js';
-import { findBots, Strays } from './sessions.js';
+import { findBots, MisaddressedMail } from './sessions.js';
 
-/** Stands for every name that has no outgoing place of its own. */
+/** Stands for every name that has no outgoing folder of its own. */
 const OTHERS = '*';
 const SEND_SCRIPT = packageFile('deploy/bot-bus/send.sh');
 
 function open({ root }: MountLocation, context: MountContext): Mount {
   const replies = new Replies(context, () => 'To answer one, send the answer again with its id as reply_to.');
-  const bus: Bus = { root, context, replies, complaints: new Complaints(context) };
+  const bus: Bus = { root, context, replies, unsent: new UnsentMail(context) };
   const inbox = onePerName((bot) => new BusInbox(bus, bot));
   const outbox = onePerName((to) => new BusOutbox(bus, to));
-  const strays = new Strays(bus);
+  const misaddressed = new MisaddressedMail(bus);
 
-  async function tendOthers(intake: Intake): Promise<Collected> {
-    strays.report();
-    await Promise.all([replies.prune(), bus.complaints.prune()]);
+  async function collectOthers(intake: Intake): Promise<Collected> {
+    misaddressed.report();
+    await Promise.all([replies.prune(), bus.unsent.prune()]);
     // Mail that was accepted just before a crash, for a name that has since left the team or moved here.
     for (const to of namesIn(join(root, ...acceptedOf(context.team))).filter(isName)) {
       if (context.members().some(({ name, is }) => name === to && is !== 'local')) continue;
@@ -59,10 +53,10 @@ function open({ root }: MountLocation, context: MountContext): Mount {
       }),
     ],
     problems: () => [
-      ...bus.complaints.problems(),
+      ...bus.unsent.problems(),
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? [] : outbox(name).problems())),
     ],
-    collect: (to, intake) => (to === OTHERS ? tendOthers(intake) : outbox(to).collect(intake)),
+    collect: (to, intake) => (to === OTHERS ? collectOthers(intake) : outbox(to).collect(intake)),
     reportOutcome: (ticket, outcome) => reportOutcome(bus, ticket, outcome),
     stage: (bot, deliveries) => inbox(bot).stage(deliveries),
     commit: (bot, tickets) => inbox(bot).commit(tickets),

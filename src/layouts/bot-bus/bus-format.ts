@@ -50,7 +50,7 @@ export function busFile(name: string, written: string): BusFile {
   const clean = withKnownNames(members, KEYS, 'The file').map(
     ([key, json]) => [key, WORD_KEYS.includes(key) ? asWord(json) : json] as const,
   );
-  // The very same text, if a drain can read it is.
+  // The text stays exactly as it was written, if a drain can read it as it is.
   const isSame = clean.every(([key, json], at) => key === members[at]?.[0] && json === members[at][1]);
   const text = isSame ? written : `${objectText(clean)}\n`;
   const own = objectText(clean.filter(([key]) => KEYS.includes(key)));

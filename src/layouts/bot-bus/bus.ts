@@ -3,10 +3,10 @@ import { join } from 'node:path';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import type { Limits } from '../../core/mail/limits.js';
 import { assertRegular, isSameVersion, statOf } from '../../platform/fs/confined-files.js';
-import type { MountContext } from '../port/layout.js';
+import type { MountContext } from '../port/mount-context.js';
 import type { Replies } from '../kit/replies.js';
 import { type BusFile, readBusFile } from './bus-format.js';
-import type { Complaints } from './complaints.js';
+import type { UnsentMail } from './unsent-mail.js';
 
 /** send.sh renames a whole file into place, but other writers may still be at work. */
 export const QUIET_MS = 2000;
@@ -16,7 +16,7 @@ export interface Bus {
   root: string;
   context: MountContext;
   replies: Replies;
-  complaints: Complaints;
+  unsent: UnsentMail;
 }
 
 /** Reads the files of one inbox. Those that are no messages stay, are reported, and are not read again unless they change. */
@@ -43,7 +43,7 @@ export class BusFileReader {
     const bad = this.#bad.get(name);
     if (bad && isSameVersion(bad.stats, stats)) {
       if (performance.now() - bad.since >= QUIET_MS)
-        this.#bus.complaints.leftAlone(path, stats, { to: this.#to, reason: bad.reason });
+        this.#bus.unsent.reportFile(path, stats, { to: this.#to, reason: bad.reason });
       return undefined;
     }
     try {

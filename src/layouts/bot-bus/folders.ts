@@ -4,7 +4,7 @@ import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
 
 export const SESSIONS = 'sessions';
 export const OWN = [SESSIONS, '.postrider'];
-/** Holds an empty folder for each name whose mail has been carried away, so that it is not taken for a new bot. */
+/** Holds an empty folder for each name whose mail has been sent to another host, so that it is not taken for a new bot. */
 export const ELSEWHERE = [...OWN, 'elsewhere'];
 
 export const inboxOf = (name: string): string[] => [SESSIONS, name, 'inbox'];
@@ -20,7 +20,7 @@ export const withoutLeftovers = (folder: string): string[] =>
 
 export const isMessageName = (name: string): boolean => /\.msg$/i.test(name);
 
-/** send.sh adds nothing to the id in a file's name, so a synchronizer has. */
+/** send.sh adds nothing to the id in a file's name, so a name with more in it is a synchronizer's copy. */
 export const isCopy = (name: string): boolean =>
   /^\d{10,}N?-\d+-\d+\.msg$/.test(possibleOriginalOf(name)?.name ?? '');
 

@@ -2,9 +2,9 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
-import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
-import { RenameDelivery } from '../kit/rename-delivery.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';
+import { RenameDelivery } from '../kit/incoming/rename-delivery.js';
 import type { Prompt } from '../port/waking.js';
 import { nativeFileIn, promptText, translated } from './bus-format.js';
 import { type Bus, BusFileReader } from './bus.js';
@@ -16,21 +16,21 @@ export class BusInbox {
   readonly #bot: string;
   readonly #reader: BusFileReader;
   readonly #delivery: RenameDelivery;
-  readonly #mark: InboxMarker;
+  readonly #marker: InboxMarker;
 
   constructor(bus: Bus, bot: string) {
     this.#bus = bus;
     this.#bot = bot;
     this.#reader = new BusFileReader(bus, bot);
     this.#delivery = new RenameDelivery(bus.root, stagingOf(bot));
-    this.#mark = new InboxMarker(bus.root, inboxOf(bot));
+    this.#marker = new InboxMarker(bus.root, inboxOf(bot));
   }
 
   async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
     const inbox = await this.#folder();
     const names = new Set<string>();
     const isTaken = (name: string): boolean => names.has(name) || statOf(join(inbox, name)) !== undefined;
-    return this.#mark.stamp(() =>
+    return this.#marker.addToTickets(() =>
       this.#delivery.stage(deliveries, (delivery) => {
         const file = this.#fileFor(delivery, isTaken);
         names.add(file.name);
@@ -55,13 +55,13 @@ export class BusInbox {
     rmSync(join(await folderIn(root, ...ELSEWHERE), this.#bot), { recursive: true, force: true });
   }
 
-  /** Disappearance is the only receipt. */
+  /** The only sign that a bot has read a file is that the file is gone. */
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const waiting = new Set(messagesIn(await this.#folder()));
     const seen = [...delivered].flatMap(([id, { ticket }]): Progress | [] =>
       waiting.has(ticket.name ?? '') ? [] : { id, state: 'taken', final: true },
     );
-    return this.#mark.judge(seen, delivered);
+    return this.#marker.detectLosses(seen, delivered);
   }
 
   /** The first message in name order, as the drain would inject it. */
@@ -101,6 +101,6 @@ export class BusInbox {
   }
 
   #folder(): Promise<string> {
-    return this.#mark.unreadFolder();
+    return this.#marker.unreadFolder();
   }
 }

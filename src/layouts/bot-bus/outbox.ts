@@ -1,66 +1,42 @@
-import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { MIB } from '../../core/mail/limits.js';
-import { GROUP_SIZE, MESSAGE_ID } from '../../core/mail/message-id.js';
 import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { shortened } from '../../core/text/text.js';
 import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
-import { syncPath } from '../../platform/fs/durable-files.js';
-import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/layout.js';
-import { oldestFirst } from '../kit/oldest-first.js';
+import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/mount.js';
+import { acceptedName, type IntakeSource, oldestFirst, RenameIntake, type SendableFile } from '../kit/outgoing/rename-intake.js';
 import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
 import { type Bus, BusFileReader, QUIET_MS } from './bus.js';
-import { acceptedOf, ELSEWHERE, inboxOf, isCopy, isMessageName, messagesIn, namesIn } from './folders.js';
+import { acceptedOf, ELSEWHERE, inboxOf, isCopy, isMessageName, messagesIn } from './folders.js';
 
-const BATCH_CHARACTERS = 4 * MIB;
 /** So that no search for `*.msg` finds an accepted file. */
 const ENDING = '.taken';
 
 const ticketSchema = z.object({ to: z.string(), file: z.string() });
 
-/** Takes from the end of `names`, which it uses up. */
-function takeBatch(names: string[], take: (name: string) => Accepted | undefined): Accepted[] {
-  const accepted: Accepted[] = [];
-  for (let size = 0; names.length > 0 && accepted.length < GROUP_SIZE && size < BATCH_CHARACTERS;) {
-    const one = take(names.pop() ?? '');
-    if (one) accepted.push(one);
-    size += one?.draft.content.body.length ?? 0;
-  }
-  return accepted;
-}
-
-/** The local inbox of a name that lives elsewhere. A file is accepted by its rename into a private folder, under its id. */
-export class BusOutbox {
+/** Takes the files that bots put in the inbox of a name that lives elsewhere. */
+export class BusOutbox implements IntakeSource {
   readonly #bus: Bus;
   readonly #to: string;
   readonly #reader: BusFileReader;
   readonly #accepted: string[];
-  /** The rest of the last listing, next file last. */
-  #listed: string[] = [];
-  /** Files that were accepted before a crash or an error, next file last. Undefined until looked for. */
-  #leftovers: string[] | undefined;
+  readonly #intake: RenameIntake;
+  /** The bots that live here, as of the current batch. */
+  #bots = new Set<string>();
 
   constructor(bus: Bus, to: string) {
     this.#bus = bus;
     this.#to = to;
     this.#reader = new BusFileReader(bus, to);
     this.#accepted = [...acceptedOf(bus.context.team), to];
+    this.#intake = new RenameIntake(bus.root, this.#accepted, this);
   }
 
-  async collect(intake: Intake): Promise<Collected> {
-    try {
-      assertMounted(this.#bus.root);
-      if (this.#leftovers?.length !== 0) return { accepted: await this.#recover(intake), againInMs: 0 };
-      return await this.#acceptSome(intake);
-    } catch (error) {
-      this.#leftovers = undefined;
-      this.#listed = [];
-      throw error;
-    }
+  collect(intake: Intake): Promise<Collected> {
+    return this.#intake.collect(intake);
   }
 
   problems(): Problem[] {
@@ -68,74 +44,59 @@ export class BusOutbox {
     return problemsOfStrayFiles(inbox, { belongs: isMessageName, sends: 'files named *.msg', isCopy });
   }
 
-  async #acceptSome(intake: Intake): Promise<Collected> {
+  async openOutbox(): Promise<string | undefined> {
     const { root, context } = this.#bus;
+    assertMounted(root);
     const inbox = join(root, ...inboxOf(this.#to));
     const members = context.members();
     if (!members.some(({ name, is }) => name === this.#to && is !== 'local') || !isRealPath(inbox))
-      return { accepted: [] };
+      return undefined;
+    this.#bots = new Set(members.flatMap(({ name, is }) => (is === 'local' ? name : [])));
     await folderIn(root, ...ELSEWHERE, this.#to);
-    const resumed = this.#listed.length > 0;
-    if (!resumed) {
-      // BSD's `ts` does not order the files of one second.
-      this.#listed = oldestFirst(inbox, messagesIn).reverse();
-      this.#reader.forgetAllBut(this.#listed);
-    }
-    if (this.#listed.length === 0) return { accepted: [] };
-    const folder = await folderIn(root, ...this.#accepted);
-    const bots = new Set(members.flatMap(({ name, is }) => (is === 'local' ? name : [])));
-    const accepted = takeBatch(this.#listed, (name) => {
-      const file = this.#read(inbox, name, bots);
-      if (!file) return undefined;
-      const id = intake.newId();
-      try {
-        renameSync(join(inbox, name), join(folder, `${id}.${file.name}${ENDING}`));
-      } catch (error) {
-        if (hasCode(error, 'ENOENT') && !statOf(join(inbox, name))) return undefined;
-        throw error;
-      }
-      return this.#asAccepted(id, file);
-    });
-    // Were the rename lost in a power cut after the message had left, the file would be sent again under a new id.
-    if (accepted.length > 0) await syncPath(folder);
-    // Hints that came while we worked through an old listing have been spent, so one more listing is due.
-    const more = this.#listed.length > 0 || resumed;
-    return { accepted, againInMs: more ? 0 : undefined };
+    return inbox;
   }
 
-  #read(inbox: string, name: string, bots: Set<string>): BusFile | undefined {
-    const { context, complaints } = this.#bus;
+  list(inbox: string): string[] {
+    // Not by name: where send.sh has BSD's `date`, the names do not order the files of one second.
+    const names = oldestFirst(inbox, messagesIn);
+    this.#reader.forgetAllBut(names);
+    return names;
+  }
+
+  read(inbox: string, name: string): SendableFile | undefined {
+    const { context, unsent } = this.#bus;
     const file = this.#reader.read(inbox, name, context.limits());
-    if (!file || bots.has(file.from)) return file;
-    // A new bot is adopted in a moment, and its mail then goes. Any other name is not this host's to speak for.
+    if (!file) return undefined;
+    if (this.#bots.has(file.from))
+      return { name: file.name + ENDING, accept: (_path, id) => this.#asAccepted(id, file) };
+    // A new bot is registered in a moment, and its mail then goes. This host may not send in any other name.
     if (Date.now() - file.stats.ctimeMs > 2 * QUIET_MS) {
       const reason = `Its sender, ${file.from}, is not a bot of this mount`;
-      complaints.leftAlone(join(inbox, name), file.stats, { to: this.#to, reason });
+      unsent.reportFile(join(inbox, name), file.stats, { to: this.#to, reason });
     }
     return undefined;
   }
 
-  async #recover(intake: Intake): Promise<Accepted[]> {
-    const { root, complaints } = this.#bus;
-    const folder = join(root, ...this.#accepted);
-    this.#leftovers ??= namesIn(folder).sort().reverse();
-    const accepted = takeBatch(this.#leftovers, (file) => {
-      const [id = ''] = file.split('.', 1);
-      if (!MESSAGE_ID.test(id) || intake.has(id)) return undefined;
-      const path = join(folder, file);
-      try {
-        return this.#asAccepted(id, readBusFile(path, file.slice(id.length + 1, -ENDING.length)));
-      } catch (error) {
-        if (hasCode(error, 'ENOENT')) return undefined;
-        if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM')) throw error;
-        const stats = statOf(path);
-        const reason = `It was damaged after the relay took it: ${messageOf(error)}`;
-        if (stats) complaints.leftAlone(path, stats, { to: this.#to, reason });
-        return undefined;
-      }
-    });
-    if (accepted.length > 0) await syncPath(folder);
-    return accepted;
+  openAccepted(): string {
+    assertMounted(this.#bus.root);
+    return join(this.#bus.root, ...this.#accepted);
+  }
+
+  recover(path: string, id: string, name: string): Accepted | undefined {
+    try {
+      return this.#asAccepted(id, readBusFile(path, name.slice(0, -ENDING.length)));
+    } catch (error) {
+      if (hasCode(error, 'ENOENT')) return undefined;
+      if (!(error instanceof PostriderError) && !hasCode(error, 'EACCES', 'EPERM')) throw error;
+      const stats = statOf(path);
+      const reason = `It was damaged after the relay took it: ${messageOf(error)}`;
+      if (stats) this.#bus.unsent.reportFile(path, stats, { to: this.#to, reason });
+      return undefined;
+    }
+  }
+
+  sizeOf({ draft }: Accepted): number {
+    return draft.content.body.length;
   }
 
   #asAccepted(id: string, file: BusFile): Accepted {
@@ -158,7 +119,7 @@ export class BusOutbox {
         replyTo,
         content: contentOf(file),
       },
-      ticket: { id, from, to, file: `${id}.${name}${ENDING}`, start: shortened(content, 2000) },
+      ticket: { id, from, to, file: acceptedName(id, name + ENDING), start: shortened(content, 2000) },
     };
   }
 }
@@ -166,7 +127,7 @@ export class BusOutbox {
 export async function reportOutcome(bus: Bus, ticket: Ticket, outcome: Outcome): Promise<void> {
   const { to, file } = ticketSchema.parse(ticket);
   const folder = await folderIn(bus.root, ...acceptedOf(bus.context.team), to);
-  bus.complaints.failed(ticket, outcome);
+  bus.unsent.reportFailures(ticket, outcome);
   // No sync: if a power cut undoes this, the message is offered again under its id, and is dropped as a repeat.
   removeFile(join(folder, file));
 }

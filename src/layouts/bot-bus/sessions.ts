@@ -16,10 +16,10 @@ import {
   withoutLeftovers,
 } from './folders.js';
 
-function inReadableFolders<T>(root: string, look: (name: string) => T[]): T[] {
+function inReadableFolders<T>(root: string, scan: (name: string) => T[]): T[] {
   return withoutLeftovers(join(root, SESSIONS)).flatMap((name) => {
     try {
-      return look(name);
+      return scan(name);
     } catch (error) {
       if (hasCode(error, 'EACCES', 'EPERM', 'ENOENT', 'ENOTDIR')) return [];
       throw error;
@@ -43,9 +43,9 @@ export function findBots(root: string): string[] {
 }
 
 /** Mail for a name that the team does not know stays, because that bot may yet be mounted here or elsewhere. */
-export class Strays {
+export class MisaddressedMail {
   readonly #bus: Bus;
-  /** Not the file's own age: at a start, the roster may be older than the file. */
+  /** When each file was first seen. Its own age does not count, since at a start the roster may be older than the file. */
   #firstSeen = new Map<string, number>();
 
   constructor(bus: Bus) {
@@ -53,21 +53,21 @@ export class Strays {
   }
 
   report(): void {
-    const { root, context, complaints } = this.#bus;
+    const { root, context, unsent } = this.#bus;
     const known = context.members().map(({ name }) => name);
     const now = performance.now();
-    const strays = inReadableFolders(root, (to) => {
+    const files = inReadableFolders(root, (to) => {
       const inbox = join(root, ...inboxOf(to));
       return known.includes(to) ? [] : messagesIn(inbox).map((name) => ({ to, path: join(inbox, name) }));
-    }).map((stray) => ({ ...stray, since: this.#firstSeen.get(stray.path) ?? now }));
-    this.#firstSeen = new Map(strays.map(({ path, since }) => [path, since]));
-    for (const { to, path, since } of strays) {
+    }).map((file) => ({ ...file, since: this.#firstSeen.get(file.path) ?? now }));
+    this.#firstSeen = new Map(files.map(({ path, since }) => [path, since]));
+    for (const { to, path, since } of files) {
       const stats = statOf(path);
       if (!stats || now - since < Math.max(QUIET_MS, context.limits().unknownNameGraceMs)) continue;
       const nearest = nearestNames(to, known).join(', ');
       const reason = `This host knows nobody named ${quoted(to)} (nearest: ${nearest}). The message waits, and goes if that name joins`;
       // A notice about an answer to a notice would be answered in turn.
-      complaints.leftAlone(path, stats, { to: quoted(to), reason, isQuiet: to === POSTMASTER });
+      unsent.reportFile(path, stats, { to: quoted(to), reason, withoutNotice: to === POSTMASTER });
     }
   }
 }

@@ -1,6 +1,6 @@
 // A tool may take fewer names than a team can have.
 import { createHash } from 'node:crypto';
-import type { Member } from '../port/layout.js';
+import type { Member } from '../port/mount-context.js';
 
 /** No name of this form stands for itself, in any letter case, or it could be another's alias. */
 const ALIAS = /--[\da-f]{8}$/i;

@@ -1,5 +1,5 @@
 import { HOUR } from '../../core/text/duration.js';
-import type { MountContext, Table } from '../port/layout.js';
+import type { MountContext, Table } from '../port/mount-context.js';
 
 /** A table whose entries are forgotten once mail of their age would have expired. */
 export class ExpiringTable<T> {

@@ -16,7 +16,7 @@ export const unreadable = (file: string, what: string, cause: string): Fault => 
   fix: 'Mend that file, or move it away. The relay then goes on by itself',
 });
 
-/** Faults in a tool's files that a reader finds at each look. Each is logged once, and is a problem until a look misses it. */
+/** What a reader finds wrong in a tool's files. Each problem is logged once, and lasts until a scan no longer notes it. */
 export class FileProblems {
   readonly #log: Logger | undefined;
   readonly #problems = new Map<string, Problem>();

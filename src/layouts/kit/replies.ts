@@ -1,6 +1,6 @@
 import { MESSAGE_ID } from '../../core/mail/message-id.js';
 import type { Mail } from '../../core/mail/message.js';
-import type { MountContext } from '../port/layout.js';
+import type { MountContext } from '../port/mount-context.js';
 import { ExpiringTable } from './expiring-table.js';
 
 const QUESTIONS_KEPT = 20;
@@ -76,10 +76,10 @@ export class Replies {
     this.#threads.put(key, { last: id, questions });
   }
 
-  /** Returns the team's id of the message that it answers. `mark` is for one that may be taken again under another id. */
-  noteSent(id: string, sent: SentReference, mark = id): string | undefined {
-    const record = this.#sent.get(mark) ?? { ownId: sent.ownId, replyTo: this.#answeredBy(sent) };
-    if (record.replyTo) this.#sent.put(mark, record);
+  /** Returns the team's id of the message that it answers. `key` identifies one that may be taken again under another id. */
+  noteSent(id: string, sent: SentReference, key = id): string | undefined {
+    const record = this.#sent.get(key) ?? { ownId: sent.ownId, replyTo: this.#answeredBy(sent) };
+    if (record.replyTo) this.#sent.put(key, record);
     this.#sent.put(id, record);
     return record.replyTo;
   }

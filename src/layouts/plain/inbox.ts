@@ -1,5 +1,6 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
+import { MESSAGE_ID } from '../../core/mail/message-id.js';
 import {
   assertMounted,
   folderIn,
@@ -9,11 +10,12 @@ import {
   statOf,
 } from '../../platform/fs/confined-files.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
-import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
+import type { MountLocation } from '../port/layout.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import { isLeftover } from '../kit/leftovers.js';
 import type { ExpiringTable } from '../kit/expiring-table.js';
-import { RenameDelivery, renameTicketSchema } from '../kit/rename-delivery.js';
+import { RenameDelivery, renameTicketSchema } from '../kit/incoming/rename-delivery.js';
 import type { Prompt } from '../port/waking.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
@@ -25,7 +27,7 @@ export class PlainInbox {
   readonly #team: string;
   readonly #sentNames: ExpiringTable<string>;
   readonly #delivery: RenameDelivery;
-  readonly #mark: InboxMarker;
+  readonly #marker: InboxMarker;
 
   constructor(
     root: string,
@@ -37,11 +39,11 @@ export class PlainInbox {
     this.#team = team;
     this.#sentNames = sentNames;
     this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
-    this.#mark = new InboxMarker(root, [agent, ...FOLDERS.new]);
+    this.#marker = new InboxMarker(root, [agent, ...FOLDERS.new]);
   }
 
   stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
-    return this.#mark.stamp(() =>
+    return this.#marker.addToTickets(() =>
       this.#delivery.stage(deliveries, ({ message, arrival }) => ({
         name: inboxFileName(message, arrival),
         text: inboxFileText(message, {
@@ -55,14 +57,14 @@ export class PlainInbox {
 
   async commit(tickets: Ticket[]): Promise<void> {
     // The agent needs somewhere to move its mail to.
-    for (const place of [FOLDERS.inProcess, FOLDERS.completed])
-      if (!statOf(this.#path(place))) await this.#folder(place);
+    for (const names of [FOLDERS.inProcess, FOLDERS.completed])
+      if (!statOf(this.#path(names))) await this.#folder(names);
     await this.#delivery.commit(tickets, await this.#folder(FOLDERS.new));
   }
 
   commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
-    const places = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];
-    const has = (name: string): boolean => places.some((place) => isRealPath(join(this.#path(place), name)));
+    const folders = [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed];
+    const has = (name: string): boolean => folders.some((names) => isRealPath(join(this.#path(names), name)));
     return this.#delivery.commitStatus(ticket, { has, folder: () => this.#folder(FOLDERS.new) });
   }
 
@@ -75,7 +77,7 @@ export class PlainInbox {
     const fresh = await this.#checked(FOLDERS.new);
     const inProcess = await this.#checked(FOLDERS.inProcess);
     const completed = await this.#checked(FOLDERS.completed);
-    // Looked at in the direction in which files move, so that a moving file is seen somewhere.
+    // They are checked in the direction in which files move, so that a moving file is seen somewhere.
     // completed/ grows without end, so it is never listed.
     const untouched = new Set(namesIn(fresh));
     const progress: Progress[] = [];
@@ -86,13 +88,13 @@ export class PlainInbox {
       else if (statOf(join(completed, name))) progress.push({ id, state: 'done', final: true });
       else if (!statOf(join(fresh, name))) progress.push({ id, state: 'taken', final: true });
     }
-    return this.#mark.judge(progress, delivered);
+    return this.#marker.detectLosses(progress, delivered);
   }
 
   async withdraw(ticket: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
     const { name } = renameTicketSchema.parse(ticket);
-    for (const place of evenIfTaken ? [FOLDERS.new, FOLDERS.inProcess] : [FOLDERS.new]) {
-      const folder = await this.#folder(place);
+    for (const names of evenIfTaken ? [FOLDERS.new, FOLDERS.inProcess] : [FOLDERS.new]) {
+      const folder = await this.#folder(names);
       if (!removeFile(join(folder, name))) continue;
       await syncPath(folder);
       return true;
@@ -114,7 +116,7 @@ export class PlainInbox {
   }
 
   #folder(names: readonly string[]): Promise<string> {
-    return names === FOLDERS.new ? this.#mark.unreadFolder() : folderIn(this.#root, this.#agent, ...names);
+    return names === FOLDERS.new ? this.#marker.unreadFolder() : folderIn(this.#root, this.#agent, ...names);
   }
 
   /** Throws for a link, and makes nothing that is missing: a deletion may be under way. */
@@ -125,4 +127,17 @@ export class PlainInbox {
   #path(names: readonly string[]): string {
     return join(this.#root, this.#agent, ...names);
   }
+}
+
+/** The messages whose files are still somewhere in an agent's inbox, by id. A file's name ends in its id. */
+export function deliveredTo({ root }: MountLocation, agent: string): Map<string, Ticket> {
+  const delivered = new Map<string, Ticket>();
+  // They are listed in the direction in which files move, so that a moving file is seen somewhere.
+  for (const folder of [FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed]) {
+    for (const name of namesIn(join(root, agent, ...folder))) {
+      const [, id = ''] = /^\d+_\d+_(.+)\.json$/.exec(name) ?? [];
+      if (MESSAGE_ID.test(id)) delivered.set(id, { staging: '', staged: '', name });
+    }
+  }
+  return delivered;
 }

@@ -4,11 +4,11 @@ import { newGroup } from '../../core/mail/message-id.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { namesIn, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
-import { oldestFirst } from '../kit/oldest-first.js';
+import { oldestFirst } from '../kit/outgoing/rename-intake.js';
 import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { acceptedFolderOf, fitted, FOLDERS, withId } from './folders.js';
 
-/** A copy that stays is compared again at each look. */
+/** A copy that stays is compared again at each scan. */
 const MOST_COMPARED_BYTES = 2 ** 20;
 
 function isMessageName(name: string): boolean {
@@ -32,7 +32,7 @@ function withReadableNames(folder: string): string[] {
   });
 }
 
-/** Whether a name that may be a conflict copy's has its original here. A numbered one must also have the same bytes. */
+/** Whether a file is a synchronizer's conflict copy: its original must be here, and, if it is numbered, have the same bytes. */
 function isCopyIn(agentFolder: string, team: string, name: string): boolean {
   const original = possibleOriginalOf(name);
   if (!original) return false;

@@ -2,10 +2,12 @@
 import { renameSync, rmSync, type Stats } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { failureLine } from '../../core/mail/failure-notice.js';
 import { newGroup } from '../../core/mail/message-id.js';
 import { folderIn, isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { writeDurably, syncPath } from '../../platform/fs/durable-files.js';
-import type { Outcome, Ticket } from '../port/layout.js';
+import { acceptedName } from '../kit/outgoing/rename-intake.js';
+import type { Outcome, Ticket } from '../port/mount.js';
 import { acceptedFolderOf, FOLDERS, withId } from './folders.js';
 
 const ticketSchema = z.object({ agent: z.string(), id: z.string(), name: z.string(), original: z.string() });
@@ -15,8 +17,6 @@ interface OutgoingFile {
   id: string;
   name: string;
 }
-
-export const acceptedName = (id: string, name: string): string => `${id}.${name}`;
 
 function freePath(folder: string, { name, id }: OutgoingFile): string {
   return join(folder, statOf(join(folder, name)) ? withId(name, id) : name);
@@ -31,7 +31,7 @@ export async function returnToOutbox(root: string, path: string, file: OutgoingF
 /** The reason is written first, so that whoever sees the file can read why. False if the file has changed meanwhile. */
 export async function moveToFailed(
   root: string,
-  judged: { path: string; stats: Stats },
+  refused: { path: string; stats: Stats },
   file: OutgoingFile & { reason: string },
 ): Promise<boolean> {
   const failed = await folderIn(root, file.agent, ...FOLDERS.failed);
@@ -39,8 +39,8 @@ export async function moveToFailed(
   await writeDurably(`${target}.err`, `${file.reason}\n`);
   let isMoved = false;
   try {
-    if (!isSameVersion(judged.stats, statOf(judged.path))) return false;
-    renameSync(judged.path, target);
+    if (!isSameVersion(refused.stats, statOf(refused.path))) return false;
+    renameSync(refused.path, target);
     isMoved = true;
   } finally {
     if (!isMoved) rmSync(`${target}.err`, { force: true });
@@ -70,7 +70,7 @@ export async function reportOutcome(
     if (state === 'as accepted') renameSync(path, target);
     else await writeDurably(target, original);
   }
-  // A writer that had the file open as we took it has put something else in it, which has not been sent.
+  // A writer that had the file open as the relay took it has put something else in it, which has not been sent.
   if (state === 'rewritten') await returnToOutbox(root, path, file);
 }
 
@@ -99,7 +99,7 @@ async function writeFailure(
   const isOurs =
     earlier?.isFile() && earlier.size < 2 ** 20 && readRegularFile(`${ownName}.err`).includes(idLine);
   const target = isOurs ? ownName : freePath(failed, file);
-  const lines = outcome.failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+  const lines = outcome.failures.map(failureLine);
   if (outcome.others.length > 0) lines.push(`Do not send it again to: ${outcome.others.join(', ')}`);
   await writeDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
   await writeDurably(target, original);

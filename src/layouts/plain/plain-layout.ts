@@ -1,15 +1,16 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
-import type { Layout, Mount, MountContext, WatchedFolder, MountLocation } from '../port/layout.js';
+import type { Layout, MountLocation } from '../port/layout.js';
+import type { Mount, WatchedFolder } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { isLeftover } from '../kit/leftovers.js';
 import { ExpiringTable } from '../kit/expiring-table.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { firstPathIn } from '../kit/detection.js';
-import { deliveredTo } from './delivered.js';
-import { FolderKeeper, makeFolders } from './folder-keeper.js';
+import { FolderRestorer, makeFolders } from './folder-restorer.js';
 import { ATTACHMENTS, FOLDERS } from './folders.js';
-import { PlainInbox } from './inbox.js';
+import { deliveredTo, PlainInbox } from './inbox.js';
 import { PlainOutbox } from './outbox.js';
 import { reportOutcome } from './outcome.js';
 import { LAYOUT_NAME } from './plain-format.js';
@@ -20,9 +21,9 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   const boxesOf = onePerName((agent) => ({
     inbox: new PlainInbox(root, agent, { team: context.team, sentNames }),
     outbox: new PlainOutbox(root, agent, context),
-    folders: new FolderKeeper(root, agent),
+    folders: new FolderRestorer(root, agent),
   }));
-  const placesOf = (member: string): WatchedFolder[] => [
+  const watchedFoldersOf = (member: string): WatchedFolder[] => [
     { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
     // Every move that matters takes a file out of one of these two.
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.new) },
@@ -32,18 +33,17 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   return {
     takesByDeleting: true,
     waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
-    watchedFolders: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(placesOf)],
+    watchedFolders: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(watchedFoldersOf)],
     problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
     async collect(agent, intake) {
-      const againInMs = await boxesOf(agent).folders.mend();
+      const againInMs = await boxesOf(agent).folders.restore();
       if (againInMs) return { accepted: [], againInMs };
       const collected = await boxesOf(agent).outbox.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
-      // Not awaited, so that it holds up no mail. What it misses, it gets in an hour.
+      // Not awaited, so that it holds up no mail. If it fails, it runs again in an hour.
       sentNames.prune().catch(() => undefined);
       return collected;
     },
-
     reportOutcome: (ticket, outcome) => reportOutcome({ root, team: context.team }, ticket, outcome),
     stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
     commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),

@@ -8,20 +8,20 @@ import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
 import { commandOf, isAlive } from '../../platform/process/processes.js';
 
 /** The daemon empties the outboxes once a second. */
-const STRANGER_AFTER_MS = 5 * SECOND;
+const FOREIGN_AFTER_MS = 5 * SECOND;
 const STALLED_AFTER_MS = 30 * SECOND;
 const BEING_WRITTEN_MS = 2 * SECOND;
 
 /**
  * A live pid may have been given to any process. One that does not look like this project's daemon may still be a
- * fork's, so it counts as the daemon until it leaves handoffs lying.
+ * fork's, so it counts as the daemon until it fails to take handoffs.
  */
 export class Daemon {
   readonly #root: string;
   readonly #pidFile: string;
   readonly #readPid: () => number;
-  /** The version of the pid file that has proved to name a stranger. */
-  #disproved: Stats | undefined;
+  /** The version of the pid file that has proved to name some other process. */
+  #stalePidFile: Stats | undefined;
   /** What waits in the outboxes, and since when none of it has left. */
   #waiting: { paths: string[]; since: number; pidFile?: Stats } = { paths: [], since: 0 };
   #isStalled = false;
@@ -34,7 +34,7 @@ export class Daemon {
 
   get isRunning(): boolean {
     const stats = statOf(this.#pidFile);
-    if (!stats?.isFile() || isSameVersion(this.#disproved, stats)) return false;
+    if (!stats?.isFile() || isSameVersion(this.#stalePidFile, stats)) return false;
     const pid = this.#readPid();
     return pid > 0 ? isAlive(pid) : Math.abs(Date.now() - stats.mtimeMs) < BEING_WRITTEN_MS;
   }
@@ -49,13 +49,13 @@ export class Daemon {
       isSameVersion(before.pidFile, pidFile);
     this.#waiting = { paths, pidFile, since: isStill ? before.since : now };
     const stillMs = now - this.#waiting.since;
-    if (stillMs >= STRANGER_AFTER_MS && !this.#looksLikeOurs()) this.#disproved = pidFile;
+    if (stillMs >= FOREIGN_AFTER_MS && !this.#looksLikeOurs()) this.#stalePidFile = pidFile;
     this.#isStalled = stillMs >= STALLED_AFTER_MS;
   }
 
   problems(): Problem[] {
     const subject = this.#pidFile;
-    if (isSameVersion(this.#disproved, statOf(subject))) {
+    if (isSameVersion(this.#stalePidFile, statOf(subject))) {
       const text = `${subject} names process ${this.#readPid()}, which is not this swarm's daemon. The relay delivers the handoffs in its place`;
       const fix = `Remove that file, or closing the swarm will end that process: rm ${shellWord(subject)}`;
       return [{ code: 'stale_pid_file', subject, text, fix }];

@@ -13,7 +13,7 @@ export function cellsOf(line: string): string[] | undefined {
 }
 
 /** Names the first line that is neither a row, nor blank, nor a comment. A last line with no end may be half written. */
-export function faultIn(text: string): string | undefined {
+export function badLineIn(text: string): string | undefined {
   const index = linesOf(text)
     .slice(0, -1)
     .findIndex((line) => !/^(#|$)/.test(line.trim()) && !cellsOf(line));

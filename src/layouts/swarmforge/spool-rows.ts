@@ -23,7 +23,7 @@ function withRows(own: string[], rows: string[]): string[] {
   return own.toSpliced(Math.max(at, 0), 0, ...rows);
 }
 
-async function keepRowsIn(path: string, swarm: Swarm, names: string[]): Promise<void> {
+async function syncRowsIn(path: string, swarm: Swarm, names: string[]): Promise<void> {
   const seen = statOf(path);
   const lines = linesOf(textAt(path) ?? '').filter((line) => line.trim() !== '');
   const own = lines.filter((line) => !isSpoolRow(line));
@@ -53,14 +53,14 @@ async function keepRowsIn(path: string, swarm: Swarm, names: string[]): Promise<
 /** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
 export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
   const mutex = new Mutex();
-  const keepIn = (folder: string): Promise<void> =>
-    mutex.runExclusive(() => keepRowsIn(join(folder, 'roles.tsv'), swarm, names));
-  // A copy that cannot be written keeps no other from being.
-  await allFinished(swarm.stateFolders().map(keepIn));
+  const syncIn = (folder: string): Promise<void> =>
+    mutex.runExclusive(() => syncRowsIn(join(folder, 'roles.tsv'), swarm, names));
+  // A copy that cannot be written does not stop the others.
+  await allFinished(swarm.stateFolders().map(syncIn));
 }
 
-/** Calls must not overlap, or each would try to start the session. */
-export async function keepSink(swarm: Swarm): Promise<void> {
+/** Starts the tmux session that swallows wake-ups. Calls must not overlap, or each would try to start the session. */
+export async function ensureSink(swarm: Swarm): Promise<void> {
   const socket = swarm.socket();
   if (!socket) return;
   await tmux(socket, ['has-session', '-t', `=${SINK_SESSION}`]).catch(() =>

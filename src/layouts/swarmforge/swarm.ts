@@ -8,7 +8,7 @@ import { decodeText } from '../../platform/fs/decode-text.js';
 import { Aliases } from '../kit/aliases.js';
 import { isLeftover } from '../kit/leftovers.js';
 import { Daemon } from './daemon.js';
-import { cellsOf, faultIn, linesOf } from './roles-table.js';
+import { cellsOf, badLineIn, linesOf } from './roles-table.js';
 
 export const STATE = '.swarmforge';
 /** Below the root: a folder for each name that lives elsewhere, which the daemon takes for a worktree. */
@@ -80,11 +80,11 @@ export class Swarm {
     }));
   }
 
-  /** Why a line of roles.tsv is passed over, if one is. */
-  faultInRoles(): string | undefined {
+  /** Why a line of roles.tsv is skipped, if one is. */
+  problemInRoles(): string | undefined {
     const path = this.path(STATE, 'roles.tsv');
-    const fault = faultIn(textAt(path) ?? '');
-    return fault && `${path}: ${fault}`;
+    const badLine = badLineIn(textAt(path) ?? '');
+    return badLine && `${path}: ${badLine}`;
   }
 
   /** Whether roles.tsv has a row of the relay's for that name. */
@@ -97,7 +97,7 @@ export class Swarm {
     return (this.roles() ?? this.#lastRoles)?.find((role) => role.name === name);
   }
 
-  /** Before its launch, where it is going to be. That need not exist yet. */
+  /** For a role that has not been launched, this is where its worktree will be. That need not exist yet. */
   worktreeOf(name: string): string[] {
     const launched = this.role(name)?.worktree;
     if (launched) return launched;

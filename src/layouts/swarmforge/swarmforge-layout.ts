@@ -3,16 +3,18 @@ import { PostriderError } from '../../core/errors.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { quoted } from '../../core/text/text.js';
 import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
-import type { Layout, Mount, MountContext, WatchedFolder, MountLocation } from '../port/layout.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
+import type { Layout, MountLocation } from '../port/layout.js';
+import type { Mount, WatchedFolder } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { adviceOnMarking, Replies } from '../kit/replies.js';
 import { firstPathIn } from '../kit/detection.js';
-import { LAYOUT_NAME } from './handoff-format.js';
-import { Mailbox } from './mailbox.js';
-import { OutgoingHandoffs } from './outgoing.js';
-import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './sources.js';
-import { keepRows, keepSink, removeSink } from './spool-rows.js';
+import { LAYOUT_NAME } from './handoff/format.js';
+import { RoleInbox } from './role-inbox.js';
+import { OutgoingHandoffs } from './outgoing/outgoing-handoffs.js';
+import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './outgoing/sources.js';
+import { keepRows, ensureSink, removeSink } from './spool-rows.js';
 import { CONF, handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
 import { HIDE_CONF, riskOfTrimmedConf } from './tracked-conf.js';
 
@@ -25,48 +27,48 @@ const FOLDERS = [
   ['inbox', 'completed'],
 ];
 
-const MEND_ROLES = 'Correct that line, or launch the swarm again';
+const ROLES_FIX = 'Correct that line, or launch the swarm again';
 
 function open({ root }: MountLocation, context: MountContext): Mount {
   const swarm = new Swarm(root);
   const replies = new Replies(context, adviceOnMarking);
   const outgoing = new OutgoingHandoffs(swarm, context, replies);
-  const mailboxOf = onePerName((agent) => new Mailbox(swarm, agent, replies));
+  const inboxOf = onePerName((agent) => new RoleInbox(swarm, agent, replies));
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
   const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
 
-  let reportedFault: string | undefined;
-  const tending = new Mutex();
-  let nextTending: Promise<void> | undefined;
+  let rolesProblem: string | undefined;
+  const syncing = new Mutex();
+  let nextSync: Promise<void> | undefined;
 
-  async function tend(): Promise<void> {
-    nextTending = undefined;
-    const cause = swarm.faultInRoles();
-    if (cause && cause !== reportedFault) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
-    reportedFault = cause;
+  async function syncRoster(): Promise<void> {
+    nextSync = undefined;
+    const cause = swarm.problemInRoles();
+    if (cause && cause !== rolesProblem) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
+    rolesProblem = cause;
     // The session first: without it, the daemon fails a handoff to a row.
-    const sink = swarm.daemon.isRunning ? keepSink(swarm) : Promise.resolve();
+    const sink = swarm.daemon.isRunning ? ensureSink(swarm) : Promise.resolve();
     await sink.finally(() => keepRows(swarm, elsewhere())).finally(() => replies.prune());
   }
 
   function problems(): Problem[] {
     const subject = swarm.path(STATE, 'roles.tsv');
     return [
-      ...(reportedFault ? [{ code: 'roles_unreadable', subject, text: reportedFault, fix: MEND_ROLES }] : []),
+      ...(rolesProblem ? [{ code: 'roles_unreadable', subject, text: rolesProblem, fix: ROLES_FIX }] : []),
       ...swarm.daemon.problems(),
       ...outgoing.problems(),
       ...outboxesOf(swarm, agents()).flatMap((worktree) => problemsOfOutbox(swarm, worktree)),
     ];
   }
 
-  function places(): WatchedFolder[] {
+  function watchedFolders(): WatchedFolder[] {
     const local = agents();
     const daemon = swarm.path(STATE, 'daemon');
     const outboxes = outboxesOf(swarm, local).map((worktree) =>
       swarm.path(...handoffsOf(worktree, 'outbox')),
     );
-    const inboxOf = (member: string, stage: string): WatchedFolder => ({
+    const watchedInbox = (member: string, stage: string): WatchedFolder => ({
       holds: 'delivered',
       member,
       folder: swarm.path(...handoffsOf(swarm.worktreeOf(member), 'inbox', stage)),
@@ -77,38 +79,38 @@ function open({ root }: MountLocation, context: MountContext): Mount {
         holds: 'roster',
         folder,
       })),
-      // Roles can share an outbox, and a spool holds every role's mail, so one look covers them all.
+      // Roles can share an outbox, and a spool holds every role's mail, so one scan covers them all.
       ...[daemon, ...outboxes, ...elsewhere().map((name) => spoolFolderOf(swarm, name))].map(
         (folder): WatchedFolder => ({ holds: 'outgoing', member: '*', folder }),
       ),
-      ...local.flatMap((agent) => [inboxOf(agent, 'new'), inboxOf(agent, 'in_process')]),
+      ...local.flatMap((agent) => [watchedInbox(agent, 'new'), watchedInbox(agent, 'in_process')]),
     ];
   }
 
   return {
     takesByDeleting: true,
     waking: {
-      promptFor: (agent) => Promise.resolve(mailboxOf(agent).prompt()),
+      promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()),
       targetOf(agent) {
         const [socket, target] = [swarm.socket(), swarm.role(agent)?.session];
         return socket && target ? { socket, target } : undefined;
       },
     },
-    watchedFolders: places,
+    watchedFolders,
     problems,
     collect: (_member, intake) => outgoing.collect(intake),
     reportOutcome: (ticket, outcome) => outgoing.reportOutcome(ticket, outcome),
-    stage: (agent, deliveries) => mailboxOf(agent).stage(deliveries),
-    commit: (agent, tickets) => mailboxOf(agent).commit(tickets),
-    commitStatus: (agent, ticket) => mailboxOf(agent).commitStatus(ticket),
-    discardStaged: (agent) => mailboxOf(agent).discardStaged(),
-    observe: (agent, delivered) => mailboxOf(agent).observe(delivered),
+    stage: (agent, deliveries) => inboxOf(agent).stage(deliveries),
+    commit: (agent, tickets) => inboxOf(agent).commit(tickets),
+    commitStatus: (agent, ticket) => inboxOf(agent).commitStatus(ticket),
+    discardStaged: (agent) => inboxOf(agent).discardStaged(),
+    observe: (agent, delivered) => inboxOf(agent).observe(delivered),
     serving: {
-      withdraw: (agent, ticket, options) => mailboxOf(agent).withdraw(ticket, options),
+      withdraw: (agent, ticket, options) => inboxOf(agent).withdraw(ticket, options),
       takesBatches: (agent) => swarm.role(agent)?.takesBatches ?? false,
     },
     // A change in each copy of roles.tsv asks for this, and one run serves them all.
-    roster: { sync: () => (nextTending ??= tending.runExclusive(tend)) },
+    roster: { sync: () => (nextSync ??= syncing.runExclusive(syncRoster)) },
     attachments: { repository: root },
     tracking: { teamIdsOf: (ownId) => replies.teamIdsOf(ownId) },
   };
@@ -122,8 +124,8 @@ export const swarmforgeLayout: Layout = {
   findAgents({ root }) {
     const swarm = new Swarm(root);
     const roles = swarm.roles();
-    const fault = roles ? undefined : swarm.faultInRoles();
-    if (fault) throw new PostriderError('invalid', fault);
+    const problem = roles ? undefined : swarm.problemInRoles();
+    if (problem) throw new PostriderError('invalid', problem);
     return roles?.map(({ name }) => name);
   },
   async prepare({ root }, agents) {
@@ -141,7 +143,7 @@ export const swarmforgeLayout: Layout = {
     const worktrees = agents.map((agent) => swarm.worktreeOf(agent));
     const inEach = (names: string[]): string[] =>
       worktrees.map((worktree) => swarm.path(...handoffsOf(worktree, ...names)));
-    const fault = swarm.faultInRoles();
+    const problem = swarm.problemInRoles();
     const noRepository = {
       text: `${root} is not the top of a git repository, so commits cannot travel`,
       fix: "Mount the project's own folder",
@@ -153,7 +155,7 @@ export const swarmforgeLayout: Layout = {
       programs: ['git', 'tmux'],
       lacks: [
         ...(isRealPath(swarm.path('.git')) ? [] : [noRepository]),
-        ...(fault ? [{ text: fault, fix: MEND_ROLES }] : []),
+        ...(problem ? [{ text: problem, fix: ROLES_FIX }] : []),
         ...riskOfTrimmedConf(swarm, (role) => swarm.hasSpoolRow(role)),
       ],
     };

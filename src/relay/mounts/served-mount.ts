@@ -63,6 +63,8 @@ export class ServedMount implements Service {
   }
 
   start(): void {
+    this.taskSync?.start();
+    this.#waker.start();
     this.#rescanTimer = setInterval(() => {
       for (const { watch, scan } of this.#watched.values()) {
         watch.refresh();

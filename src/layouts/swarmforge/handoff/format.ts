@@ -1,9 +1,9 @@
 // A handoff file: `key: value` lines, a blank line, and the body. It is not YAML.
-import { PostriderError } from '../../core/errors.js';
-import { compareText } from '../../core/text/text.js';
-import { namesListedIn } from '../../core/mail/written-fields.js';
-import { isLeftover } from '../kit/leftovers.js';
-import { headersIn, ORDER } from './handoff-headers.js';
+import { PostriderError } from '../../../core/errors.js';
+import { compareText } from '../../../core/text/text.js';
+import { namesListedIn } from '../../../core/mail/written-fields.js';
+import { isLeftover } from '../../kit/leftovers.js';
+import { headersIn, ORDER } from './headers.js';
 
 export const LAYOUT_NAME = 'swarmforge';
 export const ENDING = '.handoff';
@@ -25,7 +25,7 @@ export const withUsualEnding = (name: string): string => name.replace(/\.handoff
 /** Two CRs before an LF come of converting a file twice. */
 const LINE_END = /\r{0,2}\n|\r/g;
 
-function parse(text: string): Handoff & { faults: string[] } {
+function parse(text: string): Handoff & { errors: string[] } {
   const lines: string[] = [];
   let [start, firstLine] = [0, 1];
   let bodyStart: number | undefined;
@@ -61,8 +61,8 @@ export function parseHandoff(text: string): Handoff {
 
 /** For a handoff that is to travel. Throws if it could be read in two ways, or some of it would be lost. */
 export function readHandoff(text: string): Handoff {
-  const { headers, body, faults } = parse(text);
-  if (faults.length > 0) throw new PostriderError('invalid', faults.slice(0, 3).join('. '));
+  const { headers, body, errors } = parse(text);
+  if (errors.length > 0) throw new PostriderError('invalid', errors.slice(0, 3).join('. '));
   return { headers, body };
 }
 
@@ -85,7 +85,7 @@ export function recipientsIn({ headers }: Handoff): string[] {
 }
 
 /** What stays the same at every stage, and tells a repeat from another handoff of the same name. */
-export const essenceOf = ({ headers, body }: Handoff): string =>
+export const fingerprintOf = ({ headers, body }: Handoff): string =>
   JSON.stringify([
     headers.get('id'),
     headers.get('from'),

@@ -1,7 +1,7 @@
 import { closeSync, constants, openSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { syncAndClose, syncPath } from '../../platform/fs/durable-files.js';
-import { allFinished } from '../../platform/async/promises.js';
+import { syncAndClose, syncPath } from '../../../platform/fs/durable-files.js';
+import { allFinished } from '../../../platform/async/promises.js';
 
 const { O_WRONLY, O_CREAT, O_EXCL, O_NOFOLLOW, O_NONBLOCK } = constants;
 
@@ -63,7 +63,7 @@ export class StagingFolder {
       this.#spare ??= this.#createEmpty();
       await this.syncNames();
     } catch {
-      // The next delivery will meet the same trouble, and report it.
+      // The next delivery will meet the same error, and report it.
     }
   }
 

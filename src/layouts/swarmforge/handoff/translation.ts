@@ -1,14 +1,14 @@
 // Between handoffs and messages. Another SwarmForge mount gets the file itself.
 import { z } from 'zod';
-import { PostriderError } from '../../core/errors.js';
-import { parseJson } from '../../core/text/json-text.js';
-import { DEFAULT_PRIORITY, type Draft } from '../../core/mail/message.js';
-import { shortened } from '../../core/text/text.js';
-import { validate } from '../../core/validate.js';
-import { SENDABLE_KINDS } from '../../core/vocabulary.js';
-import type { IncomingDelivery } from '../port/layout.js';
-import { textWithFields } from '../kit/message-text.js';
-import { markedReplyIn, type Replies } from '../kit/replies.js';
+import { PostriderError } from '../../../core/errors.js';
+import { parseJson } from '../../../core/text/json-text.js';
+import { DEFAULT_PRIORITY, type Draft } from '../../../core/mail/message.js';
+import { shortened } from '../../../core/text/text.js';
+import { validate } from '../../../core/validate.js';
+import { SENDABLE_KINDS } from '../../../core/vocabulary.js';
+import type { IncomingDelivery } from '../../port/mount.js';
+import { textWithFields } from '../../kit/message-text.js';
+import { markedReplyIn, type Replies } from '../../kit/replies.js';
 import {
   ENDING,
   type Handoff,
@@ -17,8 +17,8 @@ import {
   isHandoffName,
   LAYOUT_NAME,
   readHandoff,
-} from './handoff-format.js';
-import { roleNames } from './swarm.js';
+} from './format.js';
+import { roleNames } from '../swarm.js';
 
 const nativeSchema = z.object({
   name: z.string().refine(isHandoffName, "is not a handoff's file name"),
@@ -27,7 +27,7 @@ const nativeSchema = z.object({
   signedAs: z.string().refine(isDashboard, 'is not a name in parentheses').optional(),
 });
 
-export interface Named extends Handoff {
+export interface NamedHandoff extends Handoff {
   name: string;
 }
 
@@ -75,10 +75,10 @@ export function draftFrom(
 }
 
 /** The inbox copy, stamped as the daemon would. Throws if it must not be delivered. */
-export function handoffFor(delivery: IncomingDelivery, agent: string, replies: Replies): Named {
+export function handoffFor(delivery: IncomingDelivery, agent: string, replies: Replies): NamedHandoff {
   const { message } = delivery;
   const own = message.content.native?.layout === LAYOUT_NAME ? relayed(delivery) : undefined;
-  // A task can be handed to a role twice, and a name that comes twice wedges it.
+  // A task can be handed to a role twice, and a name that comes twice makes its helper fail.
   const { name, headers, body } =
     own && !message.task
       ? own
@@ -92,7 +92,7 @@ export function handoffFor(delivery: IncomingDelivery, agent: string, replies: R
   };
 }
 
-function relayed({ message: { from, commit, content } }: IncomingDelivery): Named {
+function relayed({ message: { from, commit, content } }: IncomingDelivery): NamedHandoff {
   const { name, text, signedAs } = validate(
     nativeSchema,
     parseJson(content.native?.text ?? '', 'Its handoff'),

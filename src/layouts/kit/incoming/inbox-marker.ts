@@ -1,9 +1,9 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { hasCode } from '../../core/errors.js';
-import { newGroup } from '../../core/mail/message-id.js';
-import { folderIn, isRealPath, namesIn, statOf } from '../../platform/fs/confined-files.js';
-import type { Progress, Staged, Ticket } from '../port/layout.js';
+import { hasCode } from '../../../core/errors.js';
+import { newGroup } from '../../../core/mail/message-id.js';
+import { folderIn, isRealPath, namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import type { Progress, Staged, Ticket } from '../../port/mount.js';
 
 const PREFIX = '.postrider-';
 /** Long enough for a deletion that began with the mark to have reached the mail. */
@@ -11,7 +11,7 @@ const MARK_ALONE_MS = 5000;
 
 /**
  * Tells mail that an agent has deleted from mail that was deleted with its folder. The mark is an empty folder
- * beside the unread mail's, under a name that is never used again, and each ticket names the one of its time.
+ * beside the unread mail's, under a name that is never used again. Each ticket names the mark that was there at delivery.
  * Unlike an inode it survives a copy, and git cannot bring it back.
  */
 export class InboxMarker {
@@ -38,15 +38,15 @@ export class InboxMarker {
   }
 
   /** Adds the mark to each ticket that `stage` gives. */
-  async stamp(stage: () => Promise<Staged[]>): Promise<Staged[]> {
+  async addToTickets(stage: () => Promise<Staged[]>): Promise<Staged[]> {
     const mark = await this.#make();
     return (await stage()).map((one) =>
       mark && 'ticket' in one ? { ...one, ticket: { ...one.ticket, mark } } : one,
     );
   }
 
-  /** Corrects what a look at the folders has just found: a file that has vanished with its mark is lost, not taken. */
-  async judge(seen: Progress[], delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
+  /** Corrects what a scan of the folders has just found: a file that has vanished with its mark is lost, not taken. */
+  async detectLosses(seen: Progress[], delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const marks = new Set(Array.from(delivered.values(), ({ ticket }) => ticket.mark ?? ''));
     const hasFolder = isRealPath(join(this.#root, ...this.#unread));
     const gone = [...marks].filter((mark) => mark !== '' && !(hasFolder && isRealPath(this.#pathOf(mark))));
@@ -61,13 +61,13 @@ export class InboxMarker {
     if (gone.length === 0 || !hasFolder || seen.some(isLost)) this.#aloneSince = undefined;
     else if (await this.#putBack(gone)) return seen;
     const reason = 'The inbox was deleted, and the message with it';
-    // Beside unread mail, a file was either read or is the first of a deletion. A later look tells which.
+    // Beside unread mail, a file was either read or is the first of a deletion. A later scan tells which.
     return seen
       .filter((one) => isLost(one) || !hasVanished(one))
       .map((one) => (isLost(one) ? { ...one, state: 'lost', reason } : one));
   }
 
-  /** For marks that are gone while their mail is not, as after a cleaner of empty folders. Says if they are back. */
+  /** For marks that are gone while their mail is not, as after a cleaner of empty folders. Returns whether they are back. */
   async #putBack(marks: string[]): Promise<boolean> {
     this.#aloneSince ??= performance.now();
     if (performance.now() - this.#aloneSince < MARK_ALONE_MS) return false;

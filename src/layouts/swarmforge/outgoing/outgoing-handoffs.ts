@@ -1,54 +1,46 @@
 import { createHash } from 'node:crypto';
 import { renameSync, rmSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { assertMessageSize } from '../../core/mail/limits.js';
-import { GROUP_SIZE, newGroup } from '../../core/mail/message-id.js';
-import type { Problem } from '../../core/monitoring/team-status.js';
-import { isName, whyNotAName } from '../../core/team/names.js';
-import { quoted } from '../../core/text/text.js';
-import { folderIn, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
-import { decodeText } from '../../platform/fs/decode-text.js';
-import { syncPath } from '../../platform/fs/durable-files.js';
-import type {
-  Accepted,
-  Collected,
-  Intake,
-  Member,
-  MountContext,
-  Outcome,
-  Table,
-  Ticket,
-} from '../port/layout.js';
-import { isLeftover } from '../kit/leftovers.js';
-import type { Replies } from '../kit/replies.js';
+import { hasCode, messageOf, PostriderError } from '../../../core/errors.js';
+import { assertMessageSize } from '../../../core/mail/limits.js';
+import { GROUP_SIZE, newGroup } from '../../../core/mail/message-id.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { isName, whyNotAName } from '../../../core/team/names.js';
+import { folderIn, readRegularFile, statOf } from '../../../platform/fs/confined-files.js';
+import { decodeText } from '../../../platform/fs/decode-text.js';
+import { syncPath } from '../../../platform/fs/durable-files.js';
+import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
+import type { Member, MountContext, Table } from '../../port/mount-context.js';
+import { isLeftover } from '../../kit/leftovers.js';
+import type { Replies } from '../../kit/replies.js';
 import {
-  essenceOf,
+  fingerprintOf,
   type Handoff,
   isDashboard,
   parseHandoff,
   readHandoff,
   recipientsIn,
   withUsualEnding,
-} from './handoff-format.js';
+} from '../handoff/format.js';
 import { fileAsFailed, fileAsSent, moveToFailed, ticketSchema } from './outcome.js';
+import { senderOf } from './sender.js';
 import { listSources, outboxesOf, type HandoffSource } from './sources.js';
 import { StuckFiles } from './stuck-files.js';
-import { handoffsOf, PRIVATE, roleNames, type Swarm } from './swarm.js';
-import { draftFrom } from './translation.js';
+import { handoffsOf, PRIVATE, roleNames, type Swarm } from '../swarm.js';
+import { draftFrom } from '../handoff/translation.js';
 
 /** A file that is not whole after this long is not being written. */
 const QUIET_MS = 2000;
-const LOOK_AGAIN_MS = 25;
+const RESCAN_MS = 25;
 
-const markFor = (name: string, handoff: Handoff, to: string): string =>
+const sentKeyFor = (name: string, handoff: Handoff, to: string): string =>
   createHash('sha256')
-    .update(JSON.stringify([name, to, essenceOf(handoff)]))
+    .update(JSON.stringify([name, to, fingerprintOf(handoff)]))
     .digest('base64url');
 
-interface Taking {
+interface TakenHandoff {
   accepted: Accepted;
-  /** Its keys in the record of what has been sent. */
+  /** Its keys in the `sent` table, one for each recipient. */
   marks: string[];
 }
 
@@ -60,7 +52,8 @@ export class OutgoingHandoffs {
   readonly #swarm: Swarm;
   readonly #context: MountContext;
   readonly #replies: Replies;
-  readonly #taken: Table<Taking>;
+  readonly #taken: Table<TakenHandoff>;
+  /** When each handoff was sent to each recipient, so that a repeat is not sent again. */
   readonly #sentAt: Table<number>;
   readonly #stuck = new StuckFiles();
   /** Repeats that need no sending, and are yet to be moved to sent/. */
@@ -80,7 +73,7 @@ export class OutgoingHandoffs {
       if (!this.#hasRecovered) return { accepted: await this.#recover(intake), againInMs: 0 };
       const collected = await this.#takeSome(intake);
       await this.#fileRepeats();
-      this.#stuck.endLook();
+      this.#stuck.endScan();
       return collected;
     } catch (error) {
       this.#hasRecovered = false;
@@ -97,27 +90,27 @@ export class OutgoingHandoffs {
     const path = join(await this.#privateFolder(), file.id);
     // So that it can be sent to them again, by moving it back to the outbox.
     for (const { to } of outcome.failures)
-      this.#sentAt.delete(markFor(file.name, parseHandoff(file.text), to));
+      this.#sentAt.delete(sentKeyFor(file.name, parseHandoff(file.text), to));
     if (outcome.failures.length > 0) await fileAsFailed(this.#swarm, file, outcome);
     else if (file.from !== 'spool') await fileAsSent(this.#swarm, file, path);
     rmSync(path, { force: true });
-    // Last, as nothing else can name the file. Until the journal has this, it has the relay's letter too.
+    // This comes last, since nothing else names the file. Until it is journaled, the relay's outbox entry is there too.
     this.#taken.delete(file.id);
   }
 
   async #recover(intake: Intake): Promise<Accepted[]> {
     const folder = await this.#privateFolder();
     const accepted: Accepted[] = [];
-    for await (const [id, taking] of this.#taken.entries()) {
-      // It may have been concluded since the listing began.
+    for await (const [id, taken] of this.#taken.entries()) {
+      // Its outcome may have been reported since the listing began.
       if (intake.has(id) || !this.#taken.get(id)) continue;
-      if (statOf(join(folder, id))) accepted.push(taking.accepted);
-      else this.#undo(taking);
+      if (statOf(join(folder, id))) accepted.push(taken.accepted);
+      else this.#undo(taken);
     }
     // The crash may have come between the rename and its sync.
     if (accepted.length > 0) await syncPath(folder);
     const oldest = Date.now() - 2 * this.#context.limits().mailKeepMs;
-    for await (const [mark, at] of this.#sentAt.entries()) if (at < oldest) this.#sentAt.delete(mark);
+    for await (const [key, at] of this.#sentAt.entries()) if (at < oldest) this.#sentAt.delete(key);
     this.#hasRecovered = true;
     return this.#withoutRepeats(accepted);
   }
@@ -145,20 +138,20 @@ export class OutgoingHandoffs {
   }
 
   async #takeSome(intake: Intake): Promise<Collected> {
-    const { store: memory } = this.#context;
+    const { store } = this.#context;
     const members = roleNames.index(this.#context.members());
     const worktrees = outboxesOf(
       this.#swarm,
       [...members.values()].flatMap(({ name, is }) => (is === 'local' ? name : [])),
     );
-    const since = memory.table<number>('since');
+    const since = store.table<number>('since');
     if (since.get('ms') === undefined) since.put('ms', Date.now() - QUIET_MS);
-    const takings = new Map<HandoffSource, Taking>();
+    const batch = new Map<HandoffSource, TakenHandoff>();
     const held = new Set<string | undefined>();
     // What lies behind a stuck handoff waits, so that it stays in order.
     const stuckFolders = new Set<string>();
     const isBehindStuck = ({ path }: HandoffSource): boolean => stuckFolders.has(dirname(path));
-    const stick = ({ path }: HandoffSource, error: unknown): 'done' => {
+    const markStuck = ({ path }: HandoffSource, error: unknown): 'done' => {
       stuckFolders.add(dirname(path));
       this.#noteStuck(path, 'take the handoff', error);
       return 'done';
@@ -170,41 +163,41 @@ export class OutgoingHandoffs {
     for (const source of sources) {
       if (source.spool && isLeftover(source.spool) && !members.has(source.spool)) continue;
       if (isBehindStuck(source)) continue;
-      if (takings.size === GROUP_SIZE) againInMs = 0;
-      if (takings.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
-      const taking = await this.#examine(source, { members, worktrees, intake }).catch((error: unknown) =>
-        stick(source, error),
+      if (batch.size === GROUP_SIZE) againInMs = 0;
+      if (batch.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
+      const taken = await this.#examine(source, { members, worktrees, intake }).catch((error: unknown) =>
+        markStuck(source, error),
       );
-      if (typeof taking === 'object') takings.set(source, taking);
+      if (typeof taken === 'object') batch.set(source, taken);
       // Until that one moves, the rest of its folder must not fill the batch.
-      if (typeof taking === 'object' && this.#stuck.has(source.path)) stuckFolders.add(dirname(source.path));
-      if (typeof taking === 'object' || taking === 'done') continue;
+      if (typeof taken === 'object' && this.#stuck.has(source.path)) stuckFolders.add(dirname(source.path));
+      if (typeof taken === 'object' || taken === 'done') continue;
       // A newcomer's files all wait, so they stay in order without holding up anybody else's.
-      if (taking === 'wait') held.add(source.spool);
-      againInMs ??= Date.now() - source.writtenAtMs < QUIET_MS ? LOOK_AGAIN_MS : 1000;
+      if (taken === 'wait') held.add(source.spool);
+      againInMs ??= Date.now() - source.writtenAtMs < QUIET_MS ? RESCAN_MS : 1000;
     }
-    if (takings.size === 0) return { accepted: [], againInMs };
+    if (batch.size === 0) return { accepted: [], againInMs };
     const folder = await this.#privateFolder();
-    await memory.sync();
+    await store.sync();
     const moved: Accepted[] = [];
     stuckFolders.clear();
-    for (const [source, taking] of takings) {
-      const { accepted } = taking;
+    for (const [source, taken] of batch) {
+      const { accepted } = taken;
       try {
         if (!isBehindStuck(source) && this.#moveIn(source, folder, accepted)) moved.push(accepted);
       } catch (error) {
-        stick(source, error);
+        markStuck(source, error);
       }
       if (moved.at(-1) === accepted) continue;
-      this.#undo(taking);
-      if (!isBehindStuck(source)) againInMs ??= LOOK_AGAIN_MS;
+      this.#undo(taken);
+      if (!isBehindStuck(source)) againInMs ??= RESCAN_MS;
     }
     await syncPath(folder);
     return { accepted: this.#withoutRepeats(moved), againInMs };
   }
 
   #moveIn({ from, path, errorPath }: HandoffSource, folder: string, { id, ticket }: Accepted): boolean {
-    // Looked at again for each file: a daemon that has started since has the outbox to itself.
+    // This is checked again for each file: a daemon that has started since has the outbox to itself.
     if (from === 'outbox' && this.#swarm.daemon.isRunning) return false;
     try {
       // It may have been written to while the journal was synced.
@@ -217,7 +210,7 @@ export class OutgoingHandoffs {
     try {
       if (errorPath) rmSync(errorPath, { force: true });
     } catch {
-      // The handoff is accepted, and a note without its handoff is passed over.
+      // The handoff is accepted, and a note without its handoff is skipped.
     }
     return true;
   }
@@ -232,7 +225,7 @@ export class OutgoingHandoffs {
   async #examine(
     source: HandoffSource,
     { members, worktrees, intake }: { members: Map<string, Member>; worktrees: string[][]; intake: Intake },
-  ): Promise<Taking | 'wait' | 'newcomer' | 'done'> {
+  ): Promise<TakenHandoff | 'wait' | 'newcomer' | 'done'> {
     const { name, path, spool } = source;
     const isQuiet = Date.now() - source.writtenAtMs >= QUIET_MS;
     // The daemon writes a spool's copy in place, and moves the original only after the last one.
@@ -249,7 +242,7 @@ export class OutgoingHandoffs {
       }
       if (!spool && !isQuiet && !isWhole) return 'wait';
       const handoff = readHandoff(text);
-      const from = this.#senderOf(handoff, source, members);
+      const from = senderOf(handoff, source, { swarm: this.#swarm, members });
       return from ? this.#take(source, { text, handoff, from, members }, intake) : 'newcomer';
     } catch (error) {
       if (hasCode(error, 'ENOENT')) return 'done';
@@ -258,30 +251,6 @@ export class OutgoingHandoffs {
       await this.#refuse(source, messageOf(error));
       return 'done';
     }
-  }
-
-  /** Undefined for a role that has been launched, and is not this host's agent yet. */
-  #senderOf(
-    { headers }: Handoff,
-    { worktree }: HandoffSource,
-    members: Map<string, Member>,
-  ): string | undefined {
-    const local = [...members.values()].filter(({ is }) => is === 'local').map(({ name }) => name);
-    const workingIn = (folder: string[] | undefined): string[] =>
-      local.filter((name) => folder && String(this.#swarm.worktreeOf(name)) === String(folder));
-    // The dashboard is no agent of the team, so the role in the root checkout sends for it, and gets its replies.
-    if (isDashboard(headers.get('from'))) return workingIn([])[0] ?? local[0];
-    const [owner, another] = workingIn(worktree);
-    const from = headers.get('from') ?? (another ? undefined : owner);
-    if (from === undefined) throw new PostriderError('invalid', 'It has no "from" header');
-    if (local.includes(from)) return from;
-    if (!isName(from))
-      throw new PostriderError('invalid', `Its sender cannot be an agent. ${whyNotAName(from)}`);
-    if (!members.has(from) && this.#swarm.role(from)) return undefined;
-    throw new PostriderError(
-      'invalid',
-      `It says that it is from ${quoted(from)}, which is not a role of this mount`,
-    );
   }
 
   #take(
@@ -293,13 +262,13 @@ export class OutgoingHandoffs {
       members,
     }: { text: string; handoff: Handoff; from: string; members: Map<string, Member> },
     intake: Intake,
-  ): Taking {
+  ): TakenHandoff {
     const { name, spool, worktree = this.#swarm.worktreeOf(from) } = source;
     const named = (spool ? [spool] : recipientsIn(handoff)).map((role) => members.get(role)?.name ?? role);
     const wrong = named.find((role) => !isName(role));
     if (wrong !== undefined) throw new PostriderError('invalid', whyNotAName(wrong));
-    const markOf = (to: string): string => markFor(name, handoff, to);
-    const to = named.filter((recipient) => this.#sentAt.get(markOf(recipient)) === undefined);
+    const sentKeyOf = (to: string): string => sentKeyFor(name, handoff, to);
+    const to = named.filter((recipient) => this.#sentAt.get(sentKeyOf(recipient)) === undefined);
     const [only, another] = to;
     const isNote =
       only !== undefined && another === undefined && members.get(roleNames.of(only))?.is !== 'queue';
@@ -311,20 +280,20 @@ export class OutgoingHandoffs {
       ownId: handoff.headers.get('id'),
       named: written.replyTo,
     };
-    const draft = { ...written, replyTo: this.#replies.noteSent(id, sent, markOf('')) };
+    const draft = { ...written, replyTo: this.#replies.noteSent(id, sent, sentKeyOf('')) };
     const isLocal = to.every((recipient) => members.get(recipient)?.is === 'local');
     const commit = isLocal ? undefined : handoff.headers.get('commit');
-    const marks = to.map(markOf);
+    const marks = to.map(sentKeyOf);
     const ticket = { id, name, text, from: source.from, worktree: worktree.join('/') };
-    const taking = { accepted: { id, draft, ticket, commit }, marks };
-    this.#taken.put(id, taking);
-    for (const mark of marks) this.#sentAt.put(mark, Date.now());
-    return taking;
+    const taken = { accepted: { id, draft, ticket, commit }, marks };
+    this.#taken.put(id, taken);
+    for (const key of marks) this.#sentAt.put(key, Date.now());
+    return taken;
   }
 
-  #undo({ accepted, marks }: Taking): void {
+  #undo({ accepted, marks }: TakenHandoff): void {
     this.#taken.delete(accepted.id);
-    for (const mark of marks) this.#sentAt.delete(mark);
+    for (const key of marks) this.#sentAt.delete(key);
   }
 
   async #refuse(source: HandoffSource, reason: string): Promise<void> {

@@ -1,12 +1,12 @@
 // Where outgoing handoffs wait: in spools, in outboxes that no daemon drains, and in failed/ after a daemon gave up.
 import { join } from 'node:path';
-import type { Problem } from '../../core/monitoring/team-status.js';
-import { compareText } from '../../core/text/text.js';
-import { namesIn, statOf } from '../../platform/fs/confined-files.js';
-import { possibleOriginalOf } from '../kit/leftovers.js';
-import { problemsOfStrayFiles } from '../kit/stray-files.js';
-import { isHandoffName, withUsualEnding } from './handoff-format.js';
-import { handoffsOf, SPOOLS, type Swarm } from './swarm.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { compareText } from '../../../core/text/text.js';
+import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { possibleOriginalOf } from '../../kit/leftovers.js';
+import { problemsOfStrayFiles } from '../../kit/stray-files.js';
+import { isHandoffName, withUsualEnding } from '../handoff/format.js';
+import { handoffsOf, SPOOLS, type Swarm } from '../swarm.js';
 
 export interface HandoffSource {
   from: 'spool' | 'outbox' | 'failure';
@@ -33,7 +33,7 @@ export const outboxesOf = (swarm: Swarm, agents: string[]): string[][] => [
 export const spoolFolderOf = (swarm: Swarm, name: string): string =>
   swarm.path(...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
 
-/** The helper adds nothing after the recipients in a file's name, so a synchronizer has. */
+/** The helper adds nothing after the recipients in a file's name, so a name with more in it is a synchronizer's copy. */
 const isCopy = (name: string): boolean =>
   /^\d\d_\d{8}T\w+_from_.+\.handoff$/.test(possibleOriginalOf(name)?.name ?? '');
 const isSendable = (name: string): boolean => isHandoffName(withUsualEnding(name)) && !isCopy(name);
@@ -69,7 +69,7 @@ function inOutbox(swarm: Swarm, worktree: string[], sinceMs: number): Found[] {
   });
 }
 
-/** Oldest first. Failures from before `sinceMs` are not the relay's to mend. */
+/** Oldest first. Failures from before `sinceMs` are not retried. */
 export function listSources(
   swarm: Swarm,
   { worktrees, sinceMs }: { worktrees: string[][]; sinceMs: number },

@@ -2,10 +2,11 @@
 import { renameSync } from 'node:fs';
 import { join } from 'node:path';
 import { z } from 'zod';
-import { folderIn, isRealPath, statOf } from '../../platform/fs/confined-files.js';
-import { writeDurably, syncPath } from '../../platform/fs/durable-files.js';
-import type { Outcome } from '../port/layout.js';
-import { handoffsOf, type Swarm, textAt } from './swarm.js';
+import { failureLine } from '../../../core/mail/failure-notice.js';
+import { folderIn, isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { writeDurably, syncPath } from '../../../platform/fs/durable-files.js';
+import type { Outcome } from '../../port/mount.js';
+import { handoffsOf, type Swarm, textAt } from '../swarm.js';
 
 export const ticketSchema = z.object({
   id: z.string(),
@@ -15,17 +16,17 @@ export const ticketSchema = z.object({
   worktree: z.string().transform((path) => path.split('/').filter(Boolean)),
 });
 type OutgoingFile = z.infer<typeof ticketSchema>;
-type Place = Pick<OutgoingFile, 'id' | 'name' | 'worktree'>;
+type FileRef = Pick<OutgoingFile, 'id' | 'name' | 'worktree'>;
 
-/** The root's, if the sender's worktree is gone. */
+/** That folder in the sender's worktree, or in the root if the worktree is gone. */
 function folderFor(swarm: Swarm, worktree: string[], name: string): Promise<string> {
   return folderIn(swarm.root, ...handoffsOf(isRealPath(swarm.path(...worktree)) ? worktree : [], name));
 }
 
-/** With room for `.err`. */
+/** A free path in the folder, short enough for `.err` to be added. */
 function pathIn(
   folder: string,
-  { id, name }: Place,
+  { id, name }: FileRef,
   isFree = (path: string): boolean => !statOf(path),
 ): string {
   return Buffer.byteLength(name) <= 250 && isFree(join(folder, name))
@@ -33,7 +34,7 @@ function pathIn(
     : join(folder, `${id}_${name.slice(-60)}`);
 }
 
-/** Durably, also if a crash came after the rename. */
+/** It syncs even if the file has moved already, since a crash may have come between the rename and its sync. */
 export async function fileAsSent(swarm: Swarm, file: OutgoingFile, path: string): Promise<void> {
   const sent = await folderFor(swarm, file.worktree, 'sent');
   if (statOf(path)) renameSync(path, pathIn(sent, file));
@@ -50,7 +51,7 @@ export async function fileAsFailed(
   const isFree = (path: string): boolean =>
     !statOf(path) || (textAt(`${path}.err`)?.includes(idLine) ?? false);
   const target = pathIn(await folderFor(swarm, file.worktree, 'failed'), file, isFree);
-  const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
+  const lines = failures.map(failureLine);
   if (others.length > 0) lines.push(`These have their copies: ${others.join(', ')}`);
   await writeDurably(`${target}.err`, `${[...lines, idLine].join('\n')}\n`);
   await writeDurably(target, file.text);
@@ -59,7 +60,7 @@ export async function fileAsFailed(
 /** For a file that is no message. The reason is written first, so that whoever sees the file can read why. */
 export async function moveToFailed(
   swarm: Swarm,
-  file: Place & { path: string },
+  file: FileRef & { path: string },
   reason: string,
 ): Promise<void> {
   const failed = await folderFor(swarm, file.worktree, 'failed');

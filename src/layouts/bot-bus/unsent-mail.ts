@@ -2,11 +2,14 @@ import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { isoAt } from '../../core/text/duration.js';
+import { type Failure, failureText } from '../../core/mail/failure-notice.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { printable } from '../../core/text/text.js';
 import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
-import type { MountContext, Outcome, Ticket } from '../port/layout.js';
+import type { Outcome, Ticket } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { ExpiringTable } from '../kit/expiring-table.js';
+import { notifyOfFailures } from '../kit/failure-notices.js';
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), start: z.string() });
 
@@ -36,10 +39,11 @@ function isStillThere(path: string, stats: Stats): boolean {
 }
 
 /** The bus has no place for failed mail, so its sender gets a notice: once, even across restarts. */
-export class Complaints {
+export class UnsentMail {
   readonly #context: MountContext;
+  /** By path, the time of the file that was reported. By message id, how many of its failures were. */
   readonly #told: ExpiringTable<number>;
-  /** By path. */
+  /** The files that stay where they are, by path. */
   readonly #left = new Map<string, { stats: Stats; reason: string }>();
 
   constructor(context: MountContext) {
@@ -48,18 +52,18 @@ export class Complaints {
   }
 
   /** For a file that stays where it is. */
-  leftAlone(path: string, stats: Stats, why: { to: string; reason: string; isQuiet?: boolean }): void {
+  reportFile(path: string, stats: Stats, why: Failure & { withoutNotice?: boolean }): void {
     const { log, members, notify } = this.#context;
     this.#left.set(path, { stats, reason: why.reason });
     if (this.#told.get(path) === stats.mtimeMs) return;
     this.#told.put(path, stats.mtimeMs);
     log.warn({ file: printable(path), cause: why.reason }, 'A message is left where it is');
-    const from = stats.isFile() && !why.isQuiet ? claimedSenderOf(path) : undefined;
+    const from = stats.isFile() && !why.withoutNotice ? claimedSenderOf(path) : undefined;
     if (from !== undefined && members().some(({ name, is }) => name === from && is === 'local'))
-      notify(from, `Not delivered to ${why.to}: ${why.reason}\n\nThe file is still at ${path}`);
+      notify(from, failureText([why], `The file is still at ${path}`));
   }
 
-  /** One for each folder in which a message is still left alone. */
+  /** One for each folder in which a message is still left. */
   problems(): Problem[] {
     const byFolder = new Map<string, Problem>();
     for (const [path, { stats, reason }] of this.#left) {
@@ -76,12 +80,8 @@ export class Complaints {
     return [...byFolder.values()];
   }
 
-  failed(ticket: Ticket, { failures }: Outcome): void {
-    const { id, from, start } = ticketSchema.parse(ticket);
-    if (failures.length <= (this.#told.get(id) ?? 0)) return;
-    this.#told.put(id, failures.length);
-    const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
-    this.#context.notify(from, `${lines.join('\n')}\n\n${start}`);
+  reportFailures(ticket: Ticket, { failures }: Outcome): void {
+    notifyOfFailures(ticketSchema.parse(ticket), failures, { context: this.#context, told: this.#told });
   }
 
   prune(): Promise<void> {

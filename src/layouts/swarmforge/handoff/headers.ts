@@ -1,6 +1,6 @@
 // The lines at the top of a handoff, as the helper writes them and as people do.
-import { quoted } from '../../core/text/text.js';
-import { SENDABLE_KINDS } from '../../core/vocabulary.js';
+import { quoted } from '../../../core/text/text.js';
+import { SENDABLE_KINDS } from '../../../core/vocabulary.js';
 import {
   booleanIn,
   knownAs,
@@ -8,7 +8,7 @@ import {
   priorityIn,
   wordIn,
   WRITTEN_PRIORITY_RULE,
-} from '../../core/mail/written-fields.js';
+} from '../../../core/mail/written-fields.js';
 
 /** As the daemon writes them. Any other follows, in alphabetical order. */
 export const ORDER =
@@ -44,20 +44,20 @@ function split(line: string): [key: string, value: string] | undefined {
   return key === '' ? undefined : [key, line.slice(at + 1).trim()];
 }
 
-/** `faults` has whatever could be read in two ways, or would be lost. Of a repeated key the last counts, as for the daemon. */
+/** `errors` has whatever could be read in two ways, or would be lost. Of a repeated key the last counts, as for the daemon. */
 export function headersIn(
   lines: string[],
   firstLine: number,
-): { headers: Map<string, string>; faults: string[] } {
+): { headers: Map<string, string>; errors: string[] } {
   const headers = new Map<string, string>();
   const lineOf = new Map<string, number>();
-  const faults: string[] = [];
+  const errors: string[] = [];
   for (const [index, line] of lines.entries()) {
     const number = firstLine + index;
     const [key, written] = split(line) ?? [];
     if (key === undefined || written === undefined) {
       if (!/^(#|-*$)/.test(line.trim()))
-        faults.push(`Line ${number} is not a "key: value" header. A blank line must come before the body`);
+        errors.push(`Line ${number} is not a "key: value" header. A blank line must come before the body`);
       continue;
     }
     const spell = SPELLINGS.get(key);
@@ -65,18 +65,18 @@ export function headersIn(
     const value = spell?.(bare) ?? bare;
     if (spell && value === '') continue;
     if (KNOWN.includes(key) && !STAMPS.includes(key) && (headers.get(key) ?? value) !== value)
-      faults.push(`Lines ${lineOf.get(key)} and ${number} give different "${key}" headers`);
+      errors.push(`Lines ${lineOf.get(key)} and ${number} give different "${key}" headers`);
     headers.set(key, value);
     lineOf.set(key, number);
   }
   const check = (key: string, rule: string): void => {
     const value = headers.get(key);
     if (value !== undefined && SPELLINGS.get(key)?.(value) === undefined)
-      faults.push(`Line ${lineOf.get(key)}: its "${key}" header, ${quoted(value)}, ${rule}`);
+      errors.push(`Line ${lineOf.get(key)}: its "${key}" header, ${quoted(value)}, ${rule}`);
   };
   check('priority', WRITTEN_PRIORITY_RULE);
   check('failed', 'must be true or false');
   // Later versions of SwarmForge have an "approved" header of their own.
   if (headers.get('kind') === 'shutdown_response') check('approved', 'must be true or false');
-  return { headers, faults };
+  return { headers, errors };
 }

@@ -3,28 +3,28 @@ import { rmdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { assertMounted, isRealPath, namesIn, removeFile, statOf } from '../../platform/fs/confined-files.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
-import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/layout.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';
 import { onePerName } from '../kit/one-per-name.js';
-import { RenameDelivery } from '../kit/rename-delivery.js';
+import { RenameDelivery } from '../kit/incoming/rename-delivery.js';
 import type { Replies } from '../kit/replies.js';
 import type { Prompt } from '../port/waking.js';
-import { ENDING, essenceOf, handoffText, isHandoffName, parseHandoff } from './handoff-format.js';
+import { ENDING, fingerprintOf, handoffText, isHandoffName, parseHandoff } from './handoff/format.js';
 import { handoffsOf, PRIVATE, type Swarm, textAt } from './swarm.js';
-import { handoffFor, type Named } from './translation.js';
+import { handoffFor, type NamedHandoff } from './handoff/translation.js';
 
 const WAKE_TEXT = 'You have new handoff mail. If idle, run ready_for_next.sh.';
 const STAGES = ['new', 'in_process', 'completed'] as const;
 type Stage = (typeof STAGES)[number];
 
-/** One role's inbox. A name that comes a second time wedges the role, so none does. */
-export class Mailbox {
+/** One role's inbox. A file name that arrives a second time makes the role's helper fail from then on, so none does. */
+export class RoleInbox {
   readonly #swarm: Swarm;
   readonly #agent: string;
   readonly #replies: Replies;
   readonly #delivery: RenameDelivery;
   /** By the folder of new mail, since a launch may give the role another worktree. */
-  readonly #marks: (folder: string) => InboxMarker;
+  readonly #markers: (folder: string) => InboxMarker;
   /** Whatever has come later than this was not put there by the relay. */
   #lastCommitMs = Date.now();
 
@@ -33,21 +33,21 @@ export class Mailbox {
     this.#agent = agent;
     this.#replies = replies;
     this.#delivery = new RenameDelivery(swarm.root, [...PRIVATE, 'staging', agent]);
-    this.#marks = onePerName((folder) => new InboxMarker(swarm.root, folder.split('/')));
+    this.#markers = onePerName((folder) => new InboxMarker(swarm.root, folder.split('/')));
   }
 
   async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
     assertMounted(this.#swarm.root);
     const worktree = this.#swarm.worktreeOf(this.#agent);
-    // git would refuse to put a worktree in a folder that we had made.
+    // git would refuse to put a worktree in a folder that the relay had made.
     const reason = `Its worktree ${this.#swarm.path(...worktree)} is not there yet: launch the swarm`;
     if (!isRealPath(this.#swarm.path(...worktree))) return deliveries.map(() => ({ result: 'wait', reason }));
     const inBatch = new Map<string, string>();
-    return this.#mark.stamp(() =>
+    return this.#marker.addToTickets(() =>
       this.#delivery.stage(deliveries, (delivery) => {
         const handoff = handoffFor(delivery, this.#agent, this.#replies);
         const { name, isRepeat } = this.#nameFor(handoff, inBatch);
-        inBatch.set(name, essenceOf(handoff));
+        inBatch.set(name, fingerprintOf(handoff));
         return isRepeat ? { result: 'staged', ticket: { name } } : { name, text: handoffText(handoff) };
       }),
     );
@@ -58,13 +58,13 @@ export class Mailbox {
     // With none, as while the worktree is missing, no folder may be made.
     if (files.length === 0) return;
     this.#lastCommitMs = Date.now();
-    await this.#delivery.commit(files, await this.#mark.unreadFolder());
+    await this.#delivery.commit(files, await this.#marker.unreadFolder());
   }
 
   commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const has = (name: string): boolean => this.#find(name) !== undefined;
     if (!ticket.staged) return Promise.resolve(has(ticket.name ?? '') ? 'committed' : 'not committed');
-    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#mark.unreadFolder() });
+    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#marker.unreadFolder() });
   }
 
   discardStaged(): Promise<void> {
@@ -84,7 +84,7 @@ export class Mailbox {
       if (stage === 'new') return [];
       return [{ id, state: stage === 'completed' ? 'done' : 'taken', final: stage !== 'in_process' }];
     });
-    return this.#mark.judge(seen, delivered);
+    return this.#marker.detectLosses(seen, delivered);
   }
 
   async withdraw({ name = '' }: Ticket, { evenIfTaken }: { evenIfTaken: boolean }): Promise<boolean> {
@@ -116,24 +116,24 @@ export class Mailbox {
   }
 
   /** The daemon may have delivered this very handoff. Another of the same name gets a name of its own. */
-  #nameFor(handoff: Named, inBatch: Map<string, string>): { name: string; isRepeat: boolean } {
-    const essence = essenceOf(handoff);
-    const other = `${handoff.name.slice(0, -ENDING.length).slice(0, 200)}_${createHash('sha256').update(essence).digest('hex').slice(0, 8)}${ENDING}`;
-    const there = inBatch.get(handoff.name) ?? this.#essenceAt(handoff.name);
-    if (there === undefined || there === essence)
+  #nameFor(handoff: NamedHandoff, inBatch: Map<string, string>): { name: string; isRepeat: boolean } {
+    const fingerprint = fingerprintOf(handoff);
+    const other = `${handoff.name.slice(0, -ENDING.length).slice(0, 200)}_${createHash('sha256').update(fingerprint).digest('hex').slice(0, 8)}${ENDING}`;
+    const there = inBatch.get(handoff.name) ?? this.#fingerprintAt(handoff.name);
+    if (there === undefined || there === fingerprint)
       return { name: handoff.name, isRepeat: there !== undefined };
     return { name: other, isRepeat: inBatch.has(other) || this.#find(other) !== undefined };
   }
 
-  #essenceAt(name: string): string | undefined {
+  #fingerprintAt(name: string): string | undefined {
     for (let found = this.#find(name); found; found = this.#find(name)) {
       const text = textAt(found.path);
-      if (text !== undefined) return essenceOf(parseHandoff(text));
+      if (text !== undefined) return fingerprintOf(parseHandoff(text));
     }
     return undefined;
   }
 
-  /** In the direction in which files move, so that a moving file is seen somewhere. */
+  /** Searches in the direction in which files move, so that a moving file is seen somewhere. */
   #find(name: string, inbox = this.#inbox()): { stage: Stage; path: string } | undefined {
     for (const stage of STAGES) {
       const folder = join(inbox, stage);
@@ -152,7 +152,7 @@ export class Mailbox {
     return this.#swarm.path(...handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox'));
   }
 
-  get #mark(): InboxMarker {
-    return this.#marks(handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new').join('/'));
+  get #marker(): InboxMarker {
+    return this.#markers(handoffsOf(this.#swarm.worktreeOf(this.#agent), 'inbox', 'new').join('/'));
   }
 }

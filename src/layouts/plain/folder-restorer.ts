@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { folderIn } from '../../platform/fs/confined-files.js';
-import { InboxMarker } from '../kit/inbox-marker.js';
+import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import { FOLDERS } from './folders.js';
 
 /** A folder that is made again while `rm -r` or `git clean` is at work would make that fail. */
@@ -13,7 +13,7 @@ export async function makeFolders(root: string, agent: string): Promise<void> {
 }
 
 /** Makes an agent's folders again once they have been deleted. */
-export class FolderKeeper {
+export class FolderRestorer {
   readonly #root: string;
   readonly #agent: string;
   #missingSince: number | undefined;
@@ -24,7 +24,7 @@ export class FolderKeeper {
   }
 
   /** Returns how long to leave the folders alone, while a deletion may be under way. */
-  async mend(): Promise<number | undefined> {
+  async restore(): Promise<number | undefined> {
     const isThere = (names: readonly string[]): boolean =>
       existsSync(join(this.#root, this.#agent, ...names));
     if ([FOLDERS.outbox, FOLDERS.new, FOLDERS.inProcess, FOLDERS.completed].every(isThere)) {

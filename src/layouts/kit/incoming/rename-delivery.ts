@@ -1,11 +1,11 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { z } from 'zod';
-import { messageOf, PostriderError } from '../../core/errors.js';
-import { newGroup } from '../../core/mail/message-id.js';
-import { assertMounted, folderIn, isRealPath, statOf } from '../../platform/fs/confined-files.js';
-import { syncPath } from '../../platform/fs/durable-files.js';
-import type { Mount, Staged, Ticket } from '../port/layout.js';
+import { messageOf, PostriderError } from '../../../core/errors.js';
+import { newGroup } from '../../../core/mail/message-id.js';
+import { assertMounted, folderIn, isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { syncPath } from '../../../platform/fs/durable-files.js';
+import type { Mount, Staged, Ticket } from '../../port/mount.js';
 import { StagingFolder } from './staging-folder.js';
 
 export const renameTicketSchema = z.object({ staging: z.string(), staged: z.string(), name: z.string() });
