@@ -91,7 +91,6 @@ export async function releaseAgents(mounter: Mounter, mount: MountRecord, agents
   await changeMount(mounter, mount, (current) => withoutAgents(current, agents));
 }
 
-
 function changeMount(
   { home }: Mounter,
   mount: MountRecord,
@@ -101,4 +100,3 @@ function changeMount(
     mounts.map((other) => (isSameMount(other, mount) ? change(other) : other)),
   );
 }
-

@@ -6,7 +6,8 @@ export const without = (list: string[], unwanted: string[]): string[] =>
   list.filter((name) => !unwanted.includes(name));
 
 /** One root can be mounted for several teams, if its layout keeps them apart. */
-export const isSameMount = (a: MountRecord, b: MountRecord): boolean => a.root === b.root && a.team === b.team;
+export const isSameMount = (a: MountRecord, b: MountRecord): boolean =>
+  a.root === b.root && a.team === b.team;
 
 export function withoutAgents(mount: MountRecord, names: string[]): MountRecord {
   const gone = mount.agents.filter((agent) => names.includes(agent));

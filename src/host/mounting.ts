@@ -157,7 +157,10 @@ async function saveMount(
       ],
     };
     const others = mounts.filter((other) => !isSameMount(other, mount));
-    return [...others.map((other) => (other.team === mount.team ? withoutAgents(other, taken) : other)), mount];
+    return [
+      ...others.map((other) => (other.team === mount.team ? withoutAgents(other, taken) : other)),
+      mount,
+    ];
   });
   return mount;
 }
@@ -182,7 +185,8 @@ async function recordFor(
     layout.options &&
     (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip', checkOnly: true })).record
       .layoutOptions[layout.name];
-  const options = layout.options?.choose(root, team, { ...existing?.options, ...teamDefaults, ...asked }) ?? {};
+  const options =
+    layout.options?.choose(root, team, { ...existing?.options, ...teamDefaults, ...asked }) ?? {};
   const rival = atRoot.find(
     (other) =>
       other !== existing && (other.layout !== layout.name || isDeepStrictEqual(other.options, options)),

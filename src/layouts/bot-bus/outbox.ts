@@ -6,7 +6,13 @@ import type { Problem } from '../../core/monitoring/team-status.js';
 import { shortened } from '../../core/text/text.js';
 import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/mount.js';
-import { acceptedName, type IntakeSource, oldestFirst, RenameIntake, type SendableFile } from '../kit/outgoing/rename-intake.js';
+import {
+  acceptedName,
+  type IntakeSource,
+  oldestFirst,
+  RenameIntake,
+  type SendableFile,
+} from '../kit/outgoing/rename-intake.js';
 import { problemsOfStrayFiles } from '../kit/stray-files.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
 import { type Bus, BusFileReader, QUIET_MS } from './bus.js';

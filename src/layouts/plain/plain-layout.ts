@@ -71,7 +71,6 @@ export const plainLayout: Layout = {
   needs: ({ root }, agents) => ({
     folders: agents.flatMap((agent) => Object.values(FOLDERS).map((names) => join(root, agent, ...names))),
   }),
-  deliveredTo,
   open,
   agents: { namesOnlyLocal: true },
   repair: { deliveredTo },

@@ -24,7 +24,6 @@ export interface Layout extends LayoutCapabilities, OldLayout {
 
 interface OldLayout {
   routeAnswer?: AnswerRouting['route'];
-  deliveredTo?: JournalRepair['deliveredTo'];
 }
 
 export type LayoutOptions = Record<string, string>;

@@ -5,18 +5,11 @@ import type { Problem } from '../../core/monitoring/team-status.js';
 import type { TaskFiles } from './task-files.js';
 import type { Waking } from './waking.js';
 
-export interface Mount extends OutgoingMail, IncomingMail, MountCapabilities, OldMount {
+export interface Mount extends OutgoingMail, IncomingMail, MountCapabilities {
   readonly waking: Waking;
   watchedFolders(): WatchedFolder[];
   /** What is wrong just now that only the tool's files show. */
   problems(): Problem[];
-}
-
-interface OldMount {
-  readonly repository?: string;
-  attachmentFolder?: (agent: string, id: string) => Promise<string>;
-  takesBatches?: (agent: string) => boolean;
-  withdraw?: TaskServing['withdraw'];
 }
 
 /** A folder whose changes start a scan. Events can be lost, so the relay also scans every such folder on a timer. */

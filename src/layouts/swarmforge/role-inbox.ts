@@ -17,7 +17,7 @@ const WAKE_TEXT = 'You have new handoff mail. If idle, run ready_for_next.sh.';
 const STAGES = ['new', 'in_process', 'completed'] as const;
 type Stage = (typeof STAGES)[number];
 
-/** One role's inbox. A file name that arrives a second time makes the role's helper fail from then on, so none does. */
+/** One role's inbox. A file name that arrives a second time leaves the role stuck, so none does. */
 export class RoleInbox {
   readonly #swarm: Swarm;
   readonly #agent: string;

@@ -3,9 +3,8 @@ import { isName, whyNotAName } from '../../core/team/names.js';
 import { quoted } from '../../core/text/text.js';
 import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import type { Mounter } from '../../host/claiming.js';
+import { type Mounter, registerAgents, releaseAgents } from '../../host/claiming.js';
 import type { HostContext } from '../host-context.js';
-import { registerAgents, releaseAgents } from '../../host/mounting.js';
 
 /** How long an agent must be missing before it is released, so that its last mail has been taken in. */
 const GONE_AFTER_MS = 1000;
@@ -19,8 +18,8 @@ export class AgentDiscovery {
   readonly #refused = new Map<string, Map<string, number>>();
   readonly #missingSince = new Map<string, number>();
 
-  constructor(context: HostContext | object, _b?: unknown, c?: HostContext) {
-    this.#context = c ?? (context as HostContext);
+  constructor(context: HostContext) {
+    this.#context = context;
   }
 
   /** May return how soon to scan again. */

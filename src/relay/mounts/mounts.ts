@@ -51,8 +51,6 @@ export class Mounts {
     deps.outbound.on('receipt', (receipt) => this.#reportProgress(receipt));
   }
 
-  hear(_receipt: Receipt): void {}
-
   at(ref: MountRef): Mount {
     return this.#open(ref).mount;
   }
@@ -171,8 +169,6 @@ export class Mounts {
       boardIdOf: (assignment) => this.#served.get(key)?.taskSync?.boardIdOf(assignment),
     };
     const opened = { mount: layoutNamed(ref.layout).open(ref, mountContext), mountContext };
-    const { attachments, serving } = opened.mount;
-    Object.assign(opened.mount, attachments, serving, { attachmentFolder: attachments?.folderFor });
     this.#opened.set(key, opened);
     return opened;
   }

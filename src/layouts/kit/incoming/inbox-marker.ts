@@ -46,7 +46,10 @@ export class InboxMarker {
   }
 
   /** Corrects what a scan of the folders has just found: a file that has vanished with its mark is lost, not taken. */
-  async detectLosses(seen: Progress[], delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
+  async detectLosses(
+    seen: Progress[],
+    delivered: ReadonlyMap<string, { ticket: Ticket }>,
+  ): Promise<Progress[]> {
     const marks = new Set(Array.from(delivered.values(), ({ ticket }) => ticket.mark ?? ''));
     const hasFolder = isRealPath(join(this.#root, ...this.#unread));
     const gone = [...marks].filter((mark) => mark !== '' && !(hasFolder && isRealPath(this.#pathOf(mark))));

@@ -118,7 +118,7 @@ export class RenameIntake {
     take: (name: string) => Maybe<Accepted>,
   ): Promise<Accepted[]> {
     const batch: Accepted[] = [];
-    for (let size = 0; names.length > 0 && batch.length < GROUP_SIZE && size < BATCH_SIZE; ) {
+    for (let size = 0; names.length > 0 && batch.length < GROUP_SIZE && size < BATCH_SIZE;) {
       const accepted = await take(names.pop() ?? '');
       if (!accepted) continue;
       batch.push(accepted);

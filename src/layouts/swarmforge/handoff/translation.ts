@@ -78,7 +78,7 @@ export function draftFrom(
 export function handoffFor(delivery: IncomingDelivery, agent: string, replies: Replies): NamedHandoff {
   const { message } = delivery;
   const own = message.content.native?.layout === LAYOUT_NAME ? relayed(delivery) : undefined;
-  // A task can be handed to a role twice, and a name that comes twice makes its helper fail.
+  // A task can be handed to a role twice, and a name that comes twice leaves the role stuck.
   const { name, headers, body } =
     own && !message.task
       ? own
