@@ -9,7 +9,7 @@ const PENDING = ['letter', 'staged', 'receipt'];
 
 export function withSeam({ trace, crash }) {
   const env = { STEPS_TRACE: trace ?? '', STEPS_CRASH: crash ? JSON.stringify(crash) : '' };
-  return { node: preload('../steps/seam/preload.js'), env };
+  return { node: preload('../crash-points/seam/preload.js'), env };
 }
 
 /** Options for a relay that dies at its first rename into a folder, given as "before:sent" or "after:inbox/new". */

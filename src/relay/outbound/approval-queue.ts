@@ -42,7 +42,7 @@ export class ApprovalQueue {
     const sender = this.#senders.get(from) ?? {
       entries: [],
       loop: new Loop({
-        job: `pass on mail from ${from}`,
+        job: `get approval for mail from ${from}`,
         log: this.#context.log,
         run: () => this.#decideNext(from),
       }),

@@ -114,7 +114,10 @@ export class Dispatcher implements Service {
       const { entry } = copy;
       copy.markSending();
       inbox.offer({
-        ...{ id: entry.id, from, to, origin: this.#context.host },
+        id: entry.id,
+        from,
+        to,
+        origin: this.#context.host,
         times: [timeOf(entry.id), 0],
         source: 'local',
         bytes: entry.bytes,

@@ -13,7 +13,7 @@ interface Index {
 
 /**
  * Keeps the content and the ticket of a large outgoing message in files, since LevelDB holds a record in memory many
- * times over while it writes and compacts it. The files are beside the message's attachments, and are discarded with them.
+ * times over while it writes and compacts it. The files are discarded with the message's attachments.
  */
 export class LargeMessages {
   readonly #folder: string;

@@ -3,7 +3,7 @@ import type { RecordRef } from '../../broker/connection/connection.js';
 import { KIB } from '../../core/mail/limits.js';
 import { PostriderError } from '../../core/errors.js';
 import { timeOf } from '../../core/mail/message-id.js';
-import { type Content, type Head, type Mail, weightOf } from '../../core/mail/message.js';
+import { type Content, type Mail, weightOf } from '../../core/mail/message.js';
 import type { Table, Ticket } from '../../layouts/port/layout.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
@@ -71,7 +71,7 @@ export class Spool {
   readonly #keyTable: Table<string>;
   readonly #entries = new Map<string, OutboxEntry>();
   /** So that all copies of a large message share its text. */
-  readonly #sharedContents = new WeakMap<OutboxEntry, { head: Head; content: WeakRef<Content> }>();
+  readonly #sharedContents = new WeakMap<OutboxEntry, { head: Omit<Mail, 'content'>; content: WeakRef<Content> }>();
   /** Entries with no queued copy left, whose outcome may need reporting. */
   readonly #changed = new Set<OutboxEntry>();
   readonly #outcomeLoop: Loop;
@@ -85,7 +85,7 @@ export class Spool {
     this.#entryTable = journal.table(team, 'letter');
     this.#contentsTable = journal.table(team, 'contents');
     this.#keyTable = journal.table(team, 'letter-key');
-    this.#outcomeLoop = new Loop({ job: 'file outgoing mail', log, run: () => this.#reportOutcomes() });
+    this.#outcomeLoop = new Loop({ job: 'show senders the outcome of their mail', log, run: () => this.#reportOutcomes() });
   }
 
   /** Gives the entries in the order of their acceptance. */

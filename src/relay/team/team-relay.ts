@@ -85,8 +85,7 @@ export class TeamRelay implements Service {
     const outbound = (this.#outbound = new Outbound(context, { inbound, receipts }));
     const activities = (this.#activities = new Activities(context, members));
     const mounts = (this.#mounts = new Mounts(context, { inbound, outbound, activities, members }));
-    const slotContext = { ...context, inbound, outbound, mounts, collectFrom: (agent: string) => mounts.collectFrom(agent) };
-    this.#coordination = new Coordination(slotContext, { activities, receipts });
+    this.#coordination = new Coordination({ ...context, inbound, outbound, mounts }, { activities, receipts });
     this.#reporter = new HostReporter(context, { inbound, outbound, mounts, members, failures });
     this.#revocation = new RevocationCheck(context);
     this.#rosterLoop = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
