@@ -19,7 +19,7 @@ test('a window doubles while it crosses in time, and shrinks to what a slow link
 test('a record goes ahead only if none of its own pair could be before it', () => {
   const first = (...entries) =>
     shortQueues(
-      entries.map(([way, from, bytes = 100], index) => ({ way, from, bytes, sequence: index + 1 })),
+      entries.map(([route, from, bytes = 100], index) => ({ route, from, bytes, sequence: index + 1 })),
     ).map((queue) => queue.map(({ sequence }) => sequence));
   expect(first(['w', 'a'], ['w', 'b'], ['w', 'a'])).toEqual([[1, 3], [2]]);
   expect(first(['w', 'a', 100_000], ['w', 'a'], ['w', 'b'])).toEqual([[3]]);
