@@ -84,7 +84,8 @@ export class TaskRun {
         return this.#releaseUnlessMoved(held);
       case 'undeliverable': {
         const text = `It cannot be handed to ${agent}: ${state.reason}`;
-        return slot.apply({ type: 'result', result: { failed: true, text } });
+        slot.apply({ type: 'result', result: { failed: true, text } });
+        return;
       }
       case 'finishing':
         return this.#submit(held, state.result);

@@ -59,7 +59,6 @@ export class TaskSync implements Service {
     this.#scanner = new Scanner(parts);
     this.#pusher = new Pusher(parts, this.#board).on('completionEnded', this.#loops.sync.wake);
     this.#puller = new Puller(parts, { board: this.#board, scanner: this.#scanner, pusher: this.#pusher });
-    this.start();
   }
 
   start(): void {

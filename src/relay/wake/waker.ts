@@ -7,7 +7,7 @@ export class Waker implements Service {
   readonly #waking: Waking;
   readonly #context: WakerContext;
   readonly #agents = new Map<string, AgentWaker>();
-  #isRunning = true;
+  #isRunning = false;
 
   constructor(waking: Waking, context: WakerContext) {
     this.#waking = waking;
