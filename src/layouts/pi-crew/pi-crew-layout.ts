@@ -72,5 +72,4 @@ export const piCrewLayout: Layout = {
       return { to: [LEADER, taskId], data: { runId, taskId } };
     },
   },
-  routeAnswer: (target) => piCrewLayout.answers?.route(target),
 };

@@ -78,16 +78,6 @@ export async function writeDurably(
   return isRenamed;
 }
 
-/** Being replaced by `writeDurably`. */
-export async function replaceDurably(
-  path: string,
-  data: string | Uint8Array,
-  mode?: number,
-  isStillDue = (): boolean => true,
-): Promise<void> {
-  await writeDurably(path, data, { mode, commit: (rename) => isStillDue() && renameAlways(rename) });
-}
-
 /** Creates a folder and its missing parents so that they outlast a power cut. */
 export async function createFolders(path: string, mode?: number): Promise<void> {
   const first = mkdirSync(path, { recursive: true, mode });

@@ -5,7 +5,6 @@ import { open } from 'node:fs/promises';
 import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 import { assertRegular } from './confined-files.js';
-import { writeDurably } from './durable-files.js';
 
 export const CHUNK_BYTES = 128 * 1024;
 export type Chunks = AsyncIterable<Uint8Array>;
@@ -66,9 +65,4 @@ export async function* verified(
     onChunk?.(soFar);
   });
   if (meter.result().sha256 !== sha256) throw damaged;
-}
-
-/** Being replaced by `writeDurably`. */
-export async function writeChunks(path: string, chunks: Chunks, temporaryName?: string): Promise<void> {
-  await writeDurably(path, chunks, { temporaryName });
 }

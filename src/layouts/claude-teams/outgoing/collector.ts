@@ -1,12 +1,14 @@
 import { z } from 'zod';
 import { activityShownBy } from '../../../core/team/activity.js';
 import { messageOf } from '../../../core/errors.js';
+import { failureText } from '../../../core/mail/failure-notice.js';
 import { assertMessageSize } from '../../../core/mail/limits.js';
 import { GROUP_SIZE } from '../../../core/mail/message-id.js';
 import type { Problem } from '../../../core/monitoring/team-status.js';
 import { shortened } from '../../../core/text/text.js';
 import { validate } from '../../../core/validate.js';
 import { ExpiringTable } from '../../kit/expiring-table.js';
+import { notifyOfFailures } from '../../kit/failure-notices.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
 import type { Accepted, Collected, Intake, Member, Outcome, Table, Ticket } from '../../port/layout.js';
 import { cleanEntry, entryFrom, entryJson, type InboxEntry } from '../files/inbox-file.js';
@@ -99,10 +101,8 @@ export class InboxCollector {
     const { id, from, kind, start } = ticketSchema.parse(ticket);
     this.#accepted.delete(id);
     // Its model never sent an idle notice, and a gate's feedback reaches it anyway.
-    if (kind === 'idle' || failures.length <= (this.#returned.get(id) ?? 0)) return;
-    this.#returned.put(id, failures.length);
-    const lines = failures.map(({ to, reason }) => `Not delivered to ${to}: ${reason}`);
-    this.#options.context.notify(from, `${lines.join('\n')}\n\n${start}`);
+    if (kind === 'idle') return;
+    notifyOfFailures({ id, from, start }, failures, { context: this.#options.context, told: this.#returned });
   }
 
   /** An agent that has come to live here must not find the entries that were sent on to it. */
@@ -190,7 +190,7 @@ export class InboxCollector {
       cleanEntry(entry.json, '');
     } catch (error) {
       const start = `In ${paths.inboxOf(inbox.alias)}, the entry began:\n\n${shortened(entry.json, 2000)}`;
-      context.notify(sender.name, `Not delivered to ${to.name}: ${messageOf(error)}\n\n${start}`);
+      context.notify(sender.name, failureText([{ to: to.name, reason: messageOf(error) }], start));
       return 'drop';
     }
     const control = controlIn(entry);
