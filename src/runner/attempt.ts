@@ -17,7 +17,7 @@ import { pause, Scope, within } from '../platform/async/abort.js';
 const RESULT_BYTES = 64 * KIB;
 const REASON_BYTES = 3 * KIB;
 
-export interface AttemptOptions {
+export interface TaskAttemptOptions {
   client: Postrider;
   token: string;
   command: string[];
@@ -59,7 +59,7 @@ export async function retryThroughOutage<T>(call: () => Promise<T>, signal: Abor
  * Runs the command for one claimed task and reports how it went. If no task could succeed here, as when the
  * command does not exist, it releases the task and throws.
  */
-export function attempt(task: ClaimedTask, options: AttemptOptions): Promise<AttemptResult> {
+export function attempt(task: ClaimedTask, options: TaskAttemptOptions): Promise<AttemptResult> {
   const { client, ttlMs, abandon } = options;
   return within(new Scope([]), async (renewing) => {
     const lost = client.tasks.keep(task, { ttlMs, signal: renewing });
@@ -127,7 +127,7 @@ function environmentFor(task: ClaimedTask, token: string, folder: string | undef
 
 async function runCommand(
   task: ClaimedTask,
-  options: AttemptOptions,
+  options: TaskAttemptOptions,
   { lost, folder }: { lost: AbortSignal; folder: string | undefined },
 ): Promise<{ exit: Exit; output: string }> {
   const { command, token, killAfterMs, timeoutMs, abandon } = options;
@@ -161,7 +161,7 @@ function failureReasonOf({ code, signal, wasStopped }: Exit, timeoutMs: number):
 
 async function report(
   task: ClaimedTask,
-  options: AttemptOptions,
+  options: TaskAttemptOptions,
   exit: Exit,
   result: string,
 ): Promise<AttemptResult> {

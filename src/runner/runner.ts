@@ -3,9 +3,9 @@ import type { Message } from '../client/types.js';
 import { hasCode } from '../core/errors.js';
 import { Condition } from '../platform/async/condition.js';
 import { onAbort, pause, Scope } from '../platform/async/abort.js';
-import { attempt, type AttemptResult, type AttemptOptions, retryThroughOutage } from './attempt.js';
+import { attempt, type AttemptResult, type TaskAttemptOptions, retryThroughOutage } from './attempt.js';
 
-export interface RunnerOptions extends AttemptOptions {
+export interface RunnerOptions extends TaskAttemptOptions {
   agent: string | undefined;
   instance: string;
   queue: string | undefined;

@@ -8,7 +8,7 @@ import type { Table } from '../../layouts/port/layout.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { HostContext } from '../host-context.js';
 import type { Decision } from '../outbound/approval-queue.js';
-import { type HeldTask, type TaskEvent, transition } from './task-state.js';
+import { type HeldTask, type PooledTaskEvent, transition } from './task-state.js';
 
 const OUTCOMES_KEPT = 20;
 
@@ -84,7 +84,7 @@ export class TaskSlot {
     this.#save({ held, claimKey: undefined });
   }
 
-  apply(event: TaskEvent): void {
+  apply(event: PooledTaskEvent): void {
     const held = this.held && transition(this.held, event);
     if (held !== this.held) this.#save({ held });
   }

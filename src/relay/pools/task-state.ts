@@ -42,7 +42,7 @@ export interface TaskFacts {
   takeBy: number;
 }
 
-export type TaskState =
+export type PooledTaskState =
   /** It is in the agent's inbox, or on its way there. */
   | { is: 'offered'; msLeft: number }
   | { is: 'taken' }
@@ -58,7 +58,7 @@ export type TaskState =
   /** Its file must leave the inbox, and the task must go back to its queue. */
   | { is: 'withdrawing' };
 
-export type TaskEvent =
+export type PooledTaskEvent =
   /** The agent has replied, or the task cannot be delivered. */
   | { type: 'result'; result: TaskResult }
   | { type: 'moved' }
@@ -72,7 +72,11 @@ export type TaskEvent =
 export const isOpen = ({ finishing, leaving }: HeldTask): boolean => !finishing && !leaving;
 
 /** A step that is in the journal comes first, so that it is completed after a crash. */
-export function stateOf(held: HeldTask, { copy, isServing, takeBy }: TaskFacts, now: number): TaskState {
+export function stateOf(
+  held: HeldTask,
+  { copy, isServing, takeBy }: TaskFacts,
+  now: number,
+): PooledTaskState {
   if (held.finishing) return { is: 'finishing', result: held.finishing };
   if (held.leaving) return { is: 'withdrawing' };
   if (copy?.state === 'done') return { is: 'moved' };
@@ -83,7 +87,7 @@ export function stateOf(held: HeldTask, { copy, isServing, takeBy }: TaskFacts, 
 }
 
 /** Returns the same object if the event comes too late to count. */
-export function transition(held: HeldTask, event: TaskEvent): HeldTask {
+export function transition(held: HeldTask, event: PooledTaskEvent): HeldTask {
   switch (event.type) {
     case 'result':
       return isOpen(held) ? { ...held, finishing: event.result } : held;
