@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { Member } from '../port/mount-context.js';
 
-/** No name of this form stands for itself, in any letter case, or it could be another's alias. */
+/** A name of this form, in any letter case, always gets an alias itself, since it could be the alias of another name. */
 const ALIAS = /--[\da-f]{8}$/i;
 
 const stemOf = (name: string): string => name.replace(/[^A-Za-z0-9]/g, '-').replace(/^-+/, '') || 'agent';

@@ -123,7 +123,7 @@ export function inboxFileText(
   }
   if (native?.layout === LAYOUT_NAME) {
     validate(z.object({}), parseJson(native.text, 'Its further keys'), 'Its further keys');
-    // In no letter case, since some readers of JSON ignore that.
+    // These keys are kept out in any letter case, since some readers of JSON ignore case.
     const taken = [...OWN_KEYS, ...(task ? ['task'] : []), ...(commit ? ['commit'] : [])];
     for (const member of membersOf(native.text)) if (!knownAs(member[0], taken)) carried.push(member);
   }
