@@ -6,7 +6,7 @@ export type * from './mount-context.js';
 export type * from './mount.js';
 
 /** One tool's on-disk protocol. */
-export interface Layout extends LayoutCapabilities, OldLayout {
+export interface Layout extends LayoutCapabilities {
   readonly name: string;
   /** Whether its agents can complete a task that is handed to them, by a reply or a move. Its mounts then have `serving`. */
   readonly canServe: boolean;
@@ -20,10 +20,6 @@ export interface Layout extends LayoutCapabilities, OldLayout {
   needs(location: MountLocation, agents: string[]): Needs;
   /** Touches no file yet. */
   open(location: MountLocation, context: MountContext): Mount;
-}
-
-interface OldLayout {
-  routeAnswer?: AnswerRouting['route'];
 }
 
 export type LayoutOptions = Record<string, string>;
