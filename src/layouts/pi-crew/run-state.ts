@@ -15,7 +15,7 @@ const PATHS = ['cwd', 'stateRoot', 'artifactsRoot', 'tasksPath', 'eventsPath'];
 const MANIFEST_KEYS = [...PATHS, 'runId', 'status', 'async', 'runtimeResolution'];
 const TASK_KEYS = ['id', 'status', 'waiting', 'waitingSince', 'pendingSteers'];
 
-export interface TaskState {
+export interface CrewTask {
   id: string;
   status: string;
   /** Set while it waits. `key` tells one wait from the next, where the files do. */
@@ -28,7 +28,7 @@ export interface RunState {
   isLive: boolean;
   /** Its workers are sessions inside the leader's process, which read no steering file. */
   isInProcess: boolean;
-  tasks?: TaskState[];
+  tasks?: CrewTask[];
 }
 
 const fieldsSchema = z.record(z.string(), z.unknown());
@@ -54,7 +54,7 @@ export function tasksIn(text: string): Record<string, unknown>[] {
   return tasks.map((task, index) => withKnownKeys(task, TASK_KEYS, `Task ${index + 1} of ${TASKS}`));
 }
 
-export function taskStateOf(task: Record<string, unknown>): TaskState {
+export function crewTaskOf(task: Record<string, unknown>): CrewTask {
   const { id, status, waiting, waitingSince, pendingSteers } = validate(taskSchema, task, TASKS);
   const wait = { key: waiting?.questionId ?? String(waitingSince ?? ''), questionId: waiting?.questionId };
   return { id, status, wait: status === 'waiting' ? wait : undefined, pendingSteers };
@@ -74,7 +74,7 @@ export function stateIn({ manifest, tasks }: StateFiles): RunState {
     hasManifest: manifest !== undefined,
     isLive: !ENDED.includes(status),
     isInProcess: runtimeResolution?.kind === 'live-session',
-    tasks: tasks === undefined ? undefined : tasksIn(tasks).map(taskStateOf),
+    tasks: tasks === undefined ? undefined : tasksIn(tasks).map(crewTaskOf),
   };
 }
 

@@ -8,7 +8,7 @@ import { LogWriter } from './files/log-writer.js';
 import { type Log, RunFolder } from './files/run-folder.js';
 import type { Dialect } from './line-format.js';
 import type { Records, RunRecord } from './records.js';
-import { MANIFEST, type RunState, type StateFiles, stateIn, TASKS, type TaskState } from './run-state.js';
+import { MANIFEST, type RunState, type StateFiles, stateIn, TASKS, type CrewTask } from './run-state.js';
 
 export interface BadInput {
   file: string;
@@ -97,7 +97,7 @@ export class Run {
     this.problems.endLook();
   }
 
-  task(id: string | undefined): TaskState | undefined {
+  task(id: string | undefined): CrewTask | undefined {
     return this.state.tasks?.find((task) => task.id === id);
   }
 

@@ -9,7 +9,7 @@ import { type Crew, isPiCrewPeer } from '../crew.js';
 import { openToAppend } from '../files/log-writer.js';
 import { replaceShared } from '../files/replace-shared.js';
 import { LEADER } from '../line-format.js';
-import { EVENTS, TASKS, tasksIn, taskStateOf } from '../run-state.js';
+import { EVENTS, TASKS, tasksIn, crewTaskOf } from '../run-state.js';
 import type { Run } from '../run.js';
 import type { Plan } from './plan.js';
 
@@ -87,7 +87,7 @@ function setRunning(run: Run, { task: id, key }: CrewAnswer): Promise<void> {
   return replaceShared(path, run.folder.path('run.lock'), () => {
     const over = statOf(path);
     const tasks = over ? tasksIn(decodeText(readRegularFile(path), TASKS)) : [];
-    const task = tasks.find((one) => one.id === id && taskStateOf(one).wait?.key === key);
+    const task = tasks.find((one) => one.id === id && crewTaskOf(one).wait?.key === key);
     if (!task) return undefined;
     Object.assign(task, { status: 'running', waitingSince: undefined });
     return { bytes: `${JSON.stringify(tasks)}\n`, over };

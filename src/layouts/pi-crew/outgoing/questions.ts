@@ -5,7 +5,7 @@ import { type Crew, isPiCrewPeer } from '../crew.js';
 import { FileCursor } from '../files/log-cursor.js';
 import { fieldOf, LEADER, nameIn } from '../line-format.js';
 import type { WaitRecord } from '../records.js';
-import { EVENTS, type RunState, type TaskState } from '../run-state.js';
+import { EVENTS, type RunState, type CrewTask } from '../run-state.js';
 import type { Run } from '../run.js';
 import { updateDraft } from '../wire.js';
 import type { ScanResult } from './scan-result.js';
@@ -60,7 +60,7 @@ export class CrewQuestions {
     }
   }
 
-  #ask(task: TaskState, scan: ScanResult): void {
+  #ask(task: CrewTask, scan: ScanResult): void {
     const crew = this.#crew;
     const record = this.#recordOf(task);
     const from = [task.id, LEADER].find((name) => crew.isLocal(name));
@@ -94,7 +94,7 @@ export class CrewQuestions {
   }
 
   /** The question's text is nowhere else. */
-  #eventOf({ id, wait }: TaskState): { message: string; options?: unknown } | undefined {
+  #eventOf({ id, wait }: CrewTask): { message: string; options?: unknown } | undefined {
     const cursor = new FileCursor(this.#run.folder.path(EVENTS));
     let found: { message: string; options?: unknown } | undefined;
     try {
@@ -118,11 +118,11 @@ export class CrewQuestions {
     return found;
   }
 
-  #keyOf({ id }: TaskState): string {
+  #keyOf({ id }: CrewTask): string {
     return `${this.#run.id}/${id}`;
   }
 
-  #recordOf(task: TaskState): WaitRecord {
+  #recordOf(task: CrewTask): WaitRecord {
     const record = this.#crew.records.waits.get(this.#keyOf(task));
     return record && record.key === task.wait?.key ? record : { key: task.wait?.key ?? '' };
   }
