@@ -2,7 +2,7 @@ import { closeSync, constants, openSync, readSync, type Stats } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { isoAt } from '../../core/text/duration.js';
-import { type Failure, failureText } from '../../core/mail/failure-notice.js';
+import { type DeliveryFailure, failureText } from '../../core/mail/failure-notice.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { printable } from '../../core/text/text.js';
 import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
@@ -52,7 +52,7 @@ export class UnsentMail {
   }
 
   /** For a file that stays where it is. */
-  reportFile(path: string, stats: Stats, why: Failure & { withoutNotice?: boolean }): void {
+  reportFile(path: string, stats: Stats, why: DeliveryFailure & { withoutNotice?: boolean }): void {
     const { log, members, notify } = this.#context;
     this.#left.set(path, { stats, reason: why.reason });
     if (this.#told.get(path) === stats.mtimeMs) return;

@@ -1,4 +1,4 @@
-import { type Failure, failureText } from '../../core/mail/failure-notice.js';
+import { type DeliveryFailure, failureText } from '../../core/mail/failure-notice.js';
 import type { MountContext } from '../port/mount-context.js';
 import type { ExpiringTable } from './expiring-table.js';
 
@@ -8,7 +8,7 @@ import type { ExpiringTable } from './expiring-table.js';
  */
 export function notifyOfFailures(
   { id, from, start }: { id: string; from: string; start: string },
-  failures: Failure[],
+  failures: DeliveryFailure[],
   { context, told }: { context: MountContext; told: ExpiringTable<number> },
 ): void {
   if (failures.length <= (told.get(id) ?? 0)) return;

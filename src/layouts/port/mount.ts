@@ -1,5 +1,5 @@
 // An open mount: how the relay takes mail out of a tool's files, and puts mail into them.
-import type { Failure } from '../../core/mail/failure-notice.js';
+import type { DeliveryFailure } from '../../core/mail/failure-notice.js';
 import type { Draft, Mail } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import type { TaskFiles } from './task-files.js';
@@ -59,7 +59,7 @@ export interface Accepted {
 }
 
 export interface Outcome {
-  failures: Failure[];
+  failures: DeliveryFailure[];
   /** The recipients whose copies are delivered or on their way. */
   others: string[];
 }
