@@ -12,7 +12,7 @@ function queueOf(...entries) {
     return new OutgoingCopy({ key: id, id, from: 'ann', bytes: 100, copies: [record], ...fields }, record);
   });
   for (const copy of copies) queue.append(copy);
-  const take = (mostBytes = Infinity) => queue.takeBatch(mostBytes).map((copy) => copies.indexOf(copy));
+  const take = (maxBytes = Infinity) => queue.takeBatch(maxBytes).map((copy) => copies.indexOf(copy));
   return { queue, copies, take };
 }
 

@@ -96,9 +96,9 @@ export class Dispatcher implements Service {
   }
 
   /** Few large bodies upload at once, since each is in memory meanwhile and they slow each other. Copies share a body. */
-  #hasRoomForBody(entry: OutboxEntry, leastBytes: number): boolean {
-    if (entry.bytes <= leastBytes) return true;
-    const bodies = new Set([...this.#uploading.values()].filter(({ bytes }) => bytes > leastBytes));
+  #hasRoomForBody(entry: OutboxEntry, largeBytes: number): boolean {
+    if (entry.bytes <= largeBytes) return true;
+    const bodies = new Set([...this.#uploading.values()].filter(({ bytes }) => bytes > largeBytes));
     return bodies.has(entry) || bodies.size < BODIES_AT_ONCE;
   }
 

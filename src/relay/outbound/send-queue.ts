@@ -106,14 +106,14 @@ export class SendQueue {
   }
 
   /** The next queued copies of one group, which are `sending` from now on. */
-  takeBatch(mostBytes: number): OutgoingCopy[] {
+  takeBatch(maxBytes: number): OutgoingCopy[] {
     const batch: OutgoingCopy[] = [];
     let bytes = 0;
     for (let copy = this.nextToSend(); copy; copy = this.nextToSend()) {
       const { entry } = copy;
       const [first] = batch;
       bytes += entry.bytes;
-      const isFull = bytes > Math.min(mostBytes, BATCH_BYTES);
+      const isFull = bytes > Math.min(maxBytes, BATCH_BYTES);
       // A message with files starts a new batch, so that earlier mail does not wait for its upload.
       if (first && (isFull || entry.hasLuggage || groupOf(first.entry.id) !== groupOf(entry.id))) break;
       copy.markSending();
@@ -123,8 +123,8 @@ export class SendQueue {
   }
 
   /** Counts a failure. The wait before the next attempt grows with each one. */
-  backOff(nowMs: number, leastMs = 0): void {
-    this.#retryAtMs = nowMs + Math.max(leastMs, backoffMs(++this.#failures, 50, 2000));
+  backOff(nowMs: number, minMs = 0): void {
+    this.#retryAtMs = nowMs + Math.max(minMs, backoffMs(++this.#failures, 50, 2000));
   }
 
   /** Zero if the queue may send now. */

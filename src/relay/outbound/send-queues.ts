@@ -9,10 +9,10 @@ import { SendQueue } from './send-queue.js';
 import { isSettled, type OutboxEntry, type RecordNote, type Spool } from './spool.js';
 
 /** A queue's further unsent copies stay in the journal, so that days without the hub cost no memory. */
-const MOST_UNSENT_IN_MEMORY = 1000;
+const MAX_UNSENT_IN_MEMORY = 1000;
 
 const needsRefill = (queue: SendQueue): boolean =>
-  queue.overflow !== undefined && queue.unsentCount < MOST_UNSENT_IN_MEMORY / 2;
+  queue.overflow !== undefined && queue.unsentCount < MAX_UNSENT_IN_MEMORY / 2;
 
 /** All send queues of one team. It journals the changes to their copies, and refills them from the journal. */
 export class SendQueues extends EventEmitter<{ busy: [] }> {
@@ -45,7 +45,7 @@ export class SendQueues extends EventEmitter<{ busy: [] }> {
       const queue = this.between(entry.from, to) ?? new SendQueue(entry.from, to, local);
       this.#queues.set(`${entry.from}/${to}`, queue);
       if (queue.local && !local) this.routeThroughHub(queue);
-      if (!queue.local && queue.unsentCount >= MOST_UNSENT_IN_MEMORY)
+      if (!queue.local && queue.unsentCount >= MAX_UNSENT_IN_MEMORY)
         queue.overflow ??= { count: 0, sinceMs: timeOf(entry.id), fromKey: entry.key };
       if (queue.overflow) queue.overflow.count++;
       else queue.append(new OutgoingCopy(entry, record));
@@ -127,7 +127,7 @@ export class SendQueues extends EventEmitter<{ busy: [] }> {
       const before = JSON.stringify(queue.overflow);
       for await (const id of this.#spool.idsOf(queue.from, queue.overflow?.fromKey ?? '')) {
         const { overflow } = queue;
-        if (!overflow || queue.unsentCount >= MOST_UNSENT_IN_MEMORY) break;
+        if (!overflow || queue.unsentCount >= MAX_UNSENT_IN_MEMORY) break;
         const copy = this.#findUnsettled(queue, id);
         if (!copy || copy.entry.key < overflow.fromKey || queue.has(id)) continue;
         this.#spool.keepLoaded(copy.entry);
