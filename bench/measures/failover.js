@@ -1,6 +1,6 @@
 // Kills each of three hubs in turn, with its server, and times how soon files, mail and tasks come through again.
 import assert from 'node:assert/strict';
-import { whyOutOfStep } from '../../dist/broker/server/system-link.js';
+import { whyOutOfSync } from '../../dist/broker/server/system-link.js';
 import { HubHome } from '../../dist/hub/node/hub-home.js';
 import { startLoad } from '../../test/support/cluster-load.js';
 import { until } from '../../test/support/wait.js';
@@ -81,7 +81,7 @@ export async function measure(world, { kills }) {
   const load = startLoad(world, { alice, bob, tokens });
   const { systemLogin } = new HubHome(world.hub.home).requireIdentity();
   const hasCaughtUp = ({ addresses }) =>
-    whyOutOfStep({ ...systemLogin, addresses: [addresses.nats] }, { withStreams: true }).then(
+    whyOutOfSync({ ...systemLogin, addresses: [addresses.nats] }, { withStreams: true }).then(
       (why) => why === undefined,
       () => false,
     );

@@ -174,7 +174,7 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     else this.#recent.delete(entry.id);
     this.index.apply(entry);
     this.#usedIds?.note(entry.id);
-    if (entry.fault) this.#log.problems.set(entry.id, problemOfUnreadableTask(entry.id, entry.fault));
+    if (entry.error) this.#log.problems.set(entry.id, problemOfUnreadableTask(entry.id, entry.error));
     else this.#log.problems.delete(entry.id);
   }
 
@@ -254,7 +254,7 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     const entry = await this.read(id);
     if (!entry) throw new PostriderError('not_found', `There is no task ${id}`);
     if (!entry.task)
-      throw new PostriderError('unsupported', `This gateway cannot read task ${id}: ${entry.fault ?? ''}`);
+      throw new PostriderError('unsupported', `This gateway cannot read task ${id}: ${entry.error ?? ''}`);
     return { task: entry.task, revision: entry.revision };
   }
 

@@ -78,7 +78,7 @@ export class Claims {
     const taken = ready && (await this.#take(ready, request));
     if (taken) return taken;
     const isEmpty = (): boolean =>
-      stopWhenEmpty && 'queue' in wanted && !board.index.hasProspects(wanted.queue);
+      stopWhenEmpty && 'queue' in wanted && !board.index.canStillFinish(wanted.queue);
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
       let caughtUp = false;
       while (!caller.aborted) {

@@ -69,7 +69,7 @@ export async function awaitTasks(
   // Most changes leave the task that was last found unfinished as it is, so the search starts there.
   let at = 0;
   function isOver(): boolean {
-    if (ids.length === 0) return !index.hasProspects(queue);
+    if (ids.length === 0) return !index.canStillFinish(queue);
     for (let checked = 0; checked < ids.length; checked++, at = (at + 1) % ids.length) {
       if (outcomeOf(ids[at] ?? 0) === 'unfinished') return false;
     }

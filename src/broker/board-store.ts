@@ -7,7 +7,7 @@ import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import { pause } from '../platform/async/abort.js';
 import { jsonIn, type StoredRecord } from './connection/connection.js';
 import { CAUGHT_UP, follow } from './reading/follow.js';
-import { translated, unlessBeaten } from './connection/nats-errors.js';
+import { translated, unlessConflict } from './connection/nats-errors.js';
 import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
 import type { TeamContext } from './connection/team-context.js';
 
@@ -32,7 +32,7 @@ export interface BoardEntry {
   /** Undefined if the follower knows it already, or if it is unreadable. An unreadable one is kept, and its id is not reused. */
   task: StoredTask | undefined;
   /** Why it cannot be read. */
-  fault?: string;
+  error?: string;
 }
 
 const idIn = (subject: string): number => Number(subject.slice(subject.lastIndexOf('.') + 1));
@@ -65,7 +65,7 @@ export class BoardStore {
       const data = Buffer.from(JSON.stringify(task));
       const write = bucket.put(taskKey(task.id), data, { previousSeq: overRevision });
       this.#writing.set(task.id, { data, task });
-      const revision = await unlessBeaten(write).finally(() => this.#writing.delete(task.id));
+      const revision = await unlessConflict(write).finally(() => this.#writing.delete(task.id));
       return revision === undefined ? undefined : { id: task.id, revision, bytes: data.length, task };
     }, 'storage.boardBytes');
   }
@@ -105,13 +105,13 @@ export class BoardStore {
       if (highestId <= (record ? floorIn(record) : 0)) return;
       const value = JSON.stringify({ version: FORMAT_VERSION, highestId });
       const write = async () =>
-        unlessBeaten((await this.#open()).put(FLOOR_KEY, value, { previousSeq: record?.sequence ?? 0 }));
+        unlessConflict((await this.#open()).put(FLOOR_KEY, value, { previousSeq: record?.sequence ?? 0 }));
       if (await translated(write, 'storage.boardBytes')) return;
     }
   }
 
   subscribeToFloor(listener: (highestId: number) => void, until: AbortSignal): void {
-    this.#context.connection.subscribeTo(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
+    this.#context.connection.subscribe(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
   }
 
   async capacityBytes(): Promise<number> {
@@ -167,7 +167,7 @@ export class BoardStore {
       };
     } catch (error) {
       this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Skipped an entry of the board');
-      return { id, revision, bytes: data.length, task: undefined, fault: messageOf(error) };
+      return { id, revision, bytes: data.length, task: undefined, error: messageOf(error) };
     }
   }
 }

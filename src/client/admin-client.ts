@@ -1,5 +1,5 @@
 import { HOUR } from '../core/text/duration.js';
-import { REVOCABLE, type Revoked, type Revoking, type TokenLimits } from '../core/team/grants.js';
+import { REVOCABLE, type RevokeResult, type RevokeOptions, type TokenLimits } from '../core/team/grants.js';
 import { type OnHeld, Roster, rosterSchema } from '../core/team/roster.js';
 import { validateStored } from '../core/validate.js';
 import type { JoinRequest } from '../rpc/generated/postrider/v1/JoinRequest.js';
@@ -75,7 +75,7 @@ export class AdminClient {
     return (await this.#call(adminService.CreateToken, request)).token;
   }
 
-  async revoke(team: string, options: Revoking): Promise<Revoked> {
+  async revoke(team: string, options: RevokeOptions): Promise<RevokeResult> {
     const { type, ...names } = await this.#call(adminService.Revoke, { team, ...options });
     return { type: REVOCABLE.find((known) => known === type) ?? 'token', ...names };
   }

@@ -5,7 +5,7 @@ import { type HostReport, hostReportSchema } from '../core/monitoring/host-repor
 import { nameSchema } from '../core/team/names.js';
 import { Roster, type RosterRecord, rosterSchema } from '../core/team/roster.js';
 import { FORMAT_VERSION } from '../core/validate.js';
-import { CacheFile, JsonFile } from '../platform/fs/json-file.js';
+import { CacheFile, JsonFile } from './json-file.js';
 import { encodeCredential } from '../identity/credentials.js';
 import { pinSchema } from '../identity/pin.js';
 import { NO_RUNS, type RelayRuns, runsSchema } from './relay-runs.js';

@@ -4,7 +4,7 @@ import { dirname, join } from 'node:path';
 import { z } from 'zod';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { homeFolder } from './environment.js';
-import { CacheFile } from '../platform/fs/json-file.js';
+import { CacheFile } from './json-file.js';
 import type { Pin } from '../identity/pin.js';
 import { digestOf } from '../identity/secrets.js';
 

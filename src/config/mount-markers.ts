@@ -38,7 +38,7 @@ function foreignMountIn(name: string, own: HostHome): ForeignMount | undefined {
 }
 
 /** The other home that was the last to mount or serve the same folder. */
-export const rivalFor = (mount: MountRecord, own: HostHome): ForeignMount | undefined =>
+export const conflictingMountFor = (mount: MountRecord, own: HostHome): ForeignMount | undefined =>
   foreignMountIn(nameFor(mount), own);
 
 export const foreignMounts = (own: HostHome): ForeignMount[] =>

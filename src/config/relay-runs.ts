@@ -28,7 +28,7 @@ export type RelayRuns = z.infer<typeof runsSchema>;
 
 export const NO_RUNS: RelayRuns = { version: FORMAT_VERSION, runs: [] };
 
-export const placeOf = (homeFolder: string): string => `${hostname()}:${homeFolder}`;
+export const homeLocationOf = (homeFolder: string): string => `${hostname()}:${homeFolder}`;
 
 /** A run that is older than all those kept comes from a hub that was restored from a backup. */
 export function isOwnRun({ runs, takesOver = false }: RelayRuns, onHub: RelayRun | undefined): boolean {

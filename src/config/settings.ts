@@ -6,7 +6,7 @@ import { DEFAULT_CALLS_PER_SECOND, DEFAULT_OPEN_CALLS, type Limits, MIB } from '
 import { LONGEST_NAME, nameSchema } from '../core/team/names.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { writtenBoolean, writtenNames, writtenNumber, writtenWord } from '../core/mail/written-fields.js';
-import { JsonFile } from '../platform/fs/json-file.js';
+import { JsonFile } from './json-file.js';
 import { duration, section } from './setting-values.js';
 import { wakeSettingsSchema } from './wake-settings.js';
 

@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import type { ServedTeams } from '../gateway/auth/served-teams.js';
+import type { ServedTeams } from '../gateway/served-teams.js';
 import { hashOf } from '../identity/secrets.js';
 import { packageFile } from '../config/environment.js';
 import type { Routes } from './http-server.js';

@@ -1,6 +1,6 @@
 import { Counter } from 'prom-client';
 import type { HostReport } from '../core/monitoring/host-report.js';
-import { lasting } from '../core/monitoring/problems.js';
+import { lastingProblems } from '../core/monitoring/problems.js';
 import type { Receipt } from '../core/mail/receipt.js';
 import { addGauge, healthRoutes, newRegistry, total } from './health.js';
 import type { Routes } from './http-server.js';
@@ -27,7 +27,7 @@ export function relayHealth(): RelayHealth {
       reportsNow
         ? total(
             reportsNow(),
-            ({ problems }) => lasting(problems, { nowMs: Date.now(), patienceMs: Infinity }).length,
+            ({ problems }) => lastingProblems(problems, { nowMs: Date.now(), patienceMs: Infinity }).length,
           )
         : 1,
   );

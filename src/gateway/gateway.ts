@@ -33,7 +33,7 @@ import type { GatewayContext } from './served-team.js';
 import { taskHandlers } from './tasks/task-service.js';
 import { teamHandlers } from './requests/team-service.js';
 import { Authenticator } from './auth/authenticator.js';
-import { ServedTeams } from './auth/served-teams.js';
+import { ServedTeams } from './served-teams.js';
 
 interface GatewayOptions extends GatewayContext {
   address: string;

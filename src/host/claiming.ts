@@ -1,7 +1,7 @@
 // Asks the hub for the names of a mount's agents, and releases them.
 import type { AdminClient } from '../client/admin-client.js';
 import { PostriderError } from '../core/errors.js';
-import { caseTwinsIn } from '../core/team/names.js';
+import { caseCollisionIn } from '../core/team/names.js';
 import type { OnHeld } from '../core/team/roster.js';
 import type { HostHome, Membership, MountRecord } from '../config/host-home.js';
 import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
@@ -60,7 +60,7 @@ export async function claim(
 function assertOwnMailboxes(mount: MountRecord, layout: Layout, agents: string[]): void {
   const present = [...mount.agents, ...(layout.findAgents(mount) ?? []), ...agents];
   for (const agent of agents) {
-    const twins = caseTwinsIn(present.filter((name) => name.toLowerCase() === agent.toLowerCase()));
+    const twins = caseCollisionIn(present.filter((name) => name.toLowerCase() === agent.toLowerCase()));
     if (!twins) continue;
     throw new PostriderError(
       'invalid',

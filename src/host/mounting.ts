@@ -5,9 +5,9 @@ import { isDeepStrictEqual } from 'node:util';
 import { problemOfCopy } from '../broker/team/host-record.js';
 import { hasCode, hasReason, messageOf, PostriderError } from '../core/errors.js';
 import { isName } from '../core/team/names.js';
-import { noteMount, rivalFor } from '../config/mount-markers.js';
+import { noteMount, conflictingMountFor } from '../config/mount-markers.js';
 import type { MountRecord } from '../config/host-home.js';
-import { placeOf } from '../config/relay-runs.js';
+import { homeLocationOf } from '../config/relay-runs.js';
 import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
 import { layoutNamed, MOUNT_FLAGS } from '../layouts/registry.js';
 import { isMountPoint } from '../platform/fs/confined-files.js';
@@ -53,7 +53,7 @@ export async function mountFolder(mounter: Mounter, request: MountRequest): Prom
   const { home, membership } = mounter;
   const refusal = home.runs(membership.team).refusal;
   if (refusal) {
-    const { text, fix } = problemOfCopy(membership.host, placeOf(home.folder), refusal.holder);
+    const { text, fix } = problemOfCopy(membership.host, homeLocationOf(home.folder), refusal.holder);
     throw new PostriderError('wrong_state', `${text}. ${fix}`, { reason: 'host_copied' });
   }
   const made = new NewFolders();
@@ -238,7 +238,7 @@ export async function unmountFolder(
     if (!hasCode(error, 'unauthenticated')) throw error;
   }
   await forget();
-  if (rivalFor(mount, home)) return { agents };
+  if (conflictingMountFor(mount, home)) return { agents };
   const cleanedUp = layoutNamed(mount.layout).setup?.cleanUp?.(mount);
   return { agents, whyNotCleanedUp: await cleanedUp?.then(() => undefined, messageOf) };
 }

@@ -3,7 +3,7 @@ import { sep } from 'node:path';
 import { PostriderError } from '../core/errors.js';
 import type { Problem } from '../core/monitoring/team-status.js';
 import { shellWord } from '../core/text/text.js';
-import { type ForeignMount, foreignMounts, rivalFor } from '../config/mount-markers.js';
+import { type ForeignMount, foreignMounts, conflictingMountFor } from '../config/mount-markers.js';
 import type { HostHome, Membership, MountRecord } from '../config/host-home.js';
 import { layoutNamed } from '../layouts/registry.js';
 import { isLocked } from '../platform/fs/process-lock.js';
@@ -64,7 +64,7 @@ async function isServing({ home, mount }: ForeignMount): Promise<boolean> {
 
 /** The problem to show if another home's relay is serving the folder. */
 export async function whyNotOurs(mount: MountRecord, home: HostHome): Promise<Problem | undefined> {
-  const rival = rivalFor(mount, home);
+  const rival = conflictingMountFor(mount, home);
   if (!rival || !(await isServing(rival))) return undefined;
   return {
     code: 'mount_shared',

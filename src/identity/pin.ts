@@ -54,7 +54,7 @@ export function routesTo(addresses: string[], pin: Pin = { ca: [], plain: true }
 export const NO_TLS = 'it does not speak TLS';
 
 /** Why a handshake failed, from OpenSSL's or Node's words. Undefined if those are about something else. */
-export function tlsFaultIn(message: string): string | undefined {
+export function tlsErrorIn(message: string): string | undefined {
   if (/wrong version number|packet length too long/.test(message)) return NO_TLS;
   if (/certificate has expired/.test(message)) return 'its certificate has expired';
   if (/certificate is not yet valid/.test(message))

@@ -29,7 +29,7 @@ export class GatewayClients {
     ));
   }
 
-  mirror(): Promise<TaskSyncClient> {
+  taskSync(): Promise<TaskSyncClient> {
     return (this.#taskSync ??= import('../client/task-sync-client.js').then(
       ({ TaskSyncClient }) => new TaskSyncClient(this.#access),
     ));

@@ -3,7 +3,8 @@ import type { Limits } from '../core/mail/limits.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import type { HostHome, Membership } from '../config/host-home.js';
 import type { Settings } from '../config/settings.js';
-import type { Mount, MountLocation } from '../layouts/port/layout.js';
+import type { MountLocation } from '../layouts/port/layout.js';
+import type { Mount } from '../layouts/port/mount.js';
 import type { GatewayClients } from './gateway-clients.js';
 import type { Journal } from './journal/journal.js';
 

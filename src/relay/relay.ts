@@ -64,7 +64,9 @@ async function serveWithJournal(options: RelayOptions): Promise<void> {
     await serve(options, journal, () => opener.isDeleted);
   } catch (error) {
     const cause: unknown = journal.broken.reason;
-    throw isCorruption(cause) ? await opener.condemn(`a record cannot be read (${messageOf(cause)})`) : error;
+    throw isCorruption(cause)
+      ? await opener.markDamaged(`a record cannot be read (${messageOf(cause)})`)
+      : error;
   } finally {
     // Its files are still open, so this is the last chance to read them. If that fails, the next start reports the damage.
     if (opener.isDeleted && existsSync(home.hostFile.path)) {

@@ -15,10 +15,10 @@ export interface RunnerOptions extends TaskAttemptOptions {
   waitMs: number | undefined;
   /** Takes no more tasks, and finishes those that it has. */
   drain: AbortSignal;
-  say: (text: string) => void;
+  print: (text: string) => void;
 }
 
-export interface Tally {
+export interface RunSummary {
   /** Attempts, by how each ended. */
   attempts: Record<AttemptResult['outcome'], number>;
   /** In `until empty`: the tasks that it ran and that ended `failed`, here or elsewhere. */
@@ -30,7 +30,7 @@ export class Runner {
   readonly #options: RunnerOptions;
   readonly #draining: Scope;
   readonly #changes = new Condition();
-  readonly #attempts: Tally['attempts'] = { completed: 0, failed: 0, lost: 0, released: 0 };
+  readonly #attempts: RunSummary['attempts'] = { completed: 0, failed: 0, lost: 0, released: 0 };
   readonly #notCompleted = new Set<number>();
   readonly #shutdownRequests: Message[] = [];
   #running = 0;
@@ -43,7 +43,7 @@ export class Runner {
     this.#draining = new Scope([options.drain, options.abandon]);
   }
 
-  async run(): Promise<Tally> {
+  async run(): Promise<RunSummary> {
     const { client, agent, instance, drain } = this.#options;
     const online = new Scope([]);
     // Until it is online there is nothing to drain.
@@ -73,7 +73,7 @@ export class Runner {
 
   async #watchShutdownRequests(requests: AsyncIterable<Message>): Promise<void> {
     for await (const request of requests) {
-      this.#options.say(
+      this.#options.print(
         `${request.from} asks for a shutdown: finishing ${this.#running} task(s), and taking no more.`,
       );
       this.#shutdownRequests.push(request);
@@ -141,7 +141,7 @@ export class Runner {
   }
 
   async #work(task: ClaimedTask): Promise<void> {
-    const { say } = this.#options;
+    const { print: say } = this.#options;
     this.#claimed++;
     this.#running++;
     say(`Task ${task.id}, attempt ${task.attempts} of ${task.maxAttempts}: ${task.subject}`);

@@ -3,8 +3,8 @@ import {
   assertMayCall,
   assertMaySend,
   assertMayWaitForAll,
-  assertReaches,
-  assertTasksInReach,
+  assertMayUseQueue,
+  assertMayUseTasks,
 } from '../../src/gateway/auth/permissions.js';
 
 const DENIED = expect.objectContaining({ code: 'denied', reason: 'limited_token' });
@@ -48,9 +48,9 @@ describe('a method', () => {
 });
 
 test('a token that is limited to queues reaches only those', () => {
-  assertReaches(grantWith({}), 'deploy');
-  assertReaches(grantWith({ queues: ['build'] }), 'build');
-  expect(() => assertReaches(grantWith({ queues: ['build'] }), 'deploy')).toThrow(DENIED);
+  assertMayUseQueue(grantWith({}), 'deploy');
+  assertMayUseQueue(grantWith({ queues: ['build'] }), 'build');
+  expect(() => assertMayUseQueue(grantWith({ queues: ['build'] }), 'deploy')).toThrow(DENIED);
 });
 
 test('waiting for all tasks takes the right to claim, and a queue if the token is limited to some', () => {
@@ -68,7 +68,7 @@ describe('a task', () => {
     4: { queue: 'deploy', createdBy: 'lead', lease: { credential: 'other' } },
   };
   const board = { read: (id) => Promise.resolve(tasks[id] && { task: tasks[id] }) };
-  const access = (limits, ids) => assertTasksInReach({ principal: principalWith(limits) }, board, ids);
+  const access = (limits, ids) => assertMayUseTasks({ principal: principalWith(limits) }, board, ids);
 
   test('of another queue is out of reach, unless this token holds its lease', async () => {
     await access({ queues: ['build'] }, [1, 3, 99]);

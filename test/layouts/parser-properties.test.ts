@@ -2,7 +2,7 @@ import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { taskLinesIn } from '../../src/client/tasks/task-lines.js';
+import { taskLinesIn } from '../../src/cli/tasks/task-lines.js';
 import { PostriderError } from '../../src/core/errors.js';
 import { busFile, contentOf, nativeFileIn, translated } from '../../src/layouts/bot-bus/bus-format.js';
 import { cleanEntry, entriesIn, inboxText } from '../../src/layouts/claude-teams/files/inbox-file.js';

@@ -2,11 +2,11 @@
 import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { taskLinesIn } from '../../src/client/tasks/task-lines.js';
+import { taskLinesIn } from '../../src/cli/tasks/task-lines.js';
 import { priorityIn } from '../../src/core/mail/written-fields.js';
 import { taskIn, taskText } from '../../src/layouts/claude-teams/tasks/task-format.js';
 import { readConfig, whyNotAConfig } from '../../src/layouts/claude-teams/files/team-config.js';
-import { keepRows } from '../../src/layouts/swarmforge/spool-rows.js';
+import { syncRows } from '../../src/layouts/swarmforge/spool-rows.js';
 import { Swarm } from '../../src/layouts/swarmforge/swarm.js';
 import { swarmforgeLayout } from '../../src/layouts/swarmforge/swarmforge-layout.js';
 import { decodeText } from '../../src/platform/fs/decode-text.js';
@@ -151,10 +151,10 @@ test('a roster that could be read in two ways is not used', () => {
 test("rows come and go without a change to roles.tsv's own", async () => {
   const own = `# Roles\r\n  ${ROWS.replaceAll('\n', '\r\n')}`;
   const swarm = new Swarm(folderWith(ROLES, own));
-  await keepRows(swarm, ['coder', 'far']);
+  await syncRows(swarm, ['coder', 'far']);
   const [before, after] = readFileSync(swarm.path(ROLES), 'utf8').split(/^far\t.*\ttask\n/m);
   expect([before + after, after]).toEqual([own, expect.stringMatching(/^QA\t/)]);
-  await keepRows(swarm, []);
+  await syncRows(swarm, []);
   expect(readFileSync(swarm.path(ROLES), 'utf8')).toBe(own);
 });
 
@@ -162,6 +162,6 @@ test('a roles.tsv without tabs is refused by its line, and left as it is', async
   const file = ROWS.replaceAll('\t', ',');
   const root = folderWith(ROLES, file);
   expect(() => swarmforgeLayout.findAgents({ root })).toThrow(/roles\.tsv: line 1 .* tabs/);
-  await keepRows(new Swarm(root), ['far']);
+  await syncRows(new Swarm(root), ['far']);
   expect(readFileSync(join(root, ROLES), 'utf8')).toBe(file);
 });

@@ -160,7 +160,7 @@ export async function poolsTask({ world, team, release }, host) {
   };
 }
 
-/** A pair like those of test/steps/agents.js, whose every message has a large body and an attachment. */
+/** A pair like those of test/crash-points/agents.js, whose every message has a large body and an attachment. */
 export async function plainWithFiles(team) {
   const [from, to] = [await team.host('a', ['alice']), await team.host('b', ['bob'])];
   const [alice, bob, names] = [from.mailbox('alice'), to.mailbox('bob'), []];

@@ -128,7 +128,7 @@ export class TaskIndex {
   }
 
   /** Whether anything in the queue, or on the whole board, can still finish. */
-  hasProspects(queue?: string): boolean {
+  canStillFinish(queue?: string): boolean {
     let unfinished = 0;
     for (const [name, { pending, inProgress }] of this.#counts)
       if ((queue ?? name) === name) unfinished += pending + inProgress;

@@ -67,7 +67,7 @@ export class TaskNotifier extends MaintenanceJob {
     if (!task || task.owed.length === 0) return;
     // This comes first, since it frees space that the mail may need.
     if (task.owed.some(({ about }) => about === 'attachments'))
-      await this.context.session.attachments.letGo(task.attachments ?? [], holderOfAttachments(task));
+      await this.context.session.attachments.release(task.attachments ?? [], holderOfAttachments(task));
     for (const owed of task.owed.filter(({ about }) => about !== 'attachments')) {
       // The same id each time, so that mail stored twice arrives once.
       const group = groupFrom(owed.about, task.createdAt, id, owed.event);

@@ -47,7 +47,7 @@ export class AttachmentStore {
   }
 
   /** The mark only lets the hub remove them sooner, so a store with no room for it holds up nothing. */
-  async letGo(attachments: AttachmentRef[], holder: string): Promise<void> {
+  async release(attachments: AttachmentRef[], holder: string): Promise<void> {
     for (const { id } of attachments) {
       await this.#mark(freedSubject(id)).catch(() => undefined);
       await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));

@@ -13,7 +13,7 @@ import { PostriderError } from '../../core/errors.js';
 import { GATEWAY } from '../../core/team/names.js';
 import { isSignedBy, type Sign } from '../../identity/signatures.js';
 import { onAbort } from '../../platform/async/abort.js';
-import { dial, type Dialing, type NatsLogin } from './dial.js';
+import { dial, type DialOptions, type NatsLogin } from './dial.js';
 import { FlowControl, newWindows, type Windows } from './flow-control.js';
 import { Liveness } from './liveness.js';
 import { translated } from './nats-errors.js';
@@ -38,7 +38,7 @@ export interface StoredRecord extends SignedRecord {
 /** Tells a record from one that got the same sequence number after the store was wiped. */
 export type RecordRef = Pick<StoredRecord, 'sequence' | 'signature'>;
 
-export interface Storing {
+export interface StoreOptions {
   /** It fails if the subject has a record. */
   first?: boolean;
   /** It fails unless that is the sequence number of the subject's last record. */
@@ -72,7 +72,7 @@ export class Connection {
     login: NatsLogin,
     team: string,
     name: string,
-    { windows = newWindows(name === GATEWAY), ...dialing }: Dialing & { windows?: Windows } = {},
+    { windows = newWindows(name === GATEWAY), ...dialing }: DialOptions & { windows?: Windows } = {},
   ): Promise<Connection> {
     const nats = await dial(login, name, { ...dialing, isWatched: true });
     const manager = await jetstreamManager(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
@@ -114,7 +114,7 @@ export class Connection {
   }
 
   /** Resolves once the record is on the hub's disk. Records go out in the order of these calls. */
-  async store(subject: string, value: unknown, sign: Sign, how?: Storing): Promise<void> {
+  async store(subject: string, value: unknown, sign: Sign, how?: StoreOptions): Promise<void> {
     await this.append(subject, value, sign, how);
   }
 
@@ -123,7 +123,7 @@ export class Connection {
     subject: string,
     value: unknown,
     sign: Sign,
-    { first = false, after, from }: Storing = {},
+    { first = false, after, from }: StoreOptions = {},
   ): Promise<RecordRef> {
     const { data, header } = this.#signed(subject, value, sign);
     if (from) header.set(FROM_HEADER, from);
@@ -182,13 +182,17 @@ export class Connection {
   }
 
   /** Passes on records as they are published. They may not be stored yet, and none comes twice or late. */
-  subscribeTo(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+  subscribe(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
     this.#subscribe(filter, '', listener, until);
   }
 
   /** Like `subscribe`. The store's account never sends one host's records on to another, so a host also subscribes to them on their way out. */
-  subscribeToWithHosts(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
-    this.subscribeTo(filter, listener, until);
+  subscribeIncludingHosts(
+    filter: string,
+    listener: (record: SignedRecord) => void,
+    until?: AbortSignal,
+  ): void {
+    this.subscribe(filter, listener, until);
     if (this.isHost) this.#subscribe(filter, outward(''), listener, until);
   }
 

@@ -6,7 +6,7 @@ import {
   UserAuthenticationExpiredError,
 } from '@nats-io/transport-node';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import { NO_TLS, type Pin, type Route, routesTo, tlsFaultIn } from '../../identity/pin.js';
+import { NO_TLS, type Pin, type Route, routesTo, tlsErrorIn } from '../../identity/pin.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { firstToSucceed } from '../../platform/async/promises.js';
 import { inboxPrefixOf } from '../subjects.js';
@@ -19,7 +19,7 @@ export interface NatsLogin {
   seed: string;
 }
 
-export interface Dialing {
+export interface DialOptions {
   /** A `Liveness` will judge the connection, so pings that are late do not end it. */
   isWatched?: boolean;
   /** Allows for a link on which even the handshake takes long. */
@@ -31,7 +31,7 @@ export interface Dialing {
 export async function dial(
   { addresses, pin, jwt, seed }: NatsLogin,
   name: string,
-  { isWatched, isPatient, signal }: Dialing = {},
+  { isWatched, isPatient, signal }: DialOptions = {},
 ): Promise<NatsConnection> {
   const errors = new Map<string, string>();
   let reason: string | undefined;
@@ -66,7 +66,7 @@ export async function dial(
       if (cause instanceof AuthorizationError || cause instanceof UserAuthenticationExpiredError)
         reason = 'turned_away';
       // Of an address's two attempts, with TLS and without, the error of the wrong one says nothing useful.
-      const why = tlsFaultIn(messageOf(cause)) ?? messageOf(cause).replace(/^timeout$/, 'no answer');
+      const why = tlsErrorIn(messageOf(cause)) ?? messageOf(cause).replace(/^timeout$/, 'no answer');
       if (!errors.has(address) || ![NO_TLS, 'no answer'].includes(why)) errors.set(address, why);
       throw cause;
     }

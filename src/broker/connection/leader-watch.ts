@@ -12,7 +12,7 @@ const PROBE_TIMEOUT_MS = 9000;
  */
 export function closeWhenLeadersChange(connection: Connection, onCutOff: () => void): void {
   const { nats, signal } = connection;
-  connection.subscribeTo(LEADER_ELECTED, () => void connection.close());
+  connection.subscribe(LEADER_ELECTED, () => void connection.close());
   async function probe(): Promise<void> {
     const request = JSON.stringify({ last_by_subj: ROSTER_SUBJECT });
     for (let failures = 0; !signal.aborted;) {

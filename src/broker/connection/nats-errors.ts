@@ -19,7 +19,7 @@ export function isOverLimit(error: unknown): boolean {
 }
 
 /** Runs a compare-and-set. Undefined means that somebody else wrote first. */
-export async function unlessBeaten<T>(write: Promise<T>): Promise<T | undefined> {
+export async function unlessConflict<T>(write: Promise<T>): Promise<T | undefined> {
   try {
     return await write;
   } catch (error) {

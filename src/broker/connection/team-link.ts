@@ -52,7 +52,7 @@ export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'lo
   attachments: AttachmentStore;
   requests: RequestStore;
   presence: PresenceStore;
-  rollCall: PresencePoll;
+  presencePoll: PresencePoll;
   traffic: Traffic;
 }
 
@@ -191,7 +191,7 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
       attachments: new AttachmentStore(context),
       requests: new RequestStore(context),
       presence: new PresenceStore(context),
-      rollCall: new PresencePoll(context),
+      presencePoll: new PresencePoll(context),
     };
   }
 }

@@ -2,7 +2,7 @@ import { PostriderError } from '../../core/errors.js';
 import { type Mail, weightOf } from '../../core/mail/message.js';
 import type { CopyRef } from '../../core/mail/receipt.js';
 import type { Batch, MailStore, StoredEnvelope } from './mail-store.js';
-import { copyIn } from './reading-mail.js';
+import { copyIn } from './copies.js';
 
 const BODY_IS_GONE = 'Its body, which was stored apart for its size, is no longer on the hub';
 
@@ -60,7 +60,7 @@ export class HubCopy implements CopyRef {
     const envelope = this.#withoutBody ?? (await this.#fetchEnvelope());
     if (!envelope) throw this.#lost(`The hub no longer holds message ${this.id}`);
     const message = await mail.open(envelope);
-    if (!message && (await mail.mustComeAgain(this, envelope)))
+    if (!message && (await mail.mustBeResent(this, envelope)))
       throw this.#lost(`The hub has lost the body of message ${this.id}, which its sender must send again`);
     return (this.#content = message ?? { refusal: BODY_IS_GONE });
   }

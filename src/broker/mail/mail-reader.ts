@@ -4,7 +4,7 @@ import type { Session } from '../connection/team-link.js';
 import { CAUGHT_UP } from '../reading/follow.js';
 import { type CopySource, HubCopy } from './hub-copy.js';
 import type { Batch } from './mail-store.js';
-import { refusalOf } from './reading-mail.js';
+import { refusalOf } from './copies.js';
 
 /** Takes one agent's or queue's mail. The reader waits for each call before it goes on. */
 export interface MailRecipient {
@@ -54,7 +54,7 @@ export async function readMail(session: Session, addresses: string[], reading: M
         await recipient.skip(id);
         continue;
       }
-      if (!recipient.knows(id) && (await mail.mustComeAgain(batch, envelope))) continue;
+      if (!recipient.knows(id) && (await mail.mustBeResent(batch, envelope))) continue;
       const refusal = await refusalOf(session, batch, envelope);
       if (refusal) {
         await recipient.refuse(refusal);

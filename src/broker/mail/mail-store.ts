@@ -7,7 +7,7 @@ import { GATEWAY } from '../../core/team/names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { blobRefSchema, BlobStore, type Upload } from '../blobs/blob-store.js';
 import type { Connection, RecordRef, StoredRecord } from '../connection/connection.js';
-import { CAUGHT_UP, follow, type Following } from '../reading/follow.js';
+import { CAUGHT_UP, follow, type FollowOptions } from '../reading/follow.js';
 import { LookAhead } from '../reading/look-ahead.js';
 import { hasApiCode, isOverLimit, translated } from '../connection/nats-errors.js';
 import { MAX_PAYLOAD } from '../server/server-config.js';
@@ -60,7 +60,7 @@ export class MailStore {
     const uploads: Upload[] = [];
     // Without an upload nothing is awaited here, so that batches are stored in the order of these calls.
     for (const envelope of envelopes)
-      stored.push(this.travelsApart(envelope) ? await this.#upload(envelope, uploads) : envelope);
+      stored.push(this.needsBlob(envelope) ? await this.#upload(envelope, uploads) : envelope);
     try {
       const write = (): Promise<RecordRef> =>
         connection.append(subject, { version: FORMAT_VERSION, envelopes: stored }, sign, { from });
@@ -74,7 +74,7 @@ export class MailStore {
   }
 
   /** Whether its content is stored as a blob: it is too large for one record, or for a record to each recipient. */
-  travelsApart({ content, recipients }: Envelope): boolean {
+  needsBlob({ content, recipients }: Envelope): boolean {
     const copies = recipients && this.#sharesBodies ? recipients.length : 1;
     const forCopies = Math.max(LARGEST_INLINE_CONTENT / copies, SMALLEST_SHARED_CONTENT);
     const limit = Math.min(forCopies, this.#context.connection.flow.up.largestRecord);
@@ -87,11 +87,11 @@ export class MailStore {
 
   /** Makes an envelope small enough for a record, by storing a large content as a blob. */
   async pack(envelope: Envelope): Promise<StoredEnvelope> {
-    return this.travelsApart(envelope) ? this.#upload(envelope, []) : envelope;
+    return this.needsBlob(envelope) ? this.#upload(envelope, []) : envelope;
   }
 
   /** Whether the hub has lost its body, and its relay can send it again. Readers treat such an envelope as missing. */
-  async mustComeAgain(
+  async mustBeResent(
     { origin }: Pick<MailRoute, 'origin'>,
     { content }: Pick<StoredEnvelope, 'content'>,
   ): Promise<boolean> {
@@ -109,7 +109,7 @@ export class MailStore {
   /** All mail that the hub holds for these agents, then new mail as it comes. See `follow`. */
   async *follow(
     agents: string[],
-    { signal }: Pick<Following, 'signal'>,
+    { signal }: Pick<FollowOptions, 'signal'>,
   ): AsyncGenerator<Batch | typeof CAUGHT_UP> {
     const { connection } = this.#context;
     const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };

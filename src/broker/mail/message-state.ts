@@ -32,8 +32,7 @@ export async function lookUpMessage(
   const copies: MessageState['copies'] = [];
   for await (const batch of session.mail.find(route)) {
     for (const envelope of batch.envelopes.filter((one) => one.id === id))
-      if (!needsBody || !(await session.mail.mustComeAgain(batch, envelope)))
-        copies.push({ batch, envelope });
+      if (!needsBody || !(await session.mail.mustBeResent(batch, envelope))) copies.push({ batch, envelope });
   }
   const groupReceipts = await session.receipts.find(route);
   return { copies, receipts: groupReceipts.filter((receipt) => receipt.id === id), groupReceipts };

@@ -46,16 +46,16 @@ export class ReceiptStore {
   }
 
   /** Passes on receipts as they are published. Some are missed, so the listener must also `find`. */
-  subscribeTo(route: Partial<MailRoute>, listener: (receipts: Receipt[]) => void, until?: AbortSignal): void {
+  subscribe(route: Partial<MailRoute>, listener: (receipts: Receipt[]) => void, until?: AbortSignal): void {
     const onRecord = (record: SignedRecord): void => {
       this.receiptsIn(record).then(listener, () => undefined);
     };
-    this.#context.connection.subscribeToWithHosts(receiptSubject(route), onRecord, until);
+    this.#context.connection.subscribeIncludingHosts(receiptSubject(route), onRecord, until);
   }
 
   /** Like `subscribe`, but cheap and unverified: it only says which route has new receipts. */
   subscribeToRoutes(listener: (route: MailRoute) => void): void {
-    this.#context.connection.subscribeTo(receiptSubject({}), ({ subject }) => {
+    this.#context.connection.subscribe(receiptSubject({}), ({ subject }) => {
       listener(parseReceiptSubject(subject));
     });
   }

@@ -1,7 +1,7 @@
 import { shutdownAnswerIn } from '../../core/team/activity.js';
 import { AWAITED_PREFIX, hasPrefix } from '../../core/mail/message-id.js';
 import type { Batch, StoredEnvelope } from './mail-store.js';
-import { refusalOf } from './reading-mail.js';
+import { refusalOf } from './copies.js';
 import type { StoredRequest } from './request-store.js';
 import type { Session } from '../connection/team-link.js';
 
@@ -18,7 +18,7 @@ export async function recordIfReply(session: Session, batch: Batch, envelope: St
   if (!hasPrefix(replyTo, AWAITED_PREFIX)) return;
   const request = await session.requests.find(replyTo);
   if (request?.from !== batch.to || !answers(envelope, request)) return;
-  if ((await refusalOf(session, batch, envelope)) || (await session.mail.mustComeAgain(batch, envelope)))
+  if ((await refusalOf(session, batch, envelope)) || (await session.mail.mustBeResent(batch, envelope)))
     return;
   const shutdown = envelope.kind === 'shutdown_response' ? await session.mail.open(envelope) : undefined;
   // A large answer stays where it is, so that recording it needs no room there. The hub keeps it for a while.

@@ -3,7 +3,7 @@ import { GATEWAY, nameSchema } from '../../core/team/names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { CAUGHT_UP, follow } from '../reading/follow.js';
 import { storedEnvelopeSchema } from './mail-store.js';
-import { translated, unlessBeaten } from '../connection/nats-errors.js';
+import { translated, unlessConflict } from '../connection/nats-errors.js';
 import { replySubject, requestSubject, STREAMS } from '../subjects.js';
 import { openSigned, type TeamContext } from '../connection/team-context.js';
 
@@ -75,6 +75,6 @@ export class RequestStore {
   async #storeFirst(subject: string, value: object): Promise<boolean> {
     const { connection, sign } = this.#context;
     const write = connection.store(subject, { version: FORMAT_VERSION, ...value }, sign, { first: true });
-    return (await translated(() => unlessBeaten(write.then(() => true)))) ?? false;
+    return (await translated(() => unlessConflict(write.then(() => true)))) ?? false;
   }
 }

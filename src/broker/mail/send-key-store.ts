@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
 import { GATEWAY, nameSchema } from '../../core/team/names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { translated, unlessBeaten } from '../connection/nats-errors.js';
+import { translated, unlessConflict } from '../connection/nats-errors.js';
 import { sendKeySubject, STREAMS } from '../subjects.js';
 import { openSigned, type TeamContext } from '../connection/team-context.js';
 
@@ -27,7 +27,7 @@ export class SendKeyStore {
     const { connection, sign } = this.#context;
     const record = { version: FORMAT_VERSION, ...use };
     const write = connection.store(sendKeySubject(group), record, sign, { first: true }).then(() => true);
-    if (await translated(() => unlessBeaten(write))) return undefined;
+    if (await translated(() => unlessConflict(write))) return undefined;
     const earlier = await this.find(group);
     if (earlier) return earlier;
     throw new PostriderError('unreachable', 'The record of that idempotency key cannot be read just now');

@@ -3,7 +3,7 @@ import { headSchema, type Mail } from '../../core/mail/message.js';
 import type { TeamEvent } from '../../core/monitoring/team-status.js';
 import { nameSchema } from '../../core/team/names.js';
 import { receiptFieldsSchema } from '../../core/mail/receipt.js';
-import { eventOfReceipt, PREVIEW_CHARACTERS, sendingOf } from '../../core/monitoring/team-events.js';
+import { eventOfReceipt, PREVIEW_CHARACTERS, sentEventOf } from '../../core/monitoring/team-events.js';
 import { shortened } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { jsonIn, type SignedRecord } from '../connection/connection.js';
@@ -32,7 +32,7 @@ const COPIES_PER_RECORD = 64;
 export interface ObservedRecord {
   holds: 'mail' | 'local mail' | 'receipts';
   record: SignedRecord;
-  heardAtMs: number;
+  observedAtMs: number;
 }
 
 /** What a record of receipts claims, unchecked. It is good for counting. */
@@ -69,24 +69,24 @@ export class Traffic {
     }
   }
 
-  subscribeTo(listener: (observed: ObservedRecord) => void): void {
+  subscribe(listener: (observed: ObservedRecord) => void): void {
     const { connection } = this.#context;
     const as = (holds: ObservedRecord['holds']) => (record: SignedRecord) =>
       // The bytes are copied, since they are a view that would keep the whole socket buffer in memory.
-      listener({ holds, record: { ...record, data: new Uint8Array(record.data) }, heardAtMs: Date.now() });
+      listener({ holds, record: { ...record, data: new Uint8Array(record.data) }, observedAtMs: Date.now() });
     connection.subscribeToStored(mailSubject({}), as('mail'));
-    connection.subscribeTo(localSubject(), as('local mail'));
-    connection.subscribeTo(receiptSubject({}), as('receipts'));
+    connection.subscribe(localSubject(), as('local mail'));
+    connection.subscribe(receiptSubject({}), as('receipts'));
   }
 
   /** Leaves out whatever a recipient would reject as forged. */
-  async eventsIn({ holds, record, heardAtMs }: ObservedRecord): Promise<TeamEvent[]> {
+  async eventsIn({ holds, record, observedAtMs: heardAtMs }: ObservedRecord): Promise<TeamEvent[]> {
     if (holds === 'receipts') return (await this.#stores.receipts.receiptsIn(record)).map(eventOfReceipt);
     const { origin, copies } = await this.#copiesIn(holds, { ...record, storedAtMs: heardAtMs });
     const events: TeamEvent[] = [];
     for (const copy of copies)
       if (await this.#context.rosterAllows((roster) => roster.maySend(origin, copy.from, heardAtMs)))
-        events.push(sendingOf(copy, { to: copy.to, origin }));
+        events.push(sentEventOf(copy, { to: copy.to, origin }));
     return events;
   }
 

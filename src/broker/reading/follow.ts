@@ -7,7 +7,7 @@ export const CAUGHT_UP = Symbol('caught up');
 /** A pull that takes longer was held up by the link. */
 const SLOW_PULL_MS = 1000;
 
-export interface Following {
+export interface FollowOptions {
   signal: AbortSignal;
   /** Asked after each slow pull of a backlog, with its last record, for later ones that should go first. */
   lookAhead?: (last: PulledRecord) => Promise<StoredRecord[]>;
@@ -21,7 +21,7 @@ export interface Following {
 export async function* follow(
   connection: Connection,
   source: ConsumerSource,
-  { signal, lookAhead }: Following,
+  { signal, lookAhead }: FollowOptions,
 ): AsyncGenerator<StoredRecord | typeof CAUGHT_UP> {
   const consumer = await PullConsumer.open(connection, source);
   const yieldedEarly = new Set<number>();

@@ -20,7 +20,7 @@ import { hashOf, newSecret } from '../../identity/secrets.js';
 import { newSigningKeys } from '../../identity/signatures.js';
 import { pause } from '../../platform/async/abort.js';
 import { dial, type NatsLogin } from '../connection/dial.js';
-import { crossingsOfHosts, crossingsOfStore, permissionsOf } from './host-access.js';
+import { hostImportsAndExports, storeImportsAndExports, permissionsOf } from './host-access.js';
 import { translated } from '../connection/nats-errors.js';
 
 // A limit that is left out means zero.
@@ -57,9 +57,9 @@ export async function newTeamAccount(operator: Operator, team: string): Promise<
   const publicKey = keys.getPublicKey();
   const store = await newAccount(team, signer, {
     limits: { ...UNLIMITED, ...JETSTREAM },
-    ...crossingsOfStore(publicKey),
+    ...storeImportsAndExports(publicKey),
   });
-  const claims = { limits: UNLIMITED, ...crossingsOfHosts(store.publicKey) };
+  const claims = { limits: UNLIMITED, ...hostImportsAndExports(store.publicKey) };
   const jwt = await encodeAccount(`${team} hosts`, keys, claims, { signer });
   return { ...store, hosts: { seed: seedOf(keys), publicKey, jwt } };
 }

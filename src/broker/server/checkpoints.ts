@@ -57,7 +57,7 @@ export function keepCheckpoint(
   session: Session,
   memory: { get(key: string): string | undefined; put(key: string, checkpoint: string): unknown },
 ): void {
-  session.rollCall.answerAbout('mark', (checkpoint) => {
+  session.presencePoll.answerAbout('mark', (checkpoint) => {
     if (checkpoint === '') return { mark: memory.get(KEY) ?? null };
     if (checkpoint.length <= MAX_CHECKPOINT_LENGTH) memory.put(KEY, checkpoint);
     return {};
@@ -65,20 +65,20 @@ export function keepCheckpoint(
 }
 
 /** Undefined if it does not answer, or its release keeps none. */
-export async function askForMark(session: Session, who: string): Promise<{ mark?: string } | undefined> {
-  const answer = await session.rollCall.askAbout(who, ['mark'], replicaSchema);
+export async function fetchCheckpoint(session: Session, who: string): Promise<{ mark?: string } | undefined> {
+  const answer = await session.presencePoll.askAbout(who, ['mark'], replicaSchema);
   return typeof answer === 'string' || answer.mark === undefined
     ? undefined
     : { mark: answer.mark ?? undefined };
 }
 
 /** Returns whether it has arrived. */
-export async function giveMark(session: Session, who: string, checkpoint: string): Promise<boolean> {
-  return typeof (await session.rollCall.askAbout(who, ['mark', checkpoint], replicaSchema)) !== 'string';
+export async function sendCheckpoint(session: Session, who: string, checkpoint: string): Promise<boolean> {
+  return typeof (await session.presencePoll.askAbout(who, ['mark', checkpoint], replicaSchema)) !== 'string';
 }
 
 /** Reports each host and gateway as it connects, and each host once a minute after that. */
 export function subscribeToArrivals({ connection }: Session, listener: (who: string) => void): void {
   for (const filter of [seenSubject(), gatewaySubject()])
-    connection.subscribeTo(filter, ({ subject }) => listener(namesIn(subject)[1] ?? ''));
+    connection.subscribe(filter, ({ subject }) => listener(namesIn(subject)[1] ?? ''));
 }

@@ -51,7 +51,7 @@ type ImportsAndExports = Pick<AccountClaims, 'imports' | 'exports'>;
 const service = (subject: string) => ({ name: subject, subject, type: 'service' as const });
 const stream = (subject: string) => ({ name: subject, subject, type: 'stream' as const });
 
-export function crossingsOfStore(hostsAccount: string): ImportsAndExports {
+export function storeImportsAndExports(hostsAccount: string): ImportsAndExports {
   const served = [...RECORDS, ...REQUESTS].map((subject) => ({
     ...service(subject),
     response_type: subject === PULL ? ('Stream' as const) : ('Singleton' as const),
@@ -62,7 +62,7 @@ export function crossingsOfStore(hostsAccount: string): ImportsAndExports {
   };
 }
 
-export function crossingsOfHosts(account: string): ImportsAndExports & { mappings: object } {
+export function hostImportsAndExports(account: string): ImportsAndExports & { mappings: object } {
   const mapped = [...RECORDS, '$O.>', '$JS.API.>'];
   return {
     exports: ASKED_OF_HOSTS.map((subject) => ({ ...service(subject), response_threshold: nanos(HOUR) })),

@@ -10,7 +10,7 @@ const CONFIG_SUBJECT = 'postrider.share';
 const CONFIG_CHANGED_SUBJECT = 'postrider.share.changed';
 
 /** Says which server it is. */
-export async function greetServer(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
+export async function serverInfo(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
   const nats = await dial(login, 'hub');
   const { version = '', cluster } = nats.info ?? {};
   await nats.close();
@@ -46,7 +46,7 @@ export async function syncsEachWrite(login: NatsLogin): Promise<boolean | undefi
 }
 
 /** Why the server is not following the cluster's leader or, if that is asked, has not caught up with every stream. */
-export async function whyOutOfStep(
+export async function whyOutOfSync(
   login: NatsLogin,
   { withStreams = false } = {},
 ): Promise<string | undefined> {

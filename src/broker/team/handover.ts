@@ -57,7 +57,10 @@ export class Handover {
   }
 
   /** `onAsked` returns this relay's location, or nothing to stay silent. */
-  hearCopies(host: string, on: { onAsked: () => string | undefined; onRun: (id: string) => void }): void {
+  subscribeToCopies(
+    host: string,
+    on: { onAsked: () => string | undefined; onRun: (id: string) => void },
+  ): void {
     this.#connection.nats.subscribe(handoverSubject(host), {
       callback: (error, request) => {
         const text = error ? '' : request.string();

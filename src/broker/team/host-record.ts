@@ -7,7 +7,7 @@ import { FORMAT_VERSION } from '../../core/validate.js';
 import { type RelayRun, runSchema } from '../../config/relay-runs.js';
 import type { Sign } from '../../identity/signatures.js';
 import { type Connection, jsonIn } from '../connection/connection.js';
-import { translated, unlessBeaten } from '../connection/nats-errors.js';
+import { translated, unlessConflict } from '../connection/nats-errors.js';
 import { seenSubject, STREAMS } from '../subjects.js';
 
 export const COPY_REPORTS_EVERY_MS = 10 * SECOND;
@@ -58,7 +58,7 @@ export async function writeHostRecord(
 ): Promise<boolean> {
   const value = { version: FORMAT_VERSION, ...record };
   const written = connection.store(seenSubject(name), value, sign, { after }).then(() => true);
-  return (await translated(() => unlessBeaten(written))) ?? false;
+  return (await translated(() => unlessConflict(written))) ?? false;
 }
 
 /** `holder` is unknown if the copy that is accepted as the host runs an older release. */

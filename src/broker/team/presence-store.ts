@@ -47,7 +47,7 @@ export class PresenceStore {
 
   /** Passes on reports as they are published. Some are missed, so the listener must also ask. */
   subscribeToActivity(listener: (agent: string, reporter: string, activity: Activity) => void): void {
-    this.#context.connection.subscribeToWithHosts(activitySubject(), (record) => {
+    this.#context.connection.subscribeIncludingHosts(activitySubject(), (record) => {
       const [, agent = '', signer = ''] = namesIn(record.subject);
       openSigned(this.#context, record, { signer, schema: activityRecordSchema }).then(
         (activity) => activity && listener(agent, signer, activity),

@@ -32,7 +32,7 @@ export function subscribeToRosters(
   hubKey: string,
   listener: (roster: Roster) => void,
 ): void {
-  connection.subscribeTo(ROSTER_SUBJECT, (record) => {
+  connection.subscribe(ROSTER_SUBJECT, (record) => {
     const parsed = connection.isSignedBy(hubKey, record) && rosterSchema.safeParse(jsonIn(record.data));
     if (parsed && parsed.success) listener(new Roster(parsed.data));
   });

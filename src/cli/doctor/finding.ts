@@ -9,19 +9,19 @@ export interface Finding {
   fix?: string;
 }
 
-export type Severity = Omit<Finding, 'check'>;
+export type CheckResult = Omit<Finding, 'check'>;
 
-export const ok = (text: string): Severity => ({ level: 'ok', text });
-export const warning = (text: string, fix: string): Severity => ({ level: 'warning', text, fix });
-export const fault = (text: string, fix: string): Severity => ({ level: 'fault', text, fix });
+export const ok = (text: string): CheckResult => ({ level: 'ok', text });
+export const warning = (text: string, fix: string): CheckResult => ({ level: 'warning', text, fix });
+export const fault = (text: string, fix: string): CheckResult => ({ level: 'fault', text, fix });
 
-export const orElse = (results: Severity[], okText: string): Severity[] =>
+export const orElse = (results: CheckResult[], okText: string): CheckResult[] =>
   results.length > 0 ? results : [ok(okText)];
 
 /** A check that throws has found a fault, and stops no other. */
 export async function run(
   check: string,
-  perform: () => Severity | Severity[] | Promise<Severity | Severity[]>,
+  perform: () => CheckResult | CheckResult[] | Promise<CheckResult | CheckResult[]>,
   fix?: string,
 ): Promise<Finding[]> {
   try {

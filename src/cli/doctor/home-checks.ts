@@ -6,7 +6,7 @@ import { SECOND } from '../../core/text/duration.js';
 import { hasCode, hasReason } from '../../core/errors.js';
 import { counted } from '../../core/text/text.js';
 import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
-import { placeOf } from '../../config/relay-runs.js';
+import { homeLocationOf } from '../../config/relay-runs.js';
 import { layoutNamed } from '../../layouts/registry.js';
 import { createLog } from '../../config/log.js';
 import { holdLock } from '../../platform/fs/process-lock.js';
@@ -14,11 +14,11 @@ import { Scope, within } from '../../platform/async/abort.js';
 import { teamAccessOf } from '../../relay/host-context.js';
 import type { Journal } from '../../relay/journal/journal.js';
 import { problemsOfNesting, whyNotOurs } from '../../host/overlaps.js';
-import { JournalOpener, REPAIR } from '../../relay/journal/journal-opener.js';
-import { dropHalfEntries, keepOrphanedFiles, rebuildLedger } from '../../relay/journal/rebuilding.js';
+import { JournalOpener, REPAIR_ADVICE } from '../../relay/journal/journal-opener.js';
+import { dropHalfEntries, keepOrphanedFiles, rebuildLedger } from '../../relay/journal/repair.js';
 import { salvage, UNCHECKED } from '../../relay/journal/salvage.js';
 import { isRelayRunning } from '../monitor/local-status.js';
-import { fault, type Finding, ok, run, type Severity, warning } from './finding.js';
+import { fault, type Finding, ok, run, type CheckResult, warning } from './finding.js';
 
 const TIMEOUT_MS = 10 * SECOND;
 const MAX_NAMED = 20;
@@ -27,7 +27,7 @@ export function checkCopy(home: HostHome, { team, host }: Membership): Promise<F
   return run('copy', () => {
     const { refusal } = home.runs(team);
     if (!refusal) return [];
-    const { text, fix } = problemOfCopy(host, placeOf(home.folder), refusal.holder);
+    const { text, fix } = problemOfCopy(host, homeLocationOf(home.folder), refusal.holder);
     return fault(text, fix);
   });
 }
@@ -45,7 +45,7 @@ export function checkJournal(home: HostHome): Promise<Finding[]> {
   return run('journal', async () => {
     const opener = new JournalOpener(home);
     const damage = (await isRelayRunning(home)) ? [] : [...opener.damage(), ...opener.unfinishedRepair()];
-    return damage.length > 0 ? fault(opener.textOf(damage), REPAIR) : [];
+    return damage.length > 0 ? fault(opener.describe(damage), REPAIR_ADVICE) : [];
   });
 }
 
@@ -61,12 +61,12 @@ export function repairJournal(home: HostHome): Promise<Finding[]> {
   });
 }
 
-async function repair(home: HostHome): Promise<Severity[]> {
+async function repair(home: HostHome): Promise<CheckResult[]> {
   const opener = new JournalOpener(home);
-  const results: Severity[] = [];
+  const results: CheckResult[] = [];
   const journal = await opener.open().catch(async (error: unknown) => {
     if (!hasReason(error, 'journal_damaged')) throw error;
-    const found = opener.textOf(opener.damage());
+    const found = opener.describe(opener.damage());
     const { records, isWhole, kept } = await salvage(opener);
     const saved = isWhole ? 'all of its records' : `the ${counted(records, 'record')} that could be read`;
     results.push(
@@ -114,7 +114,7 @@ async function withSession(
 async function rebuild(
   journal: Journal,
   { home, team, session }: { home: HostHome; team: string; session: Session | undefined },
-): Promise<Severity[]> {
+): Promise<CheckResult[]> {
   const mounts = home.mounts().filter((mount) => mount.team === team);
   const dropped = await dropHalfEntries(journal, team);
   const kept = join(new JournalOpener(home).keptFolder(), 'outgoing', team);

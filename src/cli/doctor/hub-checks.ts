@@ -10,14 +10,14 @@ import { counted } from '../../core/text/text.js';
 import { namesListedIn } from '../../core/mail/written-fields.js';
 import type { HostHome, Membership } from '../../config/host-home.js';
 import { decodeCredential } from '../../identity/credentials.js';
-import { type Pin, tlsFaultIn, tlsOptionsFor } from '../../identity/pin.js';
+import { type Pin, tlsErrorIn, tlsOptionsFor } from '../../identity/pin.js';
 import { isLoopback, splitAddress, whyUnreachable } from '../../platform/net/address.js';
 import { environment, release } from '../../config/environment.js';
 import { createLog } from '../../config/log.js';
 import { Scope, within } from '../../platform/async/abort.js';
 import { teamAccessOf } from '../../relay/host-context.js';
 import { clientWith, using } from '../access.js';
-import { fault, type Finding, hasFault, ok, run, type Severity, warning } from './finding.js';
+import { fault, type Finding, hasFault, ok, run, type CheckResult, warning } from './finding.js';
 
 const TIMEOUT_MS = 10 * SECOND;
 const NOTICEABLE_SKEW_MS = 5 * SECOND;
@@ -63,7 +63,7 @@ async function reach(port: string, addresses: string[]): Promise<{ open?: string
   return { open, finding: { check: 'reachability', ...result } };
 }
 
-async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<Severity> {
+async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<CheckResult> {
   const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
   try {
     await once(socket, 'secureConnect', { signal: AbortSignal.timeout(TIMEOUT_MS) });
@@ -79,13 +79,13 @@ async function checkCertificate(address: string, pin: Pin = { ca: [], plain: tru
     if (pin.plain && isLoopback(splitAddress(address).host)) return ok('None is needed on loopback');
     const fix =
       "Check both clocks, and that this is the hub's address. If its CA has changed, join again or get a new token";
-    return fault(`Cannot trust ${address}: ${tlsFaultIn(messageOf(error)) ?? messageOf(error)}`, fix);
+    return fault(`Cannot trust ${address}: ${tlsErrorIn(messageOf(error)) ?? messageOf(error)}`, fix);
   } finally {
     socket.destroy();
   }
 }
 
-async function checkServer(token: string): Promise<(Severity & Partial<Finding>)[]> {
+async function checkServer(token: string): Promise<(CheckResult & Partial<Finding>)[]> {
   let status: TeamStatus;
   try {
     status = await using(clientWith(token), (client) => client.teamStatus());
@@ -128,7 +128,7 @@ async function checkServer(token: string): Promise<(Severity & Partial<Finding>)
 }
 
 /** The gateway reads its clock last, so only the way back adds to the difference. */
-function checkClock({ at }: TeamStatus): Severity {
+function checkClock({ at }: TeamStatus): CheckResult {
   const skewMs = Date.now() - Date.parse(at);
   if (Math.abs(skewMs) < NOTICEABLE_SKEW_MS)
     return ok(`This clock is within ${roughly(NOTICEABLE_SKEW_MS)} of the hub's`);
@@ -139,7 +139,7 @@ function checkClock({ at }: TeamStatus): Severity {
 }
 
 /** A host's probe goes straight to the store, as its relay's mail does. A runner's goes through the gateway. */
-async function probe(token: string, link: TeamLink | undefined): Promise<Severity> {
+async function probe(token: string, link: TeamLink | undefined): Promise<CheckResult> {
   const startedAt = performance.now();
   await within(new Scope([], TIMEOUT_MS), async (signal) => {
     if (!link) return probeGateway({ token }, signal);

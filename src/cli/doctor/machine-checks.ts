@@ -7,7 +7,7 @@ import type { HostHome } from '../../config/host-home.js';
 import { entriesOf } from '../../layouts/kit/detection.js';
 import { readSettings } from '../../config/settings.js';
 import { isRelayRunning } from '../monitor/local-status.js';
-import { fault, type Finding, ok, orElse, run, type Severity, warning } from './finding.js';
+import { fault, type Finding, ok, orElse, run, type CheckResult, warning } from './finding.js';
 import { whyUnwritable } from './mount-checks.js';
 
 const INOTIFY = '/proc/sys/fs/inotify';
@@ -25,12 +25,12 @@ export async function checkMachine(home: HostHome): Promise<Finding[]> {
   ];
 }
 
-function checkSettings(home: HostHome): Severity {
+function checkSettings(home: HostHome): CheckResult {
   readSettings(home.folder);
   return ok(`${home.folder} has ${home.memberships().length} team(s) and ${home.mounts().length} mount(s)`);
 }
 
-function checkHome({ folder, hostFile, journalFolder }: HostHome): Severity[] {
+function checkHome({ folder, hostFile, journalFolder }: HostHome): CheckResult[] {
   const hub = new HubHome(folder);
   const secrets = [hostFile.path, hub.keys.path, hub.joined.path, hub.teamsFile.path].filter(existsSync);
   const exposed = secrets
@@ -44,7 +44,7 @@ function checkHome({ folder, hostFile, journalFolder }: HostHome): Severity[] {
   );
 }
 
-function checkSpace(folder: string): Severity[] {
+function checkSpace(folder: string): CheckResult[] {
   const { bavail, bsize, blocks } = statfsSync(folder);
   // Some network and FUSE disks give no figures.
   if (blocks === 0 || bavail * bsize >= LITTLE_SPACE) return [];
@@ -52,7 +52,7 @@ function checkSpace(folder: string): Severity[] {
   return [(bavail * bsize < MIB ? fault : warning)(text, 'Free some space: mail waits while it is full')];
 }
 
-async function checkRelay(home: HostHome): Promise<Severity[]> {
+async function checkRelay(home: HostHome): Promise<CheckResult[]> {
   if (home.mounts().length === 0) return [];
   return [
     (await isRelayRunning(home))
@@ -85,7 +85,7 @@ function inotifyInUse(): { instances: number; watches: number } {
   return used;
 }
 
-function checkInotify(home: HostHome): Severity[] {
+function checkInotify(home: HostHome): CheckResult[] {
   if (home.mounts().length === 0 || !existsSync(INOTIFY)) return [];
   const agents = home.mounts().flatMap((mount) => mount.agents).length;
   const [used, needed] = [inotifyInUse(), { instances: 1, watches: 4 * agents + 10 }];

@@ -7,10 +7,11 @@ import { hasCode, messageOf } from '../../core/errors.js';
 import { shellWord } from '../../core/text/text.js';
 import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { assertMounted, noteDiskOf, statOf } from '../../platform/fs/confined-files.js';
+import { statOf } from '../../platform/fs/confined-files.js';
+import { assertMounted, noteDiskOf } from '../../layouts/kit/mount-root.js';
 import { givesEvents } from '../../platform/fs/folder-watch.js';
 import type { Settings } from '../../config/settings.js';
-import { fault, type Finding, hasFault, ok, orElse, run, type Severity, warning } from './finding.js';
+import { fault, type Finding, hasFault, ok, orElse, run, type CheckResult, warning } from './finding.js';
 
 const STALE_LOCK_MS = 30 * SECOND;
 /** By Linux's numbers for file systems. These give no event for a change that another machine makes. */
@@ -25,7 +26,7 @@ const SHARED_DISKS = new Map([
 
 export async function checkMount(mount: MountRecord, settings: Settings['relay']): Promise<Finding[]> {
   const { root, layout, agents, wakes } = mount;
-  function checkRoot(): Severity[] {
+  function checkRoot(): CheckResult[] {
     noteDiskOf(mount);
     assertMounted(root);
     return [];
@@ -61,7 +62,7 @@ export async function checkMount(mount: MountRecord, settings: Settings['relay']
   ];
 }
 
-export function whyUnwritable(folder: string): Severity[] {
+export function whyUnwritable(folder: string): CheckResult[] {
   try {
     accessSync(folder, constants.R_OK | constants.W_OK | constants.X_OK);
     return [];
@@ -76,7 +77,7 @@ export function whyUnwritable(folder: string): Severity[] {
   }
 }
 
-function checkLock(path: string): Severity[] {
+function checkLock(path: string): CheckResult[] {
   const ageMs = Date.now() - (statOf(path)?.mtimeMs ?? Infinity);
   if (ageMs < STALE_LOCK_MS) return [];
   return [
@@ -87,7 +88,7 @@ function checkLock(path: string): Severity[] {
   ];
 }
 
-async function checkEvents(root: string, { watch, rescan }: Settings['relay']): Promise<Severity> {
+async function checkEvents(root: string, { watch, rescan }: Settings['relay']): Promise<CheckResult> {
   if (watch === 'polling') return ok(`${root} is polled`);
   const fix = 'Set relay.watch to "polling" in config.json, and restart the relay';
   const late = `noticed only every ${rescan / SECOND}s`;

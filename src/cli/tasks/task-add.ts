@@ -8,7 +8,7 @@ import { notEmpty, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
 import { progressLine } from '../attachments.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
-import { taskLinesIn } from '../../client/tasks/task-lines.js';
+import { taskLinesIn } from './task-lines.js';
 
 interface Flags extends FieldFlags {
   id?: string;

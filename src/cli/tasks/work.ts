@@ -3,7 +3,7 @@ import { hostname } from 'node:os';
 import { type Command, Option } from 'commander';
 import { SECOND } from '../../core/text/duration.js';
 import { onAbort } from '../../platform/async/abort.js';
-import { Runner, type RunnerOptions, type Tally } from '../../runner/runner.js';
+import { Runner, type RunnerOptions, type RunSummary } from '../../runner/runner.js';
 import { clientWith, tokenFor, using } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, wholeNumber } from '../input.js';
@@ -28,14 +28,17 @@ function newInstanceName(): string {
   return `${host}-${randomBytes(3).toString('hex')}`;
 }
 
-function exitCodeFor({ attempts, failedTasks }: Tally, { mode, waitMs, abandon }: RunnerOptions): number {
+function exitCodeFor(
+  { attempts, failedTasks }: RunSummary,
+  { mode, waitMs, abandon }: RunnerOptions,
+): number {
   const ranAny = Object.values(attempts).some((count) => count > 0);
   if (abandon.aborted || failedTasks.length > 0) return EXIT.failed;
   if (mode === 'once') return ranAny ? (attempts.completed > 0 ? 0 : EXIT.failed) : EXIT.nothing;
   return mode === 'for ever' && waitMs !== undefined && !ranAny ? EXIT.nothing : 0;
 }
 
-async function printTally(command: Command, { attempts, failedTasks }: Tally): Promise<void> {
+async function printTally(command: Command, { attempts, failedTasks }: RunSummary): Promise<void> {
   const { completed, failed: failedAttempts, lost, released } = attempts;
   const counts = { completed, failed: failedTasks.length, failedAttempts, lost, released };
   const which = failedTasks.length > 0 ? ` (${failedTasks.join(', ')})` : '';
@@ -108,7 +111,7 @@ export function register(program: Command): void {
           // With --json, stdout holds the counts alone.
           stdout: json ? process.stderr : process.stdout,
           stderr: process.stderr,
-          say: (text) => remark(`postrider: ${text}`),
+          print: (text) => remark(`postrider: ${text}`),
         };
         const tally = await new Runner(options).run();
         process.exitCode = exitCodeFor(tally, options);

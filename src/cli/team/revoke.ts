@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { Revoked } from '../../core/team/grants.js';
+import type { RevokeResult } from '../../core/team/grants.js';
 import { hubAdmin, hubTeamFor, using } from '../access.js';
 import { example, printResult } from '../output.js';
 
@@ -29,7 +29,7 @@ export function register(program: Command): void {
     );
 }
 
-function inWords(name: string, { type, agents, keptAgents }: Revoked): string {
+function inWords(name: string, { type, agents, keptAgents }: RevokeResult): string {
   const removed = agents.filter((agent) => !keptAgents.includes(agent));
   return [
     type === 'host' ? `Host ${name} is revoked.` : `The tokens of ${name} are revoked.`,

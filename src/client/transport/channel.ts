@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import { type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { backoffMs } from '../../core/text/duration.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import { isPassing } from '../../core/mail/limits.js';
+import { isTransient } from '../../core/mail/limits.js';
 import { namesListedIn } from '../../core/mail/written-fields.js';
 import { decodeCredential } from '../../identity/credentials.js';
 import { environment } from '../../config/environment.js';
@@ -125,7 +125,7 @@ export class Channel {
           const wasTransfer = isLarge || (isServiceError(cause) && !detailsIn(cause.metadata));
           if (routeClient && wasTransfer && failures < TRANSFER_TRIES)
             giveUpAt = Math.max(giveUpAt, routeClient.watch.movedAt + this.timeoutMs);
-          if (!isPassing(error) || performance.now() >= giveUpAt) throw error;
+          if (!isTransient(error) || performance.now() >= giveUpAt) throw error;
         } finally {
           if (connection) connection.users--;
         }
@@ -188,7 +188,7 @@ export class Channel {
         return await transfer(attempt.signal);
       } catch (cause) {
         const error = this.errorFrom(cause, attempt.signal);
-        if (!isPassing(error) || failures === TRANSFER_TRIES) throw error;
+        if (!isTransient(error) || failures === TRANSFER_TRIES) throw error;
       } finally {
         attempt.end();
       }

@@ -1,6 +1,6 @@
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { backoffMs } from '../../core/text/duration.js';
-import { isPassing } from '../../core/mail/limits.js';
+import { isTransient } from '../../core/mail/limits.js';
 import { pause } from '../../platform/async/abort.js';
 import type { Channel } from './channel.js';
 
@@ -29,7 +29,7 @@ export async function* resumedStream<Request, Response>(
         return;
       } catch (cause) {
         const error = channel.errorFrom(cause, reading.signal);
-        if (!isPassing(error) || performance.now() >= state.giveUpAt) throw error;
+        if (!isTransient(error) || performance.now() >= state.giveUpAt) throw error;
       } finally {
         attempt.end();
       }

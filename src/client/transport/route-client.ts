@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
 import { createSecureContext } from 'node:tls';
 import { ChannelCredentials, Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
-import { type Route, tlsFaultIn } from '../../identity/pin.js';
+import { type Route, tlsErrorIn } from '../../identity/pin.js';
 import { splitAddress } from '../../platform/net/address.js';
 import { PING_TIMEOUT_MS } from '../../rpc/wire-values.js';
 import { type SocketTimeouts, SocketWatch } from './socket-watch.js';
@@ -148,7 +148,7 @@ export class RouteClient {
           : 'no answer';
         resolve([
           this.route.address,
-          tlsFaultIn(details) ?? /\bE[A-Z_]{5,}\b/.exec(details)?.[0] ?? otherwise,
+          tlsErrorIn(details) ?? /\bE[A-Z_]{5,}\b/.exec(details)?.[0] ?? otherwise,
         ]);
       });
     });

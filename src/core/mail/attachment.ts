@@ -3,7 +3,7 @@ import { PostriderError } from '../errors.js';
 import type { Limits } from './limits.js';
 import { quoted } from '../text/text.js';
 
-export const MOST_ATTACHMENTS = 100;
+export const MAX_ATTACHMENTS = 100;
 
 /** It becomes a file's name on other hosts. */
 export const attachmentNameSchema = z
@@ -29,7 +29,7 @@ export type AttachmentRef = z.infer<typeof attachmentSchema>;
 
 export const attachmentsSchema = z
   .array(attachmentSchema)
-  .max(MOST_ATTACHMENTS)
+  .max(MAX_ATTACHMENTS)
   .refine(
     (all) => new Set(all.map(({ name }) => name.toLowerCase())).size === all.length,
     'has two files of one name',

@@ -42,7 +42,7 @@ export function assertMessageSize(bytes: number, { messageBytes }: Pick<Limits, 
 }
 
 /** Released clients know this error by its last word. */
-export function overTheRate(callsPerSecond: number): PostriderError {
+export function rateLimitError(callsPerSecond: number): PostriderError {
   return new PostriderError(
     'exhausted',
     `This token is over its limit of ${callsPerSecond} calls a second (limits.callsPerSecond)`,
@@ -50,7 +50,7 @@ export function overTheRate(callsPerSecond: number): PostriderError {
   );
 }
 
-export function tooManyCalls(openCalls: number): PostriderError {
+export function openCallLimitError(openCalls: number): PostriderError {
   return new PostriderError(
     'exhausted',
     `This token is over its limit of ${openCalls} open calls and streams (limits.openCalls)`,
@@ -59,7 +59,7 @@ export function tooManyCalls(openCalls: number): PostriderError {
 }
 
 /** Whether the same call may succeed in a moment. A full store, unlike a rate limit, takes longer to clear. */
-export function isPassing(error: unknown): boolean {
+export function isTransient(error: unknown): boolean {
   return (
     hasCode(error, 'unreachable') || hasReason(error, 'rate_limited') || hasReason(error, 'too_many_calls')
   );

@@ -9,7 +9,7 @@ import { shortened } from '../text/text.js';
 import { FORMAT_VERSION } from '../validate.js';
 
 /** So that an answer always fits in one message. */
-export const MOST_LISTED = 20;
+export const MAX_LISTED = 20;
 export const MARK_SEEN_EVERY_MS = MINUTE;
 /** Mail that can hold up a presence poll on a slow link. */
 export const BULK_BYTES = 16 * KIB;

@@ -32,7 +32,7 @@ const inBrief = (agents: string[]): string =>
   agents.length > 3 ? counted(agents.length, 'agent') : agents.join(', ');
 
 /** Leaves out the problems that the next retry may end. */
-export function lasting(problems: Problem[], timing: Timing): Problem[] {
+export function lastingProblems(problems: Problem[], timing: Timing): Problem[] {
   return problems.filter(({ since }) => !since || hasLasted(since, timing, BRIEF_MS));
 }
 
@@ -49,7 +49,7 @@ export function problemsOfHost(
       text: `The relay of host ${name} is running, but does not serve ${inBrief(unserved)}`,
       fix: `Read its log, and run "postrider doctor" there. If the folder is not mounted, mount it again`,
     };
-    return [...lasting(report.problems, timing), ...(unserved.length > 0 ? [problem] : [])];
+    return [...lastingProblems(report.problems, timing), ...(unserved.length > 0 ? [problem] : [])];
   }
   if (online || agents.length === 0) return [];
   return [
@@ -144,13 +144,13 @@ export function problemsOfQueue(
   return problems;
 }
 
-export interface DeadEnd {
+export interface FailedBlocker {
   id: number;
   status: string;
   since: string;
 }
 
-export const problemOfDeadEnd = ({ id, status, since }: DeadEnd): Problem => ({
+export const problemOfFailedBlocker = ({ id, status, since }: FailedBlocker): Problem => ({
   code: 'tasks_stuck',
   subject: String(id),
   text: `Task ${id} ${status === 'failed' ? 'has failed' : 'was cancelled'}, and the tasks that wait for it cannot start`,

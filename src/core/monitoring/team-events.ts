@@ -12,7 +12,7 @@ export const PREVIEW_CHARACTERS = 2000;
 
 const hostNamed = (signer: string): string | undefined => (signer === GATEWAY ? undefined : signer);
 
-export function sendingOf(
+export function sentEventOf(
   { id, from, kind, replyTo, createdAt, content }: Head & { content: Content | { blob: { bytes: number } } },
   { to, origin }: { to: string; origin: string },
 ): TeamEvent {
@@ -22,7 +22,7 @@ export function sendingOf(
   return { at: createdAt, type: 'mail.sent', ...copy, kind, replyTo: replyTo?.toWellFormed(), text };
 }
 
-export function storingOf({ messageId, from, to }: TeamEvent, storedAtMs: number): TeamEvent {
+export function storedEventOf({ messageId, from, to }: TeamEvent, storedAtMs: number): TeamEvent {
   return { at: isoAt(storedAtMs), type: 'mail.stored', messageId, from, to };
 }
 
@@ -37,7 +37,7 @@ export function eventsBefore({ id, from, to, origin, times }: Receipt): TeamEven
     to,
     host: hostNamed(origin),
   };
-  return times[1] > 0 ? [sent, storingOf(sent, times[1])] : [sent];
+  return times[1] > 0 ? [sent, storedEventOf(sent, times[1])] : [sent];
 }
 
 export function eventOfReceipt({ id, from, to, state, at, reason, reporter = GATEWAY }: Receipt): TeamEvent {

@@ -12,7 +12,7 @@ import {
 } from './task.js';
 import { isFinished } from '../vocabulary.js';
 
-export const MOST_BLOCKERS = 10_000;
+export const MAX_BLOCKERS = 10_000;
 
 export interface Changes extends Partial<Omit<TaskFields, 'blockedBy' | 'data'>> {
   /** Null takes it away. */
@@ -39,8 +39,8 @@ export function update(task: StoredTask, changes: Changes, by: string): StoredTa
   if (Object.keys(fields).every(isSame)) return task;
   if (task.status === 'completed')
     throw new PostriderError('wrong_state', `Task ${task.id} is completed, and stays as it is`);
-  if (fields.blockedBy.length > MOST_BLOCKERS)
-    throw new PostriderError('invalid', `A task has at most ${MOST_BLOCKERS} blockers`);
+  if (fields.blockedBy.length > MAX_BLOCKERS)
+    throw new PostriderError('invalid', `A task has at most ${MAX_BLOCKERS} blockers`);
   assertFitsTask('The description with the data', fields.description, fields.data, task.mail?.native?.text);
   const owner = task.status === 'pending' && fields.queue !== task.queue ? undefined : task.owner;
   return withEvent({ ...task, ...fields, owner }, 'task.updated', by);

@@ -23,7 +23,7 @@ export const hasExpired = ({ expiresAtMs = Infinity }: Grant, nowMs: number): bo
 export const REVOCABLE = ['host', 'token'] as const;
 export type Revocable = (typeof REVOCABLE)[number];
 
-export interface Revoking {
+export interface RevokeOptions {
   name: string;
   /** Needed only if a host and a token share the name. */
   type?: Revocable;
@@ -31,7 +31,7 @@ export interface Revoking {
   keepNames: boolean;
 }
 
-export interface Revoked {
+export interface RevokeResult {
   type: Revocable;
   /** The names that it held. None on a repeat. */
   agents: string[];
@@ -54,5 +54,5 @@ export const revocationSchema = z.object({
 export const CUT_OFF_WITHIN_MS = 5000;
 
 /** How a gateway's refusal begins, by which a relay knows that it is final. */
-export const revokedInWords = (type: Revocable, name: string, team: string): string =>
+export const revocationMessage = (type: Revocable, name: string, team: string): string =>
   `${type === 'host' ? `Host ${name}` : `This token of "${name}"`} was revoked from team ${team}`;

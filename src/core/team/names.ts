@@ -34,7 +34,7 @@ export function cliAgentOf(host: string): string {
 }
 
 /** Two of these names that a disk which ignores case would take for one, the earlier first. */
-export function caseTwinsIn(names: readonly string[]): [string, string] | undefined {
+export function caseCollisionIn(names: readonly string[]): [string, string] | undefined {
   const firsts = new Map<string, string>();
   for (const name of names) {
     const first = firsts.get(name.toLowerCase()) ?? name;

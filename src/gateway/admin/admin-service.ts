@@ -5,8 +5,8 @@ import { PostriderError } from '../../core/errors.js';
 import {
   ABILITIES,
   REVOCABLE,
-  type Revoked,
-  type Revoking,
+  type RevokeResult,
+  type RevokeOptions,
   type TokenLimits,
 } from '../../core/team/grants.js';
 import { parseJson } from '../../core/text/json-text.js';
@@ -24,7 +24,7 @@ import { queueDenied } from '../auth/permissions.js';
 import { durationField, orUnset } from '../server/request-fields.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { assertHost, type Caller } from '../auth/caller.js';
-import type { ServedTeams } from '../auth/served-teams.js';
+import type { ServedTeams } from '../served-teams.js';
 
 /** What the hub does for its gateway. Callers have been authorized. A signal is aborted when the caller gives up. */
 export interface Administration {
@@ -52,7 +52,7 @@ export interface Administration {
     token: { agent: string; onHeld: OnHeld } & TokenLimits,
     signal: AbortSignal,
   ): Promise<string>;
-  revoke(team: string, options: Revoking): Promise<Revoked>;
+  revoke(team: string, options: RevokeOptions): Promise<RevokeResult>;
   claimAgents(
     team: string,
     claim: {

@@ -9,7 +9,7 @@ import type { Caller } from './caller.js';
 import { assertMayCall, taskTokenDenied } from './permissions.js';
 import { type Principal, principalOf, refusalOfToken, unknownToken } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
-import type { ServedTeams } from './served-teams.js';
+import type { ServedTeams } from '../served-teams.js';
 import { SharedLookups } from './shared-lookups.js';
 import { type LeaseHolder, TaskTokenCheck } from './task-token-check.js';
 

@@ -56,14 +56,14 @@ export function assertMayCall(grant: Grant, method: string): void {
     throw abilityDenied(grant, `call ${method}`);
 }
 
-export const reaches = ({ queues }: Grant, queue: string): boolean => queues?.includes(queue) ?? true;
+export const mayUseQueue = ({ queues }: Grant, queue: string): boolean => queues?.includes(queue) ?? true;
 
-export function assertReaches(grant: Grant, queue: string): void {
-  if (!reaches(grant, queue)) throw queueDenied(grant, `${quoted(queue)} is not among them`);
+export function assertMayUseQueue(grant: Grant, queue: string): void {
+  if (!mayUseQueue(grant, queue)) throw queueDenied(grant, `${quoted(queue)} is not among them`);
 }
 
 /** Whoever holds a task may finish it, even if it has been moved to another queue meanwhile. */
-export async function assertTasksInReach(
+export async function assertMayUseTasks(
   { principal }: Pick<Caller, 'principal'>,
   board: Pick<Board, 'read'>,
   ids: number[],
@@ -74,7 +74,7 @@ export async function assertTasksInReach(
   for (const id of ids) {
     const task = (await board.read(id))?.task;
     if (!task || task.lease?.credential === grant.secretHash) continue;
-    if (!reaches(grant, task.queue)) throw queueDenied(grant, `task ${id} is elsewhere`);
+    if (!mayUseQueue(grant, task.queue)) throw queueDenied(grant, `task ${id} is elsewhere`);
     if (!seesOthers && task.createdBy !== name)
       throw abilityDenied(grant, `read task ${id}, which another added`);
   }

@@ -1,6 +1,6 @@
 // Who a token is, and whom it may act as.
 import { PostriderError } from '../../core/errors.js';
-import { type Grant, hasExpired, revokedInWords } from '../../core/team/grants.js';
+import { type Grant, hasExpired, revocationMessage } from '../../core/team/grants.js';
 import { cliAgentOf } from '../../core/team/names.js';
 import { holderOf, type Roster } from '../../core/team/roster.js';
 import { quoted } from '../../core/text/text.js';
@@ -36,7 +36,7 @@ export function refusalOfToken(roster: Roster, secretHash: string): PostriderErr
   const refusal = (what: string, atMs: number, reason: string): PostriderError =>
     new PostriderError('unauthenticated', `${what} at ${new Date(atMs).toISOString()}`, { reason });
   const revoked = revocations.find(({ secretHashes }) => secretHashes.includes(secretHash));
-  if (revoked) return refusal(revokedInWords(revoked.type, revoked.name, team), revoked.atMs, 'revoked');
+  if (revoked) return refusal(revocationMessage(revoked.type, revoked.name, team), revoked.atMs, 'revoked');
   const owner = ownerOf(roster, secretHash);
   const expiresAtMs = owner?.grant.expiresAtMs;
   return owner && expiresAtMs

@@ -1,5 +1,5 @@
 import { SECOND } from '../../core/text/duration.js';
-import { type Limits, overTheRate, tooManyCalls } from '../../core/mail/limits.js';
+import { type Limits, rateLimitError, openCallLimitError } from '../../core/mail/limits.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Call } from '../server/calls.js';
 import { SUPPORT_METHODS } from './permissions.js';
@@ -26,11 +26,11 @@ export class RateLimiter {
     this.#usages.set(secretHash, usage);
     const isCounted = !UNCOUNTED.includes(method);
     // Calls that finish work may go up to twice the limit.
-    if (usage.openCalls >= (isCounted ? openCalls : 2 * openCalls)) throw tooManyCalls(openCalls);
+    if (usage.openCalls >= (isCounted ? openCalls : 2 * openCalls)) throw openCallLimitError(openCalls);
     if (isCounted) {
       const now = performance.now();
       const owedMs = Math.max(0, usage.fullAt - now) + SECOND / callsPerSecond;
-      if (owedMs > SECOND) throw overTheRate(callsPerSecond);
+      if (owedMs > SECOND) throw rateLimitError(callsPerSecond);
       usage.fullAt = now + owedMs;
     }
     usage.openCalls++;

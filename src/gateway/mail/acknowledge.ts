@@ -1,6 +1,6 @@
 import type { Batch } from '../../broker/mail/mail-store.js';
 import { GATEWAY } from '../../core/team/names.js';
-import { copyIn } from '../../broker/mail/reading-mail.js';
+import { copyIn } from '../../broker/mail/copies.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { groupOf } from '../../core/mail/message-id.js';

@@ -18,7 +18,7 @@ import type { AttachmentServiceHandlers } from '../../rpc/generated/postrider/v1
 import { PING_BYTES } from '../../rpc/wire-values.js';
 import type { Calls } from '../server/calls.js';
 import type { Connections } from '../server/connections.js';
-import { assertTasksInReach } from '../auth/permissions.js';
+import { assertMayUseTasks } from '../auth/permissions.js';
 import { durationField } from '../server/request-fields.js';
 import type { Authenticator } from '../auth/authenticator.js';
 
@@ -44,7 +44,7 @@ export async function assertUploaded(session: Session, attachments: AttachmentRe
 
 export function attachmentHandlers(
   calls: Calls,
-  auth: Pick<Authenticator, 'authenticate'>,
+  auth: Authenticator,
   connections: Connections,
 ): AttachmentServiceHandlers {
   return {
@@ -99,7 +99,7 @@ export function attachmentHandlers(
       const caller = await auth.authenticate(call);
       const { session, boards, signal } = caller;
       const { board } = await boards.view(signal);
-      await assertTasksInReach(caller, board, [request.taskId]);
+      await assertMayUseTasks(caller, board, [request.taskId]);
       const { id, commit, mail, createdBy: from } = await board.get(request.taskId);
       if (!commit || !mail) throw new PostriderError('invalid', `Task ${id} has no commit`);
       return {

@@ -22,7 +22,7 @@ import {
 import { send } from './send.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf, type Caller } from '../auth/caller.js';
-import { wireMessage } from '../server/wire-forms.js';
+import { wireMessage } from '../server/response-fields.js';
 
 const sendSchema = z.object({
   to: addressesSchema,
@@ -48,7 +48,7 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
-export function mailHandlers(calls: Calls, auth: Pick<Authenticator, 'authenticate'>): MailServiceHandlers {
+export function mailHandlers(calls: Calls, auth: Authenticator): MailServiceHandlers {
   return {
     Send: calls.unary(async (request, call) => {
       const caller = await auth.authenticate(call, { takesTaskToken: true });

@@ -42,7 +42,7 @@ export async function messageStatus(
 
   await within(new Scope([signal, session.signal], waitMs), async (waiting) => {
     // Subscribe first, so that no receipt is stored unseen just after the look-up.
-    if (waitFor) session.receipts.subscribeTo({ group: groupOf(id) }, seeReceipts, waiting);
+    if (waitFor) session.receipts.subscribe({ group: groupOf(id) }, seeReceipts, waiting);
     const { copies, receipts } = await lookUpMessage(session, id);
     for (const { batch, envelope } of copies) {
       const { from, recipients = [], createdAt } = envelope;

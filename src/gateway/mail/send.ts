@@ -12,7 +12,7 @@ import { allFinished } from '../../platform/async/promises.js';
 import { assertUploaded, contentsOf } from './attachment-service.js';
 import { refusedByGate } from '../tasks/completions.js';
 import { checkIdle } from '../presence/idle-gate.js';
-import { assertMaySend, assertReaches } from '../auth/permissions.js';
+import { assertMaySend, assertMayUseQueue } from '../auth/permissions.js';
 import type { Caller } from '../auth/caller.js';
 
 interface SendRequest {
@@ -58,7 +58,7 @@ export async function send(
 
   const { recipients, refusal } = await recipientsOf(session, draft);
   for (const name of recipients)
-    if (session.roster().hasQueue(name)) assertReaches(caller.principal.grant, name);
+    if (session.roster().hasQueue(name)) assertMayUseQueue(caller.principal.grant, name);
   if (kind === 'idle' && !refusal && !(keyName && (await session.sendKeys.find(keyName)))) {
     const feedback = await checkIdle(caller, from, key);
     if (feedback !== undefined) throw refusedByGate(feedback);

@@ -7,7 +7,7 @@ import {
   questionOf,
   type QuestionStatus,
 } from '../../core/monitoring/team-status.js';
-import type { DeadEnd, QueueFacts } from '../../core/monitoring/problems.js';
+import type { FailedBlocker, QueueFacts } from '../../core/monitoring/problems.js';
 import type { StoredTask } from '../../core/task/task.js';
 import { shortened } from '../../core/text/text.js';
 import { isFinished, type TaskEventType } from '../../core/vocabulary.js';
@@ -18,7 +18,7 @@ const MAX_OTHERS = 20;
 interface BoardFacts {
   queues: QueueFacts[];
   leases: LeaseStatus[];
-  failedBlockers: DeadEnd[];
+  failedBlockers: FailedBlocker[];
   questions: QuestionStatus[];
   failures: Failure[];
 }
@@ -98,7 +98,7 @@ function factsOfQueue({ index }: Board, name: string, tasks: TaskSummary[]): Que
   };
 }
 
-function failedBlockersOn({ index }: Board): DeadEnd[] {
+function failedBlockersOn({ index }: Board): FailedBlocker[] {
   const { dependencies } = index;
   const ids = new Set([...dependencies.stuck().values()].flatMap((task) => dependencies.deadBlockers(task)));
   return [...ids]

@@ -34,7 +34,7 @@ export function pollHosts(session: Session, options: PollOptions): Promise<Polle
 
 async function pollHost(session: Session, name: string, options: PollOptions): Promise<PolledHost> {
   const roster = session.roster();
-  const answer = await session.rollCall.onHost(name, options);
+  const answer = await session.presencePoll.onHost(name, options);
   if (typeof answer === 'object') {
     const { report } = answer;
     const present = answer.present.filter(({ agent }) => roster.hasFolderOn(name, agent));
@@ -46,7 +46,7 @@ async function pollHost(session: Session, name: string, options: PollOptions): P
   if (!seen) return { host, present: [], isSilent };
 
   const agents = roster.record.agents.flatMap((one) => (roster.hasFolderOn(name, one.name) ? one.name : []));
-  const late = session.rollCall.lateAnswerOf(name);
+  const late = session.presencePoll.lateAnswerOf(name);
   const wasSeenLately = Date.now() - seen.atMs < MARK_SEEN_EVERY_MS + SLOWEST_LAST_SEEN_MS;
   const isBehindMail = async (): Promise<boolean> =>
     options.traffic.isUploading(name) ||

@@ -18,7 +18,7 @@ import { kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
 import type { Calls } from '../server/calls.js';
 import { durationField, enumField } from '../server/request-fields.js';
 import type { Authenticator } from '../auth/authenticator.js';
-import { wireAgent } from '../server/wire-forms.js';
+import { wireAgent } from '../server/response-fields.js';
 import { teamStatusOf } from './team-status.js';
 import { trace } from './trace.js';
 import { watchTeam } from './watch.js';

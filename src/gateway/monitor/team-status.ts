@@ -80,7 +80,7 @@ export async function teamStatusOf(
   const found = [
     ...rules.problemsOfStore({ ...store, syncsEachWrite }),
     ...gateways.flatMap((answer) =>
-      answer === 'silent' ? rules.SILENT_GATEWAY : rules.lasting(answer.problems, timing),
+      answer === 'silent' ? rules.SILENT_GATEWAY : rules.lastingProblems(answer.problems, timing),
     ),
     ...copies,
     ...answers.flatMap(({ host, ...facts }) =>
@@ -92,7 +92,7 @@ export async function teamStatusOf(
     ...queues.flatMap((queue) =>
       rules.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name) }, timing),
     ),
-    ...failedBlockers.map(rules.problemOfDeadEnd),
+    ...failedBlockers.map(rules.problemOfFailedBlocker),
     ...questions.flatMap((question) => rules.problemsOfQuestion(question, timing)),
   ];
   const problems = withoutRepeats(found);

@@ -8,8 +8,8 @@ import {
   eventOfReceipt,
   eventOfTask,
   eventsBefore,
-  sendingOf,
-  storingOf,
+  sentEventOf,
+  storedEventOf,
 } from '../../core/monitoring/team-events.js';
 import { compareText, quoted } from '../../core/text/text.js';
 import type { Principal } from '../auth/principal.js';
@@ -53,7 +53,7 @@ async function teamIdsOf({ session }: Caller, toolId: string): Promise<string[]>
   const answers = await Promise.all(
     session
       .roster()
-      .record.hosts.map(({ name }) => session.rollCall.askAbout(name, ['ids', toolId], idsSchema)),
+      .record.hosts.map(({ name }) => session.presencePoll.askAbout(name, ['ids', toolId], idsSchema)),
   );
   return [...new Set(answers.flatMap((answer) => (typeof answer === 'string' ? [] : answer.ids)))];
 }
@@ -86,8 +86,8 @@ async function mailEventsOf(
 ): Promise<{ events: TeamEvent[]; creationKeys: string[] }> {
   const { copies, receipts } = await lookUpMessage(session, id);
   const events = copies.flatMap(({ batch: { to, origin, storedAtMs }, envelope }): TeamEvent[] => {
-    const sent = sendingOf(envelope, { to, origin });
-    return [sent, storingOf(sent, storedAtMs)];
+    const sent = sentEventOf(envelope, { to, origin });
+    return [sent, storedEventOf(sent, storedAtMs)];
   });
   events.push(
     ...(await eventsIn(session, traffic.mentioning(id))).filter(({ messageId }) => messageId === id),

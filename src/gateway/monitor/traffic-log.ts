@@ -38,7 +38,7 @@ export class TrafficLog implements Service {
 
   start(): void {
     this.#countTimer = setInterval(() => this.#count(), COUNT_EVERY_MS);
-    this.#link.on('connect', (session) => session.traffic.subscribeTo((observed) => this.#add(observed)));
+    this.#link.on('connect', (session) => session.traffic.subscribe((observed) => this.#add(observed)));
   }
 
   stop(): Promise<void> {
@@ -88,7 +88,7 @@ export class TrafficLog implements Service {
     for (const observed of this.#uncounted.splice(0)) {
       const summary = summarize(observed.record);
       if (!summary) continue;
-      this.meter.count(summary, observed.heardAtMs);
+      this.meter.count(summary, observed.observedAtMs);
       if (summary.receipts.some(({ state }) => state === 'failed'))
         this.#failures = [...this.#failures, observed].slice(-MAX_FAILURES);
     }

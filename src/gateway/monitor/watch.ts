@@ -3,7 +3,7 @@ import { followEvents } from '../../board/events.js';
 import type { TeamEvent } from '../../core/monitoring/team-status.js';
 import { RecentIds } from '../../core/mail/recent-ids.js';
 import { agentOfOwner } from '../../core/task/task.js';
-import { eventOfTask, storingOf } from '../../core/monitoring/team-events.js';
+import { eventOfTask, storedEventOf } from '../../core/monitoring/team-events.js';
 import type { Kind } from '../../core/vocabulary.js';
 import { Scope, within } from '../../platform/async/abort.js';
 import type { Caller } from '../auth/caller.js';
@@ -55,7 +55,7 @@ export async function watchTeam(caller: Caller, watch: Watch): Promise<void> {
       cursor = traffic.next;
       const batches = records.map(async (observed) =>
         (await eventsIn(session, [observed])).flatMap((event) =>
-          observed.holds === 'mail' ? [event, storingOf(event, observed.heardAtMs)] : event,
+          observed.holds === 'mail' ? [event, storedEventOf(event, observed.observedAtMs)] : event,
         ),
       );
       await show((await Promise.all(batches)).flat(), hasGap);

@@ -28,7 +28,7 @@ export async function pollTeam(
   const { board } = await boards.view(signal);
   const [hosts, others] = await Promise.all([
     pollHosts(session, { withReport, traffic, backlog }),
-    session.rollCall.onOtherGateways(),
+    session.presencePoll.onOtherGateways(),
   ]);
   const gateways = [presence.answer(), ...others];
   const present = [...gateways, ...hosts].flatMap((answer) => (answer === 'silent' ? [] : answer.present));

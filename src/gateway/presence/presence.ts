@@ -1,7 +1,7 @@
 import type { GatewayAnswer, Present } from '../../broker/team/presence-poll.js';
 import type { Session, TeamLink } from '../../broker/connection/team-link.js';
 import type { Activity } from '../../core/team/activity.js';
-import { MOST_LISTED } from '../../core/monitoring/host-report.js';
+import { MAX_LISTED } from '../../core/monitoring/host-report.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { GATEWAY } from '../../core/team/names.js';
 import { shortened } from '../../core/text/text.js';
@@ -89,12 +89,12 @@ export class Presence implements Service {
       present: [...this.#open, ...lingering.map(([agent]) => ({ agent, isActive: true }))],
       problems: this.#log.problems
         .ofTeam()
-        .slice(0, MOST_LISTED)
+        .slice(0, MAX_LISTED)
         .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
     };
   };
 
   async #subscribeToPolls(): Promise<void> {
-    await this.#link.session?.rollCall.answerAsGateway(this.answer);
+    await this.#link.session?.presencePoll.answerAsGateway(this.answer);
   }
 }

@@ -1,7 +1,7 @@
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
 import { keepReading } from '../../broker/reading/keep-reading.js';
 import type { Batch, StoredEnvelope } from '../../broker/mail/mail-store.js';
-import { copyIn, refusalOf } from '../../broker/mail/reading-mail.js';
+import { copyIn, refusalOf } from '../../broker/mail/copies.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { MINUTE } from '../../core/text/duration.js';
 import type { Mail } from '../../core/mail/message.js';

@@ -20,7 +20,7 @@ import { respond } from './respond.js';
 import { ShutdownFeed } from './shutdown-feed.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf, countAsOnline } from '../auth/caller.js';
-import { wireAgent, wireMessage } from '../server/wire-forms.js';
+import { wireAgent, wireMessage } from '../server/response-fields.js';
 
 const askSchema = z.object({
   to: nameSchema,

@@ -1,7 +1,7 @@
 import type { LoadedBoard } from '../../board/board-loader.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import type { Caller } from '../auth/caller.js';
-import { assertTasksInReach } from '../auth/permissions.js';
+import { assertMayUseTasks } from '../auth/permissions.js';
 import type { Call } from '../server/calls.js';
 
 /** Authenticates a call, checks that its token may access the tasks in `taskIds`, and gives its team's board. */
@@ -12,7 +12,7 @@ export async function openBoard(
 ): Promise<LoadedBoard & { caller: Caller }> {
   const caller = await auth.authenticate(call, { takesTaskToken });
   const view = await caller.boards.view(call.signal);
-  await assertTasksInReach(
+  await assertMayUseTasks(
     caller,
     view.board,
     taskIds.filter((id) => id > 0),

@@ -13,7 +13,7 @@ import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from 
 import { openBoard } from './open-board.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf } from '../auth/caller.js';
-import { wireTask } from '../server/wire-forms.js';
+import { wireTask } from '../server/response-fields.js';
 
 export function editingHandlers(
   calls: Calls,

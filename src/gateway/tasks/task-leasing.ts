@@ -9,7 +9,7 @@ import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } fro
 import { openBoard } from './open-board.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf } from '../auth/caller.js';
-import { abridged, wireTask } from '../server/wire-forms.js';
+import { abridged, wireTask } from '../server/response-fields.js';
 
 const BATCH_SIZE = 1000;
 
@@ -60,7 +60,7 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
         return { ...first, others };
       }
       caller.signal.throwIfAborted();
-      return stopWhenEmpty && !taskId && !board.index.hasProspects(queue) ? { empty: true } : {};
+      return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue) ? { empty: true } : {};
     }),
 
     AbandonClaim: calls.unary(async (request, call) => {

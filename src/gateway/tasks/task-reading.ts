@@ -7,12 +7,12 @@ import { Scope, within } from '../../platform/async/abort.js';
 import { wireTimestamp } from '../../rpc/wire-values.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
-import { assertMayWaitForAll, assertReaches, taskTokenDenied, reaches } from '../auth/permissions.js';
+import { assertMayWaitForAll, assertMayUseQueue, taskTokenDenied, mayUseQueue } from '../auth/permissions.js';
 import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
 import { openBoard } from './open-board.js';
 import type { Authenticator } from '../auth/authenticator.js';
 import { countAsOnline } from '../auth/caller.js';
-import { wireTask } from '../server/wire-forms.js';
+import { wireTask } from '../server/response-fields.js';
 
 /** Under the 4 MiB that gRPC clients take by default. */
 const PAGE_BYTES = 3 * MIB;
@@ -39,7 +39,7 @@ export function readingHandlers(
       const { caller, board } = await openBoard(auth, call);
       const { pageSize, pageToken, ...filter } = validate(listSchema, request);
       const { grant } = caller.principal;
-      if (filter.queue) assertReaches(grant, filter.queue);
+      if (filter.queue) assertMayUseQueue(grant, filter.queue);
       const { tasks, lastId } = await listTasks(
         board,
         { ...filter, among: grant.queues },
@@ -75,7 +75,7 @@ export function readingHandlers(
           if ('caughtUpTo' in update) {
             await write({ resumeToken: `${update.caughtUpTo.epoch}.${update.caughtUpTo.revision}` });
           } else if (
-            reaches(caller.principal.grant, update.task.queue) &&
+            mayUseQueue(caller.principal.grant, update.task.queue) &&
             (queue ?? update.task.queue) === update.task.queue &&
             (ids.size === 0 || ids.has(update.task.id))
           ) {
@@ -93,7 +93,7 @@ export function readingHandlers(
     ListQueues: calls.unary(async (_request, call) => {
       const { caller, board } = await openBoard(auth, call);
       const names = (await caller.session.refreshRoster()).record.queues
-        .filter((name) => reaches(caller.principal.grant, name))
+        .filter((name) => mayUseQueue(caller.principal.grant, name))
         .sort();
       await board.catchUp();
       return { queues: names.map((name) => ({ name, ...board.index.countsOf(name) })) };

@@ -3,11 +3,11 @@ import { SECOND } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
 import { prioritySchema } from '../../core/mail/message.js';
 import { DEFAULT_QUEUE } from '../../core/team/names.js';
-import { MOST_BLOCKERS } from '../../core/task/edits.js';
+import { MAX_BLOCKERS } from '../../core/task/edits.js';
 import { DEFAULT_ATTEMPTS, subjectSchema } from '../../core/task/task.js';
 import { quoted } from '../../core/text/text.js';
 import { taskStatusCodec } from '../../rpc/wire-values.js';
-import { assertReaches } from '../auth/permissions.js';
+import { assertMayUseQueue } from '../auth/permissions.js';
 import {
   durationField,
   enumField,
@@ -27,7 +27,7 @@ const taskIdField = z.int().positive('is missing');
 const idsField = z
   .array(z.int().positive('is no task id: those start at 1'))
   .transform((ids) => [...new Set(ids)]);
-const blockersField = idsField.pipe(z.array(z.number()).max(MOST_BLOCKERS));
+const blockersField = idsField.pipe(z.array(z.number()).max(MAX_BLOCKERS));
 const ttlField = durationField(100);
 const attemptsField = z.int().min(1).max(100);
 
@@ -97,7 +97,7 @@ export const watchSchema = z.object({
 });
 
 export async function assertQueue({ session, principal }: Caller, queue: string): Promise<void> {
-  assertReaches(principal.grant, queue);
+  assertMayUseQueue(principal.grant, queue);
   if (await session.rosterAllows((roster) => roster.hasQueue(queue))) return;
   const known = session.roster().record.queues.join(', ');
   throw new PostriderError(

@@ -1,12 +1,12 @@
 // What revoking does to a team's record. Like the rules in team-rules.ts, it changes a draft.
 import { PostriderError } from '../../core/errors.js';
-import type { Revocable, Revoked, Revoking } from '../../core/team/grants.js';
+import type { Revocable, RevokeResult, RevokeOptions } from '../../core/team/grants.js';
 import { holderOf } from '../../core/team/roster.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { OWN_HOST, removeAgent } from './team-rules.js';
 
 /** What the name stands for. One that is revoked already counts, so that the call can be repeated. */
-export function revocableNamed(team: TeamRecord, { name, type }: Revoking): Revocable {
+export function revocableNamed(team: TeamRecord, { name, type }: RevokeOptions): Revocable {
   const agent = team.agents.find((other) => other.name === name);
   const isHost =
     team.hosts.some((host) => host.name === name) || team.invitations.some(({ host }) => host === name);
@@ -33,7 +33,7 @@ export function revocableNamed(team: TeamRecord, { name, type }: Revoking): Revo
   throw new PostriderError('not_found', `Team ${team.name} has no ${type ?? 'host or token'} "${name}"`);
 }
 
-export function revoke(team: TeamRecord, revoking: Revoking): Revoked {
+export function revoke(team: TeamRecord, revoking: RevokeOptions): RevokeResult {
   const { name, keepNames } = revoking;
   const type = revocableNamed(team, revoking);
   const host = type === 'host' ? team.hosts.find((other) => other.name === name) : undefined;

@@ -3,7 +3,7 @@ import { DAY } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
 import { hasExpired } from '../../core/team/grants.js';
 import type { Limits } from '../../core/mail/limits.js';
-import { caseTwinsIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../../core/team/names.js';
+import { caseCollisionIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../../core/team/names.js';
 import { type RosterAgent, holderOf, type OnHeld } from '../../core/team/roster.js';
 import type { PublicHostKeys } from '../../config/host-home.js';
 import type { TeamRecord } from '../node/hub-home.js';
@@ -42,7 +42,12 @@ function assertFree(team: TeamRecord, name: string, advice = ''): void {
 export function assertNamesApart(team: TeamRecord, ...coming: string[]): void {
   const agent = team.agents.find((other) => other.type === 'folder' && other.ignoresCase);
   if (agent?.type !== 'folder') return;
-  const twins = caseTwinsIn([POSTMASTER, ...team.queues, ...team.agents.map(({ name }) => name), ...coming]);
+  const twins = caseCollisionIn([
+    POSTMASTER,
+    ...team.queues,
+    ...team.agents.map(({ name }) => name),
+    ...coming,
+  ]);
   if (!twins) return;
   throw new PostriderError(
     'invalid',

@@ -4,7 +4,7 @@ import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { type Loss, lossSchema, STORE_PARTS, checkpointSchema } from '../../core/monitoring/checkpoint.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { groupFrom } from '../../identity/secrets.js';
-import { JsonFile } from '../../platform/fs/json-file.js';
+import { JsonFile } from '../../config/json-file.js';
 
 const version = z.literal(FORMAT_VERSION);
 const positionSchema = z.object({ sequence: z.int(), storedAtMs: z.int(), records: z.int() });

@@ -1,4 +1,4 @@
-import { askForMark, giveMark, subscribeToArrivals } from '../../broker/server/checkpoints.js';
+import { fetchCheckpoint, sendCheckpoint, subscribeToArrivals } from '../../broker/server/checkpoints.js';
 import type { Session } from '../../broker/connection/team-link.js';
 
 /** A replica that has just connected may answer only a moment later. */
@@ -29,7 +29,7 @@ export class CheckpointReplicas {
   async sync(checkpoint: string | undefined): Promise<void> {
     if (!this.#hasListed) {
       const hosts = this.#session.roster().record.hosts.map(({ name }) => name);
-      [...hosts, ...(await this.#session.rollCall.otherGateways())].forEach(this.#expect);
+      [...hosts, ...(await this.#session.presencePoll.otherGateways())].forEach(this.#expect);
       this.#hasListed = true;
     }
     for (const [name, replica] of this.#replicas) {
@@ -54,12 +54,12 @@ export class CheckpointReplicas {
 
   async #call(name: string, replica: Replica, checkpoint: string | undefined): Promise<void> {
     if (!replica.isCompared) {
-      const kept = await askForMark(this.#session, name);
+      const kept = await fetchCheckpoint(this.#session, name);
       if (!kept) return;
       if (kept.mark) await this.#compare(kept.mark);
       replica.isCompared = true;
     }
-    if (checkpoint && !(await giveMark(this.#session, name, checkpoint))) return;
+    if (checkpoint && !(await sendCheckpoint(this.#session, name, checkpoint))) return;
     replica.given = checkpoint;
     replica.triesLeft = TRIES;
   }

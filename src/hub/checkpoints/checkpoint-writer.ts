@@ -19,7 +19,7 @@ import {
 } from '../../core/monitoring/checkpoint.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { isSignedBy, signerFor, type SigningKeys } from '../../identity/signatures.js';
-import type { JsonFile } from '../../platform/fs/json-file.js';
+import type { JsonFile } from '../../config/json-file.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { CheckpointFiles, CheckpointRecord } from './checkpoint-files.js';

@@ -4,7 +4,7 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import pRetry, { type Options } from 'p-retry';
 import { seriesOf } from '../../broker/server/server-versions.js';
-import { greetServer } from '../../broker/server/system-link.js';
+import { serverInfo } from '../../broker/server/system-link.js';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { pause } from '../../platform/async/abort.js';
 import type { JoinedRecord } from '../node/hub-home.js';
@@ -95,7 +95,7 @@ export async function upgradeJoinedHub(
   const { server } = node;
   const plan = await server.planUpgrade();
   if (!plan) return;
-  const first = await greetServer(systemLogin(config, firstNats)).catch(() => undefined);
+  const first = await serverInfo(systemLogin(config, firstNats)).catch(() => undefined);
   if (first?.isClustered !== false)
     throw new PostriderError(
       'wrong_state',

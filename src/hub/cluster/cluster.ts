@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { isDeepStrictEqual } from 'node:util';
 import { Mutex } from 'async-mutex';
 import { seriesOf, whyUnfitForCluster } from '../../broker/server/server-versions.js';
-import { greetServer, ClusterConfigLink } from '../../broker/server/system-link.js';
+import { serverInfo, ClusterConfigLink } from '../../broker/server/system-link.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Limits } from '../../core/mail/limits.js';
 import type { Logger } from '../../core/monitoring/logger.js';
@@ -166,7 +166,7 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
 
   /** A cluster that exists can have a hub replaced, however old its servers are. */
   async #assertFits(name: string, version: string): Promise<void> {
-    const own = await greetServer(this.#options.identity.systemLogin);
+    const own = await serverInfo(this.#options.identity.systemLogin);
     if (this.store !== 'single' && seriesOf(version) === seriesOf(own.version)) return;
     const why = whyUnfitForCluster([
       { name: FIRST_HUB, version: own.version },

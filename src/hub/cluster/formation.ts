@@ -1,6 +1,6 @@
 import { rmSync, statfsSync } from 'node:fs';
 import { whyUnfitForCluster } from '../../broker/server/server-versions.js';
-import { greetServer } from '../../broker/server/system-link.js';
+import { serverInfo } from '../../broker/server/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/mail/limits.js';
 import { assertReachable, isFree } from '../../platform/net/address.js';
@@ -142,7 +142,7 @@ export class Formation implements Service {
   async #assertServersFit(): Promise<void> {
     const { node, identity, cluster } = this.#options;
     const { ownPem } = await node.certificates();
-    const servers = [{ name: FIRST_HUB, version: (await greetServer(identity.systemLogin)).version }];
+    const servers = [{ name: FIRST_HUB, version: (await serverInfo(identity.systemLogin)).version }];
     for (const hub of cluster.joinedHubs)
       servers.push({ name: hub.name, version: await versionAtRoute(hub, cluster.config(), ownPem) });
     const why = whyUnfitForCluster(servers);

@@ -19,7 +19,7 @@ import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { createFolders, syncPath } from '../../platform/fs/durable-files.js';
-import { JsonFile } from '../../platform/fs/json-file.js';
+import { JsonFile } from '../../config/json-file.js';
 import { onAbort, pause } from '../../platform/async/abort.js';
 import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
 import type { Registry } from '../admin/registry.js';

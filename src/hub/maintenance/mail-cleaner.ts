@@ -1,5 +1,5 @@
 import { NOBODY, type Batch } from '../../broker/mail/mail-store.js';
-import { copyIn } from '../../broker/mail/reading-mail.js';
+import { copyIn } from '../../broker/mail/copies.js';
 import { recordIfReply } from '../../broker/mail/replies.js';
 import { type MailRoute, STREAMS } from '../../broker/subjects.js';
 import type { Session } from '../../broker/connection/team-link.js';

@@ -12,7 +12,7 @@ import { GATEWAY, nameSchema, POSTMASTER } from '../../core/team/names.js';
 import type { Receipt } from '../../core/mail/receipt.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { groupFrom } from '../../identity/secrets.js';
-import { JsonFile } from '../../platform/fs/json-file.js';
+import { JsonFile } from '../../config/json-file.js';
 
 const waitingSchema = z.object({
   version: z.literal(FORMAT_VERSION),

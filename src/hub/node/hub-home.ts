@@ -11,7 +11,7 @@ import { authoritySchema, operatorSchema, teamAccountSchema } from '../../identi
 import { encodeCredential, type Credential } from '../../identity/credentials.js';
 import { type Pin, pinSchema } from '../../identity/pin.js';
 import { signingKeysSchema } from '../../identity/signatures.js';
-import { JsonFile } from '../../platform/fs/json-file.js';
+import { JsonFile } from '../../config/json-file.js';
 import { HubNetwork, networkSchema } from './network.js';
 import { accessTo, hubEntrySchema, clusterConfigSchema, systemLogin } from '../cluster/cluster-config.js';
 

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { ClusterConfigLink, whyOutOfStep } from '../../broker/server/system-link.js';
+import { ClusterConfigLink, whyOutOfSync } from '../../broker/server/system-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
@@ -81,7 +81,7 @@ class JoinedHub implements Service {
     const { signal, network } = this.node;
     const hasAllStreams = async (): Promise<boolean> =>
       this.config.isReplicated &&
-      !(await whyOutOfStep(systemLogin(this.config, [network.local.nats]), { withStreams: true }).catch(
+      !(await whyOutOfSync(systemLogin(this.config, [network.local.nats]), { withStreams: true }).catch(
         messageOf,
       ));
     while (

@@ -11,7 +11,7 @@ import {
   serverConfigText,
 } from '../../broker/server/server-config.js';
 import { isSupported, oldServerWarning } from '../../broker/server/server-versions.js';
-import { greetServer, reloadServer } from '../../broker/server/system-link.js';
+import { serverInfo, reloadServer } from '../../broker/server/system-link.js';
 import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
@@ -246,7 +246,7 @@ export class HubServer {
     const { network, signal } = this.#context;
     for (let lastCause = ''; ;) {
       signal.throwIfAborted();
-      const server = await greetServer(login).catch(messageOf);
+      const server = await serverInfo(login).catch(messageOf);
       if (typeof server !== 'string' && !isRecentEnough(server.version)) {
         const found = `The nats-server at ${network.local.nats} is version ${server.version}`;
         throw new PostriderError('unsupported', `${found}, and Postrider needs ${OLDEST_SERVER} or newer`);

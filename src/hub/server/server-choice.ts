@@ -8,7 +8,7 @@ import { isAtLeast, isSupported, seriesOf } from '../../broker/server/server-ver
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { writeDurably } from '../../platform/fs/durable-files.js';
-import { JsonFile } from '../../platform/fs/json-file.js';
+import { JsonFile } from '../../config/json-file.js';
 import { chunksOf } from '../../platform/fs/streamed-files.js';
 import { type Binary, fetchServer, findServer, installedServers, type SearchOptions } from './find-binary.js';
 

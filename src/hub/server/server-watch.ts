@@ -1,6 +1,6 @@
 import type { NatsLogin } from '../../broker/connection/dial.js';
 import { whyUnfitForCluster } from '../../broker/server/server-versions.js';
-import { versionsOf, whyOutOfStep } from '../../broker/server/system-link.js';
+import { versionsOf, whyOutOfSync } from '../../broker/server/system-link.js';
 import { backoffMs, MINUTE } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
@@ -63,7 +63,7 @@ export class ServerWatch implements Service {
   }
 
   async #check(): Promise<number> {
-    const cause = await whyOutOfStep(this.#login).catch(messageOf);
+    const cause = await whyOutOfSync(this.#login).catch(messageOf);
     if (cause === undefined) {
       if (!this.isInStep) this.#versions.wake();
       this.#log.problems.delete(this);

@@ -1,7 +1,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { isName } from '../../core/team/names.js';
-import { folderIn } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { packageFile } from '../../config/environment.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { Layout, MountLocation } from '../port/layout.js';

@@ -11,7 +11,7 @@ import { withKnownNames } from '../../core/mail/written-fields.js';
 import { readRegularFile } from '../../platform/fs/confined-files.js';
 import { decodeText } from '../../platform/fs/decode-text.js';
 import { isLeftover } from '../kit/leftovers.js';
-import { textWithFields } from '../kit/message-text.js';
+import { textWithFields } from '../kit/incoming/message-text.js';
 
 export const LAYOUT_NAME = 'bot-bus';
 

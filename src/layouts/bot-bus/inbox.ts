@@ -1,6 +1,7 @@
 import { rmSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';

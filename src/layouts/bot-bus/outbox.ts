@@ -4,7 +4,8 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { shortened } from '../../core/text/text.js';
-import { assertMounted, folderIn, isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { assertMounted, folderIn } from '../kit/mount-root.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/mount.js';
 import {
   acceptedName,
@@ -13,7 +14,7 @@ import {
   RenameIntake,
   type SendableFile,
 } from '../kit/outgoing/rename-intake.js';
-import { problemsOfStrayFiles } from '../kit/stray-files.js';
+import { problemsOfStrayFiles } from '../kit/outgoing/stray-files.js';
 import { type BusFile, contentOf, readBusFile } from './bus-format.js';
 import { type Bus, BusFileReader, QUIET_MS } from './bus.js';
 import { acceptedOf, ELSEWHERE, inboxOf, isCopy, isMessageName, messagesIn } from './folders.js';

@@ -9,7 +9,7 @@ import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
 import type { Outcome, Ticket } from '../port/mount.js';
 import type { MountContext } from '../port/mount-context.js';
 import { ExpiringTable } from '../kit/expiring-table.js';
-import { notifyOfFailures } from '../kit/failure-notices.js';
+import { notifyOfFailures } from '../kit/outgoing/failure-notices.js';
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), start: z.string() });
 

@@ -1,16 +1,12 @@
 import { basename, join } from 'node:path';
 import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
-import { folderIn, statOf } from '../../platform/fs/confined-files.js';
+import { statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { environment } from '../../config/environment.js';
-import type {
-  Layout,
-  LayoutOptions,
-  Mount,
-  MountContext,
-  WatchedFolder,
-  MountLocation,
-} from '../port/layout.js';
+import type { Layout, LayoutOptions, MountLocation } from '../port/layout.js';
+import type { Mount, WatchedFolder } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { entriesOf, firstPathIn, pathsIn } from '../kit/detection.js';
 import { teamNameOf, whyNotAClientName } from './aliases.js';

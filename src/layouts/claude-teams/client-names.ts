@@ -1,5 +1,5 @@
 import { isName } from '../../core/team/names.js';
-import type { Member, MountContext, Table } from '../port/layout.js';
+import type { Member, MountContext, Table } from '../port/mount-context.js';
 import { aliasOf, isClientName, mayBeTeamAlias, teamNameOf } from './aliases.js';
 import type { TeamPaths } from './files/paths.js';
 import { MISSING, versionOf } from './files/shared-file.js';

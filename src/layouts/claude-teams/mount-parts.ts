@@ -1,4 +1,4 @@
-import type { MountContext } from '../port/layout.js';
+import type { MountContext } from '../port/mount-context.js';
 import type { ClientNames } from './client-names.js';
 import type { InboxReader } from './files/inbox-reader.js';
 import type { TeamPaths } from './files/paths.js';

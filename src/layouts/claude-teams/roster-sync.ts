@@ -1,9 +1,10 @@
 import { isoAt } from '../../core/text/duration.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
-import { folderIn, statOf } from '../../platform/fs/confined-files.js';
+import { statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { commandLines } from '../../platform/process/processes.js';
 import { FileProblems, unreadable } from '../kit/file-problems.js';
-import type { Member, MountContext, Table } from '../port/layout.js';
+import type { Member, MountContext, Table } from '../port/mount-context.js';
 import type { MountParts } from './mount-parts.js';
 import { textIn } from './outgoing/outgoing-entry.js';
 import { LEAD, type TeamPaths } from './files/paths.js';
@@ -62,7 +63,7 @@ export class RosterSync {
     const { isAlive } = this.#paths;
     const config = isAlive ? readConfig(this.#paths.config) : undefined;
     if (isAlive && !config) await this.#repair();
-    this.#problems.endLook();
+    this.#problems.endScan();
     if (!config) return;
     if (this.#lastWhole.get('text') !== config.text) this.#lastWhole.put('text', config.text);
     const members = this.#parts.names.members();

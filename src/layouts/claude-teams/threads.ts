@@ -1,4 +1,4 @@
-import type { MountContext, Table } from '../port/layout.js';
+import type { MountContext, Table } from '../port/mount-context.js';
 import { adviceOnMarking, Replies } from '../kit/replies.js';
 
 const KEPT = 20;

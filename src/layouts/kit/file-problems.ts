@@ -2,7 +2,7 @@ import { isoAt } from '../../core/text/duration.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 
-export interface Fault {
+export interface FileProblem {
   code: string;
   file: string;
   /** A sentence with no full stop. */
@@ -11,7 +11,7 @@ export interface Fault {
   fix: string;
 }
 
-export const unreadable = (file: string, what: string, cause: string): Fault => ({
+export const unreadable = (file: string, what: string, cause: string): FileProblem => ({
   ...{ code: 'file_unreadable', file, what, cause },
   fix: 'Mend that file, or move it away. The relay then goes on by itself',
 });
@@ -28,7 +28,7 @@ export class FileProblems {
   }
 
   /** Returns whether it is new. */
-  note({ code, file, what, cause, fix }: Fault): boolean {
+  note({ code, file, what, cause, fix }: FileProblem): boolean {
     const text = `${what}: ${file}: ${cause}`;
     this.#noted.add(text);
     if (this.#problems.has(text)) return false;
@@ -37,7 +37,7 @@ export class FileProblems {
     return true;
   }
 
-  endLook(): void {
+  endScan(): void {
     for (const text of this.#problems.keys()) if (!this.#noted.has(text)) this.#problems.delete(text);
     this.#noted.clear();
   }

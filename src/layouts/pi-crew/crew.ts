@@ -1,7 +1,7 @@
 import { Mutex } from 'async-mutex';
 import { printable } from '../../core/text/text.js';
-import { assertMounted } from '../../platform/fs/confined-files.js';
-import type { Member, MountContext } from '../port/layout.js';
+import { assertMounted } from '../kit/mount-root.js';
+import type { Member, MountContext } from '../port/mount-context.js';
 import { runIdsIn } from './files/run-folder.js';
 import { LAYOUT_NAME, LEADER } from './line-format.js';
 import { digest, Records } from './records.js';

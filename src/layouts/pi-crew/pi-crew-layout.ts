@@ -1,7 +1,10 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, statOf } from '../../platform/fs/confined-files.js';
-import type { Layout, Mount, MountContext, MountLocation } from '../port/layout.js';
+import { statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
+import type { Layout, MountLocation } from '../port/layout.js';
+import type { Mount } from '../port/mount.js';
+import type { MountContext } from '../port/mount-context.js';
 import { pathsIn } from '../kit/detection.js';
 import { Crew } from './crew.js';
 import { crewPathIn, isId, RunFolder, runIdsIn, runsPathIn } from './files/run-folder.js';

@@ -1,6 +1,7 @@
 // What a mount remembers. None of it goes into the lines, because the tool strips unknown fields.
 import { createHash } from 'node:crypto';
-import type { Accepted, LayoutStore, Table } from '../port/layout.js';
+import type { Accepted } from '../port/mount.js';
+import type { LayoutStore, Table } from '../port/mount-context.js';
 import type { Log } from './files/run-folder.js';
 import type { Plan } from './incoming/plan.js';
 import type { Dialect, Line, Status } from './line-format.js';

@@ -94,7 +94,7 @@ export class Run {
   /** Call it after each reading of the run's logs. */
   endScan(): void {
     if (this.#whyNoState) this.noteUnreadable(this.folder.stateRoot, this.#whyNoState);
-    this.problems.endLook();
+    this.problems.endScan();
   }
 
   task(id: string | undefined): CrewTask | undefined {

@@ -1,6 +1,6 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import { FOLDERS } from './folders.js';
 

@@ -1,14 +1,8 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { MESSAGE_ID } from '../../core/mail/message-id.js';
-import {
-  assertMounted,
-  folderIn,
-  isRealPath,
-  namesIn,
-  removeFile,
-  statOf,
-} from '../../platform/fs/confined-files.js';
+import { isRealPath, namesIn, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { assertMounted, folderIn } from '../kit/mount-root.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
 import type { MountLocation } from '../port/layout.js';
 import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';

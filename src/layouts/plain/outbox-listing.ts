@@ -5,7 +5,7 @@ import type { Problem } from '../../core/monitoring/team-status.js';
 import { namesIn, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
 import { oldestFirst } from '../kit/outgoing/rename-intake.js';
-import { problemsOfStrayFiles } from '../kit/stray-files.js';
+import { problemsOfStrayFiles } from '../kit/outgoing/stray-files.js';
 import { acceptedFolderOf, fitted, FOLDERS, withId } from './folders.js';
 
 /** A copy that stays is compared again at each scan. */

@@ -7,13 +7,8 @@ import { newGroup } from '../../core/mail/message-id.js';
 import type { Draft } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { printable } from '../../core/text/text.js';
-import {
-  assertRegular,
-  folderIn,
-  isSameVersion,
-  readRegularFile,
-  statOf,
-} from '../../platform/fs/confined-files.js';
+import { assertRegular, isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { type IntakeSource, RenameIntake, type SendableFile } from '../kit/outgoing/rename-intake.js';
 import type { Accepted, Collected, Intake } from '../port/mount.js';
 import type { MountContext } from '../port/mount-context.js';

@@ -1,7 +1,7 @@
 // What is inside the plain layout's files.
 import { resolve, sep } from 'node:path';
 import { z } from 'zod';
-import { MOST_ATTACHMENTS } from '../../core/mail/attachment.js';
+import { MAX_ATTACHMENTS } from '../../core/mail/attachment.js';
 import { PostriderError } from '../../core/errors.js';
 import { assertDepth, isObject, membersOf, objectText, parseJson } from '../../core/text/json-text.js';
 import type { Limits } from '../../core/mail/limits.js';
@@ -35,7 +35,7 @@ const outboxFileSchema = z.object(
     kind: writtenWord(SENDABLE_KINDS).nullish(),
     priority: writtenPrioritySchema.nullish(),
     replyTo: replyToSchema.nullish(),
-    attachments: writtenList(z.array(z.string().min(1)).max(MOST_ATTACHMENTS)).nullish(),
+    attachments: writtenList(z.array(z.string().min(1)).max(MAX_ATTACHMENTS)).nullish(),
   },
   'The file must hold one JSON object, such as {"to":"bob","body":"hi"}',
 );

@@ -1,6 +1,7 @@
 import { readdirSync } from 'node:fs';
 import { join } from 'node:path';
-import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
+import { isRealPath } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import type { Layout, MountLocation } from '../port/layout.js';
 import type { Mount, WatchedFolder } from '../port/mount.js';
 import type { MountContext } from '../port/mount-context.js';

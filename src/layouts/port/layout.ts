@@ -2,8 +2,6 @@
 import type { Problem } from '../../core/monitoring/team-status.js';
 import type { MountContext } from './mount-context.js';
 import type { Mount, Ticket } from './mount.js';
-export type * from './mount-context.js';
-export type * from './mount.js';
 
 /** One tool's on-disk protocol. */
 export interface Layout extends LayoutCapabilities {

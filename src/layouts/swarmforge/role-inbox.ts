@@ -1,7 +1,8 @@
 import { createHash } from 'node:crypto';
 import { rmdirSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
-import { assertMounted, isRealPath, namesIn, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { isRealPath, namesIn, removeFile, statOf } from '../../platform/fs/confined-files.js';
+import { assertMounted } from '../kit/mount-root.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../port/mount.js';

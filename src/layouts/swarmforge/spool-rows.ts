@@ -3,7 +3,8 @@
 import { join } from 'node:path';
 import { Mutex } from 'async-mutex';
 import { compareText } from '../../core/text/text.js';
-import { folderIn, isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import { isSameVersion, statOf } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { writeDurably } from '../../platform/fs/durable-files.js';
 import { tmux } from '../../platform/process/tmux.js';
 import { allFinished } from '../../platform/async/promises.js';
@@ -51,7 +52,7 @@ async function syncRowsIn(path: string, swarm: Swarm, names: string[]): Promise<
 }
 
 /** Makes every copy of roles.tsv have rows for just these names, in the same order on every host. */
-export async function keepRows(swarm: Swarm, names: string[]): Promise<void> {
+export async function syncRows(swarm: Swarm, names: string[]): Promise<void> {
   const mutex = new Mutex();
   const syncIn = (folder: string): Promise<void> =>
     mutex.runExclusive(() => syncRowsIn(join(folder, 'roles.tsv'), swarm, names));

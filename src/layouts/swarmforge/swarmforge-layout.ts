@@ -2,7 +2,8 @@ import { Mutex } from 'async-mutex';
 import { PostriderError } from '../../core/errors.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { quoted } from '../../core/text/text.js';
-import { folderIn, isRealPath } from '../../platform/fs/confined-files.js';
+import { isRealPath } from '../../platform/fs/confined-files.js';
+import { folderIn } from '../kit/mount-root.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { Layout, MountLocation } from '../port/layout.js';
 import type { Mount, WatchedFolder } from '../port/mount.js';
@@ -14,7 +15,7 @@ import { LAYOUT_NAME } from './handoff/format.js';
 import { RoleInbox } from './role-inbox.js';
 import { OutgoingHandoffs } from './outgoing/outgoing-handoffs.js';
 import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './outgoing/sources.js';
-import { keepRows, ensureSink, removeSink } from './spool-rows.js';
+import { syncRows, ensureSink, removeSink } from './spool-rows.js';
 import { CONF, handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
 import { HIDE_CONF, riskOfTrimmedConf } from './tracked-conf.js';
 
@@ -49,7 +50,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     rolesProblem = cause;
     // The session first: without it, the daemon fails a handoff to a row.
     const sink = swarm.daemon.isRunning ? ensureSink(swarm) : Promise.resolve();
-    await sink.finally(() => keepRows(swarm, elsewhere())).finally(() => replies.prune());
+    await sink.finally(() => syncRows(swarm, elsewhere())).finally(() => replies.prune());
   }
 
   function problems(): Problem[] {
@@ -180,7 +181,7 @@ export const swarmforgeLayout: Layout = {
         .join('\n'),
     async cleanUp({ root }) {
       const swarm = new Swarm(root);
-      await keepRows(swarm, []);
+      await syncRows(swarm, []);
       await removeSink(swarm);
     },
   },

@@ -13,7 +13,7 @@ export interface PaneView {
   /** The name of the program in the foreground. */
   command: string;
   /** Dead, or with its input turned off. */
-  isDeaf: boolean;
+  ignoresInput: boolean;
   /** Copy mode, or another of tmux's own. */
   isInMode: boolean;
   cursor: { x: number; y: number; isShown: boolean };
@@ -68,7 +68,7 @@ export async function viewPane(socket: string | undefined, target: string): Prom
   const [id = '', blocked, modes, x, y, shown, tty = '', ...command] = (lines.pop() ?? '').split(' ');
   return {
     ...{ id, tty, lines, command: command.join(' ') },
-    isDeaf: blocked !== '00',
+    ignoresInput: blocked !== '00',
     isInMode: modes !== '0',
     cursor: { x: Number(x), y: Number(y), isShown: shown === '1' },
   };

@@ -6,7 +6,7 @@ import type { Mail } from '../../core/mail/message.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { problemOfHeldMail } from '../../core/monitoring/problems.js';
 import { type Receipt, receiptFor } from '../../core/mail/receipt.js';
-import type { Mount } from '../../layouts/port/layout.js';
+import type { Mount } from '../../layouts/port/mount.js';
 import { KIB, MIB } from '../../core/mail/limits.js';
 import { wellFormedMessage } from '../../core/text/well-formed.js';
 import { ByteSemaphore } from '../../platform/async/byte-semaphore.js';
@@ -15,10 +15,10 @@ import { allFinished } from '../../platform/async/promises.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import type { Ledger, Placed } from './ledger.js';
+import type { Ledger, InboxCopy } from './ledger.js';
 import { ProgressTracker } from '../receipts/progress-tracker.js';
 import { IncomingAttachments } from './incoming-attachments.js';
-import { type Incoming, WaitingMail } from './waiting-mail.js';
+import { type IncomingCopy, WaitingMail } from './waiting-mail.js';
 
 /** Smaller batches need no budget, so that small mail never waits for large. */
 const LARGE_BATCH_BYTES = 512 * KIB;
@@ -26,7 +26,7 @@ const LARGE_BATCH_BYTES = 512 * KIB;
 const fetches = new ByteSemaphore(() => 32 * MIB);
 const deliveries = new ByteSemaphore(() => 8 * MIB);
 
-async function acquire(budget: ByteSemaphore, copies: Incoming[]): Promise<() => void> {
+async function acquire(budget: ByteSemaphore, copies: IncomingCopy[]): Promise<() => void> {
   const bytes = copies.reduce((sum, copy) => sum + copy.bytes, 0);
   return bytes < LARGE_BATCH_BYTES ? () => undefined : budget.acquire(bytes);
 }
@@ -96,7 +96,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
     return this.#waiting.has(id) || this.#options.ledger.has(this.#options.agent, id);
   }
 
-  offer(copy: Incoming): void {
+  offer(copy: IncomingCopy): void {
     if (this.#options.ledger.answerRepeat(copy)) return;
     this.#waiting.add(copy);
     this.#loop.wake();
@@ -177,9 +177,9 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
   }
 
   /** Each sender's copies up to the first that is not in memory. Those from there on are fetched outside the run. */
-  #loadedIn(batch: Incoming[]): { copy: Incoming; message: Mail }[] {
+  #loadedIn(batch: IncomingCopy[]): { copy: IncomingCopy; message: Mail }[] {
     const loaded = [];
-    const missing = new Map<string, Incoming[]>();
+    const missing = new Map<string, IncomingCopy[]>();
     for (const copy of batch) {
       // Recovery may have found it delivered since it was offered, and its source may then have released it.
       if (this.#options.ledger.has(copy.to, copy.id)) {
@@ -198,7 +198,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
     return loaded;
   }
 
-  async #fetch(from: string, copies: Incoming[]): Promise<void> {
+  async #fetch(from: string, copies: IncomingCopy[]): Promise<void> {
     this.#waiting.transition(from, { name: 'fetch started' });
     const release = await acquire(fetches, copies);
     try {
@@ -223,7 +223,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
     if (failures === 1) this.#context.log.warn({ from, to: this.#options.agent, cause }, 'Mail must wait');
   }
 
-  async #deliver(loaded: { copy: Incoming; message: Mail }[]): Promise<void> {
+  async #deliver(loaded: { copy: IncomingCopy; message: Mail }[]): Promise<void> {
     const { agent, mount, ledger, nextArrival } = this.#options;
     this.#mustRecover = true;
     const arriving = loaded.map(({ message }) => ({
@@ -231,7 +231,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
       arrival: nextArrival(),
     }));
     const results = await this.#files.stage(agent, arriving);
-    const staged = new Map<Incoming, Placed>();
+    const staged = new Map<IncomingCopy, InboxCopy>();
     const heldSenders = new Set<string>();
     for (const [index, { copy, message }] of loaded.entries()) {
       const { id, from, to, origin, times } = copy;
@@ -263,7 +263,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
     this.#mustRecover = heldSenders.size > 0;
   }
 
-  #refuseWaiting(copy: Incoming, reason: string): void {
+  #refuseWaiting(copy: IncomingCopy, reason: string): void {
     this.#attachments.forget(copy.id);
     this.#waiting.remove(copy);
     // The agent never saw it, so it is no question that could be answered.

@@ -5,13 +5,13 @@ import { type AttachmentRef, bundleNameOf } from '../../core/mail/attachment.js'
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import type { Mail } from '../../core/mail/message.js';
 import { holderOf } from '../../core/team/roster.js';
-import type { Mount } from '../../layouts/port/layout.js';
+import type { Mount } from '../../layouts/port/mount.js';
 import { statOf } from '../../platform/fs/confined-files.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { Repository } from '../../platform/process/git.js';
 import { verified } from '../../platform/fs/streamed-files.js';
 import type { HostContext } from '../host-context.js';
-import type { Incoming } from './waiting-mail.js';
+import type { IncomingCopy } from './waiting-mail.js';
 
 type Unpacked = { note?: string; refusal?: string };
 
@@ -41,7 +41,7 @@ export class IncomingAttachments {
       : message;
   }
 
-  unpack(copy: Incoming, message: Mail): Promise<void> {
+  unpack(copy: IncomingCopy, message: Mail): Promise<void> {
     const { id } = message;
     const start = async (): Promise<void> => {
       const unpacked = await this.#unpack(copy, message).catch((error: unknown) => {
@@ -63,7 +63,7 @@ export class IncomingAttachments {
     this.#stopping.abort();
   }
 
-  async #unpack(copy: Incoming, message: Mail): Promise<Unpacked> {
+  async #unpack(copy: IncomingCopy, message: Mail): Promise<Unpacked> {
     const { id, commit, attachments = [] } = message;
     const repository = this.#files.attachments?.repository;
     const takesCommit = commit !== undefined && repository !== undefined;
@@ -82,7 +82,7 @@ export class IncomingAttachments {
   }
 
   async #fetchCommit(
-    copy: Incoming,
+    copy: IncomingCopy,
     { from, commit, bundle }: { from: string; commit: string; bundle?: AttachmentRef },
     at: string,
   ): Promise<void> {
@@ -115,7 +115,7 @@ export class IncomingAttachments {
     }
   }
 
-  async #save(attachment: AttachmentRef, path: string, copy?: Incoming): Promise<string> {
+  async #save(attachment: AttachmentRef, path: string, copy?: IncomingCopy): Promise<string> {
     const chunks = copy?.read?.(attachment) ?? this.#session().attachments.read(attachment);
     // One name for every try, so that a crash leaves no second part behind.
     await writeDurably(

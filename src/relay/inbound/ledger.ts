@@ -4,12 +4,13 @@ import { HANDED_TASK_PREFIX, hasPrefix, idSequence } from '../../core/mail/messa
 import type { Mail } from '../../core/mail/message.js';
 import { type CopyRef, type Receipt, receiptFor } from '../../core/mail/receipt.js';
 import { isoAt } from '../../core/text/duration.js';
-import type { Progress, Table, Ticket } from '../../layouts/port/layout.js';
+import type { Progress, Ticket } from '../../layouts/port/mount.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
 
 /** A copy whose file is staged for an inbox, or is in it. */
-export interface Placed extends CopyRef {
+export interface InboxCopy extends CopyRef {
   mount: MountRef;
   ticket: Ticket;
   /** By this host's clock. */
@@ -19,11 +20,11 @@ export interface Placed extends CopyRef {
 }
 
 /** What became of a copy. */
-export type Settled = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
+export type LedgerEntry = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
 
 export interface LedgerEvents {
   /** The agent has taken or finished a copy. */
-  progress: [copy: Placed, state: Progress['state']];
+  progress: [copy: InboxCopy, state: Progress['state']];
   /** The listener must journal the notice in this same turn of the event loop. */
   lossNotice: [notice: Mail, to: string];
 }
@@ -51,10 +52,10 @@ function lossNotice(noticeId: string, { id, to, times }: CopyRef, reason: string
 export class Ledger extends EventEmitter<LedgerEvents> {
   readonly #context: LedgerContext;
   readonly #receipts: Pick<ReceiptSender, 'report'>;
-  readonly #staged: Table<Placed>;
+  readonly #staged: Table<InboxCopy>;
   /** Delivered, and the agent may yet take or finish it. */
-  readonly #open: Table<Placed>;
-  readonly #settled: Table<Settled>;
+  readonly #open: Table<InboxCopy>;
+  readonly #settled: Table<LedgerEntry>;
   readonly #withdrawing = new Set<string>();
 
   constructor(context: LedgerContext, receipts: Pick<ReceiptSender, 'report'>) {
@@ -71,7 +72,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     return this.find(to, id) !== undefined;
   }
 
-  find(to: string, id: string): Settled | undefined {
+  find(to: string, id: string): LedgerEntry | undefined {
     return this.#settled.get(keyOf({ to, id }));
   }
 
@@ -91,19 +92,19 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     return settled !== undefined;
   }
 
-  stage(copies: Placed[]): Promise<void> {
+  stage(copies: InboxCopy[]): Promise<void> {
     for (const copy of copies) this.#staged.put(keyOf(copy), copy);
     return this.#context.journal.sync();
   }
 
   /** Needs no sync: after a crash, `resolveStaged` finds the staged entry and asks the layout. */
-  markDelivered(copy: Placed): void {
+  markDelivered(copy: InboxCopy): void {
     this.#staged.delete(keyOf(copy));
     this.#open.put(keyOf(copy), copy);
     this.settle(receiptFor(copy, 'delivered'));
   }
 
-  markProgress(copy: Placed, { state, final }: Progress): void {
+  markProgress(copy: InboxCopy, { state, final }: Progress): void {
     if (final) this.close(copy);
     if (state === 'delivered' || state === 'lost' || this.#settled.get(keyOf(copy))?.state === state) return;
     this.settle(receiptFor(copy, state));
@@ -111,7 +112,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
   }
 
   /** Fails copies that the agent will never see, and tells their senders. Those that it had taken stay taken. */
-  async markLost(losses: { copy: Placed; reason: string }[]): Promise<void> {
+  async markLost(losses: { copy: InboxCopy; reason: string }[]): Promise<void> {
     const { journal, link, log } = this.#context;
     const newId = idSequence();
     const numbered = losses.map(({ copy, reason }) => ({
@@ -150,7 +151,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     }
   }
 
-  close(copy: Placed): void {
+  close(copy: InboxCopy): void {
     this.#open.delete(keyOf(copy));
   }
 
@@ -160,7 +161,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
     this.#receipts.report(receipt);
   }
 
-  async *openCopiesOf(agent: string, fromId = ''): AsyncGenerator<Placed> {
+  async *openCopiesOf(agent: string, fromId = ''): AsyncGenerator<InboxCopy> {
     for await (const [, copy] of this.#open.entries(`${agent}/`, `${agent}/${fromId}`)) yield copy;
   }
 
@@ -171,9 +172,9 @@ export class Ledger extends EventEmitter<LedgerEvents> {
   }
 
   /** Finds out what became of an agent's staged copies after a crash or an error. Returns those that it got. */
-  async resolveStaged(agent: string, current?: MountRef): Promise<Placed[]> {
+  async resolveStaged(agent: string, current?: MountRef): Promise<InboxCopy[]> {
     const { journal, log, mountAt } = this.#context;
-    const delivered: Placed[] = [];
+    const delivered: InboxCopy[] = [];
     for await (const [key, copy] of this.#staged.entries(`${agent}/`)) {
       const status = await mountAt(copy.mount)
         .commitStatus(agent, copy.ticket)

@@ -14,7 +14,7 @@ const MEMORY_BYTES = 4 * MIB;
 const BRIEF_FETCH_MS = 10_000;
 
 /** A copy on its way into an inbox. Its source keeps it until its receipt, so nothing here needs to be durable. */
-export interface Incoming extends CopyRef, Ordered {
+export interface IncomingCopy extends CopyRef, Ordered {
   source: 'hub' | 'local';
   /** Roughly its size once loaded. */
   bytes: number;
@@ -41,7 +41,7 @@ type SenderEvent = { name: 'fetch started' } | { name: 'fetch ended' } | { name:
 
 interface SenderQueue {
   /** In order. Copies whose predecessor has not come are not here yet. */
-  copies: Map<string, Incoming>;
+  copies: Map<string, IncomingCopy>;
   state: SenderState;
   /** Since the last copy that left this queue. */
   failures: number;
@@ -56,7 +56,7 @@ function dueInMs(state: SenderState, now: number): number | undefined {
 
 /** One agent's undelivered mail, in order for each sender. Mail that must wait holds back only its own sender's. */
 export class WaitingMail {
-  readonly #order: ArrivalOrder<Incoming>;
+  readonly #order: ArrivalOrder<IncomingCopy>;
   readonly #now: () => number;
   readonly #queues = new Map<string, SenderQueue>();
   readonly #queuedIds = new Set<string>();
@@ -88,7 +88,7 @@ export class WaitingMail {
     return this.#queuedIds.has(id) || this.#order.holds(id);
   }
 
-  add(copy: Incoming): void {
+  add(copy: IncomingCopy): void {
     const ready = this.#order.admit(copy);
     if (ready[0] !== copy) copy.unload();
     this.#enqueue(ready);
@@ -100,9 +100,9 @@ export class WaitingMail {
   }
 
   /** The copies stay here until they are removed. Senders take turns. */
-  nextBatch(): Incoming[] {
+  nextBatch(): IncomingCopy[] {
     const now = this.#now();
-    const batch: Incoming[] = [];
+    const batch: IncomingCopy[] = [];
     let bytes = 0;
     for (const [from, queue] of [...this.#queues]) {
       if (dueInMs(queue.state, now) !== 0) continue;
@@ -116,7 +116,7 @@ export class WaitingMail {
     return batch;
   }
 
-  remove(copy: Incoming): void {
+  remove(copy: IncomingCopy): void {
     const queue = this.#queues.get(copy.from);
     if (!queue?.copies.delete(copy.id)) return;
     this.#queuedIds.delete(copy.id);
@@ -162,7 +162,7 @@ export class WaitingMail {
     return [...this.#queues.values()].flatMap(({ blockedReason }) => blockedReason ?? []);
   }
 
-  withdraw(source: Incoming['source']): void {
+  withdraw(source: IncomingCopy['source']): void {
     this.#order.drop((copy) => copy.source === source);
     for (const { copies } of this.#queues.values()) {
       for (const copy of copies.values()) if (copy.source === source) this.remove(copy);
@@ -183,7 +183,7 @@ export class WaitingMail {
     }
   }
 
-  #enqueue(copies: Incoming[]): void {
+  #enqueue(copies: IncomingCopy[]): void {
     for (const copy of copies) {
       if (this.#queuedIds.has(copy.id)) continue;
       const queue: SenderQueue = this.#queues.get(copy.from) ?? {

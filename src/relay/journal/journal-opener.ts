@@ -7,11 +7,12 @@ import { MIB } from '../../core/mail/limits.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import type { HostHome } from '../../config/host-home.js';
 import { createFolders, syncPath } from '../../platform/fs/durable-files.js';
-import { CacheFile } from '../../platform/fs/json-file.js';
+import { CacheFile } from '../../config/json-file.js';
 import { Journal } from './journal.js';
 import { cutAtUnsyncedHole, type Damage, damageIn } from './leveldb-files.js';
 
-export const REPAIR = 'With no relay running, run "postrider doctor --repair". It keeps the damaged files';
+export const REPAIR_ADVICE =
+  'With no relay running, run "postrider doctor --repair". It keeps the damaged files';
 
 /** The file beside the journal. It shows when the journal has been lost, or replaced by an older copy. */
 const sidecarSchema = z.object({
@@ -94,7 +95,7 @@ export class JournalOpener {
     return latest ? join(parent, latest) : this.#newKeptFolder();
   }
 
-  textOf(damage: Damage[]): string {
+  describe(damage: Damage[]): string {
     return `The journal in ${this.folder} is damaged: ${damage.map(({ text }) => text).join(', and ')}`;
   }
 
@@ -104,7 +105,7 @@ export class JournalOpener {
     if (damage.length > 0) throw this.#damagedError(damage);
     if (existsSync(this.folder)) cutAtUnsyncedHole(this.folder);
     const journal = await Journal.open(this.folder).catch(async (error: unknown) => {
-      throw isCorruption(error) ? await this.condemn(messageOf(error)) : error;
+      throw isCorruption(error) ? await this.markDamaged(messageOf(error)) : error;
     });
     try {
       await this.#advanceGeneration(journal);
@@ -122,7 +123,7 @@ export class JournalOpener {
   }
 
   /** Keeps every relay off the journal until it has been repaired. Returns the error that says so. */
-  async condemn(text: string): Promise<PostriderError> {
+  async markDamaged(text: string): Promise<PostriderError> {
     const sidecar = { version: FORMAT_VERSION, generation: this.generation, damage: text } as const;
     await this.#sidecar.write(sidecar).catch(() => undefined);
     return this.#damagedError([{ text }]);
@@ -164,7 +165,7 @@ export class JournalOpener {
 
   async #advanceGeneration(journal: Journal): Promise<void> {
     const generation = generationOf(journal);
-    if (generation < this.generation) throw await this.condemn('its latest records are missing');
+    if (generation < this.generation) throw await this.markDamaged('its latest records are missing');
     generationsOf(journal).put('generation', generation + 1);
     await journal.sync();
     // A sidecar that lags behind is harmless. It only detects less.
@@ -173,7 +174,7 @@ export class JournalOpener {
 
   #damagedError(damage: Damage[]): PostriderError {
     const details = { reason: 'journal_damaged', subject: this.folder };
-    return new PostriderError('wrong_state', `${this.textOf(damage)}. ${REPAIR}`, details);
+    return new PostriderError('wrong_state', `${this.describe(damage)}. ${REPAIR_ADVICE}`, details);
   }
 }
 

@@ -2,7 +2,7 @@ import { dirname } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { z } from 'zod';
 import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
-import type { Table } from '../../layouts/port/layout.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { createFolders, syncPath } from '../../platform/fs/durable-files.js';
 import { SYNC_STAMP } from './leveldb-files.js';
 

@@ -1,6 +1,6 @@
 import { Mutex } from 'async-mutex';
 import type { MountRecord } from '../../config/host-home.js';
-import { rivalFor } from '../../config/mount-markers.js';
+import { conflictingMountFor } from '../../config/mount-markers.js';
 import { messageOf } from '../../core/errors.js';
 import type { Receipt } from '../../core/mail/receipt.js';
 import { adviceOn } from '../../core/monitoring/advice.js';
@@ -11,7 +11,7 @@ import type { Member, MountContext } from '../../layouts/port/mount-context.js';
 import type { Mount } from '../../layouts/port/mount.js';
 import { layoutNamed } from '../../layouts/registry.js';
 import { allFinished } from '../../platform/async/promises.js';
-import { assertMounted } from '../../platform/fs/confined-files.js';
+import { assertMounted } from '../../layouts/kit/mount-root.js';
 import { type HostContext, keyOf, type MountRef, refOf } from '../host-context.js';
 import type { Inbound } from '../inbound/inbound.js';
 import type { Outbound } from '../outbound/outbound.js';
@@ -63,7 +63,7 @@ export class Mounts {
     for (const [key, served] of this.#served) served.record = recordAt(key);
     await this.#stopServing((key) => !recordAt(key));
     // `unmount` cleans up too, but the relay may have written its additions again before it noticed.
-    for (const old of unmounted.filter((record) => !rivalFor(record, this.#context.home)))
+    for (const old of unmounted.filter((record) => !conflictingMountFor(record, this.#context.home)))
       await layoutNamed(old.layout)
         .setup?.cleanUp?.(old)
         .catch(() => undefined);

@@ -141,7 +141,7 @@ export class Dispatcher implements Service {
       });
       if (!first) return;
       const envelopes: [Envelope, ...Envelope[]] = [first, ...rest];
-      const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.travelsApart(one));
+      const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.needsBlob(one));
       const record = await (needsUpload
         ? this.#whileUploading(queue, batch, async () => {
             for (const { id, attachments = [] } of envelopes)

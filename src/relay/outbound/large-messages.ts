@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { MIB } from '../../core/mail/limits.js';
 import { charactersIn, type Content } from '../../core/mail/message.js';
-import type { Accepted, Ticket } from '../../layouts/port/layout.js';
+import type { Accepted, Ticket } from '../../layouts/port/mount.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 
 interface Index {
@@ -46,7 +46,10 @@ export class LargeMessages {
     const index: Index = { short: {}, long: [] };
     for (const [key, value] of Object.entries(record)) {
       if (typeof value !== 'string' || value.length < MIB) index.short[key] = value;
-      else await writeDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, { mode: 0o600 });
+      else
+        await writeDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, {
+          mode: 0o600,
+        });
     }
     await writeDurably(join(this.#folder, id, `${part}.json`), JSON.stringify(index), { mode: 0o600 });
   }

@@ -7,7 +7,7 @@ import { EVERYONE, POSTMASTER } from '../../core/team/names.js';
 import { problemOfHeldMail } from '../../core/monitoring/problems.js';
 import type { Receipt } from '../../core/mail/receipt.js';
 import type { Roster } from '../../core/team/roster.js';
-import type { Accepted } from '../../layouts/port/layout.js';
+import type { Accepted } from '../../layouts/port/mount.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import type { Inbound } from '../inbound/inbound.js';
@@ -62,7 +62,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
     this.#reconciler.start();
     this.#dispatcher.start();
     link.on('connect', (session) => {
-      session.receipts.subscribeTo({ origin: host }, (receipts) => {
+      session.receipts.subscribe({ origin: host }, (receipts) => {
         for (const receipt of receipts) this.#settle(receipt);
       });
     });

@@ -14,7 +14,7 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import type { Draft } from '../../core/mail/message.js';
 import { quoted } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
-import type { Accepted } from '../../layouts/port/layout.js';
+import type { Accepted } from '../../layouts/port/mount.js';
 import { isRealPath, statOf } from '../../platform/fs/confined-files.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { Repository } from '../../platform/process/git.js';
@@ -43,7 +43,10 @@ export class OutgoingAttachments {
   }
 
   /** Copies a message's files, and gives its draft with them attached. Throws only for temporary errors, such as a full disk. */
-  async pack({ id, draft, files = [], commit: abbreviation }: Accepted, mount: MountRef): Promise<Draft & { refusal?: string }> {
+  async pack(
+    { id, draft, files = [], commit: abbreviation }: Accepted,
+    mount: MountRef,
+  ): Promise<Draft & { refusal?: string }> {
     const folder = join(this.#folder, id);
     this.discard(id);
     await createFolders(folder, 0o700);

@@ -48,7 +48,7 @@ export async function findOnHub(
   // This saves fetching a large record. Like `lookUpMessage`, it reads the mail before the receipts.
   if (hubRecord && (await mail.holds(route, hubRecord))) {
     const { blob } = hubRecord;
-    const hasLostBody = blob && (await mail.mustComeAgain(route, { content: { blob } }));
+    const hasLostBody = blob && (await mail.mustBeResent(route, { content: { blob } }));
     for (const receipt of (await receipts.settledOn(route)).values()) queues.settle(receipt);
     return hasLostBody ? [] : [hubRecord];
   }

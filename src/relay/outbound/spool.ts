@@ -4,7 +4,8 @@ import { KIB } from '../../core/mail/limits.js';
 import { PostriderError } from '../../core/errors.js';
 import { timeOf } from '../../core/mail/message-id.js';
 import { type Content, type Mail, weightOf } from '../../core/mail/message.js';
-import type { Table, Ticket } from '../../layouts/port/layout.js';
+import type { Ticket } from '../../layouts/port/mount.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { HostContext, MountRef } from '../host-context.js';
 import { LargeMessages } from './large-messages.js';
@@ -71,7 +72,10 @@ export class Spool {
   readonly #keyTable: Table<string>;
   readonly #entries = new Map<string, OutboxEntry>();
   /** So that all copies of a large message share its text. */
-  readonly #sharedContents = new WeakMap<OutboxEntry, { head: Omit<Mail, 'content'>; content: WeakRef<Content> }>();
+  readonly #sharedContents = new WeakMap<
+    OutboxEntry,
+    { head: Omit<Mail, 'content'>; content: WeakRef<Content> }
+  >();
   /** Entries with no queued copy left, whose outcome may need reporting. */
   readonly #changed = new Set<OutboxEntry>();
   readonly #outcomeLoop: Loop;
@@ -85,7 +89,11 @@ export class Spool {
     this.#entryTable = journal.table(team, 'letter');
     this.#contentsTable = journal.table(team, 'contents');
     this.#keyTable = journal.table(team, 'letter-key');
-    this.#outcomeLoop = new Loop({ job: 'show senders the outcome of their mail', log, run: () => this.#reportOutcomes() });
+    this.#outcomeLoop = new Loop({
+      job: 'show senders the outcome of their mail',
+      log,
+      run: () => this.#reportOutcomes(),
+    });
   }
 
   /** Gives the entries in the order of their acceptance. */
@@ -137,7 +145,11 @@ export class Spool {
     const key = String(++this.#lastKey).padStart(16, '0');
     const entry = { key, id, from, bytes: weightOf(contents.message), ...fields };
     this.#entries.set(id, entry);
-    const withoutContent = { ...contents, message: { ...contents.message, content: { body: '' } }, ticket: {} };
+    const withoutContent = {
+      ...contents,
+      message: { ...contents.message, content: { body: '' } },
+      ticket: {},
+    };
     this.#contentsTable.put(key, contents.isApart ? withoutContent : contents);
     this.save(entry);
     return entry;

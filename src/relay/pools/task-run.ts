@@ -8,13 +8,13 @@ import type { AgentInbox } from '../inbound/agent-inbox.js';
 import type { Inbound } from '../inbound/inbound.js';
 import type { Mounts } from '../mounts/mounts.js';
 import type { Outbound } from '../outbound/outbound.js';
-import { messageIdOf, type TaskSlot } from './slot-store.js';
+import { messageIdOf, type TaskSlot } from './task-slot.js';
 import { type HeldTask, isOpen, stateOf, type TaskFacts, type TaskResult } from './task-state.js';
 
 /** An agent that moves a task and then replies gets this long for its reply to count as the result. */
 const REPLY_GRACE_MS = 250;
 
-export interface SlotContext extends HostContext {
+export interface PoolContext extends HostContext {
   inbound: Inbound;
   outbound: Outbound;
   mounts: Mounts;
@@ -31,13 +31,13 @@ interface TaskRunOptions {
 
 /** Does what each state of one claimed task calls for. After an error or a crash, a new run resumes from the journal. */
 export class TaskRun {
-  readonly #context: SlotContext;
+  readonly #context: PoolContext;
   readonly #options: TaskRunOptions;
   #offered: { inbox: AgentInbox; id: string } | undefined;
   #takeBy: number;
   #wasIgnored = false;
 
-  constructor(context: SlotContext, options: TaskRunOptions) {
+  constructor(context: PoolContext, options: TaskRunOptions) {
     this.#context = context;
     this.#options = options;
     this.#takeBy = performance.now() + context.settings.takeWithin;
@@ -166,7 +166,7 @@ export class TaskRun {
     const { agent, slot } = this.#options;
     const inbox = this.#context.inbound.inboxOf(agent);
     // The agent may have finished the task since its inbox was last scanned.
-    await inbox?.progress.lookNow().catch(() => undefined);
+    await inbox?.progress.scanNow().catch(() => undefined);
     if (slot.held !== held) return;
     const isMoved = this.#factsOf(held).copy?.state === 'done';
     return isMoved ? this.#finishByMove(held) : this.#release(held, { notify: true });

@@ -3,8 +3,8 @@ import { Scope, within } from '../../platform/async/abort.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { Decision } from '../outbound/approval-queue.js';
-import { messageIdOf, TaskSlot } from './slot-store.js';
-import { type SlotContext, TaskRun } from './task-run.js';
+import { messageIdOf, TaskSlot } from './task-slot.js';
+import { type PoolContext, TaskRun } from './task-run.js';
 
 interface Worker {
   slot: TaskSlot;
@@ -16,7 +16,7 @@ interface Worker {
  * and claims again once all are free.
  */
 export class WorkerPool implements Service {
-  readonly #context: SlotContext;
+  readonly #context: PoolContext;
   readonly #agent: string;
   /** The queue that the agent serves just now, if any. */
   readonly #queue: () => string | undefined;
@@ -26,7 +26,7 @@ export class WorkerPool implements Service {
   readonly #stopping = new AbortController();
   #noClaimUntil = 0;
 
-  constructor(context: SlotContext, agent: string, queue: () => string | undefined) {
+  constructor(context: PoolContext, agent: string, queue: () => string | undefined) {
     this.#context = context;
     this.#agent = agent;
     this.#queue = queue;
@@ -42,7 +42,7 @@ export class WorkerPool implements Service {
   }
 
   /** Resumes a further slot in which the journal has a task. */
-  open(index: number): void {
+  resumeSlot(index: number): void {
     wake(this.#workerAt(index));
   }
 
@@ -52,20 +52,20 @@ export class WorkerPool implements Service {
   }
 
   /** An agent that has ignored a task is evidently alive, so it may have another at once. */
-  onSignOfLife(): void {
+  onAgentActivity(): void {
     if (this.#noClaimUntil === 0) return;
     this.#noClaimUntil = 0;
     wake(this.#first);
   }
 
   /** See `TaskSlot.decide`. */
-  judge(reply: Mail): Promise<Decision> {
+  decide(reply: Mail): Promise<Decision> {
     const slot = this.#slots.find((candidate) => candidate.knows(reply)) ?? this.#first.slot;
     return slot.decide(reply, this.#stopping.signal);
   }
 
   /** Resolves once the board has answered every result that the agent has given so far. */
-  async settle(): Promise<void> {
+  async flushResults(): Promise<void> {
     await Promise.all(this.#slots.map((slot) => this.#flushResult(slot)));
   }
 
@@ -140,7 +140,7 @@ export class WorkerPool implements Service {
   async #flushResult(slot: TaskSlot): Promise<void> {
     const { inbound } = this.#context;
     const { signal } = this.#stopping;
-    await inbound.inboxOf(this.#agent)?.progress.lookNow();
+    await inbound.inboxOf(this.#agent)?.progress.scanNow();
     if (slot.held && inbound.ledger.find(this.#agent, messageIdOf(slot.held))?.state === 'done')
       slot.apply({ type: 'moved' });
     await slot.changes.until(() => !slot.held?.finishing, signal);

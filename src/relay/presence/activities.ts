@@ -2,11 +2,12 @@ import { EventEmitter } from 'node:events';
 import { type Activity, activityShownBy } from '../../core/team/activity.js';
 import { MINUTE } from '../../core/text/duration.js';
 import type { Mail } from '../../core/mail/message.js';
-import type { Progress, Table } from '../../layouts/port/layout.js';
+import type { Progress } from '../../layouts/port/mount.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
-import type { Placed } from '../inbound/ledger.js';
+import type { InboxCopy } from '../inbound/ledger.js';
 import type { TeamMembers } from '../team/team-members.js';
 
 /** An inbox is scanned less often than an outbox, so what an agent did just before it sent mail may be seen just after. */
@@ -67,7 +68,7 @@ export class Activities extends EventEmitter<{ stopOrReturn: [agent: string] }> 
     this.#set(agent, activity);
   }
 
-  onProgress({ to, stagedAtMs }: Placed, state: Progress['state']): void {
+  onProgress({ to, stagedAtMs }: InboxCopy, state: Progress['state']): void {
     if (state === 'taken') this.#activeAt.set(to, performance.now());
     else this.#activeAt.delete(to);
     const current = this.#table.get(to);

@@ -1,6 +1,6 @@
 import { keepCheckpoint } from '../../broker/server/checkpoints.js';
 import { isoAt, SECOND } from '../../core/text/duration.js';
-import { type HostReport, MOST_LISTED } from '../../core/monitoring/host-report.js';
+import { type HostReport, MAX_LISTED } from '../../core/monitoring/host-report.js';
 import { type Logger, onWarnings } from '../../core/monitoring/logger.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { release } from '../../config/environment.js';
@@ -14,13 +14,16 @@ import type { TeamMembers } from '../team/team-members.js';
 import { Questions } from './questions.js';
 
 /** A log whose latest warnings about files are also kept in `failures`, for the report. */
-export function recordingFailures(parent: Logger, host: string): { log: Logger; failures: HostReport['failures'] } {
+export function recordingFailures(
+  parent: Logger,
+  host: string,
+): { log: Logger; failures: HostReport['failures'] } {
   const failures: HostReport['failures'] = [];
   const log = onWarnings(parent, ({ file, cause }, message) => {
     if (typeof file !== 'string') return;
     const reason = typeof cause === 'string' ? `${message}: ${cause}` : message;
     const failure = { at: isoAt(Date.now()), type: 'file', subject: `${host}:${file}`, reason } as const;
-    if (failures.push(failure) > MOST_LISTED) failures.shift();
+    if (failures.push(failure) > MAX_LISTED) failures.shift();
   });
   return { log, failures };
 }
@@ -56,7 +59,7 @@ export class HostReporter implements Service {
     inbound.on('delivering', this.#questions.onDelivering);
     link.on('connect', (session) => {
       keepCheckpoint(session, journal.table(team, 'marks'));
-      session.rollCall.answerAbout('ids', async (ownId) => ({ ids: await mounts.teamIdsOf(ownId) }));
+      session.presencePoll.answerAbout('ids', async (ownId) => ({ ids: await mounts.teamIdsOf(ownId) }));
     });
     link.on('connect', this.#saver.wake).on('away', this.#saver.wake);
   }
@@ -87,7 +90,7 @@ export class HostReporter implements Service {
         };
       }),
       problems: problems
-        .slice(0, MOST_LISTED)
+        .slice(0, MAX_LISTED)
         .map((problem) => ({ ...problem, text: `${problem.text} (host ${host})` })),
       questions: this.#questions.open(),
       failures,

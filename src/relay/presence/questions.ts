@@ -1,8 +1,8 @@
 import { DAY, isoAt } from '../../core/text/duration.js';
-import { MOST_LISTED } from '../../core/monitoring/host-report.js';
+import { MAX_LISTED } from '../../core/monitoring/host-report.js';
 import type { Mail } from '../../core/mail/message.js';
 import { questionOf, type QuestionStatus } from '../../core/monitoring/team-status.js';
-import type { Table } from '../../layouts/port/layout.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import type { HostContext } from '../host-context.js';
 
 /** A tool may give up on a question without saying so. */
@@ -45,7 +45,7 @@ export class Questions {
     if (kind !== 'question') return;
     const others = this.open().filter((question) => question.id !== id);
     const question = questionOf({ id, from, to, body, since: isoAt(Date.now()) });
-    this.#save([...others, question].slice(-MOST_LISTED));
+    this.#save([...others, question].slice(-MAX_LISTED));
   }
 
   /** Not every tool names what it answers, so any other message from the one who was asked counts too. */

@@ -1,7 +1,7 @@
 import type { Session } from '../../broker/connection/team-link.js';
 import type { Activity } from '../../core/team/activity.js';
 import { GATEWAY } from '../../core/team/names.js';
-import type { Table } from '../../layouts/port/layout.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';
@@ -51,7 +51,8 @@ export class StoppedAgents implements Service {
       const before = JSON.stringify(this.#latest.get(name));
       const activity = await session.presence.activityOf(name, reporter);
       // Whatever the subscription brought meanwhile is newer.
-      if (activity && JSON.stringify(this.#latest.get(name)) === before) this.#record(name, reporter, activity);
+      if (activity && JSON.stringify(this.#latest.get(name)) === before)
+        this.#record(name, reporter, activity);
     }
   }
 

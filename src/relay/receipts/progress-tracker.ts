@@ -1,11 +1,11 @@
 import { backlogOf } from '../../core/monitoring/host-report.js';
 import { HANDED_TASK_PREFIX } from '../../core/mail/message-id.js';
 import type { Backlog } from '../../core/monitoring/team-status.js';
-import type { Progress } from '../../layouts/port/layout.js';
+import type { Progress } from '../../layouts/port/mount.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
-import type { Ledger, Placed } from '../inbound/ledger.js';
+import type { Ledger, InboxCopy } from '../inbound/ledger.js';
 
 /** Further copies stay in the journal, and each scan reads one page of this size from there. */
 const MOST_IN_MEMORY = 2500;
@@ -18,7 +18,7 @@ export class ProgressTracker implements Service {
   readonly #ledger: Ledger;
   readonly #agent: string;
   readonly #mount: MountRef;
-  readonly #open = new Map<string, Placed>();
+  readonly #open = new Map<string, InboxCopy>();
   /** The copies that the last scan found taken and not finished, or could tell nothing about. */
   #notUnread = new Set<string>();
   #isBusy = false;
@@ -41,7 +41,7 @@ export class ProgressTracker implements Service {
     // The first scan waits for a hint from the mount, or for a delivery.
   }
 
-  add(copy: Placed): void {
+  add(copy: InboxCopy): void {
     if (this.#isOurs(copy)) this.#keep(copy);
     this.hint();
   }
@@ -60,7 +60,7 @@ export class ProgressTracker implements Service {
     return { unread: backlogOf(count, sinceMs, this.#pass !== undefined), isBusy: this.#isBusy };
   }
 
-  lookNow(): Promise<void> {
+  scanNow(): Promise<void> {
     this.#nextScanAt = 0;
     return this.#loop.runNow();
   }
@@ -69,21 +69,21 @@ export class ProgressTracker implements Service {
     return this.#loop.stop();
   }
 
-  #isOurs(copy: Placed): boolean {
+  #isOurs(copy: InboxCopy): boolean {
     if (copy.mount === this.#mount || keyOf(copy.mount) === keyOf(this.#mount)) return true;
     this.#ledger.close(copy);
     return false;
   }
 
-  #keep(copy: Placed): void {
+  #keep(copy: InboxCopy): void {
     // A pool must learn of a move at once.
     if (this.#open.size < MOST_IN_MEMORY || copy.id.startsWith(HANDED_TASK_PREFIX))
       this.#open.set(copy.id, copy);
     else this.#pass = { fromId: this.#pass?.fromId ?? '', hasLeftAny: true };
   }
 
-  async #nextPage(fromId: string): Promise<{ copies: Placed[]; nextId?: string }> {
-    const copies: Placed[] = [];
+  async #nextPage(fromId: string): Promise<{ copies: InboxCopy[]; nextId?: string }> {
+    const copies: InboxCopy[] = [];
     for await (const copy of this.#ledger.openCopiesOf(this.#agent, fromId)) {
       if (copies.length === MOST_IN_MEMORY) return { copies, nextId: copy.id };
       if (!this.#open.has(copy.id) && this.#isOurs(copy)) copies.push(copy);
@@ -118,7 +118,7 @@ export class ProgressTracker implements Service {
   }
 
   /** Without the files that have only just vanished. */
-  #confirmed(seen: Progress[], copies: ReadonlyMap<string, Placed>): Progress[] {
+  #confirmed(seen: Progress[], copies: ReadonlyMap<string, InboxCopy>): Progress[] {
     const now = performance.now();
     const vanished = new Set(seen.flatMap(({ id, state, final }) => (state === 'taken' && final ? id : [])));
     for (const id of this.#vanishedAt.keys())
@@ -132,7 +132,7 @@ export class ProgressTracker implements Service {
     });
   }
 
-  async #record(seen: Progress[], copies: Map<string, Placed>): Promise<void> {
+  async #record(seen: Progress[], copies: Map<string, InboxCopy>): Promise<void> {
     const losses = [];
     for (const progress of seen) {
       const { id, state, final, reason = 'It is lost' } = progress;

@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import { Mutex } from 'async-mutex';
 import type { Receipt } from '../../core/mail/receipt.js';
 import { isPast } from '../../core/vocabulary.js';
-import type { Table } from '../../layouts/port/layout.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext } from '../host-context.js';

@@ -42,7 +42,7 @@ export class BoardCopy extends EventEmitter<{ change: [] }> implements Service {
     const received = (this.#received = new Map<number, BoardTask>());
     this.highestId = 0;
     try {
-      const client = await context.gateway.mirror();
+      const client = await context.gateway.taskSync();
       await client.follow((task) => {
         if (task) this.update(task);
         else this.tasks = received;

@@ -1,5 +1,5 @@
 import { isSameView, type TaskView } from '../../core/task/task-view.js';
-import type { LayoutStore, Table } from '../../layouts/port/layout.js';
+import type { LayoutStore, Table } from '../../layouts/port/mount-context.js';
 
 /** What this host knows of one task that it shows, or showed, in a file. */
 export interface SyncEntry {

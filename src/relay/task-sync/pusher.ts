@@ -226,7 +226,7 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
 
   async #apply(edit: FileEdit): Promise<EditOutcome> {
     const { context, signal } = this.#parts;
-    const client = await context.gateway.mirror();
+    const client = await context.gateway.taskSync();
     const outcome = await client.apply(edit, { ttlMs: context.settings.claimGrace, signal });
     if (outcome.task) this.#board.update(outcome.task);
     return outcome;

@@ -1,5 +1,5 @@
 import type { Settings } from '../../config/settings.js';
-import type { MountContext } from '../../layouts/port/layout.js';
+import type { MountContext } from '../../layouts/port/mount-context.js';
 import type { TaskFiles } from '../../layouts/port/task-files.js';
 import type { GatewayClients } from '../gateway-clients.js';
 import type { SyncEntries } from './entries.js';

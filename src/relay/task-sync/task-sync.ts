@@ -147,7 +147,7 @@ export class TaskSync implements Service {
   /** Renews the claims of this host's agents, and releases those of the `stopped` ones. */
   async #renewClaims(stopped: string[]): Promise<void> {
     const { gateway, settings } = this.#context;
-    const client = await gateway.mirror();
+    const client = await gateway.taskSync();
     await client.keepClaims(stopped, { ttlMs: settings.claimGrace, signal: this.#stopping.signal });
   }
 }

@@ -10,14 +10,14 @@ import type { Service } from '../../platform/async/service.js';
 import type { Activities } from '../presence/activities.js';
 import type { Approver, Decision } from '../outbound/approval-queue.js';
 import { WorkerPool } from '../pools/worker-pool.js';
-import type { SlotContext } from '../pools/task-run.js';
-import { slotTable } from '../pools/slot-store.js';
+import type { PoolContext } from '../pools/task-run.js';
+import { slotTable } from '../pools/task-slot.js';
 import { UploadNotice } from '../presence/upload-notice.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
 
 /** Connects this host's mail with presence, gates and worker pools. */
 export class Coordination implements Service, Approver {
-  readonly #context: SlotContext;
+  readonly #context: PoolContext;
   readonly #activities: Activities;
   readonly #receipts: ReceiptSender;
   readonly #uploadNotice: UploadNotice;
@@ -29,7 +29,7 @@ export class Coordination implements Service, Approver {
   #queues = new Map<string, string>();
   #hasServed = false;
 
-  constructor(context: SlotContext, parts: { activities: Activities; receipts: ReceiptSender }) {
+  constructor(context: PoolContext, parts: { activities: Activities; receipts: ReceiptSender }) {
     this.#context = context;
     this.#activities = parts.activities;
     this.#receipts = parts.receipts;
@@ -43,7 +43,7 @@ export class Coordination implements Service, Approver {
     this.#activities.on('stopOrReturn', (agent) => this.#pools.get(agent)?.hint());
     inbound.on('progress', (copy, state) => {
       this.#activities.onProgress(copy, state);
-      this.#pools.get(copy.to)?.onSignOfLife();
+      this.#pools.get(copy.to)?.onAgentActivity();
     });
     this.#receipts.on('receipt', ({ id, to }) => {
       if (hasPrefix(id, HANDED_TASK_PREFIX)) this.#pools.get(to)?.hint();
@@ -75,7 +75,7 @@ export class Coordination implements Service, Approver {
       // All at once, so that no pool claims a new task while other slots of its batch still hold theirs.
       for (const [agent = '', number] of keys.map((key) => key.split('/'))) {
         const pool = this.#poolOf(agent);
-        if (number) pool.open(Number(number));
+        if (number) pool.resumeSlot(Number(number));
       }
     }
     for (const agent of this.#queues.keys()) this.#poolOf(agent);
@@ -89,7 +89,7 @@ export class Coordination implements Service, Approver {
     const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
     // Its task is released when it stops, so a result that it gave just before must come first.
     const stopsWithTask = pool?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
-    pool?.onSignOfLife();
+    pool?.onAgentActivity();
     if (!isGated && !stopsWithTask) this.#activities.onSent(message);
     return isGated || stopsWithTask || finishesHandedTask(message);
   }
@@ -98,8 +98,8 @@ export class Coordination implements Service, Approver {
     const { id, from } = message;
     await this.#firstServed.until(() => this.#hasServed, this.#stopping.signal);
     this.#stopping.signal.throwIfAborted();
-    if (finishesHandedTask(message)) return this.#poolOf(from).judge(message);
-    if (message.kind === 'shutdown_response') await this.#pools.get(from)?.settle();
+    if (finishesHandedTask(message)) return this.#poolOf(from).decide(message);
+    if (message.kind === 'shutdown_response') await this.#pools.get(from)?.flushResults();
     // The gateway would refuse a check for an agent that has left, and there is nobody to keep at work.
     else if (this.#agents.includes(from)) {
       const feedback = await (await this.#context.gateway.admin()).checkIdle(from, id);

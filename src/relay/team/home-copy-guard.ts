@@ -6,7 +6,7 @@ import { Handover } from '../../broker/team/handover.js';
 import { readHostRecord, writeHostRecord } from '../../broker/team/host-record.js';
 import { PostriderError } from '../../core/errors.js';
 import type { HostHome, Membership } from '../../config/host-home.js';
-import { isOwnRun, placeOf, type RelayRun, type RelayRuns, withRun } from '../../config/relay-runs.js';
+import { isOwnRun, homeLocationOf, type RelayRun, type RelayRuns, withRun } from '../../config/relay-runs.js';
 import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
 import { teamAccessOf } from '../host-context.js';
@@ -48,7 +48,7 @@ export class HomeCopyGuard extends EventEmitter<GuardEvents> {
   constructor(options: GuardOptions) {
     super();
     this.#options = options;
-    this.#location = placeOf(options.home.folder);
+    this.#location = homeLocationOf(options.home.folder);
     this.#runs = options.home.runs(options.membership.team);
   }
 
@@ -103,7 +103,7 @@ export class HomeCopyGuard extends EventEmitter<GuardEvents> {
   }
 
   #answerCopies(connection: Connection, handover: Handover): void {
-    handover.hearCopies(this.#options.membership.host, {
+    handover.subscribeToCopies(this.#options.membership.host, {
       onAsked: () => {
         if (this.#connection !== connection) return undefined;
         // The asker's runs must be out of date by the time that this relay is away.

@@ -9,7 +9,7 @@ import { isoAt } from '../../core/text/duration.js';
 import type { HostReport } from '../../core/monitoring/host-report.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { placeOf } from '../../config/relay-runs.js';
+import { homeLocationOf } from '../../config/relay-runs.js';
 import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
 import { Loop } from '../../platform/async/loop.js';
@@ -51,7 +51,10 @@ export class PausedTeam implements Service {
     const saved = home.savedRoster(membership.team);
     if (saved) this.#link.offerRoster(saved);
     this.#link.on('connect', this.#loop.wake).start();
-    await home.reportFile(membership.team).write(this.report()).catch(() => undefined);
+    await home
+      .reportFile(membership.team)
+      .write(this.report())
+      .catch(() => undefined);
   }
 
   report(): HostReport {
@@ -62,7 +65,10 @@ export class PausedTeam implements Service {
   }
 
   async stop(): Promise<void> {
-    const finished = this.#loop.stop().then(() => this.#job.onStop?.(this.#link)).catch(() => undefined);
+    const finished = this.#loop
+      .stop()
+      .then(() => this.#job.onStop?.(this.#link))
+      .catch(() => undefined);
     await within(new Scope([], STOP_TIMEOUT_MS), (timeout) => Promise.race([finished, aborted(timeout)]));
     await this.#link.stop();
     this.#options.log.problems.close();
@@ -72,7 +78,7 @@ export class PausedTeam implements Service {
 /** For a refused copy of a home. Only the other copy answers presence polls, so `status` finds this one in the hub's record. */
 export function refusedCopy(options: Options, holder: string | undefined): PausedTeam {
   const { host: name, signingKeys } = options.membership;
-  const place = placeOf(options.home.folder);
+  const place = homeLocationOf(options.home.folder);
   async function recordCopy({ session }: TeamLink, copy: { place: string } | undefined): Promise<void> {
     for (let tries = 0; session && tries < 3; tries++) {
       const { connection } = session;

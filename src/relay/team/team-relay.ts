@@ -85,7 +85,10 @@ export class TeamRelay implements Service {
     const outbound = (this.#outbound = new Outbound(context, { inbound, receipts }));
     const activities = (this.#activities = new Activities(context, members));
     const mounts = (this.#mounts = new Mounts(context, { inbound, outbound, activities, members }));
-    this.#coordination = new Coordination({ ...context, inbound, outbound, mounts }, { activities, receipts });
+    this.#coordination = new Coordination(
+      { ...context, inbound, outbound, mounts },
+      { activities, receipts },
+    );
     this.#reporter = new HostReporter(context, { inbound, outbound, mounts, members, failures });
     this.#revocation = new RevocationCheck(context);
     this.#rosterLoop = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
@@ -169,7 +172,7 @@ export class TeamRelay implements Service {
 
   #answerRequests(session: Session): void {
     const { host } = this.#context;
-    session.rollCall.answerAs(host, () => this.#coordination.present(), this.#reporter.report);
+    session.presencePoll.answerAs(host, () => this.#coordination.present(), this.#reporter.report);
     session.handover.serve(host, () => this.#releaseMovedAgents(session));
     session.history.serve(host, (request) =>
       this.#outbound.attachments.widenBundle(session, request, this.#members.local.get(request.from)),

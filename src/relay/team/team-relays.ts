@@ -4,7 +4,7 @@ import type { HostReport } from '../../core/monitoring/host-report.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { noteMount } from '../../config/mount-markers.js';
 import type { Membership, MountRecord } from '../../config/host-home.js';
-import { noteDiskOf } from '../../platform/fs/confined-files.js';
+import { noteDiskOf } from '../../layouts/kit/mount-root.js';
 import { hasLostAgents, problemsOfNesting, whyNotOurs } from '../../host/overlaps.js';
 import { HomeCopyGuard } from './home-copy-guard.js';
 import { awaitingRoster, type PausedTeam, refusedCopy } from './paused-team.js';
@@ -96,10 +96,10 @@ export class TeamRelays extends EventEmitter<{ change: [] }> {
     if (team.mounts === JSON.stringify(mounts) || (team.isOutdated as boolean)) return;
     await relay.serve(mounts);
     team.mounts = JSON.stringify(mounts);
-      log.info(
-        { team: name, agents: mounts.flatMap(({ agents }) => agents) },
-        `Serving ${mounts.length} mount(s)`,
-      );
+    log.info(
+      { team: name, agents: mounts.flatMap(({ agents }) => agents) },
+      `Serving ${mounts.length} mount(s)`,
+    );
   }
 
   async #add(membership: Membership): Promise<Team> {

@@ -2,7 +2,7 @@ import { Mutex } from 'async-mutex';
 import type { MountRecord } from '../../config/host-home.js';
 import type { WakeSettings } from '../../config/wake-settings.js';
 import { isoAt } from '../../core/text/duration.js';
-import type { MountContext, Table } from '../../layouts/port/layout.js';
+import type { MountContext, Table } from '../../layouts/port/mount-context.js';
 import type { PaneTarget, Prompt, Waking } from '../../layouts/port/waking.js';
 import { Loop } from '../../platform/async/loop.js';
 import { type WakeBlocker, unreachable } from './blockers.js';

@@ -32,7 +32,7 @@ export interface WakeAttempt {
 export type PaneState = Screen & { pane: PaneView; foreground: Foreground; reader: string };
 
 function blockerIn({ pane, foreground }: PaneState): WakeBlocker | undefined {
-  if (pane.isDeaf) return BLOCKERS.inputOff;
+  if (pane.ignoresInput) return BLOCKERS.inputOff;
   return foreground.notAgent ?? (pane.isInMode ? BLOCKERS.copyMode : undefined);
 }
 

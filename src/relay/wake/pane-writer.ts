@@ -1,5 +1,5 @@
 import { hashOf } from '../../identity/secrets.js';
-import type { LayoutStore, Table } from '../../layouts/port/layout.js';
+import type { LayoutStore, Table } from '../../layouts/port/mount-context.js';
 import type { PaneTarget, Prompt } from '../../layouts/port/waking.js';
 import { asPasted, pasteText, pressEnter, viewPane } from '../../platform/process/tmux.js';
 import { pause } from '../../platform/async/abort.js';

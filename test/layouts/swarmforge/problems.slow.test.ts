@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { keepRows } from '../../../dist/layouts/swarmforge/spool-rows.js';
+import { syncRows } from '../../../dist/layouts/swarmforge/spool-rows.js';
 import { Swarm as SwarmFiles } from '../../../dist/layouts/swarmforge/swarm.js';
 import { BotBus } from '../../support/bot-bus.js';
 import { scratchFolder, sharedWorld } from '../../support/hooks.js';
@@ -99,9 +99,9 @@ test.each([
     path,
     `${own.join('')}QA\tnone\t${swarm.state('relay/QA')}\tpostrider-sink\tQA\tnone\ttask\n`,
   );
-  await keepRows(new SwarmFiles(swarm.root), ['QA']);
+  await syncRows(new SwarmFiles(swarm.root), ['QA']);
   expect(swarm.rows(path).map(([role]) => role)).toEqual(expected.split(' '));
-  await keepRows(new SwarmFiles(swarm.root), []);
+  await syncRows(new SwarmFiles(swarm.root), []);
   expect(readFileSync(path, 'utf8')).toBe(own.join(''));
 });
 

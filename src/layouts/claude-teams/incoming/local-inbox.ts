@@ -5,18 +5,12 @@ import { Mutex } from 'async-mutex';
 import { messageOf, PostriderError } from '../../../core/errors.js';
 import { newGroup } from '../../../core/mail/message-id.js';
 import { compareText } from '../../../core/text/text.js';
-import { assertMounted, folderIn, isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { assertMounted, folderIn } from '../../kit/mount-root.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
 import { pause } from '../../../platform/async/abort.js';
-import type {
-  IncomingDelivery,
-  Mount,
-  MountContext,
-  Progress,
-  Staged,
-  Table,
-  Ticket,
-} from '../../port/layout.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../../port/mount.js';
+import type { MountContext, Table } from '../../port/mount-context.js';
 import type { Prompt } from '../../port/waking.js';
 import { entryFrom, type InboxEntry, inboxText, IdentityCounts } from '../files/inbox-file.js';
 import type { InboxReader } from '../files/inbox-reader.js';

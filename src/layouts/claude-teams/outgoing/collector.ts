@@ -8,9 +8,10 @@ import type { Problem } from '../../../core/monitoring/team-status.js';
 import { shortened } from '../../../core/text/text.js';
 import { validate } from '../../../core/validate.js';
 import { ExpiringTable } from '../../kit/expiring-table.js';
-import { notifyOfFailures } from '../../kit/failure-notices.js';
+import { notifyOfFailures } from '../../kit/outgoing/failure-notices.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
-import type { Accepted, Collected, Intake, Member, Outcome, Table, Ticket } from '../../port/layout.js';
+import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
+import type { Member, Table } from '../../port/mount-context.js';
 import { cleanEntry, entryFrom, entryJson, type InboxEntry } from '../files/inbox-file.js';
 import type { MountParts } from '../mount-parts.js';
 import { controlIn, draftFor, taskNumberIn, textIn } from './outgoing-entry.js';
@@ -87,7 +88,7 @@ export class InboxCollector {
       }
     }
     // A scan that has stopped at a full group has not met every problem.
-    if (accepted.length < GROUP_SIZE) this.#problems.endLook();
+    if (accepted.length < GROUP_SIZE) this.#problems.endScan();
     if (accepted.length > 0) await context.store.sync();
     return { accepted, againInMs: againInMs === Infinity ? undefined : againInMs };
   }

@@ -1,6 +1,6 @@
 // An inbox entry as a message. Another Claude mount gets the entry itself; everybody else gets this reading of it.
 import { DEFAULT_PRIORITY, type Draft } from '../../../core/mail/message.js';
-import type { Member } from '../../port/layout.js';
+import type { Member } from '../../port/mount-context.js';
 import { markedReplyIn } from '../../kit/replies.js';
 import { entryJson, type Fields, type InboxEntry, objectIn } from '../files/inbox-file.js';
 import { LAYOUT_NAME } from '../files/paths.js';

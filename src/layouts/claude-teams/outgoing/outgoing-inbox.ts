@@ -1,7 +1,7 @@
 import { dirname } from 'node:path';
 import { KIB } from '../../../core/mail/limits.js';
 import { syncPathNow } from '../../../platform/fs/durable-files.js';
-import type { LayoutStore, Table } from '../../port/layout.js';
+import type { LayoutStore, Table } from '../../port/mount-context.js';
 import { type InboxEntry, inboxText, isUnread, IdentityCounts } from '../files/inbox-file.js';
 import type { InboxFile, InboxReader } from '../files/inbox-reader.js';
 import { MISSING, replaceShared } from '../files/shared-file.js';

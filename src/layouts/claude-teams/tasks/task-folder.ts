@@ -2,10 +2,11 @@ import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { messageOf } from '../../../core/errors.js';
 import type { Problem } from '../../../core/monitoring/team-status.js';
-import { folderIn, isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { isRealPath, statOf } from '../../../platform/fs/confined-files.js';
+import { folderIn } from '../../kit/mount-root.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
-import type { Member, MountContext, Table } from '../../port/layout.js';
+import type { Member, MountContext, Table } from '../../port/mount-context.js';
 import type { ShownTask, TaskFile, TaskFiles } from '../../port/task-files.js';
 import { byAlias } from '../aliases.js';
 import type { ClientNames } from '../client-names.js';
@@ -132,7 +133,7 @@ export class TaskFolder implements TaskFiles {
           );
       }
     }
-    this.#problems.endLook();
+    this.#problems.endScan();
   }
 
   #current(id: number, members: Map<string, Member>): TaskFile | undefined {

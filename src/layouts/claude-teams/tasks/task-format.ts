@@ -13,7 +13,7 @@ import {
   writtenObject,
   writtenWord,
 } from '../../../core/mail/written-fields.js';
-import type { Member } from '../../port/layout.js';
+import type { Member } from '../../port/mount-context.js';
 import type { ShownTask, TaskFile } from '../../port/task-files.js';
 import { aliasOf } from '../aliases.js';
 

@@ -2,7 +2,8 @@ import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { hasCode } from '../../../core/errors.js';
 import { newGroup } from '../../../core/mail/message-id.js';
-import { folderIn, isRealPath, namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { isRealPath, namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { folderIn } from '../mount-root.js';
 import type { Progress, Staged, Ticket } from '../../port/mount.js';
 
 const PREFIX = '.postrider-';

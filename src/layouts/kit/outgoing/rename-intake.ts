@@ -4,7 +4,8 @@ import { hasCode } from '../../../core/errors.js';
 import { MIB } from '../../../core/mail/limits.js';
 import { GROUP_SIZE, MESSAGE_ID } from '../../../core/mail/message-id.js';
 import { compareText } from '../../../core/text/text.js';
-import { folderIn, namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { folderIn } from '../mount-root.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
 import type { Accepted, Collected, Intake } from '../../port/mount.js';
 

@@ -3,7 +3,8 @@ import { existsSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { PostriderError } from '../../../core/errors.js';
 import { isName } from '../../../core/team/names.js';
-import { folderIn, isRealPath, namesIn } from '../../../platform/fs/confined-files.js';
+import { isRealPath, namesIn } from '../../../platform/fs/confined-files.js';
+import { folderIn } from '../../kit/mount-root.js';
 import { isLeftover } from '../../kit/leftovers.js';
 
 /** One of a run's files of lines. Its name is the same on every host. */

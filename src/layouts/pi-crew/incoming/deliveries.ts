@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { PostriderError } from '../../../core/errors.js';
 import { identityOf, statOf } from '../../../platform/fs/confined-files.js';
-import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../../port/layout.js';
+import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../../port/mount.js';
 import { onePerName } from '../../kit/one-per-name.js';
 import type { Prompt } from '../../port/waking.js';
 import type { Crew } from '../crew.js';

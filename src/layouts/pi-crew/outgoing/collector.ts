@@ -2,9 +2,9 @@ import { join } from 'node:path';
 import { HOUR } from '../../../core/text/duration.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Problem } from '../../../core/monitoring/team-status.js';
-import { type Fault, FileProblems, unreadable } from '../../kit/file-problems.js';
-import type { Collected, Intake } from '../../port/layout.js';
-import { problemsOfStrayFiles } from '../../kit/stray-files.js';
+import { type FileProblem, FileProblems, unreadable } from '../../kit/file-problems.js';
+import type { Collected, Intake } from '../../port/mount.js';
+import { problemsOfStrayFiles } from '../../kit/outgoing/stray-files.js';
 import type { Crew } from '../crew.js';
 import { runsPathIn } from '../files/run-folder.js';
 import type { Run } from '../run.js';
@@ -20,7 +20,7 @@ export class Collector {
   readonly #crew: Crew;
   readonly #scanners = new Map<string, RunScanner>();
   /** The runs whose last scan failed. */
-  readonly #failedRuns = new Map<string, { fault: Fault; retryAt: number }>();
+  readonly #failedRuns = new Map<string, { fault: FileProblem; retryAt: number }>();
   readonly #problems: FileProblems;
   #mustRecover = true;
   #pruneAt = 0;
@@ -88,7 +88,7 @@ export class Collector {
     const hasBegun = records.flags.get(HAS_BEGUN) === true;
     for (const run of runs) await this.#scanRun(run, scan, hasBegun);
     for (const { fault } of this.#failedRuns.values()) this.#problems.note(fault);
-    this.#problems.endLook();
+    this.#problems.endScan();
     if (!hasBegun && scan.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
     if (performance.now() >= this.#pruneAt) {
       this.#pruneAt = performance.now() + HOUR;

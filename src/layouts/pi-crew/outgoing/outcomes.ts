@@ -1,6 +1,6 @@
 // Shows a line's writer what became of it, where no pi-crew mount is there to say.
 import { shortened } from '../../../core/text/text.js';
-import type { Outcome, Ticket } from '../../port/layout.js';
+import type { Outcome, Ticket } from '../../port/mount.js';
 import type { Crew } from '../crew.js';
 import { amend } from '../incoming/amendments.js';
 import { isFurther, type Status } from '../line-format.js';

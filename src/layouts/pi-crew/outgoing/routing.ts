@@ -6,7 +6,7 @@ import { DEFAULT_PRIORITY, type Draft } from '../../../core/mail/message.js';
 import { quoted } from '../../../core/text/text.js';
 import { type Kind, SENDABLE_KINDS } from '../../../core/vocabulary.js';
 import { knownAs } from '../../../core/mail/written-fields.js';
-import type { Member } from '../../port/layout.js';
+import type { Member } from '../../port/mount-context.js';
 import { type Crew, isPiCrewPeer } from '../crew.js';
 import type { Log } from '../files/run-folder.js';
 import { dataTextOf, fieldOf, LEADER, type Line, nameIn } from '../line-format.js';

@@ -1,5 +1,5 @@
 import type { Draft } from '../../../core/mail/message.js';
-import type { Accepted, Intake } from '../../port/layout.js';
+import type { Accepted, Intake } from '../../port/mount.js';
 import type { Records } from '../records.js';
 
 /** What one scan of the runs has found. A message is accepted by its record, in one write with what led to it. */

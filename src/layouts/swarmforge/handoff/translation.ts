@@ -7,7 +7,7 @@ import { shortened } from '../../../core/text/text.js';
 import { validate } from '../../../core/validate.js';
 import { SENDABLE_KINDS } from '../../../core/vocabulary.js';
 import type { IncomingDelivery } from '../../port/mount.js';
-import { textWithFields } from '../../kit/message-text.js';
+import { textWithFields } from '../../kit/incoming/message-text.js';
 import { markedReplyIn, type Replies } from '../../kit/replies.js';
 import {
   ENDING,

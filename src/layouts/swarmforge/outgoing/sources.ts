@@ -4,7 +4,7 @@ import type { Problem } from '../../../core/monitoring/team-status.js';
 import { compareText } from '../../../core/text/text.js';
 import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
 import { possibleOriginalOf } from '../../kit/leftovers.js';
-import { problemsOfStrayFiles } from '../../kit/stray-files.js';
+import { problemsOfStrayFiles } from '../../kit/outgoing/stray-files.js';
 import { isHandoffName, withUsualEnding } from '../handoff/format.js';
 import { handoffsOf, SPOOLS, type Swarm } from '../swarm.js';
 

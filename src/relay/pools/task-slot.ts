@@ -4,7 +4,7 @@ import { groupOf, HANDED_TASK_PREFIX, idInGroup } from '../../core/mail/message-
 import type { Mail } from '../../core/mail/message.js';
 import { fieldsIn } from '../../core/text/json-text.js';
 import { groupFrom } from '../../identity/secrets.js';
-import type { Table } from '../../layouts/port/layout.js';
+import type { Table } from '../../layouts/port/mount-context.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { HostContext } from '../host-context.js';
 import type { Decision } from '../outbound/approval-queue.js';

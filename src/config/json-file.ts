@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import type { z } from 'zod';
-import { hasCode, PostriderError } from '../../core/errors.js';
-import { assertNoKeyTwice, parseJson } from '../../core/text/json-text.js';
-import { validateStored } from '../../core/validate.js';
-import { decodeText } from './decode-text.js';
-import { createFolders, writeDurably } from './durable-files.js';
+import { hasCode, PostriderError } from '../core/errors.js';
+import { assertNoKeyTwice, parseJson } from '../core/text/json-text.js';
+import { validateStored } from '../core/validate.js';
+import { decodeText } from '../platform/fs/decode-text.js';
+import { createFolders, writeDurably } from '../platform/fs/durable-files.js';
 
 /** A file in a home: checked when read, replaced whole when written, and closed to other users. */
 export class JsonFile<T> {
@@ -39,7 +39,7 @@ export class JsonFile<T> {
   /** Reads, changes and writes while other processes that do the same wait. */
   async update(change: (current: T | undefined) => T): Promise<T> {
     // Most commands only read, and need not load the native module.
-    const { whileLocked } = await import('./process-lock.js');
+    const { whileLocked } = await import('../platform/fs/process-lock.js');
     return whileLocked(join(dirname(this.path), 'locks', basename(this.path)), async () => {
       const next = change(this.read());
       await this.write(next);

@@ -1,12 +1,12 @@
 import { EventEmitter } from 'node:events';
-import type { TeamAccess } from '../../broker/connection/team-link.js';
-import { adviceOn } from '../../core/monitoring/advice.js';
-import { messageOf } from '../../core/errors.js';
-import type { Logger } from '../../core/monitoring/logger.js';
-import type { Service } from '../../platform/async/service.js';
-import type { SettledCopy } from '../monitor/traffic-meter.js';
-import { createServedTeam, type GatewayContext, type ServedTeam } from '../served-team.js';
-import { SharedLookups } from './shared-lookups.js';
+import type { TeamAccess } from '../broker/connection/team-link.js';
+import { adviceOn } from '../core/monitoring/advice.js';
+import { messageOf } from '../core/errors.js';
+import type { Logger } from '../core/monitoring/logger.js';
+import type { Service } from '../platform/async/service.js';
+import type { SettledCopy } from './monitor/traffic-meter.js';
+import { createServedTeam, type GatewayContext, type ServedTeam } from './served-team.js';
+import { SharedLookups } from './auth/shared-lookups.js';
 
 /** The teams that a gateway serves, kept in line with the directory. Each has its own connection to the store. */
 export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCopy] }> implements Service {

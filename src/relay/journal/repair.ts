@@ -1,7 +1,7 @@
 // Repairs a journal that has lost records, so that the relay delivers nothing twice and can go on sending.
 import { existsSync, readdirSync, renameSync } from 'node:fs';
 import { join } from 'node:path';
-import { copyIn } from '../../broker/mail/reading-mail.js';
+import { copyIn } from '../../broker/mail/copies.js';
 import type { Session } from '../../broker/connection/team-link.js';
 import { isoAt } from '../../core/text/duration.js';
 import type { CopyRef } from '../../core/mail/receipt.js';
@@ -10,7 +10,7 @@ import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
 import { createFolders } from '../../platform/fs/durable-files.js';
 import { refOf } from '../host-context.js';
-import type { Placed, Settled } from '../inbound/ledger.js';
+import type { InboxCopy, LedgerEntry } from '../inbound/ledger.js';
 import type { Journal } from './journal.js';
 import type { OutboxEntry } from '../outbound/spool.js';
 
@@ -27,11 +27,11 @@ export async function rebuildLedger(
   { mount, agent }: { mount: MountRecord; agent: string },
   session: Session | undefined,
 ): Promise<RebuildCounts> {
-  const ledger = journal.table<Settled>(mount.team, 'ledger', agent);
-  const open = journal.table<Placed>(mount.team, 'open', agent);
+  const ledger = journal.table<LedgerEntry>(mount.team, 'ledger', agent);
+  const open = journal.table<InboxCopy>(mount.team, 'open', agent);
   const inFolders = layoutNamed(mount.layout).repair?.deliveredTo(mount, agent);
   const rebuilt = { restored: 0, unproven: 0 };
-  function restore(id: string, settled: Settled): void {
+  function restore(id: string, settled: LedgerEntry): void {
     const known = ledger.get(id);
     if (!known) rebuilt.restored++;
     if (!known || isPast(settled.state, known.state)) ledger.put(id, settled);

@@ -1,6 +1,6 @@
-import { type DeliveryFailure, failureText } from '../../core/mail/failure-notice.js';
-import type { MountContext } from '../port/mount-context.js';
-import type { ExpiringTable } from './expiring-table.js';
+import { type DeliveryFailure, failureText } from '../../../core/mail/failure-notice.js';
+import type { MountContext } from '../../port/mount-context.js';
+import type { ExpiringTable } from '../expiring-table.js';
 
 /**
  * For a tool with no place for failed mail: the sender gets a notice, with the `start` of its text. `told` counts

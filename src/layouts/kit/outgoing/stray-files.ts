@@ -1,9 +1,9 @@
 import { join } from 'node:path';
-import { isoAt } from '../../core/text/duration.js';
-import type { Problem } from '../../core/monitoring/team-status.js';
-import { printable, quoted } from '../../core/text/text.js';
-import { namesIn, statOf } from '../../platform/fs/confined-files.js';
-import { isConflictCopy, isLeftover } from './leftovers.js';
+import { isoAt } from '../../../core/text/duration.js';
+import type { Problem } from '../../../core/monitoring/team-status.js';
+import { printable, quoted } from '../../../core/text/text.js';
+import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
+import { isConflictCopy, isLeftover } from '../leftovers.js';
 
 const MOST_NAMED = 3;
 

@@ -1,6 +1,6 @@
 // The file of `task add --jsonl`.
 import { z } from 'zod';
-import type { NewTask } from './task-types.js';
+import type { NewTask } from '../../client/tasks/task-types.js';
 import { PostriderError } from '../../core/errors.js';
 import { isObject, membersOf, parseJson } from '../../core/text/json-text.js';
 import { subjectSchema } from '../../core/task/task.js';

@@ -1,4 +1,4 @@
-import { DEFAULT_PRIORITY, type Mail } from '../../core/mail/message.js';
+import { DEFAULT_PRIORITY, type Mail } from '../../../core/mail/message.js';
 
 /** For a tool that shows its agent little but a text: the body, with what the format has no place for around it. */
 export function textWithFields(
