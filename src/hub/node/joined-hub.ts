@@ -49,7 +49,8 @@ class JoinedHub implements Service {
     });
     // The first hub's server first: until the cluster has formed, ours has no route to it.
     const login = systemLogin(record.share, [...record.firstNats, ...this.#nats]);
-    this.#link = new ClusterConfigLink(login, { onChange: this.#loop.wake });
+    // Only `start` may wake the loop first, or it would run beside that start, and outlive a failed one.
+    this.#link = new ClusterConfigLink(login, { onChange: () => this.#gateway && this.#loop.wake() });
   }
 
   get config(): ClusterConfig {
