@@ -211,7 +211,7 @@ function expectAgreement(model, real) {
     ),
   );
   for (const queue of ['a', 'b']) {
-    seen.push(real.index.hasProspects(queue));
+    seen.push(real.index.canStillFinish(queue));
     expected.push(model.tasks.some((task) => task.queue === queue && model.canFinish(task)));
   }
   expect(seen.join('\n')).toBe(expected.join('\n'));
