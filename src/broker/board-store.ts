@@ -1,11 +1,12 @@
 import type { StreamInfo } from '@nats-io/jetstream';
 import { type KV, Kvm } from '@nats-io/kv';
 import { z } from 'zod';
+import type { Logger } from '../core/monitoring/logger.js';
 import { messageOf } from '../core/errors.js';
 import { type StoredTask, taskSchema } from '../core/task/task.js';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import { pause } from '../platform/async/abort.js';
-import { jsonIn, type StoredRecord } from './connection/connection.js';
+import { type Connection, jsonIn, parsedIn, type StoredRecord } from './connection/connection.js';
 import { CAUGHT_UP, follow } from './reading/follow.js';
 import { translated, unlessConflict } from './connection/nats-errors.js';
 import { BOARD_BUCKET, STREAMS, taskKey, taskSubject } from './subjects.js';
@@ -17,13 +18,8 @@ const FLOOR_SUBJECT = `$KV.${BOARD_BUCKET}.${FLOOR_KEY}`;
 
 const floorSchema = z.object({ version: z.literal(FORMAT_VERSION), highestId: z.int().nonnegative() });
 
-function floorIn({ data }: { data: Uint8Array }): number {
-  try {
-    return floorSchema.parse(jsonIn(data)).highestId;
-  } catch {
-    return 0;
-  }
-}
+const floorIn = (record: { data: Uint8Array } | undefined): number =>
+  (record && parsedIn(floorSchema, record.data)?.highestId) ?? 0;
 
 export interface BoardEntry {
   id: number;
@@ -42,18 +38,20 @@ export const epochOf = ({ config, created }: StreamInfo): string =>
 
 /** One entry for each task, changed only by compare-and-set. */
 export class BoardStore {
-  readonly #context: Pick<TeamContext, 'connection' | 'log'>;
+  readonly #connection: Connection;
+  readonly #log: Logger;
   #bucket: Promise<KV> | undefined;
   #writesThisTurn = 0;
   /** By id. A write often comes back through a follower before it is acknowledged, and then need not be parsed. */
   readonly #writing = new Map<number, { data: Buffer; task: StoredTask }>();
 
-  constructor(context: Pick<TeamContext, 'connection' | 'log'>) {
-    this.#context = context;
+  constructor({ connection, log }: Pick<TeamContext, 'connection' | 'log'>) {
+    this.#connection = connection;
+    this.#log = log;
   }
 
   async get(id: number): Promise<BoardEntry | undefined> {
-    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: taskSubject(id) });
+    const record = await this.#connection.readLast(STREAMS.board, taskSubject(id));
     return record && this.#entryIn(record);
   }
 
@@ -71,38 +69,31 @@ export class BoardStore {
   }
 
   async latestRevision(): Promise<number> {
-    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: taskSubject('*') });
+    const record = await this.#connection.readLast(STREAMS.board, taskSubject('*'));
     return record?.sequence ?? 0;
   }
 
   /** The epoch tells this board from one that was wiped. */
   async position(): Promise<{ epoch: string; revision: number }> {
-    const info = await translated(() => this.#context.connection.manager.streams.info(STREAMS.board));
+    const info = await this.#connection.streamInfo(STREAMS.board);
     return { epoch: epochOf(info), revision: info.state.last_seq };
   }
 
   /** Lists every entry's subject, so it is for once in a session. */
   async highestId(): Promise<number> {
-    const { streams } = this.#context.connection.manager;
-    const { state } = await translated(() =>
-      streams.info(STREAMS.board, { subjects_filter: taskSubject('*') }),
-    );
-    return Object.keys(state.subjects ?? {}).reduce(
-      (highest, subject) => Math.max(highest, idIn(subject) || 0),
-      0,
-    );
+    const subjects = await this.#connection.subjectsIn(STREAMS.board, taskSubject('*'));
+    return subjects.reduce((highest, subject) => Math.max(highest, idIn(subject) || 0), 0);
   }
 
   /** The highest id that is known to have been used by a task which the store has lost since. */
   async floor(): Promise<number> {
-    const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: FLOOR_SUBJECT });
-    return record ? floorIn(record) : 0;
+    return floorIn(await this.#connection.readLast(STREAMS.board, FLOOR_SUBJECT));
   }
 
   async raiseFloor(highestId: number): Promise<void> {
     for (;;) {
-      const record = await this.#context.connection.read(STREAMS.board, { last_by_subj: FLOOR_SUBJECT });
-      if (highestId <= (record ? floorIn(record) : 0)) return;
+      const record = await this.#connection.readLast(STREAMS.board, FLOOR_SUBJECT);
+      if (highestId <= floorIn(record)) return;
       const value = JSON.stringify({ version: FORMAT_VERSION, highestId });
       const write = async () =>
         unlessConflict((await this.#open()).put(FLOOR_KEY, value, { previousSeq: record?.sequence ?? 0 }));
@@ -111,19 +102,16 @@ export class BoardStore {
   }
 
   subscribeToFloor(listener: (highestId: number) => void, until: AbortSignal): void {
-    this.#context.connection.subscribe(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
+    this.#connection.subscribe(FLOOR_SUBJECT, (record) => listener(floorIn(record)), until);
   }
 
   async capacityBytes(): Promise<number> {
-    return (await translated(() => this.#context.connection.manager.streams.info(STREAMS.board))).config
-      .max_bytes;
+    return (await this.#connection.streamInfo(STREAMS.board)).config.max_bytes;
   }
 
   /** Leaves no trace, and tells no follower. */
-  async erase(id: number): Promise<void> {
-    await translated(() =>
-      this.#context.connection.manager.streams.purge(STREAMS.board, { filter: taskSubject(id) }),
-    );
+  erase(id: number): Promise<void> {
+    return this.#connection.purge(STREAMS.board, taskSubject(id));
   }
 
   /** Every entry past a revision, then each change. See `follow`. One that `isKnown` comes without its task. */
@@ -132,13 +120,13 @@ export class BoardStore {
     { after = 0, isKnown }: { after?: number; isKnown?: (id: number, revision: number) => boolean } = {},
   ): AsyncGenerator<BoardEntry | typeof CAUGHT_UP> {
     const source = { stream: STREAMS.board, filters: [taskSubject('*')], after };
-    for await (const record of follow(this.#context.connection, source, { signal })) {
+    for await (const record of follow(this.#connection, source, { signal })) {
       yield record === CAUGHT_UP ? record : this.#entryIn(record, isKnown);
     }
   }
 
   #open(): Promise<KV> {
-    return (this.#bucket ??= new Kvm(this.#context.connection.jetstream).open(BOARD_BUCKET));
+    return (this.#bucket ??= new Kvm(this.#connection.jetstream).open(BOARD_BUCKET));
   }
 
   /**
@@ -155,19 +143,15 @@ export class BoardStore {
     isKnown?: (id: number, revision: number) => boolean,
   ): BoardEntry {
     const id = idIn(subject);
-    if (isKnown?.(id, revision)) return { id, revision, bytes: data.length, task: undefined };
+    const entry = { id, revision, bytes: data.length, task: undefined };
+    if (isKnown?.(id, revision)) return entry;
     const own = this.#writing.get(id);
-    if (own?.data.equals(data)) return { id, revision, bytes: data.length, task: own.task };
+    if (own?.data.equals(data)) return { ...entry, task: own.task };
     try {
-      return {
-        id,
-        revision,
-        bytes: data.length,
-        task: validateStored(taskSchema, jsonIn(data), `Task ${id}`),
-      };
+      return { ...entry, task: validateStored(taskSchema, jsonIn(data), `Task ${id}`) };
     } catch (error) {
-      this.#context.log.warn({ task: id, cause: messageOf(error) }, 'Skipped an entry of the board');
-      return { id, revision, bytes: data.length, task: undefined, error: messageOf(error) };
+      this.#log.warn({ task: id, cause: messageOf(error) }, 'Skipped an entry of the board');
+      return { ...entry, error: messageOf(error) };
     }
   }
 }

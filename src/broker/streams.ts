@@ -102,15 +102,15 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
 }
 
 /** Whether every stream is there, and the roster is in its own. */
-export async function isProvisioned({ manager }: Connection): Promise<boolean> {
-  const streams = await translated(() => manager.streams.list().next());
+export async function isProvisioned(connection: Connection): Promise<boolean> {
+  const streams = await connection.streamInfos();
   const messagesIn = new Map(streams.map(({ config, state }) => [config.name, state.messages]));
   return Object.values(STREAMS).every((name) => messagesIn.has(name)) && messagesIn.get(STREAMS.roster) !== 0;
 }
 
 /** How full the stores are that refuse rather than evict, and which servers lack their copies. */
-export async function storeFactsOf({ manager }: Connection): Promise<StoreFacts> {
-  const streams = await translated(() => manager.streams.list().next());
+export async function storeFactsOf(connection: Connection): Promise<StoreFacts> {
+  const streams = await connection.streamInfos();
   const limits = [
     [STREAMS.mail, 'storage.mailBytes', 1],
     [STREAMS.blobs, 'storage.blobBytes', 1],

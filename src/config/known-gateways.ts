@@ -2,6 +2,7 @@
 import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { z } from 'zod';
+import { attempt } from '../core/errors.js';
 import { FORMAT_VERSION } from '../core/validate.js';
 import { homeFolder } from './environment.js';
 import { CacheFile } from './json-file.js';
@@ -14,11 +15,7 @@ const pathFor = ({ ca, name }: Pin): string => join(homeFolder(), 'gateways', `$
 
 /** None if the file is damaged, and undefined if it is not ours to replace. */
 export function knownGateways(pin: Pin): string[] | undefined {
-  try {
-    return new CacheFile(pathFor(pin), knownSchema).read()?.gateways ?? [];
-  } catch {
-    return undefined;
-  }
+  return attempt(() => new CacheFile(pathFor(pin), knownSchema).read()?.gateways ?? []);
 }
 
 /** Synchronous and unsynced, since this is a cache and a command may be about to exit. A client needs no home. */

@@ -3,6 +3,7 @@
 import { existsSync, mkdirSync, readlinkSync, realpathSync, rmSync, symlinkSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { attempt } from '../core/errors.js';
 import { namesIn, statOf } from '../platform/fs/confined-files.js';
 import { HostHome, type MountRecord } from './host-home.js';
 import { digestOf } from '../identity/secrets.js';
@@ -17,14 +18,12 @@ const nameFor = ({ root, options }: MountRecord): string => digestOf(root, JSON.
 
 /** Markers only guard against a mistake, so a machine that cannot keep them still carries mail. */
 function withMarkers<T>(work: (folder: string) => T): T | undefined {
-  try {
+  return attempt(() => {
     const folder = join(realpathSync(tmpdir()), `postrider-mounts-${process.getuid?.() ?? 0}`);
     if (!statOf(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });
     const stats = statOf(folder);
     return stats?.isDirectory() && stats.uid === process.getuid?.() ? work(folder) : undefined;
-  } catch {
-    return undefined;
-  }
+  });
 }
 
 function foreignMountIn(name: string, own: HostHome): ForeignMount | undefined {

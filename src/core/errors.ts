@@ -51,8 +51,22 @@ export function hasReason(error: unknown, reason: string): error is PostriderErr
   return error instanceof PostriderError && error.reason === reason;
 }
 
+/** Ours, or the system's, such as `ENOENT`. */
+export function codeOf(error: unknown): string | undefined {
+  return error instanceof Error && 'code' in error ? String(error.code) : undefined;
+}
+
 export function hasCode(error: unknown, ...codes: string[]): boolean {
-  return error instanceof Error && 'code' in error && codes.includes(String(error.code));
+  return codes.some((code) => code === codeOf(error));
+}
+
+/** Undefined if it throws. */
+export function attempt<T>(work: () => T): T | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
 }
 
 export function messageOf(error: unknown): string {

@@ -1,12 +1,10 @@
 import type { AttachmentRef } from '../../core/mail/attachment.js';
 import { PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
-import { FORMAT_VERSION } from '../../core/validate.js';
 import type { Chunks } from '../../platform/fs/streamed-files.js';
-import { translated } from '../connection/nats-errors.js';
 import { ObjectStore } from './object-store.js';
 import { freedSubject, holdSubject, namesIn, STREAMS } from '../subjects.js';
-import type { TeamContext } from '../connection/team-context.js';
+import { storeSigned, type TeamContext } from '../connection/team-context.js';
 
 export const ATTACHMENT_PREFIX = 'attachment-';
 
@@ -43,35 +41,27 @@ export class AttachmentStore {
 
   /** Keeps them on the hub for a task. */
   async hold(attachments: AttachmentRef[], holder: string): Promise<void> {
-    for (const { id } of attachments) await this.#mark(holdSubject(id, holder));
+    for (const { id } of attachments) await storeSigned(this.#context, holdSubject(id, holder));
   }
 
   /** The mark only lets the hub remove them sooner, so a store with no room for it holds up nothing. */
   async release(attachments: AttachmentRef[], holder: string): Promise<void> {
     for (const { id } of attachments) {
-      await this.#mark(freedSubject(id)).catch(() => undefined);
+      await storeSigned(this.#context, freedSubject(id)).catch(() => undefined);
       await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));
     }
   }
 
   /** The ids that tasks hold, and those that some task has released. */
   async marks(): Promise<{ held: Set<string>; freed: Set<string> }> {
+    const { connection } = this.#context;
     const idsUnder = async (filter: string): Promise<Set<string>> =>
-      new Set(
-        (await this.#context.connection.subjectsIn(STREAMS.presence, filter)).map(
-          (subject) => namesIn(subject)[1] ?? '',
-        ),
-      );
+      new Set((await connection.subjectsIn(STREAMS.presence, filter)).map((one) => namesIn(one)[1] ?? ''));
     return { freed: await idsUnder(freedSubject()), held: await idsUnder(holdSubject()) };
   }
 
   async remove(id: string): Promise<void> {
     await this.#objects.remove(ATTACHMENT_PREFIX + id);
     await this.#context.connection.purge(STREAMS.presence, freedSubject(id));
-  }
-
-  async #mark(subject: string): Promise<void> {
-    const { connection, sign } = this.#context;
-    await translated(() => connection.store(subject, { version: FORMAT_VERSION }, sign));
   }
 }

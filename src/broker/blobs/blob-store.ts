@@ -5,7 +5,7 @@ import { MINUTE, SECOND } from '../../core/text/duration.js';
 import { MIB } from '../../core/mail/limits.js';
 import { type Content, contentSchema } from '../../core/mail/message.js';
 import { hashOf } from '../../identity/secrets.js';
-import { type Connection, jsonIn } from '../connection/connection.js';
+import { type Connection, parsedIn } from '../connection/connection.js';
 import { ObjectStore } from './object-store.js';
 
 /** How long a gateway adds recipients to a body. The hub keeps one that no mail names for longer than this. */
@@ -106,11 +106,7 @@ export class BlobStore {
     const chunks: Uint8Array[] = [];
     for await (const chunk of this.#objects.chunksOf(info)) chunks.push(chunk);
     const whole = Buffer.concat(chunks);
-    try {
-      return hashOf(whole) === sha256 ? contentSchema.parse(jsonIn(whole)) : undefined;
-    } catch {
-      return undefined;
-    }
+    return hashOf(whole) === sha256 ? parsedIn(contentSchema, whole) : undefined;
   }
 
   #forget(upload: Upload): void {

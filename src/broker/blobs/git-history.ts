@@ -7,7 +7,7 @@ import {
 } from '../../core/mail/attachment.js';
 import { MINUTE } from '../../core/text/duration.js';
 import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
-import { type Connection, jsonIn } from '../connection/connection.js';
+import { type Connection, jsonIn, serve } from '../connection/connection.js';
 import { historySubject } from '../subjects.js';
 
 const ANSWER_TIMEOUT_MS = 10 * MINUTE;
@@ -50,13 +50,8 @@ export class GitHistory {
         return { fault: messageOf(error), isFinal: hasCode(error, 'invalid') };
       }
     };
-    this.#connection.nats.subscribe(historySubject(host), {
-      callback: (error, request) => {
-        if (!error)
-          answer(request.data)
-            .then((value) => request.respond(JSON.stringify(value)))
-            .catch(() => undefined);
-      },
-    });
+    serve(this.#connection.nats, historySubject(host), async ({ data }) =>
+      JSON.stringify(await answer(data)),
+    );
   }
 }

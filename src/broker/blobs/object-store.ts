@@ -51,11 +51,8 @@ export class ObjectStore {
       const info = { bucket: BLOB_BUCKET, name, nuid, size, chunks, digest, mtime: new Date().toISOString() };
       const rollUp = headers();
       rollUp.set(JsHeaders.RollupHdr, JsHeaders.RollupValueSubject);
-      await this.#publish(
-        metaSubjectOf(name),
-        Buffer.from(JSON.stringify({ ...info, deleted: false })),
-        rollUp,
-      );
+      const meta = Buffer.from(JSON.stringify({ ...info, deleted: false }));
+      await this.#publish(metaSubjectOf(name), meta, rollUp);
     } catch (error) {
       await Promise.all(writes);
       // The name may have been stored with only the answer lost, so it goes first. The hub removes what this leaves.
@@ -115,7 +112,7 @@ export class ObjectStore {
       else unnamed.delete(chunkSubject(nuid));
     }
     for (const subject of unnamed) {
-      const last = await connection.read(STREAMS.blobs, { last_by_subj: subject });
+      const last = await connection.readLast(STREAMS.blobs, subject);
       if (last && startedAtMs - last.storedAtMs <= stalledMs) continue;
       await this.#purge(subject);
       unnamed.delete(subject);
@@ -125,7 +122,7 @@ export class ObjectStore {
 
   /** Only a gateway may ask. */
   async capacityBytes(): Promise<number> {
-    return (await translated(() => this.#connection.manager.streams.info(STREAMS.blobs))).config.max_bytes;
+    return (await this.#connection.streamInfo(STREAMS.blobs)).config.max_bytes;
   }
 
   async #publish(subject: string, data: Uint8Array, header?: MsgHdrs): Promise<void> {

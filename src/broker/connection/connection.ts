@@ -7,16 +7,18 @@ import {
   jetstreamManager,
   type MsgRequest,
   type NextMsgRequest,
+  type StreamInfo,
 } from '@nats-io/jetstream';
-import { headers, type MsgHdrs, type NatsConnection } from '@nats-io/transport-node';
-import { PostriderError } from '../../core/errors.js';
+import { headers, type Msg, type MsgHdrs, type NatsConnection } from '@nats-io/transport-node';
+import type { z } from 'zod';
+import { attempt, PostriderError } from '../../core/errors.js';
 import { GATEWAY } from '../../core/team/names.js';
 import { isSignedBy, type Sign } from '../../identity/signatures.js';
 import { onAbort } from '../../platform/async/abort.js';
 import { dial, type DialOptions, type NatsLogin } from './dial.js';
 import { FlowControl, newWindows, type Windows } from './flow-control.js';
 import { Liveness } from './liveness.js';
-import { translated } from './nats-errors.js';
+import { translated, unlessConflict } from './nats-errors.js';
 import { inboxPrefixOf, outward, storedSubject } from '../subjects.js';
 
 const SIGNATURE_HEADER = 'Postrider-Signature';
@@ -38,14 +40,14 @@ export interface StoredRecord extends SignedRecord {
 /** Tells a record from one that got the same sequence number after the store was wiped. */
 export type RecordRef = Pick<StoredRecord, 'sequence' | 'signature'>;
 
-export interface StoreOptions {
-  /** It fails if the subject has a record. */
-  first?: boolean;
-  /** It fails unless that is the sequence number of the subject's last record. */
+interface StoreOptions {
+  /** It fails unless that is the sequence number of the subject's last record, or 0 if it has none. */
   after?: number;
   /** The agent whose mail it holds. */
   from?: string;
 }
+
+type Listener = (record: SignedRecord) => void;
 
 export function signatureIn(header: MsgHdrs | undefined): string {
   return header?.get(SIGNATURE_HEADER) ?? '';
@@ -53,6 +55,27 @@ export function signatureIn(header: MsgHdrs | undefined): string {
 
 export function jsonIn(data: Uint8Array): unknown {
   return JSON.parse(Buffer.from(data.buffer, data.byteOffset, data.byteLength).toString());
+}
+
+/** Undefined if the data is not JSON, or does not fit the schema. */
+export function parsedIn<T>(schema: z.ZodType<T>, data: Uint8Array): T | undefined {
+  return attempt(() => schema.parse(jsonIn(data)));
+}
+
+/** Replies to each request, unless `answer` fails or gives undefined. */
+export function serve(
+  nats: NatsConnection,
+  subject: string,
+  answer: (request: Msg) => Promise<string | undefined>,
+): void {
+  nats.subscribe(subject, {
+    callback: (error, request) => {
+      if (error) return;
+      answer(request)
+        .then((reply) => reply !== undefined && request.respond(reply))
+        .catch(() => undefined);
+    },
+  });
 }
 
 /** One connection to one team's account, and the signing of what crosses it. */
@@ -114,25 +137,24 @@ export class Connection {
   }
 
   /** Resolves once the record is on the hub's disk. Records go out in the order of these calls. */
-  async store(subject: string, value: unknown, sign: Sign, how?: StoreOptions): Promise<void> {
-    await this.append(subject, value, sign, how);
-  }
-
-  /** Like `store`, and says which record it has become. */
-  async append(
+  async store(
     subject: string,
     value: unknown,
     sign: Sign,
-    { first = false, after, from }: StoreOptions = {},
+    { after, from }: StoreOptions = {},
   ): Promise<RecordRef> {
     const { data, header } = this.#signed(subject, value, sign);
     if (from) header.set(FROM_HEADER, from);
-    const last = first ? 0 : after;
-    const expect = last === undefined ? {} : { lastSubjectSequence: last };
-    return {
-      sequence: await this.publish(subject, data, { headers: header, expect }),
-      signature: signatureIn(header),
-    };
+    const expect = after === undefined ? {} : { lastSubjectSequence: after };
+    const sequence = await this.publish(subject, data, { headers: header, expect });
+    return { sequence, signature: signatureIn(header) };
+  }
+
+  /** A compare-and-set: see `StoreOptions.after`. False if somebody else wrote first. */
+  async storeAfter(after: number, subject: string, value: unknown, sign: Sign): Promise<boolean> {
+    return (
+      (await translated(() => unlessConflict(this.store(subject, value, sign, { after })))) !== undefined
+    );
   }
 
   /** Like `store`, for bytes that need no signature. Resolves with the sequence number. */
@@ -146,6 +168,16 @@ export class Connection {
 
   async purge(stream: string, filter: string): Promise<void> {
     await translated(() => this.manager.streams.purge(stream, { filter }));
+  }
+
+  /** Only a gateway may ask. */
+  streamInfo(stream: string): Promise<StreamInfo> {
+    return translated(() => this.manager.streams.info(stream));
+  }
+
+  /** Only a gateway may ask. */
+  streamInfos(): Promise<StreamInfo[]> {
+    return translated(() => this.manager.streams.list().next());
   }
 
   /** Only a gateway may ask. */
@@ -172,6 +204,10 @@ export class Connection {
     return { subject, data, sequence: seq, storedAtMs: time.getTime(), signature: signatureIn(header) };
   }
 
+  readLast(stream: string, filter: string): Promise<StoredRecord | undefined> {
+    return this.read(stream, { last_by_subj: filter });
+  }
+
   /** The records that match a subject filter, oldest first. */
   async *scan(stream: string, filter: string, afterSequence = 0): AsyncGenerator<StoredRecord> {
     let record = await this.read(stream, { seq: afterSequence + 1, next_by_subj: filter });
@@ -182,31 +218,22 @@ export class Connection {
   }
 
   /** Passes on records as they are published. They may not be stored yet, and none comes twice or late. */
-  subscribe(filter: string, listener: (record: SignedRecord) => void, until?: AbortSignal): void {
+  subscribe(filter: string, listener: Listener, until?: AbortSignal): void {
     this.#subscribe(filter, '', listener, until);
   }
 
   /** Like `subscribe`. The store's account never sends one host's records on to another, so a host also subscribes to them on their way out. */
-  subscribeIncludingHosts(
-    filter: string,
-    listener: (record: SignedRecord) => void,
-    until?: AbortSignal,
-  ): void {
+  subscribeIncludingHosts(filter: string, listener: Listener, until?: AbortSignal): void {
     this.subscribe(filter, listener, until);
     if (this.isHost) this.#subscribe(filter, outward(''), listener, until);
   }
 
   /** Like `subscribe`, for records that the server repeats once it has stored them. */
-  subscribeToStored(filter: string, listener: (record: SignedRecord) => void): void {
+  subscribeToStored(filter: string, listener: Listener): void {
     this.#subscribe(filter, storedSubject(''), listener);
   }
 
-  #subscribe(
-    filter: string,
-    prefix: string,
-    listener: (record: SignedRecord) => void,
-    until?: AbortSignal,
-  ): void {
+  #subscribe(filter: string, prefix: string, listener: Listener, until?: AbortSignal): void {
     if (this.nats.isClosed()) return;
     const subscription = this.nats.subscribe(prefix + filter, {
       callback: (error, message) => {
@@ -215,9 +242,7 @@ export class Connection {
         listener({ subject: subject.slice(prefix.length), data, signature: signatureIn(message.headers) });
       },
     });
-    onAbort(until, () => {
-      subscription.unsubscribe();
-    });
+    onAbort(until, () => subscription.unsubscribe());
   }
 
   #signed(subject: string, value: unknown, sign: Sign): { data: Buffer; header: MsgHdrs } {

@@ -1,8 +1,9 @@
 import type { z } from 'zod';
+import { translated } from './nats-errors.js';
 import { messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import type { Roster } from '../../core/team/roster.js';
-import { validateStored } from '../../core/validate.js';
+import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
 import type { Sign } from '../../identity/signatures.js';
 import { type Connection, jsonIn, type SignedRecord } from './connection.js';
 
@@ -26,19 +27,22 @@ export async function openSigned<T>(
   { signer, schema }: { signer: string; schema: z.ZodType<T> },
 ): Promise<T | undefined> {
   const { connection, log } = context;
-  const skip = (cause: string): void => {
-    log.warn({ subject: record.subject, cause }, 'Skipped a record on the hub');
-  };
   const isSigned = (roster: Roster): boolean =>
     roster.signingKeysOf(signer, record.storedAtMs).some((key) => connection.isSignedBy(key, record));
-  if (!(await context.rosterAllows(isSigned))) {
-    skip(`It is not signed by ${signer}`);
-    return undefined;
+  let cause = `It is not signed by ${signer}`;
+  if (await context.rosterAllows(isSigned)) {
+    try {
+      return validateStored(schema, jsonIn(record.data), 'The record');
+    } catch (error) {
+      cause = error instanceof SyntaxError ? 'It is not JSON' : messageOf(error);
+    }
   }
-  try {
-    return validateStored(schema, jsonIn(record.data), 'The record');
-  } catch (error) {
-    skip(error instanceof SyntaxError ? 'It is not JSON' : messageOf(error));
-    return undefined;
-  }
+  log.warn({ subject: record.subject, cause }, 'Skipped a record on the hub');
+  return undefined;
+}
+
+/** Stores the fields with the format's version. */
+export async function storeSigned(context: TeamContext, subject: string, fields = {}): Promise<void> {
+  const { connection, sign } = context;
+  await translated(() => connection.store(subject, { version: FORMAT_VERSION, ...fields }, sign));
 }

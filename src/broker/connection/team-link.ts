@@ -36,11 +36,9 @@ export interface TeamAccess {
 }
 
 /** A team's stores, for as long as one connection lasts. */
-export interface Session extends Pick<TeamContext, 'connection' | 'signer' | 'log' | 'rosterAllows'> {
+export interface Session extends TeamContext {
   /** Aborted when the connection ends. */
   signal: AbortSignal;
-  /** The newest roster seen. */
-  roster(): Roster;
   /** Asks the hub. */
   refreshRoster(): Promise<Roster>;
   mail: MailStore;
@@ -163,25 +161,19 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
     subscribeToRosters(connection, hubKey, (roster) => this.offerRoster(roster));
     const first = await refreshRoster();
     const roster = (): Roster => this.roster ?? first;
-    const rosterAllows: TeamContext['rosterAllows'] = async (test) =>
-      test(roster()) || test(await refreshRoster());
-    const context = {
+    const context: TeamContext = {
       connection,
       signer,
       sign: signerFor(signingKeys),
       log: this.#log,
       roster,
-      rosterAllows,
+      rosterAllows: async (test) => test(roster()) || test(await refreshRoster()),
     };
     const stores = { mail: new MailStore(context), receipts: new ReceiptStore(context) };
     return {
-      connection,
-      signer,
-      log: this.#log,
+      ...context,
       signal: connection.signal,
-      roster,
       refreshRoster,
-      rosterAllows,
       ...stores,
       traffic: new Traffic(context, stores),
       sendKeys: new SendKeyStore(context),

@@ -63,7 +63,7 @@ export class MailStore {
       stored.push(this.needsBlob(envelope) ? await this.#upload(envelope, uploads) : envelope);
     try {
       const write = (): Promise<RecordRef> =>
-        connection.append(subject, { version: FORMAT_VERSION, envelopes: stored }, sign, { from });
+        connection.store(subject, { version: FORMAT_VERSION, envelopes: stored }, sign, { from });
       return { ...(await translated(write, 'storage.mailBytes')), envelopes: stored };
     } catch (error) {
       // After any other error the record may have been stored, and then it needs its blobs.
@@ -115,11 +115,9 @@ export class MailStore {
     const source = { stream: STREAMS.mail, filters: agents.map((to) => mailSubject({ to })) };
     const origins = (): string[] => [GATEWAY, ...this.#context.roster().record.hosts.map(({ name }) => name)];
     const ahead = connection.isHost ? new LookAhead(connection, agents, origins) : undefined;
+    const lookAhead: FollowOptions['lookAhead'] = ahead && ((last) => ahead.next(last, signal));
     try {
-      for await (const record of follow(connection, source, {
-        signal,
-        lookAhead: ahead && ((last) => ahead.next(last, signal)),
-      })) {
+      for await (const record of follow(connection, source, { signal, lookAhead })) {
         if (record === CAUGHT_UP) {
           ahead?.close();
           yield record;
@@ -147,12 +145,8 @@ export class MailStore {
   /** Whether that very record is still there. Its data is not fetched, and `signature` may be just the start of one. */
   async holds(route: MailRoute, { sequence, signature }: RecordRef): Promise<boolean> {
     const { connection } = this.#context;
-    const source = {
-      stream: STREAMS.mail,
-      filters: [mailSubject(route)],
-      after: sequence - 1,
-      headersOnly: true,
-    };
+    const filters = [mailSubject(route)];
+    const source = { stream: STREAMS.mail, filters, after: sequence - 1, headersOnly: true };
     for await (const record of follow(connection, source, connection))
       return record !== CAUGHT_UP && record.sequence === sequence && record.signature.startsWith(signature);
     throw connection.signal.reason;
@@ -163,10 +157,8 @@ export class MailStore {
     const { connection, signer, sign } = this.#context;
     const group = newGroup();
     const subject = mailSubject({ to: NOBODY, origin: signer, group });
-    await translated(
-      () => connection.store(subject, { version: FORMAT_VERSION, envelopes: [] }, sign),
-      'storage.mailBytes',
-    );
+    const empty = { version: FORMAT_VERSION, envelopes: [] };
+    await translated(() => connection.store(subject, empty, sign), 'storage.mailBytes');
     for await (const batch of this.follow([NOBODY], { signal }))
       if (batch !== CAUGHT_UP && batch.group === group) return;
     throw new PostriderError('unreachable', 'The hub stored the probe, but did not give it back');
@@ -174,9 +166,7 @@ export class MailStore {
 
   /** Whether the largest record might not fit. Only a gateway may ask. */
   async isNearlyFull(): Promise<boolean> {
-    const { state, config } = await translated(() =>
-      this.#context.connection.manager.streams.info(STREAMS.mail),
-    );
+    const { state, config } = await this.#context.connection.streamInfo(STREAMS.mail);
     return config.max_bytes - state.bytes < MAX_PAYLOAD;
   }
 
@@ -199,13 +189,8 @@ export class MailStore {
     const route = parseMailSubject(record.subject);
     const batch = await openSigned(this.#context, record, { signer: route.origin, schema: batchSchema });
     const envelopes = batch?.envelopes.filter(({ id }) => groupOf(id) === route.group) ?? [];
-    return {
-      ...route,
-      sequence: record.sequence,
-      signature: record.signature,
-      storedAtMs: record.storedAtMs,
-      envelopes,
-    };
+    const { sequence, signature, storedAtMs } = record;
+    return { ...route, sequence, signature, storedAtMs, envelopes };
   }
 
   /** A hub of the first release removes a blob with the first copy that is settled. */

@@ -3,7 +3,6 @@ import { GATEWAY, nameSchema } from '../../core/team/names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { CAUGHT_UP, follow } from '../reading/follow.js';
 import { storedEnvelopeSchema } from './mail-store.js';
-import { translated, unlessConflict } from '../connection/nats-errors.js';
 import { replySubject, requestSubject, STREAMS } from '../subjects.js';
 import { openSigned, type TeamContext } from '../connection/team-context.js';
 
@@ -41,9 +40,7 @@ export class RequestStore {
   }
 
   async find(id: string): Promise<(StoredRequest & { storedAtMs: number }) | undefined> {
-    const record = await this.#context.connection.read(STREAMS.receipts, {
-      last_by_subj: requestSubject(id),
-    });
+    const record = await this.#context.connection.readLast(STREAMS.receipts, requestSubject(id));
     const request =
       record && (await openSigned(this.#context, record, { signer: GATEWAY, schema: requestSchema }));
     return request && { ...request, storedAtMs: record.storedAtMs };
@@ -72,9 +69,8 @@ export class RequestStore {
     }
   }
 
-  async #storeFirst(subject: string, value: object): Promise<boolean> {
+  #storeFirst(subject: string, value: object): Promise<boolean> {
     const { connection, sign } = this.#context;
-    const write = connection.store(subject, { version: FORMAT_VERSION, ...value }, sign, { first: true });
-    return (await translated(() => unlessConflict(write.then(() => true)))) ?? false;
+    return connection.storeAfter(0, subject, { version: FORMAT_VERSION, ...value }, sign);
   }
 }

@@ -2,7 +2,6 @@ import { z } from 'zod';
 import { PostriderError } from '../../core/errors.js';
 import { GATEWAY, nameSchema } from '../../core/team/names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { translated, unlessConflict } from '../connection/nats-errors.js';
 import { sendKeySubject, STREAMS } from '../subjects.js';
 import { openSigned, type TeamContext } from '../connection/team-context.js';
 
@@ -26,17 +25,14 @@ export class SendKeyStore {
   async reserve(group: string, use: SendKey): Promise<SendKey | undefined> {
     const { connection, sign } = this.#context;
     const record = { version: FORMAT_VERSION, ...use };
-    const write = connection.store(sendKeySubject(group), record, sign, { first: true }).then(() => true);
-    if (await translated(() => unlessConflict(write))) return undefined;
+    if (await connection.storeAfter(0, sendKeySubject(group), record, sign)) return undefined;
     const earlier = await this.find(group);
     if (earlier) return earlier;
     throw new PostriderError('unreachable', 'The record of that idempotency key cannot be read just now');
   }
 
   async find(group: string): Promise<SendKey | undefined> {
-    const record = await this.#context.connection.read(STREAMS.receipts, {
-      last_by_subj: sendKeySubject(group),
-    });
+    const record = await this.#context.connection.readLast(STREAMS.receipts, sendKeySubject(group));
     return record && openSigned(this.#context, record, { signer: GATEWAY, schema: sendKeySchema });
   }
 }

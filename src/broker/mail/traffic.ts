@@ -6,7 +6,7 @@ import { receiptFieldsSchema } from '../../core/mail/receipt.js';
 import { eventOfReceipt, PREVIEW_CHARACTERS, sentEventOf } from '../../core/monitoring/team-events.js';
 import { shortened } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { jsonIn, type SignedRecord } from '../connection/connection.js';
+import { parsedIn, type SignedRecord } from '../connection/connection.js';
 import type { MailStore } from './mail-store.js';
 import type { ReceiptStore } from './receipt-store.js';
 import {
@@ -39,11 +39,8 @@ export interface ObservedRecord {
 export type RecordSummary = MailRoute & z.infer<typeof summarySchema>;
 
 export function summarize({ subject, data }: SignedRecord): RecordSummary | undefined {
-  try {
-    return { ...parseReceiptSubject(subject), ...summarySchema.parse(jsonIn(data)) };
-  } catch {
-    return undefined;
-  }
+  const summary = parsedIn(summarySchema, data);
+  return summary && { ...parseReceiptSubject(subject), ...summary };
 }
 
 /** The team's mail and receipts, for those who only watch. */
@@ -80,12 +77,12 @@ export class Traffic {
   }
 
   /** Leaves out whatever a recipient would reject as forged. */
-  async eventsIn({ holds, record, observedAtMs: heardAtMs }: ObservedRecord): Promise<TeamEvent[]> {
+  async eventsIn({ holds, record, observedAtMs }: ObservedRecord): Promise<TeamEvent[]> {
     if (holds === 'receipts') return (await this.#stores.receipts.receiptsIn(record)).map(eventOfReceipt);
-    const { origin, copies } = await this.#copiesIn(holds, { ...record, storedAtMs: heardAtMs });
+    const { origin, copies } = await this.#copiesIn(holds, { ...record, storedAtMs: observedAtMs });
     const events: TeamEvent[] = [];
     for (const copy of copies)
-      if (await this.#context.rosterAllows((roster) => roster.maySend(origin, copy.from, heardAtMs)))
+      if (await this.#context.rosterAllows((roster) => roster.maySend(origin, copy.from, observedAtMs)))
         events.push(sentEventOf(copy, { to: copy.to, origin }));
     return events;
   }

@@ -97,13 +97,8 @@ export class LookAhead {
         .filter((other) => other !== origin)
         .map((other) => mailSubject({ to, origin: other })),
     ];
-    const open = (filters: string[]): Promise<PullConsumer> =>
-      PullConsumer.open(this.#connection, {
-        stream: STREAMS.mail,
-        filters,
-        after: sequence,
-        headersOnly: true,
-      });
+    const source = { stream: STREAMS.mail, after: sequence, headersOnly: true };
+    const open = (filters: string[]) => PullConsumer.open(this.#connection, { ...source, filters });
     return Promise.all([others, [mailSubject({ to, origin })]].filter(({ length }) => length > 0).map(open));
   }
 

@@ -42,10 +42,8 @@ async function addConsumer(
   try {
     while (!info) {
       const name = randomUUID();
-      asked.set(
-        name,
-        translated(() => consumers.add(stream, { ...config, name })),
-      );
+      const adding = translated(() => consumers.add(stream, { ...config, name }));
+      asked.set(name, adding);
       const answer = Promise.race(asked.values());
       const timeoutMs = connection.isClustered ? Math.min(400 * asked.size, 1000) : Infinity;
       const ask = (other: Promise<void>): Promise<ConsumerInfo | undefined> =>

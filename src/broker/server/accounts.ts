@@ -12,14 +12,15 @@ import {
   fromSeed,
   type KeyPair,
 } from '@nats-io/jwt';
+import { connected } from './system-link.js';
 import { SECOND } from '../../core/text/duration.js';
-import { PostriderError } from '../../core/errors.js';
+import { attempt, PostriderError } from '../../core/errors.js';
 import type { HostKeys, PublicHostKeys } from '../../config/host-home.js';
 import type { Account, Operator, TeamAccount } from '../../identity/nats-keys.js';
 import { hashOf, newSecret } from '../../identity/secrets.js';
 import { newSigningKeys } from '../../identity/signatures.js';
 import { pause } from '../../platform/async/abort.js';
-import { dial, type NatsLogin } from '../connection/dial.js';
+import type { NatsLogin } from '../connection/dial.js';
 import { hostImportsAndExports, storeImportsAndExports, permissionsOf } from './host-access.js';
 import { translated } from '../connection/nats-errors.js';
 
@@ -113,11 +114,7 @@ export function publicHalvesOf({ signingKeys, natsSeed, secret }: HostKeys): Pub
 }
 
 export function isUserKey(text: string): boolean {
-  try {
-    return fromPublic(text).getPublicKey().startsWith('U');
-  } catch {
-    return false;
-  }
+  return attempt(() => fromPublic(text).getPublicKey().startsWith('U')) ?? false;
 }
 
 export function hostJwt({ hosts }: TeamAccount, host: string, userKey: string): Promise<string> {
@@ -125,15 +122,12 @@ export function hostJwt({ hosts }: TeamAccount, host: string, userKey: string): 
 }
 
 /** Makes the server know an account. Safe to repeat. */
-export async function pushAccount(system: NatsLogin, account: TeamAccount): Promise<void> {
-  const nats = await dial(system, 'hub');
-  try {
+export function pushAccount(system: NatsLogin, account: TeamAccount): Promise<void> {
+  return connected(system, async (nats) => {
     for (const { jwt } of [account, account.hosts]) {
       const reply = await translated(() => nats.request('$SYS.REQ.CLAIMS.UPDATE', jwt, { timeout: 5000 }));
       const { error } = reply.json<{ error?: { description?: string } }>();
       if (error) throw new PostriderError('internal', `NATS refused the account: ${error.description ?? ''}`);
     }
-  } finally {
-    await nats.close();
-  }
+  });
 }

@@ -3,7 +3,6 @@
 import { z } from 'zod';
 import type { StorePart } from '../../core/monitoring/checkpoint.js';
 import type { Connection } from '../connection/connection.js';
-import { translated } from '../connection/nats-errors.js';
 import { gatewaySubject, namesIn, seenSubject, STREAMS } from '../subjects.js';
 import type { Session } from '../connection/team-link.js';
 
@@ -22,24 +21,14 @@ interface StreamPosition {
 export type StreamPositions = Record<StorePart | 'receipts', StreamPosition>;
 
 /** Undefined if a stream is missing, or has no leader. */
-export async function streamPositions({
-  manager,
-  isClustered,
-}: Connection): Promise<StreamPositions | undefined> {
-  const listed = await translated(() => manager.streams.list().next());
-  const streams = listed.filter(({ cluster }) => !isClustered || cluster?.leader);
-  const [mail, board, blobs, receipts] = [STREAMS.mail, STREAMS.board, STREAMS.blobs, STREAMS.receipts].map(
-    (name) => {
-      const state = streams.find(({ config }) => config.name === name)?.state;
-      return (
-        state && {
-          sequence: state.last_seq,
-          storedAtMs: Math.max(0, Date.parse(state.last_ts) || 0),
-          records: state.messages,
-        }
-      );
-    },
-  );
+export async function streamPositions(connection: Connection): Promise<StreamPositions | undefined> {
+  const streams = await connection.streamInfos();
+  const [mail, board, blobs, receipts] = (['mail', 'board', 'blobs', 'receipts'] as const).map((part) => {
+    const info = streams.find(({ config }) => config.name === STREAMS[part]);
+    if (!info || (connection.isClustered && !info.cluster?.leader)) return undefined;
+    const { last_seq: sequence, last_ts: time, messages: records } = info.state;
+    return { sequence, storedAtMs: Math.max(0, Date.parse(time) || 0), records };
+  });
   return mail && board && blobs && receipts && { mail, board, blobs, receipts };
 }
 

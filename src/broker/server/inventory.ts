@@ -3,7 +3,6 @@ import { createHash } from 'node:crypto';
 import { millis } from '@nats-io/transport-node';
 import { Connection } from '../connection/connection.js';
 import { CAUGHT_UP, follow } from '../reading/follow.js';
-import { translated } from '../connection/nats-errors.js';
 import type { TeamAccess } from '../connection/team-link.js';
 
 /** A description of each stream, by a name for people. */
@@ -28,7 +27,7 @@ async function inventoryOfTeam(
   const connection = await Connection.open(login, team, signer);
   try {
     const inventory: Inventory = new Map();
-    for (const { config, state } of await translated(() => connection.manager.streams.list().next())) {
+    for (const { config, state } of await connection.streamInfos()) {
       const sinceMs = config.max_age > 0 ? atMs - millis(config.max_age) / 2 : -Infinity;
       const hash = createHash('sha256');
       let count = 0;

@@ -34,14 +34,8 @@ const storeFolderIn = (dataFolder: string, isClustered: boolean): string =>
   isClustered ? join(dataFolder, 'cluster') : dataFolder;
 
 /** Only a certificate of the hubs' own CA opens a route, on loopback too. */
-function clusterText({
-  name,
-  address,
-  advertised,
-  routes,
-  pemFile,
-  caFile,
-}: NonNullable<ServerConfig['cluster']>) {
+function clusterText(cluster: NonNullable<ServerConfig['cluster']>): string {
+  const { name, address, advertised, routes, pemFile, caFile } = cluster;
   return `server_name: ${quote(name)}
 cluster {
   name: postrider

@@ -41,13 +41,12 @@ export function freeze({ manager }: Connection): Promise<void> {
   });
 }
 
-export async function storedBytes({ manager }: Connection): Promise<number> {
-  const streams = await translated(() => manager.streams.list().next());
-  return streams.reduce((sum, { state }) => sum + state.bytes, 0);
+export async function storedBytes(connection: Connection): Promise<number> {
+  return (await connection.streamInfos()).reduce((sum, { state }) => sum + state.bytes, 0);
 }
 
-export async function lastSequenceOf({ manager }: Connection, stream: string): Promise<number> {
-  return (await translated(() => manager.streams.info(stream))).state.last_seq;
+export async function lastSequenceOf(connection: Connection, stream: string): Promise<number> {
+  return (await connection.streamInfo(stream)).state.last_seq;
 }
 
 export async function snapshot(
@@ -58,16 +57,9 @@ export async function snapshot(
   const subject = createInbox(inboxPrefixOf(GATEWAY));
   const chunks = connection.nats.subscribe(subject);
   try {
-    const asked = JSON.stringify({
-      deliver_subject: subject,
-      no_consumers: true,
-      chunk_size: SNAPSHOT_CHUNK_BYTES,
-    });
-    const { config, state } = await request<SnapshotHead>(
-      connection,
-      `$JS.API.STREAM.SNAPSHOT.${stream}`,
-      asked,
-    );
+    const asked = { deliver_subject: subject, no_consumers: true, chunk_size: SNAPSHOT_CHUNK_BYTES };
+    const api = `$JS.API.STREAM.SNAPSHOT.${stream}`;
+    const { config, state } = await request<SnapshotHead>(connection, api, JSON.stringify(asked));
     for await (const chunk of chunks) {
       // An empty message ends it, with a status if that is not for being complete.
       if (chunk.data.length === 0) {
@@ -95,12 +87,8 @@ export async function restore(
       if (!hasApiCode(error, JetStreamApiCodes.StreamNotFound)) throw error;
     }),
   );
-  const asked = JSON.stringify({ config, state });
-  const { deliver_subject: subject } = await request<{ deliver_subject: string }>(
-    connection,
-    `$JS.API.STREAM.RESTORE.${name}`,
-    asked,
-  );
+  const [api, asked] = [`$JS.API.STREAM.RESTORE.${name}`, JSON.stringify({ config, state })];
+  const { deliver_subject: subject } = await request<{ deliver_subject: string }>(connection, api, asked);
   for await (const chunk of chunks) await request(connection, subject, chunk, 30_000);
   // The server unpacks it now, at 1 MB/s or better.
   await request(connection, subject, '', 30_000 + Math.ceil(state.bytes / 1000));

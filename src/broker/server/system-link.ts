@@ -1,7 +1,7 @@
 // The system account, which only hubs are in: their requests to their servers, and to each other.
 import type { NatsConnection } from '@nats-io/transport-node';
 import { PostriderError } from '../../core/errors.js';
-import { jsonIn } from '../connection/connection.js';
+import { jsonIn, serve } from '../connection/connection.js';
 import { dial, type NatsLogin } from '../connection/dial.js';
 import { translated } from '../connection/nats-errors.js';
 import type { HubVersion } from './server-versions.js';
@@ -9,39 +9,45 @@ import type { HubVersion } from './server-versions.js';
 const CONFIG_SUBJECT = 'postrider.share';
 const CONFIG_CHANGED_SUBJECT = 'postrider.share.changed';
 
-/** Says which server it is. */
-export async function serverInfo(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
-  const nats = await dial(login, 'hub');
-  const { version = '', cluster } = nats.info ?? {};
-  await nats.close();
-  return { version, isClustered: cluster !== undefined };
-}
-
-async function askServer(login: NatsLogin, verb: string, options: (version: string) => object | undefined) {
+/** Does some work on a connection of its own. */
+export async function connected<T>(
+  login: NatsLogin,
+  work: (nats: NatsConnection) => T | Promise<T>,
+): Promise<T> {
   const nats = await dial(login, 'hub');
   try {
-    const { server_id: id = '', version = '' } = nats.info ?? {};
-    const body = JSON.stringify(options(version)) as string | undefined;
-    const reply = await translated(() =>
-      nats.request(`$SYS.REQ.SERVER.${id}.${verb}`, body, { timeout: 5000 }),
-    );
-    return reply.json<{
-      error?: { description?: string };
-      data?: { error?: string; config?: { sync_always?: boolean } };
-    }>();
+    return await work(nats);
   } finally {
     await nats.close();
   }
 }
 
+/** Says which server it is. */
+export async function serverInfo(login: NatsLogin): Promise<{ version: string; isClustered: boolean }> {
+  const { version = '', cluster } = (await connected(login, ({ info }) => info)) ?? {};
+  return { version, isClustered: cluster !== undefined };
+}
+
+function askServer(login: NatsLogin, verb: string, options?: (version: string) => object) {
+  return connected(login, async (nats) => {
+    const { server_id: id = '', version = '' } = nats.info ?? {};
+    const [subject, body] = [`$SYS.REQ.SERVER.${id}.${verb}`, options && JSON.stringify(options(version))];
+    const reply = await translated(() => nats.request(subject, body, { timeout: 5000 }));
+    return reply.json<{
+      error?: { description?: string };
+      data?: { error?: string; config?: { sync_always?: boolean } };
+    }>();
+  });
+}
+
 /** Has the server read its config and certificates again. Its connections stay. */
 export async function reloadServer(login: NatsLogin): Promise<void> {
-  const { error } = await askServer(login, 'RELOAD', () => undefined);
+  const { error } = await askServer(login, 'RELOAD');
   if (error) throw new PostriderError('internal', `nats-server did not reload: ${error.description ?? ''}`);
 }
 
 export async function syncsEachWrite(login: NatsLogin): Promise<boolean | undefined> {
-  const config = (await askServer(login, 'JSZ', () => undefined)).data?.config;
+  const config = (await askServer(login, 'JSZ')).data?.config;
   return config && config.sync_always === true;
 }
 
@@ -63,21 +69,14 @@ interface StoreReport {
 }
 
 /** The answers of as many of that number of servers as give one. */
-async function askServers<T>(login: NatsLogin, verb: string, asked: object, servers: number): Promise<T[]> {
-  const nats = await dial(login, 'hub');
-  try {
+function askServers<T>(login: NatsLogin, verb: string, asked: object, servers: number): Promise<T[]> {
+  return connected(login, async (nats) => {
     const options = { strategy: 'count', maxMessages: servers, maxWait: 2000 } as const;
+    const replies = await nats.requestMany(`$SYS.REQ.SERVER.PING.${verb}`, JSON.stringify(asked), options);
     const answers = [];
-    for await (const reply of await nats.requestMany(
-      `$SYS.REQ.SERVER.PING.${verb}`,
-      JSON.stringify(asked),
-      options,
-    ))
-      answers.push(reply.json<T>());
+    for await (const reply of replies) answers.push(reply.json<T>());
     return answers;
-  } finally {
-    await nats.close();
-  }
+  });
 }
 
 export async function versionsOf(login: NatsLogin, servers: number): Promise<HubVersion[]> {
@@ -93,12 +92,8 @@ export async function copiesOf(
   account: string,
   servers: number,
 ): Promise<{ name: string; lastSequence: number }[]> {
-  const reports = await askServers<StoreReport>(
-    login,
-    'JSZ',
-    { account, accounts: true, streams: true },
-    servers,
-  );
+  const asked = { account, accounts: true, streams: true };
+  const reports = await askServers<StoreReport>(login, 'JSZ', asked, servers);
   return reports
     .flatMap(({ data }) => data?.account_details ?? [])
     .flatMap(({ stream_detail: streams = [] }) => streams)
@@ -129,14 +124,7 @@ export class ClusterConfigLink {
     const nats = (this.#nats = await dial(this.#login, 'hub'));
     const { answer, onChange } = this.#listeners;
     if (onChange) nats.subscribe(CONFIG_CHANGED_SUBJECT, { callback: onChange });
-    if (answer)
-      nats.subscribe(CONFIG_SUBJECT, {
-        callback(error, request) {
-          const respond = async (): Promise<unknown> =>
-            request.respond(JSON.stringify(await answer(jsonIn(request.data))));
-          if (!error) respond().catch(() => undefined);
-        },
-      });
+    if (answer) serve(nats, CONFIG_SUBJECT, async ({ data }) => JSON.stringify(await answer(jsonIn(data))));
     return nats;
   }
 

@@ -1,4 +1,4 @@
-import type { Connection } from '../connection/connection.js';
+import { type Connection, serve } from '../connection/connection.js';
 import { handoverSubject } from '../subjects.js';
 
 const ANSWER_TIMEOUT_MS = 5000;
@@ -29,13 +29,10 @@ export class Handover {
 
   /** Answers each request once `release` has succeeded. */
   serve(host: string, release: () => Promise<void>): void {
-    this.#connection.nats.subscribe(handoverSubject(host), {
-      callback: (error, request) => {
-        if (error || request.data.length > 0) return;
-        release()
-          .then(() => request.respond())
-          .catch(() => undefined);
-      },
+    serve(this.#connection.nats, handoverSubject(host), async ({ data }) => {
+      if (data.length > 0) return undefined;
+      await release();
+      return '';
     });
   }
 

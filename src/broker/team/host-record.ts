@@ -6,8 +6,7 @@ import { shortened } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { type RelayRun, runSchema } from '../../config/relay-runs.js';
 import type { Sign } from '../../identity/signatures.js';
-import { type Connection, jsonIn } from '../connection/connection.js';
-import { translated, unlessConflict } from '../connection/nats-errors.js';
+import { type Connection, parsedIn } from '../connection/connection.js';
 import { seenSubject, STREAMS } from '../subjects.js';
 
 export const COPY_REPORTS_EVERY_MS = 10 * SECOND;
@@ -33,32 +32,22 @@ export async function readHostRecord(
   connection: Connection,
   { name, signingKey }: HostKey,
 ): Promise<{ sequence: number; record?: HostRecord }> {
-  const stored = await connection.read(STREAMS.presence, { last_by_subj: seenSubject(name) });
+  const stored = await connection.readLast(STREAMS.presence, seenSubject(name));
   if (!stored || !connection.isSignedBy(signingKey, stored)) return { sequence: stored?.sequence ?? 0 };
   const { sequence, storedAtMs, data } = stored;
-  const record = parsed(data);
+  const record = parsedIn(hostRecordSchema, data);
   if (!record) return { sequence };
   const { heardAtMs = storedAtMs, copy } = record;
   return { sequence, record: { ...record, heardAtMs, copy: copy && { atMs: storedAtMs, ...copy } } };
 }
 
-function parsed(data: Uint8Array): HostRecord | undefined {
-  try {
-    return hostRecordSchema.parse(jsonIn(data));
-  } catch {
-    return undefined;
-  }
-}
-
 /** False if somebody else has written since `after` was read. */
-export async function writeHostRecord(
+export function writeHostRecord(
   connection: Connection,
   record: HostRecord,
   { name, sign, after }: { name: string; sign: Sign; after: number },
 ): Promise<boolean> {
-  const value = { version: FORMAT_VERSION, ...record };
-  const written = connection.store(seenSubject(name), value, sign, { after }).then(() => true);
-  return (await translated(() => unlessConflict(written))) ?? false;
+  return connection.storeAfter(after, seenSubject(name), { version: FORMAT_VERSION, ...record }, sign);
 }
 
 /** `holder` is unknown if the copy that is accepted as the host runs an older release. */

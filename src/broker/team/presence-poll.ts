@@ -11,12 +11,10 @@ import {
   problemSchema,
 } from '../../core/monitoring/host-report.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
-import { FORMAT_VERSION } from '../../core/validate.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { jsonIn } from '../connection/connection.js';
-import { translated } from '../connection/nats-errors.js';
 import { gatewaySubject, namesIn, presencePollSubject, STREAMS } from '../subjects.js';
-import type { TeamContext } from '../connection/team-context.js';
+import { storeSigned, type TeamContext } from '../connection/team-context.js';
 
 const ANSWER_TIMEOUT_MS = 3000;
 /** On a slow link, the question or its answer waits behind mail. */
@@ -74,11 +72,10 @@ export class PresencePoll {
 
   /** Gateways are not in the roster, so each lists itself for as long as this connection lasts. */
   async answerAsGateway(answer: () => GatewayAnswer): Promise<void> {
-    const { connection, sign } = this.#context;
     const id = this.#gatewayId ?? `@${randomUUID()}`;
     if (!this.#gatewayId) this.#answer(id, () => ({ ...answer(), at: isoAt(Date.now()) }));
     this.#gatewayId = id;
-    await translated(() => connection.store(gatewaySubject(id), { version: FORMAT_VERSION }, sign));
+    await storeSigned(this.#context, gatewaySubject(id));
   }
 
   /** For questions other than who is there. */
@@ -92,12 +89,8 @@ export class PresencePoll {
     [topic, argument = '']: [Topic, string?],
     schema: z.ZodType<T>,
   ): Promise<T | NoAnswer> {
-    return this.#request(
-      who,
-      `${topic} ${argument}`,
-      schema,
-      topic === 'mark' ? LATE_ANSWER_MS : ANSWER_TIMEOUT_MS,
-    );
+    const timeout = topic === 'mark' ? LATE_ANSWER_MS : ANSWER_TIMEOUT_MS;
+    return this.#request(who, `${topic} ${argument}`, schema, timeout);
   }
 
   async onHost(host: string, { withReport }: { withReport: boolean }): Promise<HostAnswer | NoAnswer> {
@@ -124,13 +117,12 @@ export class PresencePoll {
   }
 
   async onOtherGateways(): Promise<(GatewayAnswer | 'silent')[]> {
-    const { streams } = this.#context.connection.manager;
     const answers = (await this.otherGateways()).map(async (id) => {
       const answer = await this.#request(id, '', gatewayAnswerSchema);
       if (answer === 'silent') return [answer];
       if (answer === 'absent') {
         // This only cleans up, so a store that takes no writes must not fail the presence poll.
-        await streams.purge(STREAMS.presence, { filter: gatewaySubject(id) }).catch(() => undefined);
+        await this.#context.connection.purge(STREAMS.presence, gatewaySubject(id)).catch(() => undefined);
         return [];
       }
       const aheadMs = answer.at ? Date.now() - Date.parse(answer.at) : 0;

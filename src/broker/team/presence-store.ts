@@ -5,7 +5,6 @@ import { GATEWAY } from '../../core/team/names.js';
 import { shortened } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import type { SignedRecord } from '../connection/connection.js';
-import { translated } from '../connection/nats-errors.js';
 import {
   activitySubject,
   localSubject,
@@ -14,7 +13,7 @@ import {
   shutdownSubject,
   STREAMS,
 } from '../subjects.js';
-import { openSigned, type TeamContext } from '../connection/team-context.js';
+import { openSigned, storeSigned, type TeamContext } from '../connection/team-context.js';
 
 const version = z.literal(FORMAT_VERSION);
 const activityRecordSchema = activitySchema.extend({ version });
@@ -37,7 +36,7 @@ export class PresenceStore {
   }
 
   setActivity(agent: string, activity: Activity): Promise<void> {
-    return this.#store(activitySubject(agent, this.#context.signer), activity);
+    return storeSigned(this.#context, activitySubject(agent, this.#context.signer), activity);
   }
 
   /** As its holder, a host or the gateway, last reported it. */
@@ -58,7 +57,7 @@ export class PresenceStore {
 
   setShutdownRequest(agent: string, request: Mail): Promise<void> {
     const content = { body: shortened(request.content.body, 1000) };
-    return this.#store(shutdownSubject(agent), { request: { ...request, content } });
+    return storeSigned(this.#context, shutdownSubject(agent), { request: { ...request, content } });
   }
 
   async lastShutdownRequest(agent: string): Promise<Mail | undefined> {
@@ -72,18 +71,13 @@ export class PresenceStore {
   }
 
   async lastSeen(host: string): Promise<{ release: string; atMs: number } | undefined> {
-    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: seenSubject(host) });
+    const record = await this.#context.connection.readLast(STREAMS.presence, seenSubject(host));
     const seen = record && (await openSigned(this.#context, record, { signer: host, schema: seenSchema }));
     return seen && { release: seen.release.toWellFormed(), atMs: seen.heardAtMs ?? record.storedAtMs };
   }
 
-  #store(subject: string, value: object): Promise<void> {
-    const { connection, sign } = this.#context;
-    return translated(() => connection.store(subject, { version: FORMAT_VERSION, ...value }, sign));
-  }
-
   async #read<T>(subject: string, signer: string, schema: z.ZodType<T>): Promise<T | undefined> {
-    const record = await this.#context.connection.read(STREAMS.presence, { last_by_subj: subject });
+    const record = await this.#context.connection.readLast(STREAMS.presence, subject);
     return record && openSigned(this.#context, record, { signer, schema });
   }
 }

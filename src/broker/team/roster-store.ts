@@ -6,12 +6,16 @@ import { type Connection, jsonIn } from '../connection/connection.js';
 import { translated } from '../connection/nats-errors.js';
 import { ROSTER_SUBJECT, STREAMS } from '../subjects.js';
 
-export function storeRoster(connection: Connection, record: RosterRecord, signAsHub: Sign): Promise<void> {
-  return translated(() => connection.store(ROSTER_SUBJECT, record, signAsHub));
+export async function storeRoster(
+  connection: Connection,
+  record: RosterRecord,
+  signAsHub: Sign,
+): Promise<void> {
+  await translated(() => connection.store(ROSTER_SUBJECT, record, signAsHub));
 }
 
 export async function fetchRoster(connection: Connection, hubKey: string): Promise<Roster> {
-  const record = await connection.read(STREAMS.roster, { last_by_subj: ROSTER_SUBJECT });
+  const record = await connection.readLast(STREAMS.roster, ROSTER_SUBJECT);
   if (!record || !connection.isSignedBy(hubKey, record)) {
     throw new PostriderError('unreachable', "The hub has not published the team's roster yet");
   }

@@ -6,23 +6,19 @@ export const DEFAULT_CALLS_PER_SECOND = 10_000;
 /** A runner has up to five open, and thousands of runners may share a token. */
 export const DEFAULT_OPEN_CALLS = 50_000;
 
+const positive = z.int().positive();
+
 /** Set in the hub's config.json and published in each roster, so that a whole team agrees on them. */
 export const limitsSchema = z.object({
-  messageBytes: z.int().positive(),
-  attachmentBytes: z
-    .int()
-    .positive()
-    .default(2 ** 30),
-  jsonDepth: z.int().positive(),
-  nameLength: z.int().positive(),
-  mailKeepMs: z.int().positive(),
-  taskKeepMs: z
-    .int()
-    .positive()
-    .default(7 * DAY),
+  messageBytes: positive,
+  attachmentBytes: positive.default(2 ** 30),
+  jsonDepth: positive,
+  nameLength: positive,
+  mailKeepMs: positive,
+  taskKeepMs: positive.default(7 * DAY),
   unknownNameGraceMs: z.int().nonnegative(),
-  callsPerSecond: z.int().positive().default(DEFAULT_CALLS_PER_SECOND),
-  openCalls: z.int().positive().default(DEFAULT_OPEN_CALLS),
+  callsPerSecond: positive.default(DEFAULT_CALLS_PER_SECOND),
+  openCalls: positive.default(DEFAULT_OPEN_CALLS),
 });
 export type Limits = z.infer<typeof limitsSchema>;
 

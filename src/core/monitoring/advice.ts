@@ -1,5 +1,5 @@
 // What to do next about an error, by its code.
-import { type ErrorCode, PostriderError } from '../errors.js';
+import { codeOf, type ErrorCode, PostriderError } from '../errors.js';
 
 const OURS: Record<ErrorCode, string> = {
   invalid: 'Correct that and try again; --help shows how the command is used',
@@ -28,27 +28,22 @@ const BY_REASON: Record<string, string> = {
   too_large: "Send less, or raise that limit in the hub's config.json",
 };
 
-const PERMISSION = 'Give this user access to that path, or run Postrider as its owner';
-const SPACE = 'Free some space on that disk';
-const PATH = 'Check that path, and that its disk is attached';
-const HANDLES = 'Raise the limit on open files (ulimit -n)';
-const SYSTEM: Record<string, string> = {
-  ...{
-    EACCES: PERMISSION,
-    EPERM: PERMISSION,
-    ENOSPC: SPACE,
-    EDQUOT: SPACE,
-    EMFILE: HANDLES,
-    ENFILE: HANDLES,
-  },
-  ...{ ENOENT: PATH, ENOTDIR: PATH, EISDIR: PATH, EEXIST: PATH, ELOOP: PATH, ENAMETOOLONG: PATH, EIO: PATH },
-  EROFS: 'Make that disk writable, or use another',
-  EPIPE: 'Whatever was reading the output has ended: run it again with a reader that stays',
-};
+const SYSTEM: [codes: string[], advice: string][] = [
+  [['EACCES', 'EPERM'], 'Give this user access to that path, or run Postrider as its owner'],
+  [['ENOSPC', 'EDQUOT'], 'Free some space on that disk'],
+  [['EMFILE', 'ENFILE'], 'Raise the limit on open files (ulimit -n)'],
+  [
+    ['ENOENT', 'ENOTDIR', 'EISDIR', 'EEXIST', 'ELOOP', 'ENAMETOOLONG', 'EIO'],
+    'Check that path, and that its disk is attached',
+  ],
+  [['EROFS'], 'Make that disk writable, or use another'],
+  [['EPIPE'], 'Whatever was reading the output has ended: run it again with a reader that stays'],
+];
 
 export function adviceOn(error: unknown): string {
-  const code = error instanceof Error && 'code' in error ? String(error.code) : '';
+  const code = codeOf(error) ?? '';
   const reason = error instanceof PostriderError ? error.reason : undefined;
   const byReason = new Map(Object.entries(BY_REASON)).get(reason ?? '');
-  return byReason ?? new Map([...Object.entries(OURS), ...Object.entries(SYSTEM)]).get(code) ?? OURS.internal;
+  const bySystemCode = SYSTEM.find(([codes]) => codes.includes(code))?.[1];
+  return byReason ?? bySystemCode ?? new Map(Object.entries(OURS)).get(code) ?? OURS.internal;
 }

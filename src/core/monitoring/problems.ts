@@ -74,19 +74,13 @@ export function problemsOfAgent(
   const doctor = `Run "postrider doctor" on host ${host}, and read its relay's log`;
   if (unsent && hasLasted(unsent.since, timing))
     add('mail_unsent', unsent, `The relay still holds ${messagesIn(unsent)} from ${name}`, doctor);
-  if (undelivered && layout && hasLasted(undelivered.since, timing))
-    add(
-      'mail_undelivered',
-      undelivered,
-      `The hub still holds ${messagesIn(undelivered)} for ${name}`,
-      doctor,
-    );
+  if (undelivered && layout && hasLasted(undelivered.since, timing)) {
+    const text = `The hub still holds ${messagesIn(undelivered)} for ${name}`;
+    add('mail_undelivered', undelivered, text, doctor);
+  }
+  const maxMs = state === 'offline' ? BRIEF_MS : Infinity;
   // Nobody expects a host's command line to read its mail.
-  if (
-    undelivered &&
-    !host &&
-    hasLasted(undelivered.since, timing, state === 'offline' ? BRIEF_MS : Infinity)
-  ) {
+  if (undelivered && !host && hasLasted(undelivered.since, timing, maxMs)) {
     const fix = `Start or restart ${name}, or read them with its token: postrider recv`;
     add('not_reading', undelivered, `${name} has not acknowledged ${messagesIn(undelivered)}`, fix);
   }

@@ -29,14 +29,8 @@ export function storedEventOf({ messageId, from, to }: TeamEvent, storedAtMs: nu
 /** What a receipt tells of the time before it. */
 export function eventsBefore({ id, from, to, origin, times }: Receipt): TeamEvent[] {
   if (!times) return [];
-  const sent: TeamEvent = {
-    at: isoAt(times[0]),
-    type: 'mail.sent',
-    messageId: id,
-    from,
-    to,
-    host: hostNamed(origin),
-  };
+  const copy = { messageId: id, from, to, host: hostNamed(origin) };
+  const sent: TeamEvent = { at: isoAt(times[0]), type: 'mail.sent', ...copy };
   return times[1] > 0 ? [sent, storedEventOf(sent, times[1])] : [sent];
 }
 

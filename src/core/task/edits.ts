@@ -62,9 +62,14 @@ export function retry(task: StoredTask, by: string, retryKey?: string): StoredTa
       `Task ${task.id} is ${task.status}: only a failed or cancelled task is retried`,
     );
   }
+  return reopened({ ...task, owner: undefined, retryKey }, by);
+}
+
+/** A finished task, pending again. Nobody need be told of its ending any more. */
+export function reopened(task: StoredTask, by: string): StoredTask {
   const owed = task.owed.filter(({ about }) => about !== 'ending');
-  const afresh = { attempts: 0, owner: undefined, result: undefined, exitCode: undefined };
-  return withEvent({ ...task, ...afresh, owed, retryKey, status: 'pending' }, 'task.retried', by);
+  const afresh = { attempts: 0, result: undefined, exitCode: undefined };
+  return withEvent({ ...task, ...afresh, owed, status: 'pending' }, 'task.retried', by);
 }
 
 export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>, by?: string): StoredTask {

@@ -23,11 +23,8 @@ export function claim(task: StoredTask, owner: string, lease: Lease): StoredTask
   if (task.status !== 'pending') throw new PostriderError('wrong_state', `Task ${task.id} is not pending`);
   const counts = { attempts: task.attempts + 1, fence: task.fence + 1 };
   const afresh = { backoffMs: undefined, result: undefined, exitCode: undefined };
-  return withEvent(
-    { ...task, ...counts, ...afresh, status: 'in_progress', owner, lease },
-    'task.claimed',
-    owner,
-  );
+  const claimed: StoredTask = { ...task, ...counts, ...afresh, status: 'in_progress', owner, lease };
+  return withEvent(claimed, 'task.claimed', owner);
 }
 
 export function renew(task: StoredTask, secret: string, ttlMs?: number): StoredTask {
@@ -38,12 +35,9 @@ export function renew(task: StoredTask, secret: string, ttlMs?: number): StoredT
 export function complete(task: StoredTask, secret: string, output: Output): StoredTask {
   if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
   const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
-  return withEndingMailOwed(
-    withAttachmentsToFree(withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner)),
-    {
-      isInFiles: task.lease?.keeper !== undefined,
-    },
-  );
+  const completed = withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner);
+  const isInFiles = task.lease?.keeper !== undefined;
+  return withEndingMailOwed(withAttachmentsToFree(completed), { isInFiles });
 }
 
 export function refuseCompletion(task: StoredTask, secret: string, feedback: string): StoredTask {

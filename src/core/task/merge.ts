@@ -1,7 +1,7 @@
 // Applies an edit of a task file: only what it changed, and only where the board has not changed that too.
 import { PostriderError } from '../errors.js';
 import { isName } from '../team/names.js';
-import { cancel, remove } from './edits.js';
+import { cancel, remove, reopened } from './edits.js';
 import { claim, unleased } from './leases.js';
 import { asSubject, hasGuessedOwner, isSameView, type TaskView, viewOf, withOwner } from './task-view.js';
 import { assertFitsTask, type Lease, withRecallMailOwed, type StoredTask, withEvent } from './task.js';
@@ -143,15 +143,7 @@ function moveTo(task: StoredTask, { base, edited, by, isQueue, leaseFor }: Edit)
 
 function backToPending(task: StoredTask, by: string): StoredTask {
   if (task.status === 'pending') return task;
-  if (isFinished(task.status)) {
-    const afresh = {
-      attempts: 0,
-      result: undefined,
-      exitCode: undefined,
-      owed: task.owed.filter(({ about }) => about !== 'ending'),
-    };
-    return withEvent({ ...task, ...afresh, status: 'pending' }, 'task.retried', by);
-  }
+  if (isFinished(task.status)) return reopened(task, by);
   return {
     ...unleased(withRecallMailOwed(withEvent(task, 'task.released', by))),
     attempts: task.attempts - 1,

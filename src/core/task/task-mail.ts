@@ -42,25 +42,14 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
         ? `was ${task.removed ?? status}`
         : `is no longer yours${owner ? `: ${owner} has it` : ''}`;
     const body = `Task ${id} (${subject}) ${change}. Stop working on it.`;
-    return {
-      from: POSTMASTER,
-      kind: 'notice',
-      priority: 0,
-      createdAt,
-      content: { body, data: JSON.stringify({ task: facts }) },
-    };
+    const content = { body, data: JSON.stringify({ task: facts }) };
+    return { from: POSTMASTER, kind: 'notice', priority: 0, createdAt, content };
   }
   const data = JSON.stringify({ task: facts, ...(status !== 'completed' && { failed: true }) });
   if (task.mail && to === task.createdBy) {
     const body = (status === 'completed' && task.result) || endingText(task);
-    return {
-      from: task.mail.to,
-      kind: 'response',
-      priority,
-      createdAt,
-      replyTo: task.mail.id,
-      content: { body, data },
-    };
+    const { to: from, id: replyTo } = task.mail;
+    return { from, kind: 'response', priority, createdAt, replyTo, content: { body, data } };
   }
   const content = { body: endingText(task), data };
   return status === 'completed' && queue
@@ -68,16 +57,8 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
     : { from: POSTMASTER, kind: 'notice', priority, createdAt, content };
 }
 
-function endingText({
-  id,
-  subject,
-  status,
-  owner = '',
-  result = '',
-  errors,
-  attempts,
-  removed,
-}: StoredTask): string {
+function endingText(task: StoredTask): string {
+  const { id, subject, status, owner = '', result = '', errors, attempts, removed } = task;
   if (status === 'completed')
     return `Task ${id} (${subject}) was completed by ${owner}.\n\n${result}`.trimEnd();
   if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;

@@ -62,15 +62,8 @@ export function viewOf(task: StoredTask): TaskView {
 }
 
 /** With the owner that the board has, even if that is a guess. */
-export function withOwner({
-  subject,
-  description,
-  status,
-  owner,
-  queue,
-  blockedBy,
-  extras = {},
-}: StoredTask): TaskView {
+export function withOwner(task: StoredTask): TaskView {
+  const { subject, description, status, owner, queue, blockedBy, extras = {} } = task;
   const texts = { subject, description, blockedBy, extras };
   if (status === 'failed' || status === 'cancelled') return { ...texts, status };
   if (status === 'pending') return { ...texts, status, owner: owner ?? (queue || undefined) };

@@ -1,7 +1,7 @@
 // JSON that belongs to agents travels as text, because parsing it would round their 19-digit numbers.
 // The scans on a message's path are written by hand: jsonc-parser's scanner takes about 15 times as long.
 import { createScanner, type JSONVisitor, printParseErrorCode, visit } from 'jsonc-parser';
-import { PostriderError } from '../errors.js';
+import { attempt, PostriderError } from '../errors.js';
 import { lineAt, quoted } from './text.js';
 
 const QUOTE = 0x22;
@@ -83,12 +83,7 @@ export function assertNoKeyTwice(text: string, what: string): void {
 }
 
 export function isJson(text: string): boolean {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
+  return attempt((): unknown => JSON.parse(text)) !== undefined;
 }
 
 /**
@@ -196,10 +191,6 @@ function textWithData(value: object): string {
 
 /** The members of a JSON text, if it is an object. */
 export function fieldsIn(dataJson: string | undefined): Record<string, unknown> {
-  try {
-    const data: unknown = JSON.parse(dataJson ?? '{}');
-    return typeof data === 'object' && data !== null ? (data as Record<string, unknown>) : {};
-  } catch {
-    return {};
-  }
+  const data = attempt((): unknown => JSON.parse(dataJson ?? '{}'));
+  return typeof data === 'object' && data !== null ? (data as Record<string, unknown>) : {};
 }

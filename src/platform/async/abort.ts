@@ -26,11 +26,7 @@ export class Scope {
 
   constructor(parents: (AbortSignal | undefined)[], limitMs = Infinity) {
     setMaxListeners(0, this.signal);
-    this.#detach = parents.map((parent) =>
-      onAbort(parent, () => {
-        this.#controller.abort(parent?.reason);
-      }),
-    );
+    this.#detach = parents.map((parent) => onAbort(parent, () => this.#controller.abort(parent?.reason)));
     // Timers overflow past 24 days, which is as good as no limit.
     if (limitMs < 2 ** 31) this.#timer = setTimeout(this.end, limitMs);
   }

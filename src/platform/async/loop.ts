@@ -1,6 +1,6 @@
 import { backoffMs } from '../../core/text/duration.js';
 import { adviceOn } from '../../core/monitoring/advice.js';
-import { messageOf } from '../../core/errors.js';
+import { codeOf, messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 
 interface LoopClock {
@@ -79,12 +79,12 @@ export class Loop {
     if (nextMs < Infinity) this.#wakeIn(nextMs);
   }
 
-  #isDue(pauseMs: number | undefined): boolean {
-    return this.#woken || pauseMs === 0;
-  }
-
   #wakeIn(ms: number): void {
     if (!this.#stopped) this.#cancelTimer = this.#clock.after(ms, this.wake);
+  }
+
+  #isDue(pauseMs: number | undefined): boolean {
+    return this.#woken || pauseMs === 0;
   }
 
   async #runOnce(): Promise<number | undefined> {
@@ -100,7 +100,7 @@ export class Loop {
       return pauseMs ?? undefined;
     } catch (error) {
       // Errors of one code differ only in details such as a file's name.
-      const code = error instanceof Error && 'code' in error ? String(error.code) : undefined;
+      const code = codeOf(error);
       const errorKey = code ?? messageOf(error);
       if (errorKey !== this.#lastError && !this.#stopped) {
         log.warn({ cause: messageOf(error) }, `Cannot ${job}; will keep trying`);

@@ -1,6 +1,6 @@
 import { statSync, watch as watchNatively } from 'node:fs';
 import { type FSWatcher, watch } from 'chokidar';
-import { messageOf } from '../../core/errors.js';
+import { attempt, messageOf } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { aborted, Scope, within } from '../async/abort.js';
 
@@ -11,12 +11,8 @@ interface WatchOptions {
 }
 
 function identityOfTarget(folder: string): string | undefined {
-  try {
-    const { dev, ino, birthtimeMs } = statSync(folder);
-    return `${dev}:${ino}:${birthtimeMs}`;
-  } catch {
-    return undefined;
-  }
+  const stats = attempt(() => statSync(folder));
+  return stats && `${stats.dev}:${stats.ino}:${stats.birthtimeMs}`;
 }
 
 /** Whether the system reports a change to a folder within two seconds. */

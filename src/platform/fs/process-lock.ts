@@ -46,11 +46,8 @@ const mutex = new Mutex();
 
 export function whileLocked<T>(folder: string, work: () => Promise<T>): Promise<T> {
   return mutex.runExclusive(async () => {
-    const unlock = await holdLock(
-      folder,
-      `Another Postrider process has held ${folder} for too long`,
-      10_000,
-    );
+    const messageIfHeld = `Another Postrider process has held ${folder} for too long`;
+    const unlock = await holdLock(folder, messageIfHeld, 10_000);
     return work().finally(unlock);
   });
 }

@@ -58,11 +58,7 @@ export function isFree(host: string, port: number): Promise<boolean> {
       if (hasCode(error, 'EADDRINUSE', 'EACCES')) resolve(false);
       else reject(cannotListen(host, error, '--listen'));
     });
-    server.listen(port, host, () =>
-      server.close(() => {
-        resolve(true);
-      }),
-    );
+    server.listen(port, host, () => server.close(() => resolve(true)));
   });
 }
 

@@ -97,21 +97,12 @@ export class Repository {
 
   /** Leaves out what other clones probably have. False if that is everything. */
   async writeThinBundle(commit: string, path: string): Promise<boolean> {
-    const refs = await this.#git([
-      'for-each-ref',
-      '--format=%(objectname) %(refname)',
-      'refs/remotes',
-      SENT,
-      RECEIVED,
-    ]);
-    const shared = refs
+    const format = '--format=%(objectname) %(refname)';
+    const shared = (await this.#git(['for-each-ref', format, 'refs/remotes', SENT, RECEIVED]))
       .filter((line) => !line.endsWith(` ${SENT}/${commit}`))
       .map((line) => line.split(' ', 1)[0] ?? '');
-    return this.#writeBundle(
-      commit,
-      shared.length > 0 ? shared : await this.#git(['rev-parse', `${commit}^@`]),
-      path,
-    );
+    const bases = shared.length > 0 ? shared : await this.#git(['rev-parse', `${commit}^@`]);
+    return this.#writeBundle(commit, bases, path);
   }
 
   /** For a receiver that lacks a thin bundle's base. Only for a commit that was offered. */
@@ -144,22 +135,15 @@ export class Repository {
         );
       }
     }
-    const tips = await this.#git([
-      'for-each-ref',
-      '--count=500',
-      '--sort=-committerdate',
-      '--format=%(objectname)',
-      'refs/heads',
-      'refs/remotes',
-    ]);
-    if (
-      tips.length > 0 &&
-      !(await this.#isShallow()) &&
-      !(await this.#try(['merge-base', commit, ...tips])).ok
-    ) {
-      throw new PostriderError('invalid', UNRELATED);
-    }
+    if (!(await this.#mayBeRelated(commit))) throw new PostriderError('invalid', UNRELATED);
     await this.#keep(RECEIVED, commit);
+  }
+
+  async #mayBeRelated(commit: string): Promise<boolean> {
+    const newest = ['--count=500', '--sort=-committerdate', '--format=%(objectname)'];
+    const tips = await this.#git(['for-each-ref', ...newest, 'refs/heads', 'refs/remotes']);
+    if (tips.length === 0 || (await this.#isShallow())) return true;
+    return (await this.#try(['merge-base', commit, ...tips])).ok;
   }
 
   async #writeBundle(commit: string, bases: string[], path: string): Promise<boolean> {

@@ -2,6 +2,7 @@ import { type ChildProcess, type ChildProcessWithoutNullStreams, spawn } from 'n
 import { once } from 'node:events';
 import { closeSync } from 'node:fs';
 import type { Readable, Writable } from 'node:stream';
+import { attempt } from '../../core/errors.js';
 import { standardPipes } from './pipes.js';
 import { hasOnlyZombies } from './processes.js';
 import { whyStartFailed, whyCannotStart, type Launch } from './start-errors.js';
@@ -88,11 +89,7 @@ function drain(pipe: Readable, sink: Sink | undefined, ending: AbortSignal): voi
 
 /** False if nothing of the group is left. */
 function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(-group, signal);
-  } catch {
-    return false;
-  }
+  return attempt(() => process.kill(-group, signal)) ?? false;
 }
 
 async function stopGroup(group: number, killAfterMs: number): Promise<void> {
@@ -108,11 +105,8 @@ async function stopGroup(group: number, killAfterMs: number): Promise<void> {
  * because the command can be well under way in the time that starting a process takes.
  */
 async function startGuarded(launch: Launch): Promise<Started> {
-  const {
-    command: [program = '', ...args],
-    env,
-    cwd,
-  } = launch;
+  const { command, env, cwd } = launch;
+  const [program = '', ...args] = command;
   const pipes = await standardPipes();
   const script = 'read group && { read dismissed || kill -s KILL -- "-$group"; }';
   const { stdin: guard } = spawn('/bin/sh', ['-c', script], {

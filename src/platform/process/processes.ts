@@ -1,15 +1,7 @@
+// Processes come and go, and other users' are closed to us, so any read here may fail.
 import { execFileSync } from 'node:child_process';
 import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { hasCode } from '../../core/errors.js';
-
-function attempt<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch {
-    // Processes come and go, and other users' are closed to us.
-    return undefined;
-  }
-}
+import { attempt, hasCode } from '../../core/errors.js';
 
 const processIds = (): string[] =>
   (attempt(() => readdirSync('/proc')) ?? []).filter((name) => /^\d+$/.test(name));

@@ -79,10 +79,8 @@ export function whyCannotStart(launch: Launch): string | undefined {
 }
 
 export function whyStartFailed(error: unknown, launch: Launch): string {
-  const {
-    command: [program = ''],
-    cwd = '.',
-  } = launch;
+  const { command, cwd = '.' } = launch;
+  const [program = ''] = command;
   if (!hasCode(error, 'ENOENT')) return messageOf(error);
   if (!existsSync(cwd)) return `the folder that it runs in, ${cwd}, is not there`;
   const path = fileOf(program, launch);
