@@ -60,11 +60,11 @@ export async function claim(
 function assertOwnMailboxes(mount: MountRecord, layout: Layout, agents: string[]): void {
   const present = [...mount.agents, ...(layout.findAgents(mount) ?? []), ...agents];
   for (const agent of agents) {
-    const twins = caseCollisionIn(present.filter((name) => name.toLowerCase() === agent.toLowerCase()));
-    if (!twins) continue;
+    const collision = caseCollisionIn(present.filter((name) => name.toLowerCase() === agent.toLowerCase()));
+    if (!collision) continue;
     throw new PostriderError(
       'invalid',
-      `${mount.root} cannot have both "${twins[0]}" and "${twins[1]}": its disk ignores letter case, and would give them one mailbox. Rename one of them, or mount it in another folder`,
+      `${mount.root} cannot have both "${collision[0]}" and "${collision[1]}": its disk ignores letter case, and would give them one mailbox. Rename one of them, or mount it in another folder`,
     );
   }
 }

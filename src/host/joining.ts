@@ -62,14 +62,8 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
   return membership;
 }
 
-async function assertNatsAdmits({
-  natsAddress,
-  also,
-  pin,
-  natsJwt,
-  natsSeed,
-  host,
-}: Membership): Promise<void> {
+async function assertNatsAdmits(membership: Membership): Promise<void> {
+  const { natsAddress, also, pin, natsJwt, natsSeed, host } = membership;
   const login = { addresses: [natsAddress, ...also.nats], pin, jwt: natsJwt, seed: natsSeed };
   // A server turns newcomers away for a moment while it reloads or restarts.
   const secondTry = () => pause(500).then(() => dial(login, host));
@@ -97,11 +91,7 @@ export function reachVia(worked: string, advertised: { grpc: string[]; nats: str
 
 /** False only if its hub refuses it, as after the team was deleted. */
 async function isStillValid(membership: Membership): Promise<boolean> {
-  const admin = new AdminClient({
-    token: tokenOf(membership),
-    address: '',
-    timeoutMs: 2000,
-  });
+  const admin = new AdminClient({ token: tokenOf(membership), address: '', timeoutMs: 2000 });
   try {
     await admin.releaseAgents([]);
     return true;

@@ -33,6 +33,10 @@ export interface MountRequest {
 const servingIn = ({ serves = [] }: MountRequest): MountRecord['serves'] =>
   serves.flatMap(({ agent, queue }) => (queue === undefined ? [] : { agent, queue }));
 
+/** A claim of no names changes nothing, and is answered with the roster. */
+const currentRoster = (admin: Mounter['admin'], layout: string) =>
+  admin.claimAgents({ agents: [], layout, onHeld: 'skip', checkOnly: true });
+
 export function rootOf(folder: string): string {
   try {
     return realpathSync.native(folder);
@@ -105,12 +109,7 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   // The home must be able to list the mount, too.
   await home.updateMounts((mounts) => mounts);
   // This host may hold names that no mount lists, as after mounts.json was deleted.
-  const before = await admin.claimAgents({
-    agents: [],
-    layout: layout.name,
-    onHeld: 'skip',
-    checkOnly: true,
-  });
+  const before = await currentRoster(admin, layout.name);
   const gained = preview.taken.filter((agent) => !before.hasFolderOn(membership.host, agent));
   try {
     const { taken, roster } = await claim(mounter, wanted);
@@ -182,9 +181,7 @@ async function recordFor(
   const atRoot = home.mounts().filter((other) => other.root === root);
   const existing = atRoot.find((other) => other.team === team && other.layout === layout.name);
   const teamDefaults =
-    layout.options &&
-    (await admin.claimAgents({ agents: [], layout: layout.name, onHeld: 'skip', checkOnly: true })).record
-      .layoutOptions[layout.name];
+    layout.options && (await currentRoster(admin, layout.name)).record.layoutOptions[layout.name];
   const options =
     layout.options?.choose(root, team, { ...existing?.options, ...teamDefaults, ...asked }) ?? {};
   const rival = atRoot.find(
@@ -225,12 +222,7 @@ export async function unmountFolder(
   await home.updateMounts((mounts) => mounts);
   let { agents } = mount;
   try {
-    const roster = await admin.claimAgents({
-      agents: [],
-      layout: mount.layout,
-      onHeld: 'skip',
-      checkOnly: true,
-    });
+    const roster = await currentRoster(admin, mount.layout);
     agents = agents.filter((agent) => roster.hasFolderOn(host, agent));
     await admin.releaseAgents(agents);
   } catch (error) {

@@ -17,24 +17,9 @@ export const refOf = ({ root, layout, options }: MountRef): MountRef => ({ root,
 export const keyOf = ({ root, layout, options }: MountRef): string => JSON.stringify([layout, root, options]);
 
 export function teamAccessOf(membership: Membership): TeamAccess {
-  const {
-    team,
-    host,
-    natsAddress,
-    also,
-    pin,
-    natsJwt: jwt,
-    natsSeed: seed,
-    signingKeys,
-    hubKey,
-  } = membership;
-  return {
-    team,
-    login: { addresses: [natsAddress, ...also.nats], pin, jwt, seed },
-    signer: host,
-    signingKeys,
-    hubKey,
-  };
+  const { team, host, natsAddress, also, pin, natsJwt, natsSeed, signingKeys, hubKey } = membership;
+  const login = { addresses: [natsAddress, ...also.nats], pin, jwt: natsJwt, seed: natsSeed };
+  return { team, login, signer: host, signingKeys, hubKey };
 }
 
 /** What all parts of one team's relay share. */
@@ -51,6 +36,7 @@ export interface HostContext {
   filesFolder: string;
   log: Logger;
   limits: () => Limits;
+  nextArrival: () => number;
   /** `Mounts.at`. The inboxes and the spool reach a layout through this, since `Mounts` depends on them. */
   mountAt: (ref: MountRef) => Mount;
 }

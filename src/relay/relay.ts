@@ -1,13 +1,10 @@
 import { existsSync } from 'node:fs';
 import { hasReason, messageOf } from '../core/errors.js';
 import type { HostReport } from '../core/monitoring/host-report.js';
-import type { Logger } from '../core/monitoring/logger.js';
-import type { HostHome } from '../config/host-home.js';
 import { NO_RUNS } from '../config/relay-runs.js';
 import { FolderWatch } from '../platform/fs/folder-watch.js';
 import { Loop } from '../platform/async/loop.js';
 import { holdLock } from '../platform/fs/process-lock.js';
-import type { Settings } from '../config/settings.js';
 import { aborted, pause, Scope } from '../platform/async/abort.js';
 import { arrivalCounter } from './inbound/arrival-counter.js';
 import type { Journal } from './journal/journal.js';
@@ -15,10 +12,7 @@ import { isCorruption, JournalOpener } from './journal/journal-opener.js';
 import type { TeamRelayOptions } from './team/team-relay.js';
 import { TeamRelays } from './team/team-relays.js';
 
-export interface RelayOptions extends Pick<TeamRelayOptions, 'onReceipt'> {
-  home: HostHome;
-  settings: Settings['relay'];
-  log: Logger;
+export interface RelayOptions extends Pick<TeamRelayOptions, 'home' | 'settings' | 'log' | 'onReceipt'> {
   signal: AbortSignal;
   /** This home becomes the host in every team, even where another copy of it is. */
   takeover?: boolean;

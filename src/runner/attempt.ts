@@ -132,18 +132,16 @@ async function runCommand(
 ): Promise<{ exit: Exit; output: string }> {
   const { command, token, killAfterMs, timeoutMs, abandon } = options;
   const tail = new OutputTail(RESULT_BYTES);
-  const sinks = {
-    stdout: { keep: tail.add, passTo: options.stdout },
-    stderr: { keep: tail.add, passTo: options.stderr },
-  };
   const invocation = {
     command,
     input: `${jsonWithData({ ...task, lease: undefined })}\n`,
     env: environmentFor(task, token, folder),
+    stdout: { keep: tail.add, passTo: options.stdout },
+    stderr: { keep: tail.add, passTo: options.stderr },
   };
   try {
     const exit = await within(new Scope([lost, abandon], timeoutMs), (signal) =>
-      runInGroup({ ...invocation, ...sinks, killAfterMs, signal }),
+      runInGroup({ ...invocation, killAfterMs, signal }),
     );
     return { exit, output: tail.text() };
   } catch (cause) {

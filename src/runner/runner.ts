@@ -141,17 +141,17 @@ export class Runner {
   }
 
   async #work(task: ClaimedTask): Promise<void> {
-    const { print: say } = this.#options;
+    const { print } = this.#options;
     this.#claimed++;
     this.#running++;
-    say(`Task ${task.id}, attempt ${task.attempts} of ${task.maxAttempts}: ${task.subject}`);
+    print(`Task ${task.id}, attempt ${task.attempts} of ${task.maxAttempts}: ${task.subject}`);
     try {
       const { outcome, why, isRetried } = await attempt(task, this.#options);
       this.#attempts[outcome]++;
       if (outcome === 'completed') this.#notCompleted.delete(task.id);
       else this.#notCompleted.add(task.id);
       const end = isRetried ? `will be tried again, since attempt ${task.attempts} did not succeed` : outcome;
-      say(`Task ${task.id} ${end}${why ? `: ${why}` : '.'}`);
+      print(`Task ${task.id} ${end}${why ? `: ${why}` : '.'}`);
     } catch (error) {
       this.#stopWith(error);
     } finally {

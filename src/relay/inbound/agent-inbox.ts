@@ -15,8 +15,8 @@ import { allFinished } from '../../platform/async/promises.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import type { Ledger, InboxCopy } from './ledger.js';
-import { ProgressTracker } from '../receipts/progress-tracker.js';
+import type { InboxCopy } from './ledger.js';
+import { type InboxOptions, ProgressTracker } from '../receipts/progress-tracker.js';
 import { IncomingAttachments } from './incoming-attachments.js';
 import { type IncomingCopy, WaitingMail } from './waiting-mail.js';
 
@@ -34,13 +34,6 @@ async function acquire(budget: ByteSemaphore, copies: IncomingCopy[]): Promise<(
 export interface InboxEvents {
   /** Comes before the message is journaled as staged, and may come twice for one message. */
   delivering: [message: Mail, to: string];
-}
-
-interface InboxOptions {
-  agent: string;
-  mount: MountRef;
-  ledger: Ledger;
-  nextArrival: () => number;
 }
 
 /** Delivers one agent's mail, once and in order, a group at a time: stage, journal, commit, journal, receipt. */
@@ -69,14 +62,13 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
     this.mount = mount;
     this.#files = context.mountAt(mount);
     this.#attachments = new IncomingAttachments(context, this.#files, agent);
-    this.progress = new ProgressTracker(context, ledger, options);
+    this.progress = new ProgressTracker(context, options);
     this.#waiting = new WaitingMail((id) => ledger.has(agent, id));
     const run = (): Promise<number | undefined> => this.#mutex.runExclusive(() => this.#run());
     this.#loop = new Loop({ job: `deliver to ${agent}`, log: context.log, run });
   }
 
   start(): void {
-    this.progress.start();
     this.#loop.wake();
   }
 
@@ -124,10 +116,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
 
   /** Forgets mail from the hub, between runs, because a new reader will offer all of it again. */
   withdrawHubMail(): Promise<void> {
-    return this.#mutex.runExclusive(() => {
-      this.#waiting.withdraw('hub');
-      return Promise.resolve();
-    });
+    return this.#mutex.runExclusive(() => this.#waiting.withdraw('hub'));
   }
 
   /** Between runs, so that the message is not on its way in. See `Ledger.withdraw`. */
@@ -224,11 +213,11 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
   }
 
   async #deliver(loaded: { copy: IncomingCopy; message: Mail }[]): Promise<void> {
-    const { agent, mount, ledger, nextArrival } = this.#options;
+    const { agent, mount, ledger } = this.#options;
     this.#mustRecover = true;
     const arriving = loaded.map(({ message }) => ({
       message: wellFormedMessage(message),
-      arrival: nextArrival(),
+      arrival: this.#context.nextArrival(),
     }));
     const results = await this.#files.stage(agent, arriving);
     const staged = new Map<IncomingCopy, InboxCopy>();
@@ -249,15 +238,15 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
         this.#holdBack(from, result.reason);
       }
     }
-    const placed = [...staged.values()];
-    await ledger.stage(placed);
-    const tickets = placed.map(({ ticket }) => ticket);
+    const inboxCopies = [...staged.values()];
+    await ledger.stage(inboxCopies);
+    const tickets = inboxCopies.map(({ ticket }) => ticket);
     await this.#files.commit(agent, tickets);
-    for (const [copy, place] of staged) {
-      ledger.markDelivered(place);
+    for (const [copy, inboxCopy] of staged) {
+      ledger.markDelivered(inboxCopy);
       this.#attachments.forget(copy.id);
       this.#waiting.remove(copy);
-      this.progress.add(place);
+      this.progress.add(inboxCopy);
       this.#context.log.debug({ id: copy.id, from: copy.from, to: agent }, 'Delivered');
     }
     this.#mustRecover = heldSenders.size > 0;

@@ -31,13 +31,8 @@ export class HubReader implements Service {
   start(): void {
     const { link, log } = this.#context;
     const until = this.#stopping.signal;
-    this.#running = keepReading({
-      link,
-      log,
-      until,
-      waitsForRoom: true,
-      read: (...run) => this.#read(...run),
-    });
+    const read = this.#read.bind(this);
+    this.#running = keepReading({ link, log, until, waitsForRoom: true, read });
   }
 
   problems(): Problem[] {

@@ -8,14 +8,9 @@ import type { HostContext, MountRef } from '../host-context.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
 import { AgentInbox, type InboxEvents } from './agent-inbox.js';
 import { HubReader } from './hub-reader.js';
-import { Ledger, type LedgerEvents } from './ledger.js';
+import { Ledger } from './ledger.js';
 
-interface InboundOptions {
-  receipts: ReceiptSender;
-  nextArrival: () => number;
-}
-
-interface InboundEvents extends InboxEvents, LedgerEvents {
+interface InboundEvents extends InboxEvents {
   /** An agent's inbox has been closed, and has forgotten what it was offered. */
   closed: [agent: string];
 }
@@ -24,7 +19,6 @@ interface InboundEvents extends InboxEvents, LedgerEvents {
 export class Inbound extends EventEmitter<InboundEvents> implements Service {
   readonly ledger: Ledger;
   readonly #context: HostContext;
-  readonly #nextArrival: () => number;
   readonly #inboxes = new Map<string, AgentInbox>();
   readonly #handovers = new Set<string>();
   readonly #stopping = new AbortController();
@@ -32,13 +26,10 @@ export class Inbound extends EventEmitter<InboundEvents> implements Service {
   #reader: HubReader | undefined;
   #served: string | undefined;
 
-  constructor(context: HostContext, { receipts, nextArrival }: InboundOptions) {
+  constructor(context: HostContext, receipts: ReceiptSender) {
     super();
     this.#context = context;
-    this.#nextArrival = nextArrival;
-    this.ledger = new Ledger(context, receipts)
-      .on('progress', (...event) => this.emit('progress', ...event))
-      .on('lossNotice', (...event) => this.emit('lossNotice', ...event));
+    this.ledger = new Ledger(context, receipts);
     const run = (): Promise<void> => this.ledger.prune(Date.now(), this.#stopping.signal);
     this.#pruner = new Loop({ job: 'prune the ledger', log: context.log, run, everyMs: 6 * HOUR });
   }
@@ -71,12 +62,7 @@ export class Inbound extends EventEmitter<InboundEvents> implements Service {
     await this.#resolveAbandoned(agents);
     for (const [agent, mount] of agents) {
       if (this.#inboxes.has(agent)) continue;
-      const inbox = new AgentInbox(this.#context, {
-        agent,
-        mount,
-        ledger: this.ledger,
-        nextArrival: this.#nextArrival,
-      });
+      const inbox = new AgentInbox(this.#context, { agent, mount, ledger: this.ledger });
       inbox.on('delivering', (...event) => this.emit('delivering', ...event));
       this.#inboxes.set(agent, inbox);
       inbox.start();

@@ -33,8 +33,9 @@ export class IncomingAttachments {
   /** The message as it is to be delivered. Undefined until it has been unpacked. */
   ready(message: Mail): Mail | { refusal: string } | undefined {
     if (!message.attachments && !message.commit) return message;
-    const { note, refusal } = this.#done.get(message.id) ?? {};
-    if (!this.#done.has(message.id)) return undefined;
+    const unpacked = this.#done.get(message.id);
+    if (!unpacked) return undefined;
+    const { note, refusal } = unpacked;
     if (refusal) return { refusal };
     return note
       ? { ...message, content: { ...message.content, body: `${message.content.body}\n\n${note}` } }
@@ -100,14 +101,8 @@ export class IncomingAttachments {
         wide: async (lacking) => {
           const session = this.#session();
           const sender = session.roster().agent(from);
-          return this.#save(
-            await session.history.request(sender ? holderOf(sender) : copy.origin, {
-              from,
-              commit,
-              ...lacking,
-            }),
-            path,
-          );
+          const holder = sender ? holderOf(sender) : copy.origin;
+          return this.#save(await session.history.request(holder, { from, commit, ...lacking }), path);
         },
       });
     } finally {

@@ -22,7 +22,7 @@ export interface InboxCopy extends CopyRef {
 /** What became of a copy. */
 export type LedgerEntry = Pick<Receipt, 'state' | 'at' | 'reason' | 'isQuestion'>;
 
-export interface LedgerEvents {
+interface LedgerEvents {
   /** The agent has taken or finished a copy. */
   progress: [copy: InboxCopy, state: Progress['state']];
   /** The listener must journal the notice in this same turn of the event loop. */

@@ -99,10 +99,11 @@ export class AgentDiscovery {
 
   /** Returns the reason, if the name is refused. */
   async #register(mount: MountRecord, name: string): Promise<string | undefined> {
+    const layout = layoutNamed(mount.layout);
     try {
-      const skipped = await registerAgents(await this.#mounter(), mount, layoutNamed(mount.layout), [name]);
+      const skipped = await registerAgents(await this.#mounter(), mount, layout, [name]);
       return skipped.length > 0
-        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layoutNamed(mount.layout).agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim()
+        ? `The name "${name}" is taken. To move it here, mount with --takeover. ${layout.agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim()
         : undefined;
     } catch (error) {
       if (hasCode(error, 'invalid')) return messageOf(error);

@@ -12,43 +12,25 @@ import type { Mount } from '../../layouts/port/mount.js';
 import { layoutNamed } from '../../layouts/registry.js';
 import { allFinished } from '../../platform/async/promises.js';
 import { assertMounted } from '../../layouts/kit/mount-root.js';
-import { type HostContext, keyOf, type MountRef, refOf } from '../host-context.js';
-import type { Inbound } from '../inbound/inbound.js';
-import type { Outbound } from '../outbound/outbound.js';
-import type { Activities } from '../presence/activities.js';
+import { keyOf, type MountRef, refOf } from '../host-context.js';
 import { StoppedAgents } from '../presence/stopped-agents.js';
-import type { TeamMembers } from '../team/team-members.js';
 import { AgentDiscovery } from './agent-discovery.js';
-import { ServedMount } from './served-mount.js';
-
-interface Dependencies {
-  inbound: Inbound;
-  outbound: Outbound;
-  activities: Activities;
-  members: TeamMembers;
-}
-
-interface Opened {
-  mount: Mount;
-  mountContext: MountContext;
-}
+import { type MailContext, type OpenedMount, ServedMount } from './served-mount.js';
 
 /** Opens one team's mounts, gives each layout what it needs of the relay, and serves those that are in mounts.json. */
 export class Mounts {
-  readonly #context: HostContext;
-  readonly #deps: Dependencies;
+  readonly #context: MailContext;
   readonly #discovery: AgentDiscovery;
   /** A mount stays here after it is unmounted, since its mail may still be on its way. */
-  readonly #opened = new Map<string, Opened>();
+  readonly #opened = new Map<string, OpenedMount>();
   readonly #served = new Map<string, ServedMount>();
   #records: MountRecord[] = [];
   #stoppedAgents: StoppedAgents | undefined;
 
-  constructor(context: HostContext, deps: Dependencies) {
+  constructor(context: MailContext) {
     this.#context = context;
-    this.#deps = deps;
     this.#discovery = new AgentDiscovery(context);
-    deps.outbound.on('receipt', (receipt) => this.#reportProgress(receipt));
+    context.outbound.on('receipt', (receipt) => this.#reportProgress(receipt));
   }
 
   at(ref: MountRef): Mount {
@@ -85,7 +67,7 @@ export class Mounts {
 
   /** Takes in whatever an agent has sent by now. */
   async collectFrom(agent: string): Promise<void> {
-    const ref = this.#deps.members.local.get(agent);
+    const ref = this.#context.members.local.get(agent);
     if (ref) await this.#served.get(keyOf(ref))?.collectFrom(agent);
   }
 
@@ -114,14 +96,10 @@ export class Mounts {
   #startServing(record: MountRecord): ServedMount {
     const opened = this.#open(refOf(record));
     if (opened.mount.roster && !this.#stoppedAgents) {
-      this.#stoppedAgents = new StoppedAgents(this.#context, this.#deps.members);
+      this.#stoppedAgents = new StoppedAgents(this.#context);
       this.#stoppedAgents.start();
     }
-    const served = new ServedMount(this.#context, record, {
-      ...this.#deps,
-      ...opened,
-      discovery: this.#discovery,
-    });
+    const served = new ServedMount(this.#context, record, opened, this.#discovery);
     this.#served.set(keyOf(record), served);
     served.start();
     return served;
@@ -135,24 +113,21 @@ export class Mounts {
 
   /** Tells a sender's mount how far its message has come. */
   #reportProgress({ id, from, state }: Receipt): void {
-    const ref = this.#deps.members.local.get(from);
+    const { members, log } = this.#context;
+    const ref = members.local.get(from);
     if (!ref || (state !== 'taken' && state !== 'done')) return;
     this.at(ref)
       .tracking?.reportProgress?.(id, state)
       .catch((error: unknown) => {
-        this.#context.log.warn(
-          { id, cause: messageOf(error) },
-          'Cannot show a sender how far its message has come',
-        );
+        log.warn({ id, cause: messageOf(error) }, 'Cannot show a sender how far its message has come');
       });
   }
 
-  #open(ref: MountRef): Opened {
+  #open(ref: MountRef): OpenedMount {
     const key = keyOf(ref);
     const known = this.#opened.get(key);
     if (known) return known;
-    const { team, log, journal, limits } = this.#context;
-    const { outbound, activities } = this.#deps;
+    const { team, log, journal, limits, outbound, activities } = this.#context;
     const mountContext: MountContext = {
       team,
       log,
@@ -174,7 +149,7 @@ export class Mounts {
   }
 
   #membersSeenFrom(key: string): Member[] {
-    const { members: team, activities } = this.#deps;
+    const { members: team, activities } = this.#context;
     const { agents, queues } = team.roster().record;
     const members = agents.map((agent): Member => {
       const { name } = agent;

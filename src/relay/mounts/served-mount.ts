@@ -9,18 +9,23 @@ import { FolderWatch } from '../../platform/fs/folder-watch.js';
 import { type HostContext, type MountRef, refOf } from '../host-context.js';
 import type { Inbound } from '../inbound/inbound.js';
 import type { Outbound } from '../outbound/outbound.js';
+import type { Activities } from '../presence/activities.js';
 import { TaskSync } from '../task-sync/task-sync.js';
 import type { TeamMembers } from '../team/team-members.js';
-import { Waker } from '../wake/waker.js';
+import { AgentWaker, type WakerContext } from '../wake/agent-waker.js';
 import type { AgentDiscovery } from './agent-discovery.js';
 
-interface Dependencies {
-  mount: Mount;
-  mountContext: MountContext;
+/** What the parts that come after `Inbound` and `Outbound` share. */
+export interface MailContext extends HostContext {
   inbound: Inbound;
   outbound: Outbound;
+  activities: Activities;
   members: TeamMembers;
-  discovery: AgentDiscovery;
+}
+
+export interface OpenedMount {
+  mount: Mount;
+  mountContext: MountContext;
 }
 
 interface Watched {
@@ -35,36 +40,39 @@ export class ServedMount implements Service {
   /** The mount's entry in mounts.json, which changes as agents come and go. Unset once it is unmounted. */
   record: MountRecord | undefined;
   readonly taskSync: TaskSync | undefined;
-  readonly #context: HostContext;
-  readonly #deps: Dependencies;
+  readonly #context: MailContext;
+  readonly #mount: Mount;
+  readonly #discovery: AgentDiscovery;
   readonly #ref: MountRef;
-  readonly #waker: Waker;
+  readonly #wakerContext: WakerContext;
+  readonly #wakers = new Map<string, AgentWaker>();
   readonly #watched = new Map<string, Watched>();
   /** One for each member, however many folders it has, so that its mail is taken in order. */
   readonly #collectors = new Map<string, Loop>();
   /** By member: a batch that `Outbound` could not take yet. The layout gives each message only once. */
   readonly #unaccepted = new Map<string, Collected>();
   #rescanTimer: NodeJS.Timeout | undefined;
+  #isStopped = false;
 
-  constructor(context: HostContext, record: MountRecord, deps: Dependencies) {
-    const { settings, gateway } = context;
-    const { mount, mountContext, inbound } = deps;
+  constructor(context: MailContext, record: MountRecord, opened: OpenedMount, discovery: AgentDiscovery) {
+    const { settings, gateway, inbound } = context;
+    const { mount, mountContext } = opened;
     this.record = record;
     this.#context = context;
-    this.#deps = deps;
+    this.#mount = mount;
+    this.#discovery = discovery;
     this.#ref = refOf(record);
     this.taskSync = mount.tasks && new TaskSync(mount.tasks, { ...mountContext, settings, gateway });
-    this.#waker = new Waker(mount.waking, {
+    this.#wakerContext = {
       ...mountContext,
       settings: settings.wake,
       wakes: () => this.record?.wakes ?? [],
       isReceiving: (agent) => inbound.inboxOf(agent)?.isReceiving ?? false,
-    });
+    };
   }
 
   start(): void {
     this.taskSync?.start();
-    this.#waker.start();
     this.#rescanTimer = setInterval(() => {
       for (const { watch, scan } of this.#watched.values()) {
         watch.refresh();
@@ -75,18 +83,19 @@ export class ServedMount implements Service {
 
   async stop(): Promise<void> {
     clearInterval(this.#rescanTimer);
-    await Promise.all([this.#unwatch(() => true), this.#waker.stop(), this.taskSync?.stop()]);
+    this.#isStopped = true;
+    const wakers = [...this.#wakers.values()];
+    await Promise.all([this.#unwatch(() => true), ...wakers.map((one) => one.stop()), this.taskSync?.stop()]);
   }
 
   /** Watches the folders that the layout names now. Calls must not overlap. */
   async updateWatches(): Promise<void> {
-    const { mount } = this.#deps;
-    const wanted = new Map(mount.watchedFolders().map((folder) => [JSON.stringify(folder), folder]));
+    const wanted = new Map(this.#mount.watchedFolders().map((folder) => [JSON.stringify(folder), folder]));
     await this.#unwatch((key) => !wanted.has(key));
     for (const [key, folder] of wanted)
       if (!this.#watched.has(key)) this.#watched.set(key, this.#watch(folder));
     // What a folder's files mean can depend on who is in the team.
-    if (mount.roster) for (const { scan } of this.#watched.values()) scan();
+    if (this.#mount.roster) for (const { scan } of this.#watched.values()) scan();
     else this.collectSoon();
   }
 
@@ -100,10 +109,10 @@ export class ServedMount implements Service {
   }
 
   async #collect(member: string): Promise<number | undefined> {
-    const { mount, outbound, members } = this.#deps;
+    const { outbound, members } = this.#context;
     const collected =
       this.#unaccepted.get(member) ??
-      (await mount.collect(member, { newId: idSequence(), has: outbound.has }));
+      (await this.#mount.collect(member, { newId: idSequence(), has: outbound.has }));
     this.#unaccepted.set(member, { ...collected, againInMs: 0 });
     const accepted = collected.accepted.filter(({ id }) => !outbound.has(id));
     if (accepted.length > 0) await this.#accept(accepted);
@@ -114,26 +123,29 @@ export class ServedMount implements Service {
   }
 
   async #accept(batch: Accepted[]): Promise<void> {
-    const { outbound, members } = this.#deps;
+    const { outbound, members } = this.#context;
     // A broadcast asks the hub who is in the team now. With the hub away, it goes to those who were last known.
     const isBroadcast = batch.some(({ draft }) => draft.to.includes(EVERYONE));
     await outbound.accept(batch, this.#ref, isBroadcast ? await members.newestRoster() : members.roster());
   }
 
   #onInboxChange(agent: string): void {
-    this.#deps.inbound.inboxOf(agent)?.progress.hint();
-    this.#waker.hint(agent);
+    this.#context.inbound.inboxOf(agent)?.progress.hint();
+    const { waking } = this.#mount;
+    if (this.#isStopped || (!waking.targetOf && !this.record?.wakes.length)) return;
+    const waker = this.#wakers.get(agent) ?? new AgentWaker(this.#wakerContext, waking, agent);
+    this.#wakers.set(agent, waker);
+    waker.hint();
   }
 
   async #discoverAgents(): Promise<number | undefined> {
-    return this.record && this.#context.link.session ? this.#deps.discovery.scan(this.record) : undefined;
+    return this.record && this.#context.link.session ? this.#discovery.scan(this.record) : undefined;
   }
 
   async #syncRoster(): Promise<void> {
-    const { mount, members } = this.#deps;
-    await mount.roster?.sync();
-    if (mount.watchedFolders().some((folder) => !this.#watched.has(JSON.stringify(folder))))
-      members.notifyChanged();
+    await this.#mount.roster?.sync();
+    if (this.#mount.watchedFolders().some((folder) => !this.#watched.has(JSON.stringify(folder))))
+      this.#context.members.notifyChanged();
   }
 
   #watch(folder: WatchedFolder): Watched {

@@ -2,11 +2,9 @@ import type { Mail } from '../../core/mail/message.js';
 import { receiptFor } from '../../core/mail/receipt.js';
 import type { Roster } from '../../core/team/roster.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { HostContext } from '../host-context.js';
-import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import type { OutboundContext } from './outbound-context.js';
 import { OutgoingCopy } from './outgoing-copy.js';
-import type { SendQueues } from './send-queues.js';
-import { isSettled, type OutboxEntry, type Spool } from './spool.js';
+import { isSettled, type OutboxEntry } from './spool.js';
 
 /** What becomes of each recipient's copy. One that is `spent` has served its purpose, and counts as done without being sent. */
 export type Decision = (to: string) => 'send' | 'spent' | { refusal: string };
@@ -18,23 +16,15 @@ export interface Approver {
   decide(message: Mail): Promise<Decision>;
 }
 
-interface ApprovalQueueParts {
-  spool: Spool;
-  queues: SendQueues;
-  receipts: ReceiptSender;
-}
-
 /** Gets a decision on each message that needs one before it is sent, in each sender's order. */
 export class ApprovalQueue {
   /** `Coordination` depends on `Outbound`, so it sets itself here when it starts, before any mail is loaded. */
   approver!: Approver;
-  readonly #context: HostContext;
-  readonly #parts: ApprovalQueueParts;
+  readonly #context: OutboundContext;
   readonly #senders = new Map<string, { entries: OutboxEntry[]; loop: Loop }>();
 
-  constructor(context: HostContext, parts: ApprovalQueueParts) {
+  constructor(context: OutboundContext) {
     this.#context = context;
-    this.#parts = parts;
   }
 
   add(entry: OutboxEntry): void {
@@ -61,7 +51,7 @@ export class ApprovalQueue {
   }
 
   async #decideNext(from: string): Promise<number | undefined> {
-    const { spool, queues, receipts } = this.#parts;
+    const { spool, queues, receipts, host } = this.#context;
     const entries = this.#senders.get(from)?.entries ?? [];
     const [entry] = entries;
     if (!entry) return undefined;
@@ -73,7 +63,7 @@ export class ApprovalQueue {
     for (const { to } of entry.copies.filter((copy) => !isSettled(copy))) {
       const [queue, action] = [queues.between(from, to), decision(to)];
       if (queue) queues.markBusy(queue);
-      const ref = { id: entry.id, from, to, origin: this.#context.host };
+      const ref = { id: entry.id, from, to, origin: host };
       if (action === 'spent') receipts.report(receiptFor(ref, 'done'));
       else if (action !== 'send') receipts.report(receiptFor(ref, 'failed', action.refusal));
     }

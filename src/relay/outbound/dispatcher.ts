@@ -1,5 +1,4 @@
 import type { Session } from '../../broker/connection/team-link.js';
-import type { AttachmentRef } from '../../core/mail/attachment.js';
 import { MINUTE } from '../../core/text/duration.js';
 import { hasCode, messageOf } from '../../core/errors.js';
 import { timeOf } from '../../core/mail/message-id.js';
@@ -7,31 +6,20 @@ import type { Envelope } from '../../core/mail/message.js';
 import { Loop } from '../../platform/async/loop.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HostContext } from '../host-context.js';
-import type { Inbound } from '../inbound/inbound.js';
-import type { OutgoingAttachments } from './outgoing-attachments.js';
+import type { OutboundContext } from './outbound-context.js';
 import type { OutgoingCopy } from './outgoing-copy.js';
 import { recordNoteOf } from './reconciler.js';
 import { type SendQueue, SMALL_BYTES } from './send-queue.js';
-import type { SendQueues } from './send-queues.js';
-import type { OutboxEntry, Spool } from './spool.js';
+import type { OutboxEntry } from './spool.js';
 import type { UndeliverableMail } from './undeliverable-mail.js';
 
 const WINDOW_BATCHES = 64;
 const BODIES_AT_ONCE = 3;
 
-interface DispatcherParts {
-  spool: Spool;
-  queues: SendQueues;
-  attachments: OutgoingAttachments;
-  undeliverable: UndeliverableMail;
-  inbound: Inbound;
-}
-
 /** Sends queued copies to the hub, or straight to an inbox on this host. The queues are served round-robin. */
 export class Dispatcher implements Service {
-  readonly #context: HostContext;
-  readonly #parts: DispatcherParts;
+  readonly #context: OutboundContext;
+  readonly #undeliverable: UndeliverableMail;
   readonly #loop: Loop;
   readonly #batchEnded = new Condition();
   /** Queues with a batch that is uploading its attachments or a large body. That batch does not count against the window. */
@@ -39,17 +27,17 @@ export class Dispatcher implements Service {
   #batchesInFlight = 0;
   #bytesInFlight = 0;
 
-  constructor(context: HostContext, parts: DispatcherParts) {
+  constructor(context: OutboundContext, undeliverable: UndeliverableMail) {
     this.#context = context;
-    this.#parts = parts;
+    this.#undeliverable = undeliverable;
     const run = (): Promise<number | undefined> => Promise.resolve(this.#dispatch());
     this.#loop = new Loop({ job: 'send mail', log: context.log, run });
   }
 
   start(): void {
-    const { queues } = this.#parts;
+    const { queues, link } = this.#context;
     queues.on('busy', this.#loop.wake);
-    this.#context.link.on('roster', this.#loop.wake).on('connect', () => {
+    link.on('roster', this.#loop.wake).on('connect', () => {
       for (const queue of queues.busy) queue.retryAtOnce();
       this.#loop.wake();
     });
@@ -62,7 +50,7 @@ export class Dispatcher implements Service {
   }
 
   #dispatch(): number | undefined {
-    const { queues, undeliverable } = this.#parts;
+    const { queues } = this.#context;
     const { busy } = queues;
     const now = performance.now();
     let againInMs = Infinity;
@@ -72,7 +60,7 @@ export class Dispatcher implements Service {
       queues.refillIfLow(queue);
       const { session } = this.#context.link;
       if (!queue.nextToSend()) busy.delete(queue);
-      else if (!session || undeliverable.blocks(session, queue)) continue;
+      else if (!session || this.#undeliverable.blocks(session, queue)) continue;
       else if (queue.retryInMs(now) > 0) againInMs = Math.min(againInMs, queue.retryInMs(now));
       else if (this.#mayPublish(queue, session.connection.flow.up.size)) {
         void this.#publish(session, queue, queue.takeBatch(session.connection.flow.up.size / 2));
@@ -103,7 +91,7 @@ export class Dispatcher implements Service {
   }
 
   #deliverLocally(queue: SendQueue): void {
-    const { spool, queues, attachments, inbound } = this.#parts;
+    const { spool, queues, attachments, inbound } = this.#context;
     const { from, to } = queue;
     const inbox = inbound.inboxOf(to);
     if (!inbox) {
@@ -125,13 +113,13 @@ export class Dispatcher implements Service {
         content: () => spool.messageOf(entry),
         fetch: () => Promise.resolve(),
         unload: () => undefined,
-        read: (attachment: AttachmentRef) => attachments.read(entry.id, attachment),
+        read: (attachment) => attachments.read(entry.id, attachment),
       });
     }
   }
 
   async #publish(session: Session, queue: SendQueue, batch: OutgoingCopy[]): Promise<void> {
-    const { spool, queues } = this.#parts;
+    const { spool, queues, attachments } = this.#context;
     const startedAt = performance.now();
     const bytes = bytesOf(batch);
     this.#countInFlight(queue, 1, bytes);
@@ -144,8 +132,9 @@ export class Dispatcher implements Service {
       const needsUpload = envelopes.some((one) => one.attachments ?? session.mail.needsBlob(one));
       const record = await (needsUpload
         ? this.#whileUploading(queue, batch, async () => {
-            for (const { id, attachments = [] } of envelopes)
-              for (const one of attachments) await this.#parts.attachments.upload(session, id, one);
+            for (const envelope of envelopes)
+              for (const one of envelope.attachments ?? [])
+                await attachments.upload(session, envelope.id, one);
             return session.mail.store(queue.to, envelopes);
           })
         : session.mail.store(queue.to, envelopes));

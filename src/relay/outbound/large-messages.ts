@@ -43,15 +43,14 @@ export class LargeMessages {
 
   /** Each long text gets a file of its own, which saves a copy of it as JSON at each write and read. */
   async #write(id: string, part: string, record: object): Promise<void> {
+    const write = (suffix: string, text: string): Promise<unknown> =>
+      writeDurably(join(this.#folder, id, `${part}.${suffix}`), text, { mode: 0o600 });
     const index: Index = { short: {}, long: [] };
     for (const [key, value] of Object.entries(record)) {
       if (typeof value !== 'string' || value.length < MIB) index.short[key] = value;
-      else
-        await writeDurably(join(this.#folder, id, `${part}.${index.long.push(key) - 1}`), value, {
-          mode: 0o600,
-        });
+      else await write(String(index.long.push(key) - 1), value);
     }
-    await writeDurably(join(this.#folder, id, `${part}.json`), JSON.stringify(index), { mode: 0o600 });
+    await write('json', JSON.stringify(index));
   }
 
   #read(id: string, part: string): object {

@@ -10,11 +10,10 @@ import type { Roster } from '../../core/team/roster.js';
 import type { Accepted } from '../../layouts/port/mount.js';
 import type { Service } from '../../platform/async/service.js';
 import type { HostContext, MountRef } from '../host-context.js';
-import type { Inbound } from '../inbound/inbound.js';
-import type { ReceiptSender } from '../receipts/receipt-sender.js';
 import { ApprovalQueue } from './approval-queue.js';
 import { Dispatcher } from './dispatcher.js';
 import { LargeMessages } from './large-messages.js';
+import type { OutboundContext } from './outbound-context.js';
 import { OutgoingAttachments } from './outgoing-attachments.js';
 import { Reconciler } from './reconciler.js';
 import { SendQueues } from './send-queues.js';
@@ -34,62 +33,55 @@ interface OutboundEvents {
 export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   readonly approvals: ApprovalQueue;
   readonly attachments: OutgoingAttachments;
-  readonly #context: HostContext;
-  readonly #inbound: Inbound;
-  readonly #receipts: ReceiptSender;
-  readonly #spool: Spool;
-  readonly #queues: SendQueues;
+  readonly #context: OutboundContext;
   readonly #dispatcher: Dispatcher;
   readonly #reconciler: Reconciler;
   readonly #undeliverable: UndeliverableMail;
 
-  constructor(context: HostContext, { inbound, receipts }: { inbound: Inbound; receipts: ReceiptSender }) {
+  constructor(shared: HostContext & Pick<OutboundContext, 'inbound' | 'receipts'>) {
     super();
-    this.#context = context;
-    this.#inbound = inbound;
-    this.#receipts = receipts;
-    const attachments = (this.attachments = new OutgoingAttachments(context));
-    const spool = (this.#spool = new Spool(context, attachments));
-    const queues = (this.#queues = new SendQueues(spool, context.log));
-    const undeliverable = (this.#undeliverable = new UndeliverableMail(context, queues, receipts));
-    this.approvals = new ApprovalQueue(context, { spool, queues, receipts });
-    this.#reconciler = new Reconciler(context, queues);
-    this.#dispatcher = new Dispatcher(context, { spool, queues, attachments, undeliverable, inbound });
+    const attachments = (this.attachments = new OutgoingAttachments(shared));
+    const spool = new Spool(shared, attachments);
+    this.#context = { ...shared, attachments, spool, queues: new SendQueues(spool, shared.log) };
+    this.#undeliverable = new UndeliverableMail(this.#context);
+    this.approvals = new ApprovalQueue(this.#context);
+    this.#reconciler = new Reconciler(this.#context);
+    this.#dispatcher = new Dispatcher(this.#context, this.#undeliverable);
   }
 
   start(): void {
-    const { host, link } = this.#context;
+    const { host, link, inbound, receipts } = this.#context;
     this.#reconciler.start();
     this.#dispatcher.start();
     link.on('connect', (session) => {
-      session.receipts.subscribe({ origin: host }, (receipts) => {
-        for (const receipt of receipts) this.#settle(receipt);
+      session.receipts.subscribe({ origin: host }, (batch) => {
+        for (const receipt of batch) this.#settle(receipt);
       });
     });
     // This host's receipts for its own mail do not wait for the hub.
-    this.#receipts.on('receipt', (receipt) => {
+    receipts.on('receipt', (receipt) => {
       if (receipt.origin === host) this.#settle(receipt);
     });
-    this.#inbound.on('closed', (agent) => this.#offerAgain(agent));
-    this.#inbound.on('lossNotice', (notice, to) => this.#addNotice(notice, to, this.#isLocal(notice, to)));
+    inbound.on('closed', (agent) => this.#offerAgain(agent));
+    inbound.ledger.on('lossNotice', (notice, to) => this.#addNotice(notice, to, this.#isLocal(notice, to)));
   }
 
   /** Queues the mail that is in the journal. Call once the local inboxes are open, and before anything is accepted. */
   async load(): Promise<void> {
-    for await (const entry of this.#spool.load()) this.#enqueue(entry);
+    for await (const entry of this.#context.spool.load()) this.#enqueue(entry);
     this.attachments.discardAllBut(this.has);
   }
 
-  readonly has = (id: string): boolean => this.#spool.has(id);
+  readonly has = (id: string): boolean => this.#context.spool.has(id);
 
   /** Sending starts at once: until the journal is synced, a crash is covered by the layout's own copy. */
   async accept(batch: Accepted[], mount: MountRef, roster: Roster): Promise<void> {
-    const { journal, link, log, settings, mountAt } = this.#context;
+    const { journal, link, log, settings, spool, mountAt } = this.#context;
     const packed = new Map<string, Draft & { refusal?: string }>();
     for (const one of batch)
       if (one.files?.length || one.commit !== undefined)
         packed.set(one.id, await this.attachments.pack(one, mount));
-    for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await this.#spool.large.save(one);
+    for (const one of batch) if (LargeMessages.isLarge(one.draft.content)) await spool.large.save(one);
     const createdAt = new Date().toISOString();
     const local: { message: Mail; to: string }[] = [];
     for (const { id, draft: written, ticket } of batch) {
@@ -108,12 +100,8 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
       if (!refusal) this.emit('accepted', message, recipients);
       const isApart = LargeMessages.isLarge(draft.content) || undefined;
       const awaitsVerdict = (!refusal && this.approvals.approver.screen(message, roster)) || undefined;
-      this.#enqueue(
-        this.#spool.add(
-          { message, ticket, isApart },
-          { mount, copies, awaitsVerdict, hasLuggage: packed.has(id) || isApart },
-        ),
-      );
+      const hasLuggage = packed.has(id) || isApart;
+      this.#enqueue(spool.add({ message, ticket, isApart }, { mount, copies, awaitsVerdict, hasLuggage }));
       if (!refusal) local.push(...copies.flatMap((copy) => (copy.local ? { message, to: copy.to } : [])));
       log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
@@ -123,7 +111,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
 
   /** Sends a notice from the postmaster to an agent of this host. */
   notify(agent: string, content: Content): void {
-    if (!this.#inbound.inboxOf(agent)) return;
+    if (!this.#context.inbound.inboxOf(agent)) return;
     const head = { id: idInGroup(newGroup(), 0), from: POSTMASTER, kind: 'notice', priority: 0 } as const;
     this.#addNotice({ ...head, createdAt: new Date().toISOString(), content }, agent, true);
   }
@@ -131,7 +119,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   /** By sender: the copies that are neither on the hub nor in an inbox. */
   unsent(): Map<string, Backlog | undefined> {
     const totals = new Map<string, { count: number; sinceMs: number }>();
-    for (const queue of this.#queues.all()) {
+    for (const queue of this.#context.queues.all()) {
       const { count, sinceMs } = queue.backlog();
       const total = totals.get(queue.from) ?? { count: 0, sinceMs: Infinity };
       totals.set(queue.from, { count: total.count + count, sinceMs: Math.min(total.sinceMs, sinceMs) });
@@ -140,7 +128,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   }
 
   problems(): Problem[] {
-    return this.#queues
+    return this.#context.queues
       .all()
       .flatMap(({ blockedReason, to }) => (blockedReason ? problemOfHeldMail(blockedReason, to) : []));
   }
@@ -157,35 +145,38 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
       this.#reconciler.stop(),
       this.#undeliverable.stop(),
       this.approvals.stop(),
-      this.#queues.stop(),
+      this.#context.queues.stop(),
     ]);
-    await this.#spool.stop();
+    await this.#context.spool.stop();
   }
 
   #enqueue(entry: OutboxEntry): void {
-    this.#queues.add(entry);
+    this.#context.queues.add(entry);
     if (entry.awaitsVerdict) this.approvals.add(entry);
   }
 
   /** The notice is journaled together with whatever else changes in this turn of the event loop. */
   #addNotice(message: Mail, to: string, local: boolean): void {
-    this.#enqueue(this.#spool.add({ message, ticket: {} }, { copies: [{ to, local, state: 'queued' }] }));
+    const { spool } = this.#context;
+    this.#enqueue(spool.add({ message, ticket: {} }, { copies: [{ to, local, state: 'queued' }] }));
   }
 
   #settle(receipt: Receipt): void {
-    this.#queues.settle(receipt);
+    this.#context.queues.settle(receipt);
     this.emit('receipt', receipt);
   }
 
   /** An inbox that closes forgets the copies that it was offered. */
   #offerAgain(agent: string): void {
-    for (const queue of this.#queues.all())
-      if (queue.local && queue.to === agent) this.#queues.sendAgain(queue, queue.copies());
+    const { queues } = this.#context;
+    for (const queue of queues.all())
+      if (queue.local && queue.to === agent) queues.sendAgain(queue, queue.copies());
   }
 
   #isLocal({ from, replyTo }: Pick<Mail, 'from' | 'replyTo'>, to: string): boolean {
     // Whoever waits for this reply does so at a gateway, which sees only mail that passes the hub.
     if (hasPrefix(replyTo, AWAITED_PREFIX)) return false;
-    return this.#queues.between(from, to)?.local ?? this.#inbound.inboxOf(to) !== undefined;
+    const { queues, inbound } = this.#context;
+    return queues.between(from, to)?.local ?? inbound.inboxOf(to) !== undefined;
   }
 }

@@ -159,10 +159,8 @@ export class OutgoingAttachments {
     const problems = this.#context.log.problems;
     const text = `git has been packing a commit in ${root} for over a minute, and that folder's mail waits behind it`;
     const fix = 'If the repository is large, wait. If git hangs, end its process, and the relay tries again';
-    const timer = setTimeout(
-      () => problems.set(packing, { code: 'git_slow', subject: root, text, fix }),
-      SLOW_GIT_MS,
-    );
+    const problem = { code: 'git_slow', subject: root, text, fix };
+    const timer = setTimeout(() => problems.set(packing, problem), SLOW_GIT_MS);
     try {
       return await packing;
     } finally {

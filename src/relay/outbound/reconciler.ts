@@ -9,7 +9,7 @@ import { furthestById } from '../../core/mail/receipt.js';
 import { Loop } from '../../platform/async/loop.js';
 import { allFinished } from '../../platform/async/promises.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HostContext } from '../host-context.js';
+import type { OutboundContext } from './outbound-context.js';
 import type { OutgoingCopy } from './outgoing-copy.js';
 import { type SendQueue, SMALL_BYTES } from './send-queue.js';
 import type { SendQueues } from './send-queues.js';
@@ -65,16 +65,14 @@ export async function findOnHub(
  * or the hub has lost it and the whole queue is sent again. This one check repairs a wipe, a purge and a restore.
  */
 export class Reconciler implements Service {
-  readonly #context: HostContext;
-  readonly #queues: SendQueues;
+  readonly #context: OutboundContext;
   readonly #loop: Loop;
   /** When each copy was last found on the hub, and when it must be checked again at the latest. */
   #checked = new WeakMap<OutgoingCopy, { at: number; dueAt: number }>();
   #runsSinceConnecting = 0;
 
-  constructor(context: HostContext, queues: SendQueues) {
+  constructor(context: OutboundContext) {
     this.#context = context;
-    this.#queues = queues;
     const run = async (): Promise<number> => {
       await this.#checkDueQueues();
       // Runs come sooner after an outage: mail that is resent may have been settled meanwhile, and then no receipt comes.
@@ -104,18 +102,17 @@ export class Reconciler implements Service {
     if (!session) return;
     // If they were checked one by one, a connection that keeps breaking would never reach the last queues.
     const limit = pLimit(QUEUES_AT_ONCE);
-    await allFinished(this.#dueQueues().map((queue) => limit(() => this.#check(session, queue)))).catch(
-      (error: unknown) => {
-        if (!session.signal.aborted) throw error;
-      },
-    );
+    const checks = this.#dueQueues().map((queue) => limit(() => this.#check(session, queue)));
+    await allFinished(checks).catch((error: unknown) => {
+      if (!session.signal.aborted) throw error;
+    });
   }
 
   #dueQueues(): SendQueue[] {
     const now = performance.now();
     const due: SendQueue[] = [];
     let longestAgo: { queue?: SendQueue; at: number } = { at: now - RECHECK_MS };
-    for (const queue of this.#queues.all()) {
+    for (const queue of this.#context.queues.all()) {
       const copy = queue.oldestStored();
       const check = copy && this.#checked.get(copy);
       if (copy && (!check || check.dueAt <= now)) due.push(queue);
@@ -125,22 +122,23 @@ export class Reconciler implements Service {
   }
 
   async #check(session: Session, queue: SendQueue): Promise<void> {
+    const { queues, log } = this.#context;
     const checked = this.#checked;
     // Only what is stored by now, so that a steady flow of mail cannot keep the check on one queue.
     const stored = [...queue.copies()].filter(isStored);
     for (const copy of stored) {
       if (!isStored(copy)) continue;
       const wasChecked = checked.delete(copy);
-      const records = await findOnHub(session, this.#queues, queue, copy);
+      const records = await findOnHub(session, queues, queue, copy);
       if (!isStored(copy)) continue;
       // Its predecessor is settled, but the recipient may have no way left to know that.
       const mayBeHeld = !copy.previous && records.every(({ hasPrevious }) => hasPrevious);
       const staleInMs = mayBeHeld ? STALE_MS - ageOf(copy.entry) : Infinity;
       if (records.length === 0) {
-        this.#context.log.info({ from: queue.from, to: queue.to }, 'Resending mail that the hub has lost');
-        this.#queues.sendAgain(queue, stored);
+        log.info({ from: queue.from, to: queue.to }, 'Resending mail that the hub has lost');
+        queues.sendAgain(queue, stored);
         if (wasChecked) this.#recheckAll();
-      } else if (staleInMs < 0) this.#queues.sendAgain(queue, [copy]);
+      } else if (staleInMs < 0) queues.sendAgain(queue, [copy]);
       else {
         // A full hub may drop a copy whose predecessor it has not stored.
         const dueInMs = copy.previous ? RECHECK_MS : staleInMs;

@@ -138,19 +138,17 @@ export class Spool {
 
   /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
   add(
-    contents: Contents,
+    { message, ticket, isApart }: Contents,
     fields: Pick<OutboxEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
   ): OutboxEntry {
-    const { id, from } = contents.message;
+    const { id, from } = message;
     const key = String(++this.#lastKey).padStart(16, '0');
-    const entry = { key, id, from, bytes: weightOf(contents.message), ...fields };
+    const entry = { key, id, from, bytes: weightOf(message), ...fields };
     this.#entries.set(id, entry);
-    const withoutContent = {
-      ...contents,
-      message: { ...contents.message, content: { body: '' } },
-      ticket: {},
-    };
-    this.#contentsTable.put(key, contents.isApart ? withoutContent : contents);
+    const inJournal = isApart
+      ? { message: { ...message, content: { body: '' } }, ticket: {} }
+      : { message, ticket };
+    this.#contentsTable.put(key, { ...inJournal, isApart });
     this.save(entry);
     return entry;
   }

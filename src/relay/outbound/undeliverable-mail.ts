@@ -2,12 +2,10 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { formatDuration } from '../../core/text/duration.js';
 import { receiptFor } from '../../core/mail/receipt.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { HostContext } from '../host-context.js';
-import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import type { OutboundContext } from './outbound-context.js';
 import type { OutgoingCopy } from './outgoing-copy.js';
 import { findOnHub } from './reconciler.js';
 import type { SendQueue } from './send-queue.js';
-import type { SendQueues } from './send-queues.js';
 import { ageOf } from './spool.js';
 
 const CHECK_EVERY_MS = 250;
@@ -17,18 +15,14 @@ const CHECK_EVERY_MS = 250;
  * a name that the team does not know. The name gets a grace period, since its agent may be joining just now.
  */
 export class UndeliverableMail {
-  readonly #context: HostContext;
-  readonly #queues: SendQueues;
-  readonly #receipts: ReceiptSender;
+  readonly #context: OutboundContext;
   readonly #loop: Loop;
   /** Time without the hub does not count, so each session starts the grace period again. */
   readonly #unknownSince = new WeakMap<OutgoingCopy, { session: Session; at: number }>();
   #isChecking = false;
 
-  constructor(context: HostContext, queues: SendQueues, receipts: ReceiptSender) {
+  constructor(context: OutboundContext) {
     this.#context = context;
-    this.#queues = queues;
-    this.#receipts = receipts;
     this.#loop = new Loop({ job: 'look up recipients', log: context.log, run: () => this.#check() });
   }
 
@@ -53,9 +47,10 @@ export class UndeliverableMail {
   }
 
   async #check(): Promise<number | undefined> {
-    const { session } = this.#context.link;
+    const { queues, receipts, link, host } = this.#context;
+    const { session } = link;
     await session?.refreshRoster();
-    const blocked = session ? this.#queues.all().filter((queue) => this.#isBlocked(session, queue)) : [];
+    const blocked = session ? queues.all().filter((queue) => this.#isBlocked(session, queue)) : [];
     this.#isChecking = blocked.length > 0;
     if (!session || !this.#isChecking) return undefined;
     for (const queue of blocked) {
@@ -63,11 +58,11 @@ export class UndeliverableMail {
         const reason = this.#whyGiveUp(session, queue, copy);
         if (!reason) continue;
         // An earlier attempt may have reached the hub, with only its answer lost.
-        if ((await findOnHub(session, this.#queues, queue, copy)).length > 0) this.#queues.markStored(copy);
-        const ref = { id: copy.entry.id, from: queue.from, to: queue.to, origin: this.#context.host };
-        if (copy.isUnsent) this.#receipts.report(receiptFor(ref, 'failed', reason));
+        if ((await findOnHub(session, queues, queue, copy)).length > 0) queues.markStored(copy);
+        const ref = { id: copy.entry.id, from: queue.from, to: queue.to, origin: host };
+        if (copy.isUnsent) receipts.report(receiptFor(ref, 'failed', reason));
       }
-      this.#queues.markBusy(queue);
+      queues.markBusy(queue);
     }
     return CHECK_EVERY_MS;
   }

@@ -3,20 +3,16 @@ import { formatDuration } from '../../core/text/duration.js';
 import { hasCode, hasReason, messageOf } from '../../core/errors.js';
 import { weightOf } from '../../core/mail/message.js';
 import { pause, Scope, within } from '../../platform/async/abort.js';
-import type { HostContext } from '../host-context.js';
 import type { AgentInbox } from '../inbound/agent-inbox.js';
-import type { Inbound } from '../inbound/inbound.js';
 import type { Mounts } from '../mounts/mounts.js';
-import type { Outbound } from '../outbound/outbound.js';
+import type { MailContext } from '../mounts/served-mount.js';
 import { messageIdOf, type TaskSlot } from './task-slot.js';
 import { type HeldTask, isOpen, stateOf, type TaskFacts, type TaskResult } from './task-state.js';
 
 /** An agent that moves a task and then replies gets this long for its reply to count as the result. */
 const REPLY_GRACE_MS = 250;
 
-export interface PoolContext extends HostContext {
-  inbound: Inbound;
-  outbound: Outbound;
+export interface PoolContext extends MailContext {
   mounts: Mounts;
 }
 

@@ -6,11 +6,8 @@ import { FORMAT_VERSION } from '../../core/validate.js';
 import { release } from '../../config/environment.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HostContext } from '../host-context.js';
-import type { Inbound } from '../inbound/inbound.js';
 import type { Mounts } from '../mounts/mounts.js';
-import type { Outbound } from '../outbound/outbound.js';
-import type { TeamMembers } from '../team/team-members.js';
+import type { MailContext } from '../mounts/served-mount.js';
 import { Questions } from './questions.js';
 
 /** A log whose latest warnings about files are also kept in `failures`, for the report. */
@@ -28,33 +25,24 @@ export function recordingFailures(
   return { log, failures };
 }
 
-interface ReporterParts {
-  mounts: Mounts;
-  inbound: Inbound;
-  outbound: Outbound;
-  members: TeamMembers;
-  failures: HostReport['failures'];
-}
+type ReporterContext = MailContext & { mounts: Mounts; failures: HostReport['failures'] };
 
 /** Reports this host's status to a gateway that asks. It also saves the report in the home, for when no gateway can ask. */
 export class HostReporter implements Service {
-  readonly #context: HostContext;
-  readonly #parts: ReporterParts;
+  readonly #context: ReporterContext;
   readonly #release = release();
   readonly #saver: Loop;
   readonly #questions: Questions;
   #saved = '';
 
-  constructor(context: HostContext, parts: ReporterParts) {
+  constructor(context: ReporterContext) {
     this.#context = context;
-    this.#parts = parts;
     this.#questions = new Questions(context);
     this.#saver = new Loop({ job: "save this host's report", log: context.log, run: () => this.#save() });
   }
 
   start(): void {
-    const { link, journal, team } = this.#context;
-    const { inbound, outbound, mounts } = this.#parts;
+    const { link, journal, team, inbound, outbound, mounts } = this.#context;
     outbound.on('accepted', this.#questions.onAccepted);
     inbound.on('delivering', this.#questions.onDelivering);
     link.on('connect', (session) => {
@@ -65,8 +53,7 @@ export class HostReporter implements Service {
   }
 
   readonly report = (): HostReport => {
-    const { mounts, inbound, outbound, members, failures } = this.#parts;
-    const { host, link, log } = this.#context;
+    const { host, link, log, mounts, inbound, outbound, members, failures } = this.#context;
     const unsent = outbound.unsent();
     const problems = [
       ...mounts.problems(),
@@ -75,20 +62,16 @@ export class HostReporter implements Service {
       ...log.problems.ofTeam(),
     ];
     return {
-      ...{
-        version: FORMAT_VERSION,
-        release: this.#release,
-        at: isoAt(Date.now()),
-        isConnected: link.session !== undefined,
-      },
-      agents: [...members.local.keys()].map((name) => {
-        return {
-          name,
-          isBusy: false,
-          ...inbound.inboxOf(name)?.progress.backlog(),
-          unsent: unsent.get(name),
-        };
-      }),
+      version: FORMAT_VERSION,
+      release: this.#release,
+      at: isoAt(Date.now()),
+      isConnected: link.session !== undefined,
+      agents: [...members.local.keys()].map((name) => ({
+        name,
+        isBusy: false,
+        ...inbound.inboxOf(name)?.progress.backlog(),
+        unsent: unsent.get(name),
+      })),
       problems: problems
         .slice(0, MAX_LISTED)
         .map((problem) => ({ ...problem, text: `${problem.text} (host ${host})` })),

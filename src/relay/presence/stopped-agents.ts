@@ -4,20 +4,17 @@ import { GATEWAY } from '../../core/team/names.js';
 import type { Table } from '../../layouts/port/mount-context.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HostContext } from '../host-context.js';
-import type { TeamMembers } from '../team/team-members.js';
+import type { MailContext } from '../mounts/served-mount.js';
 
 /** Which agents of other hosts have shut down, as last reported. It is for tools that keep a roster of their own. */
 export class StoppedAgents implements Service {
-  readonly #context: HostContext;
-  readonly #members: TeamMembers;
+  readonly #context: MailContext;
   readonly #latest: Table<Activity & { reporter: string }>;
   readonly #loop: Loop;
   #subscribedOn: Session | undefined;
 
-  constructor(context: HostContext, members: TeamMembers) {
+  constructor(context: MailContext) {
     this.#context = context;
-    this.#members = members;
     this.#latest = context.journal.table(context.team, 'heard');
     this.#loop = new Loop({ job: 'learn who has shut down', log: context.log, run: () => this.#catchUp() });
   }
@@ -60,6 +57,6 @@ export class StoppedAgents implements Service {
     if (reporter !== this.#reporterOf(agent) || this.#context.journal.broken.aborted) return;
     const had = this.has(agent);
     this.#latest.put(agent, { state, at, reporter });
-    if (this.has(agent) !== had) this.#members.notifyChanged();
+    if (this.has(agent) !== had) this.#context.members.notifyChanged();
   };
 }

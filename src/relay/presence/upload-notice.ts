@@ -2,33 +2,30 @@ import { SECOND } from '../../core/text/duration.js';
 import { BULK_BYTES } from '../../core/monitoring/host-report.js';
 import { type Mail, weightOf } from '../../core/mail/message.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HostContext } from '../host-context.js';
-import type { Outbound } from '../outbound/outbound.js';
+import type { MailContext } from '../mounts/served-mount.js';
 
 const REPEAT_MS = 10 * SECOND;
 
 /** Tells the gateways before a lot of mail is uploaded, since on a slow link the answers to presence polls wait behind it. */
 export class UploadNotice implements Service {
-  readonly #link: HostContext['link'];
-  readonly #outbound: Outbound;
+  readonly #context: MailContext;
   #timer: NodeJS.Timeout | undefined;
   /** Accepted since the last repeat. */
   #bytes = 0;
 
-  constructor({ link }: HostContext, outbound: Outbound) {
-    this.#link = link;
-    this.#outbound = outbound;
+  constructor(context: MailContext) {
+    this.#context = context;
   }
 
   start(): void {
-    const link = this.#link;
+    const { link, outbound } = this.#context;
     const repeat = (): void => {
       this.#bytes = 0;
-      if (link.session && this.#outbound.unsent().size > 0) link.session.presence.announceUpload();
+      if (link.session && outbound.unsent().size > 0) link.session.presence.announceUpload();
     };
     link.prependListener('connect', repeat);
     this.#timer = setInterval(repeat, REPEAT_MS).unref();
-    this.#outbound.on('accepted', (message) => this.#count(message));
+    outbound.on('accepted', (message) => this.#count(message));
   }
 
   stop(): Promise<void> {
@@ -40,6 +37,6 @@ export class UploadNotice implements Service {
     if (this.#bytes >= BULK_BYTES) return;
     this.#bytes += weightOf(message) * (message.recipients?.length ?? 1);
     for (const { bytes } of message.attachments ?? []) this.#bytes += bytes;
-    if (this.#bytes >= BULK_BYTES) this.#link.session?.presence.announceUpload();
+    if (this.#bytes >= BULK_BYTES) this.#context.link.session?.presence.announceUpload();
   }
 }

@@ -3,21 +3,24 @@ import { HANDED_TASK_PREFIX } from '../../core/mail/message-id.js';
 import type { Backlog } from '../../core/monitoring/team-status.js';
 import type { Progress } from '../../layouts/port/mount.js';
 import { Loop } from '../../platform/async/loop.js';
-import type { Service } from '../../platform/async/service.js';
 import { type HostContext, keyOf, type MountRef } from '../host-context.js';
 import type { Ledger, InboxCopy } from '../inbound/ledger.js';
 
 /** Further copies stay in the journal, and each scan reads one page of this size from there. */
-const MOST_IN_MEMORY = 2500;
+const MAX_IN_MEMORY = 2500;
 /** Time for a deletion that has emptied a folder to remove the folder too. */
 const RESCAN_MS = 500;
 
-/** Turns what an agent does with its delivered mail into `taken` and `done` receipts. */
-export class ProgressTracker implements Service {
+export interface InboxOptions {
+  agent: string;
+  mount: MountRef;
+  ledger: Ledger;
+}
+
+/** Turns what an agent does with its delivered mail into `taken` and `done` receipts. It scans on each hint or delivery. */
+export class ProgressTracker {
   readonly #context: HostContext;
-  readonly #ledger: Ledger;
-  readonly #agent: string;
-  readonly #mount: MountRef;
+  readonly #options: InboxOptions;
   readonly #open = new Map<string, InboxCopy>();
   /** The copies that the last scan found taken and not finished, or could tell nothing about. */
   #notUnread = new Set<string>();
@@ -29,16 +32,14 @@ export class ProgressTracker implements Service {
   #pass: { fromId: string; hasLeftAny: boolean } | undefined = { fromId: '', hasLeftAny: false };
   #nextScanAt = 0;
 
-  constructor(context: HostContext, ledger: Ledger, { agent, mount }: { agent: string; mount: MountRef }) {
+  constructor(context: HostContext, options: InboxOptions) {
     this.#context = context;
-    this.#ledger = ledger;
-    this.#agent = agent;
-    this.#mount = mount;
-    this.#loop = new Loop({ job: `look at ${agent}'s inbox`, log: context.log, run: () => this.#scan() });
-  }
-
-  start(): void {
-    // The first scan waits for a hint from the mount, or for a delivery.
+    this.#options = options;
+    this.#loop = new Loop({
+      job: `scan ${options.agent}'s inbox`,
+      log: context.log,
+      run: () => this.#scan(),
+    });
   }
 
   add(copy: InboxCopy): void {
@@ -70,22 +71,23 @@ export class ProgressTracker implements Service {
   }
 
   #isOurs(copy: InboxCopy): boolean {
-    if (copy.mount === this.#mount || keyOf(copy.mount) === keyOf(this.#mount)) return true;
-    this.#ledger.close(copy);
+    const { mount, ledger } = this.#options;
+    if (copy.mount === mount || keyOf(copy.mount) === keyOf(mount)) return true;
+    ledger.close(copy);
     return false;
   }
 
   #keep(copy: InboxCopy): void {
     // A pool must learn of a move at once.
-    if (this.#open.size < MOST_IN_MEMORY || copy.id.startsWith(HANDED_TASK_PREFIX))
+    if (this.#open.size < MAX_IN_MEMORY || copy.id.startsWith(HANDED_TASK_PREFIX))
       this.#open.set(copy.id, copy);
     else this.#pass = { fromId: this.#pass?.fromId ?? '', hasLeftAny: true };
   }
 
   async #nextPage(fromId: string): Promise<{ copies: InboxCopy[]; nextId?: string }> {
     const copies: InboxCopy[] = [];
-    for await (const copy of this.#ledger.openCopiesOf(this.#agent, fromId)) {
-      if (copies.length === MOST_IN_MEMORY) return { copies, nextId: copy.id };
+    for await (const copy of this.#options.ledger.openCopiesOf(this.#options.agent, fromId)) {
+      if (copies.length === MAX_IN_MEMORY) return { copies, nextId: copy.id };
       if (!this.#open.has(copy.id) && this.#isOurs(copy)) copies.push(copy);
     }
     return { copies };
@@ -98,8 +100,8 @@ export class ProgressTracker implements Service {
     const copies = page
       ? new Map([...this.#open, ...page.copies.map((copy) => [copy.id, copy] as const)])
       : this.#open;
-    const files = this.#context.mountAt(this.#mount);
-    const seen = copies.size > 0 ? await files.observe(this.#agent, copies) : [];
+    const files = this.#context.mountAt(this.#options.mount);
+    const seen = copies.size > 0 ? await files.observe(this.#options.agent, copies) : [];
     const scanMs = performance.now() - startedAt;
     this.#notUnread = new Set(seen.flatMap(({ id, final }) => (final ? [] : id)));
     this.#isBusy = seen.some(({ state, final }) => state === 'taken' && !final);
@@ -133,17 +135,18 @@ export class ProgressTracker implements Service {
   }
 
   async #record(seen: Progress[], copies: Map<string, InboxCopy>): Promise<void> {
+    const { agent, ledger } = this.#options;
     const losses = [];
     for (const progress of seen) {
       const { id, state, final, reason = 'It is lost' } = progress;
-      if (this.#ledger.isBeingWithdrawn(this.#agent, id)) continue;
+      if (ledger.isBeingWithdrawn(agent, id)) continue;
       const copy = copies.get(id);
       // A copy that was withdrawn is gone, but not because the agent took it.
-      const isOpen = copy !== undefined && this.#ledger.isOpen(copy.to, id);
+      const isOpen = copy !== undefined && ledger.isOpen(copy.to, id);
       if (isOpen && state === 'lost') losses.push({ copy, reason });
-      else if (isOpen) this.#ledger.markProgress(copy, progress);
+      else if (isOpen) ledger.markProgress(copy, progress);
       if (final || !isOpen) for (const map of [this.#open, copies]) map.delete(id);
     }
-    if (losses.length > 0) await this.#ledger.markLost(losses);
+    if (losses.length > 0) await ledger.markLost(losses);
   }
 }

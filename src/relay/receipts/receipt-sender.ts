@@ -11,7 +11,7 @@ const BATCH_SIZE = 512;
 /** About what a receipt takes on the link if it has a record to itself. */
 const RECEIPT_BYTES = 400;
 /** Further receipts are kept only in the journal, so that days without the hub cost no memory. */
-const MOST_IN_MEMORY = 4 * BATCH_SIZE;
+const MAX_IN_MEMORY = 4 * BATCH_SIZE;
 
 /** Gets this host's receipts to the hub. Each stays in the journal until the hub has it. */
 export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implements Service {
@@ -29,10 +29,10 @@ export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implemen
     this.#context = context;
     this.#table = context.journal.table(context.team, 'receipt');
     this.#loop = new Loop({ job: 'send receipts', log: context.log, run: () => this.flush() });
-    context.link.on('connect', this.#loop.wake);
   }
 
   start(): Promise<void> {
+    this.#context.link.on('connect', this.#loop.wake);
     return this.#load();
   }
 
@@ -54,9 +54,9 @@ export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implemen
       const { session } = this.#context.link;
       while (session && (this.#unsent.size > 0 || this.#hasOverflow)) {
         if (this.#hasOverflow && this.#unsent.size < BATCH_SIZE) await this.#load();
-        const most = Math.min(BATCH_SIZE, session.connection.flow.up.largestRecord / RECEIPT_BYTES);
+        const maxCount = Math.min(BATCH_SIZE, session.connection.flow.up.largestRecord / RECEIPT_BYTES);
         const batch: [string, Receipt][] = [];
-        for (const entry of this.#unsent) if (batch.push(entry) >= most) break;
+        for (const entry of this.#unsent) if (batch.push(entry) >= maxCount) break;
         await session.receipts.store(batch.map(([, receipt]) => receipt));
         for (const [key, receipt] of batch) {
           // A later receipt for the same copy may have replaced it meanwhile.
@@ -84,7 +84,7 @@ export class ReceiptSender extends EventEmitter<{ receipt: [Receipt] }> implemen
   }
 
   #keep(key: string, receipt: Receipt): boolean {
-    const fits = this.#unsent.size < MOST_IN_MEMORY || this.#unsent.has(key);
+    const fits = this.#unsent.size < MAX_IN_MEMORY || this.#unsent.has(key);
     if (fits) this.#unsent.set(key, receipt);
     else [this.#hasOverflow, this.#overflows] = [true, this.#overflows + 1];
     return fits;

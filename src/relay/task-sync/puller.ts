@@ -13,6 +13,8 @@ const HISTORY_SHOWN = 200;
 const WRITES_PER_RUN = 100;
 const MAX_RUNS = 10;
 
+type PullerParts = SyncParts & { board: BoardCopy; scanner: Scanner; pusher: Pusher };
+
 interface Write {
   task: BoardTask;
   shown: ShownTask;
@@ -21,31 +23,22 @@ interface Write {
 
 /** Writes the board into the files, never over an edit that the board has not seen. */
 export class Puller {
-  readonly #parts: SyncParts;
-  readonly #board: BoardCopy;
-  readonly #scanner: Scanner;
-  readonly #pusher: Pusher;
+  readonly #parts: PullerParts;
 
-  constructor(
-    parts: SyncParts,
-    { board, scanner, pusher }: { board: BoardCopy; scanner: Scanner; pusher: Pusher },
-  ) {
+  constructor(parts: PullerParts) {
     this.#parts = parts;
-    this.#board = board;
-    this.#scanner = scanner;
-    this.#pusher = pusher;
   }
 
   /** Returns false if another run is due at once. */
   async pull(tasks: ReadonlyMap<number, BoardTask>): Promise<boolean> {
-    const { source, entries } = this.#parts;
-    const { completing, failed } = this.#pusher;
+    const { source, entries, board, pusher } = this.#parts;
+    const { completing, failed } = pusher;
     // A new file's number is not settled, and neither is what a reference to it means.
     const isUnsettled = (entry: SyncEntry): boolean =>
       !failed.has(entry) && (!entry.task || (hasUnsentEdit(entry) && !completing.has(entry)));
     if (entries.list().some(isUnsettled)) return true;
     if (!(await source.ensureFolder())) return true;
-    await source.reserveUpTo(this.#board.highestId);
+    await source.reserveUpTo(board.highestId);
     const removed = entries.list().filter(({ task }) => task && !tasks.get(task.id)?.view);
     for (const entry of removed) if (!(await this.#removeFile(entry))) return false;
     for (const entry of removed) entries.delete(entry);
@@ -58,12 +51,12 @@ export class Puller {
       for (const entry of renumbered) if (!(await this.#removeFile(entry))) return false;
       for (const entry of renumbered) entries.save(entry, { madeAs: undefined });
     }
-    const [due, most] = [this.#due(tasks), Math.max(WRITES_PER_RUN, tasks.size / MAX_RUNS)];
-    return (await this.#writeAll(due.slice(0, most))) && due.length <= most;
+    const [due, maxWrites] = [this.#due(tasks), Math.max(WRITES_PER_RUN, tasks.size / MAX_RUNS)];
+    return (await this.#writeAll(due.slice(0, maxWrites))) && due.length <= maxWrites;
   }
 
   #due(tasks: ReadonlyMap<number, BoardTask>): Write[] {
-    const { entries } = this.#parts;
+    const { entries, board, scanner, pusher } = this.#parts;
     const byId = new Map(entries.list().map((entry) => [entry.task?.id, entry]));
     const existing = [...tasks.values()].filter(({ view }) => view).sort((a, b) => a.id - b.id);
     const blocks = new Map<number, number[]>();
@@ -76,12 +69,12 @@ export class Puller {
 
     return existing.flatMap((task) => {
       const { id, view: onBoard, reason } = task;
-      const [entry, file] = [byId.get(id), this.#scanner.files.get(id)];
-      if (!onBoard || (entry && (hasUnsentEdit(entry) || this.#pusher.completing.has(entry)) && entry.base))
+      const [entry, file] = [byId.get(id), scanner.files.get(id)];
+      if (!onBoard || (entry && (hasUnsentEdit(entry) || pusher.completing.has(entry)) && entry.base))
         return [];
       if (
         onBoard.status === 'completed' &&
-        (entry ? entry.fate === 'swept' : id <= this.#board.highestId - HISTORY_SHOWN)
+        (entry ? entry.fate === 'swept' : id <= board.highestId - HISTORY_SHOWN)
       )
         return [];
       // Somebody is writing it, or it is another task's.
@@ -102,23 +95,14 @@ export class Puller {
   }
 
   async #writeAll(writes: Write[]): Promise<boolean> {
-    const { source, entries, context } = this.#parts;
+    const { source, entries, context, scanner } = this.#parts;
     if (writes.length === 0) return true;
     const started = writes.map(({ task: { id, born, queue }, shown, entry: known }) => {
       const entry = known ?? { key: randomUUID(), local: shown.view };
       // With no base, a file that turns out to be there is somebody's new task.
       const base = entry.file === undefined ? undefined : entry.base;
-      return {
-        id,
-        shown,
-        entry: entries.save(entry, {
-          task: { id, born, queue },
-          file: id,
-          fate: undefined,
-          base,
-          writing: shown.view,
-        }),
-      };
+      const changes = { task: { id, born, queue }, file: id, fate: undefined, base, writing: shown.view };
+      return { id, shown, entry: entries.save(entry, changes) };
     });
     await context.store.sync();
     let wroteAll = true;
@@ -127,9 +111,9 @@ export class Puller {
     for (const { id, shown, entry } of started) {
       this.#parts.signal.throwIfAborted();
       try {
-        const file = await source.write(id, shown, this.#scanner.files.get(id));
+        const file = await source.write(id, shown, scanner.files.get(id));
         if (file) {
-          this.#scanner.recordWrite(id, file);
+          scanner.recordWrite(id, file);
           entries.save(entry, { base: shown.view, local: shown.view, writing: undefined });
         } else if (entry.base) entries.save(entry, { writing: undefined });
         else entries.delete(entry);
@@ -144,14 +128,14 @@ export class Puller {
 
   /** Removes an entry's file, unless it has been edited since the scan. */
   async #removeFile(entry: SyncEntry): Promise<boolean> {
-    const { source, entries, context } = this.#parts;
+    const { source, entries, context, scanner } = this.#parts;
     const { file: number } = entry;
-    const file = number === undefined ? undefined : this.#scanner.files.get(number);
+    const file = number === undefined ? undefined : scanner.files.get(number);
     if (number === undefined || !file) return true;
     entries.save(entry, { writing: entry.local });
     await context.store.sync();
     const isGone = await source.remove(number, file);
-    if (isGone) this.#scanner.recordWrite(number, undefined);
+    if (isGone) scanner.recordWrite(number, undefined);
     entries.save(entry, { writing: undefined, file: isGone ? undefined : number });
     return isGone;
   }

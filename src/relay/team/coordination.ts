@@ -7,7 +7,6 @@ import { finishesHandedTask } from '../../core/task/task-mail.js';
 import type { MountRecord } from '../../config/host-home.js';
 import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
-import type { Activities } from '../presence/activities.js';
 import type { Approver, Decision } from '../outbound/approval-queue.js';
 import { WorkerPool } from '../pools/worker-pool.js';
 import type { PoolContext } from '../pools/task-run.js';
@@ -15,11 +14,11 @@ import { slotTable } from '../pools/task-slot.js';
 import { UploadNotice } from '../presence/upload-notice.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
 
+type CoordinationContext = PoolContext & { receipts: ReceiptSender };
+
 /** Connects this host's mail with presence, gates and worker pools. */
 export class Coordination implements Service, Approver {
-  readonly #context: PoolContext;
-  readonly #activities: Activities;
-  readonly #receipts: ReceiptSender;
+  readonly #context: CoordinationContext;
   readonly #uploadNotice: UploadNotice;
   readonly #pools = new Map<string, WorkerPool>();
   readonly #firstServed = new Condition();
@@ -29,33 +28,31 @@ export class Coordination implements Service, Approver {
   #queues = new Map<string, string>();
   #hasServed = false;
 
-  constructor(context: PoolContext, parts: { activities: Activities; receipts: ReceiptSender }) {
+  constructor(context: CoordinationContext) {
     this.#context = context;
-    this.#activities = parts.activities;
-    this.#receipts = parts.receipts;
-    this.#uploadNotice = new UploadNotice(context, context.outbound);
+    this.#uploadNotice = new UploadNotice(context);
   }
 
   start(): void {
-    const { inbound, outbound } = this.#context;
+    const { inbound, outbound, activities, receipts } = this.#context;
     outbound.approvals.approver = this;
     this.#uploadNotice.start();
-    this.#activities.on('stopOrReturn', (agent) => this.#pools.get(agent)?.hint());
-    inbound.on('progress', (copy, state) => {
-      this.#activities.onProgress(copy, state);
+    activities.on('stopOrReturn', (agent) => this.#pools.get(agent)?.hint());
+    inbound.ledger.on('progress', (copy, state) => {
+      activities.onProgress(copy, state);
       this.#pools.get(copy.to)?.onAgentActivity();
     });
-    this.#receipts.on('receipt', ({ id, to }) => {
+    receipts.on('receipt', ({ id, to }) => {
       if (hasPrefix(id, HANDED_TASK_PREFIX)) this.#pools.get(to)?.hint();
     });
   }
 
   present(): Present[] {
+    const { activities, inbound } = this.#context;
     return this.#agents.map((agent) => ({
       agent,
       takesTasks: this.#queues.has(agent),
-      isActive:
-        this.#activities.isActive(agent) || this.#context.inbound.inboxOf(agent)?.progress.backlog().isBusy,
+      isActive: activities.isActive(agent) || inbound.inboxOf(agent)?.progress.backlog().isBusy,
     }));
   }
 
@@ -64,9 +61,9 @@ export class Coordination implements Service, Approver {
     const serves = mounts.flatMap((mount) => mount.serves).filter(({ agent }) => agents.includes(agent));
     // A name that comes back belongs to an agent that has been started again.
     for (const agent of this.#hasServed ? agents : [])
-      if (!this.#agents.includes(agent)) this.#activities.report(agent, { state: 'working' });
+      if (!this.#agents.includes(agent)) this.#context.activities.report(agent, { state: 'working' });
     for (const mount of mounts)
-      for (const agent of mount.agents) this.#activities.forgetStopBefore(agent, mount.mountedAtMs);
+      for (const agent of mount.agents) this.#context.activities.forgetStopBefore(agent, mount.mountedAtMs);
     this.#agents = agents;
     this.#queues = new Map(serves.map(({ agent, queue }) => [agent, queue]));
     if (!this.#hasServed) {
@@ -90,7 +87,7 @@ export class Coordination implements Service, Approver {
     // Its task is released when it stops, so a result that it gave just before must come first.
     const stopsWithTask = pool?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
     pool?.onAgentActivity();
-    if (!isGated && !stopsWithTask) this.#activities.onSent(message);
+    if (!isGated && !stopsWithTask) this.#context.activities.onSent(message);
     return isGated || stopsWithTask || finishesHandedTask(message);
   }
 
@@ -105,7 +102,7 @@ export class Coordination implements Service, Approver {
       const feedback = await (await this.#context.gateway.admin()).checkIdle(from, id);
       if (feedback !== undefined) return () => ({ refusal: `The TeammateIdle gate refused it: ${feedback}` });
     }
-    this.#activities.onSent(message);
+    this.#context.activities.onSent(message);
     return () => 'send';
   }
 
@@ -118,7 +115,7 @@ export class Coordination implements Service, Approver {
     const known = this.#pools.get(agent);
     if (known) return known;
     const queue = (): string | undefined =>
-      this.#activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
+      this.#context.activities.hasStopped(agent) ? undefined : this.#queues.get(agent);
     const pool = new WorkerPool(this.#context, agent, queue);
     this.#pools.set(agent, pool);
     pool.start();

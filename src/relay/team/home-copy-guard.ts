@@ -5,23 +5,17 @@ import { Connection } from '../../broker/connection/connection.js';
 import { Handover } from '../../broker/team/handover.js';
 import { readHostRecord, writeHostRecord } from '../../broker/team/host-record.js';
 import { PostriderError } from '../../core/errors.js';
-import type { HostHome, Membership } from '../../config/host-home.js';
 import { isOwnRun, homeLocationOf, type RelayRun, type RelayRuns, withRun } from '../../config/relay-runs.js';
 import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
-import { teamAccessOf } from '../host-context.js';
-import type { Journal } from '../journal/journal.js';
+import { type HostContext, teamAccessOf } from '../host-context.js';
 
 const WRITE_TRIES = 3;
 
 type RecordOnHub = Awaited<ReturnType<typeof readHostRecord>>;
 
-interface GuardOptions {
-  home: HostHome;
-  membership: Membership;
-  /** Each write to it makes any copy of the home out of date. */
-  journal: Journal;
-}
+/** Each write to the journal makes any copy of the home out of date. */
+type GuardOptions = Pick<HostContext, 'home' | 'membership' | 'journal'>;
 
 interface GuardEvents {
   /** `renew` should be called soon. */

@@ -3,19 +3,16 @@ import { Mutex } from 'async-mutex';
 import type { Connection } from '../../broker/connection/connection.js';
 import { type Session, TeamLink } from '../../broker/connection/team-link.js';
 import { type HostReport, MARK_SEEN_EVERY_MS } from '../../core/monitoring/host-report.js';
-import type { Logger } from '../../core/monitoring/logger.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import type { Receipt } from '../../core/mail/receipt.js';
-import type { HostHome, Membership, MountRecord } from '../../config/host-home.js';
+import type { Membership, MountRecord } from '../../config/host-home.js';
 import { noteGateways } from '../../config/known-gateways.js';
-import type { Settings } from '../../config/settings.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { GatewayClients } from '../gateway-clients.js';
 import { type HostContext, type MountRef, refOf, teamAccessOf } from '../host-context.js';
 import { Inbound } from '../inbound/inbound.js';
-import type { Journal } from '../journal/journal.js';
 import { Mounts } from '../mounts/mounts.js';
 import { Outbound } from '../outbound/outbound.js';
 import { Activities } from '../presence/activities.js';
@@ -29,14 +26,12 @@ import { TeamMembers } from './team-members.js';
 /** How long a relay that stops waits for the hub. */
 export const STOP_TIMEOUT_MS = 2000;
 
-export interface TeamRelayOptions {
-  home: HostHome;
+export interface TeamRelayOptions extends Pick<
+  HostContext,
+  'home' | 'journal' | 'settings' | 'log' | 'nextArrival'
+> {
   membership: Membership;
-  journal: Journal;
   guard: HomeCopyGuard;
-  nextArrival: () => number;
-  settings: Settings['relay'];
-  log: Logger;
   /** Called with each receipt that this host gives. */
   onReceipt?: (receipt: Receipt) => void;
 }
@@ -73,7 +68,7 @@ export class TeamRelay implements Service {
     const link = new TeamLink(teamAccessOf(membership), log);
     const members = (this.#members = new TeamMembers(team, link));
     const context: HostContext = (this.#context = {
-      ...{ team, host, home, membership, settings, link, journal, log },
+      ...{ team, host, home, membership, settings, link, journal, log, nextArrival },
       gateway: new GatewayClients(membership, this.#stopping.signal),
       filesFolder: join(home.folder, 'attachments', team),
       limits: () => members.roster().record.limits,
@@ -81,15 +76,13 @@ export class TeamRelay implements Service {
     });
     this.#guard = guard;
     const receipts = (this.#receipts = new ReceiptSender(context));
-    const inbound = (this.#inbound = new Inbound(context, { receipts, nextArrival }));
-    const outbound = (this.#outbound = new Outbound(context, { inbound, receipts }));
+    const inbound = (this.#inbound = new Inbound(context, receipts));
+    const outbound = (this.#outbound = new Outbound({ ...context, inbound, receipts }));
     const activities = (this.#activities = new Activities(context, members));
-    const mounts = (this.#mounts = new Mounts(context, { inbound, outbound, activities, members }));
-    this.#coordination = new Coordination(
-      { ...context, inbound, outbound, mounts },
-      { activities, receipts },
-    );
-    this.#reporter = new HostReporter(context, { inbound, outbound, mounts, members, failures });
+    const mailContext = { ...context, inbound, outbound, activities, members };
+    const mounts = (this.#mounts = new Mounts(mailContext));
+    this.#coordination = new Coordination({ ...mailContext, mounts, receipts });
+    this.#reporter = new HostReporter({ ...mailContext, mounts, failures });
     this.#revocation = new RevocationCheck(context);
     this.#rosterLoop = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
     this.#heartbeat = new Loop({

@@ -36,7 +36,7 @@ interface Waiting {
 
 type Blocked = WriteOutcome & { blocker: WakeBlocker };
 
-/** Decides when one agent is prompted. */
+/** Decides when to prompt one agent in its tmux pane while mail waits. Delivery never depends on it. */
 export class AgentWaker {
   readonly #context: WakerContext;
   readonly #waking: Waking;
