@@ -16,7 +16,6 @@ export function administration(options: AdministrationOptions): Administration {
   const { identity, registry, limits, reconcilers, cluster, log } = options;
   const creation = new TeamCreation(options);
   const { keys } = identity;
-  const reconcilerOf = reconcilers.of;
   const credentialFor = (team: string, secret: string): Credential => ({
     ...identity.endpoint,
     others: otherGatewaysIn(cluster.joinedHubs),
@@ -27,12 +26,12 @@ export function administration(options: AdministrationOptions): Administration {
   /** Resolves once relays and gateways can see the change. The signal is aborted when the caller gives up. */
   async function change<T>(team: string, rule: (draft: TeamRecord) => T, signal?: AbortSignal): Promise<T> {
     // Wait for the store first, so that a call which fails for lack of it has changed nothing.
-    await reconcilerOf(team).link.sessionSoon();
+    await reconcilers.of(team).link.sessionSoon();
     const result = await registry.change(team, (draft) => {
       signal?.throwIfAborted();
       return rule(draft);
     });
-    await reconcilerOf(team).publishRoster();
+    await reconcilers.of(team).publishRoster();
     return result;
   }
 
@@ -42,7 +41,7 @@ export function administration(options: AdministrationOptions): Administration {
     isAdminSecret: (secret) => hashOf(secret) === hashOf(keys.adminSecret),
 
     async deleteTeam(team) {
-      const reconciler = reconcilerOf(team);
+      const reconciler = reconcilers.of(team);
       await reconciler.link.sessionSoon();
       try {
         // After a crash in here the team comes back, perhaps empty, and can be deleted again.
@@ -51,7 +50,7 @@ export function administration(options: AdministrationOptions): Administration {
       } finally {
         await reconcilers.remove(team);
         cluster.announce();
-        if (registry.has(team)) reconcilerOf(team);
+        if (registry.has(team)) reconcilers.of(team);
       }
       log.info({ team }, 'Deleted a team');
     },
@@ -59,7 +58,7 @@ export function administration(options: AdministrationOptions): Administration {
     // The roster's change and the account that shuts the host out are saved in one write, so every later push has both.
     async revoke(team, revoking) {
       revocableNamed(registry.get(team), revoking);
-      const reconciler = reconcilerOf(team);
+      const reconciler = reconcilers.of(team);
       await reconciler.link.sessionSoon();
       const revoked = await registry.change(team, async (draft) => {
         const before = draft.hosts;
@@ -74,21 +73,14 @@ export function administration(options: AdministrationOptions): Administration {
       return revoked;
     },
 
-    requireGates: (team, gates) =>
-      change(team, () => {
-        registry.requireGates(team, gates);
-      }),
+    requireGates: (team, gates) => change(team, () => registry.requireGates(team, gates)),
 
     async invite(team, { host, lifeMs = INVITATION_LIFE_MS }, signal) {
       rules.assertNameFits(host, limits);
       const secret = newSecret();
       const addInvitation = (draft: TeamRecord): void => {
         rules.assertNewHost(draft, host);
-        draft.invitations.push({
-          host,
-          secretHash: hashOf(secret),
-          expiresAtMs: Date.now() + lifeMs,
-        });
+        draft.invitations.push({ host, secretHash: hashOf(secret), expiresAtMs: Date.now() + lifeMs });
       };
       await creation.within(team, signal, () => change(team, addInvitation, signal));
       return encodeCredential('invitation', {
@@ -133,12 +125,8 @@ export function administration(options: AdministrationOptions): Administration {
       rules.assertNameFits(name, limits);
       const secret = newSecret();
       const addToken = (draft: TeamRecord): void => {
-        const grant = {
-          secretHash: hashOf(secret),
-          expiresAtMs: lifeMs && Date.now() + lifeMs,
-          only,
-          queues,
-        };
+        const expiresAtMs = lifeMs && Date.now() + lifeMs;
+        const grant = { secretHash: hashOf(secret), expiresAtMs, only, queues };
         for (const queue of queues ?? []) rules.assertHasQueue(draft, queue);
         rules.assignName(draft, { type: 'token', name, tokens: [grant] }, onHeld);
       };
@@ -159,10 +147,7 @@ export function administration(options: AdministrationOptions): Administration {
       return registry.rosterOf(team);
     },
 
-    releaseAgents: (team, host, agents) =>
-      change(team, (draft) => {
-        rules.releaseAgents(draft, host, agents);
-      }),
+    releaseAgents: (team, host, agents) => change(team, (draft) => rules.releaseAgents(draft, host, agents)),
 
     createQueue: (team, name) =>
       change(team, (draft) => {
@@ -170,9 +155,6 @@ export function administration(options: AdministrationOptions): Administration {
         rules.addQueue(draft, name);
       }),
 
-    deleteQueue: (team, name) =>
-      change(team, (draft) => {
-        rules.removeQueue(draft, name);
-      }),
+    deleteQueue: (team, name) => change(team, (draft) => rules.removeQueue(draft, name)),
   };
 }

@@ -2,7 +2,6 @@ import { isDeepStrictEqual } from 'node:util';
 import { Mutex } from 'async-mutex';
 import { hostJwt, newHostKeys, newTeamAccount, publicHalvesOf } from '../../broker/server/accounts.js';
 import { PostriderError } from '../../core/errors.js';
-import type { Limits } from '../../core/mail/limits.js';
 import { DEFAULT_QUEUE } from '../../core/team/names.js';
 import type { RosterRecord } from '../../core/team/roster.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
@@ -13,25 +12,24 @@ import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
 import type { HubEntry } from '../cluster/cluster-config.js';
 import { addHost, assertNameFits, assertNamesApart, dropExpired, OWN_HOST } from './team-rules.js';
 
+interface RegistryOptions {
+  home: HubHome;
+  identity: HubIdentity;
+  settings: Settings;
+  hubs: () => HubEntry[];
+}
+
 /** The hub's teams. Changes are made one at a time, and each is on disk before anybody can see it. */
 export class Registry {
-  readonly #home: HubHome;
-  readonly #identity: HubIdentity;
-  readonly #limits: Limits;
-  readonly #gates: Settings['gates'];
-  readonly #hubs: () => HubEntry[];
+  readonly #options: RegistryOptions;
   /** As `<team>/<gate>`. Further gateways name theirs again whenever a roster lacks them. */
   readonly #furtherGates = new Set<string>();
   readonly #mutex = new Mutex();
   #teams: Map<string, TeamRecord>;
 
-  constructor(home: HubHome, identity: HubIdentity, { limits, gates }: Settings, hubs: () => HubEntry[]) {
-    this.#hubs = hubs;
-    this.#gates = gates;
-    this.#home = home;
-    this.#identity = identity;
-    this.#limits = limits;
-    this.#teams = new Map(home.teams().map((team) => [team.name, team]));
+  constructor(options: RegistryOptions) {
+    this.#options = options;
+    this.#teams = new Map(options.home.teams().map((team) => [team.name, team]));
   }
 
   names(): string[] {
@@ -50,19 +48,19 @@ export class Registry {
 
   rosterOf(name: string, team = this.get(name)): RosterRecord {
     const { revision, hosts, agents, queues, layoutOptions, formerHolders, revocations } = team;
-    const [limits, gatewayKey] = [this.#limits, this.#identity.keys.gateway.public];
+    const { identity, settings, hubs } = this.#options;
     return {
       version: FORMAT_VERSION,
       team: name,
       revision,
-      limits,
-      gatewayKey,
+      limits: settings.limits,
+      gatewayKey: identity.keys.gateway.public,
       hosts,
       agents,
       queues,
-      hubs: this.#hubs().map(({ name, grpc, nats }) => ({ name, grpc, nats })),
+      hubs: hubs().map(({ name, grpc, nats }) => ({ name, grpc, nats })),
       gates: GATES.filter(
-        (gate) => gateFor(this.#gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
+        (gate) => gateFor(settings.gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
       ),
       layoutOptions,
       formerHolders,
@@ -79,8 +77,8 @@ export class Registry {
   ensureTeam(name: string): Promise<boolean> {
     return this.#mutex.runExclusive(async () => {
       if (this.#teams.has(name)) return false;
-      assertNameFits(name, this.#limits);
-      const account = await newTeamAccount(this.#identity.keys.operator, name);
+      assertNameFits(name, this.#options.settings.limits);
+      const account = await newTeamAccount(this.#options.identity.keys.operator, name);
       const keys = newHostKeys();
       const publicKeys = publicHalvesOf(keys);
       const ownHost = { ...keys, natsJwt: await hostJwt(account, OWN_HOST, publicKeys.natsKey) };
@@ -95,7 +93,7 @@ export class Registry {
       };
       const team: TeamRecord = { name, revision: Date.now(), account, ownHost, ...members };
       addHost(team, OWN_HOST, publicKeys);
-      await this.#save(team);
+      await this.#save(new Map(this.#teams).set(name, team));
       await this.registerOwnHome();
       return true;
     });
@@ -107,10 +105,10 @@ export class Registry {
       const draft = structuredClone(this.get(name));
       const now = Date.now();
       draft.revision = Math.max(draft.revision + 1, now);
-      dropExpired(draft, this.#limits, now);
+      dropExpired(draft, this.#options.settings.limits, now);
       const result = await rule(draft);
       assertNamesApart(draft);
-      await this.#save(draft);
+      await this.#save(new Map(this.#teams).set(name, draft));
       return result;
     });
   }
@@ -126,30 +124,28 @@ export class Registry {
   /** The hub's own home forgets the team first, so that a crash leaves no mount without a team. */
   remove(name: string): Promise<void> {
     return this.#mutex.runExclusive(async () => {
-      await new HostHome(this.#home.home).forgetMountsOf(name);
+      await new HostHome(this.#options.home.home).forgetMountsOf(name);
       const teams = new Map(this.#teams);
       teams.delete(name);
-      await this.#home.saveTeams([...teams.values()]);
-      this.#teams = teams;
+      await this.#save(teams);
       await this.registerOwnHome();
     });
   }
 
   /** Makes the hub's home a host of each of its teams, at the hub's present addresses. Safe to repeat. */
   async registerOwnHome(): Promise<void> {
-    const { network, keys, pin } = this.#identity;
-    const { grpc: gatewayAddress, nats: natsAddress } = network.local;
-    const endpoint = {
-      gatewayAddress,
-      natsAddress,
+    const { network, keys, pin } = this.#options.identity;
+    const own = [...this.#teams.values()].map(({ name, ownHost }): Membership => ({
+      ...ownHost,
+      team: name,
+      host: OWN_HOST,
+      gatewayAddress: network.local.grpc,
+      natsAddress: network.local.nats,
       also: { grpc: [], nats: [] },
       pin,
       hubKey: keys.hub.public,
-    };
-    const own = [...this.#teams.values()].map(({ name, ownHost }): Membership => {
-      return { ...ownHost, team: name, host: OWN_HOST, ...endpoint };
-    });
-    const home = new HostHome(this.#home.home);
+    }));
+    const home = new HostHome(this.#options.home.home);
     const foreign = (all: Membership[]): Membership[] =>
       all.filter(({ hubKey }) => hubKey !== keys.hub.public);
     // A team that this home joined on another hub keeps its name here.
@@ -161,9 +157,8 @@ export class Registry {
     await home.updateHost((host) => ({ ...host, memberships: merged(host.memberships) }));
   }
 
-  async #save(team: TeamRecord): Promise<void> {
-    const teams = new Map(this.#teams).set(team.name, team);
-    await this.#home.saveTeams([...teams.values()]);
+  async #save(teams: Map<string, TeamRecord>): Promise<void> {
+    await this.#options.home.teamsFile.write({ version: FORMAT_VERSION, teams: [...teams.values()] });
     this.#teams = teams;
   }
 }

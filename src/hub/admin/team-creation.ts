@@ -15,16 +15,9 @@ export interface AdministrationOptions extends Pick<TeamReconcilerOptions, 'iden
 }
 
 /** A new team has only the hub's own host, its command line and the first queue. */
-const isUnchanged = ({
-  hosts,
-  agents,
-  queues,
-  invitations,
-  formerHolders,
-  revocations,
-}: TeamRecord): boolean =>
-  [hosts, agents, queues].every(({ length }) => length === 1) &&
-  [invitations, formerHolders, revocations].every(({ length }) => length === 0);
+const isUnchanged = (team: TeamRecord): boolean =>
+  [team.hosts, team.agents, team.queues].every(({ length }) => length === 1) &&
+  [team.invitations, team.formerHolders, team.revocations].every(({ length }) => length === 0);
 
 /** Makes the teams that calls name, and removes a new team again if every call that wanted it has failed. */
 export class TeamCreation {

@@ -39,19 +39,19 @@ function assertFree(team: TeamRecord, name: string, advice = ''): void {
 }
 
 /** A mount that ignores case cannot hold two names that differ only in case. This runs after every change, so whichever comes last is refused. */
-export function assertNamesApart(team: TeamRecord, ...coming: string[]): void {
+export function assertNamesApart(team: TeamRecord, ...newNames: string[]): void {
   const agent = team.agents.find((other) => other.type === 'folder' && other.ignoresCase);
   if (agent?.type !== 'folder') return;
-  const twins = caseCollisionIn([
+  const collision = caseCollisionIn([
     POSTMASTER,
     ...team.queues,
     ...team.agents.map(({ name }) => name),
-    ...coming,
+    ...newNames,
   ]);
-  if (!twins) return;
+  if (!collision) return;
   throw new PostriderError(
     'invalid',
-    `Team ${team.name} cannot have both "${twins[0]}" and "${twins[1]}" with the ${agent.layout} mount on host ${agent.host}: ` +
+    `Team ${team.name} cannot have both "${collision[0]}" and "${collision[1]}" with the ${agent.layout} mount on host ${agent.host}: ` +
       'its disk ignores letter case, and would give them one mailbox. Rename one of them, or mount on a disk that tells case apart',
   );
 }
@@ -67,11 +67,8 @@ export function assertNewHost(team: TeamRecord, host: string): void {
   assertNamesApart(team, cliAgentOf(host));
 }
 
-export function addHost(
-  team: TeamRecord,
-  host: string,
-  { signingKey, secretHash, natsKey }: PublicHostKeys,
-): void {
+export function addHost(team: TeamRecord, host: string, keys: PublicHostKeys): void {
+  const { signingKey, secretHash, natsKey } = keys;
   assertNewHost(team, host);
   team.hosts.push({ name: host, signingKey, secretHash, natsKey });
   team.agents.push({ type: 'cli', name: cliAgentOf(host), host });

@@ -38,15 +38,11 @@ interface CheckpointWriterOptions {
   log: Logger;
 }
 
-const checkpointIn = ({
-  atMs,
-  streams: { mail, board, blobs },
-  highestTaskId,
-}: Omit<CheckpointRecord, 'starts'>): Checkpoint => ({
-  atMs,
-  sequences: { mail: mail.sequence, board: board.sequence, blobs: blobs.sequence },
-  highestTaskId,
-});
+function checkpointIn({ atMs, streams, highestTaskId }: Omit<CheckpointRecord, 'starts'>): Checkpoint {
+  const { mail, board, blobs } = streams;
+  const sequences = { mail: mail.sequence, board: board.sequence, blobs: blobs.sequence };
+  return { atMs, sequences, highestTaskId };
+}
 
 /** Notes each second how far a team's store has come, and reports a store that has gone backwards until that is accepted. */
 export class CheckpointWriter implements Service {
@@ -62,11 +58,10 @@ export class CheckpointWriter implements Service {
   #isStopping = false;
 
   constructor(options: CheckpointWriterOptions) {
-    const { log } = options;
     this.#options = options;
     this.#loop = new Loop({
       job: 'note how far the store has come',
-      log,
+      log: options.log,
       run: () => this.#update(),
       everyMs: SECOND,
     });

@@ -59,14 +59,9 @@ export type ClusterConfig = z.infer<typeof clusterConfigSchema>;
 export const clusterConfigIn = (value: unknown): ClusterConfig =>
   validateStored(clusterConfigSchema, value, "The first hub's answer");
 
-export const systemLogin = (
-  { system, pin }: Pick<ClusterConfig, 'system' | 'pin'>,
-  addresses: string[],
-): NatsLogin => ({
-  addresses,
-  pin,
-  ...system.owner,
-});
+export function systemLogin(config: Pick<ClusterConfig, 'system' | 'pin'>, addresses: string[]): NatsLogin {
+  return { addresses, pin: config.pin, ...config.system.owner };
+}
 
 export function accessTo(
   { gatewayKeys, hubKey, pin }: Pick<ClusterConfig, 'gatewayKeys' | 'hubKey' | 'pin'>,

@@ -11,11 +11,9 @@ import type { JoinedRecord } from '../node/hub-home.js';
 import { setClusterStoreAside, syncTree } from '../server/server-upgrade.js';
 import { FIRST_HUB, type ClusterConfig, systemLogin } from './cluster-config.js';
 import type { HubNode } from '../node/hub-node.js';
-import type { FormationOptions } from './formation.js';
+import type { FirstHub } from './cluster.js';
 import { versionAtRoute } from './route-version.js';
 import { movesOf, movingFolderOf } from './store-move.js';
-
-type FirstHub = Omit<FormationOptions, 'reconcilers'>;
 
 /** A stream cannot be saved until it has a leader. This allows for a few elections. */
 const UNTIL_ELECTED: Options = {

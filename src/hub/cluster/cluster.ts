@@ -4,13 +4,12 @@ import { Mutex } from 'async-mutex';
 import { seriesOf, whyUnfitForCluster } from '../../broker/server/server-versions.js';
 import { serverInfo, ClusterConfigLink } from '../../broker/server/system-link.js';
 import { PostriderError } from '../../core/errors.js';
-import type { Limits } from '../../core/mail/limits.js';
-import type { Logger } from '../../core/monitoring/logger.js';
 import { FORMAT_VERSION, validateStored } from '../../core/validate.js';
 import { hashOf, newSecret } from '../../identity/secrets.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
-import type { ClusterRecord, HubHome, HubIdentity } from '../node/hub-home.js';
+import type { ClusterRecord, HubIdentity } from '../node/hub-home.js';
+import type { HubNode } from '../node/hub-node.js';
 import type { Registry } from '../admin/registry.js';
 import {
   AWAY_AFTER_MS,
@@ -23,26 +22,26 @@ import {
   type ClusterConfig,
 } from './cluster-config.js';
 
-interface ClusterOptions {
-  home: HubHome;
+/** The parts of the first hub that forming or upgrading a cluster works on. */
+export interface FirstHub {
+  node: HubNode;
   identity: HubIdentity;
   registry: Registry;
-  limits: Limits;
-  log: Logger;
+  cluster: Cluster;
 }
 
 /** The first hub's list of those that have joined it. It gives them the cluster config whenever they ask. */
 export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Service {
-  readonly #options: ClusterOptions;
+  readonly #options: Omit<FirstHub, 'cluster'>;
   readonly #mutex = new Mutex();
   readonly #link: ClusterConfigLink;
   readonly #listener: Loop;
   readonly #lastSeenAt = new Map<string, number>();
   #record: ClusterRecord;
 
-  constructor(options: ClusterOptions) {
+  constructor(options: Omit<FirstHub, 'cluster'>) {
     super();
-    const { home, identity, log } = options;
+    const { home, log } = options.node;
     this.#options = options;
     this.#record = home.cluster.read() ?? {
       version: FORMAT_VERSION,
@@ -50,7 +49,9 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
       invitations: [],
       store: 'single',
     };
-    this.#link = new ClusterConfigLink(identity.systemLogin, { answer: (info) => this.#answer(info) });
+    this.#link = new ClusterConfigLink(options.identity.systemLogin, {
+      answer: (info) => this.#answer(info),
+    });
     this.#listener = new Loop({ job: 'answer the other hubs', log, run: () => this.#listen() });
   }
 
@@ -72,7 +73,7 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
   }
 
   config(): ClusterConfig {
-    const { identity, registry, limits } = this.#options;
+    const { node, identity, registry } = this.#options;
     const { operator, gateway: gatewayKeys, hub, authority } = identity.keys;
     const { publicKey, jwt, owner } = operator.system;
     return {
@@ -83,7 +84,7 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
       hubKey: hub.public,
       authority,
       pin: identity.pin,
-      messageBytes: limits.messageBytes,
+      messageBytes: node.settings.limits.messageBytes,
       hubs: [{ ...hubInfoOf(FIRST_HUB, identity.network), name: FIRST_HUB }, ...this.joinedHubs],
       isReplicated: this.store === 'replicated',
       teams: registry.names().map((name) => ({ name, owner: registry.get(name).account.owner })),
@@ -148,7 +149,7 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
       if (server) await this.#assertFits(name, server);
       invitation.usedBy = info.id;
       record.hubs = [...record.hubs.filter((hub) => hub.name !== name), { ...info, name }];
-      if (!isRepeat) this.#options.log.info({ hub: name }, 'A hub joined');
+      if (!isRepeat) this.#options.node.log.info({ hub: name }, 'A hub joined');
     });
     return this.config();
   }
@@ -201,7 +202,7 @@ export class Cluster extends EventEmitter<{ hubsChanged: [] }> implements Servic
       const [before, draft] = [this.#record, structuredClone(this.#record)];
       await rule(draft);
       if (isDeepStrictEqual(draft, before)) return;
-      await this.#options.home.cluster.write(draft);
+      await this.#options.node.home.cluster.write(draft);
       this.#record = draft;
       if (isDeepStrictEqual(draft.hubs, before.hubs)) return;
       this.#listener.wake();

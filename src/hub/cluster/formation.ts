@@ -6,22 +6,15 @@ import { MIB } from '../../core/mail/limits.js';
 import { assertReachable, isFree } from '../../platform/net/address.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
-import type { HubIdentity } from '../node/hub-home.js';
-import type { Registry } from '../admin/registry.js';
 import { CLUSTER_SIZE, FIRST_HUB } from './cluster-config.js';
-import type { HubNode } from '../node/hub-node.js';
 import type { TeamReconcilers } from '../maintenance/team-reconcilers.js';
-import type { Cluster } from './cluster.js';
+import type { FirstHub } from './cluster.js';
 import { versionAtRoute } from './route-version.js';
 import { movesOf, movingFolderOf } from './store-move.js';
 
 const RETRY_MS = 1000;
 
-export interface FormationOptions {
-  node: HubNode;
-  identity: HubIdentity;
-  registry: Registry;
-  cluster: Cluster;
+interface FormationOptions extends FirstHub {
   reconcilers: TeamReconcilers;
 }
 

@@ -1,15 +1,13 @@
-import { existsSync, readdirSync } from 'node:fs';
 import { type TeamAccess, TeamLink } from '../../broker/connection/team-link.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { MailCleaner, CLEAN_UP_EVERY_MS } from '../maintenance/mail-cleaner.js';
-import { returnsFolderOf } from '../maintenance/returned-mail.js';
+import { noticesIn, returnsFolderOf } from '../maintenance/returned-mail.js';
 
 /** Whether a standby cleaner has left returned mail here for which the store had no room. Nobody else would send it. */
 export const hasMailToReturn = (folder: string, team: string): boolean =>
-  existsSync(returnsFolderOf(folder, team)) &&
-  readdirSync(returnsFolderOf(folder, team)).some((name) => name.endsWith('.json'));
+  noticesIn(returnsFolderOf(folder, team)).length > 0;
 
 /**
  * Cleans up a team's mail while the first hub is away, since readers rely on settled mail being removed.

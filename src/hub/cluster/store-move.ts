@@ -22,8 +22,7 @@ import { createFolders, syncPath } from '../../platform/fs/durable-files.js';
 import { JsonFile } from '../../config/json-file.js';
 import { onAbort, pause } from '../../platform/async/abort.js';
 import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
-import type { Registry } from '../admin/registry.js';
-import type { HubNode } from '../node/hub-node.js';
+import type { FirstHub } from './cluster.js';
 
 const STALLED_MS = 20_000;
 
@@ -36,22 +35,8 @@ const headsSchema = z.object({
 export const movingFolderOf = (home: HubHome): string => join(home.folder, 'moving');
 
 /** In the order of the registry's teams. */
-export function movesOf({
-  identity,
-  registry,
-  node: { home, signal },
-}: {
-  identity: HubIdentity;
-  registry: Registry;
-  node: HubNode;
-}): StoreMove[] {
-  return registry
-    .names()
-    .map(
-      (team) =>
-        new StoreMove(identity, registry.get(team), { folder: join(movingFolderOf(home), team), signal }),
-    );
-}
+export const movesOf = (hub: FirstHub): StoreMove[] =>
+  hub.registry.names().map((team) => new StoreMove(hub, team));
 
 /** One team's streams on their way from the single server to the cluster, or back. */
 class StoreMove {
@@ -61,16 +46,12 @@ class StoreMove {
   readonly #signal: AbortSignal;
   readonly #index: JsonFile<z.infer<typeof headsSchema>>;
 
-  constructor(
-    identity: HubIdentity,
-    team: TeamRecord,
-    { folder, signal }: { folder: string; signal: AbortSignal },
-  ) {
+  constructor({ identity, registry, node }: FirstHub, team: string) {
     this.#identity = identity;
-    this.#team = team;
-    this.#folder = folder;
-    this.#signal = signal;
-    this.#index = new JsonFile(join(folder, 'streams.json'), headsSchema);
+    this.#team = registry.get(team);
+    this.#folder = join(movingFolderOf(node.home), team);
+    this.#signal = node.signal;
+    this.#index = new JsonFile(join(this.#folder, 'streams.json'), headsSchema);
   }
 
   bytes(): Promise<number> {
@@ -125,11 +106,8 @@ class StoreMove {
   restoreAlone(access: TeamAccess): Promise<void> {
     return this.#connected(async (connection) => {
       for (const { config, state } of this.#index.read()?.heads ?? []) {
-        await restore(
-          connection,
-          { config: { ...config, num_replicas: 1 }, state },
-          this.#chunksOf(config.name),
-        );
+        const single = { ...config, num_replicas: 1 };
+        await restore(connection, { config: single, state }, this.#chunksOf(config.name));
         const found = (await connection.manager.streams.info(config.name)).state;
         // Records with an age limit may have reached it meanwhile.
         if (found.last_seq !== state.last_seq || (config.max_age === 0 && found.messages !== state.messages))

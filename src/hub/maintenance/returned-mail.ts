@@ -45,9 +45,8 @@ export class ReturnedMail {
 
   /** A notice that does not fit or cannot be read holds up no other. */
   async retry(): Promise<void> {
-    const names = existsSync(this.#folder) ? readdirSync(this.#folder) : [];
     const errors: unknown[] = [];
-    for (const name of names.filter((one) => one.endsWith('.json')))
+    for (const name of noticesIn(this.#folder))
       await this.#retryOne(name).catch((error: unknown) => errors.push(error));
     if (errors.length > 0) throw errors[0];
   }
@@ -93,5 +92,9 @@ export class ReturnedMail {
     return new JsonFile(join(this.#folder, name), waitingSchema);
   }
 }
+
+/** The names of the files of waiting notices. */
+export const noticesIn = (folder: string): string[] =>
+  (existsSync(folder) ? readdirSync(folder) : []).filter((name) => name.endsWith('.json'));
 
 export const returnsFolderOf = (folder: string, team: string): string => join(folder, 'returns', team);

@@ -125,12 +125,13 @@ export class TeamReconciler implements Service {
 
   async #reconcile(): Promise<number | undefined> {
     const { session } = this.link;
+    const { registry, log } = this.#options;
     const mailCleaner = this.#mailCleaner;
     if (!session || !mailCleaner) return undefined;
     try {
       if (!(await isProvisioned(session.connection))) {
         // Streams are only ever made by a new session, so no cleaner acts on another stream's sequence numbers.
-        this.#options.log.warn({}, 'A stream is missing; setting the team up again');
+        log.warn({}, 'A stream is missing; setting the team up again');
         await session.connection.close();
         return undefined;
       }
@@ -138,11 +139,8 @@ export class TeamReconciler implements Service {
         await removePushingReaders(session.connection);
         await this.publishRoster();
       });
-      if (this.#pushedJwt !== this.#options.registry.get(this.#team).account.hosts.jwt)
-        await this.publishAccount();
-      if (session.roster().record.revision < this.#options.registry.get(this.#team).revision) {
-        await this.publishRoster();
-      }
+      if (this.#pushedJwt !== registry.get(this.#team).account.hosts.jwt) await this.publishAccount();
+      if (session.roster().record.revision < registry.get(this.#team).revision) await this.publishRoster();
       return (await mailCleaner.cleanUp()) ? 0 : undefined;
     } catch (error) {
       if (session.signal.aborted) return undefined;

@@ -16,7 +16,7 @@ export class TeamReconcilers {
       throw new PostriderError('unreachable', "The hub's store is moving into its cluster: try again");
   }
 
-  readonly of = (team: string): TeamReconciler => {
+  of(team: string): TeamReconciler {
     this.assertRunning();
     let reconciler = this.#reconcilers.get(team);
     if (!reconciler) {
@@ -25,7 +25,7 @@ export class TeamReconcilers {
       reconciler.start();
     }
     return reconciler;
-  };
+  }
 
   async remove(team: string): Promise<void> {
     const reconciler = this.#reconcilers.get(team);
@@ -43,8 +43,6 @@ export class TeamReconcilers {
 
   async pause(): Promise<void> {
     this.#isPaused = true;
-    const reconcilers = [...this.#reconcilers.values()];
-    this.#reconcilers.clear();
-    await Promise.all(reconcilers.map((reconciler) => reconciler.stop()));
+    await Promise.all([...this.#reconcilers.keys()].map((team) => this.remove(team)));
   }
 }

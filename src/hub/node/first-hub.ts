@@ -14,7 +14,7 @@ import { HubNetwork } from './network.js';
 import { operatorPin } from './operator-certificate.js';
 import { Registry } from '../admin/registry.js';
 import type { HubContext } from './hub-context.js';
-import { HubNode, type StartOptions } from './hub-node.js';
+import { createNode, type HubNode, type StartOptions } from './hub-node.js';
 import { TeamReconcilers } from '../maintenance/team-reconcilers.js';
 
 export async function startFirstHub(
@@ -27,11 +27,10 @@ export async function startFirstHub(
   const keys = await readOrCreateKeys(home);
   const pin = given ?? { ca: [keys.authority.certificate], ...(!network.needsTls && { plain: true }) };
   const identity = new HubIdentity(keys, network, pin);
-  const node = new HubNode(context, { authority: keys.authority, pin });
-  const registry: Registry = new Registry(home, identity, settings, () => cluster.joinedHubs);
-  const cluster = new Cluster({ home, identity, registry, limits, log });
+  const node = await createNode(context, { authority: keys.authority, pin });
+  const registry: Registry = new Registry({ home, identity, settings, hubs: () => cluster.joinedHubs });
+  const cluster = new Cluster({ node, identity, registry });
   atEnd(() => cluster.stop());
-  await node.publishAuthority();
   await finishLeavingCluster({ node, identity, registry, cluster });
   if (upgradesServer) await upgradeFirstHub({ node, identity, registry, cluster });
   if (onlyPrepares) {

@@ -105,10 +105,6 @@ export class HubHome {
     return this.teamsFile.read()?.teams ?? [];
   }
 
-  saveTeams(teams: TeamRecord[]): Promise<void> {
-    return this.teamsFile.write({ version: FORMAT_VERSION, teams });
-  }
-
   /** Undefined unless a hub has run in this home. */
   identity(): HubIdentity | undefined {
     const [keys, network] = [this.keys.read(), this.network.read()];

@@ -1,14 +1,10 @@
 import { join } from 'node:path';
-import type { Logger } from '../../core/monitoring/logger.js';
 import type { Administration } from '../../gateway/admin/admin-service.js';
 import { pemOf } from '../../identity/pin.js';
 import { writeDurably } from '../../platform/fs/durable-files.js';
-import type { Settings } from '../../config/settings.js';
 import { Certificates } from './certificates.js';
 import type { HubContext } from './hub-context.js';
-import type { HubHome } from './hub-home.js';
-import type { HubNetwork } from './network.js';
-import { HubServer } from '../server/hub-server.js';
+import { HubServer, type ServerTls } from '../server/hub-server.js';
 import type { ClusterConfig } from '../cluster/cluster-config.js';
 
 /** What a hub gives to its gateway. */
@@ -37,40 +33,26 @@ export interface StartOptions {
 }
 
 /** What every hub has, whether it is the first or a joined one: certificates and a nats-server. */
-export class HubNode {
-  readonly home: HubHome;
-  readonly network: HubNetwork;
-  readonly settings: Settings;
-  readonly log: Logger;
-  readonly signal: AbortSignal;
-  readonly atEnd: HubContext['atEnd'];
-  readonly usesTls: boolean;
-  readonly server: HubServer;
-  readonly #trust: Pick<ClusterConfig, 'authority' | 'pin'>;
-  #certificates: Promise<Certificates> | undefined;
+export interface HubNode extends HubContext, ServerTls {
+  server: HubServer;
+}
 
-  constructor(context: HubContext, { authority, pin }: Pick<ClusterConfig, 'authority' | 'pin'>) {
-    ({ home: this.home, network: this.network, settings: this.settings } = context);
-    ({ log: this.log, signal: this.signal, atEnd: this.atEnd } = context);
-    this.#trust = { authority, pin };
-    this.usesTls = this.network.needsTls || !pin.plain;
-    this.server = new HubServer(context, this);
-    this.atEnd(async () => (await this.#certificates?.catch(() => undefined))?.stop());
-    this.atEnd(() => this.server.stop());
-  }
-
-  /** Made on first use, since a single hub on loopback needs none. */
-  certificates(): Promise<Certificates> {
-    if (this.#certificates) return this.#certificates;
-    const { network, log, settings } = this;
-    const lifeMs = settings.hub.certificateLife;
-    const certificates = new Certificates({ ...this.#trust, network, log, lifeMs });
-    return (this.#certificates = certificates.start().then(() => certificates));
-  }
-
-  /** For clients that take a file, such as grpcurl. */
-  async publishAuthority(): Promise<void> {
-    const pem = pemOf(this.#trust.authority.certificate);
-    await writeDurably(join(this.home.folder, 'ca.pem'), pem, { mode: 0o644 });
-  }
+/** Also writes the CA to a file, for clients that take one, such as grpcurl. */
+export async function createNode(
+  context: HubContext,
+  { authority, pin }: Pick<ClusterConfig, 'authority' | 'pin'>,
+): Promise<HubNode> {
+  const { home, network, settings, log, atEnd } = context;
+  const lifeMs = settings.hub.certificateLife;
+  const certificates = new Certificates({ authority, pin, network, log, lifeMs });
+  let started: Promise<Certificates> | undefined;
+  const tls: ServerTls = {
+    usesTls: network.needsTls || !pin.plain,
+    certificates: () => (started ??= certificates.start().then(() => certificates)),
+  };
+  const server = new HubServer({ ...context, ...tls });
+  atEnd(async () => (await started?.catch(() => undefined))?.stop());
+  atEnd(() => server.stop());
+  await writeDurably(join(home.folder, 'ca.pem'), pemOf(authority.certificate), { mode: 0o644 });
+  return { ...context, ...tls, server };
 }

@@ -15,7 +15,7 @@ import {
   systemLogin,
 } from '../cluster/cluster-config.js';
 import type { HubContext } from './hub-context.js';
-import { type HubGateway, HubNode, type StartOptions } from './hub-node.js';
+import { createNode, type HubGateway, type HubNode, type StartOptions } from './hub-node.js';
 import { upgradeJoinedHub } from '../cluster/cluster-upgrade.js';
 import { StandbyCleaner, hasMailToReturn } from '../cluster/standby-cleaner.js';
 import { joinFirstHub, type Joining } from '../cluster/joining.js';
@@ -24,8 +24,7 @@ const ASK_EVERY_MS = 1000;
 
 /** A hub that has joined the first. It runs a gateway at once, and a server when there are three. */
 class JoinedHub implements Service {
-  readonly node: HubNode;
-  readonly #fail: HubContext['fail'];
+  readonly #node: HubNode;
   readonly #serve: StartOptions['serve'];
   readonly #link: ClusterConfigLink;
   readonly #loop: Loop;
@@ -35,15 +34,13 @@ class JoinedHub implements Service {
   #answeredAt = performance.now();
   #isServerStale = true;
 
-  constructor(context: HubContext, record: Required<JoinedRecord>, serve: StartOptions['serve']) {
-    const { log, fail } = context;
+  constructor(node: HubNode, record: Required<JoinedRecord>, serve: StartOptions['serve']) {
     this.#record = record;
-    this.#fail = fail;
     this.#serve = serve;
-    this.node = new HubNode(context, record.share);
+    this.#node = node;
     this.#loop = new Loop({
       job: 'hear from the first hub',
-      log,
+      log: node.log,
       run: () => this.#follow(),
       everyMs: ASK_EVERY_MS,
     });
@@ -62,7 +59,7 @@ class JoinedHub implements Service {
   }
 
   async start(): Promise<void> {
-    const { node } = this;
+    const node = this.#node;
     node.atEnd(() => this.#link.close());
     // Ask before the server starts, since another hub may have taken this one's name by now.
     await this.#ask().catch(() => undefined);
@@ -79,7 +76,7 @@ class JoinedHub implements Service {
 
   /** Waits until it serves every team and, in a cluster, has its own copy of every stream. */
   async untilServing(): Promise<void> {
-    const { signal, network } = this.node;
+    const { signal, network } = this.#node;
     const hasAllStreams = async (): Promise<boolean> =>
       this.config.isReplicated &&
       !(await whyOutOfSync(systemLogin(this.config, [network.local.nats]), { withStreams: true }).catch(
@@ -97,12 +94,12 @@ class JoinedHub implements Service {
   /** Its own server, once it has one, and else the others'. */
   get #nats(): string[] {
     const others = this.config.hubs.flatMap(({ id, nats }) => (id === this.#record.id ? [] : nats));
-    return [this.node.network.local.nats, ...this.#record.firstNats, ...others];
+    return [this.#node.network.local.nats, ...this.#record.firstNats, ...others];
   }
 
   async #runServer(): Promise<void> {
     if (this.#isServerStale && this.config.hubs.length === CLUSTER_SIZE)
-      await this.node.server.run(this.config, this.name);
+      await this.#node.server.run(this.config, this.name);
     this.#isServerStale = false;
   }
 
@@ -116,13 +113,13 @@ class JoinedHub implements Service {
   }
 
   async #ask(): Promise<void> {
-    const { home, network } = this.node;
+    const { home, network, fail } = this.#node;
     const config = clusterConfigIn(await this.#link.ask(hubInfoOf(this.#record.id, network)));
     this.#answeredAt = performance.now();
     if (!config.hubs.some(({ id }) => id === this.#record.id)) {
       const advice =
         'Another has taken its place, or the first was restored from an older backup. To come back, join from a new home';
-      this.#fail(new PostriderError('unauthenticated', `The first hub does not know this one. ${advice}`));
+      fail(new PostriderError('unauthenticated', `The first hub does not know this one. ${advice}`));
     } else if (!isDeepStrictEqual(config, this.config)) {
       await home.joined.write({ ...this.#record, share: config });
       this.#record = { ...this.#record, share: config };
@@ -132,7 +129,7 @@ class JoinedHub implements Service {
   }
 
   async #syncStandbyCleaners(): Promise<void> {
-    const { home, log } = this.node;
+    const { home, log } = this.#node;
     const isFirstAway = performance.now() - this.#answeredAt > AWAY_AFTER_MS;
     const teams = this.config.teams.filter(({ name }) => isFirstAway || hasMailToReturn(home.folder, name));
     for (const [name, cleaner] of this.#standbyCleaners) {
@@ -156,15 +153,15 @@ export async function startJoinedHub(
   const { home, network } = context;
   const isNew = !home.joined.read()?.share;
   const record = await joinFirstHub(context, joining);
-  const hub = new JoinedHub(context, record, serve);
-  await hub.node.publishAuthority();
-  if (upgradesServer) await upgradeJoinedHub(hub.node, record);
-  if (onlyPrepares) await hub.node.server.prepare(hub.config, hub.name);
+  const node = await createNode(context, record.share);
+  const hub = new JoinedHub(node, record, serve);
+  if (upgradesServer) await upgradeJoinedHub(node, record);
+  if (onlyPrepares) await node.server.prepare(hub.config, hub.name);
   else {
     await hub.start();
     context.atEnd(() => hub.stop());
   }
   await home.network.write({ ...network.record, pin: hub.config.pin });
   if (isNew && !onlyPrepares) await hub.untilServing();
-  return hub.node;
+  return node;
 }

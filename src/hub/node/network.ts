@@ -68,13 +68,8 @@ export async function chooseNetwork(
       (name === 'cluster' && wanted.natsPort !== undefined && !last
         ? defaultClusterPort(wanted.natsPort)
         : undefined);
-    if (port === 0)
-      record[name] =
-        last?.[name] ??
-        (await freePort(
-          listen,
-          LISTENERS.map((other) => record[other]),
-        ));
+    const taken = LISTENERS.map((other) => record[other]);
+    if (port === 0) record[name] = last?.[name] ?? (await freePort(listen, taken));
     else record[name] = port ?? last?.[name] ?? record[name];
   }
   for (const name of [...PATHS, 'externalServer'] as const) {
@@ -104,10 +99,7 @@ function parseAdvertised(text: string, ports: NetworkRecord): Record<Listener, s
     `Cannot advertise ${quoted(text)}: write a name or IP that others can dial, and any mapped ports, as in hub.example:14723,nats=14722`,
   );
   const [first = '', ...mappings] = text.split(',').map((part) => part.trim());
-  const addressIn = (
-    part: string,
-    fallback: { host?: string; port?: number },
-  ): { host: string; port: number } => {
+  const addressIn = (part: string, fallback: { host?: string; port?: number }) => {
     const written = /^\d+$/.test(part)
       ? { port: Number(part) }
       : /^(\[.+\]|[^:]+):\d{1,5}$/.test(part)
@@ -150,10 +142,8 @@ export class HubNetwork {
     const isEverywhere = EVERY_INTERFACE.includes(listen);
     this.record = record;
     this.local = eachListener((listener) => {
-      return joinAddress(
-        (isOnNatsServer(listener) ? externalServer : undefined) ?? (isEverywhere ? '127.0.0.1' : listen),
-        record[listener],
-      );
+      const external = isOnNatsServer(listener) ? externalServer : undefined;
+      return joinAddress(external ?? (isEverywhere ? '127.0.0.1' : listen), record[listener]);
     });
     const texts = advertise.length > 0 ? advertise : isEverywhere ? ownHosts() : [listen];
     const parsed = texts.map((text) => parseAdvertised(text, record));
@@ -165,11 +155,8 @@ export class HubNetwork {
 
   /** Every name that this hub may be dialled by. */
   get hosts(): string[] {
-    const addresses = [
-      ...this.advertised.grpc,
-      ...Object.values(this.advertised).flat(),
-      ...Object.values(this.local),
-    ];
+    const { advertised, local } = this;
+    const addresses = [advertised.grpc, ...Object.values(advertised), Object.values(local)].flat();
     return [...new Set(addresses.map((address) => splitAddress(address).host))];
   }
 

@@ -33,33 +33,28 @@ interface FetchOptions {
 const run = promisify(execFile);
 
 /** Puts a checked nats-server at the target, whole or not at all, and returns its version. It needs no root. */
-export async function fetchBinary({
-  target,
-  release,
-  releaseUrl,
-  check,
-  log,
-  signal,
-}: FetchOptions): Promise<string> {
+export async function fetchBinary(options: FetchOptions): Promise<string> {
+  const { target, release, releaseUrl, check, log, signal } = options;
+  const series = seriesOf(release);
   await mkdir(dirname(target), { recursive: true });
   const scratch = await mkdtemp(`${target}.download-`);
   try {
     const unpacked = join(scratch, 'unpacked');
     await mkdir(unpacked);
-    const suite = DEBIAN_SUITES[seriesOf(release)];
+    const suite = DEBIAN_SUITES[series];
     if (suite && !releaseUrl && (await isDebian())) {
       log.info(
         { into: target },
-        `Found no nats-server ${seriesOf(release)}; fetching it through this machine's apt mirror`,
+        `Found no nats-server ${series}; fetching it through this machine's apt mirror`,
       );
-      await unpackFromApt(suite, scratch, unpacked, signal);
+      await unpackFromApt(suite, unpacked, signal);
     } else {
       const from = `${(releaseUrl ?? RELEASE_URL).replace(/\/$/, '')}/v${release}`;
       log.info(
         { into: target, release },
-        `Found no nats-server ${seriesOf(release)}; fetching the NATS project's release`,
+        `Found no nats-server ${series}; fetching the NATS project's release`,
       );
-      await unpackRelease(from, release, unpacked, signal);
+      await unpackRelease(from, unpacked, options);
     }
     for (const name of await readdir(unpacked, { recursive: true })) {
       const path = join(unpacked, name);
@@ -70,7 +65,7 @@ export async function fetchBinary({
       await rename(path, target);
       return version;
     }
-    throw new Error(`the download holds no nats-server ${seriesOf(release)} that runs here`);
+    throw new Error(`the download holds no nats-server ${series} that runs here`);
   } finally {
     await rm(scratch, { recursive: true, force: true });
   }
@@ -81,12 +76,8 @@ async function isDebian(): Promise<boolean> {
 }
 
 /** apt runs on private lists and a private cache, and checks Debian's signatures. */
-async function unpackFromApt(
-  suite: string,
-  scratch: string,
-  into: string,
-  signal?: AbortSignal,
-): Promise<void> {
+async function unpackFromApt(suite: string, into: string, signal?: AbortSignal): Promise<void> {
+  const scratch = dirname(into);
   const sources = await run('apt-get', ['indextargets', '--no-release-info', '--format', '$(REPO_URI)'], {
     signal,
   });
@@ -119,12 +110,7 @@ function userName(): string {
   }
 }
 
-async function unpackRelease(
-  from: string,
-  release: string,
-  into: string,
-  signal?: AbortSignal,
-): Promise<void> {
+async function unpackRelease(from: string, into: string, { release, signal }: FetchOptions): Promise<void> {
   async function download(name: string): Promise<Buffer> {
     const response = await fetch(`${from}/${name}`, { signal });
     if (!response.ok) throw new Error(`the server answered ${response.status} for ${name}`);

@@ -14,7 +14,6 @@ import { isSupported, oldServerWarning } from '../../broker/server/server-versio
 import { serverInfo, reloadServer } from '../../broker/server/system-link.js';
 import type { TeamAccess } from '../../broker/connection/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
-import type { Logger } from '../../core/monitoring/logger.js';
 import { pemOf } from '../../identity/pin.js';
 import { freePort, joinAddress } from '../../platform/net/address.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
@@ -23,28 +22,26 @@ import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import { accessTo, type ClusterConfig, systemLogin } from '../cluster/cluster-config.js';
 import type { Certificates } from '../node/certificates.js';
 import type { HubContext } from '../node/hub-context.js';
-import type { Binary, SearchOptions } from './find-binary.js';
-import { ServerChoice } from './server-choice.js';
+import type { Binary } from './find-binary.js';
+import { ServerChoice, type UpgradePlan } from './server-choice.js';
 import { endOrphan, type ServerFiles, ServerProcess } from './server-process.js';
-import { planUpgrade, undoUpgrade, type UpgradePlan, upgradeStore } from './server-upgrade.js';
+import { undoUpgrade, upgradeStore } from './server-upgrade.js';
 import { ServerWatch } from './server-watch.js';
 import { type RunningServer, Supervisor } from './supervisor.js';
 
-interface ServerTls {
+export interface ServerTls {
   usesTls: boolean;
-  certificates(): Promise<Certificates>;
+  /** Issued on first use, since a single hub on loopback needs none. */
+  certificates: () => Promise<Certificates>;
 }
 
 /** A hub's nats-server: its files, and its process unless somebody else runs that. */
 export class HubServer {
   readonly folder: string;
   readonly choice: ServerChoice;
-  readonly #context: HubContext;
-  readonly #tls: ServerTls;
-  readonly #log: Logger;
+  readonly #context: HubContext & ServerTls;
   readonly #mutex = new Mutex();
   readonly #reloader: Loop;
-  readonly #search: SearchOptions;
   /** Set once the server has certificates. */
   #cluster: ClusterConfig | undefined;
   #running: { server: RunningServer; text: string } | undefined;
@@ -52,21 +49,18 @@ export class HubServer {
   /** Whether the files may hold a certificate that the server has not read. */
   #isStale = false;
 
-  constructor(context: HubContext, tls: ServerTls) {
+  constructor(context: HubContext & ServerTls) {
     const { home, network, settings, log, signal } = context;
     this.#context = context;
-    this.#tls = tls;
-    this.#log = log;
     this.folder = network.record.serverDir ?? home.folder;
-    this.#search = { settings: settings.hub, log, signal };
-    this.choice = new ServerChoice(this.folder, this.#search);
+    this.choice = new ServerChoice(this.folder, { settings: settings.hub, log, signal });
     this.#reloader = new Loop({ job: "renew nats-server's certificate", log, run: () => this.#reload() });
   }
 
   /** Writes the config, as a member of the cluster if it has a name there. Returns its text. */
   async prepare(cluster: ClusterConfig, name: string | undefined): Promise<string> {
     const text = serverConfigText(await this.#configure(cluster, name));
-    await writeDurably(this.#path('nats-server.conf'), text, { mode: 0o600 });
+    await writeDurably(this.#files.configFile, text, { mode: 0o600 });
     return text;
   }
 
@@ -78,7 +72,7 @@ export class HubServer {
         "This hub's nats-server is yours to run, so the hub cannot upgrade it. See docs/hub.md",
       );
     await this.#recover();
-    return planUpgrade(this.choice, this.#search);
+    return this.choice.planUpgrade();
   }
 
   /** Moves a single server's store to a supported server. */
@@ -118,14 +112,14 @@ export class HubServer {
     const { monitorPort } = settings.hub;
     const own = cluster.hubs.find((hub) => hub.name === name);
     await createFolders(this.folder, 0o700);
-    if (own ?? this.#tls.usesTls) await this.#writeCertificates(cluster);
+    if (own ?? this.#context.usesTls) await this.#writeCertificates(cluster);
     return {
       address: network.listening('nats'),
       monitorAddress: monitorPort ? joinAddress('127.0.0.1', monitorPort) : undefined,
       dataFolder: this.folder,
       operatorJwt: cluster.operatorJwt,
       systemAccount: cluster.system,
-      pemFile: this.#tls.usesTls ? this.#path('server.pem') : undefined,
+      pemFile: this.#context.usesTls ? this.#path('server.pem') : undefined,
       cluster: own && {
         name: own.name,
         address: network.listening('cluster'),
@@ -139,8 +133,9 @@ export class HubServer {
 
   /** Resolves once a server runs with that config. One that ran with another is started again. */
   run(cluster: ClusterConfig, name: string | undefined): Promise<void> {
+    const { network, log } = this.#context;
+    const { configFile } = this.#files;
     return this.#mutex.runExclusive(async () => {
-      const configFile = this.#path('nats-server.conf');
       const earlier = existsSync(configFile) ? readFileSync(configFile, 'utf8') : undefined;
       const text = await this.prepare(cluster, name);
       if (text === this.#running?.text) return;
@@ -151,13 +146,13 @@ export class HubServer {
         return;
       }
       await this.#stopRunning();
-      const login = systemLogin(cluster, [this.#context.network.local.nats]);
-      const isExternal = this.#context.network.record.externalServer !== undefined;
+      const login = systemLogin(cluster, [network.local.nats]);
+      const isExternal = network.record.externalServer !== undefined;
       if (isExternal && earlier !== undefined && earlier !== text)
-        this.#log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
+        log.warn({ file: configFile }, "nats-server's config has changed: start that server again");
       const server = await (isExternal ? this.#awaitExternal(login, name !== undefined) : this.#start());
       this.#running = { server, text };
-      if (name !== undefined) this.#watch = new ServerWatch(login, server.restart, this.#log);
+      if (name !== undefined) this.#watch = new ServerWatch(login, server.restart, log);
       this.#watch?.start();
       // An external one may have run since before this hub did.
       if (this.#isStale || (isExternal && this.#cluster)) this.#onRenewed();
@@ -196,7 +191,7 @@ export class HubServer {
 
   async #writeCertificates(cluster: ClusterConfig): Promise<void> {
     this.#cluster = cluster;
-    const certificates = await this.#tls.certificates();
+    const certificates = await this.#context.certificates();
     certificates.off('renewed', this.#onRenewed).on('renewed', this.#onRenewed);
     await writeDurably(this.#path('server.pem'), certificates.pem, { mode: 0o600 });
     await writeDurably(this.#path('routes.pem'), certificates.ownPem, { mode: 0o600 });
@@ -221,8 +216,8 @@ export class HubServer {
 
   /** Cleans up whatever a killed hub has left. */
   async #recover(): Promise<void> {
-    await endOrphan(this.#files, this.#log);
-    await undoUpgrade(this.folder, this.choice, this.#log);
+    await endOrphan(this.#files, this.#context.log);
+    await undoUpgrade(this.folder, this.choice, this.#context.log);
   }
 
   async #start(): Promise<RunningServer> {
@@ -232,18 +227,18 @@ export class HubServer {
       await this.choice.remember(binary);
       this.#warnIfOld(binary.version);
       return { ...this.#files, binary: binary.path };
-    }, this.#log);
+    }, this.#context.log);
     await supervisor.start();
     return supervisor;
   }
 
   #warnIfOld(version: string): void {
     const { text, fix } = oldServerWarning(version);
-    if (!isSupported(version)) this.#log.warn({ fix }, text);
+    if (!isSupported(version)) this.#context.log.warn({ fix }, text);
   }
 
   async #awaitExternal(login: NatsLogin, mustBeClustered: boolean): Promise<RunningServer> {
-    const { network, signal } = this.#context;
+    const { network, log, signal } = this.#context;
     for (let lastCause = ''; ;) {
       signal.throwIfAborted();
       const server = await serverInfo(login).catch(messageOf);
@@ -257,7 +252,7 @@ export class HubServer {
       }
       const cause = typeof server === 'string' ? server : 'It runs with an earlier config';
       if (cause !== lastCause)
-        this.#log.warn({ cause }, `Waiting for: nats-server --config ${this.#path('nats-server.conf')}`);
+        log.warn({ cause }, `Waiting for: nats-server --config ${this.#files.configFile}`);
       lastCause = cause;
       await pause(250, signal);
     }

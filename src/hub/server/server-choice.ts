@@ -22,6 +22,11 @@ const recordSchema = z.object({
 });
 type ServerRecord = z.infer<typeof recordSchema>;
 
+export interface UpgradePlan {
+  old: Binary;
+  next: Binary;
+}
+
 /** Remembers the server that last ran the store in a folder, and finds one of its series again. */
 export class ServerChoice {
   readonly record: JsonFile<ServerRecord>;
@@ -60,6 +65,21 @@ export class ServerChoice {
         `Passing over the named nats-server ${named.version}, since this hub keeps to ${seriesOf(chosen.version)}`,
       );
     return chosen;
+  }
+
+  /** Undefined if the store's server needs no upgrade. */
+  async planUpgrade(): Promise<UpgradePlan | undefined> {
+    const old = await this.choose();
+    const newer = (await installedServers(this.#search)).find(
+      ({ version }) => isSupported(version) && !isAtLeast(seriesOf(old.version), seriesOf(version)),
+    );
+    if (!newer && isSupported(old.version)) {
+      this.#search.log.info({}, `nats-server ${old.version} needs no upgrade`);
+      return undefined;
+    }
+    const next = newer ?? (await fetchServer(this.#search));
+    this.#search.log.info({}, `Upgrading nats-server from ${old.version} to ${next.version}`);
+    return { old, next };
   }
 
   async remember(

@@ -8,9 +8,9 @@ import { commandOf } from '../../platform/process/processes.js';
 import { pause } from '../../platform/async/abort.js';
 import type { Service } from '../../platform/async/service.js';
 
-// The shell becomes the server, and leaves a watcher on a pipe from us. If we die, the pipe closes and the watcher
-// stops the server. If the server dies, we write a line, so that the watcher signals no stranger with its pid.
-const TETHER = '(read line <&3 || kill $$) 2>/dev/null & exec "$@" 3<&-';
+// The shell becomes the server, and leaves a watchdog on a pipe from us. If we die, the pipe closes and the watchdog
+// stops the server. If the server dies, we write a line, so that the watchdog signals no other process that gets its pid.
+const WATCHDOG = '(read line <&3 || kill $$) 2>/dev/null & exec "$@" 3<&-';
 const GRACE_MS = 5000;
 /** After saying one of these, the server stores nothing more until it is started again. */
 const STORAGE_FAILED = /critical write error|will be DISABLED|disabling JetStream/i;
@@ -45,21 +45,15 @@ export class ServerProcess implements Service {
   /** Resolves once the server is ready. Rejects with the server's own reason if it exits first. */
   start(): Promise<void> {
     const [{ binary, configFile, pidFile }, log] = [this.#files, this.#log];
-    const child = (this.#child = spawn('/bin/sh', ['-c', TETHER, 'sh', binary, '--config', configFile], {
+    const child = (this.#child = spawn('/bin/sh', ['-c', WATCHDOG, 'sh', binary, '--config', configFile], {
       stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
       // A Ctrl-C at the terminal reaches only the hub, which stops the server last.
       detached: true,
     }));
-    const tether = (child.stdio[3] as Writable).on('error', () => undefined);
-    child.once('exit', () => tether.end('\n'));
-    this.#exited = new Promise((resolve) => {
-      child
-        .on('error', () => undefined)
-        .once('close', () => {
-          this.#failure.abort();
-          resolve();
-        });
-    });
+    const watchdog = (child.stdio[3] as Writable).on('error', () => undefined);
+    child.once('exit', () => watchdog.end('\n'));
+    child.on('error', () => undefined).once('close', () => this.#failure.abort());
+    this.#exited = new Promise((resolve) => child.once('close', () => resolve()));
     this.#ready = new Promise((resolve, reject) => {
       let lastWarning = 'it gave no reason';
       createInterface({ input: child.stdio[2] as Readable }).on('line', (line) => {
@@ -80,7 +74,7 @@ export class ServerProcess implements Service {
     try {
       writeFileSync(pidFile, String(child.pid));
     } catch {
-      // On a full disk, the tether alone must do.
+      // On a full disk, the watchdog alone must do.
     }
     return this.#ready;
   }
@@ -99,7 +93,7 @@ export class ServerProcess implements Service {
   }
 }
 
-/** Ends a server that a killed hub left, if the tether has not yet. Only a process with our config file counts. */
+/** Ends a server that a killed hub left, if the watchdog has not yet. Only a process with our config file counts. */
 export async function endOrphan(
   { configFile, pidFile }: Omit<ServerFiles, 'binary'>,
   log: Logger,

@@ -1,38 +1,14 @@
 import { cpSync, existsSync, readdirSync, renameSync, rmSync, statfsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Inventory } from '../../broker/server/inventory.js';
-import { isAtLeast, isSupported, seriesOf } from '../../broker/server/server-versions.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { MIB } from '../../core/mail/limits.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { syncPath } from '../../platform/fs/durable-files.js';
-import { type Binary, fetchServer, installedServers, type SearchOptions } from './find-binary.js';
-import type { ServerChoice } from './server-choice.js';
+import type { Binary } from './find-binary.js';
+import type { ServerChoice, UpgradePlan } from './server-choice.js';
 
 const COPY = 'before-upgrade';
-
-export interface UpgradePlan {
-  old: Binary;
-  next: Binary;
-}
-
-/** Undefined if the store's server needs no upgrade. */
-export async function planUpgrade(
-  choice: ServerChoice,
-  search: SearchOptions,
-): Promise<UpgradePlan | undefined> {
-  const old = await choice.choose();
-  const newer = (await installedServers(search)).find(
-    ({ version }) => isSupported(version) && !isAtLeast(seriesOf(old.version), seriesOf(version)),
-  );
-  if (!newer && isSupported(old.version)) {
-    search.log.info({}, `nats-server ${old.version} needs no upgrade`);
-    return undefined;
-  }
-  const next = newer ?? (await fetchServer(search));
-  search.log.info({}, `Upgrading nats-server from ${old.version} to ${next.version}`);
-  return { old, next };
-}
 
 interface Upgrade extends UpgradePlan {
   folder: string;
@@ -47,15 +23,8 @@ interface Upgrade extends UpgradePlan {
  * Moves a single server's store, which nothing is running. The record says `upgrading` from when the copy is
  * on disk until the check has passed, and the new server serves nobody in between. So going back loses nothing.
  */
-export async function upgradeStore({
-  folder,
-  old,
-  next,
-  choice,
-  log,
-  signal,
-  inspect,
-}: Upgrade): Promise<void> {
+export async function upgradeStore(upgrade: Upgrade): Promise<void> {
+  const { folder, old, next, choice, log, signal, inspect } = upgrade;
   const [original, copy] = [join(folder, 'jetstream'), join(folder, COPY)];
   if (!existsSync(original)) return choice.remember(next);
   const before = await inspect(old);

@@ -64,29 +64,26 @@ export class Supervisor implements Service, RunningServer {
       await untilWritable(folder, log, signal);
       await server.stop();
       await pause(backoffMs(failures, 50, 1000), signal);
-      const next = await untilFound(this.#find, log, signal);
+      const next = await this.#untilFound();
       if (!next) return;
       server = this.#server = new ServerProcess(next, log);
       // If it fails to start, its own log says why.
       server.start().catch(() => undefined);
     }
   }
-}
 
-/** Undefined once the signal is aborted. */
-async function untilFound(
-  find: () => Promise<ServerFiles>,
-  log: Logger,
-  signal: AbortSignal,
-): Promise<ServerFiles | undefined> {
-  for (let failures = 1; !signal.aborted; failures++) {
-    const found = await find().catch(messageOf);
-    if (signal.aborted as boolean) break;
-    if (typeof found !== 'string') return found;
-    log.warn({ cause: found }, 'Cannot start nats-server again; will keep trying');
-    await pause(backoffMs(failures, 1000, 60_000), signal);
+  /** Undefined once it is stopping. */
+  async #untilFound(): Promise<ServerFiles | undefined> {
+    const { signal } = this.#stopping;
+    for (let failures = 1; !signal.aborted; failures++) {
+      const found = await this.#find().catch(messageOf);
+      if (signal.aborted as boolean) break;
+      if (typeof found !== 'string') return found;
+      this.#log.warn({ cause: found }, 'Cannot start nats-server again; will keep trying');
+      await pause(backoffMs(failures, 1000, 60_000), signal);
+    }
+    return undefined;
   }
-  return undefined;
 }
 
 /** A server that starts on a full disk may fail to open its streams. */
