@@ -29,7 +29,7 @@ import {
   STREAMS,
 } from './subjects.js';
 
-/** A replica hears from its leader every second. */
+/** A leader contacts its replicas every second. */
 const SILENCE_MS = 5000;
 /** Each open stream of mail and each runner takes a consumer, and one that was lost lingers for a while. */
 const MAX_CONSUMERS = 50_000;
@@ -122,7 +122,7 @@ export async function storeFactsOf(connection: Connection): Promise<StoreFacts> 
       .map(({ config, state }) => ({ setting, bytes: state.bytes, mostBytes: share * config.max_bytes })),
   );
   const replicas = streams.flatMap(({ cluster }) => (cluster?.leader ? (cluster.replicas ?? []) : []));
-  // A new leader gives no time for a replica that it has never heard.
+  // A new leader gives no time for a replica that it has never reached.
   const absent = replicas.filter(
     ({ offline, active, current }) => offline || active > nanos(SILENCE_MS) || (active === 0 && !current),
   );

@@ -126,7 +126,7 @@ export class HostHome {
     return [this.#rosterFile(team), this.#runsFile(team)].some(({ path }) => existsSync(path));
   }
 
-  /** A damaged file proves nothing, so the home gets the benefit of the doubt. */
+  /** A damaged file proves nothing, so the home is trusted, as after a takeover. */
   runs(team: string): RelayRuns {
     const file = this.#runsFile(team);
     return file.read() ?? { ...NO_RUNS, takesOver: existsSync(file.path) || undefined };

@@ -24,10 +24,9 @@ export function noteGateways(pin: Pin, gateways: string[]): void {
   try {
     const path = pathFor(pin);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    writeFileSync(`${path}.${process.pid}`, JSON.stringify({ version: FORMAT_VERSION, gateways }), {
-      mode: 0o600,
-    });
-    renameSync(`${path}.${process.pid}`, path);
+    const temporary = `${path}.${process.pid}`;
+    writeFileSync(temporary, JSON.stringify({ version: FORMAT_VERSION, gateways }), { mode: 0o600 });
+    renameSync(temporary, path);
   } catch {
     // They are still known to this process.
   }

@@ -17,17 +17,11 @@ const wholeNumber = (min: number, max = Number.MAX_SAFE_INTEGER) => writtenNumbe
 const portSchema = wholeNumber(0, 65_535);
 const storeBytes = (fallback: number) => wholeNumber(MIB).default(fallback);
 
+const shellLine = z.string().trim().min(1);
 const gateSchema = section({
   /** A list is a program and its arguments. A text is for the shell. */
   command: z.union(
-    [
-      z
-        .string()
-        .trim()
-        .min(1)
-        .transform((line) => ['sh', '-c', line]),
-      z.array(z.string()).min(1),
-    ],
+    [shellLine.transform((line) => ['sh', '-c', line]), z.array(z.string()).min(1)],
     'must be a command line, or a list of a program and its arguments',
   ),
   timeout: duration('60s', 10, HOUR),

@@ -152,9 +152,8 @@ export class Connection {
 
   /** A compare-and-set: see `StoreOptions.after`. False if somebody else wrote first. */
   async storeAfter(after: number, subject: string, value: unknown, sign: Sign): Promise<boolean> {
-    return (
-      (await translated(() => unlessConflict(this.store(subject, value, sign, { after })))) !== undefined
-    );
+    const stored = await translated(() => unlessConflict(this.store(subject, value, sign, { after })));
+    return stored !== undefined;
   }
 
   /** Like `store`, for bytes that need no signature. Resolves with the sequence number. */

@@ -144,11 +144,8 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
     const addresses = [...all.slice(this.#failedAttempts % all.length), ...all];
     // Most attempts are brief, so that the end of an outage is found soon.
     const isPatient = signer !== GATEWAY && this.#failedAttempts % 4 === 3;
-    const connection = await Connection.open({ ...login, addresses }, team, signer, {
-      windows: this.#windows,
-      isPatient,
-      signal: attempt,
-    });
+    const options = { windows: this.#windows, isPatient, signal: attempt };
+    const connection = await Connection.open({ ...login, addresses }, team, signer, options);
     if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#failedAttempts++);
     onAbort(attempt, () => void connection.close());
     return connection;

@@ -55,9 +55,8 @@ export class ReceiptStore {
 
   /** Like `subscribe`, but cheap and unverified: it only says which route has new receipts. */
   subscribeToRoutes(listener: (route: MailRoute) => void): void {
-    this.#context.connection.subscribe(receiptSubject({}), ({ subject }) => {
-      listener(parseReceiptSubject(subject));
-    });
+    const { connection } = this.#context;
+    connection.subscribe(receiptSubject({}), ({ subject }) => listener(parseReceiptSubject(subject)));
   }
 
   /** None if the record is forged or unreadable. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { RequestError } from '@nats-io/transport-node';
+import { type Msg, RequestError } from '@nats-io/transport-node';
 import { z } from 'zod';
 import { isoAt, MINUTE } from '../../core/text/duration.js';
 import { messageOf } from '../../core/errors.js';
@@ -149,18 +149,17 @@ export class PresencePoll {
   }
 
   #answer(who: string, answerTo: (question: string) => object): void {
-    this.#context.connection.nats.subscribe(presencePollSubject(who), {
+    const { connection, log } = this.#context;
+    const respond = async (request: Msg): Promise<void> => {
+      const question = request.string();
+      const [topic = ''] = question.split(' ', 1);
+      const answer = await this.#topics.get(topic)?.(question.slice(topic.length + 1));
+      request.respond(JSON.stringify(answer ?? answerTo(question)));
+    };
+    const warn = (cause: unknown) => log.warn({ cause: messageOf(cause) }, 'Cannot answer a presence poll');
+    connection.nats.subscribe(presencePollSubject(who), {
       callback: (error, request) => {
-        const respond = async (): Promise<void> => {
-          const question = request.string();
-          const [topic = ''] = question.split(' ', 1);
-          const answer = await this.#topics.get(topic)?.(question.slice(topic.length + 1));
-          request.respond(JSON.stringify(answer ?? answerTo(question)));
-        };
-        if (error) return;
-        respond().catch((cause: unknown) => {
-          this.#context.log.warn({ cause: messageOf(cause) }, 'Cannot answer a presence poll');
-        });
+        if (!error) respond(request).catch(warn);
       },
     });
   }

@@ -176,30 +176,31 @@ export function stamped(task: StoredTask, overRevision: number, now: string): St
   return { ...task, history, updatedAt: now };
 }
 
+/** Notes what the task's latest event calls for. */
+function owing(task: StoredTask, about: OwedMail['about'], recipients: Iterable<string>): StoredTask {
+  const owed = [...recipients].map((to) => ({ about, to, event: lastEventOf(task) }));
+  return { ...task, owed: [...task.owed, ...owed] };
+}
+
 /** Call once the ending's event has been added. What was done in task files, those files tell by themselves. */
 export function withEndingMailOwed(task: StoredTask, { isInFiles = false } = {}): StoredTask {
   const { mail, reportTo, createdBy, status, history } = task;
   const reported = reportTo && !isInFiles ? [reportTo, ...(status === 'completed' ? [] : [createdBy])] : [];
   const doer = status === 'cancelled' ? history.at(-1)?.by : undefined;
   const told = new Set([...(mail ? [createdBy] : []), ...reported.filter((agent) => agent !== doer)]);
-  const owed = [...told].map((to) => ({ about: 'ending', to, event: lastEventOf(task) }) as const);
-  return { ...task, owed: [...task.owed, ...owed] };
+  return owing(task, 'ending', told);
 }
 
 /** Call once the event that ends its lease has been added. A runner watches its tasks; any other holder is told by mail. */
 export function withRecallMailOwed(task: StoredTask): StoredTask {
   const { lease, owner = '', history } = task;
   if (!lease || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
-  return { ...task, owed: [...task.owed, { about: 'recall', to: owner, event: lastEventOf(task) }] };
+  return owing(task, 'recall', [owner]);
 }
 
 /** Call once the event has been added after which nobody needs them. */
 export function withAttachmentsToFree(task: StoredTask): StoredTask {
-  if (!task.attachments) return task;
-  return {
-    ...task,
-    owed: [...task.owed, { about: 'attachments', to: task.createdBy, event: lastEventOf(task) }],
-  };
+  return task.attachments ? owing(task, 'attachments', [task.createdBy]) : task;
 }
 
 /** Several runners share one agent's name, and each is an owner of its own. */

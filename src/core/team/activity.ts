@@ -32,10 +32,8 @@ export function shutdownAnswerIn({ body, data }: { body: string; data?: string }
 }
 
 /** Undefined if the message says nothing about the agent as a whole. */
-export function activityShownBy({
-  kind,
-  content,
-}: Pick<Mail, 'kind' | 'content'>): Omit<Activity, 'at'> | undefined {
+export function activityShownBy(message: Pick<Mail, 'kind' | 'content'>): Omit<Activity, 'at'> | undefined {
+  const { kind, content } = message;
   if (kind === 'idle') {
     const { summary } = fieldsIn(content.data);
     return { state: 'idle', summary: shortened(typeof summary === 'string' ? summary : content.body, 1000) };

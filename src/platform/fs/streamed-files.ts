@@ -16,10 +16,8 @@ interface Checksum {
 
 /** Reads a regular file. It refuses a link unless `follow` is set. */
 export async function* chunksOf(path: string, { follow = false } = {}): AsyncGenerator<Uint8Array> {
-  const file = await open(
-    path,
-    constants.O_RDONLY | constants.O_NONBLOCK | (follow ? 0 : constants.O_NOFOLLOW),
-  );
+  const flags = constants.O_RDONLY | constants.O_NONBLOCK | (follow ? 0 : constants.O_NOFOLLOW);
+  const file = await open(path, flags);
   try {
     assertRegular(await file.stat());
     for (;;) {

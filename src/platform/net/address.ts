@@ -20,9 +20,9 @@ export function isLoopback(host: string): boolean {
 }
 
 /** Undefined if a connection can be made. */
-export function whyUnreachable(address: string, timeoutMs = 3000): Promise<string | undefined> {
+export function whyUnreachable(address: string): Promise<string | undefined> {
   return new Promise((resolve) => {
-    const socket = connect({ ...splitAddress(address), timeout: timeoutMs });
+    const socket = connect({ ...splitAddress(address), timeout: 3000 });
     const end = (why?: string): void => {
       socket.destroy();
       resolve(why);

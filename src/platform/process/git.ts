@@ -219,15 +219,10 @@ export class Repository {
     const options = { ...optionsFor(this.#folder), maxBuffer: 64 * 2 ** 20 };
     return new Promise((done, reject) => {
       const { stdin } = execFile('git', [...SETTINGS, ...args], options, (cause, stdout, stderr) => {
+        const lines = stdout.split('\n').filter(Boolean);
         if (hasCode(cause, 'ENOENT'))
           reject(new PostriderError('wrong_state', `Cannot run git in ${this.#folder}: is it installed?`));
-        else
-          done({
-            ok: !cause,
-            lines: stdout.split('\n').filter(Boolean),
-            error: inOneLine(stderr),
-            wasKilled: Boolean(cause?.signal),
-          });
+        else done({ ok: !cause, lines, error: inOneLine(stderr), wasKilled: Boolean(cause?.signal) });
       });
       stdin?.on('error', () => undefined).end(asInput(input));
     });

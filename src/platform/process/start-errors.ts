@@ -55,7 +55,7 @@ function mistakeInScript(path: string, launch: Launch): string | undefined {
   // With the mark it is run by sh, whatever it names.
   if (mark && basename(interpreter) !== 'sh')
     return 'starts with a byte order mark, which hides its #! line: save it as UTF-8 without one';
-  // Some interpreters, such as Perl, put up with one after their options.
+  // Some interpreters, such as Perl, accept one after their options.
   if (carriageReturn && (isLookedUp || rest.length === 0 || interpreter.endsWith('sh')))
     return 'has Windows line endings (CRLF): save it with LF endings';
   if (mark) return undefined;
