@@ -91,13 +91,11 @@ export class Inbound extends EventEmitter<InboundEvents> implements Service {
 
   /** An agent that left in mid-delivery still owes receipts for what it got. */
   async #resolveAbandoned(served: ReadonlyMap<string, MountRef>): Promise<void> {
+    const { log } = this.#context;
     for (const agent of await this.ledger.agentsWithStagedCopies()) {
       if (served.has(agent)) continue;
       await this.ledger.resolveStaged(agent).catch((error: unknown) => {
-        this.#context.log.warn(
-          { agent, cause: messageOf(error) },
-          'Cannot tell what a departed agent received',
-        );
+        log.warn({ agent, cause: messageOf(error) }, 'Cannot tell what a departed agent received');
       });
     }
   }

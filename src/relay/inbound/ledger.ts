@@ -87,7 +87,7 @@ export class Ledger extends EventEmitter<LedgerEvents> {
 
   /** If the copy is a repeat, says again what became of it, since the first receipt may have been lost. */
   answerRepeat({ id, from, to, origin }: CopyRef): boolean {
-    const settled = this.#settled.get(keyOf({ to, id }));
+    const settled = this.find(to, id);
     if (settled) this.#receipts.report({ id, from, to, origin, ...settled });
     return settled !== undefined;
   }

@@ -164,7 +164,7 @@ export class JournalOpener {
   }
 
   async #advanceGeneration(journal: Journal): Promise<void> {
-    const generation = generationOf(journal);
+    const generation = generationsOf(journal).get('generation') ?? 0;
     if (generation < this.generation) throw await this.markDamaged('its latest records are missing');
     generationsOf(journal).put('generation', generation + 1);
     await journal.sync();
@@ -180,7 +180,6 @@ export class JournalOpener {
 
 export const GENERATION_KEY = '@counter/generation';
 const generationsOf = (journal: Journal) => journal.table<number>('@counter');
-const generationOf = (journal: Journal): number => generationsOf(journal).get('generation') ?? 0;
 
 async function fill(folder: string, records: AsyncIterable<[string, string]>): Promise<void> {
   const database = new ClassicLevel(folder);

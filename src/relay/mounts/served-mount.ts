@@ -62,7 +62,7 @@ export class ServedMount implements Service {
     this.#mount = mount;
     this.#discovery = discovery;
     this.#ref = refOf(record);
-    this.taskSync = mount.tasks && new TaskSync(mount.tasks, { ...mountContext, settings, gateway });
+    this.taskSync = mount.tasks && new TaskSync({ ...mountContext, settings, gateway, source: mount.tasks });
     this.#wakerContext = {
       ...mountContext,
       settings: settings.wake,

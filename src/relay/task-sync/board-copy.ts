@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import type { BoardTask } from '../../core/task/task-view.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
-import type { SyncParts } from './sync-context.js';
+import type { SyncContext } from './sync-context.js';
 
 const RECONNECT_MS = 100;
 
@@ -14,12 +14,12 @@ export class BoardCopy extends EventEmitter<{ change: [] }> implements Service {
   readonly #loop: Loop;
   #received = new Map<number, BoardTask>();
 
-  constructor(parts: SyncParts) {
+  constructor(context: SyncContext) {
     super();
     this.#loop = new Loop({
       job: 'follow the board',
-      log: parts.context.log,
-      run: () => this.#follow(parts),
+      log: context.log,
+      run: () => this.#follow(context),
     });
   }
 
@@ -38,11 +38,11 @@ export class BoardCopy extends EventEmitter<{ change: [] }> implements Service {
     return this.#loop.stop();
   }
 
-  async #follow({ context, signal }: SyncParts): Promise<number> {
+  async #follow({ gateway, signal }: SyncContext): Promise<number> {
     const received = (this.#received = new Map<number, BoardTask>());
     this.highestId = 0;
     try {
-      const client = await context.gateway.taskSync();
+      const client = await gateway.taskSync();
       await client.follow((task) => {
         if (task) this.update(task);
         else this.tasks = received;

@@ -5,7 +5,7 @@ import type { BoardCopy } from './board-copy.js';
 import { type SyncEntry, hasUnsentEdit } from './entries.js';
 import type { Pusher } from './pusher.js';
 import type { Scanner } from './scanner.js';
-import type { SyncParts } from './sync-context.js';
+import type { SyncContext } from './sync-context.js';
 
 /** A completed task that a host has never shown gets a file only if it is among this many latest. */
 const HISTORY_SHOWN = 200;
@@ -13,7 +13,7 @@ const HISTORY_SHOWN = 200;
 const WRITES_PER_RUN = 100;
 const MAX_RUNS = 10;
 
-type PullerParts = SyncParts & { board: BoardCopy; scanner: Scanner; pusher: Pusher };
+type PullerContext = SyncContext & { board: BoardCopy; scanner: Scanner; pusher: Pusher };
 
 interface Write {
   task: BoardTask;
@@ -23,15 +23,15 @@ interface Write {
 
 /** Writes the board into the files, never over an edit that the board has not seen. */
 export class Puller {
-  readonly #parts: PullerParts;
+  readonly #context: PullerContext;
 
-  constructor(parts: PullerParts) {
-    this.#parts = parts;
+  constructor(context: PullerContext) {
+    this.#context = context;
   }
 
   /** Returns false if another run is due at once. */
   async pull(tasks: ReadonlyMap<number, BoardTask>): Promise<boolean> {
-    const { source, entries, board, pusher } = this.#parts;
+    const { source, entries, board, pusher } = this.#context;
     const { completing, failed } = pusher;
     // A new file's number is not settled, and neither is what a reference to it means.
     const isUnsettled = (entry: SyncEntry): boolean =>
@@ -56,7 +56,7 @@ export class Puller {
   }
 
   #due(tasks: ReadonlyMap<number, BoardTask>): Write[] {
-    const { entries, board, scanner, pusher } = this.#parts;
+    const { entries, board, scanner, pusher } = this.#context;
     const byId = new Map(entries.list().map((entry) => [entry.task?.id, entry]));
     const existing = [...tasks.values()].filter(({ view }) => view).sort((a, b) => a.id - b.id);
     const blocks = new Map<number, number[]>();
@@ -95,7 +95,7 @@ export class Puller {
   }
 
   async #writeAll(writes: Write[]): Promise<boolean> {
-    const { source, entries, context, scanner } = this.#parts;
+    const { source, entries, store, scanner } = this.#context;
     if (writes.length === 0) return true;
     const started = writes.map(({ task: { id, born, queue }, shown, entry: known }) => {
       const entry = known ?? { key: randomUUID(), local: shown.view };
@@ -104,12 +104,12 @@ export class Puller {
       const changes = { task: { id, born, queue }, file: id, fate: undefined, base, writing: shown.view };
       return { id, shown, entry: entries.save(entry, changes) };
     });
-    await context.store.sync();
+    await store.sync();
     let wroteAll = true;
     // A file that cannot be written holds up no other. The next scan finds out how far it got.
     const failures: unknown[] = [];
     for (const { id, shown, entry } of started) {
-      this.#parts.signal.throwIfAborted();
+      this.#context.signal.throwIfAborted();
       try {
         const file = await source.write(id, shown, scanner.files.get(id));
         if (file) {
@@ -128,12 +128,12 @@ export class Puller {
 
   /** Removes an entry's file, unless it has been edited since the scan. */
   async #removeFile(entry: SyncEntry): Promise<boolean> {
-    const { source, entries, context, scanner } = this.#parts;
+    const { source, entries, store, scanner } = this.#context;
     const { file: number } = entry;
     const file = number === undefined ? undefined : scanner.files.get(number);
     if (number === undefined || !file) return true;
     entries.save(entry, { writing: entry.local });
-    await context.store.sync();
+    await store.sync();
     const isGone = await source.remove(number, file);
     if (isGone) scanner.recordWrite(number, undefined);
     entries.save(entry, { writing: undefined, file: isGone ? undefined : number });

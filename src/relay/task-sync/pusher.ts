@@ -11,7 +11,7 @@ import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import type { BoardCopy } from './board-copy.js';
 import { type SyncEntry, hasUnsentEdit } from './entries.js';
 import { FailedEdits } from './failed-edits.js';
-import type { SyncParts } from './sync-context.js';
+import type { SyncContext } from './sync-context.js';
 
 interface Renumbering {
   from: number;
@@ -51,23 +51,23 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
   /** Completions that are under way. A gate may make them slow, so other edits do not wait for them. */
   readonly completing = new Map<SyncEntry, Promise<unknown>>();
   readonly failed: FailedEdits;
-  readonly #parts: SyncParts;
+  readonly #context: SyncContext;
   readonly #board: BoardCopy;
 
-  constructor(parts: SyncParts, board: BoardCopy) {
+  constructor(context: SyncContext, board: BoardCopy) {
     super();
-    this.#parts = parts;
+    this.#context = context;
     this.#board = board;
-    this.failed = new FailedEdits(parts.context.log);
+    this.failed = new FailedEdits(context.log);
   }
 
   renumberings(): Renumbering[] {
-    return this.#parts.context.store.table<Renumbering[]>('renumbered').get('latest') ?? [];
+    return this.#context.store.table<Renumbering[]>('renumbered').get('latest') ?? [];
   }
 
   /** `privateNumbers` are taken by files that are not shared. */
   async push(tasks: ReadonlyMap<number, BoardTask>, privateNumbers: number[]): Promise<void> {
-    const { entries, source } = this.#parts;
+    const { entries, source } = this.#context;
     this.#recover(entries.list().filter((entry) => this.#isLost(entry, tasks)));
     // New tasks go first, and in order, since an edit may name any of them as a blocker.
     const made = entries
@@ -121,7 +121,7 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
 
   /** Open tasks are put back on the board. Completed ones lose their files. */
   #recover(lost: SyncEntry[]): void {
-    const { entries } = this.#parts;
+    const { entries } = this.#context;
     const isOpen = ({ local, fate }: SyncEntry): boolean => local.status !== 'completed' && !fate;
     const finishedIds = new Set(lost.filter((entry) => !isOpen(entry)).map(({ task }) => task?.id));
     for (const entry of lost) {
@@ -146,12 +146,12 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
   }
 
   async #createAll(made: SyncEntry[]): Promise<void> {
-    const { entries, context } = this.#parts;
+    const { entries, store } = this.#context;
     const due = made.filter((entry) => !this.failed.isBackingOff(entry));
     if (due.length === 0) return;
     // A retry gets the task that the first try made, so the base must be what the first try sent.
     for (const entry of due) if (!entry.base) entries.save(entry, { base: asCreated(entry.local) });
-    await context.store.sync();
+    await store.sync();
     let error: unknown;
     for (const entry of due) {
       if (hasCode(error, 'exhausted')) {
@@ -165,7 +165,7 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
   }
 
   async #create(entry: SyncEntry): Promise<void> {
-    const { entries, source, context } = this.#parts;
+    const { entries, source, store, notify } = this.#context;
     const { key, base, madeAs: wantedId = 1 } = entry;
     const by = source.authorOf(entry.file);
     if (!by) return;
@@ -176,15 +176,15 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
     if (id === wantedId || entry.fate) return;
     const { subject } = entry.local;
     const renumberings = [...this.renumberings(), { from: wantedId, to: id, subject }];
-    context.store.table('renumbered').put('latest', renumberings.slice(-RENUMBERINGS_KEPT));
-    context.notify(
+    store.table('renumbered').put('latest', renumberings.slice(-RENUMBERINGS_KEPT));
+    notify(
       by,
       `Your new task #${wantedId} (${subject}) is now #${id}, because the team's board had given that number to another task. References to it have been changed too.`,
     );
   }
 
   async #change(entry: SyncEntry, madeHere: MadeHere): Promise<void> {
-    const { entries, source, context } = this.#parts;
+    const { entries, source, notify } = this.#context;
     const { task, base, local, fate } = entry;
     const by = this.#authorOf(entry) ?? source.authorOf();
     if (!task || !base || !by) return;
@@ -194,10 +194,7 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
       if (!refusal) entries.delete(entry);
       else {
         entries.save(entry, { fate: undefined, local: base });
-        context.notify(
-          by,
-          `Task #${task.id} (${local.subject}) was not deleted, and its file is back: ${refusal}.`,
-        );
+        notify(by, `Task #${task.id} (${local.subject}) was not deleted, and its file is back: ${refusal}.`);
       }
       return;
     }
@@ -209,7 +206,7 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
     if (refusals.length === 0) return;
     const advice =
       edited.owner === by && now?.view?.owner !== by ? ' It is not yours: do not work on it.' : '';
-    context.notify(
+    notify(
       by,
       `Your change to task #${task.id} (${edited.subject}) was not applied in full: ${refusals.join('; ').replace(/\.$/, '')}.${advice} Its file shows the team's board again.`,
     );
@@ -217,17 +214,17 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
 
   /** An agent here that starts or finishes its own task has made that edit. */
   #authorOf({ base, local, file }: SyncEntry): string | undefined {
-    const { context, source } = this.#parts;
-    const ownerIsHere = context.members().some(({ name, is }) => is === 'local' && name === local.owner);
+    const { members, source } = this.#context;
+    const ownerIsHere = members().some(({ name, is }) => is === 'local' && name === local.owner);
     return ownerIsHere && local.status !== base?.status && local.status !== 'pending'
       ? local.owner
       : source.authorOf(file);
   }
 
   async #apply(edit: FileEdit): Promise<EditOutcome> {
-    const { context, signal } = this.#parts;
-    const client = await context.gateway.taskSync();
-    const outcome = await client.apply(edit, { ttlMs: context.settings.claimGrace, signal });
+    const { gateway, settings, signal } = this.#context;
+    const client = await gateway.taskSync();
+    const outcome = await client.apply(edit, { ttlMs: settings.claimGrace, signal });
     if (outcome.task) this.#board.update(outcome.task);
     return outcome;
   }

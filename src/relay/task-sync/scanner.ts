@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { isSameView } from '../../core/task/task-view.js';
 import type { TaskFile } from '../../layouts/port/task-files.js';
 import { type SyncEntry, rebased } from './entries.js';
-import type { SyncParts } from './sync-context.js';
+import type { SyncContext } from './sync-context.js';
 
 /** Files that vanish within this time of each other vanish together. */
 const TOGETHER_MS = 500;
@@ -17,13 +17,13 @@ export class Scanner {
   files = new Map<number, TaskFile>();
   /** When a scan last found a change. */
   changedAt = -Infinity;
-  readonly #parts: SyncParts;
+  readonly #context: SyncContext;
   readonly #arrivedAt = new Map<number, number>();
   readonly #missingSince = new Map<SyncEntry, number>();
   #hasWatched = false;
 
-  constructor(parts: SyncParts) {
-    this.#parts = parts;
+  constructor(context: SyncContext) {
+    this.#context = context;
   }
 
   /** Whether files have vanished, and it is too early to say why. */
@@ -33,7 +33,7 @@ export class Scanner {
 
   /** Returns how soon to scan again, if that is needed without a hint. */
   scan(): number | undefined {
-    const { source, entries } = this.#parts;
+    const { source, entries } = this.#context;
     const found = source.read();
     const wasEmptied = source.wasEmptied();
     const before = this.files;
@@ -88,7 +88,7 @@ export class Scanner {
   }
 
   #classifyMissing({ wasWatching }: { wasWatching: boolean }): void {
-    const { source, entries, context } = this.#parts;
+    const { source, entries, log, notify } = this.#context;
     const missing = [...this.#missingSince.keys()];
     const vanishedAt = Math.min(...this.#missingSince.values());
     this.#missingSince.clear();
@@ -110,12 +110,12 @@ export class Scanner {
     const lead = source.authorOf();
     if (restored.length === 0 || !lead) return;
     const why = wasWatching ? 'vanished together' : 'vanished while the relay was not watching';
-    context.log.warn({ tasks: restored }, `Task files ${why}, and are restored`);
+    log.warn({ tasks: restored }, `Task files ${why}, and are restored`);
     const which = restored
       .sort((a, b) => a - b)
       .map((number) => `#${number}`)
       .join(', ');
-    context.notify(
+    notify(
       lead,
       `The files of open tasks ${why}, so they are restored from the team's board: ${which}. To delete tasks for everybody, delete them one at a time, a second apart.`,
     );

@@ -1,10 +1,10 @@
 import { Mutex } from 'async-mutex';
-import type { Assignment, TaskFiles } from '../../layouts/port/task-files.js';
+import type { Assignment } from '../../layouts/port/task-files.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { BoardCopy } from './board-copy.js';
 import { SyncEntries, hasUnsentEdit } from './entries.js';
-import type { SyncContext, SyncParts } from './sync-context.js';
+import type { SyncContext } from './sync-context.js';
 import { Puller } from './puller.js';
 import { Pusher } from './pusher.js';
 import { Scanner } from './scanner.js';
@@ -20,7 +20,7 @@ const pauseMsFor = (tasks: number): number => Math.min(tasks * PAUSE_MS_PER_TASK
 
 /** Keeps a tool's task files and the board in sync, both ways. The board decides. */
 export class TaskSync implements Service {
-  readonly #parts: SyncParts;
+  readonly #context: SyncContext;
   readonly #stopping = new AbortController();
   readonly #board: BoardCopy;
   readonly #scanner: Scanner;
@@ -33,8 +33,8 @@ export class TaskSync implements Service {
   #isLoaded = false;
   #unsettledSince: number | undefined;
 
-  constructor(source: TaskFiles, context: SyncContext) {
-    const { log, store, settings } = context;
+  constructor(shared: Omit<SyncContext, 'entries' | 'signal'>) {
+    const { log, store, settings } = shared;
     this.#loops = {
       scan: new Loop({
         job: 'read the task files',
@@ -50,11 +50,11 @@ export class TaskSync implements Service {
       }),
     };
     const entries = new SyncEntries(store);
-    const parts = (this.#parts = { source, entries, context, signal: this.#stopping.signal });
-    this.#board = new BoardCopy(parts).on('change', this.#loops.sync.wake);
-    this.#scanner = new Scanner(parts);
-    this.#pusher = new Pusher(parts, this.#board).on('completionEnded', this.#loops.sync.wake);
-    this.#puller = new Puller({ ...parts, board: this.#board, scanner: this.#scanner, pusher: this.#pusher });
+    const context = (this.#context = { ...shared, entries, signal: this.#stopping.signal });
+    const board = (this.#board = new BoardCopy(context).on('change', this.#loops.sync.wake));
+    const scanner = (this.#scanner = new Scanner(context));
+    const pusher = (this.#pusher = new Pusher(context, board).on('completionEnded', this.#loops.sync.wake));
+    this.#puller = new Puller({ ...context, board, scanner, pusher });
   }
 
   start(): void {
@@ -70,9 +70,9 @@ export class TaskSync implements Service {
   /** See `MountContext`. */
   boardIdOf({ fileNumber, subject, owner }: Assignment): number | 'refused' | undefined {
     if (!this.#isLoaded) return undefined;
-    const entry = this.#parts.entries.list().find(({ file }) => file === fileNumber);
+    const entry = this.#context.entries.list().find(({ file }) => file === fileNumber);
     if (entry?.local.subject === subject) {
-      const written = this.#parts.source.readOne(fileNumber)?.view ?? entry.local;
+      const written = this.#context.source.readOne(fileNumber)?.view ?? entry.local;
       if (hasUnsentEdit(entry) || written.owner !== entry.local.owner) return undefined;
       return entry.refusedOwner === owner ? 'refused' : entry.task?.id;
     }
@@ -82,7 +82,7 @@ export class TaskSync implements Service {
     if (moved) return moved.to;
     if (entry) return entry.task?.id;
     // The next scan will find it, unless it is gone or of no use.
-    return this.#parts.source.readOne(fileNumber)?.view ? undefined : fileNumber;
+    return this.#context.source.readOne(fileNumber)?.view ? undefined : fileNumber;
   }
 
   async stop(): Promise<void> {
@@ -93,7 +93,7 @@ export class TaskSync implements Service {
   }
 
   async #scan(): Promise<number | undefined> {
-    if (!this.#isLoaded) await this.#parts.entries.load();
+    if (!this.#isLoaded) await this.#context.entries.load();
     const pauseMs = this.#notBefore.scan - performance.now();
     if (pauseMs > 0) return Math.ceil(pauseMs);
     const againInMs = this.#scanner.scan();
@@ -119,7 +119,7 @@ export class TaskSync implements Service {
     this.#unsettledSince = undefined;
     this.#notBefore.sync = now + pauseMsFor(tasks.size);
 
-    const stopped = this.#parts.context
+    const stopped = this.#context
       .members()
       .flatMap(({ name, is, hasStopped }) => (is === 'local' && hasStopped ? name : []));
     await this.#pusher.push(
@@ -127,7 +127,7 @@ export class TaskSync implements Service {
       [...this.#scanner.files].flatMap(([number, { isPrivate }]) => (isPrivate ? number : [])),
     );
     // A stopped agent's claims are released after the edits, since one of those may complete its last task.
-    const released = this.#parts.context.store.table<string[]>('released');
+    const released = this.#context.store.table<string[]>('released');
     const newlyStopped = stopped.filter((agent) => !released.get('agents')?.includes(agent));
     if (newlyStopped.length > 0)
       await Promise.all(this.#pusher.completing.values()).then(() => this.#renewClaims(newlyStopped));
@@ -142,7 +142,7 @@ export class TaskSync implements Service {
 
   /** Renews the claims of this host's agents, and releases those of the `stopped` ones. */
   async #renewClaims(stopped: string[]): Promise<void> {
-    const { gateway, settings } = this.#parts.context;
+    const { gateway, settings } = this.#context;
     const client = await gateway.taskSync();
     await client.keepClaims(stopped, { ttlMs: settings.claimGrace, signal: this.#stopping.signal });
   }

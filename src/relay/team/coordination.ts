@@ -58,12 +58,13 @@ export class Coordination implements Service, Approver {
 
   /** Call whenever the inboxes have been opened or closed. */
   async serve(agents: string[], mounts: MountRecord[]): Promise<void> {
+    const { activities } = this.#context;
     const serves = mounts.flatMap((mount) => mount.serves).filter(({ agent }) => agents.includes(agent));
     // A name that comes back belongs to an agent that has been started again.
     for (const agent of this.#hasServed ? agents : [])
-      if (!this.#agents.includes(agent)) this.#context.activities.report(agent, { state: 'working' });
+      if (!this.#agents.includes(agent)) activities.report(agent, { state: 'working' });
     for (const mount of mounts)
-      for (const agent of mount.agents) this.#context.activities.forgetStopBefore(agent, mount.mountedAtMs);
+      for (const agent of mount.agents) activities.forgetStopBefore(agent, mount.mountedAtMs);
     this.#agents = agents;
     this.#queues = new Map(serves.map(({ agent, queue }) => [agent, queue]));
     if (!this.#hasServed) {
