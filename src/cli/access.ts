@@ -13,6 +13,8 @@ import { globalsOf, remark } from './output.js';
 
 const timeoutMs = (): number => readSettings(homeFolder()).client.timeout;
 
+export const hostHome = (): HostHome => new HostHome(homeFolder());
+
 export async function using<Client extends { close(): void }, T>(
   client: Client,
   use: (client: Client) => Promise<T>,
@@ -25,17 +27,14 @@ export async function using<Client extends { close(): void }, T>(
 }
 
 /** Always at the hub's own address: a further gateway, which POSTRIDER_ADDRESS may name, does not administer. */
-export function adminClient(token: string): AdminClient {
-  return new AdminClient({ token, address: '', timeoutMs: timeoutMs() });
-}
+export const adminClient = (token: string): AdminClient =>
+  new AdminClient({ token, address: '', timeoutMs: timeoutMs() });
 
-export function invitedClient(invitation: string): AdminClient {
-  return new AdminClient({ invitation, timeoutMs: timeoutMs() });
-}
+export const invitedClient = (invitation: string): AdminClient =>
+  new AdminClient({ invitation, timeoutMs: timeoutMs() });
 
-export function hubAdmin(): AdminClient {
-  return adminClient(new HubHome(homeFolder()).requireIdentity().adminToken());
-}
+export const hubAdmin = (): AdminClient =>
+  adminClient(new HubHome(homeFolder()).requireIdentity().adminToken());
 
 export function warnIfLoopback(type: 'token' | 'invitation', text: string): void {
   const { address, also = [] } = decodeCredential(type, text);
@@ -91,8 +90,7 @@ export async function membershipFor(named: string | undefined, home: HostHome): 
 
 export async function tokenFor(command: Command): Promise<string> {
   const token = environment('POSTRIDER_TOKEN');
-  if (token === undefined)
-    return tokenOf(await membershipFor(globalsOf(command).team, new HostHome(homeFolder())));
+  if (token === undefined) return tokenOf(await membershipFor(globalsOf(command).team, hostHome()));
   const { team } = decodeCredential('token', token);
   const { team: wanted = team } = globalsOf(command);
   if (wanted !== team)
@@ -106,11 +104,9 @@ export async function tokenFor(command: Command): Promise<string> {
 /** For a command that only reads, and so must not create a team from a mistyped name. */
 export function tokenOfExistingTeam(command: Command): Promise<string> {
   const { team } = globalsOf(command);
-  const teams =
-    environment('POSTRIDER_TOKEN') === undefined
-      ? new HostHome(homeFolder()).memberships().map((one) => one.team)
-      : undefined;
-  if (team !== undefined && teams && !teams.includes(team))
+  const usesHome = environment('POSTRIDER_TOKEN') === undefined;
+  const memberships = usesHome ? hostHome().memberships() : undefined;
+  if (team !== undefined && memberships?.every((one) => one.team !== team))
     throw new PostriderError(
       'not_found',
       `This home is not in team ${team}. "postrider team list" shows its teams`,

@@ -1,7 +1,7 @@
 // Results go to stdout and everything else to stderr. Nothing that an agent wrote can steer the terminal.
 import type { Command } from 'commander';
 import { adviceOn } from '../core/monitoring/advice.js';
-import { messageOf, PostriderError } from '../core/errors.js';
+import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { jsonWithData } from '../core/text/json-text.js';
 import { printable } from '../core/text/text.js';
 import { environment } from '../config/environment.js';
@@ -32,6 +32,28 @@ export function printResult(command: Command, result: object, text: string): Pro
   return text === '' ? Promise.resolve() : print(text);
 }
 
+/** Ends quietly when the stream is cancelled, or when the reader of stdout has gone. */
+export async function printEvents<T extends object>(
+  command: Command,
+  events: AsyncIterable<T>,
+  textOf: (event: T) => string,
+  count = Infinity,
+): Promise<void> {
+  try {
+    for await (const event of events) {
+      await printResult(command, event, textOf(event));
+      if (--count === 0) return;
+    }
+  } catch (error) {
+    if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
+  }
+}
+
+/** For a server's ready line. It keeps serving even if nobody reads that. */
+export function printReady(command: Command, result: object, text: string): void {
+  printResult(command, result, text).catch(() => undefined);
+}
+
 export function remark(text: string): void {
   process.stderr.write(`${printable(text)}\n`);
 }
@@ -50,14 +72,8 @@ export function table(rows: string[][]): string {
   const widthOf = (column: number): number =>
     rows.reduce((most, row) => Math.max(most, row[column]?.length ?? 0), 0);
   const widths = rows[0]?.map((_, column) => widthOf(column)) ?? [];
-  return rows
-    .map((row) =>
-      row
-        .map((cell, column) => cell.padEnd(widths[column] ?? 0))
-        .join('  ')
-        .trimEnd(),
-    )
-    .join('\n');
+  const padded = (row: string[]): string[] => row.map((cell, column) => cell.padEnd(widths[column] ?? 0));
+  return rows.map((row) => padded(row).join('  ').trimEnd()).join('\n');
 }
 
 export function example(...lines: string[]): string {

@@ -1,8 +1,8 @@
-import { Counter, Histogram } from 'prom-client';
+import { Histogram } from 'prom-client';
 import type { TeamStatus } from '../core/monitoring/team-status.js';
 import { AGENT_STATES } from '../core/vocabulary.js';
 import type { Gateway } from '../gateway/gateway.js';
-import { addGauge, healthRoutes, newRegistry, total } from './health.js';
+import { healthRoutes, Metrics, total } from './health.js';
 import type { Routes } from './http-server.js';
 import type { OverviewCache } from './overview.js';
 
@@ -11,25 +11,19 @@ export function gatewayHealth(
   cache: OverviewCache,
   isReady: () => boolean,
 ): Routes {
-  const registry = newRegistry();
-  const registers = [registry];
-  const ended = new Counter({
-    name: 'postrider_calls_total',
-    help: "This gateway's calls that have ended",
-    labelNames: ['method', 'outcome'],
-    registers,
-  });
-  const copies = new Counter({
-    name: 'postrider_messages_total',
-    help: 'Copies of messages that were settled',
-    labelNames: ['outcome'],
-    registers,
-  });
+  const registry = new Metrics();
+  const ended = registry.counter('postrider_calls_total', "This gateway's calls that have ended", [
+    'method',
+    'outcome',
+  ]);
+  const copies = registry.counter('postrider_messages_total', 'Copies of messages that were settled', [
+    'outcome',
+  ]);
   const latency = new Histogram({
     name: 'postrider_delivery_seconds',
     help: "From a copy's storing on the hub to its first receipt",
     buckets: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300],
-    registers,
+    registers: [registry],
   });
   for (const outcome of ['delivered', 'failed']) copies.inc({ outcome }, 0);
   calls.on('ended', (method, outcome) => ended.inc({ method, outcome }));
@@ -44,40 +38,32 @@ export function gatewayHealth(
   const listed = async <T>(listOf: (status: TeamStatus) => T[]): Promise<T[]> =>
     (await statuses()).flatMap((status) => (status ? listOf(status) : []));
 
-  addGauge(
-    registry,
+  registry.gauge(
     {
       name: 'postrider_problems',
       help: 'What "postrider status" lists, and 1 for each team whose store is away',
     },
     async () => total(await statuses(), (status) => status?.problems.length ?? 1),
   );
-  addGauge(registry, { name: 'postrider_hosts', help: 'Hosts', label: 'state' }, async () => {
+  registry.gauge({ name: 'postrider_hosts', help: 'Hosts', label: 'state' }, async () => {
     const hosts = await listed((status) => status.hosts);
     return {
       online: total(hosts, ({ online }) => Number(online)),
       offline: total(hosts, ({ online }) => Number(!online)),
     };
   });
-  addGauge(registry, { name: 'postrider_agents', help: 'Agents', label: 'state' }, async () => {
+  registry.gauge({ name: 'postrider_agents', help: 'Agents', label: 'state' }, async () => {
     const agents = await listed((status) => status.agents);
     return Object.fromEntries(
       AGENT_STATES.map((state) => [state, total(agents, (agent) => Number(agent.state === state))]),
     );
   });
-  addGauge(
-    registry,
-    { name: 'postrider_mail_waiting', help: 'Copies that wait', label: 'stage' },
-    async () => {
-      const agents = await listed((status) => status.agents);
-      const stages = ['unsent', 'undelivered', 'unread'] as const;
-      return Object.fromEntries(
-        stages.map((stage) => [stage, total(agents, (agent) => agent[stage]?.count)]),
-      );
-    },
-  );
-  addGauge(
-    registry,
+  registry.gauge({ name: 'postrider_mail_waiting', help: 'Copies that wait', label: 'stage' }, async () => {
+    const agents = await listed((status) => status.agents);
+    const stages = ['unsent', 'undelivered', 'unread'] as const;
+    return Object.fromEntries(stages.map((stage) => [stage, total(agents, (agent) => agent[stage]?.count)]));
+  });
+  registry.gauge(
     { name: 'postrider_tasks', help: "The queues' unfinished tasks", label: 'status' },
     async () => {
       const queues = await listed((status) => status.queues);

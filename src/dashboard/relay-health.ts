@@ -1,8 +1,7 @@
-import { Counter } from 'prom-client';
 import type { HostReport } from '../core/monitoring/host-report.js';
 import { lastingProblems } from '../core/monitoring/problems.js';
 import type { Receipt } from '../core/mail/receipt.js';
-import { addGauge, healthRoutes, newRegistry, total } from './health.js';
+import { healthRoutes, Metrics, total } from './health.js';
 import type { Routes } from './http-server.js';
 
 interface RelayHealth {
@@ -13,26 +12,18 @@ interface RelayHealth {
 
 export function relayHealth(): RelayHealth {
   let reportsNow: (() => HostReport[]) | undefined;
-  const registry = newRegistry();
-  const receipts = new Counter({
-    name: 'postrider_receipts_total',
-    help: 'Receipts that this host has given',
-    labelNames: ['state'],
-    registers: [registry],
-  });
-  addGauge(
-    registry,
+  const registry = new Metrics();
+  const receipts = registry.counter('postrider_receipts_total', 'Receipts that this host has given', [
+    'state',
+  ]);
+  registry.gauge(
     { name: 'postrider_problems', help: "What is wrong with this host's mounts and jobs" },
-    () =>
-      reportsNow
-        ? total(
-            reportsNow(),
-            ({ problems }) => lastingProblems(problems, { nowMs: Date.now(), patienceMs: Infinity }).length,
-          )
-        : 1,
+    () => {
+      const now = { nowMs: Date.now(), patienceMs: Infinity };
+      return reportsNow ? total(reportsNow(), ({ problems }) => lastingProblems(problems, now).length) : 1;
+    },
   );
-  addGauge(
-    registry,
+  registry.gauge(
     { name: 'postrider_mail_waiting', help: 'Copies that wait on this host', label: 'stage' },
     () => {
       const agents = reportsNow?.().flatMap((report) => report.agents) ?? [];

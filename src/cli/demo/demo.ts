@@ -43,10 +43,7 @@ async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: AbortSigna
     const { token, dashboard } = await setUp(demo);
     await showMail(demo);
     await showRunners(demo, token);
-    if (!stayUp) {
-      await print('\nEvery step worked.');
-      return;
-    }
+    if (!stayUp) return await print('\nEvery step worked.');
     await print(`\nEvery step worked, and it is all still running. Try this in another terminal:
 
   echo '{"to":"alice","body":"hello"}' > ${folder}/b/mail/bob/outbox/hello.json
@@ -67,16 +64,8 @@ Ctrl-C stops it and removes ${folder}.`);
 async function setUp({ folder, processes }: Demo): Promise<{ token: string; dashboard?: string }> {
   await print(`Postrider demo, in ${folder}\n\n1. A hub, and two hosts with their own homes and relays`);
   const hubHome = join(folder, 'hub');
-  const hub = await processes.start(
-    hubHome,
-    'hub',
-    '--nats-port',
-    '0',
-    '--grpc-port',
-    '0',
-    '--http-port',
-    '0',
-  );
+  const freePorts = ['--nats-port', '0', '--grpc-port', '0', '--http-port', '0'];
+  const hub = await processes.start(hubHome, 'hub', ...freePorts);
   await print(`   hub      pid ${hub.pid}, NATS JetStream on ${hub.ready.nats}, gRPC on ${hub.ready.grpc}`);
   const hosts = Object.entries({ a: 'alice', b: 'bob' }).map(async ([host, agent]) => {
     const home = join(folder, host, 'home');

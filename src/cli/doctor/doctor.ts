@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import { counted } from '../../core/text/text.js';
-import { HostHome, tokenOf } from '../../config/host-home.js';
-import { environment, homeFolder } from '../../config/environment.js';
+import { tokenOf } from '../../config/host-home.js';
+import { environment } from '../../config/environment.js';
 import { readSettings } from '../../config/settings.js';
-import { tokenFor } from '../access.js';
+import { hostHome, tokenFor } from '../access.js';
 import { fault, type Finding, hasFault } from './finding.js';
 import { checkCopy, checkJournal, checkSharing, repairJournal } from './home-checks.js';
 import { checkHub } from './hub-checks.js';
@@ -13,7 +13,7 @@ import { EXIT } from '../exit-codes.js';
 import { example, globalsOf, oneLine, printResult, table } from '../output.js';
 
 async function examine(command: Command, { repair = false }): Promise<Finding[]> {
-  const home = new HostHome(homeFolder());
+  const home = hostHome();
   const machine = await checkMachine(home);
   // A repair needs the relay to be stopped, so that is no fault then.
   const findings = machine.map((one): Finding =>
@@ -25,8 +25,8 @@ async function examine(command: Command, { repair = false }): Promise<Finding[]>
   findings.push(...(await (repair ? repairJournal(home) : checkJournal(home))));
   const { team } = globalsOf(command);
   const isWanted = (one: { team: string }): boolean => (team ?? one.team) === one.team;
-  for (const membership of home.memberships().filter(isWanted))
-    findings.push(...(await checkCopy(home, membership)));
+  const memberships = home.memberships().filter(isWanted);
+  for (const membership of memberships) findings.push(...(await checkCopy(home, membership)));
   for (const mount of home.mounts().filter(isWanted))
     findings.push(
       ...(await checkSharing(mount, home)),
@@ -34,16 +34,13 @@ async function examine(command: Command, { repair = false }): Promise<Finding[]>
     );
   if (environment('POSTRIDER_TOKEN') !== undefined)
     return [...findings, ...(await checkHub(await tokenFor(command)))];
-  const memberships = home.memberships().filter(isWanted);
   for (const membership of memberships)
     findings.push(...(await checkHub(tokenOf(membership), { home, membership })));
   if (memberships.length > 0) return findings;
   const fix =
     'Run "postrider join INVITATION", or set POSTRIDER_TOKEN. In the hub\'s home, "postrider mount FOLDER --team NAME" makes a team';
-  return [
-    ...findings,
-    { check: 'team', ...fault(`This home is ${team ? `not in team ${team}` : 'in no team'}`, fix) },
-  ];
+  const text = `This home is ${team ? `not in team ${team}` : 'in no team'}`;
+  return [...findings, { check: 'team', ...fault(text, fix) }];
 }
 
 function findingsText(findings: Finding[]): string {

@@ -131,7 +131,7 @@ async function rebuild(
   }
   const sources = session ? "the hub's receipts and the inboxes" : 'the inboxes';
   const named = dropped.slice(0, MAX_NAMED).map(({ id, from }) => `${id} from ${from}`);
-  const blind = mounts.filter(({ layout }) => !layoutNamed(layout).repair).map(({ root }) => root);
+  const withoutRepair = mounts.filter(({ layout }) => !layoutNamed(layout).repair).map(({ root }) => root);
   return [
     restored > 0 &&
       ok(
@@ -161,9 +161,9 @@ async function rebuild(
       `In team ${team}, sent mail whose records are lost is still delivered from the hub, but this host can neither send it again if the hub loses it nor show its failure. A task that a pool held goes back to its queue`,
       'Do not wipe or restore the hub until "postrider status" shows no undelivered mail',
     ),
-    blind.length > 0 &&
+    withoutRepair.length > 0 &&
       warning(
-        `The journal also knew how far the tool's files in ${blind.join(', ')} had been read and written, so mail that is still in them may be sent or delivered again`,
+        `The journal also knew how far the tool's files in ${withoutRepair.join(', ')} had been read and written, so mail that is still in them may be sent or delivered again`,
         'Have the agents look out for repeats',
       ),
   ].filter((result) => result !== false);

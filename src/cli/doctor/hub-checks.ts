@@ -91,12 +91,8 @@ async function checkServer(token: string): Promise<(CheckResult & Partial<Findin
     status = await using(clientWith(token), (client) => client.teamStatus());
   } catch (error) {
     if (!hasCode(error, 'denied')) throw error;
-    return [
-      warning(
-        'This token is limited, so the server and the clock are not checked',
-        'Run this with an unlimited token, or on a host',
-      ),
-    ];
+    const fix = 'Run this with an unlimited token, or on a host';
+    return [warning('This token is limited, so the server and the clock are not checked', fix)];
   }
   const { server, problems, hosts, team } = status;
   const unsynced = problems.find(({ code }) => code === 'sync_off');

@@ -54,26 +54,19 @@ function checkSpace(folder: string): CheckResult[] {
 
 async function checkRelay(home: HostHome): Promise<CheckResult[]> {
   if (home.mounts().length === 0) return [];
-  return [
-    (await isRelayRunning(home))
-      ? ok('A relay is running')
-      : fault('This home has mounts, and no relay is running', 'Start "postrider relay"'),
-  ];
+  if (await isRelayRunning(home)) return [ok('A relay is running')];
+  return [fault('This home has mounts, and no relay is running', 'Start "postrider relay"')];
 }
 
 /** By this user's processes, as far as they can be seen. */
 function inotifyInUse(): { instances: number; watches: number } {
   const used = { instances: 0, watches: 0 };
-  for (const folder of readdirSync('/proc').flatMap((name) =>
-    /^\d+$/.test(name) ? join('/proc', name) : [],
-  )) {
+  for (const pid of readdirSync('/proc').filter((name) => /^\d+$/.test(name))) {
+    const folder = join('/proc', pid);
     for (const descriptor of entriesOf(join(folder, 'fd')) ?? []) {
       try {
-        if (
-          readlinkSync(join(folder, 'fd', descriptor)) !== 'anon_inode:inotify' ||
-          statSync(folder).uid !== process.getuid?.()
-        )
-          continue;
+        if (readlinkSync(join(folder, 'fd', descriptor)) !== 'anon_inode:inotify') continue;
+        if (statSync(folder).uid !== process.getuid?.()) continue;
         used.instances++;
         used.watches +=
           readFileSync(join(folder, 'fdinfo', descriptor), 'utf8').match(/^inotify /gm)?.length ?? 0;

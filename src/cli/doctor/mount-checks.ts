@@ -31,12 +31,9 @@ export async function checkMount(mount: MountRecord, settings: Settings['relay']
     assertMounted(root);
     return [];
   }
-  const there = await run(
-    'mount',
-    checkRoot,
-    `Attach its disk or put it back, or run "postrider unmount ${shellWord(root)}"`,
-  );
-  if (hasFault(there)) return there;
+  const fix = `Attach its disk or put it back, or run "postrider unmount ${shellWord(root)}"`;
+  const rootFindings = await run('mount', checkRoot, fix);
+  if (hasFault(rootFindings)) return rootFindings;
   const needs = () => layoutNamed(layout).needs(mount, agents);
   return [
     ...(await run('permissions', () =>
@@ -55,7 +52,7 @@ export async function checkMount(mount: MountRecord, settings: Settings['relay']
         ...missing.map((program) =>
           fault(`${root} needs ${program}, which is not on the PATH`, `Install ${program}`),
         ),
-        ...lacks.map(({ text, fix }) => fault(text, fix)),
+        ...lacks.map((lack) => fault(lack.text, lack.fix)),
       ];
       return orElse(faults, `${root} has what ${layout} needs`);
     })),
@@ -68,24 +65,16 @@ export function whyUnwritable(folder: string): CheckResult[] {
     return [];
   } catch (error) {
     if (hasCode(error, 'ENOENT')) return [];
-    return [
-      fault(
-        `Cannot write to ${folder} (${messageOf(error).split(',')[0] ?? ''})`,
-        `Run the relay as its owner, or: chmod u+rwx ${shellWord(folder)}`,
-      ),
-    ];
+    const text = `Cannot write to ${folder} (${messageOf(error).split(',')[0] ?? ''})`;
+    return [fault(text, `Run the relay as its owner, or: chmod u+rwx ${shellWord(folder)}`)];
   }
 }
 
 function checkLock(path: string): CheckResult[] {
   const ageMs = Date.now() - (statOf(path)?.mtimeMs ?? Infinity);
   if (ageMs < STALE_LOCK_MS) return [];
-  return [
-    fault(
-      `The lock ${path} has been held for ${roughly(ageMs)}`,
-      `Its holder has probably died. Remove it: rm -r ${shellWord(path)}`,
-    ),
-  ];
+  const fix = `Its holder has probably died. Remove it: rm -r ${shellWord(path)}`;
+  return [fault(`The lock ${path} has been held for ${roughly(ageMs)}`, fix)];
 }
 
 async function checkEvents(root: string, { watch, rescan }: Settings['relay']): Promise<CheckResult> {

@@ -1,9 +1,7 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
-import { HostHome } from '../../config/host-home.js';
-import { homeFolder } from '../../config/environment.js';
 import { joinTeam } from '../../host/joining.js';
-import { invitedClient, using } from '../access.js';
+import { hostHome, invitedClient, using } from '../access.js';
 import { notEmpty, textOrStdin } from '../input.js';
 import { example, printResult } from '../output.js';
 
@@ -17,7 +15,7 @@ export function register(program: Command): void {
       const invitation = await textOrStdin(given);
       if (invitation.trim() === '')
         throw new PostriderError('invalid', 'The input is empty: give an invitation from "postrider invite"');
-      const home = new HostHome(homeFolder());
+      const home = hostHome();
       const { team, host } = await using(invitedClient(invitation), (hub) => joinTeam(home, invitation, hub));
       await printResult(command, { team, host }, `This home is now host ${host} in team ${team}.`);
     });

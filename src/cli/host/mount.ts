@@ -2,13 +2,12 @@ import { resolve } from 'node:path';
 import { type Command, InvalidArgumentError } from 'commander';
 import { PostriderError } from '../../core/errors.js';
 import { isName, whyNotAName } from '../../core/team/names.js';
-import { HostHome, type MountRecord, tokenOf } from '../../config/host-home.js';
+import { type MountRecord, tokenOf } from '../../config/host-home.js';
 import type { Layout, LayoutOptions } from '../../layouts/port/layout.js';
 import { detectLayout, layoutNamed, LAYOUTS, MOUNT_FLAGS } from '../../layouts/registry.js';
-import { homeFolder } from '../../config/environment.js';
 import { isLocked } from '../../platform/fs/process-lock.js';
 import { mountFolder, rootOf } from '../../host/mounting.js';
-import { adminClient, clientWith, membershipFor, using } from '../access.js';
+import { adminClient, clientWith, hostHome, membershipFor, using } from '../access.js';
 import { notEmpty, repeated } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
 
@@ -68,6 +67,52 @@ function detected(folder: string): Layout {
   return layout;
 }
 
+async function runMount(folder: string, flags: Flags, command: Command): Promise<void> {
+  const { agent: agents = [], takeover = false, serve = [], unserve = [] } = flags;
+  const home = hostHome();
+  const [existing, another] = home.mounts().filter(({ root }) => root === rootOf(folder));
+  const named = flags.layout ?? existing?.layout;
+  const layout = named === undefined ? detected(resolve(folder)) : layoutNamed(named);
+  const options = layoutOptionsIn(command);
+  const wrongName = agents.find((name) => !isName(name));
+  if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));
+  const wantedTeam = globalsOf(command).team ?? (another ? undefined : existing?.team);
+  const membership = await membershipFor(wantedTeam, home);
+  await assertQueues(tokenOf(membership), serve);
+  const serves = [...unserve.map((agent) => ({ agent })), ...serve];
+  const { mount, skipped } = await using(adminClient(tokenOf(membership)), (admin) =>
+    mountFolder(
+      { home, membership, admin },
+      { folder, layout, agents, takeover, serves, options, wakes: flags.wake },
+    ),
+  );
+  for (const name of skipped) {
+    remark(
+      `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}. ${layout.agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim(),
+    );
+  }
+  const { root, team } = mount;
+  const relayRunning = await isLocked(home.relayLockFolder);
+  const described = mount.agents.map((name) => {
+    const queue = mount.serves.find(({ agent }) => agent === name)?.queue;
+    return queue ? `${name} (serves ${queue})` : name;
+  });
+  const listed = described.join(', ') || 'none yet; add one with --agent';
+  const instructions = layout.setup?.instructions(mount, mount);
+  const summary = `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`;
+  const text = instructions ? `${summary}\n\n${instructions}` : summary;
+  const facts = {
+    dir: root,
+    team,
+    layout: layout.name,
+    ...mount.options,
+    agents: mount.agents,
+    serves: mount.serves,
+  };
+  await printResult(command, { ...facts, relayRunning, instructions }, text);
+  if (!relayRunning) remark('No relay is running on this home. Start one with: postrider relay');
+}
+
 export function register(program: Command): void {
   const mountCommand = program
     .command('mount')
@@ -98,60 +143,5 @@ export function register(program: Command): void {
       parseWake,
     )
     .addHelpText('after', example('postrider mount ./mail --team demo --agent alice'))
-    .action(
-      async (
-        folder: string,
-        { agent: agents = [], takeover = false, serve = [], unserve = [], ...flags }: Flags,
-        command: Command,
-      ) => {
-        const home = new HostHome(homeFolder());
-        const [existing, another] = home.mounts().filter(({ root }) => root === rootOf(folder));
-        const named = flags.layout ?? existing?.layout;
-        const layout = named === undefined ? detected(resolve(folder)) : layoutNamed(named);
-        const options = layoutOptionsIn(command);
-        const wrongName = agents.find((name) => !isName(name));
-        if (wrongName !== undefined) throw new PostriderError('invalid', whyNotAName(wrongName));
-        const membership = await membershipFor(
-          globalsOf(command).team ?? (another ? undefined : existing?.team),
-          home,
-        );
-        await assertQueues(tokenOf(membership), serve);
-        const serves = [...unserve.map((agent) => ({ agent })), ...serve];
-        const { mount, skipped } = await using(adminClient(tokenOf(membership)), (admin) =>
-          mountFolder(
-            { home, membership, admin },
-            { folder, layout, agents, takeover, serves, options, wakes: flags.wake },
-          ),
-        );
-        for (const name of skipped) {
-          remark(
-            `Left out: ${isName(name) ? `"${name}", whose name is taken (see --takeover)` : whyNotAName(name)}. ${layout.agents?.adviceOnHeldName?.(mount, name) ?? ''}`.trim(),
-          );
-        }
-        const { root, team } = mount;
-        const relayRunning = await isLocked(home.relayLockFolder);
-        const described = mount.agents.map((name) => {
-          const queue = mount.serves.find(({ agent }) => agent === name)?.queue;
-          return queue ? `${name} (serves ${queue})` : name;
-        });
-        const listed = described.join(', ') || 'none yet; add one with --agent';
-        const instructions = layout.setup?.instructions(mount, mount);
-        const text = [
-          `Mounted ${root} for team ${team} (${layout.name} layout). Agents: ${listed}`,
-          instructions,
-        ]
-          .filter(Boolean)
-          .join('\n\n');
-        const facts = {
-          dir: root,
-          team,
-          layout: layout.name,
-          ...mount.options,
-          agents: mount.agents,
-          serves: mount.serves,
-        };
-        await printResult(command, { ...facts, relayRunning, instructions }, text);
-        if (!relayRunning) remark('No relay is running on this home. Start one with: postrider relay');
-      },
-    );
+    .action(runMount);
 }

@@ -8,7 +8,7 @@ import { readSettings } from '../../config/settings.js';
 import { runRelay } from '../../relay/relay.js';
 import { notEmpty, wholeNumber } from '../input.js';
 import { untilStopped } from '../signals.js';
-import { example, printResult } from '../output.js';
+import { example, printReady } from '../output.js';
 
 interface Flags {
   httpPort?: number;
@@ -57,9 +57,7 @@ export function register(program: Command): void {
         onReady() {
           const hint =
             home.mounts().length === 0 ? ' It has no mounts yet: see "postrider mount --help".' : '';
-          printResult(command, { event: 'ready' }, `The relay is running on ${home.folder}.${hint}`).catch(
-            () => undefined,
-          );
+          printReady(command, { event: 'ready' }, `The relay is running on ${home.folder}.${hint}`);
         },
       }).finally(health?.stop);
     });

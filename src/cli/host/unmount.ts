@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
 import { PostriderError } from '../../core/errors.js';
-import { HostHome, tokenOf } from '../../config/host-home.js';
-import { homeFolder } from '../../config/environment.js';
+import { tokenOf } from '../../config/host-home.js';
 import { rootOf, unmountFolder } from '../../host/mounting.js';
-import { adminClient, membershipFor, using } from '../access.js';
+import { adminClient, hostHome, membershipFor, using } from '../access.js';
 import { notEmpty } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
 
@@ -16,7 +15,7 @@ export function register(program: Command): void {
     .argument('<dir>', 'the mounted folder', notEmpty)
     .addHelpText('after', example('postrider unmount ./mail'))
     .action(async (folder: string, _flags: object, command: Command) => {
-      const home = new HostHome(homeFolder());
+      const home = hostHome();
       const mounts = home.mounts();
       const wanted = globalsOf(command).team;
       const [mount, another] = mounts.filter(

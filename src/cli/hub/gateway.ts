@@ -17,7 +17,7 @@ import { aborted } from '../../platform/async/abort.js';
 import { hubAdmin, using } from '../access.js';
 import { notEmpty, port, wholeNumber } from '../input.js';
 import { untilStopped } from '../signals.js';
-import { example, printResult } from '../output.js';
+import { example, printReady } from '../output.js';
 
 interface Flags {
   listen?: string;
@@ -67,15 +67,11 @@ export function register(program: Command): void {
       let stopHttp: (() => void) | undefined;
       try {
         await gateway.start();
-        if (httpPort)
-          stopHttp = await serveHttp(
-            joinAddress(listen, httpPort),
-            certificate,
-            gatewayHealth(gateway, new OverviewCache(), gateway.isReady),
-          );
-        printResult(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`).catch(
-          () => undefined,
-        );
+        if (httpPort) {
+          const routes = gatewayHealth(gateway, new OverviewCache(), gateway.isReady);
+          stopHttp = await serveHttp(joinAddress(listen, httpPort), certificate, routes);
+        }
+        printReady(command, { event: 'ready', grpc: address }, `The gateway is ready on ${address}`);
         await aborted(stopped);
       } finally {
         stopHttp?.();

@@ -14,7 +14,7 @@ import { reachVia } from '../../host/joining.js';
 import { invitedClient, using } from '../access.js';
 import { port, repeated, textOrStdin } from '../input.js';
 import { untilStopped } from '../signals.js';
-import { example, printResult, remark } from '../output.js';
+import { example, printReady, remark } from '../output.js';
 import { serveHub } from './serve.js';
 
 interface Flags extends Partial<Settings['hub']> {
@@ -46,17 +46,10 @@ function describe({ network, usesTls }: HubNode, dashboardKey: string) {
   const isOpen = !isLoopback(record.listen);
   const outside = joinAddress(splitAddress(advertised.grpc[0] ?? local.grpc).host, record.http);
   const dashboard = `${scheme}://${isOpen ? outside : local.http}/#key=${dashboardKey}`;
-  const ready = {
-    event: 'ready',
-    nats: local.nats,
-    grpc: local.grpc,
-    http,
-    dashboard,
-    tls: usesTls,
-    advertised,
-  };
+  const { nats, grpc } = local;
+  const ready = { event: 'ready', nats, grpc, http, dashboard, tls: usesTls, advertised };
   const lines = [
-    `The hub is ready${usesTls ? ', with TLS' : ''}: NATS on ${local.nats}, gRPC on ${local.grpc}, health on ${http}/readyz`,
+    `The hub is ready${usesTls ? ', with TLS' : ''}: NATS on ${nats}, gRPC on ${grpc}, health on ${http}/readyz`,
     isOpen
       ? `Open these TCP ports: ${record.nats} (NATS) and ${record.grpc} (gRPC) to hosts, ${record.grpc} to runners, ` +
         `${record.cluster} to the other hubs of a cluster, and ${record.http} (HTTP) if you wish.`
@@ -124,12 +117,10 @@ export function register(program: Command): void {
           const { ready, text } = prepare
             ? { ready: { event: 'prepared', config }, text: `Wrote ${config}` }
             : describe(node, dashboardKey);
-          printResult(command, ready, text).catch(() => undefined);
+          printReady(command, ready, text);
           const { record, advertised } = node.network;
-          if (
-            isLoopback(record.listen) &&
-            !advertised.grpc.every((one) => isLoopback(splitAddress(one).host))
-          )
+          const isLocal = advertised.grpc.every((one) => isLoopback(splitAddress(one).host));
+          if (isLoopback(record.listen) && !isLocal)
             remark(
               `It advertises ${advertised.grpc.join(', ')}, but listens on loopback. Unless a tunnel leads there, add --listen.`,
             );

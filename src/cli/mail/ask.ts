@@ -34,20 +34,12 @@ export function register(program: Command): void {
     .addHelpText('after', example('answer=$(postrider ask lead "Which database?" --wait 10m)'))
     .action((to: string, text: string | undefined, flags: Flags, command: Command) =>
       withClient(command, async (client) => {
-        const fields = {
-          taskId: flags.task,
-          priority: flags.priority,
-          dataJson: flags.data,
-          idempotencyKey: flags.id,
-        };
+        const { task, data: dataJson, id: idempotencyKey, wait: waitMs } = flags;
+        const body = await textOrStdin(text);
+        const onSent = (id: string): void => remark(`Waiting for ${to} to answer question ${id}.`);
         const answer = await client.ask(
-          { to, body: await textOrStdin(text), ...fields },
-          {
-            agent: globalsOf(command).from,
-            waitMs: flags.wait,
-            signal: untilStopped(),
-            onSent: (id) => remark(`Waiting for ${to} to answer question ${id}.`),
-          },
+          { to, body, taskId: task, priority: flags.priority, dataJson, idempotencyKey },
+          { agent: globalsOf(command).from, waitMs, signal: untilStopped(), onSent },
         );
         if (!answer) {
           remark('No answer in time. The question is closed.');

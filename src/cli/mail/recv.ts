@@ -18,23 +18,10 @@ interface Flags {
 }
 
 /** The body is indented, so that no line of it can pass for the head of another message. */
-function textOf({
-  id,
-  from,
-  kind,
-  createdAt,
-  replyTo,
-  body,
-  dataJson,
-  attachments = [],
-}: Saved<Message>): string {
-  const head = [
-    `From ${from}`,
-    createdAt,
-    kind,
-    `id ${id}`,
-    ...(replyTo ? [`in reply to ${JSON.stringify(replyTo)}`] : []),
-  ];
+function textOf(message: Saved<Message>): string {
+  const { id, from, kind, createdAt, replyTo, body, dataJson, attachments = [] } = message;
+  const head = [`From ${from}`, createdAt, kind, `id ${id}`];
+  if (replyTo) head.push(`in reply to ${JSON.stringify(replyTo)}`);
   const lines = [
     ...body.replace(/\r?\n$/, '').split(/\r?\n/),
     ...(dataJson ? `data: ${dataJson}`.split('\n') : []),
@@ -68,17 +55,14 @@ export function register(program: Command): void {
         const waitEndsAt = performance.now() + (wait ?? (follow ? Infinity : 0));
         let printed = 0;
 
-        async function printUpTo(
-          most: number,
-          options: { follow: boolean; signal: AbortSignal },
-        ): Promise<void> {
+        async function printUpTo(max: number, options: { follow: boolean; signal: AbortSignal }) {
           try {
             for await (const message of client.receive({ ...options, agent: globalsOf(command).from })) {
               const saved = await withSavedAttachments(client, message, join(saveTo, message.id));
               await printResult(command, saved, textOf(saved));
               // Not under the signal: what has been printed must be acknowledged.
               await message.ack();
-              if (++printed >= most) return;
+              if (++printed >= max) return;
             }
           } catch (error) {
             if (!hasCode(error, 'cancelled')) throw error;

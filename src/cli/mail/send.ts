@@ -9,6 +9,8 @@ import { duration, notEmpty, priority, repeated, textOrStdin } from '../input.js
 import { example, globalsOf, printResult, remark } from '../output.js';
 import { progressLine } from '../attachments.js';
 
+const GOALS = ['stored', 'delivered', 'taken', 'done'];
+
 interface Flags extends Pick<OutgoingMessage, 'kind' | 'priority' | 'replyTo'> {
   data?: string;
   attach?: string[];
@@ -17,12 +19,7 @@ interface Flags extends Pick<OutgoingMessage, 'kind' | 'priority' | 'replyTo'> {
   timeout?: number;
 }
 
-async function waitFor(
-  client: Postrider,
-  id: string,
-  goal: DeliveryState,
-  waitMs: number | undefined,
-): Promise<void> {
+async function waitFor(client: Postrider, id: string, goal: DeliveryState, waitMs?: number): Promise<void> {
   const { deliveries } = await client.status(id, { waitFor: goal, waitMs });
   const short = deliveries.filter(({ state }) => !hasReached(state, goal));
   for (const { to, state, reason } of short)
@@ -43,33 +40,16 @@ export function register(program: Command): void {
     .option('--data <json>', 'any JSON value, to go with the body', notEmpty)
     .option('--attach <file>', 'a file to send along; repeatable', repeated)
     .option('--id <key>', 'an idempotency key: sending with the same key again sends nothing', notEmpty)
-    .addOption(
-      new Option('--wait <state>', 'wait until every copy has come this far').choices([
-        'stored',
-        'delivered',
-        'taken',
-        'done',
-      ]),
-    )
+    .addOption(new Option('--wait <state>', 'wait until every copy has come this far').choices(GOALS))
     .option('--timeout <duration>', 'give up that wait after this long, with exit code 3', duration)
     .addHelpText('after', example('postrider send bob "Tests pass" --wait delivered --timeout 30s'))
     .action((to: string, text: string | undefined, flags: Flags, command: Command) =>
       withClient(command, async (client) => {
         if (flags.timeout !== undefined && !flags.wait) command.error('error: --timeout goes with --wait');
-        const { kind, replyTo, data: dataJson, id: idempotencyKey } = flags;
-        const fields = {
-          kind,
-          replyTo,
-          dataJson,
-          idempotencyKey,
-          priority: flags.priority,
-          attachments: flags.attach,
-        };
-        const message = {
-          to: to.split(',').map((name) => name.trim()),
-          body: await textOrStdin(text),
-          ...fields,
-        };
+        const { kind, replyTo, data: dataJson, id: idempotencyKey, attach: attachments } = flags;
+        const fields = { kind, replyTo, dataJson, idempotencyKey, priority: flags.priority, attachments };
+        const recipients = to.split(',').map((name) => name.trim());
+        const message = { to: recipients, body: await textOrStdin(text), ...fields };
         const { id, duplicate } = await client.send(message, {
           agent: globalsOf(command).from,
           onProgress: progressLine('Sending'),

@@ -7,17 +7,8 @@ const ON_HUB = 'the hub';
 /** Local time, to the millisecond. */
 const clockOf = (at: string): string => `${new Date(at).toTimeString().slice(0, 8)}${at.slice(19, 23)}`;
 
-export function eventLine({
-  at,
-  type,
-  messageId = '',
-  taskId,
-  from,
-  to,
-  kind,
-  text,
-  reason,
-}: TeamEvent): string {
+export function eventLine(event: TeamEvent): string {
+  const { at, type, messageId = '', taskId, from, to, kind, text, reason } = event;
   const what =
     taskId === undefined
       ? `${from ?? ''} > ${to ?? ''}  ${messageId}`
@@ -32,14 +23,8 @@ function stepsText(events: TeamEvent[], startMs: number): string {
   const rows = events.map(({ at, type, host = ON_HUB, from, taskId, reason = '' }) => {
     const seconds = (Date.parse(at) - startMs) / 1000;
     const by = taskId !== undefined && from ? `, by ${from}` : '';
-    return [
-      ` `,
-      at,
-      `${seconds < 0 ? '' : '+'}${seconds.toFixed(3)}s`,
-      type.replace(/^\w+\./, ''),
-      `on ${host}${by}`,
-      oneLine(reason),
-    ];
+    const offset = `${seconds < 0 ? '' : '+'}${seconds.toFixed(3)}s`;
+    return [' ', at, offset, type.replace(/^\w+\./, ''), `on ${host}${by}`, oneLine(reason)];
   });
   return table(rows);
 }

@@ -30,17 +30,8 @@ function failuresText(failures: Failure[], now: string): string[] {
   return section(['FAILED', 'WHAT'], rows);
 }
 
-export function statusText({
-  team,
-  at,
-  problems,
-  hosts,
-  agents,
-  queues,
-  leases,
-  questions,
-  failures,
-}: TeamStatus): string {
+export function statusText(status: TeamStatus): string {
+  const { team, at, problems, hosts, agents, queues, leases, questions, failures } = status;
   const late = hosts.flatMap(({ name, isLate }) => (isLate ? name : []));
   const withoutProblems =
     late.length > 0
@@ -57,12 +48,10 @@ export function statusText({
     // Every host has a command line, and most have nothing to show.
     .filter(({ host, layout, undelivered }) => !host || layout || undelivered)
     .map((agent) => [
-      ...[
-        agent.name,
-        agent.host ?? '-',
-        agent.layout ?? (agent.host ? 'command line' : 'token'),
-        stateText(agent),
-      ],
+      agent.name,
+      agent.host ?? '-',
+      agent.layout ?? (agent.host ? 'command line' : 'token'),
+      stateText(agent),
       ...[agent.undelivered, agent.unread, agent.unsent].map((backlog) => cellOf(backlog, at)),
     ]);
   const questionRows = questions.map(({ id, from, to, since, body }) => [
@@ -76,15 +65,13 @@ export function statusText({
     name,
     ...[pending, inProgress, stuck].map(String),
   ]);
-  const leaseRows = leases.map(({ taskId, owner, since, expiresAt, subject }) => {
-    return [
-      String(taskId),
-      owner,
-      between(since, at),
-      between(at, expiresAt),
-      shortened(oneLine(subject), 80),
-    ];
-  });
+  const leaseRows = leases.map(({ taskId, owner, since, expiresAt, subject }) => [
+    String(taskId),
+    owner,
+    between(since, at),
+    between(at, expiresAt),
+    shortened(oneLine(subject), 80),
+  ]);
   return [
     `Team ${team} ${health}.`,
     ...problemsText(problems, at),

@@ -1,10 +1,8 @@
 import type { Command } from 'commander';
 import { hasCode } from '../../core/errors.js';
-import { HostHome } from '../../config/host-home.js';
 import { decodeCredential } from '../../identity/credentials.js';
-import { homeFolder } from '../../config/environment.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import { clientWith, tokenOfExistingTeam, using } from '../access.js';
+import { clientWith, hostHome, tokenOfExistingTeam, using } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration } from '../input.js';
 import { awaitIdle, whoIsBusy } from './wait-idle.js';
@@ -37,13 +35,13 @@ export function register(program: Command): void {
     .action(async ({ patience, waitIdle, timeout, acceptLoss }: Flags, command: Command) => {
       if (timeout !== undefined && !waitIdle) command.error('error: --timeout needs --wait-idle');
       const token = await tokenOfExistingTeam(command);
+      const { team } = decodeCredential('token', token);
       const asker = globalsOf(command).from;
       try {
         await using(clientWith(token), async (client) => {
           if (acceptLoss) {
             const hub = await import('./accept-loss.js');
-            if (!(await hub.acceptLoss(decodeCredential('token', token).team, client)))
-              remark('There was no loss to accept.');
+            if (!(await hub.acceptLoss(team, client))) remark('There was no loss to accept.');
           }
           const hasGivenUp =
             waitIdle &&
@@ -58,11 +56,7 @@ export function register(program: Command): void {
         });
       } catch (error) {
         if (!hasCode(error, 'unreachable')) throw error;
-        const status = await localStatus(
-          new HostHome(homeFolder()),
-          decodeCredential('token', token).team,
-          error,
-        );
+        const status = await localStatus(hostHome(), team, error);
         await printResult(command, status, localStatusText(status));
         process.exitCode = EXIT.unreachable;
       }

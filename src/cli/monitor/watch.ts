@@ -1,11 +1,10 @@
 import type { Command } from 'commander';
 import type { WatchTeamOptions } from '../../client/types.js';
-import { hasCode } from '../../core/errors.js';
 import { clientWith, tokenOfExistingTeam, using } from '../access.js';
 import { repeated, wholeNumber } from '../input.js';
 import { untilStopped } from '../signals.js';
 import { eventLine } from './event-text.js';
-import { example, printResult, remark } from '../output.js';
+import { example, printEvents, remark } from '../output.js';
 
 interface Flags extends Pick<WatchTeamOptions, 'recent'> {
   agent?: WatchTeamOptions['names'];
@@ -24,28 +23,13 @@ export function register(program: Command): void {
     .option('--recent', 'start with the mail that the gateway remembers')
     .option('--count <n>', 'stop after this many events', wholeNumber(1))
     .addHelpText('after', example('postrider watch --agent bob --type mail.sent --recent'))
-    .action(
-      async ({ agent: names, type: types, kind: kinds, recent, count = Infinity }: Flags, command: Command) =>
-        using(clientWith(await tokenOfExistingTeam(command)), async (client) => {
-          const onStart = (): void => remark('Watching. Stop with Ctrl-C.');
-          const onGap = (): void => remark('Events may have been missed here.');
-          let printed = 0;
-          try {
-            for await (const event of client.watch({
-              names,
-              types,
-              kinds,
-              recent,
-              onStart,
-              onGap,
-              signal: untilStopped(),
-            })) {
-              await printResult(command, event, eventLine(event));
-              if (++printed === count) return;
-            }
-          } catch (error) {
-            if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
-          }
-        }),
+    .action(async (flags: Flags, command: Command) =>
+      using(clientWith(await tokenOfExistingTeam(command)), async (client) => {
+        const { agent: names, type: types, kind: kinds, recent, count = Infinity } = flags;
+        const onStart = (): void => remark('Watching. Stop with Ctrl-C.');
+        const onGap = (): void => remark('Events may have been missed here.');
+        const options = { names, types, kinds, recent, onStart, onGap, signal: untilStopped() };
+        await printEvents(command, client.watch(options), eventLine, count);
+      }),
     );
 }

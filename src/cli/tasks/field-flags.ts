@@ -24,12 +24,6 @@ export function withFieldFlags(command: Command): Command {
 
 export async function fieldsFrom(flags: FieldFlags): Promise<TaskChanges> {
   const { queue, maxAttempts, runAnyway, data: dataJson } = flags;
-  return {
-    queue,
-    maxAttempts,
-    runAnyway,
-    dataJson,
-    priority: flags.priority,
-    description: await optionalText(flags.description),
-  };
+  const description = await optionalText(flags.description);
+  return { queue, maxAttempts, runAnyway, dataJson, priority: flags.priority, description };
 }

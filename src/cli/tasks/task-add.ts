@@ -88,14 +88,8 @@ export function registerAdd(task: Command): void {
               { ...fields, subject: subject ?? '', idempotencyKey },
               { agent, onProgress: progressLine('Sending') },
             );
-        await printResult(
-          command,
-          added,
-          [added]
-            .flat()
-            .map(({ id }) => id)
-            .join('\n'),
-        );
+        const ids = [added].flat().map(({ id }) => id);
+        await printResult(command, added, ids.join('\n'));
       });
     });
 }

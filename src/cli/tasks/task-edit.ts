@@ -11,13 +11,14 @@ interface Flags extends FieldFlags {
   unblock?: number[];
 }
 
+type Edit = (
+  tasks: Tasks,
+  id: number,
+  options: { agent?: string },
+  flags: Flags,
+) => Promise<Task | undefined>;
+
 export function registerEdit(task: Command): void {
-  type Edit = (
-    tasks: Tasks,
-    id: number,
-    options: { agent?: string },
-    flags: Flags,
-  ) => Promise<Task | undefined>;
   const editCommand = (name: string, edit: Edit): Command =>
     task
       .command(name)
@@ -25,11 +26,8 @@ export function registerEdit(task: Command): void {
       .action((id: number, flags: Flags, command: Command) =>
         withClient(command, async ({ tasks }) => {
           const changed = await edit(tasks, id, { agent: globalsOf(command).from }, flags);
-          await printResult(
-            command,
-            changed ?? { id },
-            `Task ${id} is ${changed ? statusText(changed) : 'deleted'}.`,
-          );
+          const text = `Task ${id} is ${changed ? statusText(changed) : 'deleted'}.`;
+          await printResult(command, changed ?? { id }, text);
         }),
       );
 
@@ -37,11 +35,8 @@ export function registerEdit(task: Command): void {
     if (Object.keys(flags).every((flag) => ['team', 'from', 'json'].includes(flag)))
       update.error('error: name something to change');
     const { subject, blockedBy: addBlockers, unblock: removeBlockers } = flags;
-    const changed = await tasks.update(
-      id,
-      { ...(await fieldsFrom(flags)), subject, addBlockers, removeBlockers },
-      options,
-    );
+    const changes = { ...(await fieldsFrom(flags)), subject, addBlockers, removeBlockers };
+    const changed = await tasks.update(id, changes, options);
     if (addBlockers && ['in_progress', 'waiting'].includes(changed.status))
       remark('It is under way, so new blockers hold back only a later attempt.');
     return changed;

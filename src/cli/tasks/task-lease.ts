@@ -8,12 +8,7 @@ import { untilStopped } from '../signals.js';
 import { globalsOf, printResult, remark } from '../output.js';
 import { statusText, taskText } from './task-text.js';
 
-export function registerLease(task: Command): void {
-  registerClaim(task);
-  registerLeaseCommands(task);
-}
-
-function registerClaim(task: Command): void {
+export function registerClaim(task: Command): void {
   interface Flags {
     queue?: string;
     ttl?: number;
@@ -57,7 +52,7 @@ function registerClaim(task: Command): void {
     );
 }
 
-function registerLeaseCommands(task: Command): void {
+export function registerLease(task: Command): void {
   interface Flags {
     lease: string;
     ttl?: number;

@@ -1,14 +1,15 @@
 import { type Command, Option } from 'commander';
 import type { Task, TaskFilter, TaskOutcomes } from '../../client/tasks/task-types.js';
-import { hasCode } from '../../core/errors.js';
 import { TASK_STATUSES } from '../../core/vocabulary.js';
 import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, taskId, taskIds, wholeNumber } from '../input.js';
 import { untilStopped } from '../signals.js';
-import { printResult, remark } from '../output.js';
+import { printEvents, printResult, remark } from '../output.js';
 import { withSavedAttachments } from '../attachments.js';
 import { eventText, outcomesText, taskTable, taskText } from './task-text.js';
+
+type ListFlags = TaskFilter & { limit?: number; after?: number };
 
 function exitCodeFor({ failed, cancelled, removed, stuck, unfinished }: TaskOutcomes): number {
   if ([failed, cancelled, removed, stuck].some((ids) => ids.length > 0)) return EXIT.failed;
@@ -24,17 +25,13 @@ export function registerRead(task: Command): void {
     .option('--owner <name>', "only this agent's, or this runner's", notEmpty)
     .option('--after <id>', 'start after this task', wholeNumber(0))
     .option('--limit <n>', 'at most this many', wholeNumber(1))
-    .action(
-      (
-        { limit = Infinity, after, ...filter }: TaskFilter & { limit?: number; after?: number },
-        command: Command,
-      ) =>
-        withClient(command, async ({ tasks }) => {
-          const all: Task[] = [];
-          for await (const listed of tasks.list({ ...filter, afterId: after }))
-            if (all.push(listed) === limit) break;
-          await printResult(command, all, taskTable(all));
-        }),
+    .action(({ limit = Infinity, after, ...filter }: ListFlags, command: Command) =>
+      withClient(command, async ({ tasks }) => {
+        const all: Task[] = [];
+        for await (const listed of tasks.list({ ...filter, afterId: after }))
+          if (all.push(listed) === limit) break;
+        await printResult(command, all, taskTable(all));
+      }),
     );
 
   task
@@ -45,11 +42,8 @@ export function registerRead(task: Command): void {
     .action((id: number, { saveTo }: { saveTo?: string }, command: Command) =>
       withClient(command, async (client) => {
         const found = await client.tasks.get(id);
-        await printResult(
-          command,
-          saveTo ? await withSavedAttachments(client, found, saveTo) : found,
-          taskText(found),
-        );
+        const shown = saveTo ? await withSavedAttachments(client, found, saveTo) : found;
+        await printResult(command, shown, taskText(found));
       }),
     );
 
@@ -82,13 +76,7 @@ export function registerRead(task: Command): void {
     .action((ids: number[], { queue }: { queue?: string }, command: Command) =>
       withClient(command, async ({ tasks }) => {
         const onStarted = (): void => remark('Watching the board. Ctrl-C stops it.');
-        try {
-          for await (const event of tasks.watch({ ids, queue, onStarted, signal: untilStopped() })) {
-            await printResult(command, event, eventText(event));
-          }
-        } catch (error) {
-          if (!hasCode(error, 'cancelled', 'EPIPE')) throw error;
-        }
+        await printEvents(command, tasks.watch({ ids, queue, onStarted, signal: untilStopped() }), eventText);
       }),
     );
 }

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { addExamples, example } from '../output.js';
 import { registerAdd } from './task-add.js';
 import { registerEdit } from './task-edit.js';
-import { registerLease } from './task-lease.js';
+import { registerClaim, registerLease } from './task-lease.js';
 import { registerRead } from './task-read.js';
 
 export function register(program: Command): void {
@@ -20,6 +20,7 @@ export function register(program: Command): void {
       ),
     );
   registerAdd(task);
+  registerClaim(task);
   registerLease(task);
   registerRead(task);
   registerEdit(task);

@@ -38,7 +38,7 @@ function exitCodeFor(
   return mode === 'for ever' && waitMs !== undefined && !ranAny ? EXIT.nothing : 0;
 }
 
-async function printTally(command: Command, { attempts, failedTasks }: RunSummary): Promise<void> {
+async function printSummary(command: Command, { attempts, failedTasks }: RunSummary): Promise<void> {
   const { completed, failed: failedAttempts, lost, released } = attempts;
   const counts = { completed, failed: failedTasks.length, failedAttempts, lost, released };
   const which = failedTasks.length > 0 ? ` (${failedTasks.join(', ')})` : '';
@@ -90,20 +90,17 @@ export function register(program: Command): void {
       const { from: agent, json } = globalsOf(command);
       const token = await tokenFor(command);
       await using(clientWith(token), async (client) => {
-        const { queue, instance = newInstanceName(), concurrency = 1, wait: waitMs } = flags;
         const options: RunnerOptions = {
-          ...{
-            client,
-            token,
-            agent,
-            instance,
-            queue,
-            concurrency,
-            waitMs,
-            drain,
-            abandon,
-            command: commandLine,
-          },
+          client,
+          token,
+          agent,
+          instance: flags.instance ?? newInstanceName(),
+          queue: flags.queue,
+          concurrency: flags.concurrency ?? 1,
+          waitMs: flags.wait,
+          drain,
+          abandon,
+          command: commandLine,
           mode: flags.once ? 'once' : flags.untilEmpty ? 'until empty' : 'for ever',
           ttlMs: flags.ttl ?? 30 * SECOND,
           timeoutMs: flags.timeout ?? Infinity,
@@ -113,10 +110,10 @@ export function register(program: Command): void {
           stderr: process.stderr,
           print: (text) => remark(`postrider: ${text}`),
         };
-        const tally = await new Runner(options).run();
-        process.exitCode = exitCodeFor(tally, options);
+        const summary = await new Runner(options).run();
+        process.exitCode = exitCodeFor(summary, options);
         if (process.exitCode === EXIT.nothing) remark('No task to claim.');
-        if (json || flags.untilEmpty) await printTally(command, tally);
+        if (json || flags.untilEmpty) await printSummary(command, summary);
       });
     });
 }

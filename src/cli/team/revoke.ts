@@ -31,13 +31,10 @@ export function register(program: Command): void {
 
 function inWords(name: string, { type, agents, keptAgents }: RevokeResult): string {
   const removed = agents.filter((agent) => !keptAgents.includes(agent));
-  return [
-    type === 'host' ? `Host ${name} is revoked.` : `The tokens of ${name} are revoked.`,
-    ...(removed.length > 0
-      ? [`Removed: ${removed.join(', ')}. Their waiting mail returns to its senders.`]
-      : []),
-    ...(keptAgents.length > 0
-      ? [`Kept with their mail, for "mount" or "token": ${keptAgents.join(', ')}.`]
-      : []),
-  ].join('\n');
+  const lines = [type === 'host' ? `Host ${name} is revoked.` : `The tokens of ${name} are revoked.`];
+  if (removed.length > 0)
+    lines.push(`Removed: ${removed.join(', ')}. Their waiting mail returns to its senders.`);
+  if (keptAgents.length > 0)
+    lines.push(`Kept with their mail, for "mount" or "token": ${keptAgents.join(', ')}.`);
+  return lines.join('\n');
 }

@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
 import type { Agent } from '../../core/vocabulary.js';
-import { HostHome, tokenOf } from '../../config/host-home.js';
+import { tokenOf } from '../../config/host-home.js';
 import { decodeCredential } from '../../identity/credentials.js';
-import { environment, homeFolder } from '../../config/environment.js';
-import { clientWith, hubAdmin, tokenFor, using } from '../access.js';
+import { environment } from '../../config/environment.js';
+import { clientWith, hostHome, hubAdmin, tokenFor, using } from '../access.js';
 import { stateText } from '../monitor/status-text.js';
 import { addExamples, example, globalsOf, oneLine, printResult, table } from '../output.js';
 
 async function tokensFor(command: Command): Promise<string[]> {
-  const memberships = new HostHome(homeFolder()).memberships();
+  const memberships = hostHome().memberships();
   const { team } = globalsOf(command);
   const own = memberships.filter((membership) => (team ?? membership.team) === membership.team);
   if (environment('POSTRIDER_TOKEN') !== undefined) return [await tokenFor(command)];

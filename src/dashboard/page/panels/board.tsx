@@ -13,7 +13,7 @@ function positionsOf(cards: Card[]): Map<number, { x: number; y: number }> {
     const card = byId.get(id);
     if (!card) return -1;
     if (!depths.has(id)) {
-      // Set first, so that even a circle ends.
+      // Set first, so that the recursion ends even in a cycle.
       depths.set(id, 0);
       depths.set(id, 1 + Math.max(-1, ...card.blockedBy.map(depthOf)));
     }

@@ -61,15 +61,8 @@ function fitted(rows: Unplaced[]): Unplaced[] {
   const shown = rows.toSorted((a, b) => Number(b.hasProblem) - Number(a.hasProblem));
   const rest = shown.splice(MAX_ROWS - 1);
   const waiting = rest.reduce((sum, row) => sum + row.waiting, 0);
-  return [
-    ...shown,
-    {
-      names: rest.flatMap(({ names }) => names),
-      state: '',
-      waiting,
-      hasProblem: rest.some((row) => row.hasProblem),
-    },
-  ];
+  const names = rest.flatMap((row) => row.names);
+  return [...shown, { names, state: '', waiting, hasProblem: rest.some((row) => row.hasProblem) }];
 }
 
 export function layOut(overview: Overview, width: number): { boxes: Box[]; height: number } {

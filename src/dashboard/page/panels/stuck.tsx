@@ -4,11 +4,8 @@ import type { TeamStatus } from '../../../core/monitoring/team-status.js';
 import { counted, printable } from '../../../core/text/text.js';
 import { Panel, Quiet } from './panel.js';
 
-export function Stuck({
-  status: { problems, questions, failures, at },
-}: {
-  status: TeamStatus;
-}): JSX.Element {
+export function Stuck({ status }: { status: TeamStatus }): JSX.Element {
+  const { problems, questions, failures, at } = status;
   const isProblem = (subject: string): boolean =>
     problems.some((one) => one.code === 'question_open' && one.subject === subject);
   const asked = questions.filter(({ id, taskId }) => !isProblem(String(taskId ?? id)));
