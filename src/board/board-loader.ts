@@ -4,16 +4,17 @@ import type { Session, TeamLink } from '../broker/connection/team-link.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import { Condition } from '../platform/async/condition.js';
 import { Scope, within } from '../platform/async/abort.js';
+import type { Loop } from '../platform/async/loop.js';
 import type { Service } from '../platform/async/service.js';
 import { Board, boardUnreachableError } from './board.js';
 import { Claims } from './claims.js';
-import { TaskNotifier } from './maintenance/task-notifier.js';
-import { LeaseRevoker } from './maintenance/lease-revoker.js';
-import { Pruner } from './maintenance/pruner.js';
-import { QuestionCloser } from './maintenance/question-closer.js';
+import { createTaskNotifier } from './maintenance/task-notifier.js';
+import { createLeaseRevoker } from './maintenance/lease-revoker.js';
+import { createPruner } from './maintenance/pruner.js';
+import { createQuestionCloser } from './maintenance/question-closer.js';
 import type { UsedIds } from './index/used-ids.js';
 
-const JOBS = [TaskNotifier, Pruner, QuestionCloser, LeaseRevoker];
+const JOBS = [createTaskNotifier, createPruner, createQuestionCloser, createLeaseRevoker];
 
 export interface LoadedBoard {
   board: Board;
@@ -66,15 +67,15 @@ export class BoardLoader implements Service {
     const log = this.#log.child({});
     const board = new Board(session.board, run, log);
     const view = { board, claims: new Claims(board) };
-    const jobs: Service[] = [];
+    const jobs: Loop[] = [];
     try {
       for await (const entry of session.board.follow(run.signal, { isKnown: board.knows })) {
         if (entry !== CAUGHT_UP) board.onFollowed(entry);
         else if (this.#view !== view) {
           await board.finishLoading(this.#usedIds);
           const context = { board, session, log: this.#log };
-          jobs.push(...JOBS.map((Job) => new Job(context)));
-          for (const job of jobs) void job.start();
+          jobs.push(...JOBS.map((createJob) => createJob(context)));
+          for (const job of jobs) job.wake();
           this.#view = view;
           this.#changes.notify();
         }

@@ -81,6 +81,13 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     if (!isCaughtUp()) throw boardUnreachableError();
   }
 
+  /** Runs an endless stream until the caller leaves or this view is lost, and then throws the reason. */
+  async runStream(caller: AbortSignal, stream: (signal: AbortSignal) => Promise<unknown>): Promise<never> {
+    await within(new Scope([caller, this.signal]), stream);
+    caller.throwIfAborted();
+    throw boardUnreachableError();
+  }
+
   /**
    * The task gets `wantedId` if that is free, and lower ids are skipped. Only a task that the board has lost, and
    * that a relay restores from its files, gets an id that has been used.

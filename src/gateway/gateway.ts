@@ -5,15 +5,11 @@ import {
   Server,
   ServerInterceptingCall,
   type ServerInterceptor,
-  type ServiceDefinition,
   setLogVerbosity,
-  type UntypedServiceImplementation,
 } from '@grpc/grpc-js';
 import { HealthImplementation } from 'grpc-health-check';
-import type { TeamAccess } from '../broker/connection/team-link.js';
 import { PostriderError } from '../core/errors.js';
 import { largestRequestBytes } from '../core/mail/limits.js';
-import type { Logger } from '../core/monitoring/logger.js';
 import { cannotListen } from '../platform/net/address.js';
 import { environment } from '../config/environment.js';
 import type { ServerCertificate } from '../platform/net/tls-server.js';
@@ -32,7 +28,7 @@ import { addReflection } from './server/reflection.js';
 import type { GatewayContext } from './served-team.js';
 import { taskHandlers } from './tasks/task-service.js';
 import { teamHandlers } from './requests/team-service.js';
-import { Authenticator } from './auth/authenticator.js';
+import { createAuthenticator } from './auth/authenticator.js';
 import { ServedTeams } from './served-teams.js';
 
 interface GatewayOptions extends GatewayContext {
@@ -41,15 +37,12 @@ interface GatewayOptions extends GatewayContext {
   certificate: ServerCertificate | undefined;
   /** The gateways of the hubs that have joined the first. */
   otherGateways: () => string[];
-  /** The teams that it may serve. Asked again when a token names a team that it does not know. */
-  directory: () => TeamAccess[];
   messageBytes: number;
   /** Only the hub's own gateway has this. */
   administration?: Administration;
-  log: Logger;
 }
 
-/** The gRPC server. Each service's handlers authenticate the call, and then work on the caller's team. */
+/** The gRPC server. `Calls` authenticates each call, and a service's handler then works on the caller's team. */
 export class Gateway implements Service {
   readonly teams: ServedTeams;
   readonly calls: Calls;
@@ -61,7 +54,7 @@ export class Gateway implements Service {
   readonly #serviceNames: string[] = [];
 
   constructor(options: GatewayOptions) {
-    const { directory, messageBytes, otherGateways, log } = options;
+    const { messageBytes, otherGateways, log } = options;
     // grpc-js would print, in a format of its own, the errors that it also hands to us.
     if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
     setMaxListeners(0, this.#stopping.signal);
@@ -73,13 +66,13 @@ export class Gateway implements Service {
       interceptors: [gatewaysHeaderInterceptor(otherGateways)],
     });
     this.#connections = new Connections(this.#server, options);
-    this.calls = new Calls(log, this.#stopping.signal);
-    this.teams = new ServedTeams(directory, options, log);
+    this.teams = new ServedTeams(options);
+    this.calls = new Calls(createAuthenticator(this.teams), log, this.#stopping.signal);
   }
 
   async start(): Promise<void> {
-    this.teams.start();
     this.#addServices();
+    this.teams.start();
     this.teams.on('change', () => this.#updateHealth());
     this.#updateHealth();
     try {
@@ -107,23 +100,17 @@ export class Gateway implements Service {
   #addServices(): void {
     const { calls, teams } = this;
     const { administration } = this.#options;
-    const auth = new Authenticator(teams);
-    const add = (
-      name: string,
-      definition: ServiceDefinition,
-      handlers: UntypedServiceImplementation,
-    ): void => {
-      this.#server.addService(definition, handlers);
+    const add = (name: string, ...service: Parameters<Server['addService']>): void => {
+      this.#server.addService(...service);
       this.#serviceNames.push(`postrider.v1.${name}`);
     };
-    add('MailService', rpc.mailService, mailHandlers(calls, auth));
-    add('TaskService', rpc.taskService, taskHandlers(calls, auth));
-    add('TeamService', rpc.teamService, teamHandlers(calls, auth));
-    add('MonitorService', rpc.monitorService, monitorHandlers(calls, auth));
-    add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls, auth));
-    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, auth, this.#connections));
-    if (administration)
-      add('AdminService', rpc.adminService, adminHandlers(calls, auth, teams, administration));
+    add('MailService', rpc.mailService, mailHandlers(calls));
+    add('TaskService', rpc.taskService, taskHandlers(calls));
+    add('TeamService', rpc.teamService, teamHandlers(calls));
+    add('MonitorService', rpc.monitorService, monitorHandlers(calls));
+    add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls));
+    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, this.#connections));
+    if (administration) add('AdminService', rpc.adminService, adminHandlers(calls, teams, administration));
     this.#health.addToServer(this.#server);
     addReflection(this.#server, [...this.#serviceNames, 'grpc.health.v1.Health']);
   }

@@ -33,6 +33,9 @@ export interface ServedTeam {
 
 /** What all teams of a gateway share. */
 export interface GatewayContext {
+  /** The teams that it may serve. Asked again when a token names a team that it does not know. */
+  directory: () => TeamAccess[];
+  log: Logger;
   gates: Gates;
   /** How `status` names this process, if it is a hub. */
   title?: string;
@@ -42,11 +45,9 @@ export interface GatewayContext {
   syncsEachWrite: () => Promise<boolean | undefined>;
 }
 
-export function createServedTeam(
-  access: TeamAccess,
-  { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite }: GatewayContext,
-  log: Logger,
-): ServedTeam & Service {
+export function createServedTeam(access: TeamAccess, context: GatewayContext): ServedTeam & Service {
+  const { gates, title = 'a further gateway', usedIdsPath, syncsEachWrite } = context;
+  const log = context.log.child({ team: access.team });
   const stopping = new AbortController();
   setMaxListeners(0, stopping.signal);
   const link = new TeamLink(access, log);

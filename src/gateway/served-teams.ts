@@ -2,7 +2,6 @@ import { EventEmitter } from 'node:events';
 import type { TeamAccess } from '../broker/connection/team-link.js';
 import { adviceOn } from '../core/monitoring/advice.js';
 import { messageOf } from '../core/errors.js';
-import type { Logger } from '../core/monitoring/logger.js';
 import type { Service } from '../platform/async/service.js';
 import type { SettledCopy } from './monitor/traffic-meter.js';
 import { createServedTeam, type GatewayContext, type ServedTeam } from './served-team.js';
@@ -10,18 +9,14 @@ import { SharedLookups } from './auth/shared-lookups.js';
 
 /** The teams that a gateway serves, kept in line with the directory. Each has its own connection to the store. */
 export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCopy] }> implements Service {
-  readonly #directory: () => TeamAccess[];
   readonly #context: GatewayContext;
-  readonly #log: Logger;
   readonly #teams = new Map<string, ServedTeam & Service & { jwt: string }>();
   readonly #lookups = new SharedLookups();
   #isStopped = false;
 
-  constructor(directory: () => TeamAccess[], context: GatewayContext, log: Logger) {
+  constructor(context: GatewayContext) {
     super();
-    this.#directory = directory;
     this.#context = context;
-    this.#log = log;
   }
 
   /** Every team is served from the start, since leases must expire even in a team that has no clients. */
@@ -71,7 +66,7 @@ export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCop
       this.emit('change');
     }
     for (const access of listed.filter(({ team }) => !this.#teams.has(team))) {
-      const team = createServedTeam(access, this.#context, this.#log.child({ team: access.team }));
+      const team = createServedTeam(access, this.#context);
       team.link.on('connect', () => this.emit('change')).on('away', this.#onAway);
       team.traffic.meter.on('settled', (copy) => this.emit('settled', copy));
       this.#teams.set(access.team, { ...team, jwt: access.login.jwt });
@@ -80,9 +75,9 @@ export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCop
   }
 
   #readDirectory(): TeamAccess[] {
-    const problems = this.#log.problems;
+    const problems = this.#context.log.problems;
     try {
-      const listed = this.#directory();
+      const listed = this.#context.directory();
       problems.delete(this);
       return listed;
     } catch (error) {
@@ -100,7 +95,7 @@ export class ServedTeams extends EventEmitter<{ change: []; settled: [SettledCop
     try {
       this.followDirectory();
     } catch (error) {
-      this.#log.warn({ cause: messageOf(error) }, 'Cannot read the list of teams');
+      this.#context.log.warn({ cause: messageOf(error) }, 'Cannot read the list of teams');
     }
   };
 }

@@ -1,4 +1,16 @@
+import type { Session } from '../../broker/connection/team-link.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/monitoring/logger.js';
+import type { Board } from '../board.js';
+
+export const SCAN_EVERY_MS = 2000;
+
+/** A job scans one view of the board again and again. Every gateway runs every job, so each must be safe to repeat. */
+export interface JobContext {
+  board: Board;
+  session: Session;
+  log: Logger;
+}
 
 export function failureOfTask(id: number, error: unknown): PostriderError {
   const code = error instanceof PostriderError ? error.code : 'internal';

@@ -19,10 +19,9 @@ import { decodeCredential, type Credential } from '../../identity/credentials.js
 import { keyTextSchema } from '../../identity/signatures.js';
 import type { AdminServiceHandlers } from '../../rpc/generated/postrider/v1/AdminService.js';
 import { agentStates } from '../presence/agent-states.js';
-import type { Call, Calls } from '../server/calls.js';
+import type { Calls } from '../server/calls.js';
 import { queueDenied } from '../auth/permissions.js';
 import { durationField, orUnset } from '../server/request-fields.js';
-import type { Authenticator } from '../auth/authenticator.js';
 import { assertHost, type Caller } from '../auth/caller.js';
 import type { ServedTeams } from '../served-teams.js';
 
@@ -98,6 +97,8 @@ const revokeSchema = teamSchema.extend({
   type: z.string().transform(orUnset).pipe(z.enum(REVOCABLE).optional()),
   keepNames: z.boolean(),
 });
+const gatesSchema = teamSchema.extend({ gates: z.array(z.enum(GATES)) });
+const invitationSchema = teamSchema.extend({ host: nameSchema, life: lifeField });
 const namedSchema = z.object({ name: nameSchema });
 const keysSchema = z.object({
   signingKey: keyTextSchema,
@@ -105,50 +106,37 @@ const keysSchema = z.object({
   secretHash: keyTextSchema,
 });
 
-export function adminHandlers(
-  calls: Calls,
-  auth: Authenticator,
-  teams: ServedTeams,
-  hub: Administration,
-): AdminServiceHandlers {
-  async function assertAdmin(call: Call): Promise<void> {
-    if (hub.isAdminSecret(call.token().secret)) return;
-    await auth.authenticate(call);
-    throw new PostriderError('denied', "Only the admin may do that: run the command in the hub's home");
-  }
+function assertAllQueues({ principal: { grant } }: Caller): void {
+  if (grant.queues) throw queueDenied(grant, 'it cannot add or remove one');
+}
 
-  async function hostOf(call: Call): Promise<{ team: string; host: string }> {
-    const caller = await auth.authenticate(call);
-    assertHost(caller);
-    return { team: caller.team, host: caller.principal.name };
-  }
-
-  async function callerWithAllQueues(call: Call): Promise<Caller> {
-    const caller = await auth.authenticate(call);
-    if (!caller.principal.grant.queues) return caller;
-    throw queueDenied(caller.principal.grant, 'it cannot add or remove one');
-  }
+export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administration): AdminServiceHandlers {
+  const forAdmin = <Request, Response>(
+    handle: (request: Request, signal: AbortSignal) => Promise<Response>,
+  ) =>
+    calls.unauthenticated(async (request: Request, call) => {
+      if (hub.isAdminSecret(call.token().secret)) return handle(request, call.signal);
+      await calls.authenticate(call);
+      throw new PostriderError('denied', "Only the admin may do that: run the command in the hub's home");
+    });
 
   return {
-    CreateTeam: calls.unary(async (request, call) => {
-      await assertAdmin(call);
-      await hub.createTeam(validate(teamSchema, request).team, call.signal);
+    CreateTeam: forAdmin(async (request, signal) => {
+      await hub.createTeam(validate(teamSchema, request).team, signal);
       return {};
     }),
 
-    AbandonTeam: calls.unary(async (request, call) => {
-      await assertAdmin(call);
+    AbandonTeam: forAdmin(async (request) => {
       await hub.abandonTeam(validate(teamSchema, request).team);
       teams.followDirectory();
       return {};
     }),
 
-    DeleteTeam: calls.unary(async (request, call) => {
-      await assertAdmin(call);
+    DeleteTeam: forAdmin(async (request, signal) => {
       const { team: name } = validate(teamSchema, request);
       const team = teams.named(name);
       if (!team) throw new PostriderError('not_found', `There is no team "${name}"`);
-      const agents = await agentStates(team, await team.link.sessionSoon(call.signal), call.signal);
+      const agents = await agentStates(team, await team.link.sessionSoon(signal), signal);
       const online = agents.filter(({ state }) => state !== 'offline').map((agent) => agent.name);
       if (online.length > 0) {
         throw new PostriderError(
@@ -161,33 +149,27 @@ export function adminHandlers(
       return {};
     }),
 
-    RequireGates: calls.unary(async (request, call) => {
-      await assertAdmin(call);
-      const { team, gates } = validate(teamSchema.extend({ gates: z.array(z.enum(GATES)) }), request);
+    RequireGates: forAdmin(async (request) => {
+      const { team, gates } = validate(gatesSchema, request);
       await hub.requireGates(team, gates);
       return {};
     }),
 
-    CreateInvitation: calls.unary(async (request, call) => {
-      await assertAdmin(call);
-      const { team, host, life } = validate(
-        teamSchema.extend({ host: nameSchema, life: lifeField }),
-        request,
-      );
-      return { invitation: await hub.invite(team, { host, lifeMs: life }, call.signal) };
+    CreateInvitation: forAdmin(async (request, signal) => {
+      const { team, host, life } = validate(invitationSchema, request);
+      return { invitation: await hub.invite(team, { host, lifeMs: life }, signal) };
     }),
 
-    Join: calls.unary(async (request) =>
+    Join: calls.unauthenticated(async (request) =>
       hub.join(decodeCredential('invitation', request.invitation), validate(keysSchema, request)),
     ),
 
-    CreateHubInvitation: calls.unary(async (request, call) => {
-      await assertAdmin(call);
+    CreateHubInvitation: forAdmin(async (request) => {
       const { name, life } = validate(namedSchema.extend({ life: lifeField }), request);
       return { invitation: await hub.inviteHub(name, life) };
     }),
 
-    JoinHub: calls.unary(async ({ invitation, hubJson }) => {
+    JoinHub: calls.unauthenticated(async ({ invitation, hubJson }) => {
       const clusterConfig = await hub.joinHub(
         decodeCredential('invitation', invitation),
         parseJson(hubJson, '"hubJson"'),
@@ -195,44 +177,39 @@ export function adminHandlers(
       return { shareJson: JSON.stringify(clusterConfig) };
     }),
 
-    CreateToken: calls.unary(async (request, call) => {
-      await assertAdmin(call);
+    CreateToken: forAdmin(async (request, signal) => {
       const { team, agent, life: lifeMs, ...limits } = validate(tokenSchema, request);
       const onHeld = request.takeover ? 'take over' : 'refuse';
-      return { token: await hub.createToken(team, { agent, onHeld, lifeMs, ...limits }, call.signal) };
+      return { token: await hub.createToken(team, { agent, onHeld, lifeMs, ...limits }, signal) };
     }),
 
-    Revoke: calls.unary(async (request, call) => {
-      await assertAdmin(call);
+    Revoke: forAdmin(async (request) => {
       const { team, ...options } = validate(revokeSchema, request);
       return hub.revoke(team, options);
     }),
 
-    ClaimAgents: calls.unary(async (request, call) => {
-      const { team, host } = await hostOf(call);
-      return {
-        rosterJson: JSON.stringify(
-          await hub.claimAgents(team, { host, ...validate(claimSchema, request) }, call.signal),
-        ),
-      };
+    ClaimAgents: calls.unary(async (request, caller) => {
+      assertHost(caller);
+      const claim = { host: caller.principal.name, ...validate(claimSchema, request) };
+      return { rosterJson: JSON.stringify(await hub.claimAgents(caller.team, claim, caller.signal)) };
     }),
 
-    ReleaseAgents: calls.unary(async (request, call) => {
-      const { team, host } = await hostOf(call);
-      await hub.releaseAgents(team, host, validate(agentsSchema, request).agents);
+    ReleaseAgents: calls.unary(async (request, caller) => {
+      assertHost(caller);
+      await hub.releaseAgents(caller.team, caller.principal.name, validate(agentsSchema, request).agents);
       return {};
     }),
 
-    CreateQueue: calls.unary(async (request, call) => {
-      const { team } = await callerWithAllQueues(call);
-      await hub.createQueue(team, validate(namedSchema, request).name);
+    CreateQueue: calls.unary(async (request, caller) => {
+      assertAllQueues(caller);
+      await hub.createQueue(caller.team, validate(namedSchema, request).name);
       return {};
     }),
 
-    DeleteQueue: calls.unary(async (request, call) => {
-      const { team, boards } = await callerWithAllQueues(call);
+    DeleteQueue: calls.unary(async (request, caller) => {
+      assertAllQueues(caller);
       const { name } = validate(namedSchema, request);
-      const { board } = await boards.view(call.signal);
+      const { board } = await caller.boards.view(caller.signal);
       await board.catchUp();
       const { pending, inProgress } = board.index.countsOf(name);
       if (pending + inProgress > 0) {
@@ -241,7 +218,7 @@ export function adminHandlers(
           `The queue "${name}" still has ${pending + inProgress} unfinished task(s)`,
         );
       }
-      await hub.deleteQueue(team, name);
+      await hub.deleteQueue(caller.team, name);
       return {};
     }),
   };

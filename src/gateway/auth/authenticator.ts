@@ -4,9 +4,8 @@ import { MINUTE } from '../../core/text/duration.js';
 import { hashOf } from '../../identity/secrets.js';
 import { taskIdIn } from '../../identity/task-tokens.js';
 import { onAbort } from '../../platform/async/abort.js';
-import type { Call } from '../server/calls.js';
-import type { Caller } from './caller.js';
-import { assertMayCall, taskTokenDenied } from './permissions.js';
+import type { Authenticate, Call } from '../server/calls.js';
+import { assertMayCall, TASK_TOKEN_METHODS, taskTokenDenied } from './permissions.js';
 import { type Principal, principalOf, refusalOfToken, unknownToken } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
 import type { ServedTeams } from '../served-teams.js';
@@ -14,21 +13,15 @@ import { SharedLookups } from './shared-lookups.js';
 import { type LeaseHolder, TaskTokenCheck } from './task-token-check.js';
 
 /** Checks the token of each call. A token gives access to its own team and to no other. */
-export class Authenticator {
-  readonly #teams: ServedTeams;
-  readonly #rates = new RateLimiter();
-  readonly #rosterLookups = new SharedLookups();
-  readonly #taskTokens = new TaskTokenCheck();
+export function createAuthenticator(teams: ServedTeams): Authenticate {
+  const rates = new RateLimiter();
+  const rosterLookups = new SharedLookups();
+  const taskTokens = new TaskTokenCheck();
 
-  constructor(teams: ServedTeams) {
-    this.#teams = teams;
-  }
-
-  /** A task's token is refused unless the call says that it takes one. */
-  async authenticate(call: Call, { takesTaskToken = false } = {}): Promise<Caller> {
+  return async (call) => {
     const { team: name, secret } = call.token();
     const taskId = taskIdIn(secret);
-    const team = await this.#teams.find(name, call.signal);
+    const team = await teams.find(name, call.signal);
     if (!team) throw unknownToken(taskId);
     onAbort(
       call.signal,
@@ -38,7 +31,7 @@ export class Authenticator {
     let holder: LeaseHolder | undefined;
     if (taskId !== undefined) {
       const { board } = await team.boards.view(call.signal);
-      holder = await this.#taskTokens.holderWith(hashOf(secret), taskId, board);
+      holder = await taskTokens.holderWith(hashOf(secret), taskId, board);
       if (!holder) throw unknownToken(taskId);
     }
     // A task's token can do no more, and lasts no longer, than the token that claimed the task.
@@ -46,19 +39,19 @@ export class Authenticator {
     let owner = principalOf(session.roster(), secretHash);
     if (!owner) {
       // The token may be newer than our roster.
-      await this.#rosterLookups.run(session, () => session.refreshRoster());
+      await rosterLookups.run(session, () => session.refreshRoster());
       owner = principalOf(session.roster(), secretHash);
     }
     if (!owner) throw refusalOfToken(session.roster(), secretHash);
-    this.#rates.admit(secretHash, call, session.roster().record.limits);
-    if (holder && !takesTaskToken) throw taskTokenDenied(holder.task.id);
+    rates.admit(secretHash, call, session.roster().record.limits);
+    if (holder && !TASK_TOKEN_METHODS.includes(call.method)) throw taskTokenDenied(holder.task.id);
     assertMayCall(owner.grant, call.method);
     watchToken(call, team.link, session.roster(), secretHash);
     const principal: Principal = holder
       ? { type: 'agent', name: holder.name, task: holder.task, grant: owner.grant }
       : owner;
     return { session, principal, signal: call.signal, ...team };
-  }
+  };
 }
 
 /** Ends a call at the moment when its token is revoked, replaced or expires. */

@@ -21,6 +21,11 @@ const METHODS_BY_ABILITY: Record<Ability, string[]> = {
 };
 /** They only serve other calls, each of which is authorized by itself. */
 export const SUPPORT_METHODS = ['Pipeline', 'GetLimits', 'WatchUploads'];
+/** All that a task's token may call. */
+export const TASK_TOKEN_METHODS = [
+  ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'Ask', 'AwaitReplies', 'GetTask'],
+  ...SUPPORT_METHODS,
+];
 const WHOLE_TEAM_METHODS = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const ABILITY_LABELS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 

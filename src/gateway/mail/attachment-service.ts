@@ -20,7 +20,6 @@ import type { Calls } from '../server/calls.js';
 import type { Connections } from '../server/connections.js';
 import { assertMayUseTasks } from '../auth/permissions.js';
 import { durationField } from '../server/request-fields.js';
-import type { Authenticator } from '../auth/authenticator.js';
 
 export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRef[] | undefined {
   return request.attachments.length > 0
@@ -42,14 +41,9 @@ export async function assertUploaded(session: Session, attachments: AttachmentRe
   }
 }
 
-export function attachmentHandlers(
-  calls: Calls,
-  auth: Authenticator,
-  connections: Connections,
-): AttachmentServiceHandlers {
+export function attachmentHandlers(calls: Calls, connections: Connections): AttachmentServiceHandlers {
   return {
-    Upload: calls.collect(async (requests, call) => {
-      const { session, signal } = await auth.authenticate(call, { takesTaskToken: true });
+    Upload: calls.collect(async (requests, { session, signal }) => {
       const { limits } = session.roster().record;
       let name: string | undefined;
       async function* chunks(): AsyncGenerator<Uint8Array> {
@@ -69,8 +63,7 @@ export function attachmentHandlers(
       return { attachment: { id, name, ...meter.result() } };
     }),
 
-    Download: calls.stream(async (request, call, write) => {
-      const { session, signal } = await auth.authenticate(call, { takesTaskToken: true });
+    Download: calls.stream(async (request, { session, signal }, write) => {
       const { id } = validate(z.object({ id: z.uuid() }), request);
       for await (const chunk of session.attachments.read({ id, name: id })) {
         await write({ chunk });
@@ -78,14 +71,12 @@ export function attachmentHandlers(
       }
     }),
 
-    GetLimits: calls.unary(async (_request, call) => {
-      const { session } = await auth.authenticate(call, { takesTaskToken: true });
+    GetLimits: calls.unary(async (_request, { session }) => {
       const { messageBytes, attachmentBytes } = session.roster().record.limits;
       return { messageBytes, attachmentBytes };
     }),
 
-    WatchUploads: calls.stream(async (request, call, write) => {
-      const { signal } = await auth.authenticate(call, { takesTaskToken: true });
+    WatchUploads: calls.stream(async (request, { signal }, write, call) => {
       const { every = SECOND } = validate(z.object({ every: durationField(20, MINUTE) }), request);
       for (;;) {
         const before = connections.bytesFrom(call.peer());
@@ -95,8 +86,7 @@ export function attachmentHandlers(
       }
     }),
 
-    WidenBundle: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call);
+    WidenBundle: calls.unary(async (request, caller) => {
       const { session, boards, signal } = caller;
       const { board } = await boards.view(signal);
       await assertMayUseTasks(caller, board, [request.taskId]);

@@ -20,7 +20,6 @@ import {
   priorityField,
 } from '../server/request-fields.js';
 import { send } from './send.js';
-import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf, type Caller } from '../auth/caller.js';
 import { wireMessage } from '../server/response-fields.js';
 
@@ -48,18 +47,16 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
-export function mailHandlers(calls: Calls, auth: Authenticator): MailServiceHandlers {
+export function mailHandlers(calls: Calls): MailServiceHandlers {
   return {
-    Send: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call, { takesTaskToken: true });
+    Send: calls.unary(async (request, caller) => {
       const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
       return send(caller, { ...fields, from, kind, content, attachments: attachmentsIn(request) }, { key });
     }),
 
-    Receive: calls.stream(async (request, call, write) => {
-      const caller = await auth.authenticate(call);
+    Receive: calls.stream(async (request, caller, write) => {
       const agent = await readerOf(caller, request.agent);
       if (!request.stopWhenEmpty) await caller.presence.addListener(caller.session, { agent }, caller.signal);
       const feed = new MailFeed(agent, (message) =>
@@ -68,15 +65,13 @@ export function mailHandlers(calls: Calls, auth: Authenticator): MailServiceHand
       await feed.stream(caller, request);
     }),
 
-    Acknowledge: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call);
+    Acknowledge: calls.unary(async (request, caller) => {
       const { ids } = validate(acknowledgeSchema, request);
       await acknowledge(caller.session, await readerOf(caller, request.agent), ids);
       return {};
     }),
 
-    GetMessageStatus: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call, { takesTaskToken: true });
+    GetMessageStatus: calls.unary(async (request, caller) => {
       const { id, waitFor, wait = 0 } = validate(statusSchema, request);
       const statuses = await messageStatus(caller, { id, waitFor, waitMs: wait });
       const deliveries = statuses.map(({ to, state, at, reason }) => {

@@ -17,7 +17,6 @@ import type { TeamEvent as WireEvent } from '../../rpc/generated/postrider/v1/Te
 import { kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
 import type { Calls } from '../server/calls.js';
 import { durationField, enumField } from '../server/request-fields.js';
-import type { Authenticator } from '../auth/authenticator.js';
 import { wireAgent } from '../server/response-fields.js';
 import { teamStatusOf } from './team-status.js';
 import { trace } from './trace.js';
@@ -65,29 +64,27 @@ function wireStatus(status: TeamStatus): GetTeamStatusResponse {
   };
 }
 
-export function monitorHandlers(calls: Calls, auth: Authenticator): MonitorServiceHandlers {
+export function monitorHandlers(calls: Calls): MonitorServiceHandlers {
   return {
-    GetTeamStatus: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call);
+    GetTeamStatus: calls.unary(async (request, caller) => {
       const { patience = DEFAULT_PATIENCE_MS } = validate(statusSchema, request);
       const { principal, signal } = caller;
       const agent = principal.type === 'agent' ? principal.name : undefined;
       return wireStatus(await teamStatusOf(caller, { patienceMs: patience, signal, agent }));
     }),
 
-    Trace: calls.unary(async ({ id }, call) => ({
-      events: (await trace(await auth.authenticate(call), id)).map(wireEvent),
+    Trace: calls.unary(async ({ id }, caller) => ({
+      events: (await trace(caller, id)).map(wireEvent),
     })),
 
-    WatchTeam: calls.stream(async (request, call, write) => {
-      await watchTeam(await auth.authenticate(call), {
+    WatchTeam: calls.stream(async (request, caller, write) => {
+      await watchTeam(caller, {
         ...validate(watchSchema, request),
         write: ({ events, hasGap }) => write({ events: events.map(wireEvent), hasGap }),
       });
     }),
 
-    Probe: calls.unary(async (_request, call) => {
-      const { session, signal } = await auth.authenticate(call);
+    Probe: calls.unary(async (_request, { session, signal }) => {
       await within(new Scope([signal], 5 * SECOND), (timeout) => session.mail.probe(timeout));
       return {};
     }),

@@ -1,11 +1,9 @@
-import { boardUnreachableError } from '../../board/board.js';
 import { followEvents } from '../../board/events.js';
 import type { TeamEvent } from '../../core/monitoring/team-status.js';
 import { RecentIds } from '../../core/mail/recent-ids.js';
 import { agentOfOwner } from '../../core/task/task.js';
 import { eventOfTask, storedEventOf } from '../../core/monitoring/team-events.js';
 import type { Kind } from '../../core/vocabulary.js';
-import { Scope, within } from '../../platform/async/abort.js';
 import type { Caller } from '../auth/caller.js';
 import { maySee } from './trace.js';
 import { eventsIn } from './traffic-log.js';
@@ -66,9 +64,5 @@ export async function watchTeam(caller: Caller, watch: Watch): Promise<void> {
       if ('task' in update)
         await show(update.events.map((event) => eventOfTask(update.task, event, session.roster())));
   }
-  await within(new Scope([caller.signal, board.signal]), (signal) =>
-    Promise.all([followMail(signal), followTasks(signal)]),
-  );
-  caller.signal.throwIfAborted();
-  throw boardUnreachableError();
+  await board.runStream(caller.signal, (signal) => Promise.all([followMail(signal), followTasks(signal)]));
 }

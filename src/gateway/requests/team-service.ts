@@ -18,7 +18,6 @@ import {
 } from '../server/request-fields.js';
 import { respond } from './respond.js';
 import { ShutdownFeed } from './shutdown-feed.js';
-import type { Authenticator } from '../auth/authenticator.js';
 import { agentOf, countAsOnline } from '../auth/caller.js';
 import { wireAgent, wireMessage } from '../server/response-fields.js';
 
@@ -38,39 +37,34 @@ const respondSchema = z.object({ questionId: messageIdSchema, idempotencyKey: ke
 const attendSchema = z.object({ instance: nameSchema, resumeToken: z.string().transform(orUnset) });
 const idleSchema = z.object({ idempotencyKey: keyField });
 
-export function teamHandlers(calls: Calls, auth: Authenticator): TeamServiceHandlers {
+export function teamHandlers(calls: Calls): TeamServiceHandlers {
   const shutdownFeed = new ShutdownFeed();
   return {
-    ListAgents: calls.unary(async (_request, call) => {
-      const caller = await auth.authenticate(call);
+    ListAgents: calls.unary(async (_request, caller) => {
       return { agents: (await agentStates(caller, caller.session, caller.signal)).map(wireAgent) };
     }),
 
-    Ask: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call, { takesTaskToken: true });
+    Ask: calls.unary(async (request, caller) => {
       const { idempotencyKey: key, taskId, ...fields } = validate(askSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       const from = await agentOf(caller, request.from);
       return { id: await sendRequest(caller, { ...fields, from, content }, { key, taskId }) };
     }),
 
-    AwaitReplies: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call, { takesTaskToken: true });
+    AwaitReplies: calls.unary(async (request, caller) => {
       const { wait: waitMs, ...fields } = validate(awaitSchema, request);
       countAsOnline(caller);
       const { to, replies, givenUp } = await awaitReplies(caller, { ...fields, waitMs });
       return { replies: replies.map((reply) => wireMessage(reply, caller.team, to)), givenUp };
     }),
 
-    Respond: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call);
+    Respond: calls.unary(async (request, caller) => {
       const { questionId, idempotencyKey: key } = validate(respondSchema, request);
       const content = contentIn(request, caller.session.roster().record.limits);
       return respond(caller, { questionId, key, content, from: await agentOf(caller, request.from) });
     }),
 
-    Attend: calls.stream(async (request, call, write) => {
-      const caller = await auth.authenticate(call);
+    Attend: calls.stream(async (request, caller, write) => {
       const agent = await agentOf(caller, request.agent);
       await shutdownFeed.stream(caller, {
         ...validate(attendSchema, request),
@@ -80,8 +74,7 @@ export function teamHandlers(calls: Calls, auth: Authenticator): TeamServiceHand
       });
     }),
 
-    CheckIdle: calls.unary(async (request, call) => {
-      const caller = await auth.authenticate(call);
+    CheckIdle: calls.unary(async (request, caller) => {
       const { idempotencyKey } = validate(idleSchema, request);
       return { feedback: await checkIdle(caller, await agentOf(caller, request.agent), idempotencyKey) };
     }),

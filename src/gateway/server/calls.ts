@@ -1,4 +1,3 @@
-// Turns plain async functions into gRPC handlers.
 import { EventEmitter } from 'node:events';
 import {
   type handleBidiStreamingCall,
@@ -16,6 +15,7 @@ import { decodeCredential, type Credential } from '../../identity/credentials.js
 import { onAbort, Scope, within } from '../../platform/async/abort.js';
 import { STATUS_OF } from '../../rpc/status-codes.js';
 import { trailersOf } from '../../rpc/trailers.js';
+import type { Caller } from '../auth/caller.js';
 
 export interface Call {
   /** Aborted on cancellation, at the deadline and at shutdown. */
@@ -37,19 +37,32 @@ type ServerCall = Pick<
   once(event: 'cancelled', listener: () => void): unknown;
 };
 
+export type Authenticate = (call: Call) => Promise<Caller>;
+type Write<Response> = (response: Response) => Promise<void>;
+
+/** Turns plain async functions into gRPC handlers. A function that takes a `Caller` runs only for a valid token. */
 export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' | ErrorCode] }> {
+  readonly authenticate: Authenticate;
   readonly #log: Logger;
   readonly #stopping: AbortSignal;
   /** The calls of a pipeline share their metadata, so their token is decoded once. */
   readonly #tokens = new WeakMap<Metadata, Credential>();
 
-  constructor(log: Logger, stopping: AbortSignal) {
+  constructor(authenticate: Authenticate, log: Logger, stopping: AbortSignal) {
     super();
+    this.authenticate = authenticate;
     this.#log = log;
     this.#stopping = stopping;
   }
 
   unary<Request, Response>(
+    handle: (request: Request, caller: Caller) => Promise<Response>,
+  ): handleUnaryCall<Request, Response> {
+    return this.unauthenticated(async (request, call) => handle(request, await this.authenticate(call)));
+  }
+
+  /** A unary call whose handler checks another credential itself: the admin's secret or an invitation. */
+  unauthenticated<Request, Response>(
     handle: (request: Request, call: Call) => Promise<Response>,
   ): handleUnaryCall<Request, Response> {
     return (serverCall, respond) => {
@@ -62,11 +75,11 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
 
   /** A cancelled call's requests can look as if they had ended, so the handler must check its signal. */
   collect<Request, Response>(
-    handle: (requests: AsyncIterable<Request>, call: Call) => Promise<Response>,
+    handle: (requests: AsyncIterable<Request>, caller: Caller) => Promise<Response>,
   ): handleClientStreamingCall<Request, Response> {
     return (serverCall, respond) => {
       const requests = serverCall.iterator({ destroyOnReturn: false }) as AsyncIterable<Request>;
-      this.#run(serverCall, (call) => handle(requests, call)).then(
+      this.#run(serverCall, async (call) => handle(requests, await this.authenticate(call))).then(
         (response) => respond(null, response),
         (error: unknown) => respond(this.#statusOf(error, serverCall)),
       );
@@ -75,19 +88,20 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
 
   /** `write` resolves once the transport has taken the response, which is the backpressure. */
   stream<Request, Response>(
-    handle: (request: Request, call: Call, write: (response: Response) => Promise<void>) => Promise<void>,
+    handle: (request: Request, caller: Caller, write: Write<Response>, call: Call) => Promise<void>,
   ): handleServerStreamingCall<Request, Response> {
     return (serverCall) => {
-      const run = (call: Call): Promise<void> =>
-        handle(serverCall.request, call, (response) => {
-          return new Promise((resolve) => {
+      const run = async (call: Call): Promise<void> => {
+        const write: Write<Response> = (response) =>
+          new Promise((resolve) => {
             const detach = onAbort(call.signal, resolve);
             serverCall.write(response, () => {
               detach();
               resolve();
             });
           });
-        });
+        await handle(serverCall.request, await this.authenticate(call), write, call);
+      };
       // Tells the client that the stream is alive, though it may have nothing to say for days.
       serverCall.sendMetadata(new Metadata());
       this.#run(serverCall, run).then(
@@ -97,7 +111,7 @@ export class Calls extends EventEmitter<{ ended: [method: string, outcome: 'ok' 
     };
   }
 
-  /** The handler reads and writes the stream itself. */
+  /** The handler authenticates the call, and reads and writes the stream, itself. */
   duplex<Request, Response>(
     handle: (stream: ServerDuplexStream<Request, Response>, call: Call) => Promise<void>,
   ): handleBidiStreamingCall<Request, Response> {

@@ -40,7 +40,7 @@ class OpenCall extends EventEmitter {
   }
 }
 
-class Pipeline {
+export class Pipeline {
   readonly #stream: Stream;
   readonly #service: PipedService;
   readonly #open = new Map<number, OpenCall>();
@@ -141,6 +141,3 @@ class Pipeline {
     for (const call of this.#open.values()) call.cancel();
   }
 }
-
-export const servePipeline = (stream: Stream, service: PipedService, signal: AbortSignal): Promise<void> =>
-  new Pipeline(stream, service).serve(signal);

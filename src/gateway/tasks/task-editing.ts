@@ -9,19 +9,23 @@ import { assertUploaded, attachmentsIn, contentsOf } from '../mail/attachment-se
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
 import { dataIn } from '../server/request-fields.js';
-import { assertQueue, createSchema, getSchema, retrySchema, updateSchema } from './task-requests.js';
-import { openBoard } from './open-board.js';
-import type { Authenticator } from '../auth/authenticator.js';
+import {
+  assertQueue,
+  createSchema,
+  getSchema,
+  retrySchema,
+  updateSchema,
+  openBoard,
+} from './task-requests.js';
 import { agentOf } from '../auth/caller.js';
 import { wireTask } from '../server/response-fields.js';
 
 export function editingHandlers(
   calls: Calls,
-  auth: Authenticator,
 ): Pick<TaskServiceHandlers, 'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
   return {
-    CreateTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call);
+    CreateTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller);
       const { idempotencyKey: key, ...fields } = validate(createSchema, request);
       assertFitsTask('The description with the data', fields.description, request.dataJson);
       const data = dataIn(request.dataJson, caller.session.roster().record.limits);
@@ -47,16 +51,12 @@ export function editingHandlers(
         await board.assertBlockersExist(blockedBy);
         await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
       }
-      return {
-        task: wireTask(
-          await board.create({ ...fields, data, attachments, holdName, createdBy, creation }),
-          board,
-        ),
-      };
+      const task = await board.create({ ...fields, data, attachments, holdName, createdBy, creation });
+      return { task: wireTask(task, board) };
     }),
 
-    UpdateTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    UpdateTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, ...changes } = validate(updateSchema, request);
       const { dataJson } = request;
       const data =
@@ -68,15 +68,15 @@ export function editingHandlers(
       return { task: wireTask(await updateTask(board, taskId, { ...changes, data }, by), board) };
     }),
 
-    CancelTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    CancelTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
     }),
 
-    RetryTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    RetryTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, idempotencyKey } = validate(retrySchema, request);
       const by = await agentOf(caller, request.agent);
       const { queue } = await board.get(taskId);
@@ -85,8 +85,8 @@ export function editingHandlers(
       return { task: wireTask(await board.change(taskId, (task) => retry(task, by, key)), board) };
     }),
 
-    DeleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    DeleteTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
       await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));

@@ -5,9 +5,14 @@ import { validate } from '../../core/validate.js';
 import { digestOf } from '../../identity/secrets.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
-import { abandonSchema, assertQueue, claimSchema, leaseSchema, renewSchema } from './task-requests.js';
-import { openBoard } from './open-board.js';
-import type { Authenticator } from '../auth/authenticator.js';
+import {
+  abandonSchema,
+  assertQueue,
+  claimSchema,
+  leaseSchema,
+  renewSchema,
+  openBoard,
+} from './task-requests.js';
 import { agentOf } from '../auth/caller.js';
 import { abridged, wireTask } from '../server/response-fields.js';
 
@@ -20,35 +25,26 @@ function wireTasks(tasks: StoredTask[], board: Board, { abridge }: { abridge: bo
   return abridge ? abridged(whole) : whole;
 }
 
-export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskServiceHandlers, Leasing> {
+export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing> {
   return {
-    ClaimTask: calls.unary(async (request, call) => {
-      const { caller, board, claims } = await openBoard(auth, call, { taskIds: [request.taskId] });
-      const fields = validate(claimSchema, request);
-      const { queue, taskId, ttl: ttlMs, wait: waitMs, instance, idempotencyKey } = fields;
+    ClaimTask: calls.unary(async (request, caller) => {
+      const { board, claims } = await openBoard(caller, [request.taskId]);
+      const { queue, taskId, ttl, wait, instance, idempotencyKey } = validate(claimSchema, request);
       const agent = await agentOf(caller, request.agent);
       const owner = ownerName(agent, instance);
       if (!taskId) await assertQueue(caller, queue);
       // A runner shows as online through its own stream, and an agent with a folder through its relay.
       const showsPresence = !instance && caller.session.roster().agent(agent)?.type !== 'folder';
-      if (showsPresence && waitMs > 0)
+      if (showsPresence && wait > 0)
         await caller.presence.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
 
       const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
       const wanted = taskId ? { id: taskId } : { queue };
       const key = idempotencyKey && digestOf(owner, idempotencyKey);
+      const { grant } = caller.principal;
+      const maxTasks = batch ? BATCH_SIZE : 1;
       const tasks = await claims.claim(
-        {
-          wanted,
-          owner,
-          ttlMs,
-          waitMs,
-          maxTasks: batch ? BATCH_SIZE : 1,
-          stopWhenEmpty,
-          key,
-          isFirstTry,
-          grant: caller.principal.grant,
-        },
+        { wanted, owner, ttlMs: ttl, waitMs: wait, maxTasks, stopWhenEmpty, key, isFirstTry, grant },
         caller.signal,
       );
       const [first, ...others] = wireTasks(tasks, board, request).map((task, at) => ({
@@ -63,24 +59,23 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
       return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue) ? { empty: true } : {};
     }),
 
-    AbandonClaim: calls.unary(async (request, call) => {
-      const { caller, claims } = await openBoard(auth, call);
+    AbandonClaim: calls.unary(async (request, caller) => {
+      const { claims } = await openBoard(caller);
       const { idempotencyKey, instance } = validate(abandonSchema, request);
-      await claims.abandon(
-        digestOf(ownerName(await agentOf(caller, request.agent), instance), idempotencyKey),
-      );
+      const owner = ownerName(await agentOf(caller, request.agent), instance);
+      await claims.abandon(digestOf(owner, idempotencyKey));
       return {};
     }),
 
-    RenewLease: calls.unary(async (request, call) => {
-      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    RenewLease: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, lease, ttl } = validate(renewSchema, request);
       const renewed = await board.changeEvenIfRemoved(taskId, (task) => renew(task, lease, ttl));
       return { task: wireTasks([renewed], board, request)[0] };
     }),
 
-    CompleteTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    CompleteTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId: id, lease } = validate(leaseSchema, request);
       const { result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -89,8 +84,8 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
       return { task: wireTasks([completed], board, request)[0] };
     }),
 
-    FailTask: calls.unary(async (request, call) => {
-      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    FailTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, lease } = validate(leaseSchema, request);
       const { reason, result, exitCode } = request;
       assertFitsTask('The result', result);
@@ -100,12 +95,11 @@ export function leasingHandlers(calls: Calls, auth: Authenticator): Pick<TaskSer
       return { task: wireTasks([failed], board, request)[0] };
     }),
 
-    ReleaseTask: calls.unary(async (request, call) => {
-      const { board } = await openBoard(auth, call, { taskIds: [request.taskId] });
+    ReleaseTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, lease } = validate(leaseSchema, request);
-      return {
-        task: wireTask(await board.changeEvenIfRemoved(taskId, (task) => release(task, lease)), board),
-      };
+      const released = await board.changeEvenIfRemoved(taskId, (task) => release(task, lease));
+      return { task: wireTask(released, board) };
     }),
   };
 }

@@ -1,16 +1,12 @@
-import { boardUnreachableError } from '../../board/board.js';
 import { followEvents } from '../../board/events.js';
 import { awaitTasks, listTasks } from '../../board/queries.js';
 import { MIB } from '../../core/mail/limits.js';
 import { validate } from '../../core/validate.js';
-import { Scope, within } from '../../platform/async/abort.js';
 import { wireTimestamp } from '../../rpc/wire-values.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
 import { assertMayWaitForAll, assertMayUseQueue, taskTokenDenied, mayUseQueue } from '../auth/permissions.js';
-import { assertQueue, getSchema, listSchema, waitSchema, watchSchema } from './task-requests.js';
-import { openBoard } from './open-board.js';
-import type { Authenticator } from '../auth/authenticator.js';
+import { assertQueue, getSchema, listSchema, waitSchema, watchSchema, openBoard } from './task-requests.js';
 import { countAsOnline } from '../auth/caller.js';
 import { wireTask } from '../server/response-fields.js';
 
@@ -19,14 +15,10 @@ const PAGE_BYTES = 3 * MIB;
 
 export function readingHandlers(
   calls: Calls,
-  auth: Authenticator,
 ): Pick<TaskServiceHandlers, 'GetTask' | 'ListTasks' | 'WaitForTasks' | 'WatchTasks' | 'ListQueues'> {
   return {
-    GetTask: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, {
-        takesTaskToken: true,
-        taskIds: [request.taskId],
-      });
+    GetTask: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
       const { taskId } = validate(getSchema, request);
       const ownId = caller.principal.task?.id ?? taskId;
       if (ownId !== taskId) throw taskTokenDenied(ownId);
@@ -35,8 +27,8 @@ export function readingHandlers(
       return { task: wireTask(task, board) };
     }),
 
-    ListTasks: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call);
+    ListTasks: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller);
       const { pageSize, pageToken, ...filter } = validate(listSchema, request);
       const { grant } = caller.principal;
       if (filter.queue) assertMayUseQueue(grant, filter.queue);
@@ -55,8 +47,8 @@ export function readingHandlers(
       return { tasks: page.map((task) => wireTask(task, board)), nextPageToken: nextAfter?.toString() };
     }),
 
-    WaitForTasks: calls.unary(async (request, call) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: request.taskIds });
+    WaitForTasks: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, request.taskIds);
       const { taskIds: ids, queue, wait: waitMs } = validate(waitSchema, request);
       if (ids.length === 0) assertMayWaitForAll(caller.principal.grant, queue);
       if (queue) await assertQueue(caller, queue);
@@ -64,13 +56,13 @@ export function readingHandlers(
       return awaitTasks(board, { ids, queue, waitMs }, caller.signal);
     }),
 
-    WatchTasks: calls.stream(async (request, call, write) => {
-      const { caller, board } = await openBoard(auth, call, { taskIds: request.taskIds });
+    WatchTasks: calls.stream(async (request, caller, write) => {
+      const { board } = await openBoard(caller, request.taskIds);
       const { taskIds, queue, resumeToken } = validate(watchSchema, request);
       if (queue && !resumeToken) await assertQueue(caller, queue);
       countAsOnline(caller);
       const ids = new Set(taskIds);
-      await within(new Scope([caller.signal, board.signal]), async (signal) => {
+      await board.runStream(caller.signal, async (signal) => {
         for await (const update of followEvents(caller.session.board, resumeToken, signal)) {
           if ('caughtUpTo' in update) {
             await write({ resumeToken: `${update.caughtUpTo.epoch}.${update.caughtUpTo.revision}` });
@@ -86,12 +78,10 @@ export function readingHandlers(
           }
         }
       });
-      caller.signal.throwIfAborted();
-      throw boardUnreachableError();
     }),
 
-    ListQueues: calls.unary(async (_request, call) => {
-      const { caller, board } = await openBoard(auth, call);
+    ListQueues: calls.unary(async (_request, caller) => {
+      const { board } = await openBoard(caller);
       const names = (await caller.session.refreshRoster()).record.queues
         .filter((name) => mayUseQueue(caller.principal.grant, name))
         .sort();

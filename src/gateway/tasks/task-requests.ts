@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import type { LoadedBoard } from '../../board/board-loader.js';
 import { SECOND } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
 import { prioritySchema } from '../../core/mail/message.js';
@@ -7,7 +8,7 @@ import { MAX_BLOCKERS } from '../../core/task/edits.js';
 import { DEFAULT_ATTEMPTS, subjectSchema } from '../../core/task/task.js';
 import { quoted } from '../../core/text/text.js';
 import { taskStatusCodec } from '../../rpc/wire-values.js';
-import { assertMayUseQueue } from '../auth/permissions.js';
+import { assertMayUseQueue, assertMayUseTasks } from '../auth/permissions.js';
 import {
   durationField,
   enumField,
@@ -95,6 +96,14 @@ export const watchSchema = z.object({
       return epoch ? { epoch, revision: Number(revision) } : undefined;
     }),
 });
+
+/** The board of the caller's team. Throws unless the caller's token may access the tasks in `taskIds`. */
+export async function openBoard(caller: Caller, taskIds: number[] = []): Promise<LoadedBoard> {
+  const view = await caller.boards.view(caller.signal);
+  const named = taskIds.filter((id) => id > 0);
+  await assertMayUseTasks(caller, view.board, named);
+  return view;
+}
 
 export async function assertQueue({ session, principal }: Caller, queue: string): Promise<void> {
   assertMayUseQueue(principal.grant, queue);

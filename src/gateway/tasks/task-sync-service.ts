@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { boardUnreachableError } from '../../board/board.js';
+import type { Board } from '../../board/board.js';
 import { releaseTasksOf } from '../../board/release.js';
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
 import { parseJson } from '../../core/text/json-text.js';
@@ -7,31 +7,28 @@ import { nameSchema } from '../../core/team/names.js';
 import { renew } from '../../core/task/leases.js';
 import { boardTaskOf, fileEditSchema } from '../../core/task/task-view.js';
 import { validate } from '../../core/validate.js';
-import { Scope, within } from '../../platform/async/abort.js';
 import type { MirrorServiceHandlers } from '../../rpc/generated/postrider/v1/MirrorService.js';
-import type { Call, Calls } from '../server/calls.js';
+import type { Calls } from '../server/calls.js';
 import { applyFileEdit } from './file-edits.js';
 import { durationField } from '../server/request-fields.js';
-import type { Authenticator } from '../auth/authenticator.js';
-import { agentOf, assertHost } from '../auth/caller.js';
+import { agentOf, assertHost, type Caller } from '../auth/caller.js';
 
 const ttlSchema = z.object({ ttl: durationField(100).pipe(z.number('is missing')) });
 const keepSchema = ttlSchema.extend({ stopped: z.array(nameSchema) });
 
-/** The calls by which a relay syncs a tool's task files with the board. The proto calls this `MirrorService`. */
-export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServiceHandlers {
-  async function open(call: Call) {
-    const caller = await auth.authenticate(call);
-    assertHost(caller);
-    return { caller, ...(await caller.boards.view(call.signal)) };
-  }
+async function boardForHost(caller: Caller): Promise<Board> {
+  assertHost(caller);
+  return (await caller.boards.view(caller.signal)).board;
+}
 
+/** The calls by which a relay syncs a tool's task files with the board. The proto calls this `MirrorService`. */
+export function taskSyncHandlers(calls: Calls): MirrorServiceHandlers {
   return {
-    FollowBoard: calls.stream(async (_request, call, write) => {
-      const { caller, board } = await open(call);
+    FollowBoard: calls.stream(async (_request, caller, write) => {
+      const board = await boardForHost(caller);
       const lastEvents = new Map<number, number>();
       let isCaughtUp = false;
-      await within(new Scope([caller.signal, board.signal]), async (signal) => {
+      await board.runStream(caller.signal, async (signal) => {
         for await (const entry of caller.session.board.follow(signal)) {
           if (entry === CAUGHT_UP) {
             if (!isCaughtUp) await write({});
@@ -44,23 +41,18 @@ export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServi
           }
         }
       });
-      caller.signal.throwIfAborted();
-      throw boardUnreachableError();
     }),
 
-    ApplyFileEdit: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+    ApplyFileEdit: calls.unary(async (request, caller) => {
+      const board = await boardForHost(caller);
       const edit = validate(fileEditSchema, parseJson(request.editJson, 'The edit'), 'The edit');
       await agentOf(caller, edit.by);
-      return {
-        outcomeJson: JSON.stringify(
-          await applyFileEdit(caller, board, edit, validate(ttlSchema, request).ttl),
-        ),
-      };
+      const { ttl } = validate(ttlSchema, request);
+      return { outcomeJson: JSON.stringify(await applyFileEdit(caller, board, edit, ttl)) };
     }),
 
-    KeepClaims: calls.unary(async (request, call) => {
-      const { caller, board } = await open(call);
+    KeepClaims: calls.unary(async (request, caller) => {
+      const board = await boardForHost(caller);
       const { ttl, stopped } = validate(keepSchema, request);
       const { session, principal } = caller;
       for (const agent of stopped)
@@ -71,7 +63,7 @@ export function taskSyncHandlers(calls: Calls, auth: Authenticator): MirrorServi
       // A task that cannot be written must not cost the others their leases.
       const failures: unknown[] = [];
       for (const id of board.index.renewedBy(principal.name)) {
-        call.signal.throwIfAborted();
+        caller.signal.throwIfAborted();
         await board
           .changeEvenIfRemoved(id, (task) =>
             task.lease?.keeper === principal.name && !hasLeft(task.owner)
