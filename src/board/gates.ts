@@ -41,7 +41,7 @@ export class Gates {
     if (settings) {
       return async (facts, signal) => {
         const input = JSON.stringify({ hook_event_name: name, ...facts, team_name: team });
-        const feedback = await this.#run(name, settings, { input, signal });
+        const feedback = await run(name, settings, { input: `${input}\n`, cwd: this.#folder, signal });
         // A run that we cut short has decided nothing.
         if (signal.aborted)
           throw new PostriderError('unreachable', `The ${name} gate was interrupted: try again`);
@@ -54,33 +54,27 @@ export class Gates {
       `Team ${team} has a ${name} gate, and this gateway lacks it: set gates.${name} in its settings, or use another gateway`,
     );
   }
+}
 
-  async #run(
-    name: GateName,
-    { command, timeout }: GateSettings,
-    call: { input: string; signal: AbortSignal },
-  ) {
-    const stderr = new OutputTail(16 * KIB);
-    const failure = (what: string): string => `The ${name} gate ${what}. ${stderr.text()}`.trim();
-    try {
-      const options = {
-        command,
-        input: `${call.input}\n`,
-        cwd: this.#folder,
-        killAfterMs: 1000,
-        stderr: { keep: stderr.add },
-      };
-      const exit = await within(new Scope([call.signal], timeout), (signal) =>
-        runInGroup({ ...options, signal }),
-      );
-      if (exit.wasStopped) return failure(`did not finish within ${formatDuration(timeout)}`);
-      if (exit.code === 0) return undefined;
-      if (exit.code === EXIT_REFUSED) return stderr.text().trim() || failure('refused, and gave no reason');
-      return failure(
-        exit.signal ? `crashed with ${exit.signal}` : `crashed with exit code ${String(exit.code)}`,
-      );
-    } catch (error) {
-      return failure(`could not be started: ${messageOf(error)}`);
-    }
+/** Resolves with the feedback, unless the command exits with 0. */
+async function run(
+  name: GateName,
+  { command, timeout }: GateSettings,
+  call: { input: string; cwd: string; signal: AbortSignal },
+): Promise<string | undefined> {
+  const stderr = new OutputTail(16 * KIB);
+  const failure = (what: string): string => `The ${name} gate ${what}. ${stderr.text()}`.trim();
+  try {
+    const exit = await within(new Scope([call.signal], timeout), (signal) =>
+      runInGroup({ ...call, command, killAfterMs: 1000, stderr: { keep: stderr.add }, signal }),
+    );
+    if (exit.wasStopped) return failure(`did not finish within ${formatDuration(timeout)}`);
+    if (exit.code === 0) return undefined;
+    if (exit.code === EXIT_REFUSED) return stderr.text().trim() || failure('refused, and gave no reason');
+    return failure(
+      exit.signal ? `crashed with ${exit.signal}` : `crashed with exit code ${String(exit.code)}`,
+    );
+  } catch (error) {
+    return failure(`could not be started: ${messageOf(error)}`);
   }
 }

@@ -15,13 +15,7 @@ import type { Channel } from './transport/channel.js';
 import type { Task } from './tasks/task-types.js';
 import type { Attached, Attaching, Attachment, CallOptions, TransferOptions } from './types.js';
 
-export function attachedFromWire({
-  attachments,
-  commit,
-}: {
-  attachments: Attachment[];
-  commit: string;
-}): Attached {
+export function attachedFromWire({ attachments, commit }: Required<Attached>): Attached {
   return { ...(attachments.length > 0 && { attachments }), ...(commit && { commit }) };
 }
 
@@ -77,12 +71,8 @@ export function download(
   const { id, name, bytes: totalBytes } = attachment;
   return channel.retrying(signal, async (attempt) => {
     async function* chunks(): AsyncGenerator<Uint8Array> {
-      for await (const { chunk } of (await channel.stream(
-        attachmentService.Download,
-        { id },
-        attempt,
-      )) as AsyncIterable<DownloadResponse>)
-        yield chunk;
+      const stream = await channel.stream(attachmentService.Download, { id }, attempt);
+      for await (const { chunk } of stream as AsyncIterable<DownloadResponse>) yield chunk;
     }
     await writeDurably(
       path,
@@ -118,15 +108,15 @@ export async function fetchCommit(
   try {
     await repository.receive(commit, {
       thin: async () => thin && saved(thin),
-      wide: async (lacking) =>
-        saved(
-          (
-            await channel.call(attachmentService.WidenBundle, () => ({ taskId, ...lacking }), {
-              signal,
-              workMs: HOUR,
-            })
-          ).attachment,
-        ),
+      async wide(lacking) {
+        const options = { signal, workMs: HOUR };
+        const wide = await channel.call(
+          attachmentService.WidenBundle,
+          () => ({ taskId, ...lacking }),
+          options,
+        );
+        return saved(wide.attachment);
+      },
     });
   } finally {
     rmSync(scratch, { recursive: true, force: true });

@@ -13,6 +13,11 @@ import { mirrorService } from '../rpc/services.js';
 import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './transport/channel.js';
 
+interface LeaseOptions {
+  ttlMs: number;
+  signal: AbortSignal;
+}
+
 /** The calls by which a relay syncs task files with the board. The package does not export it. */
 export class TaskSyncClient {
   readonly #channel: Channel;
@@ -28,23 +33,16 @@ export class TaskSyncClient {
   follow(listener: (task: BoardTask | undefined) => void, signal: AbortSignal): Promise<void> {
     return within(this.#channel.scope(signal), async (reading) => {
       try {
-        for await (const { taskJson } of (await this.#channel.stream(
-          mirrorService.FollowBoard,
-          {},
-          reading,
-        )) as AsyncIterable<Response>) {
+        const stream = await this.#channel.stream(mirrorService.FollowBoard, {}, reading);
+        for await (const { taskJson } of stream as AsyncIterable<Response>)
           listener(taskJson ? validate(boardTaskSchema, JSON.parse(taskJson), 'A task') : undefined);
-        }
       } catch (cause) {
         throw this.#channel.errorFrom(cause, reading);
       }
     });
   }
 
-  async apply(
-    edit: FileEdit,
-    { ttlMs, signal }: { ttlMs: number; signal: AbortSignal },
-  ): Promise<EditOutcome> {
+  async apply(edit: FileEdit, { ttlMs, signal }: LeaseOptions): Promise<EditOutcome> {
     const request = { editJson: JSON.stringify(edit), ttl: wireTime(ttlMs) };
     // As long as a gate may run.
     const { outcomeJson } = await this.#channel.call(mirrorService.ApplyFileEdit, () => request, {
@@ -54,10 +52,7 @@ export class TaskSyncClient {
     return validate(editOutcomeSchema, JSON.parse(outcomeJson), 'The outcome');
   }
 
-  async keepClaims(
-    stopped: string[],
-    { ttlMs, signal }: { ttlMs: number; signal: AbortSignal },
-  ): Promise<void> {
+  async keepClaims(stopped: string[], { ttlMs, signal }: LeaseOptions): Promise<void> {
     await this.#channel.call(mirrorService.KeepClaims, () => ({ stopped, ttl: wireTime(ttlMs) }), { signal });
   }
 

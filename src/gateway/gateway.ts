@@ -12,7 +12,6 @@ import { PostriderError } from '../core/errors.js';
 import { largestRequestBytes } from '../core/mail/limits.js';
 import { cannotListen } from '../platform/net/address.js';
 import { environment } from '../config/environment.js';
-import type { ServerCertificate } from '../platform/net/tls-server.js';
 import { aborted, Scope, within } from '../platform/async/abort.js';
 import type { Service } from '../platform/async/service.js';
 import * as rpc from '../rpc/services.js';
@@ -20,7 +19,7 @@ import { GATEWAYS_HEADER, PING_TIMEOUT_MS } from '../rpc/wire-values.js';
 import { adminHandlers, type Administration } from './admin/admin-service.js';
 import { attachmentHandlers } from './mail/attachment-service.js';
 import { Calls } from './server/calls.js';
-import { Connections } from './server/connections.js';
+import { Connections, type ListenOptions } from './server/connections.js';
 import { mailHandlers } from './mail/mail-service.js';
 import { taskSyncHandlers } from './tasks/task-sync-service.js';
 import { monitorHandlers } from './monitor/monitor-service.js';
@@ -31,10 +30,7 @@ import { teamHandlers } from './requests/team-service.js';
 import { createAuthenticator } from './auth/authenticator.js';
 import { ServedTeams } from './served-teams.js';
 
-interface GatewayOptions extends GatewayContext {
-  address: string;
-  /** Without one there is no TLS, which is only for loopback. */
-  certificate: ServerCertificate | undefined;
+interface GatewayOptions extends GatewayContext, ListenOptions {
   /** The gateways of the hubs that have joined the first. */
   otherGateways: () => string[];
   messageBytes: number;

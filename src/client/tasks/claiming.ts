@@ -52,13 +52,10 @@ export async function claim(
     const whole = claims.some(({ task }) => task?.abridged)
       ? await withTexts(channel, tasks, claims, options)
       : claims;
-    if (claims.length > 0 && whole.length === 0)
-      return await claim(
-        channel,
-        tasks,
-        { ...options, waitMs: Math.max(0, waitEndsAt - performance.now()) },
-        batch,
-      );
+    if (claims.length > 0 && whole.length === 0) {
+      const leftMs = Math.max(0, waitEndsAt - performance.now());
+      return await claim(channel, tasks, { ...options, waitMs: leftMs }, batch);
+    }
     return whole.map((claimed) => ({ ...taskFromWire(claimed), lease: claimed.lease }));
   } catch (error) {
     // A task may have been on its way to us. Should this fail too, its lease runs out.

@@ -77,24 +77,15 @@ export function tasksOn(channel: Channel): Tasks {
 
     async renew(task, { ttlMs, abridge, signal } = {}) {
       const request = { ...leaseToWire(task), ttl: duration('ttlMs', ttlMs), abridge };
-      return taskFromWire(
-        await channel.call(taskService.RenewLease, () => request, {
-          signal,
-          isUrgent: isUrgent(task, { abridge }),
-        }),
-      );
+      const attempt = { signal, isUrgent: isUrgent(task, { abridge }) };
+      return taskFromWire(await channel.call(taskService.RenewLease, () => request, attempt));
     },
 
     async complete(task, options = {}) {
       const request = { ...leaseToWire(task), ...outputToWire(options) };
       // As long as a gate may run.
-      return taskFromWire(
-        await channel.call(taskService.CompleteTask, () => request, {
-          signal: options.signal,
-          workMs: HOUR,
-          isUrgent: isUrgent(task, options),
-        }),
-      );
+      const attempt = { signal: options.signal, workMs: HOUR, isUrgent: isUrgent(task, options) };
+      return taskFromWire(await channel.call(taskService.CompleteTask, () => request, attempt));
     },
 
     async fail(task, options = {}) {
@@ -103,12 +94,8 @@ export function tasksOn(channel: Channel): Tasks {
         ...outputToWire(options),
         reason: text('reason', options.reason),
       };
-      return taskFromWire(
-        await channel.call(taskService.FailTask, () => request, {
-          signal: options.signal,
-          isUrgent: isUrgent(task, options),
-        }),
-      );
+      const attempt = { signal: options.signal, isUrgent: isUrgent(task, options) };
+      return taskFromWire(await channel.call(taskService.FailTask, () => request, attempt));
     },
 
     async release(task, { signal } = {}) {

@@ -125,8 +125,7 @@ export class GatewayConnection {
 
   #pipelineOn(routeClient: RouteClient): Pipeline {
     if (this.#pipeline?.takesCalls && this.#pipeline.routeClient === routeClient) return this.#pipeline;
-    const options = { metadata: this.#metadata, onMetadata: this.dialer.learnFrom, closing: this.#closing };
-    return (this.#pipeline = new Pipeline(routeClient, options));
+    return (this.#pipeline = new Pipeline(routeClient, this.#metadata, this.dialer, this.#closing));
   }
 
   #callAlone(

@@ -7,6 +7,7 @@ import type { PipelineResponse__Output as PipelineResponse } from '../../rpc/gen
 import { taskService } from '../../rpc/services.js';
 import { trailersOf } from '../../rpc/trailers.js';
 import { MAX_PIPED_CALLS } from '../../rpc/wire-values.js';
+import type { Dialer } from './dialer.js';
 import type { RouteClient } from './route-client.js';
 
 /** An open stream keeps its process alive, and only a new one tells of gateways that have joined. */
@@ -21,12 +22,6 @@ interface Failure {
 }
 type Settle = (outcome: Buffer | Failure) => void;
 
-interface PipelineOptions {
-  metadata: Metadata;
-  onMetadata: (metadata: Metadata) => void;
-  closing: AbortSignal;
-}
-
 /** One stream that carries the task calls of the next half second. It ends when the last of them has its answer. */
 export class Pipeline {
   readonly routeClient: RouteClient;
@@ -37,7 +32,7 @@ export class Pipeline {
   #callBytes = 0;
   #lastTag = 0;
 
-  constructor(routeClient: RouteClient, { metadata, onMetadata, closing }: PipelineOptions) {
+  constructor(routeClient: RouteClient, metadata: Metadata, dialer: Dialer, closing: AbortSignal) {
     const { path, requestSerialize, responseDeserialize } = taskService.Pipeline;
     const stream = routeClient.client.makeBidiStreamRequest(
       path,
@@ -51,7 +46,7 @@ export class Pipeline {
       this.takesCalls = false;
       this.#endIfDone();
     }, TAKES_CALLS_MS);
-    stream.on('metadata', onMetadata).on('error', () => undefined);
+    stream.on('metadata', dialer.learnFrom).on('error', () => undefined);
     stream.on('data', ({ answers }: PipelineResponse) => {
       for (const { tag, code, details, response, ...more } of answers)
         this.#open.get(tag)?.(code === 0 ? response : { code, details, metadata: trailersOf(more) });

@@ -1,13 +1,13 @@
-import type { MethodDefinition } from '@grpc/proto-loader';
 import { backoffMs } from '../../core/text/duration.js';
 import { isTransient } from '../../core/mail/limits.js';
 import { pause } from '../../platform/async/abort.js';
 import type { Channel } from './channel.js';
+import type { Method } from './gateway-connection.js';
 
 /** A stream's responses. Whenever it is cut, it is opened again with a fresh request. */
 export async function* resumedStream<Request, Response>(
   channel: Channel,
-  method: MethodDefinition<Request, never, unknown, Response>,
+  method: Method<Request, Response>,
   request: () => Request,
   { follow = true, signal }: { follow?: boolean; signal?: AbortSignal },
 ): AsyncGenerator<Response, void, undefined> {

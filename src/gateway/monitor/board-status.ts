@@ -42,36 +42,23 @@ export async function boardStatusOf(board: Board, queues: string[]): Promise<Boa
     readTasks(board, failed.slice(0, MAX_OTHERS)),
   ]);
   return {
-    queues: queues.toSorted().map((name) =>
-      factsOfQueue(
-        board,
-        name,
-        all.filter(({ queue }) => queue === name),
-      ),
-    ),
+    queues: queues.toSorted().map((name) => factsOfQueue(board, name, all)),
     leases: held.flatMap(leaseOf),
     failedBlockers: failedBlockersOn(board).slice(0, MAX_OTHERS),
-    questions: waiting.flatMap((task) =>
-      task.questions.map(({ id, to, body }) =>
-        questionOf({
-          id,
-          taskId: task.id,
-          from: task.owner ?? '',
-          to,
-          body,
-          since: timeOfLast(task, 'task.asked'),
-        }),
-      ),
-    ),
-    failures: latestFailed.map(({ id, updatedAt, errors }) => {
-      return {
-        at: updatedAt,
-        type: 'task',
-        subject: String(id),
-        reason: shortened(errors.at(-1)?.reason ?? '', 1000),
-      };
-    }),
+    questions: waiting.flatMap(questionsOf),
+    failures: latestFailed.map(failureOf),
   };
+}
+
+function questionsOf(task: StoredTask): QuestionStatus[] {
+  const { id: taskId, owner: from = '' } = task;
+  const since = timeOfLast(task, 'task.asked');
+  return task.questions.map(({ id, to, body }) => questionOf({ id, taskId, from, to, body, since }));
+}
+
+function failureOf({ id, updatedAt, errors }: StoredTask): Failure {
+  const reason = shortened(errors.at(-1)?.reason ?? '', 1000);
+  return { at: updatedAt, type: 'task', subject: String(id), reason };
 }
 
 function leaseOf(task: StoredTask): LeaseStatus[] {
@@ -84,7 +71,8 @@ function leaseOf(task: StoredTask): LeaseStatus[] {
   return [{ taskId, queue, subject: subject.toWellFormed(), owner, ...times }];
 }
 
-function factsOfQueue({ index }: Board, name: string, tasks: TaskSummary[]): QueueFacts {
+function factsOfQueue({ index }: Board, name: string, all: TaskSummary[]): QueueFacts {
+  const tasks = all.filter(({ queue }) => queue === name);
   let [offeredAtMs, workedAtMs] = [Infinity, 0];
   for (const { claimable, status, updatedAtMs, blockedBy } of tasks) {
     const freedAt = blockedBy.map((id) => index.get(id)?.updatedAtMs ?? 0);

@@ -50,10 +50,9 @@ export async function trace(caller: Caller, id: string): Promise<TeamEvent[]> {
  */
 async function teamIdsOf({ session }: Caller, toolId: string): Promise<string[]> {
   if (toolId === '' || toolId.length > MAX_TOOL_ID_LENGTH) return [];
+  const { hosts } = session.roster().record;
   const answers = await Promise.all(
-    session
-      .roster()
-      .record.hosts.map(({ name }) => session.presencePoll.askAbout(name, ['ids', toolId], idsSchema)),
+    hosts.map(({ name }) => session.presencePoll.askAbout(name, ['ids', toolId], idsSchema)),
   );
   return [...new Set(answers.flatMap((answer) => (typeof answer === 'string' ? [] : answer.ids)))];
 }

@@ -13,13 +13,9 @@ export async function checkIdle(
   if (feedback === undefined) return undefined;
   const id = idInGroup(key === undefined ? newGroup() : groupFrom('idle refused', agent, key), 0);
   const content = { body: feedback, data: JSON.stringify({ gate: 'TeammateIdle' }) };
-  const head = {
-    id,
-    from: POSTMASTER,
-    kind: 'notice',
-    priority: 0,
-    createdAt: new Date().toISOString(),
-  } as const;
-  await session.mail.store(agent, [{ ...head, content }]);
+  const createdAt = new Date().toISOString();
+  await session.mail.store(agent, [
+    { id, from: POSTMASTER, kind: 'notice', priority: 0, createdAt, content },
+  ]);
   return feedback;
 }

@@ -15,6 +15,9 @@ import type { Service } from '../../platform/async/service.js';
  */
 const LINGER_MS = 30_000;
 
+const storedStateOf = async ({ presence }: Session, agent: string): Promise<Activity['state']> =>
+  (await presence.activityOf(agent, GATEWAY))?.state ?? 'working';
+
 /** Tracks the agents that are connected to this gateway and their activity, and answers presence polls. */
 export class Presence implements Service {
   readonly #link: TeamLink;
@@ -30,7 +33,8 @@ export class Presence implements Service {
     this.#link = link;
     this.#log = log;
     this.#title = title;
-    this.#subscriber = new Loop({ job: 'answer presence polls', log, run: () => this.#subscribeToPolls() });
+    const run = async (): Promise<void> => link.session?.presencePoll.answerAsGateway(this.answer);
+    this.#subscriber = new Loop({ job: 'answer presence polls', log, run });
   }
 
   start(): void {
@@ -55,8 +59,8 @@ export class Presence implements Service {
     const { agent } = present;
     this.add(present, until);
     if (this.#knownWorking.has(agent)) return;
-    const state = (await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working';
-    if (state !== 'idle') await this.report(session, agent, { state: 'working' });
+    if ((await storedStateOf(session, agent)) !== 'idle')
+      await this.report(session, agent, { state: 'working' });
   }
 
   noteSending(agent: string): void {
@@ -71,11 +75,7 @@ export class Presence implements Service {
     if (isWorking) this.#knownWorking.add(agent);
     else this.#knownWorking.delete(agent);
     try {
-      if (
-        isWorking &&
-        ((await session.presence.activityOf(agent, GATEWAY))?.state ?? 'working') === 'working'
-      )
-        return;
+      if (isWorking && (await storedStateOf(session, agent)) === 'working') return;
       await session.presence.setActivity(agent, { ...activity, at: new Date().toISOString() });
     } catch {
       // The call that brought the update has done its work, and must not fail for this.
@@ -93,8 +93,4 @@ export class Presence implements Service {
         .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
     };
   };
-
-  async #subscribeToPolls(): Promise<void> {
-    await this.#link.session?.presencePoll.answerAsGateway(this.answer);
-  }
 }

@@ -31,17 +31,10 @@ export async function respond(
   const { session } = caller;
   const { board } = await caller.boards.view(caller.signal);
   const { from: to, taskId } = await questionWithId(session, questionId);
-  const id = idInGroup(
-    key === undefined ? newGroup() : groupFrom('response', questionId, from, key, content),
-    0,
-  );
-  const head = {
-    id,
-    from,
-    kind: 'response',
-    priority: DEFAULT_PRIORITY,
-    createdAt: new Date().toISOString(),
-  } as const;
+  const group = key === undefined ? newGroup() : groupFrom('response', questionId, from, key, content);
+  const id = idInGroup(group, 0);
+  const createdAt = new Date().toISOString();
+  const head = { id, from, kind: 'response', priority: DEFAULT_PRIORITY, createdAt } as const;
   const message: Mail = { ...head, replyTo: questionId, content };
 
   let [reply] = await session.requests.replies(questionId);

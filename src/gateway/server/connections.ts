@@ -21,8 +21,9 @@ interface Connection {
   silentTicks: number;
 }
 
-interface Endpoint {
+export interface ListenOptions {
   address: string;
+  /** Without one there is no TLS, which is only for loopback. */
   certificate: ServerCertificate | undefined;
 }
 
@@ -32,19 +33,19 @@ interface Endpoint {
  */
 export class Connections implements Service {
   readonly #server: Server;
-  readonly #endpoint: Endpoint;
+  readonly #options: ListenOptions;
   readonly #byPeer = new Map<string, Connection>();
   #listener: Listener | undefined;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(server: Server, endpoint: Endpoint) {
+  constructor(server: Server, options: ListenOptions) {
     this.#server = server;
-    this.#endpoint = endpoint;
+    this.#options = options;
   }
 
   /** grpc-js hides its sockets and cannot change its certificate, so we listen and terminate TLS for it. */
   async start(): Promise<void> {
-    const { address, certificate } = this.#endpoint;
+    const { address, certificate } = this.#options;
     const injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
     const inject = (socket: Socket): void => injector.injectConnection(socket);
     const listener = certificate

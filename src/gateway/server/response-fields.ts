@@ -57,14 +57,8 @@ export function wireTask(task: StoredTask, { index: { dependencies } }: Board): 
   };
 }
 
-function textLengthOf({
-  description,
-  dataJson,
-  result,
-  feedback,
-  nativeText,
-  errors = [],
-}: WireTask): number {
+function textLengthOf(task: WireTask): number {
+  const { description, dataJson, result, feedback, nativeText, errors = [] } = task;
   const texts = [description, dataJson, result, feedback, nativeText, ...errors.map(({ reason }) => reason)];
   return texts.reduce((sum, text) => sum + (text?.length ?? 0), 0);
 }

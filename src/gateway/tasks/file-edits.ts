@@ -61,14 +61,9 @@ async function createFromFile(
     runAnyway: false,
   };
   const creation = { key: digestOf('file', key), digest: '' };
-  return {
-    task: boardTaskOf(
-      await board.create({ ...texts, ...rest, createdBy: by, reportTo: by, creation }, wantedId, {
-        isRestored: isRestored(key),
-      }),
-    ),
-    refusals: [],
-  };
+  const fields = { ...texts, ...rest, createdBy: by, reportTo: by, creation };
+  const task = await board.create(fields, wantedId, { isRestored: isRestored(key) });
+  return { task: boardTaskOf(task), refusals: [] };
 }
 
 async function change(
