@@ -19,7 +19,7 @@ async function intakeOf(names, { onRead, size = 1 }) {
       return { name, accept: () => name };
     },
     openAccepted: () => join(root, 'accepted'),
-    recover: (_path, _id, name) => `recovered ${name}`,
+    readAccepted: (_path, _id, name) => `recovered ${name}`,
     sizeOf: () => size,
   });
   const collect = () => intake.collect({ newId: idSequence(), has: () => false });

@@ -35,7 +35,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
     // Mail that was accepted just before a crash, for a name that has since left the team or moved here.
     for (const to of namesIn(join(root, ...acceptedOf(context.team))).filter(isName)) {
       if (context.members().some(({ name, is }) => name === to && is !== 'local')) continue;
-      const collected = await outbox(to).collect(intake);
+      const collected = await outbox(to).intake.collect(intake);
       if (collected.againInMs === 0) return collected;
     }
     return { accepted: [] };
@@ -56,7 +56,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
       ...bus.unsent.problems(),
       ...context.members().flatMap(({ name, is }) => (is === 'local' ? [] : outbox(name).problems())),
     ],
-    collect: (to, intake) => (to === OTHERS ? collectOthers(intake) : outbox(to).collect(intake)),
+    collect: (to, intake) => (to === OTHERS ? collectOthers(intake) : outbox(to).intake.collect(intake)),
     reportOutcome: (ticket, outcome) => reportOutcome(bus, ticket, outcome),
     stage: (bot, deliveries) => inbox(bot).stage(deliveries),
     commit: (bot, tickets) => inbox(bot).commit(tickets),

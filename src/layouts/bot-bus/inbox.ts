@@ -28,7 +28,7 @@ export class BusInbox {
   }
 
   async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
-    const inbox = await this.#folder();
+    const inbox = await this.#marker.unreadFolder();
     const names = new Set<string>();
     const isTaken = (name: string): boolean => names.has(name) || statOf(join(inbox, name)) !== undefined;
     return this.#marker.addToTickets(() =>
@@ -41,12 +41,12 @@ export class BusInbox {
   }
 
   async commit(tickets: Ticket[]): Promise<void> {
-    await this.#delivery.commit(tickets, await this.#folder());
+    await this.#delivery.commit(tickets, await this.#marker.unreadFolder());
   }
 
   commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const has = (name: string): boolean => isRealPath(join(this.#bus.root, ...inboxOf(this.#bot), name));
-    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#folder() });
+    return this.#delivery.commitStatus(ticket, { has, folder: () => this.#marker.unreadFolder() });
   }
 
   async discardStaged(): Promise<void> {
@@ -58,7 +58,7 @@ export class BusInbox {
 
   /** The only sign that a bot has read a file is that the file is gone. */
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
-    const waiting = new Set(messagesIn(await this.#folder()));
+    const waiting = new Set(messagesIn(await this.#marker.unreadFolder()));
     const seen = [...delivered].flatMap(([id, { ticket }]): Progress | [] =>
       waiting.has(ticket.name ?? '') ? [] : { id, state: 'taken', final: true },
     );
@@ -67,7 +67,7 @@ export class BusInbox {
 
   /** The first message in name order, as the drain would inject it. */
   async prompt(): Promise<Prompt | undefined> {
-    const inbox = await this.#folder();
+    const inbox = await this.#marker.unreadFolder();
     const names = messagesIn(inbox).sort();
     this.#reader.forgetAllBut(names);
     const team = this.#bus.context.limits();
@@ -99,9 +99,5 @@ export class BusInbox {
       ? `${file.name.slice(0, -'.msg'.length).slice(0, 100)}_${arrival}.msg`
       : file.name;
     return { name, text: file.text };
-  }
-
-  #folder(): Promise<string> {
-    return this.#marker.unreadFolder();
   }
 }

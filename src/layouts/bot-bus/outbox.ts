@@ -6,7 +6,7 @@ import type { Problem } from '../../core/monitoring/team-status.js';
 import { shortened } from '../../core/text/text.js';
 import { isRealPath, removeFile, statOf } from '../../platform/fs/confined-files.js';
 import { assertMounted, folderIn } from '../kit/mount-root.js';
-import type { Accepted, Collected, Intake, Outcome, Ticket } from '../port/mount.js';
+import type { Accepted, Outcome, Ticket } from '../port/mount.js';
 import {
   acceptedName,
   type IntakeSource,
@@ -26,11 +26,11 @@ const ticketSchema = z.object({ to: z.string(), file: z.string() });
 
 /** Takes the files that bots put in the inbox of a name that lives elsewhere. */
 export class BusOutbox implements IntakeSource {
+  readonly intake: RenameIntake;
   readonly #bus: Bus;
   readonly #to: string;
   readonly #reader: BusFileReader;
   readonly #accepted: string[];
-  readonly #intake: RenameIntake;
   /** The bots that live here, as of the current batch. */
   #bots = new Set<string>();
 
@@ -39,11 +39,7 @@ export class BusOutbox implements IntakeSource {
     this.#to = to;
     this.#reader = new BusFileReader(bus, to);
     this.#accepted = [...acceptedOf(bus.context.team), to];
-    this.#intake = new RenameIntake(bus.root, this.#accepted, this);
-  }
-
-  collect(intake: Intake): Promise<Collected> {
-    return this.#intake.collect(intake);
+    this.intake = new RenameIntake(bus.root, this.#accepted, this);
   }
 
   problems(): Problem[] {
@@ -89,7 +85,7 @@ export class BusOutbox implements IntakeSource {
     return join(this.#bus.root, ...this.#accepted);
   }
 
-  recover(path: string, id: string, name: string): Accepted | undefined {
+  readAccepted(path: string, id: string, name: string): Accepted | undefined {
     try {
       return this.#asAccepted(id, readBusFile(path, name.slice(0, -ENDING.length)));
     } catch (error) {
@@ -110,22 +106,12 @@ export class BusOutbox implements IntakeSource {
     const { from, name, content } = file;
     const to = this.#to;
     // The stock send.sh drops its fourth argument, so `reply_to` is mostly missing.
-    const replyTo = this.#bus.replies.noteSent(id, {
-      from,
-      to,
-      ownId: file.id,
-      named: file.reply_to ?? undefined,
-    });
+    const sent = { from, to, ownId: file.id, named: file.reply_to ?? undefined };
+    const replyTo = this.#bus.replies.noteSent(id, sent);
+    const head = { from, to: [to], kind: 'message' as const, priority: DEFAULT_PRIORITY };
     return {
       id,
-      draft: {
-        from,
-        to: [to],
-        kind: 'message',
-        priority: DEFAULT_PRIORITY,
-        replyTo,
-        content: contentOf(file),
-      },
+      draft: { ...head, replyTo, content: contentOf(file) },
       ticket: { id, from, to, file: acceptedName(id, name + ENDING), start: shortened(content, 2000) },
     };
   }

@@ -6,7 +6,7 @@ import { folderIn } from '../kit/mount-root.js';
 import { environment } from '../../config/environment.js';
 import type { Layout, LayoutOptions, MountLocation } from '../port/layout.js';
 import type { Mount, WatchedFolder } from '../port/mount.js';
-import type { MountContext } from '../port/mount-context.js';
+import { localNames, type MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { entriesOf, firstPathIn, pathsIn } from '../kit/detection.js';
 import { teamNameOf, whyNotAClientName } from './aliases.js';
@@ -19,7 +19,7 @@ import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './files/paths.js';
 import { makeInboxes, RosterSync } from './roster-sync.js';
 import { MISSING, replaceShared } from './files/shared-file.js';
 import { makeTaskFolder, TaskFolder } from './tasks/task-folder.js';
-import { agentsStartedIn, listing, newConfigText, readConfig, withMembers } from './files/team-config.js';
+import { agentsStartedIn, rosterEntry, newConfigText, readConfig, withMembers } from './files/team-config.js';
 import { Threads } from './threads.js';
 
 function open(location: MountLocation, context: MountContext): Mount {
@@ -31,7 +31,7 @@ function open(location: MountLocation, context: MountContext): Mount {
   const parts = { paths, context, threads, names, readerOf };
   const tasks = new TaskFolder(parts);
   const roster = new RosterSync(parts);
-  const outgoing = new InboxCollector({ ...parts, onAssignment: (id, by) => tasks.noteAssignment(id, by) });
+  const outgoing = new InboxCollector(parts, tasks);
   const inboxOf = onePerName((agent) => new LocalInbox(agent, parts));
 
   function watchedFolders(): WatchedFolder[] {
@@ -42,11 +42,7 @@ function open(location: MountLocation, context: MountContext): Mount {
       { holds: 'tasks', folder: paths.folder('tasks') },
       // Every inbox is in one folder, so one scan covers them all.
       { holds: 'outgoing', folder, member: '*' },
-      ...context
-        .members()
-        .flatMap(({ name, is }): WatchedFolder[] =>
-          is === 'local' ? [{ holds: 'delivered', folder, member: name }] : [],
-        ),
+      ...localNames(context).map((member): WatchedFolder => ({ holds: 'delivered', folder, member })),
     ];
   }
 
@@ -98,23 +94,11 @@ async function prepare(location: MountLocation, agents: string[]): Promise<void>
   if (!statOf(paths.config)) await replaceShared(paths.config, text, { version: MISSING });
   const config = readConfig(paths.config);
   const listed = new Map(config?.members.map(({ name }) => [teamNameOf(name), name]));
-  const unlisted = agents.filter((agent) => !listed.has(agent));
+  const added = agents.filter((agent) => !listed.has(agent)).map((agent) => rosterEntry(agent, paths.team));
   // So that they can be started before the relay is. If the client writes first, the relay lists them.
-  if (config && unlisted.length > 0) {
-    await replaceShared(
-      paths.config,
-      withMembers(
-        config,
-        unlisted.map((agent) => listing(agent, paths.team)),
-        () => false,
-      ),
-      config,
-    );
-  }
-  await makeInboxes(
-    paths,
-    agents.map((agent) => listed.get(agent) ?? agent),
-  );
+  if (config && added.length > 0) await replaceShared(paths.config, withMembers(config, added), config);
+  const clientNames = agents.map((agent) => listed.get(agent) ?? agent);
+  await makeInboxes(paths, clientNames);
   await makeTaskFolder(paths);
 }
 

@@ -45,12 +45,8 @@ export function launchInstructions(
       `  ${claude} --session-id ${sessionId}`,
     ].join('\n');
   }
-  const texts = agents.flatMap((name) =>
-    name === LEAD
-      ? forLead()
-      : spawned.includes(name)
-        ? []
-        : `Start ${name} in a terminal:\n${byFlags(name)}`,
-  );
-  return texts.join('\n\n');
+  return agents
+    .filter((name) => name === LEAD || !spawned.includes(name))
+    .map((name) => (name === LEAD ? forLead() : `Start ${name} in a terminal:\n${byFlags(name)}`))
+    .join('\n\n');
 }

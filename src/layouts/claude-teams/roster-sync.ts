@@ -4,7 +4,7 @@ import { statOf } from '../../platform/fs/confined-files.js';
 import { folderIn } from '../kit/mount-root.js';
 import { commandLines } from '../../platform/process/processes.js';
 import { FileProblems, unreadable } from '../kit/file-problems.js';
-import type { Member, MountContext, Table } from '../port/mount-context.js';
+import type { Member, Table } from '../port/mount-context.js';
 import type { MountParts } from './mount-parts.js';
 import { textIn } from './outgoing/outgoing-entry.js';
 import { LEAD, type TeamPaths } from './files/paths.js';
@@ -12,7 +12,7 @@ import { isAbandoned, MISSING, replaceShared, snapshotOf } from './files/shared-
 import {
   isStartedByClient,
   type ListedMember,
-  listing,
+  rosterEntry,
   newConfigText,
   readConfig,
   type TeamConfig,
@@ -43,8 +43,6 @@ const ABSENT_LEAD = {
 /** Keeps the client's roster in line with the team, and reads from it what it says of this host's agents. */
 export class RosterSync {
   readonly #parts: MountParts;
-  readonly #paths: TeamPaths;
-  readonly #context: MountContext;
   readonly #lastWhole: Table<string>;
   readonly #problems: FileProblems;
   readonly #wasActive = new Map<string, unknown>();
@@ -52,16 +50,14 @@ export class RosterSync {
   #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
 
   constructor(parts: MountParts) {
-    const { paths, context } = (this.#parts = parts);
-    this.#problems = new FileProblems(context.log);
-    this.#paths = paths;
-    this.#context = context;
-    this.#lastWhole = context.store.table('config');
+    this.#parts = parts;
+    this.#problems = new FileProblems(parts.context.log);
+    this.#lastWhole = parts.context.store.table('config');
   }
 
   async sync(): Promise<void> {
-    const { isAlive } = this.#paths;
-    const config = isAlive ? readConfig(this.#paths.config) : undefined;
+    const { isAlive } = this.#parts.paths;
+    const config = isAlive ? readConfig(this.#parts.paths.config) : undefined;
     if (isAlive && !config) await this.#repair();
     this.#problems.endScan();
     if (!config) return;
@@ -73,18 +69,18 @@ export class RosterSync {
     if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
     const isChanged = await this.#merge(config, members);
     // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
-    if (isChanged) await makeInboxes(this.#paths, [...local.keys()]);
+    if (isChanged) await makeInboxes(this.#parts.paths, [...local.keys()]);
   }
 
   problems(): Problem[] {
-    const local = this.#context.members().filter(({ is }) => is === 'local');
+    const local = this.#parts.context.members().filter(({ is }) => is === 'local');
     const holdsLead = local.some(({ name }) => name === LEAD);
-    if (this.#paths.isAlive) {
+    if (this.#parts.paths.isAlive) {
       const notReading = holdsLead ? this.#oldestUnread?.problem : undefined;
       return [...this.#problems.problems(), ...(notReading ? [notReading] : [])];
     }
     if (holdsLead) return [{ ...LEAD_NOT_READING, ...ABSENT_LEAD }];
-    const { config: subject } = this.#paths;
+    const { config: subject } = this.#parts.paths;
     const text = `${subject} is gone, so no mail goes to or from ${local.map(({ name }) => name).join(', ')}`;
     const fix = 'Run "postrider mount" there again. Mail that went unread is then delivered again';
     return local.length > 0 ? [{ code: 'mount_gone', subject, text, fix }] : [];
@@ -92,7 +88,7 @@ export class RosterSync {
 
   /** 2.1.47 empties the file before it writes it, and can exit in between. Any other damage may be somebody's edit. */
   async #repair(): Promise<void> {
-    const { config: path, team } = this.#paths;
+    const { config: path, team } = this.#parts.paths;
     const { version, bytes } = snapshotOf(path);
     if (!bytes || !isAbandoned(path)) return;
     if (bytes.length > 0) {
@@ -100,7 +96,7 @@ export class RosterSync {
       const cause = whyNotAConfig(bytes);
       if (cause) this.#problems.note(unreadable(path, what, cause));
     } else if (await replaceShared(path, this.#lastWhole.get('text') ?? newConfigText(team), { version })) {
-      this.#context.log.warn(
+      this.#parts.context.log.warn(
         { file: path },
         'The client left its roster empty, and it is put back as it last was',
       );
@@ -109,7 +105,7 @@ export class RosterSync {
 
   /** Adds who is missing and drops who has gone, and changes no member. If the client writes first, its write starts another sync. */
   async #merge(config: TeamConfig, members: Map<string, Member>): Promise<boolean> {
-    const { store } = this.#context;
+    const { store } = this.#parts.context;
     // The client lists those that it starts, and would give a name that is listed already another.
     const spawned = store.table<boolean>('spawned');
     for (const member of config.members) {
@@ -125,7 +121,7 @@ export class RosterSync {
       const { is } = member;
       if (listed.has(alias) || isHidden(member) || (is === 'local' && spawned.get(alias))) return [];
       if (spawned.get(alias)) spawned.delete(alias);
-      return listing(alias, this.#paths.team, is === 'queue' ? 'queue' : undefined);
+      return rosterEntry(alias, this.#parts.paths.team, is === 'queue' ? 'queue' : undefined);
     });
     const isDropped = (member: ListedMember): boolean => {
       const known = members.get(member.name);
@@ -133,7 +129,7 @@ export class RosterSync {
       return known ? isHidden(known) : member.postrider !== undefined;
     };
     if (added.length === 0 && !config.members.some(isDropped)) return false;
-    return replaceShared(this.#paths.config, withMembers(config, added, isDropped), config);
+    return replaceShared(this.#parts.paths.config, withMembers(config, added, isDropped), config);
   }
 
   /** Mail between agents of one mount does not pass the relay, but a teammate marks the start of each turn here. */
@@ -141,13 +137,14 @@ export class RosterSync {
     for (const [clientName, { name, hasStopped }] of local) {
       const isActive = members.find((member) => member.name === clientName)?.isActive;
       if (isActive === true && this.#wasActive.get(name) === false && !hasStopped)
-        this.#context.reportActivity(name, { state: 'working' });
+        this.#parts.context.reportActivity(name, { state: 'working' });
       this.#wasActive.set(name, isActive);
     }
   }
 
   /** A teammate that is started again writes nothing until it gets mail, and 2.1.358 sends none to a name that is not listed. */
   #noteRelaunches(local: Map<string, Member>): void {
+    const { paths, context, names } = this.#parts;
     const now = performance.now();
     for (const { name, hasStopped } of local.values()) {
       if (!hasStopped) this.#stoppedSince.delete(name);
@@ -156,11 +153,9 @@ export class RosterSync {
     const gone = [...this.#stoppedSince].filter(([, since]) => now - since > EXIT_MS);
     const running = gone.length > 0 ? commandLines() : [];
     for (const [name] of gone) {
-      const isRunning = running.some(
-        (args) =>
-          args[args.indexOf('--agent-id') + 1] === `${this.#parts.names.inClient(name)}@${this.#paths.team}`,
-      );
-      if (isRunning) this.#context.reportActivity(name, { state: 'working' });
+      const agentId = `${names.inClient(name)}@${paths.team}`;
+      const isRunning = running.some((args) => args[args.indexOf('--agent-id') + 1] === agentId);
+      if (isRunning) context.reportActivity(name, { state: 'working' });
     }
   }
 
@@ -168,12 +163,8 @@ export class RosterSync {
     const { unread } = this.#parts.readerOf(LEAD).current();
     if (!unread) return;
     const [oldest] = unread;
-    if (oldest?.identity !== this.#oldestUnread?.identity) {
-      this.#oldestUnread = oldest && {
-        identity: oldest.identity,
-        seenAt: performance.now(),
-      };
-    }
+    if (oldest?.identity !== this.#oldestUnread?.identity)
+      this.#oldestUnread = oldest && { identity: oldest.identity, seenAt: performance.now() };
     const watched = this.#oldestUnread;
     if (!watched || watched.problem || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
     const ageMs = Math.max(
@@ -182,8 +173,8 @@ export class RosterSync {
     );
     if (ageMs < UNREAD_AGE_MS) return;
     watched.problem = { ...LEAD_NOT_READING, since: isoAt(Date.now() - ageMs) };
-    this.#context.log.warn(
-      { inbox: this.#paths.inboxOf(LEAD), unread: unread.length },
+    this.#parts.context.log.warn(
+      { inbox: this.#parts.paths.inboxOf(LEAD), unread: unread.length },
       `${LEAD_NOT_READING.text}. ${LEAD_NOT_READING.fix}`,
     );
   }

@@ -4,7 +4,7 @@ import { assertMounted } from '../kit/mount-root.js';
 import type { Member, MountContext } from '../port/mount-context.js';
 import { runIdsIn } from './files/run-folder.js';
 import { LAYOUT_NAME, LEADER } from './line-format.js';
-import { digest, Records } from './records.js';
+import { digest, type Records, recordsIn } from './records.js';
 import { type BadInput, Run } from './run.js';
 
 export const isPiCrewPeer = (member: Member | undefined): boolean =>
@@ -19,21 +19,22 @@ export class Crew {
   readonly mirrorMutex = new Mutex();
   readonly #runs = new Map<string, Run>();
   #members = new Map<string, Member>();
-  #knowsAllMembers = false;
+  /** Only the hub can say that a name is unknown. */
+  knowsAllMembers = false;
   /** Something other than a line's status has changed what can be said of delivered mail, such as the end of a run. */
   mustObserve = false;
 
   constructor(root: string, context: MountContext) {
     this.root = root;
     this.context = context;
-    this.records = new Records(context.store);
+    this.records = recordsIn(context.store);
   }
 
   /** Call before each piece of work. Returns the runs that have folders, oldest first. */
   refresh(): Run[] {
     assertMounted(this.root);
     this.#members = new Map(this.context.members().map((member) => [member.name, member]));
-    this.#knowsAllMembers = this.context.isConnected();
+    this.knowsAllMembers = this.context.isConnected();
     const ids = runIdsIn(this.root);
     for (const id of this.#runs.keys()) if (!ids.includes(id)) this.#runs.delete(id);
     return ids.map((id) => this.run(id)).filter(({ folder }) => folder.exists);
@@ -54,11 +55,6 @@ export class Crew {
     return [...this.#members.values()];
   }
 
-  /** Only the hub can say that a name is unknown. */
-  get knowsAllMembers(): boolean {
-    return this.#knowsAllMembers;
-  }
-
   member(name: string | undefined): Member | undefined {
     return name === undefined ? undefined : this.#members.get(name);
   }
@@ -72,7 +68,7 @@ export class Crew {
   }
 
   /** Who sends what the tool writes under a name that is nobody's, such as `api`. */
-  speakerFor(task: string | undefined): string | undefined {
+  defaultSenderFor(task: string | undefined): string | undefined {
     return [LEADER, task, ...this.#members.keys()].find((name) => this.isLocal(name));
   }
 

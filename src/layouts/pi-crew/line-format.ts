@@ -36,17 +36,8 @@ export function priorityWord(priority: number, dialect: Dialect): string {
 const KEYS = [
   ...['id', 'runId', 'direction', 'from', 'to', 'body', 'createdAt', 'sentAt', 'deliveredAt', 'status'],
   ...['priority', 'kind', 'taskId', 'deliveryMode', 'questionId', 'data', 'acknowledgedAt', 'replyTo'],
-  ...[
-    'replyFrom',
-    'replyDeadline',
-    'repliedAt',
-    'replyContent',
-    'type',
-    'message',
-    'ts',
-    'agentId',
-    'operation',
-  ],
+  ...['replyFrom', 'replyDeadline', 'repliedAt', 'replyContent'],
+  ...['type', 'message', 'ts', 'agentId', 'operation'],
 ];
 
 export const lineIdSchema = z.string().min(1).max(256);

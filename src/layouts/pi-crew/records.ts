@@ -1,7 +1,7 @@
 // What a mount remembers. None of it goes into the lines, because the tool strips unknown fields.
 import { createHash } from 'node:crypto';
 import type { Accepted } from '../port/mount.js';
-import type { LayoutStore, Table } from '../port/mount-context.js';
+import type { LayoutStore } from '../port/mount-context.js';
 import type { Log } from './files/run-folder.js';
 import type { Plan } from './incoming/plan.js';
 import type { Dialect, Line, Status } from './line-format.js';
@@ -47,7 +47,7 @@ export interface LineRecord {
 }
 
 /** What a message of the team is in this mount. */
-export interface Reference {
+interface Reference {
   run: string;
   /** The key of its line's record, or, for a worker's question, its task. */
   line?: string;
@@ -84,47 +84,35 @@ export const fingerprintOf = ({ from, to, time, body }: Line): string => digest(
 export const lineKey = (run: string, log: Pick<Log, 'holds' | 'name'> | 'mail', id: string): string =>
   `${run}/${log === 'mail' || log.holds === 'mail' ? 'mail' : log.name}/${id}`;
 
-export class Records {
-  readonly runs: Table<RunRecord>;
+export const recordsIn = (store: LayoutStore) => ({
+  runs: store.table<RunRecord>('runs'),
   /** By the team's id. */
-  readonly references: Table<Reference>;
-  readonly accepted: Table<Accepted>;
+  references: store.table<Reference>('references'),
+  accepted: store.table<Accepted>('accepted'),
   /** By `<agent>/<team's id>`, from staging until every step is done. */
-  readonly plans: Table<Plan>;
-  readonly flags: Table<true>;
+  plans: store.table<Plan>('plans'),
+  flags: store.table<true>('flags'),
   // The keys of these start with `<run>/`.
-  readonly lines: Table<LineRecord>;
-  readonly waits: Table<WaitRecord>;
-  readonly steers: Table<SteerRecord>;
+  lines: store.table<LineRecord>('lines'),
+  waits: store.table<WaitRecord>('waits'),
+  steers: store.table<SteerRecord>('steers'),
   /** The last state that each agent was sent. */
-  readonly shared: Table<{ digest: string; teamId: string; revision: number }>;
+  shared: store.table<{ digest: string; teamId: string; revision: number }>('shared'),
   /** The bad input that has been reported. */
-  readonly reported: Table<true>;
+  reported: store.table<true>('complaints'),
+});
+export type Records = ReturnType<typeof recordsIn>;
 
-  constructor(store: LayoutStore) {
-    this.runs = store.table('runs');
-    this.references = store.table('references');
-    this.accepted = store.table('accepted');
-    this.plans = store.table('plans');
-    this.flags = store.table('flags');
-    this.lines = store.table('lines');
-    this.waits = store.table('waits');
-    this.steers = store.table('steers');
-    this.shared = store.table('shared');
-    this.reported = store.table('complaints');
+/** A line's record must last as long as its file, so records go only with their run. */
+export async function forgetRunsGoneBefore(records: Records, ms: number): Promise<void> {
+  const { runs, references, lines, waits, steers, shared, reported } = records;
+  const gone = new Set<string>();
+  for await (const [run, { goneAtMs }] of runs.entries()) if (goneAtMs && goneAtMs < ms) gone.add(run);
+  for (const run of gone) {
+    for (const table of [lines, waits, steers, shared, reported])
+      for await (const [key] of table.entries(`${run}/`)) table.delete(key);
+    runs.put(run, { goneAtMs: 0 });
   }
-
-  /** A line's record must last as long as its file, so records go only with their run. */
-  async forgetRunsGoneBefore(ms: number): Promise<void> {
-    const gone = new Set<string>();
-    for await (const [run, { goneAtMs }] of this.runs.entries()) if (goneAtMs && goneAtMs < ms) gone.add(run);
-    for (const run of gone) {
-      for (const table of [this.lines, this.waits, this.steers, this.shared, this.reported])
-        for await (const [key] of table.entries(`${run}/`)) table.delete(key);
-      this.runs.put(run, { goneAtMs: 0 });
-    }
-    if (gone.size === 0) return;
-    for await (const [id, { run }] of this.references.entries())
-      if (gone.has(run)) this.references.delete(id);
-  }
+  if (gone.size === 0) return;
+  for await (const [id, { run }] of references.entries()) if (gone.has(run)) references.delete(id);
 }

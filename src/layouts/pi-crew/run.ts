@@ -3,9 +3,10 @@ import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { decodeText } from '../../platform/fs/decode-text.js';
 import { FileProblems, unreadable } from '../kit/file-problems.js';
+import { onePerName } from '../kit/one-per-name.js';
 import { DeliveryFile } from './files/delivery-file.js';
 import { LogWriter } from './files/log-writer.js';
-import { type Log, RunFolder } from './files/run-folder.js';
+import { logNamed, RunFolder } from './files/run-folder.js';
 import type { Dialect } from './line-format.js';
 import type { Records, RunRecord } from './records.js';
 import { MANIFEST, type RunState, type StateFiles, stateIn, TASKS, type CrewTask } from './run-state.js';
@@ -35,8 +36,12 @@ export class Run {
   readonly deliveries: DeliveryFile;
   /** Its files that the latest scan could not read. */
   readonly problems = new FileProblems();
+  /** By the log's name. */
+  readonly writer = onePerName((name) => {
+    const log = logNamed(name);
+    return new LogWriter(this.folder.pathOf(log), { isLocked: log.holds === 'mail' });
+  });
   readonly #crew: RunContext;
-  readonly #writers = new Map<string, LogWriter>();
   #versions: (Stats | undefined)[] | undefined;
   #whyNoState: string | undefined;
   #own: { files: StateFiles; state: RunState } = { files: {}, state: stateIn({}) };
@@ -115,13 +120,5 @@ export class Run {
     return waitsAsDescribed === true || ['steering.jsonl', 'inbox.jsonl', 'outbox.jsonl'].some(has)
       ? 'described'
       : undefined;
-  }
-
-  writer(log: Log): LogWriter {
-    const writer =
-      this.#writers.get(log.name) ??
-      new LogWriter(this.folder.pathOf(log), { isLocked: log.holds === 'mail' });
-    this.#writers.set(log.name, writer);
-    return writer;
   }
 }

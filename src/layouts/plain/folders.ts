@@ -17,7 +17,7 @@ export const ATTACHMENTS = 'attachments';
 export const acceptedFolderOf = (team: string): string[] => ['.postrider', 'accepted', team];
 
 /** A file's name, cut short if need be, so that an id and `.err` still fit in 255 bytes. */
-export function fitted(name: string): string {
+export function truncatedName(name: string): string {
   let stem = name.slice(0, -'.json'.length);
   while (Buffer.byteLength(stem) > 190) stem = stem.replace(/.$/su, '');
   return stem + name.slice(-'.json'.length);

@@ -14,36 +14,35 @@ import type { Prompt } from '../port/waking.js';
 import { FOLDERS } from './folders.js';
 import { inboxFileName, inboxFileText } from './plain-format.js';
 
+interface PlainMount {
+  root: string;
+  team: string;
+  sentNames: ExpiringTable<string>;
+}
+
 /** Delivers to one agent, by a rename from a staging folder into inbox/new/. */
 export class PlainInbox {
-  readonly #root: string;
   readonly #agent: string;
-  readonly #team: string;
-  readonly #sentNames: ExpiringTable<string>;
+  readonly #mount: PlainMount;
   readonly #delivery: RenameDelivery;
   readonly #marker: InboxMarker;
 
-  constructor(
-    root: string,
-    agent: string,
-    { team, sentNames }: { team: string; sentNames: ExpiringTable<string> },
-  ) {
-    this.#root = root;
+  constructor(agent: string, mount: PlainMount) {
     this.#agent = agent;
-    this.#team = team;
-    this.#sentNames = sentNames;
-    this.#delivery = new RenameDelivery(root, [agent, ...FOLDERS.staging]);
-    this.#marker = new InboxMarker(root, [agent, ...FOLDERS.new]);
+    this.#mount = mount;
+    this.#delivery = new RenameDelivery(mount.root, [agent, ...FOLDERS.staging]);
+    this.#marker = new InboxMarker(mount.root, [agent, ...FOLDERS.new]);
   }
 
   stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
+    const { team, sentNames } = this.#mount;
     return this.#marker.addToTickets(() =>
       this.#delivery.stage(deliveries, ({ message, arrival }) => ({
         name: inboxFileName(message, arrival),
         text: inboxFileText(message, {
-          team: this.#team,
+          team,
           to: this.#agent,
-          replyToFile: message.replyTo ? this.#sentNames.get(`${this.#agent}/${message.replyTo}`) : undefined,
+          replyToFile: message.replyTo ? sentNames.get(`${this.#agent}/${message.replyTo}`) : undefined,
         }),
       })),
     );
@@ -67,7 +66,7 @@ export class PlainInbox {
   }
 
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
-    assertMounted(this.#root);
+    assertMounted(this.#mount.root);
     const fresh = await this.#checked(FOLDERS.new);
     const inProcess = await this.#checked(FOLDERS.inProcess);
     const completed = await this.#checked(FOLDERS.completed);
@@ -101,16 +100,14 @@ export class PlainInbox {
     const [key] = readdirSync(folder)
       .filter((name) => name.endsWith('.json') && !isLeftover(name))
       .sort();
-    return key === undefined
-      ? undefined
-      : {
-          key,
-          text: `You have new mail in ${folder}. Move each file to ../completed/ once you have dealt with it.`,
-        };
+    const text = `You have new mail in ${folder}. Move each file to ../completed/ once you have dealt with it.`;
+    return key === undefined ? undefined : { key, text };
   }
 
   #folder(names: readonly string[]): Promise<string> {
-    return names === FOLDERS.new ? this.#marker.unreadFolder() : folderIn(this.#root, this.#agent, ...names);
+    return names === FOLDERS.new
+      ? this.#marker.unreadFolder()
+      : folderIn(this.#mount.root, this.#agent, ...names);
   }
 
   /** Throws for a link, and makes nothing that is missing: a deletion may be under way. */
@@ -119,7 +116,7 @@ export class PlainInbox {
   }
 
   #path(names: readonly string[]): string {
-    return join(this.#root, this.#agent, ...names);
+    return join(this.#mount.root, this.#agent, ...names);
   }
 }
 

@@ -6,10 +6,10 @@ import { namesIn, readRegularFile, statOf } from '../../platform/fs/confined-fil
 import { isLeftover, possibleOriginalOf } from '../kit/leftovers.js';
 import { oldestFirst } from '../kit/outgoing/rename-intake.js';
 import { problemsOfStrayFiles } from '../kit/outgoing/stray-files.js';
-import { acceptedFolderOf, fitted, FOLDERS, withId } from './folders.js';
+import { acceptedFolderOf, truncatedName, FOLDERS, withId } from './folders.js';
 
 /** A copy that stays is compared again at each scan. */
-const MOST_COMPARED_BYTES = 2 ** 20;
+const MAX_COMPARED_BYTES = 2 ** 20;
 
 function isMessageName(name: string): boolean {
   return /\.json$/i.test(name) && !isLeftover(name);
@@ -26,7 +26,7 @@ function withReadableNames(folder: string): string[] {
     const name = bytes.toString();
     if (!isMessageName(name)) return [];
     if (Buffer.from(name).equals(bytes)) return [name];
-    const readable = withId(fitted(name), newGroup());
+    const readable = withId(truncatedName(name), newGroup());
     renameSync(Buffer.concat([Buffer.from(`${folder}/`), bytes]), join(folder, readable));
     return [readable];
   });
@@ -54,7 +54,7 @@ function haveSameBytes(one: string, other: string): boolean {
   try {
     const size = statOf(one)?.size ?? 0;
     if (size !== statOf(other)?.size) return false;
-    return size <= MOST_COMPARED_BYTES && readRegularFile(one).equals(readRegularFile(other));
+    return size <= MAX_COMPARED_BYTES && readRegularFile(one).equals(readRegularFile(other));
   } catch {
     return false;
   }

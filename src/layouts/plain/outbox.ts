@@ -10,9 +10,9 @@ import { printable } from '../../core/text/text.js';
 import { assertRegular, isSameVersion, readRegularFile, statOf } from '../../platform/fs/confined-files.js';
 import { folderIn } from '../kit/mount-root.js';
 import { type IntakeSource, RenameIntake, type SendableFile } from '../kit/outgoing/rename-intake.js';
-import type { Accepted, Collected, Intake } from '../port/mount.js';
+import type { Accepted } from '../port/mount.js';
 import type { MountContext } from '../port/mount-context.js';
-import { acceptedFolderOf, fitted, FOLDERS } from './folders.js';
+import { acceptedFolderOf, truncatedName, FOLDERS } from './folders.js';
 import { listOutbox, problemsOfOutbox } from './outbox-listing.js';
 import { moveToFailed, returnToOutbox } from './outcome.js';
 import { attachmentsIn, draftIn, parseFile } from './plain-format.js';
@@ -25,23 +25,19 @@ type Reading =
 
 /** Takes the files in one agent's outbox/, and moves those that are no messages to failed/. */
 export class PlainOutbox implements IntakeSource {
+  readonly intake: RenameIntake;
   readonly #root: string;
   readonly #agent: string;
   readonly #context: MountContext;
   readonly #unfinished = new UnfinishedFiles();
   /** By path: files that are refused, and cannot be moved to failed/. */
   readonly #immovable = new Map<string, { stats: Stats; cause: string }>();
-  readonly #intake: RenameIntake;
 
   constructor(root: string, agent: string, context: MountContext) {
     this.#root = root;
     this.#agent = agent;
     this.#context = context;
-    this.#intake = new RenameIntake(root, [agent, ...acceptedFolderOf(context.team)], this);
-  }
-
-  collect(intake: Intake): Promise<Collected> {
-    return this.#intake.collect(intake);
+    this.intake = new RenameIntake(root, [agent, ...acceptedFolderOf(context.team)], this);
   }
 
   problems(): Problem[] {
@@ -71,10 +67,10 @@ export class PlainOutbox implements IntakeSource {
     if (reading.is === 'unfinished') this.#unfinished.note(path, stats, reading.reason);
     if (reading.is === 'wrong') await this.#refuse(path, stats, reading.reason);
     if (reading.is !== 'message') return undefined;
-    const name = fitted(listedName);
+    const name = truncatedName(listedName);
     return {
       name,
-      accept: (acceptedPath, id) => this.#readAccepted(acceptedPath, { id, name }, reading),
+      accept: (acceptedPath, id) => this.readAccepted(acceptedPath, id, name, reading),
       onDenied: () => this.#unfinished.note(path, stats, 'The relay may not move the file'),
     };
   }
@@ -90,18 +86,15 @@ export class PlainOutbox implements IntakeSource {
     return folderIn(this.#root, this.#agent, ...acceptedFolderOf(this.#context.team));
   }
 
-  recover(path: string, id: string, name: string): Promise<Accepted | undefined> {
-    return this.#readAccepted(path, { id, name });
-  }
-
   sizeOf({ ticket }: Accepted): number {
     return ticket.original?.length ?? 0;
   }
 
   /** The writer may have replaced the file between the first reading and the rename, so only this reading counts. */
-  async #readAccepted(
+  async readAccepted(
     path: string,
-    { id, name }: { id: string; name: string },
+    id: string,
+    name: string,
     earlier?: Reading,
   ): Promise<Accepted | undefined> {
     const stats = statOf(path);
@@ -120,9 +113,7 @@ export class PlainOutbox implements IntakeSource {
     let ifInvalid: 'wrong' | 'unfinished' = 'wrong';
     try {
       assertRegular(stats);
-      const bytes = readRegularFile(path, ({ size }) => {
-        assertMessageSize(size, limits);
-      });
+      const bytes = readRegularFile(path, ({ size }) => assertMessageSize(size, limits));
       if (earlier?.is === 'message' && earlier.bytes.equals(bytes)) return earlier;
       ifInvalid = 'unfinished';
       const parsed = parseFile(bytes, limits);
@@ -143,7 +134,7 @@ export class PlainOutbox implements IntakeSource {
   /** A file that cannot be moved to failed/ stays where it is, and holds nothing up. */
   async #refuse(path: string, stats: Stats, reason: string): Promise<void> {
     const { log } = this.#context;
-    const file = { agent: this.#agent, id: newGroup(), name: fitted(basename(path)) };
+    const file = { agent: this.#agent, id: newGroup(), name: truncatedName(basename(path)) };
     try {
       if (await moveToFailed(this.#root, { path, stats }, { ...file, reason }))
         log.warn({ file: path, cause: reason }, 'Moved a file to failed/');

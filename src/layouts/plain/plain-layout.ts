@@ -4,7 +4,7 @@ import { isRealPath } from '../../platform/fs/confined-files.js';
 import { folderIn } from '../kit/mount-root.js';
 import type { Layout, MountLocation } from '../port/layout.js';
 import type { Mount, WatchedFolder } from '../port/mount.js';
-import type { MountContext } from '../port/mount-context.js';
+import { localNames, type MountContext } from '../port/mount-context.js';
 import { isLeftover } from '../kit/leftovers.js';
 import { ExpiringTable } from '../kit/expiring-table.js';
 import { onePerName } from '../kit/one-per-name.js';
@@ -19,39 +19,39 @@ import { LAYOUT_NAME } from './plain-format.js';
 function open({ root }: MountLocation, context: MountContext): Mount {
   // By `<agent>/<id>`. A sender never sees its message's id, so a reply also names the file.
   const sentNames = new ExpiringTable<string>(context, 'sent-names');
-  const boxesOf = onePerName((agent) => ({
-    inbox: new PlainInbox(root, agent, { team: context.team, sentNames }),
-    outbox: new PlainOutbox(root, agent, context),
-    folders: new FolderRestorer(root, agent),
-  }));
+  const inboxOf = onePerName((agent) => new PlainInbox(agent, { root, team: context.team, sentNames }));
+  const outboxOf = onePerName((agent) => new PlainOutbox(root, agent, context));
+  const restorerOf = onePerName((agent) => new FolderRestorer(root, agent));
   const watchedFoldersOf = (member: string): WatchedFolder[] => [
     { member, holds: 'outgoing', folder: join(root, member, ...FOLDERS.outbox) },
     // Every move that matters takes a file out of one of these two.
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.new) },
     { member, holds: 'delivered', folder: join(root, member, ...FOLDERS.inProcess) },
   ];
-  const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
   return {
     takesByDeleting: true,
-    waking: { promptFor: (agent) => boxesOf(agent).inbox.prompt() },
-    watchedFolders: () => [{ holds: 'agents', folder: root }, ...agents().flatMap(watchedFoldersOf)],
-    problems: () => agents().flatMap((agent) => boxesOf(agent).outbox.problems()),
+    waking: { promptFor: (agent) => inboxOf(agent).prompt() },
+    watchedFolders: () => [
+      { holds: 'agents', folder: root },
+      ...localNames(context).flatMap(watchedFoldersOf),
+    ],
+    problems: () => localNames(context).flatMap((agent) => outboxOf(agent).problems()),
     async collect(agent, intake) {
-      const againInMs = await boxesOf(agent).folders.restore();
+      const againInMs = await restorerOf(agent).restore();
       if (againInMs) return { accepted: [], againInMs };
-      const collected = await boxesOf(agent).outbox.collect(intake);
+      const collected = await outboxOf(agent).intake.collect(intake);
       for (const { id, ticket } of collected.accepted) sentNames.put(`${agent}/${id}`, ticket.name ?? '');
       // Not awaited, so that it holds up no mail. If it fails, it runs again in an hour.
       sentNames.prune().catch(() => undefined);
       return collected;
     },
     reportOutcome: (ticket, outcome) => reportOutcome({ root, team: context.team }, ticket, outcome),
-    stage: (agent, deliveries) => boxesOf(agent).inbox.stage(deliveries),
-    commit: (agent, tickets) => boxesOf(agent).inbox.commit(tickets),
-    commitStatus: (agent, ticket) => boxesOf(agent).inbox.commitStatus(ticket),
-    discardStaged: (agent) => boxesOf(agent).inbox.discardStaged(),
-    observe: (agent, delivered) => boxesOf(agent).inbox.observe(delivered),
-    serving: { withdraw: (agent, ticket, options) => boxesOf(agent).inbox.withdraw(ticket, options) },
+    stage: (agent, deliveries) => inboxOf(agent).stage(deliveries),
+    commit: (agent, tickets) => inboxOf(agent).commit(tickets),
+    commitStatus: (agent, ticket) => inboxOf(agent).commitStatus(ticket),
+    discardStaged: (agent) => inboxOf(agent).discardStaged(),
+    observe: (agent, delivered) => inboxOf(agent).observe(delivered),
+    serving: { withdraw: (agent, ticket, options) => inboxOf(agent).withdraw(ticket, options) },
     attachments: { folderFor: (agent, id) => folderIn(root, agent, ATTACHMENTS, id) },
   };
 }

@@ -34,6 +34,9 @@ export interface Member {
   hasStopped: boolean;
 }
 
+export const localNames = (context: MountContext): string[] =>
+  context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
+
 /** A mount's part of the relay's journal, for state that does not fit among the tool's files. */
 export interface LayoutStore {
   table<T>(name: string): Table<T>;

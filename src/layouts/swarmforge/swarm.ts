@@ -31,7 +31,7 @@ export const isSpoolRow = (line: string): boolean =>
 export const roleInConfLine = (line: string): string | undefined =>
   line.trim().startsWith('#') ? undefined : line.trim().split(/\s+/)[1];
 
-export interface Role {
+interface Role {
   name: string;
   /** As names below the root. */
   worktree: string[];
@@ -70,14 +70,12 @@ export class Swarm {
       .map(cellsOf)
       .filter((cells) => cells !== undefined);
     if (rows.length === 0) return undefined;
-    return (this.#lastRoles = rows.map(([name = '', worktree = '', path = '', session = '', , , mode]) => {
-      return {
-        name,
-        worktree: this.#inside(path) ?? worktreeNamed(worktree),
-        session,
-        takesBatches: mode?.toLowerCase() === 'batch',
-      };
-    }));
+    return (this.#lastRoles = rows.map(([name = '', worktree = '', path = '', session = '', , , mode]) => ({
+      name,
+      worktree: this.#inside(path) ?? worktreeNamed(worktree),
+      session,
+      takesBatches: mode?.toLowerCase() === 'batch',
+    })));
   }
 
   /** Why a line of roles.tsv is skipped, if one is. */

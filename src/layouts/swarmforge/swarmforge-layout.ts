@@ -7,7 +7,7 @@ import { folderIn } from '../kit/mount-root.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { Layout, MountLocation } from '../port/layout.js';
 import type { Mount, WatchedFolder } from '../port/mount.js';
-import type { MountContext } from '../port/mount-context.js';
+import { localNames, type MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { adviceOnMarking, Replies } from '../kit/replies.js';
 import { firstPathIn } from '../kit/detection.js';
@@ -37,7 +37,6 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   const inboxOf = onePerName((agent) => new RoleInbox(swarm, agent, replies));
   const elsewhere = (): string[] =>
     context.members().flatMap(({ name, is }) => (is === 'local' ? [] : roleNames.of(name)));
-  const agents = (): string[] => context.members().flatMap(({ name, is }) => (is === 'local' ? name : []));
 
   let rolesProblem: string | undefined;
   const syncing = new Mutex();
@@ -46,7 +45,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   async function syncRoster(): Promise<void> {
     nextSync = undefined;
     const cause = swarm.problemInRoles();
-    if (cause && cause !== rolesProblem) context.log.warn({ cause }, 'A line of roles.tsv is passed over');
+    if (cause && cause !== rolesProblem) context.log.warn({ cause }, 'A line of roles.tsv is skipped');
     rolesProblem = cause;
     // The session first: without it, the daemon fails a handoff to a row.
     const sink = swarm.daemon.isRunning ? ensureSink(swarm) : Promise.resolve();
@@ -59,12 +58,12 @@ function open({ root }: MountLocation, context: MountContext): Mount {
       ...(rolesProblem ? [{ code: 'roles_unreadable', subject, text: rolesProblem, fix: ROLES_FIX }] : []),
       ...swarm.daemon.problems(),
       ...outgoing.problems(),
-      ...outboxesOf(swarm, agents()).flatMap((worktree) => problemsOfOutbox(swarm, worktree)),
+      ...outboxesOf(swarm, localNames(context)).flatMap((worktree) => problemsOfOutbox(swarm, worktree)),
     ];
   }
 
   function watchedFolders(): WatchedFolder[] {
-    const local = agents();
+    const local = localNames(context);
     const daemon = swarm.path(STATE, 'daemon');
     const outboxes = outboxesOf(swarm, local).map((worktree) =>
       swarm.path(...handoffsOf(worktree, 'outbox')),

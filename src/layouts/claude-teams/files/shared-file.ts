@@ -27,18 +27,12 @@ const { O_WRONLY, O_RDONLY, O_TRUNC, O_NOFOLLOW, O_NONBLOCK } = constants;
 
 export const MISSING = 'missing';
 
-interface Snapshot {
-  version: string;
-  /** Unset if there is no file. */
-  bytes?: Buffer;
-}
-
 const versionIn = (stats: Stats | undefined): string =>
   stats ? `${stats.ino}:${stats.size}:${stats.mtimeMs}:${stats.ctimeMs}` : MISSING;
 export const versionOf = (path: string): string => versionIn(statOf(path));
 
-/** The version is from before the reading, so a write that overlaps it is noticed later. */
-export function snapshotOf(path: string): Snapshot {
+/** The version is from before the reading, so a write that overlaps it is noticed later. A missing file has no `bytes`. */
+export function snapshotOf(path: string): { version: string; bytes?: Buffer } {
   let version = MISSING;
   try {
     const bytes = readRegularFile(path, (stats) => (version = versionIn(stats)));
@@ -59,8 +53,7 @@ function tryLock(lock: string): boolean {
     return true;
   } catch (error) {
     if (!hasCode(error, 'EEXIST')) throw error;
-    if (Date.now() - (statOf(lock)?.mtimeMs ?? Infinity) > STALE_MS)
-      rmSync(lock, { recursive: true, force: true });
+    if (isAbandoned(lock, STALE_MS)) rmSync(lock, { recursive: true, force: true });
     return false;
   }
 }

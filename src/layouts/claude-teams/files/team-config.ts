@@ -75,7 +75,7 @@ export const isStartedByClient = ({ name, backendType, postrider }: ListedMember
 export const agentsStartedIn = (config: TeamConfig | undefined): string[] | undefined =>
   config?.members.filter(isStartedByClient).map(({ name }) => teamNameOf(name));
 
-export function listing(
+export function rosterEntry(
   name: string,
   team: string,
   agentType = name === LEAD ? LEAD : 'general-purpose',
@@ -114,7 +114,7 @@ export function newConfigText(team: string, { awaitsLead = false } = {}): string
       createdAt: Date.now(),
       leadAgentId: `${LEAD}@${team}`,
       leadProcess,
-      members: [listing(LEAD, team)],
+      members: [rosterEntry(LEAD, team)],
     },
     null,
     2,
@@ -124,7 +124,7 @@ export function newConfigText(team: string, { awaitsLead = false } = {}): string
 export function withMembers(
   { text, members }: TeamConfig,
   added: object[],
-  isDropped: (member: ListedMember) => boolean,
+  isDropped: (member: ListedMember) => boolean = () => false,
 ): string {
   const at = membersOf(text).findIndex(([key]) => knownAs(key, ['members']));
   const [start = 0, end = 0] = spansOf(text)[at] ?? [];

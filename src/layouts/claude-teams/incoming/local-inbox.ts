@@ -10,16 +10,14 @@ import { assertMounted, folderIn } from '../../kit/mount-root.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
 import { pause } from '../../../platform/async/abort.js';
 import type { IncomingDelivery, Mount, Progress, Staged, Ticket } from '../../port/mount.js';
-import type { MountContext, Table } from '../../port/mount-context.js';
+import type { Table } from '../../port/mount-context.js';
 import type { Prompt } from '../../port/waking.js';
 import { entryFrom, type InboxEntry, inboxText, IdentityCounts } from '../files/inbox-file.js';
 import type { InboxReader } from '../files/inbox-reader.js';
 import { entryFor } from './incoming-entry.js';
 import type { MountParts } from '../mount-parts.js';
-import type { TeamPaths } from '../files/paths.js';
 import { fill, isAbandoned, MISSING, swapIn } from '../files/shared-file.js';
 import { StagedFiles } from './staged-files.js';
-import type { Threads } from '../threads.js';
 
 const TIMEOUT_MS = 5000;
 /** Time for a lead that is deleting its team to get to config.json. */
@@ -58,9 +56,7 @@ interface Group {
  */
 export class LocalInbox {
   readonly #agent: string;
-  readonly #paths: TeamPaths;
-  readonly #context: MountContext;
-  readonly #threads: Threads;
+  readonly #parts: MountParts;
   /** Each entry from its staging until the agent takes it. */
   readonly #kept: Table<KeptEntry>;
   readonly #generations: Table<string>;
@@ -69,31 +65,28 @@ export class LocalInbox {
   readonly #files: StagedFiles;
   #group: Group | undefined;
 
-  constructor(agent: string, { paths, context, threads, names, readerOf }: MountParts) {
+  constructor(agent: string, parts: MountParts) {
     this.#agent = agent;
-    this.#paths = paths;
-    this.#context = context;
-    this.#threads = threads;
-    this.#reader = readerOf(names.inClient(agent));
+    this.#parts = parts;
+    this.#reader = parts.readerOf(parts.names.inClient(agent));
     this.#files = new StagedFiles(this.#reader.path);
-    this.#kept = context.store.table(`kept/${agent}`);
-    this.#generations = context.store.table('generations');
+    this.#kept = parts.context.store.table(`kept/${agent}`);
+    this.#generations = parts.context.store.table('generations');
   }
 
   async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
-    assertMounted(this.#paths.root);
+    const { paths, context, threads } = this.#parts;
+    assertMounted(paths.root);
     const generation = await this.#generation();
-    const reason = `The client has deleted its team folder. Mail waits until ${this.#paths.config} is there again`;
+    const reason = `The client has deleted its team folder. Mail waits until ${paths.config} is there again`;
     if (!generation) return deliveries.map(() => ({ result: 'wait', reason }));
     const staged = await this.#files.take(this.#folderOf(generation));
-    const members = this.#context.members();
+    const members = context.members();
     const entries = new Map<string, { json: string }>();
     const results = deliveries.map(({ message, arrival }): Staged => {
       try {
         const sender = members.find(({ name }) => name === message.from);
-        const { json, identity } = entryFrom(
-          entryFor(message, { agent: this.#agent, sender, threads: this.#threads }),
-        );
+        const { json, identity } = entryFrom(entryFor(message, { agent: this.#agent, sender, threads }));
         const key = String(arrival).padStart(20, '0');
         this.#kept.put(key, { json, staged });
         entries.set(key, { json });
@@ -121,7 +114,7 @@ export class LocalInbox {
       this.#kept.delete(key);
       group.entries.delete(key);
     }
-    if (leftOut.length > 0) await this.#context.store.sync();
+    if (leftOut.length > 0) await this.#parts.context.store.sync();
     const version = await group.filledOver;
     await this.#mutex.runExclusive(async () => {
       const isSwapped = leftOut.length === 0 && version !== undefined && (await this.#swapIn(first, version));
@@ -134,14 +127,14 @@ export class LocalInbox {
   async commitStatus(ticket: Ticket): ReturnType<Mount['commitStatus']> {
     const { key, identity, generation, staged } = ticketSchema.parse(ticket);
     if (this.#files.wasNotSwapped(staged)) return 'not committed';
-    assertMounted(this.#paths.root);
+    assertMounted(this.#parts.paths.root);
     const folder = this.#folderOf(generation);
     if (!this.#kept.get(key) || statOf(join(folder, staged))) return 'not committed';
     const isInInbox = (): boolean =>
       this.#reader.current().entries?.some((entry) => entry.identity === identity) ?? false;
     if (!isRealPath(folder) && !isInInbox()) return 'unknown';
     // The crash may have come between the rename and its sync.
-    await syncPath(this.#paths.folder('inboxes'));
+    await syncPath(this.#parts.paths.folder('inboxes'));
     this.#markDelivered(key);
     return 'committed';
   }
@@ -157,7 +150,7 @@ export class LocalInbox {
   async observe(delivered: ReadonlyMap<string, { ticket: Ticket }>): Promise<Progress[]> {
     const { path } = this.#reader;
     // The client leaves an empty array behind, never nothing. But a lead may be deleting its whole team.
-    if (!statOf(path) && this.#paths.isAlive) await pause(DELETION_MS);
+    if (!statOf(path) && this.#parts.paths.isAlive) await pause(DELETION_MS);
     const generation = await this.#generation();
     if (!generation) return [];
     const file = this.#reader.current();
@@ -189,7 +182,7 @@ export class LocalInbox {
   }
 
   #folderOf(generation: string): string {
-    return join(this.#paths.folder('staging'), generation);
+    return join(this.#parts.paths.folder('staging'), generation);
   }
 
   #pathOf({ generation, staged }: StagedFile): string {
@@ -200,14 +193,14 @@ export class LocalInbox {
   #generation(): Promise<string | undefined> {
     return this.#mutex.runExclusive(async () => {
       const known = this.#generations.get(this.#agent);
-      if (known && isRealPath(this.#folderOf(known))) return this.#paths.isAlive ? known : undefined;
-      if (known && this.#paths.isAlive) await pause(DELETION_MS);
-      if (!this.#paths.isAlive) return undefined;
+      if (known && isRealPath(this.#folderOf(known))) return this.#parts.paths.isAlive ? known : undefined;
+      if (known && this.#parts.paths.isAlive) await pause(DELETION_MS);
+      if (!this.#parts.paths.isAlive) return undefined;
       const generation = newGroup();
-      await folderIn(this.#paths.root, ...this.#paths.names.staging, generation);
+      await folderIn(this.#parts.paths.root, ...this.#parts.paths.names.staging, generation);
       await this.#restore(generation);
       this.#generations.put(this.#agent, generation);
-      await this.#context.store.sync();
+      await this.#parts.context.store.sync();
       return generation;
     });
   }
@@ -226,23 +219,23 @@ export class LocalInbox {
       const there = new IdentityCounts(present.map(({ identity }) => identity));
       return unread.filter(({ identity }) => !there.take(identity));
     });
-    const fields = { agent: this.#agent, count: unread.length };
-    this.#context.log.warn(
-      fields,
+    this.#parts.context.log.warn(
+      { agent: this.#agent, count: unread.length },
       'Unread mail that went with its inbox is delivered again. Any that was read in its last moment arrives twice',
     );
   }
 
   /** The longer copy is synced while the journal is, so that the commit seldom has more to do than the rename. */
-  #fillAhead(file: StagedFile, added: { json: string }[]): Promise<string | undefined> {
-    const attempt = async (): Promise<string | undefined> => {
+  async #fillAhead(file: StagedFile, added: { json: string }[]): Promise<string | undefined> {
+    try {
       const { version, entries } = this.#reader.read();
       if (!entries || version === MISSING) return undefined;
       await fill(this.#pathOf(file), inboxText([...entries, ...added]));
       return version;
-    };
-    // The commit will meet the same error, and report it.
-    return attempt().catch(() => undefined);
+    } catch {
+      // The commit will meet the same error, and report it.
+      return undefined;
+    }
   }
 
   #swapIn(file: StagedFile, version: string): Promise<boolean> {
@@ -273,7 +266,7 @@ export class LocalInbox {
   #setAside(path: string, cause: string | undefined): void {
     const copy = `${path}.broken-${Date.now()}`;
     copyFileSync(path, copy, constants.COPYFILE_EXCL);
-    this.#context.log.warn(
+    this.#parts.context.log.warn(
       { file: path, copy, cause },
       'An inbox is not a JSON array, and is started afresh',
     );

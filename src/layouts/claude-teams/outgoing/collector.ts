@@ -10,6 +10,7 @@ import { validate } from '../../../core/validate.js';
 import { ExpiringTable } from '../../kit/expiring-table.js';
 import { notifyOfFailures } from '../../kit/outgoing/failure-notices.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
+import { onePerName } from '../../kit/one-per-name.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
 import type { Member, Table } from '../../port/mount-context.js';
 import { cleanEntry, entryFrom, entryJson, type InboxEntry } from '../files/inbox-file.js';
@@ -17,6 +18,7 @@ import type { MountParts } from '../mount-parts.js';
 import { controlIn, draftFor, taskNumberIn, textIn } from './outgoing-entry.js';
 import { OutgoingInbox } from './outgoing-inbox.js';
 import { inboxNameOf, LEAD } from '../files/paths.js';
+import type { TaskFolder } from '../tasks/task-folder.js';
 import { StrandedMail } from './stranded-mail.js';
 
 const SCAN_AGAIN_MS = 100;
@@ -26,10 +28,6 @@ const STRAY_AFTER_MS = 10_000;
 
 const ticketSchema = z.object({ id: z.string(), from: z.string(), kind: z.string(), start: z.string() });
 
-interface CollectorOptions extends MountParts {
-  onAssignment: (fileNumber: number, by: string) => void;
-}
-
 interface Scan {
   /** By the client's names. */
   members: Map<string, Member>;
@@ -37,29 +35,37 @@ interface Scan {
   accepted: Accepted[];
 }
 
+interface Route {
+  sender: Member;
+  to: Member;
+  inbox: OutgoingInbox;
+}
+
 type Handling = 'leave' | 'wait' | 'drop' | { send: InboxEntry };
 
 /** Takes mail from the inboxes of members that live elsewhere. An entry is accepted once the journal has it. */
 export class InboxCollector {
-  readonly #options: CollectorOptions;
+  readonly #parts: MountParts;
+  readonly #tasks: TaskFolder;
   readonly #accepted: Table<Accepted>;
   /** How many of a message's failures its sender has been told of. */
   readonly #returned: ExpiringTable<number>;
-  readonly #inboxes = new Map<string, OutgoingInbox>();
+  readonly #inboxAt = onePerName((alias) => new OutgoingInbox(alias, this.#parts));
   readonly #problems: FileProblems;
   readonly #stranded: StrandedMail;
   #hasRecovered = false;
 
-  constructor(options: CollectorOptions) {
-    this.#options = options;
-    this.#accepted = options.context.store.table('accepted');
-    this.#returned = new ExpiringTable(options.context, 'returned');
-    this.#problems = new FileProblems(options.context.log);
-    this.#stranded = new StrandedMail(options, this.#problems);
+  constructor(parts: MountParts, tasks: TaskFolder) {
+    this.#parts = parts;
+    this.#tasks = tasks;
+    this.#accepted = parts.context.store.table('accepted');
+    this.#returned = new ExpiringTable(parts.context, 'returned');
+    this.#problems = new FileProblems(parts.context.log);
+    this.#stranded = new StrandedMail(parts, this.#problems);
   }
 
   async collect(intake: Intake): Promise<Collected> {
-    const { paths, context, names } = this.#options;
+    const { paths, context, names } = this.#parts;
     const accepted: Accepted[] = [];
     if (!this.#hasRecovered) {
       for await (const [id, earlier] of this.#accepted.entries())
@@ -103,20 +109,16 @@ export class InboxCollector {
     this.#accepted.delete(id);
     // Its model never sent an idle notice, and a gate's feedback reaches it anyway.
     if (kind === 'idle') return;
-    notifyOfFailures({ id, from, start }, failures, { context: this.#options.context, told: this.#returned });
+    notifyOfFailures({ id, from, start }, failures, { context: this.#parts.context, told: this.#returned });
   }
 
   /** An agent that has come to live here must not find the entries that were sent on to it. */
   async dropSentTo(agent: string): Promise<void> {
-    await this.#inboxOf(this.#options.names.inClient(agent)).trim({ now: true });
+    await this.#inboxOf(this.#parts.names.inClient(agent)).trim({ now: true });
   }
 
   #inboxOf(clientName: string): OutgoingInbox {
-    const { context, readerOf } = this.#options;
-    const alias = inboxNameOf(clientName);
-    const inbox = this.#inboxes.get(alias) ?? new OutgoingInbox(alias, readerOf(alias), context.store);
-    this.#inboxes.set(alias, inbox);
-    return inbox;
+    return this.#inboxAt(inboxNameOf(clientName));
   }
 
   /** Returns whether something in it must be scanned again soon. */
@@ -140,7 +142,7 @@ export class InboxCollector {
           continue;
         }
         const handling = to
-          ? this.#handlingOf(entry, { sender, to, inbox, members })
+          ? this.#handlingOf(entry, { sender, to, inbox }, members)
           : this.#handlingHere(entry, inbox, sender);
         if (handling === 'wait') waiting.add(from);
         if (handling === 'wait' || handling === 'leave') continue;
@@ -154,7 +156,7 @@ export class InboxCollector {
   }
 
   #accept(entry: InboxEntry, { sender, to }: { sender: Member; to?: Member }, scan: Scan): void {
-    const { context, threads } = this.#options;
+    const { context, threads } = this.#parts;
     const [id, from] = [scan.intake.newId(), sender.name];
     const draft = draftFor(entry, { id, from, to, threads });
     if (draft.to.length === 0) {
@@ -170,20 +172,12 @@ export class InboxCollector {
   #waitForWriter({ quietMs, alias, error = '' }: OutgoingInbox): boolean {
     if (quietMs < STRAY_AFTER_MS) return true;
     const what = 'An inbox is not a JSON array, and nothing in it is sent';
-    this.#problems.note(unreadable(this.#options.paths.inboxOf(alias), what, error));
+    this.#problems.note(unreadable(this.#parts.paths.inboxOf(alias), what, error));
     return false;
   }
 
-  #handlingOf(
-    entry: InboxEntry,
-    {
-      sender,
-      to,
-      inbox,
-      members,
-    }: { sender: Member; to: Member; inbox: OutgoingInbox; members: Map<string, Member> },
-  ): Handling {
-    const { paths, context, onAssignment } = this.#options;
+  #handlingOf(entry: InboxEntry, { sender, to, inbox }: Route, members: Map<string, Member>): Handling {
+    const { paths, context } = this.#parts;
     try {
       validate(z.object({ text: z.string() }), entry.fields, 'The entry');
       assertMessageSize(Buffer.byteLength(entry.json), context.limits());
@@ -197,7 +191,7 @@ export class InboxCollector {
     const control = controlIn(entry);
     if (control.type === 'task_assignment') {
       const fileNumber = taskNumberIn(control);
-      onAssignment(fileNumber, sender.name);
+      this.#tasks.noteAssignment(fileNumber, sender.name);
       // The task's own file puts it in the queue. As mail it would become a second task.
       if (to.is === 'queue') return 'drop';
       const id = Number.isInteger(fileNumber)
@@ -206,11 +200,8 @@ export class InboxCollector {
       if (id === undefined) return 'wait';
       if (id === 'refused') return 'drop';
       if (Object.is(id, fileNumber)) return { send: entry };
-      return {
-        send: entryFrom(
-          entryJson({ ...entry.fields, text: JSON.stringify({ ...control, taskId: String(id) }) }),
-        ),
-      };
+      const text = JSON.stringify({ ...control, taskId: String(id) });
+      return { send: entryFrom(entryJson({ ...entry.fields, text })) };
     }
     if (entry.fields.msgV !== undefined || to.is === 'remote') return { send: entry };
     if (inbox.msSinceFirstSeen(entry) < BROADCAST_MS) return 'wait';
@@ -219,18 +210,18 @@ export class InboxCollector {
 
   /** A broadcast is for agents. Nobody writes the same to a queue and a command line on purpose. */
   #isBroadcast({ fields }: InboxEntry, members: Map<string, Member>): boolean {
-    const isTwin = ({ fields: other }: InboxEntry): boolean =>
+    const isCopy = ({ fields: other }: InboxEntry): boolean =>
       other.from === fields.from &&
       other.text === fields.text &&
       Math.abs(Date.parse(textIn(other.timestamp)) - Date.parse(textIn(fields.timestamp))) < 2000;
-    const hasTwinIn = (kind: Member['is']): boolean =>
-      [...members].some(([alias, { is }]) => is === kind && this.#inboxOf(alias).entries()?.some(isTwin));
-    return hasTwinIn('queue') && hasTwinIn('command line');
+    const hasCopyIn = (kind: Member['is']): boolean =>
+      [...members].some(([alias, { is }]) => is === kind && this.#inboxOf(alias).entries()?.some(isCopy));
+    return hasCopyIn('queue') && hasCopyIn('command line');
   }
 
   /** For the lead's inbox when the lead is here or nowhere, and for names that the team does not know. */
   #handlingHere(entry: InboxEntry, inbox: OutgoingInbox, sender: Member): Handling {
-    const { context, names } = this.#options;
+    const { context, names } = this.#parts;
     if (inbox.alias === LEAD) {
       const { type } = controlIn(entry);
       return ['idle_notification', 'shutdown_approved', 'shutdown_rejected'].includes(type as string) &&

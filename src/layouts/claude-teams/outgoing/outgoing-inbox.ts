@@ -5,6 +5,7 @@ import type { LayoutStore, Table } from '../../port/mount-context.js';
 import { type InboxEntry, inboxText, isUnread, IdentityCounts } from '../files/inbox-file.js';
 import type { InboxFile, InboxReader } from '../files/inbox-reader.js';
 import { MISSING, replaceShared } from '../files/shared-file.js';
+import type { MountParts } from '../mount-parts.js';
 
 const LARGE_ENTRIES = 100;
 const LARGE_BYTES = 256 * KIB;
@@ -32,9 +33,9 @@ export class OutgoingInbox {
   /** Resolves once the entries that count as sent would do so after a power cut. */
   #marked = Promise.resolve();
 
-  constructor(alias: string, reader: InboxReader, store: LayoutStore) {
+  constructor(alias: string, { readerOf, context: { store } }: MountParts) {
     this.alias = alias;
-    this.#reader = reader;
+    this.#reader = readerOf(alias);
     this.#store = store;
     this.#cursors = store.table('cursors');
     this.#cursor = this.#cursors.get(alias) ?? { sent: [], overheard: [] };

@@ -6,10 +6,9 @@ import { isRealPath, statOf } from '../../../platform/fs/confined-files.js';
 import { folderIn } from '../../kit/mount-root.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
-import type { Member, MountContext, Table } from '../../port/mount-context.js';
+import type { Member, Table } from '../../port/mount-context.js';
 import type { ShownTask, TaskFile, TaskFiles } from '../../port/task-files.js';
 import { byAlias } from '../aliases.js';
-import type { ClientNames } from '../client-names.js';
 import type { MountParts } from '../mount-parts.js';
 import { LEAD, type TeamPaths } from '../files/paths.js';
 import { MISSING, removeShared, replaceShared, snapshotOf, versionOf } from '../files/shared-file.js';
@@ -20,9 +19,7 @@ const MARK = '.highwatermark';
 
 /** tasks/<team>/, with a file for each task. */
 export class TaskFolder implements TaskFiles {
-  readonly #paths: TeamPaths;
-  readonly #context: MountContext;
-  readonly #names: ClientNames;
+  readonly #parts: MountParts;
   readonly #folder: string;
   readonly #marks: Table<number>;
   /** Who last gave each task an owner, as the client's own mail says. The files do not. */
@@ -31,13 +28,11 @@ export class TaskFolder implements TaskFiles {
   readonly #problems: FileProblems;
   #files = new Map<number, TaskFile>();
 
-  constructor({ paths, context, names }: MountParts) {
-    this.#names = names;
-    this.#problems = new FileProblems(context.log);
-    this.#paths = paths;
-    this.#context = context;
-    this.#folder = paths.folder('tasks');
-    this.#marks = context.store.table('marks');
+  constructor(parts: MountParts) {
+    this.#parts = parts;
+    this.#problems = new FileProblems(parts.context.log);
+    this.#folder = parts.paths.folder('tasks');
+    this.#marks = parts.context.store.table('marks');
   }
 
   noteAssignment(id: number, by: string): void {
@@ -50,7 +45,7 @@ export class TaskFolder implements TaskFiles {
 
   read(): ReadonlyMap<number, TaskFile> | undefined {
     const isThere = isRealPath(this.#folder);
-    const [files, members] = [new Map<number, TaskFile>(), byAlias(this.#context.members())];
+    const [files, members] = [new Map<number, TaskFile>(), byAlias(this.#parts.context.members())];
     for (const name of isThere ? readdirSync(this.#folder) : []) {
       const id = Number(/^([1-9]\d{0,11})\.json$/.exec(name)?.[1]);
       const file = id ? this.#current(id, members) : undefined;
@@ -62,17 +57,17 @@ export class TaskFolder implements TaskFiles {
   }
 
   readOne(id: number): TaskFile | undefined {
-    return isRealPath(this.#folder) ? this.#current(id, byAlias(this.#context.members())) : undefined;
+    return isRealPath(this.#folder) ? this.#current(id, byAlias(this.#parts.context.members())) : undefined;
   }
 
   async ensureFolder(): Promise<boolean> {
-    if (!isRealPath(this.#folder) && this.#paths.isAlive) await makeTaskFolder(this.#paths);
+    if (!isRealPath(this.#folder) && this.#parts.paths.isAlive) await makeTaskFolder(this.#parts.paths);
     return isRealPath(this.#folder);
   }
 
   async write(id: number, task: ShownTask, over: TaskFile | undefined): Promise<TaskFile | undefined> {
-    const members = byAlias(this.#context.members());
-    const view = { ...task.view, owner: task.view.owner && this.#names.inClient(task.view.owner) };
+    const members = byAlias(this.#parts.context.members());
+    const view = { ...task.view, owner: task.view.owner && this.#parts.names.inClient(task.view.owner) };
     const [path, text] = [this.#pathOf(id), taskText(id, { ...task, view }, members)];
     // The client makes a new task under the folder's lock, and changes one under its own.
     const guard = over ? { version: over.version } : { version: MISSING, lock: this.#folderLock };
@@ -99,7 +94,7 @@ export class TaskFolder implements TaskFiles {
   }
 
   authorOf(id?: number): string | undefined {
-    const local = this.#context.members().filter(({ is }) => is === 'local');
+    const local = this.#parts.context.members().filter(({ is }) => is === 'local');
     const running = local.filter(({ hasStopped }) => !hasStopped).map(({ name }) => name);
     const likely = [id === undefined ? undefined : this.#assigners.get(id), LEAD].find(
       (name) => name && running.includes(name),
@@ -126,11 +121,8 @@ export class TaskFolder implements TaskFiles {
       else if (performance.now() - since >= BROKEN_AFTER_MS) {
         const [path, author] = [this.#pathOf(id), this.authorOf(id)];
         const problem = unreadable(path, 'A task file cannot be read, and is left out until it can', cause);
-        if (this.#problems.note(problem) && author)
-          this.#context.notify(
-            author,
-            `${path} is not shared with the team until it is mended or deleted: ${cause}`,
-          );
+        const notice = `${path} is not shared with the team until it is mended or deleted: ${cause}`;
+        if (this.#problems.note(problem) && author) this.#parts.context.notify(author, notice);
       }
     }
     this.#problems.endScan();
@@ -143,7 +135,7 @@ export class TaskFolder implements TaskFiles {
     try {
       const { version, bytes = Buffer.alloc(0) } = snapshotOf(this.#pathOf(id));
       const file = { ...taskIn(decodeText(bytes, 'The file'), members), version };
-      if (file.view?.owner) file.view.owner = this.#names.ownerInTeam(file.view.owner);
+      if (file.view?.owner) file.view.owner = this.#parts.names.ownerInTeam(file.view.owner);
       this.#parseErrors.delete(id);
       return file;
     } catch (error) {

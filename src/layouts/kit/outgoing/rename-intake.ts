@@ -26,7 +26,7 @@ export interface IntakeSource {
   /** The private folder, for finding what was accepted before a crash. It need not exist. */
   openAccepted(): string | Promise<string>;
   /** Reads a file that was accepted before a crash. */
-  recover(path: string, id: string, name: string): Maybe<Accepted>;
+  readAccepted(path: string, id: string, name: string): Maybe<Accepted>;
   /** Roughly how much memory a message takes. */
   sizeOf(accepted: Accepted): number;
 }
@@ -77,7 +77,7 @@ export class RenameIntake {
     return this.#takeBatch(this.#unrecovered, folder, (file) => {
       const [id = ''] = file.split('.', 1);
       if (!MESSAGE_ID.test(id) || intake.has(id)) return undefined;
-      return this.#source.recover(join(folder, file), id, file.slice(id.length + 1));
+      return this.#source.readAccepted(join(folder, file), id, file.slice(id.length + 1));
     });
   }
 

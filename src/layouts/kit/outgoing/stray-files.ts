@@ -5,9 +5,9 @@ import { printable, quoted } from '../../../core/text/text.js';
 import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
 import { isConflictCopy, isLeftover } from '../leftovers.js';
 
-const MOST_NAMED = 3;
+const MAX_NAMED = 3;
 
-export interface OutboxRules {
+interface OutboxRules {
   /** Whether the relay takes an entry of this name, or the tool keeps one there. */
   belongs: (name: string) => boolean;
   /** Completes "Only ... are sent", such as `files named *.json`. */
@@ -49,7 +49,7 @@ function problemOf(
   names: string[],
   { code, text, fix }: Omit<Problem, 'subject'>,
 ): Problem[] {
-  const named = names.sort().slice(0, MOST_NAMED);
+  const named = names.sort().slice(0, MAX_NAMED);
   // A file that is still being written, and will then be renamed, keeps changing and so never lasts.
   const changedAtMs = Math.min(...named.map((name) => statOf(join(folder, name))?.ctimeMs ?? Date.now()));
   if (named.length === 0) return [];

@@ -1,6 +1,6 @@
 // Where pi-crew keeps a run's files.
 import { existsSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { basename, dirname, join } from 'node:path';
 import { PostriderError } from '../../../core/errors.js';
 import { isName } from '../../../core/team/names.js';
 import { isRealPath, namesIn } from '../../../platform/fs/confined-files.js';
@@ -111,7 +111,7 @@ export class RunFolder {
 
 /** A rotated log's earlier parts, oldest first. */
 export function archivesOf(path: string): string[] {
-  const folder = join(path, '..');
+  const folder = dirname(path);
   return namesIn(folder)
     .filter((name) => name.startsWith(`${basename(path)}.`) && name.endsWith('.archive.jsonl'))
     .filter((name) => !isLeftover(name))

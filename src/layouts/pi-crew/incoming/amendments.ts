@@ -51,6 +51,6 @@ export async function amend({ records }: Crew, run: Run, amendments: Amendment[]
     }
     await run.folder.makeFolderFor(logNamed(log));
     const hasUnlockedWriters = some.some(({ dialect }) => dialect === 'described');
-    await run.writer(logNamed(log)).edit(edits, { hasUnlockedWriters });
+    await run.writer(log).edit(edits, { hasUnlockedWriters });
   }
 }

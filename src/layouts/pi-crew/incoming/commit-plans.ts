@@ -14,9 +14,17 @@ async function append(run: Run, lines: Plan['lines']): Promise<void> {
     const log = logNamed(rest[0].log);
     const count = rest.findIndex((line) => line.log !== log.name);
     await run.folder.makeFolderFor(log);
-    await run.writer(log).append(count < 0 ? rest : rest.slice(0, count));
+    await run.writer(log.name).append(count < 0 ? rest : rest.slice(0, count));
     rest = count < 0 ? [] : rest.slice(count);
   }
+}
+
+async function writeMirror(run: Run, plans: Plan[]): Promise<void> {
+  const latest = plans.findLast(({ mirror }) => mirror && mirror.revision === run.record?.mirror?.revision);
+  const { tasks, manifest } = latest?.mirror ?? {};
+  // Tasks first: the tool takes a run with a manifest and no tasks for a broken one.
+  if (tasks !== undefined) await writeDurably(run.folder.path(TASKS), tasks, { mode: 0o600 });
+  if (manifest !== undefined) await writeDurably(run.folder.path(MANIFEST), manifest, { mode: 0o600 });
 }
 
 /** Carries out plans, a run at a time. Safe to repeat. */
@@ -27,30 +35,13 @@ export async function commitPlans(crew: Crew, plans: Plan[]): Promise<void> {
       if (own.every(({ lines }) => lines.length === 0)) continue;
       throw new PostriderError('wrong_state', `The folder of run ${id} has gone`);
     }
-    await crew.mirrorMutex.runExclusive(async () => {
-      const latest = own.findLast(
-        ({ mirror }) => mirror && mirror.revision === run.record?.mirror?.revision,
-      )?.mirror;
-      // Tasks first: the tool takes a run with a manifest and no tasks for a broken one.
-      for (const [name, text] of [
-        [TASKS, latest?.tasks],
-        [MANIFEST, latest?.manifest],
-      ] as const)
-        if (text !== undefined) await writeDurably(run.folder.path(name), text, { mode: 0o600 });
-    });
-    await append(
-      run,
-      own.flatMap(({ lines }) => lines.slice(0, 1)),
-    );
-    await append(
-      run,
-      own.flatMap(({ lines }) => lines.slice(1)),
-    );
+    await crew.mirrorMutex.runExclusive(() => writeMirror(run, own));
+    const firstLines = own.flatMap(({ lines }) => lines.slice(0, 1));
+    const otherLines = own.flatMap(({ lines }) => lines.slice(1));
+    const amendments = own.flatMap((plan) => plan.amendments);
+    await append(run, firstLines);
+    await append(run, otherLines);
     for (const { answer } of own) if (answer) await resume(crew, run, answer);
-    await amend(
-      crew,
-      run,
-      own.flatMap(({ amendments }) => amendments),
-    );
+    await amend(crew, run, amendments);
   }
 }

@@ -19,7 +19,7 @@ const ticketSchema = z.object({ plan: z.string(), run: z.string(), line: z.strin
 /** Mail for this mount's agents. Staging journals a plan, so no file is touched before the commit. */
 export class Deliveries {
   readonly #crew: Crew;
-  readonly #unplacedSince = new Map<string, number>();
+  readonly #waitingSince = new Map<string, number>();
   /** By agent. */
   readonly #oldestUnread = new Map<string, { id: string; run: string }>();
 
@@ -47,10 +47,8 @@ export class Deliveries {
     const { plans } = this.#crew.records;
     const keys = tickets.map((ticket) => ticketSchema.parse(ticket).plan);
     this.#crew.refresh();
-    await commitPlans(
-      this.#crew,
-      keys.flatMap((key) => plans.get(key) ?? []),
-    );
+    const staged = keys.flatMap((key) => plans.get(key) ?? []);
+    await commitPlans(this.#crew, staged);
     for (const key of keys) plans.delete(key);
     this.#crew.context.collectSoon();
   }
@@ -64,7 +62,7 @@ export class Deliveries {
     // Staged afresh, an update comes after the lines that it may be about.
     if (!first && !plan.answer) return 'not committed';
     const run = this.#crew.run(plan.run);
-    if (first && !(await run.writer(logNamed(first.log)).has(first.id))) {
+    if (first && !(await run.writer(first.log).has(first.id))) {
       const [then, now] = [plan.witness, this.#fileState(plan)];
       const hasOnlyGrown = then?.folder === now?.folder && (then?.file ?? now?.file) === now?.file;
       return hasOnlyGrown && (then?.size ?? 0) <= (now?.size ?? 0) ? 'not committed' : 'unknown';
@@ -112,8 +110,8 @@ export class Deliveries {
 
   async #stage(arrival: Arrival): Promise<Staged> {
     const key = `${arrival.agent}/${arrival.message.id}`;
-    const since = this.#unplacedSince.get(key) ?? performance.now();
-    this.#unplacedSince.delete(key);
+    const since = this.#waitingSince.get(key) ?? performance.now();
+    this.#waitingSince.delete(key);
     try {
       const plan = await planFor(arrival);
       this.#crew.records.plans.put(key, { ...plan, witness: this.#fileState(plan) });
@@ -125,7 +123,7 @@ export class Deliveries {
       if (!(error instanceof PostriderError) || error.code === 'wrong_state') throw error;
       if (error.code !== 'not_found' || performance.now() - since > STATE_GRACE_MS)
         return { result: 'refused', reason: error.message };
-      this.#unplacedSince.set(key, since);
+      this.#waitingSince.set(key, since);
       return { result: 'wait', reason: error.message };
     }
   }

@@ -17,6 +17,6 @@ export interface Plan {
   /** Answers a task's wait. */
   answer?: { task: string; key: string; id: string; body: string; dialect: Dialect };
   mirror?: StateFiles & { revision: number };
-  /** The run's folder and the first line's file at staging. It shows whether they have only grown since. */
+  /** The state of the run's folder and the first line's file at staging, to tell whether they have only grown since. */
   witness?: { folder: string; file?: string; size: number };
 }

@@ -16,7 +16,7 @@ import { isForRunningWorker, linesFor } from './translation.js';
 import { planUpdate } from './updates.js';
 
 const ENDED = ['completed', 'failed', 'cancelled', 'skipped'];
-const AT_WORK = ['running', 'waiting'];
+const ACTIVE = ['running', 'waiting'];
 
 const textIn = (value: unknown): string | undefined => (typeof value === 'string' ? value : undefined);
 
@@ -117,15 +117,8 @@ function planForOtherLayout(arrival: Arrival): Plan {
   const id = recipients ? `${message.id}_${recipients.indexOf(agent) + 1}` : message.id;
   const data = fieldsIn(content.data);
   const task = agent === LEADER ? textIn(data.taskId) : agent;
-  const reply = {
-    id,
-    body: content.body,
-    kind: message.kind,
-    replyTo,
-    task,
-    questionId: textIn(data.questionId),
-  };
-  const answer = answerIn(crew, run, reply);
+  const reply = { id, body: content.body, kind: message.kind, replyTo, task };
+  const answer = answerIn(crew, run, { ...reply, questionId: textIn(data.questionId) });
   const reference = records.references.get(replyTo ?? '');
   const original = records.lines.get(reference?.line ?? '');
   // A wait with no key at all shows no dialect: the real tool's old records have such.
@@ -158,7 +151,7 @@ function planForOtherLayout(arrival: Arrival): Plan {
  * Throws unless a worker is there to read a steer. The real tool empties a task's steering file when it starts the
  * worker, so one that comes too early is lost too. `not_found` is for what the run's next state may change.
  */
-export function assertSteerable(run: Run, task: string, dialect: Dialect): void {
+function assertSteerable(run: Run, task: string, dialect: Dialect): void {
   const { isLive, tasks } = run.state;
   const status = run.task(task)?.status;
   const refuse = (code: 'invalid' | 'not_found', why: string): never => {
@@ -169,6 +162,6 @@ export function assertSteerable(run: Run, task: string, dialect: Dialect): void 
   if (status === undefined) return refuse('not_found', `run ${run.id} has no task ${task}`);
   const state = `task ${task} of run ${run.id} is ${status}`;
   if (ENDED.includes(status)) refuse('invalid', state);
-  if (dialect === 'real' && !AT_WORK.includes(status))
+  if (dialect === 'real' && !ACTIVE.includes(status))
     refuse('not_found', `${state}. Send it again once the task is running`);
 }

@@ -111,13 +111,9 @@ export function linesFor(message: Mail, placement: Placement): Plan['lines'] {
     : [];
   if (isInProcess && !isMirrored) return [line, ...controls];
   const steers = steerTexts(content.body, id).map((text, index) => {
-    const steer = {
-      type: 'steer',
-      message: text,
-      ts: createdAt,
-      id: index === 0 ? id : `${id}.${index + 1}`,
-    };
-    return { log: `steering/${taskId}.jsonl`, id: steer.id, text: JSON.stringify(steer) };
+    const partId = index === 0 ? id : `${id}.${index + 1}`;
+    const steer = { type: 'steer', message: text, ts: createdAt, id: partId };
+    return { log: `steering/${taskId}.jsonl`, id: partId, text: JSON.stringify(steer) };
   });
   return [line, ...steers, ...controls];
 }

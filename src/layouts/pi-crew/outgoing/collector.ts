@@ -7,6 +7,7 @@ import type { Collected, Intake } from '../../port/mount.js';
 import { problemsOfStrayFiles } from '../../kit/outgoing/stray-files.js';
 import type { Crew } from '../crew.js';
 import { runsPathIn } from '../files/run-folder.js';
+import { forgetRunsGoneBefore } from '../records.js';
 import type { Run } from '../run.js';
 import { ScanResult } from './scan-result.js';
 import { RunScanner } from './run-scanner.js';
@@ -20,7 +21,7 @@ export class Collector {
   readonly #crew: Crew;
   readonly #scanners = new Map<string, RunScanner>();
   /** The runs whose last scan failed. */
-  readonly #failedRuns = new Map<string, { fault: FileProblem; retryAt: number }>();
+  readonly #failedRuns = new Map<string, { problem: FileProblem; retryAt: number }>();
   readonly #problems: FileProblems;
   #mustRecover = true;
   #pruneAt = 0;
@@ -87,12 +88,12 @@ export class Collector {
     }
     const hasBegun = records.flags.get(HAS_BEGUN) === true;
     for (const run of runs) await this.#scanRun(run, scan, hasBegun);
-    for (const { fault } of this.#failedRuns.values()) this.#problems.note(fault);
+    for (const { problem } of this.#failedRuns.values()) this.#problems.note(problem);
     this.#problems.endScan();
     if (!hasBegun && scan.againInMs !== 0) records.flags.put(HAS_BEGUN, true);
     if (performance.now() >= this.#pruneAt) {
       this.#pruneAt = performance.now() + HOUR;
-      await records.forgetRunsGoneBefore(Date.now() - context.limits().mailKeepMs);
+      await forgetRunsGoneBefore(records, Date.now() - context.limits().mailKeepMs);
     }
     // Were a record lost after its message had left, the line would be sent again under a new id.
     if (scan.accepted.length > 0) await context.store.sync();
@@ -121,8 +122,8 @@ export class Collector {
       await scanner.scan(scan, { isFirstScan: !hasBegun });
       this.#failedRuns.delete(id);
     } catch (error) {
-      const fault = unreadable(run.folder.stateRoot, 'Cannot read a run', messageOf(error));
-      this.#failedRuns.set(id, { fault, retryAt: performance.now() + RETRY_MS });
+      const problem = unreadable(run.folder.stateRoot, 'Cannot read a run', messageOf(error));
+      this.#failedRuns.set(id, { problem, retryAt: performance.now() + RETRY_MS });
       scan.scanAgainIn(RETRY_MS);
       // Lines have been read that may not have been dealt with, and the records know which.
       crew.forget(id);

@@ -80,12 +80,8 @@ export class CrewQuestions {
     this.#noEventSince.delete(record.key);
     const { id: runId } = this.#run;
     const body = event?.message ?? this.#lastMessages.get(task.id) ?? `Task ${task.id} waits for an answer.`;
-    const data = JSON.stringify({
-      runId,
-      taskId: task.id,
-      questionId: task.wait?.questionId,
-      options: event?.options,
-    });
+    const questionId = task.wait?.questionId;
+    const data = JSON.stringify({ runId, taskId: task.id, questionId, options: event?.options });
     const id = scan.add({ from, to, kind: 'question', priority: DEFAULT_PRIORITY, content: { body, data } });
     crew.records.references.put(id, { run: runId, askedBy: task.id, waitKey: record.key });
     const asked = { type: 'asked', run: runId, task: task.id, key: record.key, teamId: id } as const;

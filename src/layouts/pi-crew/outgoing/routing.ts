@@ -44,7 +44,7 @@ function addresseeOf(crew: Crew, run: Run, { log, line }: FoundLine): Member | u
 
 function senderOf(crew: Crew, run: Run, { log, line }: FoundLine): string | undefined {
   const member = crew.member(nameIn(line.from ?? '', run.id));
-  if (!member) return crew.speakerFor(log.task);
+  if (!member) return crew.defaultSenderFor(log.task);
   if (member.is === 'local') return member.name;
   throw new PostriderError('denied', `Its sender, ${quoted(member.name)}, does not live in this mount`);
 }
@@ -62,7 +62,7 @@ function noteReply({ records }: Crew, run: Run, line: Line, to: string): string 
 }
 
 /** For a reader with one inbox, where a steer or a control request would only repeat its mailbox line. */
-function isEcho({ records }: Crew, run: Run, { log, line }: FoundLine): boolean {
+function repeatsMailLine({ records }: Crew, run: Run, { log, line }: FoundLine): boolean {
   const twin =
     log.holds === 'mail' ? { holds: 'steers' as const, name: `steering/${log.task ?? ''}.jsonl` } : 'mail';
   return log.holds === 'controls' || records.lines.get(lineKey(run.id, twin, line.id))?.link !== undefined;
@@ -93,12 +93,12 @@ function send(crew: Crew, run: Run, found: FoundLine, route: { to: Member; from:
   return { teamId, agent: from, peer: to.name, isOwn: true, isNative };
 }
 
-export interface Routing {
+interface Routing {
   scan: ScanResult;
   /** The line may be older than the mount. */
   isFirstScan: boolean;
   /** Called before a line goes to another pi-crew mount. */
-  introduceRun: (agent: string) => void;
+  shareStateWith: (agent: string) => void;
 }
 
 /** Sends a line if it is new and for somebody elsewhere. Returns its record, unless the line is refused. */
@@ -106,7 +106,7 @@ export function route(
   crew: Crew,
   run: Run,
   found: FoundLine,
-  { scan, isFirstScan, introduceRun }: Routing,
+  { scan, isFirstScan, shareStateWith }: Routing,
 ): LineRecord | undefined {
   const { log, file, number, line } = found;
   const key = lineKey(run.id, log, line.id);
@@ -125,10 +125,11 @@ export function route(
     const isObsolete = known
       ? crew.holdsLeader && !known.isUnchecked && isOver
       : (isFirstScan && isOver) || (log.holds === 'steers' && isReplay(crew.records, run, found));
-    const stays = isObsolete || to?.is === 'local' || (to && !isPiCrewPeer(to) && isEcho(crew, run, found));
+    const stays =
+      isObsolete || to?.is === 'local' || (to && !isPiCrewPeer(to) && repeatsMailLine(crew, run, found));
     from = stays || !to ? undefined : senderOf(crew, run, found);
     if (to && from !== undefined) {
-      if (isPiCrewPeer(to)) introduceRun(to.name);
+      if (isPiCrewPeer(to)) shareStateWith(to.name);
       record.link = send(crew, run, found, { to, from, scan });
       Object.assign(record, { status: line.status, repliedAt: line.repliedAt });
     } else if (!stays) {

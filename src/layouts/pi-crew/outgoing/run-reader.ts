@@ -26,17 +26,12 @@ interface Found {
   hasMore: boolean;
 }
 
-interface Followed {
-  cursor: LogCursor;
-  /** How often each steer with no id has come so far in the file. */
-  repeats: Map<string, number>;
-}
-
 /** Gives the lines that a run's logs have gained. After a rewrite or a restart it gives old ones again. */
 export class RunReader {
   readonly #crew: Crew;
   readonly #run: Run;
-  readonly #followed = new Map<string, Followed>();
+  /** By the log's name. `repeats` says how often each steer with no id has come so far in the file. */
+  readonly #followed = new Map<string, { cursor: LogCursor; repeats: Map<string, number> }>();
 
   constructor(crew: Crew, run: Run) {
     this.#crew = crew;
@@ -67,7 +62,7 @@ export class RunReader {
   /** A line that met our rewrite of its file is added late, and no later line may leave before it. */
   #inOrderOfWriting(log: Log, chunk: Found): Found {
     if (log.holds !== 'mail' || chunk.found.length === 0) return chunk;
-    const writer = this.#run.writer(log);
+    const writer = this.#run.writer(log.name);
     if (writer.hasLateLines) {
       this.rewind(log.name);
       return { found: [], hasMore: true };
@@ -106,14 +101,13 @@ export class RunReader {
   #parse(log: Log, raw: RawLine, repeats: Map<string, number>): FoundLine[] {
     const { file, number } = raw;
     const rows = this.#orReport(raw, `${file}:${number}`, () => linesInRow(raw.text())).flat();
-    return rows.filter(Boolean).flatMap((row) =>
-      this.#orReport(raw, row, () => ({
-        log,
-        file,
-        number,
-        ...withId(readLine(row, log.holds), repeats),
-      })),
-    );
+    const parseRow = (row: string): FoundLine => ({
+      log,
+      file,
+      number,
+      ...withId(readLine(row, log.holds), repeats),
+    });
+    return rows.filter(Boolean).flatMap((row) => this.#orReport(raw, row, () => parseRow(row)));
   }
 
   /** `text` tells one bad line from another. */

@@ -5,7 +5,7 @@ import type { ScanResult } from './scan-result.js';
 import { sendLineUpdates } from './line-updates.js';
 import { CrewQuestions } from './questions.js';
 import { notePendingSteers } from './respawns.js';
-import { route, type Routing } from './routing.js';
+import { route } from './routing.js';
 import { RunReader } from './run-reader.js';
 import { StateSharing } from './state-sharing.js';
 
@@ -34,7 +34,7 @@ export class RunScanner {
     this.#questions = new CrewQuestions(crew, run);
   }
 
-  async scan(scan: ScanResult, { isFirstScan }: Pick<Routing, 'isFirstScan'>): Promise<void> {
+  async scan(scan: ScanResult, { isFirstScan }: { isFirstScan: boolean }): Promise<void> {
     const [crew, run] = [this.#crew, this.run];
     const { state } = run;
     const { isLive } = state;
@@ -42,7 +42,7 @@ export class RunScanner {
     this.#nextScanAt = isLive ? 0 : performance.now() + ENDED_SCAN_MS;
     const { logs, folders } = run.folder.list();
     for (const log of logs)
-      if (log.holds === 'mail' && (await run.writer(log).recoverLateLines())) scan.scanAgainIn(250);
+      if (log.holds === 'mail' && (await run.writer(log.name).recoverLateLines())) scan.scanAgainIn(250);
     this.folders = isLive ? folders : [];
     if (run.record?.hasEnded === isLive) crew.mustObserve = true;
     run.note({ goneAtMs: undefined, hasEnded: !isLive });
@@ -57,9 +57,9 @@ export class RunScanner {
     this.#hasMore = hasMore;
     run.endScan();
     this.#sharing.share(scan);
-    const introduceRun = (agent: string): void => this.#sharing.share(scan, agent);
+    const shareStateWith = (agent: string): void => this.#sharing.share(scan, agent);
     for (const one of found) {
-      const record = route(crew, run, one, { scan, isFirstScan, introduceRun });
+      const record = route(crew, run, one, { scan, isFirstScan, shareStateWith });
       // A refused line may also become sendable when the team changes, as when its sender moves here.
       if (!record || record.isParked) this.#logsWithParkedLines.add(one.log.name);
       if (!record || one.log.holds !== 'mail') continue;

@@ -39,14 +39,9 @@ export function draftFrom(
   const { headers, body } = readHandoff(file.text);
   const written = headers.get('priority') ?? /^\d\d(?=_)/.exec(file.name)?.[0] ?? String(DEFAULT_PRIORITY);
   const kind = SENDABLE_KINDS.find((known) => known === headers.get('kind')) ?? 'message';
-  const facts = Object.fromEntries(
-    ['type', 'task', 'commit', 'message'].flatMap((key) =>
-      headers.has(key) ? [[key, headers.get(key)]] : [],
-    ),
-  ) as object;
-  const flags = Object.fromEntries(
-    ['approved', 'failed'].flatMap((key) => (headers.has(key) ? [[key, headers.get(key) === 'true']] : [])),
-  ) as object;
+  const data: Record<string, unknown> = {};
+  for (const key of ['type', 'task', 'commit', 'message']) if (headers.has(key)) data[key] = headers.get(key);
+  for (const key of ['approved', 'failed']) if (headers.has(key)) data[key] = headers.get(key) === 'true';
   const signedAs = headers.get('from');
   // Older relays refuse a text that names anybody but the message's sender.
   const carried = isDashboard(signedAs)
@@ -60,7 +55,6 @@ export function draftFrom(
     headers.get('reply_to')?.slice(0, 256) ??
     marked.named ??
     markedReplyIn(headers.get('message') ?? '').named;
-  const data = { ...facts, ...flags };
   // Other layouts would show a note's text a second time, as its data.
   const saysNoMore = Object.entries(data).every(([key, value]) =>
     key === 'type' ? value === 'note' : key === 'message' && own.includes(String(value)),
@@ -85,19 +79,13 @@ export function handoffFor(delivery: IncomingDelivery, agent: string, replies: R
       : { ...written(delivery, agent, replies), ...own, name: nameFor(delivery, agent) };
   if (message.task) headers.set('postrider_id', message.id).set('postrider_task', String(message.task.id));
   else replies.noteReceived(agent, message, { ownId: headers.get('id'), isNative: own !== undefined });
-  return {
-    name,
-    body,
-    headers: headers.set('recipient', agent).set('enqueued_at', new Date().toISOString()),
-  };
+  headers.set('recipient', agent).set('enqueued_at', new Date().toISOString());
+  return { name, headers, body };
 }
 
 function relayed({ message: { from, commit, content } }: IncomingDelivery): NamedHandoff {
-  const { name, text, signedAs } = validate(
-    nativeSchema,
-    parseJson(content.native?.text ?? '', 'Its handoff'),
-    'Its handoff',
-  );
+  const native = parseJson(content.native?.text ?? '', 'Its handoff');
+  const { name, text, signedAs } = validate(nativeSchema, native, 'Its handoff');
   const { headers, body } = readHandoff(text);
   if ((headers.get('from') ?? from) !== from)
     throw new PostriderError('invalid', `Its handoff does not say that it is from ${from}`);
@@ -125,18 +113,14 @@ function written(delivery: IncomingDelivery, agent: string, replies: Replies): H
   const { id, from, kind, priority, createdAt, content } = delivery.message;
   const replyTo = replies.ownIdOf(delivery.message.replyTo);
   const headers = {
-    ...{
-      id: idFor(delivery),
-      from: roleNames.of(from),
-      to: agent,
-      priority: twoDigits(priority),
-      type: 'note',
-    },
-    ...{
-      message: shortened(/\S.*/.exec(content.body)?.[0] ?? kind, 80).replace(/\p{Cc}/gu, ' '),
-      created_at: createdAt,
-      postrider_id: id,
-    },
+    id: idFor(delivery),
+    from: roleNames.of(from),
+    to: agent,
+    priority: twoDigits(priority),
+    type: 'note',
+    message: shortened(/\S.*/.exec(content.body)?.[0] ?? kind, 80).replace(/\p{Cc}/gu, ' '),
+    created_at: createdAt,
+    postrider_id: id,
     ...(kind !== 'message' && { kind }),
     ...(replyTo && { reply_to: replyTo.replace(/\p{Cc}/gu, ' ') }),
   };

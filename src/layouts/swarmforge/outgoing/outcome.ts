@@ -25,11 +25,7 @@ function folderFor(swarm: Swarm, worktree: string[], name: string): Promise<stri
 }
 
 /** A free path in the folder, short enough for `.err` to be added. */
-function pathIn(
-  folder: string,
-  { id, name }: FileRef,
-  isFree = (path: string): boolean => !statOf(path),
-): string {
+function pathIn(folder: string, { id, name }: FileRef, isFree = (path: string) => !statOf(path)): string {
   return Buffer.byteLength(name) <= 250 && isFree(join(folder, name))
     ? join(folder, name)
     : join(folder, `${id}_${name.slice(-60)}`);

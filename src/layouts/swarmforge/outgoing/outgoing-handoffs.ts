@@ -11,7 +11,7 @@ import { folderIn } from '../../kit/mount-root.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
 import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
-import type { Member, MountContext, Table } from '../../port/mount-context.js';
+import { localNames, type Member, type MountContext, type Table } from '../../port/mount-context.js';
 import { isLeftover } from '../../kit/leftovers.js';
 import type { Replies } from '../../kit/replies.js';
 import {
@@ -43,6 +43,13 @@ interface TakenHandoff {
   accepted: Accepted;
   /** Its keys in the `sent` table, one for each recipient. */
   marks: string[];
+}
+
+interface Scan {
+  /** By their roles' names. */
+  members: Map<string, Member>;
+  worktrees: string[][];
+  intake: Intake;
 }
 
 /**
@@ -141,10 +148,7 @@ export class OutgoingHandoffs {
   async #takeSome(intake: Intake): Promise<Collected> {
     const { store } = this.#context;
     const members = roleNames.index(this.#context.members());
-    const worktrees = outboxesOf(
-      this.#swarm,
-      [...members.values()].flatMap(({ name, is }) => (is === 'local' ? name : [])),
-    );
+    const worktrees = outboxesOf(this.#swarm, localNames(this.#context));
     const since = store.table<number>('since');
     if (since.get('ms') === undefined) since.put('ms', Date.now() - QUIET_MS);
     const batch = new Map<HandoffSource, TakenHandoff>();
@@ -160,20 +164,19 @@ export class OutgoingHandoffs {
     const sources = listSources(this.#swarm, { worktrees, sinceMs: since.get('ms') ?? 0 }, (path, error) =>
       this.#noteStuck(path, 'list the folder', error),
     );
+    const scan = { members, worktrees, intake };
     let againInMs: number | undefined;
     for (const source of sources) {
       if (source.spool && isLeftover(source.spool) && !members.has(source.spool)) continue;
       if (isBehindStuck(source)) continue;
       if (batch.size === GROUP_SIZE) againInMs = 0;
       if (batch.size === GROUP_SIZE || (source.spool && held.has(source.spool))) continue;
-      const taken = await this.#examine(source, { members, worktrees, intake }).catch((error: unknown) =>
-        markStuck(source, error),
-      );
+      const taken = await this.#examine(source, scan).catch((error: unknown) => markStuck(source, error));
       if (typeof taken === 'object') batch.set(source, taken);
       // Until that one moves, the rest of its folder must not fill the batch.
       if (typeof taken === 'object' && this.#stuck.has(source.path)) stuckFolders.add(dirname(source.path));
       if (typeof taken === 'object' || taken === 'done') continue;
-      // A newcomer's files all wait, so they stay in order without holding up anybody else's.
+      // An unregistered role's files all wait, so they stay in order without holding up anybody else's.
       if (taken === 'wait') held.add(source.spool);
       againInMs ??= Date.now() - source.writtenAtMs < QUIET_MS ? RESCAN_MS : 1000;
     }
@@ -225,13 +228,13 @@ export class OutgoingHandoffs {
 
   async #examine(
     source: HandoffSource,
-    { members, worktrees, intake }: { members: Map<string, Member>; worktrees: string[][]; intake: Intake },
-  ): Promise<TakenHandoff | 'wait' | 'newcomer' | 'done'> {
+    scan: Scan,
+  ): Promise<TakenHandoff | 'wait' | 'unregistered' | 'done'> {
     const { name, path, spool } = source;
     const isQuiet = Date.now() - source.writtenAtMs >= QUIET_MS;
     // The daemon writes a spool's copy in place, and moves the original only after the last one.
     const isInOutbox = (): boolean =>
-      worktrees.some((worktree) => statOf(this.#swarm.path(...handoffsOf(worktree, 'outbox', name))));
+      scan.worktrees.some((worktree) => statOf(this.#swarm.path(...handoffsOf(worktree, 'outbox', name))));
     if (spool && !isQuiet && isInOutbox()) return 'wait';
     try {
       const text = this.#read(path);
@@ -242,9 +245,7 @@ export class OutgoingHandoffs {
         return 'done';
       }
       if (!spool && !isQuiet && !isWhole) return 'wait';
-      const handoff = readHandoff(text);
-      const from = senderOf(handoff, source, { swarm: this.#swarm, members });
-      return from ? this.#take(source, { text, handoff, from, members }, intake) : 'newcomer';
+      return this.#take(source, text, scan);
     } catch (error) {
       if (hasCode(error, 'ENOENT')) return 'done';
       if (!(error instanceof PostriderError) && !hasCode(error, 'ELOOP', 'EACCES')) throw error;
@@ -254,16 +255,10 @@ export class OutgoingHandoffs {
     }
   }
 
-  #take(
-    source: HandoffSource,
-    {
-      text,
-      handoff,
-      from,
-      members,
-    }: { text: string; handoff: Handoff; from: string; members: Map<string, Member> },
-    intake: Intake,
-  ): TakenHandoff {
+  #take(source: HandoffSource, text: string, { members, intake }: Scan): TakenHandoff | 'unregistered' {
+    const handoff = readHandoff(text);
+    const from = senderOf(handoff, source, { swarm: this.#swarm, members });
+    if (!from) return 'unregistered';
     const { name, spool, worktree = this.#swarm.worktreeOf(from) } = source;
     const named = (spool ? [spool] : recipientsIn(handoff)).map((role) => members.get(role)?.name ?? role);
     const wrong = named.find((role) => !isName(role));

@@ -21,14 +21,10 @@ export interface HandoffSource {
   writtenAtMs: number;
 }
 
-export const outboxesOf = (swarm: Swarm, agents: string[]): string[][] => [
-  ...new Map(
-    [[], ...agents.map((agent) => swarm.worktreeOf(agent))].map((worktree) => [
-      join('.', ...worktree),
-      worktree,
-    ]),
-  ).values(),
-];
+export function outboxesOf(swarm: Swarm, agents: string[]): string[][] {
+  const worktrees = [[], ...agents.map((agent) => swarm.worktreeOf(agent))];
+  return [...new Map(worktrees.map((worktree) => [join('.', ...worktree), worktree])).values()];
+}
 
 export const spoolFolderOf = (swarm: Swarm, name: string): string =>
   swarm.path(...handoffsOf([...SPOOLS, name], 'inbox', 'new'));
