@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { taskLinesIn } from '../../dist/cli/tasks/task-lines.js';
+import { taskLinesIn } from '../../src/cli/tasks/task-lines.js';
 
 function blockersIn(...lines) {
   const text = lines.map((line) => JSON.stringify({ subject: 'Build', ...line })).join('\n');

@@ -4,7 +4,8 @@ import { beforeEach, expect, onTestFinished, test } from 'vitest';
 import { createLog } from '../../dist/config/log.js';
 import { wakeSettingsSchema } from '../../dist/config/wake-settings.js';
 import { Journal } from '../../dist/relay/journal/journal.js';
-import { Waker } from '../../dist/relay/wake/waker.js';
+import { AgentWaker } from '../../dist/relay/wake/agent-waker.js';
+import { PaneWriter } from '../../dist/relay/wake/pane-writer.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { BotBus } from '../support/bot-bus.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
@@ -117,6 +118,30 @@ test('a relay that is killed after pasting, or after submitting, injects each me
   expect(await pane.receives(2)).toEqual(expected);
 });
 
+test('a pasted text is submitted after a crash that lost all writes since the last sync', async () => {
+  const tmux = new TmuxServer();
+  const pane = await tmux.agent('coder');
+  let [tables, synced] = [{}, {}];
+  const store = {
+    table: (name) => ({
+      get: (key) => tables[`${name} ${key}`],
+      put: (key, value) => void (tables[`${name} ${key}`] = value),
+      delete: (key) => void delete tables[`${name} ${key}`],
+    }),
+    sync: async () => void (synced = structuredClone(tables)),
+  };
+  const type = (signal) =>
+    new PaneWriter({ agent: 'coder', settings: wakeSettingsSchema.parse(QUICK_WAKE), store, signal }).type(
+      { socket: tmux.socket, target: 'coder' },
+      { key: 'k', text: 'one message', onSubmitted: async () => undefined },
+    );
+  // An aborted writer still pastes, and stops before its next sync.
+  await expect(type(AbortSignal.abort())).rejects.toThrow('aborted');
+  tables = synced;
+  expect(await type(new AbortController().signal)).toEqual({ is: 'submitted', key: 'k' });
+  expect(await pane.receives(1)).toEqual(['one message']);
+});
+
 test('an agent of another layout is woken again, ever more slowly, while its mail waits', async () => {
   const { tmux, host, start } = await setUp(['alice', '02.build'], { layout: 'plain', repeat: '200ms' });
   const relay = await start();
@@ -139,15 +164,15 @@ test("a layout's own target is woken on its socket once the backlog is in, unles
     targetOf: (target) => ({ socket: tmux.socket, target }),
     promptFor: async () => ({ key: 'k', text: `after look ${looks}` }),
   };
-  const waker = new Waker(waking, {
+  const context = {
     ...{ store: journal, log: createLog('silent'), settings: wakeSettingsSchema.parse(QUICK_WAKE) },
     members: () => ['coder', 'QA'].map((name) => ({ name, is: 'local' })),
     wakes: () => [{ agent: 'QA', target: '' }],
     isReceiving: () => ++looks < 3,
-  });
-  onTestFinished(() => waker.stop().then(() => journal.close()));
-  waker.start();
-  for (const agent of ['QA', 'coder']) waker.hint(agent);
+  };
+  const wakers = ['QA', 'coder'].map((agent) => new AgentWaker(context, waking, agent));
+  onTestFinished(() => Promise.all(wakers.map((waker) => waker.stop())).then(() => journal.close()));
+  for (const waker of wakers) waker.hint();
   expect([await coder.receives(1), qa.prompts()]).toEqual([['after look 3'], []]);
 });
 

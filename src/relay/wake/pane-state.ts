@@ -25,7 +25,9 @@ export interface WakeAttempt {
   wasEchoed?: boolean;
   /** A hash of the screen before the paste. */
   before: string;
-  /** The input line after it. */
+  /** The text's end, by which it is recognized on the screen. */
+  tail?: string;
+  /** The input line after the paste. */
   inputLine?: string;
 }
 

@@ -56,8 +56,10 @@ export class PaneWriter {
 
   async type(target: PaneTarget, prompt: Prompt): Promise<WriteOutcome> {
     const { agent } = this.#options;
-    const state = await this.#readPane(target);
     const earlier = this.#attempts.get(agent);
+    // A crash just after the paste may have lost the tail's own write, which is not synced.
+    if (earlier?.step === 'pasting' && earlier.tail) this.#tails.put(agent, earlier.tail);
+    const state = await this.#readPane(target);
     // If the program has changed, the text is typed again, since a repeat is better than a loss.
     if (earlier && isSameReader(earlier, state)) {
       if (wasSubmitted(earlier, state)) return this.#markSubmitted(earlier);
@@ -73,8 +75,9 @@ export class PaneWriter {
   async #paste({ socket }: PaneTarget, prompt: Prompt, idle: PaneState): Promise<WriteOutcome> {
     const { agent } = this.#options;
     const target = { socket, target: idle.pane.id };
+    const tail = tailOf(asPasted(prompt.text));
     const attempt: WakeAttempt = {
-      ...{ key: prompt.key, isMessage: prompt.onSubmitted !== undefined },
+      ...{ key: prompt.key, tail, isMessage: prompt.onSubmitted !== undefined },
       ...{ step: 'pasting', reader: idle.reader, before: hashOf(idle.text) },
       ...{ instance: idle.foreground.instance, wasEchoed: idle.foreground.echoes },
     };
@@ -87,7 +90,7 @@ export class PaneWriter {
       this.#attempts.delete(agent);
       return { is: 'blocked', blocker };
     }
-    this.#tails.put(agent, tailOf(asPasted(prompt.text)));
+    this.#tails.put(agent, tail);
     await pasteText(socket, idle.pane.id, prompt.text);
     attempt.step = 'pasted';
     this.#attempts.put(agent, attempt);
