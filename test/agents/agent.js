@@ -181,7 +181,7 @@ export class Agent {
   }
 
   #hasDraft(text) {
-    return this.driver.draft(this.screen())?.includes(text);
+    return this.driver.draft(this.screen())?.includes(text.trim());
   }
 
   #repeat(what, act, check, everyMs) {

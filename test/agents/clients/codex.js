@@ -20,6 +20,7 @@ export default {
 
   /** The model's address is in the home, so agents that share one all have the first one's `who`. */
   prepare({ home, project, url }) {
+    // A model that it does not know gets MCP tools as plain functions. Its own models call them from code.
     addToConfig(home, 'model_provider = "scripted"', 'model = "mock"', 'check_for_update_on_startup = false');
     addToConfig(home, '[analytics]', 'enabled = false');
     addToConfig(
