@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { exactTargets } from '../../src/platform/process/tmux.js';
 import { wakeSettingsSchema } from '../../src/config/wake-settings.js';
-import { readScreen, tailOf } from '../../src/relay/wake/screen.js';
+import { readScreen, tailOf } from '../../src/tmux/screen.js';
 
 /** `▮` is the terminal's cursor. Without one it is hidden. */
 function verdictOn(screen, lastTyped = '') {

@@ -5,7 +5,7 @@ import { createLog } from '../../dist/config/log.js';
 import { wakeSettingsSchema } from '../../dist/config/wake-settings.js';
 import { Journal } from '../../dist/relay/journal/journal.js';
 import { AgentWaker } from '../../dist/relay/wake/agent-waker.js';
-import { PaneWriter } from '../../dist/relay/wake/pane-writer.js';
+import { PaneWriter } from '../../dist/tmux/pane-writer.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { BotBus } from '../support/bot-bus.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
@@ -133,7 +133,7 @@ test('a pasted text is submitted after a crash that lost all writes since the la
   const type = (signal) =>
     new PaneWriter({ agent: 'coder', settings: wakeSettingsSchema.parse(QUICK_WAKE), store, signal }).type(
       { socket: tmux.socket, target: 'coder' },
-      { key: 'k', text: 'one message', onSubmitted: async () => undefined },
+      { key: 'k', text: 'one message', isMessage: true },
     );
   // An aborted writer still pastes, and stops before its next sync.
   await expect(type(AbortSignal.abort())).rejects.toThrow('aborted');

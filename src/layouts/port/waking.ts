@@ -1,11 +1,5 @@
 // The part of the port for agents that do not look for mail by themselves. The relay types a prompt into their panes.
-
-export interface PaneTarget {
-  /** The tmux server's socket. Default: the user's own server. */
-  socket?: string;
-  /** A session's name, `session:window.pane`, or a pane's id. */
-  target: string;
-}
+import type { PaneTarget } from '../../platform/process/tmux.js';
 
 export interface Prompt {
   /** The same for as long as the same mail waits, so that its repeats back off. */

@@ -6,6 +6,13 @@ import { printable, quoted } from '../../core/text/text.js';
 
 const TIMEOUT_MS = 5000;
 
+export interface PaneTarget {
+  /** The tmux server's socket. Default: the user's own server. */
+  socket?: string;
+  /** A session's name, `session:window.pane`, or a pane's id. */
+  target: string;
+}
+
 export interface PaneView {
   /** Such as `%3`. */
   id: string;

@@ -3,14 +3,16 @@ import type { MountRecord } from '../../config/host-home.js';
 import type { WakeSettings } from '../../config/wake-settings.js';
 import { isoAt } from '../../core/text/duration.js';
 import type { MountContext, Table } from '../../layouts/port/mount-context.js';
-import type { PaneTarget, Prompt, Waking } from '../../layouts/port/waking.js';
+import type { Prompt, Waking } from '../../layouts/port/waking.js';
 import { Loop } from '../../platform/async/loop.js';
-import { type WakeBlocker, unreachable } from './blockers.js';
-import { type WriteOutcome, PaneWriter } from './pane-writer.js';
+import type { PaneTarget } from '../../platform/process/tmux.js';
+import { type WakeBlocker, unreachable } from '../../tmux/blockers.js';
+import { type WriteOutcome, PaneWriter } from '../../tmux/pane-writer.js';
 
 const RECEIVING_MS = 100;
 /** An agent that is at work gets this many times as long before its waiting mail is a problem. */
 const BUSY_FACTOR = 30;
+const FIX_TARGET = 'Start the agent in that tmux session, or mount it again with the right --wake target';
 
 /** Agents may share a pane, even across mounts, and their prompts must not merge. */
 const mutexByPane = new Map<string, Mutex>();
@@ -121,7 +123,8 @@ export class AgentWaker {
     return target ? { socket: own?.socket ?? settings.socket, target } : undefined;
   }
 
-  async #type(target: PaneTarget, prompt: Prompt): Promise<WriteOutcome> {
+  async #type(target: PaneTarget, { key, text, onSubmitted }: Prompt): Promise<WriteOutcome> {
+    const prompt = { key, text, isMessage: onSubmitted !== undefined };
     const pane = JSON.stringify([target.socket, target.target]);
     const mutex = mutexByPane.get(pane) ?? new Mutex();
     mutexByPane.set(pane, mutex);
@@ -130,7 +133,7 @@ export class AgentWaker {
     } catch (error) {
       this.#stopping.signal.throwIfAborted();
       // A session that is not there yet is as ordinary as a busy one.
-      return { is: 'blocked', blocker: unreachable(error) };
+      return { is: 'blocked', blocker: unreachable(error, FIX_TARGET) };
     }
   }
 

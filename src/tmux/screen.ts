@@ -1,6 +1,6 @@
 // What a pane's text says about its agent.
-import type { PaneView } from '../../platform/process/tmux.js';
-import type { WakeSettings } from '../../config/wake-settings.js';
+import type { PaneView } from '../platform/process/tmux.js';
+import type { WakeSettings } from '../config/wake-settings.js';
 
 const TAIL_LENGTH = 40;
 const BORDERS = /[\s│┃|]/g;

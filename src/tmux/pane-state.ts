@@ -1,7 +1,6 @@
 // Decides from one reading of a pane whether a text may be typed, and how far an earlier text has got.
-import { hashOf } from '../../identity/secrets.js';
-import type { Prompt } from '../../layouts/port/waking.js';
-import { asPasted, type PaneView } from '../../platform/process/tmux.js';
+import { hashOf } from '../identity/secrets.js';
+import { asPasted, type PaneView } from '../platform/process/tmux.js';
 import type { Foreground } from './foreground.js';
 import { type WakeBlocker, BLOCKERS } from './blockers.js';
 import type { Screen } from './screen.js';
@@ -10,6 +9,14 @@ import type { Screen } from './screen.js';
 const MAX_LINE_BYTES = 1023;
 /** How agents show a long paste. */
 const FOLDED_PASTE = /\[Pasted? [^\]]*\][\s│┃|]*$/i;
+
+export interface PanePrompt {
+  /** The same for as long as the same mail waits. */
+  key: string;
+  text: string;
+  /** The text is the message itself, and must go in just once. A repeated reminder does no harm. */
+  isMessage: boolean;
+}
 
 /** A text on its way into a pane. Each step is journaled before it is taken. */
 export interface WakeAttempt {
@@ -44,7 +51,7 @@ export function whyNotIdle(state: PaneState): WakeBlocker | undefined {
   return blockerIn(state) ?? foreground.notReady ?? shown ?? (isInputEmpty ? undefined : BLOCKERS.draft);
 }
 
-export function whyTooLong({ foreground }: PaneState, { text }: Prompt): WakeBlocker | undefined {
+export function whyTooLong({ foreground }: PaneState, { text }: PanePrompt): WakeBlocker | undefined {
   const isLong = (line: string): boolean => Buffer.byteLength(line) > MAX_LINE_BYTES;
   return foreground.readsLines && asPasted(text).split('\n').some(isLong) ? BLOCKERS.longLine : undefined;
 }
@@ -57,7 +64,7 @@ export function isSameReader({ reader, instance, wasEchoed }: WakeAttempt, state
   return instance === undefined || instance === foreground.instance;
 }
 
-/** A frozen program reads the paste when it thaws, and would then have the message twice. A repeated reminder does no harm. */
+/** A frozen program reads the paste when it thaws, and would then have the message twice. */
 export function mayYetAppear(
   { isMessage, step, inputLine, before }: WakeAttempt,
   { text }: PaneState,

@@ -1,5 +1,5 @@
 // Why a prompt does not go into a pane, and what its user can do about that.
-import { hasCode, messageOf } from '../../core/errors.js';
+import { hasCode, messageOf } from '../core/errors.js';
 
 export interface WakeBlocker {
   reason: string;
@@ -16,6 +16,10 @@ export const BLOCKERS = {
   inputOff: {
     reason: 'it is dead, or its input is turned off',
     fix: 'Start the agent there again (tmux respawn-pane), or turn its input on (tmux select-pane -e)',
+  },
+  notInTmux: {
+    reason: 'it does not run in tmux',
+    fix: 'Start the agent inside tmux, or ask it to read its mail',
   },
   copyMode: { reason: 'it is in copy mode', fix: 'Press q in that pane' },
   busy: {
@@ -61,9 +65,7 @@ export const notReadingKeys = (command: string): WakeBlocker => ({
   fix: FIX_PROGRAM,
 });
 
-export const unreachable = (error: unknown): WakeBlocker => ({
+export const unreachable = (error: unknown, fix: string): WakeBlocker => ({
   reason: messageOf(error),
-  fix: hasCode(error, 'not_found')
-    ? 'Install tmux'
-    : 'Start the agent in that tmux session, or mount it again with the right --wake target',
+  fix: hasCode(error, 'not_found') ? 'Install tmux' : fix,
 });

@@ -1,9 +1,7 @@
-import { hashOf } from '../../identity/secrets.js';
-import type { LayoutStore, Table } from '../../layouts/port/mount-context.js';
-import type { PaneTarget, Prompt } from '../../layouts/port/waking.js';
-import { asPasted, pasteText, pressEnter, viewPane } from '../../platform/process/tmux.js';
-import { pause } from '../../platform/async/abort.js';
-import type { WakeSettings } from '../../config/wake-settings.js';
+import { hashOf } from '../identity/secrets.js';
+import { asPasted, type PaneTarget, pasteText, pressEnter, viewPane } from '../platform/process/tmux.js';
+import { pause } from '../platform/async/abort.js';
+import type { WakeSettings } from '../config/wake-settings.js';
 import { foregroundOf } from './foreground.js';
 import { type WakeBlocker, BLOCKERS } from './blockers.js';
 import { readScreen, tailOf } from './screen.js';
@@ -14,6 +12,7 @@ import {
   isSameReader,
   mayYetAppear,
   mayYetBeRead,
+  type PanePrompt,
   type PaneState,
   wasSubmitted,
   whyNotIdle,
@@ -32,20 +31,32 @@ export type WriteOutcome =
   | { is: 'blocked'; blocker: WakeBlocker }
   | { is: 'failed'; blocker: WakeBlocker };
 
+interface WriterTable<T> {
+  get(key: string): T | undefined;
+  put(key: string, value: T): void;
+  delete(key: string): void;
+}
+
+/** Where a writer notes its steps. The relay gives it its journal. */
+export interface WriterStore {
+  table<T>(name: string): WriterTable<T>;
+  sync(): Promise<void>;
+}
+
 interface PaneWriterOptions {
   agent: string;
   settings: WakeSettings;
-  store: LayoutStore;
+  store: WriterStore;
   signal: AbortSignal;
 }
 
 /** Gets one prompt at a time into an agent's pane, and resumes where it was interrupted. */
 export class PaneWriter {
   /** The keys of messages that the agent has been given, and that may still be in its inbox. */
-  readonly submitted: Table<true>;
+  readonly submitted: WriterTable<true>;
   readonly #options: PaneWriterOptions;
-  readonly #attempts: Table<WakeAttempt>;
-  readonly #tails: Table<string>;
+  readonly #attempts: WriterTable<WakeAttempt>;
+  readonly #tails: WriterTable<string>;
 
   constructor(options: PaneWriterOptions) {
     this.#options = options;
@@ -54,7 +65,7 @@ export class PaneWriter {
     this.#tails = options.store.table('wake-tails');
   }
 
-  async type(target: PaneTarget, prompt: Prompt): Promise<WriteOutcome> {
+  async type(target: PaneTarget, prompt: PanePrompt): Promise<WriteOutcome> {
     const { agent } = this.#options;
     const earlier = this.#attempts.get(agent);
     // A crash just after the paste may have lost the tail's own write, which is not synced.
@@ -72,12 +83,12 @@ export class PaneWriter {
     return blocker ? { is: 'blocked', blocker } : this.#paste(target, prompt, state);
   }
 
-  async #paste({ socket }: PaneTarget, prompt: Prompt, idle: PaneState): Promise<WriteOutcome> {
+  async #paste({ socket }: PaneTarget, prompt: PanePrompt, idle: PaneState): Promise<WriteOutcome> {
     const { agent } = this.#options;
     const target = { socket, target: idle.pane.id };
     const tail = tailOf(asPasted(prompt.text));
     const attempt: WakeAttempt = {
-      ...{ key: prompt.key, tail, isMessage: prompt.onSubmitted !== undefined },
+      ...{ key: prompt.key, tail, isMessage: prompt.isMessage },
       ...{ step: 'pasting', reader: idle.reader, before: hashOf(idle.text) },
       ...{ instance: idle.foreground.instance, wasEchoed: idle.foreground.echoes },
     };

@@ -4,8 +4,8 @@ import { closeSync, constants, openSync } from 'node:fs';
 import { basename } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
-import { instanceOf } from '../../platform/process/processes.js';
-import type { PaneView } from '../../platform/process/tmux.js';
+import { instanceOf } from '../platform/process/processes.js';
+import type { PaneView } from '../platform/process/tmux.js';
 import { atShell, notAnAgent, notReadingKeys, type WakeBlocker, BLOCKERS } from './blockers.js';
 
 const TIMEOUT_MS = 5000;
