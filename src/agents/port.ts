@@ -1,8 +1,11 @@
 // The port between Postrider and one agent client, such as Codex. Each client is a folder beside this file.
 import type { EventEmitter } from 'node:events';
+import type { Project } from '../config/projects.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import type { Problem } from '../core/monitoring/team-status.js';
 import type { Service } from '../platform/async/service.js';
+
+export type { Project };
 
 export interface AgentClient {
   /** As `postrider setup` takes it. */
@@ -21,21 +24,8 @@ export interface AgentClient {
   sessionOf(context: SessionContext): ClientSession;
 }
 
-/** A project folder that is, or is to be, connected to a team. */
-export interface Project {
-  /** A real path. */
-  folder: string;
-  team: string;
-  agent: string;
-  /** The Postrider home. */
-  home: string;
-  /** The words that run this Postrider, as absolute paths. */
-  postrider: string[];
-  /** Whether the same client is also connected in another project, which may need the same user settings. */
-  hasSiblings: boolean;
-}
-
 export interface SetupPlan {
+  /** Those that change nothing are passed over. `setup` refuses a tracked file, and keeps a new one out of `git status`. */
   edits: FileEdit[];
   /** Whatever is not an edit of a file, such as a mount. Each runs after the edits, and is safe to repeat. */
   actions?: { summary: string; run(): Promise<void> }[];

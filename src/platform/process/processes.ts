@@ -23,6 +23,11 @@ export function commandOf(pid: number): string {
   return (attempt(() => readFileSync(`/proc/${pid}/cmdline`, 'utf8')) ?? '').replaceAll('\0', ' ').trim();
 }
 
+/** Undefined if the process has ended. */
+export function parentOf(pid: number): number | undefined {
+  return Number(process.platform === 'linux' ? statFieldsOf(pid)[1] : psColumn(pid, 'ppid')) || undefined;
+}
+
 /** Tells a process from any other that has had its id. */
 export function instanceOf(pid: number): string {
   if (process.platform !== 'linux') return `${pid} ${psColumn(pid, 'lstart')}`;
