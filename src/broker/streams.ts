@@ -27,6 +27,7 @@ import {
   shutdownSubject,
   storedSubject,
   STREAMS,
+  THREADS_SUBJECT,
 } from './subjects.js';
 
 /** A leader contacts its replicas every second. */
@@ -88,6 +89,7 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
       seenSubject(),
       holdSubject(),
       freedSubject(),
+      THREADS_SUBJECT,
     ];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });
     await ensure(STREAMS.roster, { subjects: [ROSTER_SUBJECT], max_msgs: 1 });

@@ -11,6 +11,7 @@ export const STREAMS = {
 export const BOARD_BUCKET = 'board';
 export const BLOB_BUCKET = 'blobs';
 export const ROSTER_SUBJECT = 'roster';
+export const THREADS_SUBJECT = 'threads';
 /** The server's announcement that a stream has a new leader. */
 export const LEADER_ELECTED = '$JS.EVENT.ADVISORY.STREAM.LEADER_ELECTED.*';
 

@@ -61,9 +61,17 @@ const settingsSchema = section({
     unknownNameGrace: duration('10s', 0, DAY),
     callsPerSecond: wholeNumber(1).default(DEFAULT_CALLS_PER_SECOND),
     openCalls: wholeNumber(1).default(DEFAULT_OPEN_CALLS),
+    loopReplies: wholeNumber(0, 10_000).default(50),
+    loopWindow: duration('10m', SECOND, DAY),
   })
-    .transform(({ mailKeep, taskKeep, unknownNameGrace, ...rest }): Limits => {
-      return { ...rest, mailKeepMs: mailKeep, taskKeepMs: taskKeep, unknownNameGraceMs: unknownNameGrace };
+    .transform(({ mailKeep, taskKeep, unknownNameGrace, loopWindow, ...rest }): Limits => {
+      return {
+        ...rest,
+        mailKeepMs: mailKeep,
+        taskKeepMs: taskKeep,
+        unknownNameGraceMs: unknownNameGrace,
+        loopWindowMs: loopWindow,
+      };
     })
     .prefault({}),
   storage: section({

@@ -8,6 +8,7 @@ import type { Logger } from '../core/monitoring/logger.js';
 import { Loop } from '../platform/async/loop.js';
 import type { Service } from '../platform/async/service.js';
 import { HubBacklog } from './monitor/hub-backlog.js';
+import { LoopGuard } from './monitor/loop-guard.js';
 import { Presence } from './presence/presence.js';
 import { Completions } from './tasks/completions.js';
 import { TrafficLog } from './monitor/traffic-log.js';
@@ -23,6 +24,7 @@ export interface ServedTeam {
   completions: Completions;
   intake: QueueIntake;
   traffic: TrafficLog;
+  loops: LoopGuard;
   backlog: HubBacklog;
   /** Whether the NATS server syncs each write to disk. Undefined if it does not say. */
   syncsEachWrite: (session: Session) => Promise<boolean | undefined>;
@@ -54,7 +56,8 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
   const presence = new Presence(link, log, title);
   const run = async (): Promise<void> => link.roster && gates.announce(link.roster);
   const gateAnnouncer = new Loop({ job: "name this gateway's gates", log, run });
-  const traffic = new TrafficLog(link);
+  const loops = new LoopGuard(link, log);
+  const traffic = new TrafficLog(link, (observed) => loops.observe(observed));
   const boards = new BoardLoader(link, log, new UsedIds(usedIdsPath?.(access)));
   const intake = new QueueIntake(link, boards, log);
   const checkpoints = new Map<string, string>();
@@ -69,6 +72,7 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     completions: new Completions(gates),
     intake,
     traffic,
+    loops,
     backlog: new HubBacklog(),
     log,
     stopped: stopping.signal,
@@ -81,6 +85,7 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     start() {
       presence.start();
       traffic.start();
+      loops.start();
       link.on('roster', gateAnnouncer.wake);
       link.on('connect', (session) =>
         keepCheckpoint(session, {
@@ -96,6 +101,7 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     async stop() {
       stopping.abort();
       log.problems.close();
+      await loops.stop();
       await Promise.all([traffic, gateAnnouncer, intake, presence, boards, link].map((part) => part.stop()));
     },
   };

@@ -24,6 +24,7 @@ import { PresencePoll } from '../team/presence-poll.js';
 import { fetchRoster, subscribeToRosters } from '../team/roster-store.js';
 import { SendKeyStore } from '../mail/send-key-store.js';
 import type { TeamContext } from './team-context.js';
+import { ThreadStore } from '../mail/thread-store.js';
 import { Traffic } from '../mail/traffic.js';
 
 export interface TeamAccess {
@@ -52,6 +53,7 @@ export interface Session extends TeamContext {
   presence: PresenceStore;
   presencePoll: PresencePoll;
   traffic: Traffic;
+  threads: ThreadStore;
 }
 
 interface LinkEvents {
@@ -173,6 +175,7 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
       refreshRoster,
       ...stores,
       traffic: new Traffic(context, stores),
+      threads: new ThreadStore(context),
       sendKeys: new SendKeyStore(context),
       board: new BoardStore(context),
       handover: new Handover(connection),

@@ -27,12 +27,20 @@ const summarySchema = z.object({
   receipts: z.array(receiptFieldsSchema.pick({ id: true, from: true, state: true, times: true })),
 });
 const COPIES_PER_RECORD = 64;
+const REPLY_FIELD = Buffer.from('"replyTo":"');
 
 /** A record as it was published. Most are never shown, so it is verified and parsed only when it is needed. */
 export interface ObservedRecord {
   holds: 'mail' | 'local mail' | 'receipts';
   record: SignedRecord;
   observedAtMs: number;
+}
+
+/** A search of its bytes, so that other mail is never parsed for this. In a body, the quotes would be escaped. */
+export function mayHoldReply({ holds, record: { data } }: ObservedRecord): boolean {
+  return (
+    holds !== 'receipts' && Buffer.from(data.buffer, data.byteOffset, data.byteLength).includes(REPLY_FIELD)
+  );
 }
 
 /** What a record of receipts claims, unchecked. It is good for counting. */

@@ -19,6 +19,9 @@ export const limitsSchema = z.object({
   unknownNameGraceMs: z.int().nonnegative(),
   callsPerSecond: positive.default(DEFAULT_CALLS_PER_SECOND),
   openCalls: positive.default(DEFAULT_OPEN_CALLS),
+  /** Both are unset if the hub is too old to pause threads. */
+  loopReplies: z.int().nonnegative().optional(),
+  loopWindowMs: positive.optional(),
 });
 export type Limits = z.infer<typeof limitsSchema>;
 

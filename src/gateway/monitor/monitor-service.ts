@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
 import { SECOND } from '../../core/text/duration.js';
 import {
@@ -8,6 +9,7 @@ import {
 } from '../../core/monitoring/team-status.js';
 import { nameSchema } from '../../core/team/names.js';
 import { DEFAULT_PATIENCE_MS } from '../../core/monitoring/problems.js';
+import { MAX_MESSAGES_PER_QUERY } from '../../core/monitoring/thread-records.js';
 import { validate } from '../../core/validate.js';
 import { KINDS, TASK_EVENTS } from '../../core/vocabulary.js';
 import { Scope, within } from '../../platform/async/abort.js';
@@ -30,6 +32,13 @@ const watchSchema = z.object({
   types: z.array(z.enum(TYPES, `must be one of ${TYPES.join(', ')}`)),
   kinds: z.array(enumField(kindCodec).pipe(z.enum(KINDS))),
   recent: z.boolean(),
+});
+const pausedSchema = z.object({
+  messages: z.array(z.object({ id: z.string(), replyTo: z.string() })).max(MAX_MESSAGES_PER_QUERY),
+});
+const resumeSchema = z.object({
+  thread: z.string().min(1, 'is missing'),
+  idempotencyKey: z.string().max(256),
 });
 
 const stamp = (iso: string | undefined) => (iso === undefined ? null : wireTimestamp(iso));
@@ -87,6 +96,16 @@ export function monitorHandlers(calls: Calls): MonitorServiceHandlers {
     Probe: calls.unary(async (_request, { session, signal }) => {
       await within(new Scope([signal], 5 * SECOND), (timeout) => session.mail.probe(timeout));
       return {};
+    }),
+
+    FindPausedMessages: calls.unary(async (request, { loops, session }) => ({
+      ids: await loops.pausedAmong(session, validate(pausedSchema, request).messages),
+    })),
+
+    ResumeThread: calls.unary(async (request, { loops, session }) => {
+      const { thread: id, idempotencyKey } = validate(resumeSchema, request);
+      const { thread, members } = await loops.resume(session, id, idempotencyKey || randomUUID());
+      return { thread, members };
     }),
   };
 }

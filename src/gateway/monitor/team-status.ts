@@ -35,17 +35,23 @@ export async function teamStatusOf(
   const { record } = await session.refreshRoster();
   const { board } = await team.boards.view(signal);
   const addresses = [...record.agents.map(({ name }) => name), ...record.queues];
-  const [{ agents: states, hosts: answers, gateways }, onHub, store, syncsEachWrite, failedMail, copies] =
-    await Promise.all([
-      pollTeam(team, session, { signal, withReport: true }),
-      Promise.all(
-        addresses.map(async (name) => [name, await team.backlog.waitingFor(session, name)] as const),
-      ),
-      storeFactsOf(session.connection),
-      team.syncsEachWrite(session),
-      team.traffic.failures(session),
-      problemsOfCopies(session.connection, record.hosts),
-    ]);
+  const [
+    { agents: states, hosts: answers, gateways },
+    onHub,
+    store,
+    syncsEachWrite,
+    failedMail,
+    copies,
+    loops,
+  ] = await Promise.all([
+    pollTeam(team, session, { signal, withReport: true }),
+    Promise.all(addresses.map(async (name) => [name, await team.backlog.waitingFor(session, name)] as const)),
+    storeFactsOf(session.connection),
+    team.syncsEachWrite(session),
+    team.traffic.failures(session),
+    problemsOfCopies(session.connection, record.hosts),
+    team.loops.problems(session),
+  ]);
   const onBoard = await boardStatusOf(board, record.queues);
   const { queues, leases, failedBlockers, questions: ofTasks, failures: failedTasks } = onBoard;
   const inMail = [
@@ -83,6 +89,7 @@ export async function teamStatusOf(
       answer === 'silent' ? rules.SILENT_GATEWAY : rules.lastingProblems(answer.problems, timing),
     ),
     ...copies,
+    ...loops,
     ...answers.flatMap(({ host, ...facts }) =>
       rules.problemsOfHost(host, { ...facts, agents: folderAgentsOn(host.name) }, timing),
     ),

@@ -25,6 +25,7 @@ export class TrafficLog implements Service {
   next = 0;
   readonly #records = new Map<number, ObservedRecord>();
   readonly #link: TeamLink;
+  readonly #onRecord: (observed: ObservedRecord) => void;
   readonly #uploadingAt = new Map<string, number>();
   #countTimer: NodeJS.Timeout | undefined;
   #bytes = 0;
@@ -32,8 +33,9 @@ export class TrafficLog implements Service {
   #uncounted: ObservedRecord[] = [];
   #failures: ObservedRecord[] = [];
 
-  constructor(link: TeamLink) {
+  constructor(link: TeamLink, onRecord: (observed: ObservedRecord) => void) {
     this.#link = link;
+    this.#onRecord = onRecord;
   }
 
   start(): void {
@@ -74,6 +76,7 @@ export class TrafficLog implements Service {
       this.#uploadingAt.set(uploader, performance.now());
       return;
     }
+    this.#onRecord(observed);
     this.#records.set(this.next++, observed);
     this.#bytes += observed.record.data.length;
     while (this.#records.size > MAX_RECORDS || this.#bytes > MAX_BYTES) {
