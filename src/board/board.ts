@@ -25,6 +25,7 @@ type Rule = (task: StoredTask) => StoredTask;
 /**
  * A team's board as one gateway sees it, for as long as it follows the store without a break. Every write is a
  * compare-and-set. An id that was skipped or lost gets a tombstone: an entry that marks it as used.
+ * The task notifier listens for `written`.
  */
 export class Board extends EventEmitter<{ written: [StoredTask] }> {
   readonly index: TaskIndex;

@@ -22,7 +22,7 @@ export interface ServedTeam {
   presence: Presence;
   gates: Gates;
   completions: Completions;
-  intake: QueueIntake;
+  queueIntake: QueueIntake;
   traffic: TrafficLog;
   loops: LoopGuard;
   backlog: HubBacklog;
@@ -70,7 +70,7 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     presence,
     gates,
     completions: new Completions(gates),
-    intake,
+    queueIntake: intake,
     traffic,
     loops,
     backlog: new HubBacklog(),

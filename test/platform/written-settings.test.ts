@@ -6,7 +6,7 @@ import { taskLinesIn } from '../../src/cli/tasks/task-lines.js';
 import { priorityIn } from '../../src/core/mail/written-fields.js';
 import { taskIn, taskText } from '../../src/layouts/claude-teams/tasks/task-format.js';
 import { readConfig, whyNotAConfig } from '../../src/layouts/claude-teams/files/team-config.js';
-import { syncRows } from '../../src/layouts/swarmforge/spool-rows.js';
+import { syncRows } from '../../src/layouts/swarmforge/remote-role-rows.js';
 import { Swarm } from '../../src/layouts/swarmforge/swarm.js';
 import { swarmforgeLayout } from '../../src/layouts/swarmforge/swarmforge-layout.js';
 import { decodeText } from '../../src/platform/fs/decode-text.js';

@@ -25,7 +25,7 @@ export class TaskIndex {
   readonly dependencies = new Dependencies(this);
   /** Finished or removed, by id. */
   readonly finished = new Map<number, TaskSummary>();
-  readonly owingMail = new Map<number, TaskSummary>();
+  readonly withUnsentMail = new Map<number, TaskSummary>();
   readonly waiting = new Map<number, TaskSummary>();
   /** The lowest id not seen. Ids are given in order, so a creator has seen every key that came before. */
   nextId = 1;
@@ -197,7 +197,7 @@ export class TaskIndex {
     this.#byAgent.set(holder && agentOfOwner(holder), id, isIn);
     if (creationKey && (isIn || this.#byCreationKey.get(creationKey) === id))
       keep(this.#byCreationKey, creationKey, id);
-    if (summary.owesMail) keep(this.owingMail, id, summary);
+    if (summary.owesMail) keep(this.withUnsentMail, id, summary);
     if (status === 'waiting') keep(this.waiting, id, summary);
     if (isFinished(status)) keep(this.finished, id, summary);
     else {

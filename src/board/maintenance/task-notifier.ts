@@ -30,7 +30,7 @@ export function createTaskNotifier({ board, session, log }: JobContext): Loop {
   }
 
   async function run(): Promise<void> {
-    const { owingMail } = board.index;
+    const { withUnsentMail: owingMail } = board.index;
     const now = performance.now();
     for (const id of dueAt.keys()) if (!owingMail.has(id)) dueAt.delete(id);
     for (const id of owingMail.keys()) if (!dueAt.has(id)) dueAt.set(id, now + SCAN_EVERY_MS / 2);

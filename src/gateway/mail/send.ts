@@ -75,20 +75,20 @@ export async function send(
     throw new PostriderError('already_exists', 'That idempotency key was used for a different message');
   }
 
-  const settled = earlier ?? use;
-  const message = messageFrom(draft, { id: idInGroup(group, 0), ...settled });
+  const firstUse = earlier ?? use;
+  const message = messageFrom(draft, { id: idInGroup(group, 0), ...firstUse });
   await beforeStoring?.(message);
   if (!earlier) await noteActivity(caller, message);
   await allFinished(
-    settled.recipients.map(async (recipient) => {
+    firstUse.recipients.map(async (recipient) => {
       if (!earlier || isUnknown(await lookUpMessage(session, message.id, { to: recipient, origin: GATEWAY })))
         await storeCopy(caller, message, recipient);
     }),
   );
-  return { id: message.id, recipients: settled.recipients, duplicate: earlier !== undefined };
+  return { id: message.id, recipients: firstUse.recipients, duplicate: earlier !== undefined };
 }
 
-async function storeCopy({ session, intake }: Caller, message: Mail, to: string): Promise<void> {
+async function storeCopy({ session, queueIntake: intake }: Caller, message: Mail, to: string): Promise<void> {
   await session.mail.store(to, [message]);
   if (!session.roster().hasQueue(to)) return;
   // So that a claim right after this call finds the task. Should it fail, the queue's reader makes the task.

@@ -5,7 +5,7 @@ import { folderIn } from '../kit/mount-root.js';
 import { packageFile } from '../../config/environment.js';
 import { InboxMarker } from '../kit/incoming/inbox-marker.js';
 import type { Layout, MountLocation } from '../port/layout.js';
-import type { Collected, Intake, Mount, WatchedFolder } from '../port/mount.js';
+import type { Collected, MessageIds, Mount, WatchedFolder } from '../port/mount.js';
 import type { MountContext } from '../port/mount-context.js';
 import { onePerName } from '../kit/one-per-name.js';
 import { Replies } from '../kit/replies.js';
@@ -29,7 +29,7 @@ function open({ root }: MountLocation, context: MountContext): Mount {
   const outbox = onePerName((to) => new BusOutbox(bus, to));
   const misaddressed = new MisaddressedMail(bus);
 
-  async function collectOthers(intake: Intake): Promise<Collected> {
+  async function collectOthers(intake: MessageIds): Promise<Collected> {
     misaddressed.report();
     await Promise.all([replies.prune(), bus.unsent.prune()]);
     // Mail that was accepted just before a crash, for a name that has since left the team or moved here.

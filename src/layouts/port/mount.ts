@@ -27,12 +27,12 @@ interface OutgoingMail {
    * Accepts some of the mail in a member's `outgoing` folders, oldest first, and refuses bad files in the tool's own way.
    * Acceptance is durable: after a crash before `reportOutcome`, this returns the same message under the same id.
    */
-  collect(member: string, intake: Intake): Promise<Collected>;
+  collect(member: string, intake: MessageIds): Promise<Collected>;
   /** Shows the sender how it went: once every copy is stored or failed, and again on a later failure. Safe to repeat. */
   reportOutcome(ticket: Ticket, outcome: Outcome): Promise<void>;
 }
 
-export interface Intake {
+export interface MessageIds {
   newId: () => string;
   /** Whether the relay has an accepted message already, so that it need not be read again. */
   has: (id: string) => boolean;

@@ -15,7 +15,7 @@ import { LAYOUT_NAME } from './handoff/format.js';
 import { RoleInbox } from './role-inbox.js';
 import { OutgoingHandoffs } from './outgoing/outgoing-handoffs.js';
 import { outboxesOf, problemsOfOutbox, spoolFolderOf } from './outgoing/sources.js';
-import { syncRows, ensureSink, removeSink } from './spool-rows.js';
+import { syncRows, ensureSink, removeSink } from './remote-role-rows.js';
 import { CONF, handoffsOf, roleNames, STATE, Swarm } from './swarm.js';
 import { HIDE_CONF, riskOfTrimmedConf } from './tracked-conf.js';
 

@@ -36,7 +36,7 @@ export interface InboxEvents {
   delivering: [message: Mail, to: string];
 }
 
-/** Delivers one agent's mail, once and in order, a group at a time: stage, journal, commit, journal, receipt. */
+/** Delivers one agent's mail, once and in order, up to 64 messages at a time: stage, journal, commit, journal, receipt. */
 export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipient, Service {
   readonly mount: MountRef;
   readonly progress: ProgressTracker;
@@ -115,7 +115,7 @@ export class AgentInbox extends EventEmitter<InboxEvents> implements MailRecipie
   }
 
   /** Forgets mail from the hub, between runs, because a new reader will offer all of it again. */
-  withdrawHubMail(): Promise<void> {
+  forgetHubMail(): Promise<void> {
     return this.#mutex.runExclusive(() => this.#waiting.withdraw('hub'));
   }
 

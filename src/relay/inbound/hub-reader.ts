@@ -65,7 +65,7 @@ export class HubReader implements Service {
       });
     } finally {
       this.#downSinceMs ??= Date.now();
-      await Promise.all([...this.#inboxes.values()].map((inbox) => inbox.withdrawHubMail()));
+      await Promise.all([...this.#inboxes.values()].map((inbox) => inbox.forgetHubMail()));
     }
   }
 

@@ -12,7 +12,7 @@ import { createFolders } from '../../platform/fs/durable-files.js';
 import { refOf } from '../host-context.js';
 import type { InboxCopy, LedgerEntry } from '../inbound/ledger.js';
 import type { Journal } from './journal.js';
-import type { OutboxEntry } from '../outbound/spool.js';
+import type { SpoolEntry } from '../outbound/spool.js';
 
 interface RebuildCounts {
   /** Deliveries that the journal had forgotten. */
@@ -57,10 +57,10 @@ export async function rebuildLedger(
   return rebuilt;
 }
 
-/** Drops each outbox entry that has lost its contents, and contents that have lost their entry. Returns those entries. */
-export async function dropHalfEntries(journal: Journal, team: string): Promise<OutboxEntry[]> {
-  const [entries, contents] = [journal.table<OutboxEntry>(team, 'letter'), journal.table(team, 'contents')];
-  const dropped: OutboxEntry[] = [];
+/** Drops each spool entry that has lost its contents, and contents that have lost their entry. Returns those entries. */
+export async function dropHalfEntries(journal: Journal, team: string): Promise<SpoolEntry[]> {
+  const [entries, contents] = [journal.table<SpoolEntry>(team, 'letter'), journal.table(team, 'contents')];
+  const dropped: SpoolEntry[] = [];
   for await (const [key, entry] of entries.entries()) {
     if (contents.get(key) !== undefined) continue;
     entries.delete(key);
@@ -78,7 +78,7 @@ export async function keepOrphanedFiles(
   { from, to }: { from: string; to: string },
 ): Promise<string[]> {
   const ids = new Set(existsSync(from) ? readdirSync(from) : []);
-  for await (const [, { id }] of journal.table<OutboxEntry>(team, 'letter').entries()) ids.delete(id);
+  for await (const [, { id }] of journal.table<SpoolEntry>(team, 'letter').entries()) ids.delete(id);
   if (ids.size > 0) await createFolders(to, 0o700);
   for (const id of ids) renameSync(join(from, id), join(to, id));
   return [...ids];

@@ -4,10 +4,10 @@ import type { Roster } from '../../core/team/roster.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { OutboundContext } from './outbound-context.js';
 import { OutgoingCopy } from './outgoing-copy.js';
-import { isSettled, type OutboxEntry } from './spool.js';
+import { isSettled, type SpoolEntry } from './spool.js';
 
 /** What becomes of each recipient's copy. One that is `spent` has served its purpose, and counts as done without being sent. */
-export type Decision = (to: string) => 'send' | 'spent' | { refusal: string };
+export type Decision = (to: string) => 'send' | 'skip' | { refusal: string };
 
 export interface Approver {
   /** Called once for each message, as it is accepted. Returns whether it needs a decision before it is sent. */
@@ -21,13 +21,13 @@ export class ApprovalQueue {
   /** `Coordination` depends on `Outbound`, so it sets itself here when it starts, before any mail is loaded. */
   approver!: Approver;
   readonly #context: OutboundContext;
-  readonly #senders = new Map<string, { entries: OutboxEntry[]; loop: Loop }>();
+  readonly #senders = new Map<string, { entries: SpoolEntry[]; loop: Loop }>();
 
   constructor(context: OutboundContext) {
     this.#context = context;
   }
 
-  add(entry: OutboxEntry): void {
+  add(entry: SpoolEntry): void {
     const { from } = entry;
     const sender = this.#senders.get(from) ?? {
       entries: [],
@@ -64,7 +64,7 @@ export class ApprovalQueue {
       const [queue, action] = [queues.between(from, to), decision(to)];
       if (queue) queues.markBusy(queue);
       const ref = { id: entry.id, from, to, origin: host };
-      if (action === 'spent') receipts.report(receiptFor(ref, 'done'));
+      if (action === 'skip') receipts.report(receiptFor(ref, 'done'));
       else if (action !== 'send') receipts.report(receiptFor(ref, 'failed', action.refusal));
     }
     return 0;

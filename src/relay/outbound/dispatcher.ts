@@ -8,9 +8,9 @@ import { Condition } from '../../platform/async/condition.js';
 import type { Service } from '../../platform/async/service.js';
 import type { OutboundContext } from './outbound-context.js';
 import type { OutgoingCopy } from './outgoing-copy.js';
-import { recordNoteOf } from './reconciler.js';
+import { recordNoteOf } from './sent-mail-check.js';
 import { type SendQueue, SMALL_BYTES } from './send-queue.js';
-import type { OutboxEntry } from './spool.js';
+import type { SpoolEntry } from './spool.js';
 import type { UndeliverableMail } from './undeliverable-mail.js';
 
 const WINDOW_BATCHES = 64;
@@ -23,7 +23,7 @@ export class Dispatcher implements Service {
   readonly #loop: Loop;
   readonly #batchEnded = new Condition();
   /** Queues with a batch that is uploading its attachments or a large body. That batch does not count against the window. */
-  readonly #uploading = new Map<SendQueue, OutboxEntry>();
+  readonly #uploading = new Map<SendQueue, SpoolEntry>();
   #batchesInFlight = 0;
   #bytesInFlight = 0;
 
@@ -84,7 +84,7 @@ export class Dispatcher implements Service {
   }
 
   /** Few large bodies upload at once, since each is in memory meanwhile and they slow each other. Copies share a body. */
-  #hasRoomForBody(entry: OutboxEntry, largeBytes: number): boolean {
+  #hasRoomForBody(entry: SpoolEntry, largeBytes: number): boolean {
     if (entry.bytes <= largeBytes) return true;
     const bodies = new Set([...this.#uploading.values()].filter(({ bytes }) => bytes > largeBytes));
     return bodies.has(entry) || bodies.size < BODIES_AT_ONCE;

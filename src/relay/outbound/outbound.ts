@@ -15,9 +15,9 @@ import { Dispatcher } from './dispatcher.js';
 import { LargeMessages } from './large-messages.js';
 import type { OutboundContext } from './outbound-context.js';
 import { OutgoingAttachments } from './outgoing-attachments.js';
-import { Reconciler } from './reconciler.js';
+import { SentMailCheck } from './sent-mail-check.js';
 import { SendQueues } from './send-queues.js';
-import { type CopyRecord, type OutboxEntry, Spool } from './spool.js';
+import { type CopyRecord, type SpoolEntry, Spool } from './spool.js';
 import { UndeliverableMail } from './undeliverable-mail.js';
 
 interface OutboundEvents {
@@ -35,7 +35,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   readonly attachments: OutgoingAttachments;
   readonly #context: OutboundContext;
   readonly #dispatcher: Dispatcher;
-  readonly #reconciler: Reconciler;
+  readonly #sentMailCheck: SentMailCheck;
   readonly #undeliverable: UndeliverableMail;
 
   constructor(shared: HostContext & Pick<OutboundContext, 'inbound' | 'receipts'>) {
@@ -45,13 +45,13 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
     this.#context = { ...shared, attachments, spool, queues: new SendQueues(spool, shared.log) };
     this.#undeliverable = new UndeliverableMail(this.#context);
     this.approvals = new ApprovalQueue(this.#context);
-    this.#reconciler = new Reconciler(this.#context);
+    this.#sentMailCheck = new SentMailCheck(this.#context);
     this.#dispatcher = new Dispatcher(this.#context, this.#undeliverable);
   }
 
   start(): void {
     const { host, link, inbound, receipts } = this.#context;
-    this.#reconciler.start();
+    this.#sentMailCheck.start();
     this.#dispatcher.start();
     link.on('connect', (session) => {
       session.receipts.subscribe({ origin: host }, (batch) => {
@@ -99,9 +99,10 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
       const message = messageFrom(draft, { id, recipients, createdAt });
       if (!refusal) this.emit('accepted', message, recipients);
       const isApart = LargeMessages.isLarge(draft.content) || undefined;
-      const awaitsVerdict = (!refusal && this.approvals.approver.screen(message, roster)) || undefined;
-      const hasLuggage = packed.has(id) || isApart;
-      this.#enqueue(spool.add({ message, ticket, isApart }, { mount, copies, awaitsVerdict, hasLuggage }));
+      const needsApproval = (!refusal && this.approvals.approver.screen(message, roster)) || undefined;
+      const hasFiles = packed.has(id) || isApart;
+      const entry = { mount, copies, awaitsVerdict: needsApproval, hasLuggage: hasFiles };
+      this.#enqueue(spool.add({ message, ticket, isApart }, entry));
       if (!refusal) local.push(...copies.flatMap((copy) => (copy.local ? { message, to: copy.to } : [])));
       log.debug({ id, from: draft.from, to: recipients }, 'Accepted');
     }
@@ -142,7 +143,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
   async stop(): Promise<void> {
     await Promise.all([
       this.#dispatcher.stop(),
-      this.#reconciler.stop(),
+      this.#sentMailCheck.stop(),
       this.#undeliverable.stop(),
       this.approvals.stop(),
       this.#context.queues.stop(),
@@ -150,7 +151,7 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
     await this.#context.spool.stop();
   }
 
-  #enqueue(entry: OutboxEntry): void {
+  #enqueue(entry: SpoolEntry): void {
     this.#context.queues.add(entry);
     if (entry.awaitsVerdict) this.approvals.add(entry);
   }

@@ -1,5 +1,5 @@
 import type { Receipt } from '../../core/mail/receipt.js';
-import { type CopyRecord, isSettled, type OutboxEntry, type RecordNote } from './spool.js';
+import { type CopyRecord, isSettled, type SpoolEntry, type RecordNote } from './spool.js';
 
 /**
  * ```
@@ -15,7 +15,7 @@ export type CopyState = 'unapproved' | 'queued' | 'sending' | 'stored' | 'delive
  * record, which the caller saves. Only `sending` is not journaled, so after a crash such a copy is `queued` again.
  */
 export class OutgoingCopy {
-  readonly entry: OutboxEntry;
+  readonly entry: SpoolEntry;
   /** Rises by one along its send queue. */
   position = 0;
   /** Its neighbours in its send queue. */
@@ -24,13 +24,13 @@ export class OutgoingCopy {
   readonly #journaled: CopyRecord;
   #isSending = false;
 
-  constructor(entry: OutboxEntry, journaled: CopyRecord) {
+  constructor(entry: SpoolEntry, journaled: CopyRecord) {
     this.entry = entry;
     this.#journaled = journaled;
   }
 
   /** Makes all of a message's `unapproved` copies `queued`. */
-  static approveAll(entry: OutboxEntry): void {
+  static approveAll(entry: SpoolEntry): void {
     entry.awaitsVerdict = undefined;
   }
 

@@ -6,7 +6,7 @@ import { timeOf } from '../../core/mail/message-id.js';
 import { Loop } from '../../platform/async/loop.js';
 import { OutgoingCopy } from './outgoing-copy.js';
 import { SendQueue } from './send-queue.js';
-import { isSettled, type OutboxEntry, type RecordNote, type Spool } from './spool.js';
+import { isSettled, type SpoolEntry, type RecordNote, type Spool } from './spool.js';
 
 /** A queue's further unsent copies stay in the journal, so that days without the hub cost no memory. */
 const MAX_UNSENT_IN_MEMORY = 1000;
@@ -14,7 +14,10 @@ const MAX_UNSENT_IN_MEMORY = 1000;
 const needsRefill = (queue: SendQueue): boolean =>
   queue.overflow !== undefined && queue.unsentCount < MAX_UNSENT_IN_MEMORY / 2;
 
-/** All send queues of one team. It journals the changes to their copies, and refills them from the journal. */
+/**
+ * All send queues of one team. It journals the changes to their copies, and refills them from the journal.
+ * The dispatcher listens for `busy`.
+ */
 export class SendQueues extends EventEmitter<{ busy: [] }> {
   /** The queues that may have something to send. */
   readonly busy = new Set<SendQueue>();
@@ -38,7 +41,7 @@ export class SendQueues extends EventEmitter<{ busy: [] }> {
     return this.#queues.get(`${from}/${to}`);
   }
 
-  add(entry: OutboxEntry): void {
+  add(entry: SpoolEntry): void {
     for (const record of entry.copies) {
       if (isSettled(record)) continue;
       const { to, local } = record;
@@ -82,7 +85,7 @@ export class SendQueues extends EventEmitter<{ busy: [] }> {
     this.busy.delete(queue);
   }
 
-  /** Saves nothing: after a crash, the reconciler again finds a `stored` copy that the hub has lost. */
+  /** Saves nothing: after a crash, `SentMailCheck` again finds a `stored` copy that the hub has lost. */
   sendAgain(queue: SendQueue, copies: Iterable<OutgoingCopy>): void {
     queue.requeue(copies);
     this.markBusy(queue);
@@ -116,7 +119,7 @@ export class SendQueues extends EventEmitter<{ busy: [] }> {
     return record ? new OutgoingCopy(entry, record) : undefined;
   }
 
-  #unloadIfInNoQueue(entry: OutboxEntry): void {
+  #unloadIfInNoQueue(entry: SpoolEntry): void {
     const { id, from, copies, awaitsVerdict } = entry;
     const isInUse = awaitsVerdict ?? copies.some(({ to }) => this.between(from, to)?.has(id));
     if (!isInUse && copies.some(({ state }) => state === 'queued')) this.#spool.unload(entry);

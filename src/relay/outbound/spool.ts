@@ -30,7 +30,7 @@ export interface CopyRecord {
 }
 
 /** An accepted message without its content, which stays on disk. */
-export interface OutboxEntry {
+export interface SpoolEntry {
   /** Sorts by acceptance. */
   key: string;
   id: string;
@@ -39,9 +39,9 @@ export interface OutboxEntry {
   /** Unset for the relay's own notices. */
   mount?: MountRef;
   copies: CopyRecord[];
-  /** It awaits approval. No copy of it is sent meanwhile, nor any mail behind one. */
+  /** It awaits approval (a stored name). No copy of it is sent meanwhile, nor any mail behind one. */
   awaitsVerdict?: boolean;
-  /** It has files in the home: attachments, or a large content. */
+  /** It has files in the home: attachments, or a large content (a stored name). */
   hasLuggage?: boolean;
   /** It has been unloaded, and can be found in the journal by its id. */
   hasKeyEntry?: true;
@@ -57,7 +57,7 @@ interface Contents {
 }
 
 /** Taken from the id, which stays the same if a crash makes the layout accept the message again. */
-export const ageOf = ({ id }: OutboxEntry): number => Date.now() - timeOf(id);
+export const ageOf = ({ id }: SpoolEntry): number => Date.now() - timeOf(id);
 
 export const isSettled = ({ state }: CopyRecord): boolean => state === 'delivered' || state === 'failed';
 
@@ -66,18 +66,18 @@ export class Spool {
   readonly large: LargeMessages;
   readonly #context: HostContext;
   readonly #attachments: OutgoingAttachments;
-  readonly #entryTable: Table<OutboxEntry>;
+  readonly #entryTable: Table<SpoolEntry>;
   readonly #contentsTable: Table<Contents>;
   /** By id: the key of each entry that is only in the journal. */
   readonly #keyTable: Table<string>;
-  readonly #entries = new Map<string, OutboxEntry>();
+  readonly #entries = new Map<string, SpoolEntry>();
   /** So that all copies of a large message share its text. */
   readonly #sharedContents = new WeakMap<
-    OutboxEntry,
+    SpoolEntry,
     { head: Omit<Mail, 'content'>; content: WeakRef<Content> }
   >();
   /** Entries with no queued copy left, whose outcome may need reporting. */
-  readonly #changed = new Set<OutboxEntry>();
+  readonly #changed = new Set<SpoolEntry>();
   readonly #outcomeLoop: Loop;
   #lastKey = 0;
 
@@ -97,7 +97,7 @@ export class Spool {
   }
 
   /** Gives the entries in the order of their acceptance. */
-  async *load(): AsyncGenerator<OutboxEntry> {
+  async *load(): AsyncGenerator<SpoolEntry> {
     for await (const [key, entry] of this.#entryTable.entries()) {
       this.keepLoaded(entry);
       this.#lastKey = Number(key);
@@ -111,7 +111,7 @@ export class Spool {
   }
 
   /** Call `keepLoaded` before changing what this gives. */
-  find(id: string): OutboxEntry | undefined {
+  find(id: string): SpoolEntry | undefined {
     const key = this.#entries.has(id) ? undefined : this.#keyTable.get(id);
     const entry = key === undefined ? this.#entries.get(id) : this.#entryTable.get(key);
     return entry?.id === id ? entry : undefined;
@@ -122,12 +122,12 @@ export class Spool {
     for await (const [, { id, from }] of this.#entryTable.entries('', fromKey)) if (from === sender) yield id;
   }
 
-  keepLoaded(entry: OutboxEntry): void {
+  keepLoaded(entry: SpoolEntry): void {
     this.#entries.set(entry.id, entry);
   }
 
   /** Drops an entry from memory. It must have a copy that is still queued, and be in no send queue. */
-  unload(entry: OutboxEntry): void {
+  unload(entry: SpoolEntry): void {
     if (!entry.hasKeyEntry || this.#keyTable.get(entry.id) !== entry.key) {
       entry.hasKeyEntry = true;
       this.#keyTable.put(entry.id, entry.key);
@@ -139,8 +139,8 @@ export class Spool {
   /** Unless the journal has the message already, the caller must sync it, in this same turn of the event loop. */
   add(
     { message, ticket, isApart }: Contents,
-    fields: Pick<OutboxEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
-  ): OutboxEntry {
+    fields: Pick<SpoolEntry, 'mount' | 'copies' | 'awaitsVerdict' | 'hasLuggage'>,
+  ): SpoolEntry {
     const { id, from } = message;
     const key = String(++this.#lastKey).padStart(16, '0');
     const entry = { key, id, from, bytes: weightOf(message), ...fields };
@@ -153,7 +153,7 @@ export class Spool {
     return entry;
   }
 
-  messageOf(entry: OutboxEntry): Mail {
+  messageOf(entry: SpoolEntry): Mail {
     if (entry.bytes < LARGE_BYTES) return this.#read(entry);
     const known = this.#sharedContents.get(entry);
     const shared = known?.content.deref();
@@ -164,8 +164,11 @@ export class Spool {
     return message;
   }
 
-  /** Needs no sync: if it is lost, the copy is sent again and dropped as a repeat. */
-  save(entry: OutboxEntry): void {
+  /**
+   * Also has the layout show the outcome, once there is one.
+   * It needs no sync: if it is lost, the copy is sent again and dropped as a repeat.
+   */
+  save(entry: SpoolEntry): void {
     this.#entryTable.put(entry.key, entry);
     this.#markChanged(entry);
   }
@@ -175,7 +178,7 @@ export class Spool {
     await this.#reportOutcomes().catch(() => undefined);
   }
 
-  #markChanged(entry: OutboxEntry): void {
+  #markChanged(entry: SpoolEntry): void {
     if (entry.copies.some(({ state }) => state === 'queued')) return;
     this.#changed.add(entry);
     this.#outcomeLoop.wake();
@@ -199,7 +202,7 @@ export class Spool {
     for (const error of errors.values()) throw error;
   }
 
-  async #reportOutcome(entry: OutboxEntry): Promise<void> {
+  async #reportOutcome(entry: SpoolEntry): Promise<void> {
     const { key, id, copies } = entry;
     if (!this.#entries.has(id)) return;
     const wasSettled = copies.every(isSettled);
@@ -226,12 +229,12 @@ export class Spool {
     this.#attachments.discard(id);
   }
 
-  #read(entry: OutboxEntry): Mail {
+  #read(entry: SpoolEntry): Mail {
     const { message, isApart } = this.#contentsOf(entry);
     return isApart ? { ...message, content: this.large.contentOf(entry.id) } : message;
   }
 
-  #contentsOf({ key, id }: OutboxEntry): Contents {
+  #contentsOf({ key, id }: SpoolEntry): Contents {
     const contents = this.#contentsTable.get(key);
     if (!contents) throw new PostriderError('internal', `The journal has lost the content of message ${id}`);
     return contents;

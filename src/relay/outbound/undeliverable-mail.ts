@@ -4,7 +4,7 @@ import { receiptFor } from '../../core/mail/receipt.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { OutboundContext } from './outbound-context.js';
 import type { OutgoingCopy } from './outgoing-copy.js';
-import { findOnHub } from './reconciler.js';
+import { findOnHub } from './sent-mail-check.js';
 import type { SendQueue } from './send-queue.js';
 import { ageOf } from './spool.js';
 

@@ -101,6 +101,7 @@ export class TaskRun {
     const { inbound } = this.#context;
     const inbox = inbound.inboxOf(agent);
     if (!copy && inbox) this.#offer(held, inbox);
+    // `Coordination` notifies the slot of each receipt, such as when the agent moves the file.
     await slot.changes.until(() => {
       if (slot.held !== held || inbound.inboxOf(agent) !== inbox) return true;
       const now = this.#factsOf(held);

@@ -117,7 +117,7 @@ export class TaskSlot {
     const outcome = findOutcome();
     const refusal = outcome?.refusal;
     if (refusal) return () => ({ refusal });
-    if (outcome) return (to) => (outcome.informed.includes(to) ? 'spent' : 'send');
+    if (outcome) return (to) => (outcome.informed.includes(to) ? 'skip' : 'send');
     const isFinished = this.#record.rulings.some((other) => other.group === group && !other.refusal);
     if (!isFinished) return () => ({ refusal: 'It answers a task that is no longer yours' });
     // The reply is too late to be the result. It is still mail, but it must not become a new task.

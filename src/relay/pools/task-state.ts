@@ -1,7 +1,7 @@
 // The states of a task that a pool has claimed, and every change between them.
 import type { Receipt } from '../../core/mail/receipt.js';
 
-/** Each handover needs a message id of its own, and a group has only so many. */
+/** Each delivery of a task needs a message id of its own, and a group has only so many. */
 const LAST_ROUND = 99;
 
 export interface TaskResult {

@@ -39,7 +39,8 @@ export interface TeamRelayOptions extends Pick<
 /**
  * This host's relay for one team. It serves the agents that are both in its mounts and, by the roster, on this host.
  * Outgoing mail goes from `Mounts` to `Outbound`, and incoming mail from the hub to `Inbound`. Each part calls only
- * those that are constructed before it, and reaches the later ones by events.
+ * those that are constructed before it, and reaches the later ones by events. The two exceptions are
+ * `context.mountAt` and the approver that `Coordination` gives to `Outbound`.
  */
 export class TeamRelay implements Service {
   readonly #context: HostContext;
@@ -54,7 +55,7 @@ export class TeamRelay implements Service {
   readonly #reporter: HostReporter;
   readonly #revocation: RevocationCheck;
   readonly #rosterLoop: Loop;
-  readonly #heartbeat: Loop;
+  readonly #hostRecordLoop: Loop;
   readonly #mutex = new Mutex();
   readonly #stopping = new AbortController();
   #mountRecords: MountRecord[] = [];
@@ -85,7 +86,7 @@ export class TeamRelay implements Service {
     this.#reporter = new HostReporter({ ...mailContext, mounts, failures });
     this.#revocation = new RevocationCheck(context);
     this.#rosterLoop = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
-    this.#heartbeat = new Loop({
+    this.#hostRecordLoop = new Loop({
       job: 'tell the hub that this host is there',
       log,
       run: () => guard.renew(),
@@ -105,8 +106,8 @@ export class TeamRelay implements Service {
     this.#activities.start();
     this.#coordination.start();
     this.#reporter.start();
-    this.#guard.on('renewalDue', this.#heartbeat.wake);
-    this.#heartbeat.wake();
+    this.#guard.on('renewalDue', this.#hostRecordLoop.wake);
+    this.#hostRecordLoop.wake();
     this.#members.on('change', this.#rosterLoop.wake);
     this.#context.link.on('connect', (session) => this.#answerRequests(session));
   }
@@ -141,8 +142,8 @@ export class TeamRelay implements Service {
         await this.#inbound.stop();
         await this.#receipts.stop();
         await this.#receipts.flush().catch(() => undefined);
-        this.#guard.off('renewalDue', this.#heartbeat.wake);
-        await this.#heartbeat.stop();
+        this.#guard.off('renewalDue', this.#hostRecordLoop.wake);
+        await this.#hostRecordLoop.stop();
         await this.#guard.renew().catch(() => undefined);
       });
       // Stopping the link ends whatever still waits for a stalled hub. The journal has all of it.

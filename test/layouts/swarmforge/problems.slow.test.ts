@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import { syncRows } from '../../../dist/layouts/swarmforge/spool-rows.js';
+import { syncRows } from '../../../dist/layouts/swarmforge/remote-role-rows.js';
 import { Swarm as SwarmFiles } from '../../../dist/layouts/swarmforge/swarm.js';
 import { BotBus } from '../../support/bot-bus.js';
 import { scratchFolder, sharedWorld } from '../../support/hooks.js';

@@ -11,7 +11,7 @@ import { ExpiringTable } from '../../kit/expiring-table.js';
 import { notifyOfFailures } from '../../kit/outgoing/failure-notices.js';
 import { FileProblems, unreadable } from '../../kit/file-problems.js';
 import { onePerName } from '../../kit/one-per-name.js';
-import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
+import type { Accepted, Collected, MessageIds, Outcome, Ticket } from '../../port/mount.js';
 import type { Member, Table } from '../../port/mount-context.js';
 import { cleanEntry, entryFrom, entryJson, type InboxEntry } from '../files/inbox-file.js';
 import type { MountParts } from '../mount-parts.js';
@@ -31,7 +31,7 @@ const ticketSchema = z.object({ id: z.string(), from: z.string(), kind: z.string
 interface Scan {
   /** By the client's names. */
   members: Map<string, Member>;
-  intake: Intake;
+  intake: MessageIds;
   accepted: Accepted[];
 }
 
@@ -64,7 +64,7 @@ export class InboxCollector {
     this.#stranded = new StrandedMail(parts, this.#problems);
   }
 
-  async collect(intake: Intake): Promise<Collected> {
+  async collect(intake: MessageIds): Promise<Collected> {
     const { paths, context, names } = this.#parts;
     const accepted: Accepted[] = [];
     if (!this.#hasRecovered) {

@@ -7,7 +7,7 @@ import { compareText } from '../../../core/text/text.js';
 import { namesIn, statOf } from '../../../platform/fs/confined-files.js';
 import { folderIn } from '../mount-root.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
-import type { Accepted, Collected, Intake } from '../../port/mount.js';
+import type { Accepted, Collected, MessageIds } from '../../port/mount.js';
 
 const BATCH_SIZE = 4 * MIB;
 
@@ -59,7 +59,7 @@ export class RenameIntake {
     this.#source = source;
   }
 
-  async collect(intake: Intake): Promise<Collected> {
+  async collect(intake: MessageIds): Promise<Collected> {
     try {
       if (this.#unrecovered?.length !== 0) return { accepted: await this.#recover(intake), againInMs: 0 };
       return await this.#acceptSome(intake);
@@ -71,7 +71,7 @@ export class RenameIntake {
     }
   }
 
-  async #recover(intake: Intake): Promise<Accepted[]> {
+  async #recover(intake: MessageIds): Promise<Accepted[]> {
     const folder = await this.#source.openAccepted();
     this.#unrecovered ??= namesIn(folder).sort().reverse();
     return this.#takeBatch(this.#unrecovered, folder, (file) => {
@@ -81,7 +81,7 @@ export class RenameIntake {
     });
   }
 
-  async #acceptSome(intake: Intake): Promise<Collected> {
+  async #acceptSome(intake: MessageIds): Promise<Collected> {
     const outbox = await this.#source.openOutbox();
     if (outbox === undefined) return { accepted: [] };
     const isResumed = this.#listed.length > 0;
@@ -92,7 +92,7 @@ export class RenameIntake {
     return { accepted, againInMs: isResumed || this.#listed.length > 0 ? 0 : againInMs };
   }
 
-  async #acceptListed(outbox: string, intake: Intake): Promise<Accepted[]> {
+  async #acceptListed(outbox: string, intake: MessageIds): Promise<Accepted[]> {
     const folder = await folderIn(this.#root, ...this.#names);
     return this.#takeBatch(this.#listed, folder, async (name) => {
       const file = await this.#source.read(outbox, name);

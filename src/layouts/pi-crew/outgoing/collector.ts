@@ -3,7 +3,7 @@ import { HOUR } from '../../../core/text/duration.js';
 import { messageOf } from '../../../core/errors.js';
 import type { Problem } from '../../../core/monitoring/team-status.js';
 import { type FileProblem, FileProblems, unreadable } from '../../kit/file-problems.js';
-import type { Collected, Intake } from '../../port/mount.js';
+import type { Collected, MessageIds } from '../../port/mount.js';
 import { problemsOfStrayFiles } from '../../kit/outgoing/stray-files.js';
 import type { Crew } from '../crew.js';
 import { runsPathIn } from '../files/run-folder.js';
@@ -50,7 +50,7 @@ export class Collector {
     ];
   }
 
-  async collect(intake: Intake): Promise<Collected> {
+  async collect(intake: MessageIds): Promise<Collected> {
     try {
       return this.#mustRecover ? await this.#recover(intake) : await this.#scan(intake);
     } catch (error) {
@@ -60,7 +60,7 @@ export class Collector {
     }
   }
 
-  async #recover(intake: Intake): Promise<Collected> {
+  async #recover(intake: MessageIds): Promise<Collected> {
     const crew = this.#crew;
     const present = crew.refresh().map(({ id }) => id);
     const accepted = [];
@@ -75,7 +75,7 @@ export class Collector {
     return { accepted, againInMs: 0 };
   }
 
-  async #scan(intake: Intake): Promise<Collected> {
+  async #scan(intake: MessageIds): Promise<Collected> {
     const crew = this.#crew;
     const { records, context } = crew;
     const [watched, scan] = [this.folders.join(), new ScanResult(records, intake)];

@@ -1,5 +1,5 @@
 import type { Draft } from '../../../core/mail/message.js';
-import type { Accepted, Intake } from '../../port/mount.js';
+import type { Accepted, MessageIds } from '../../port/mount.js';
 import type { Records } from '../records.js';
 
 /** What one scan of the runs has found. A message is accepted by its record, in one write with what led to it. */
@@ -8,10 +8,10 @@ export class ScanResult {
   /** Agents whose mail has moved on. */
   readonly changedInboxes = new Set<string>();
   readonly #records: Records;
-  readonly #intake: Intake;
+  readonly #intake: MessageIds;
   againInMs: number | undefined;
 
-  constructor(records: Records, intake: Intake) {
+  constructor(records: Records, intake: MessageIds) {
     this.#records = records;
     this.#intake = intake;
   }

@@ -10,7 +10,7 @@ import { readRegularFile, statOf } from '../../../platform/fs/confined-files.js'
 import { folderIn } from '../../kit/mount-root.js';
 import { decodeText } from '../../../platform/fs/decode-text.js';
 import { syncPath } from '../../../platform/fs/durable-files.js';
-import type { Accepted, Collected, Intake, Outcome, Ticket } from '../../port/mount.js';
+import type { Accepted, Collected, MessageIds, Outcome, Ticket } from '../../port/mount.js';
 import { localNames, type Member, type MountContext, type Table } from '../../port/mount-context.js';
 import { isLeftover } from '../../kit/leftovers.js';
 import type { Replies } from '../../kit/replies.js';
@@ -49,7 +49,7 @@ interface Scan {
   /** By their roles' names. */
   members: Map<string, Member>;
   worktrees: string[][];
-  intake: Intake;
+  intake: MessageIds;
 }
 
 /**
@@ -76,7 +76,7 @@ export class OutgoingHandoffs {
     this.#sentAt = context.store.table('sent');
   }
 
-  async collect(intake: Intake): Promise<Collected> {
+  async collect(intake: MessageIds): Promise<Collected> {
     try {
       if (!this.#hasRecovered) return { accepted: await this.#recover(intake), againInMs: 0 };
       const collected = await this.#takeSome(intake);
@@ -102,11 +102,11 @@ export class OutgoingHandoffs {
     if (outcome.failures.length > 0) await fileAsFailed(this.#swarm, file, outcome);
     else if (file.from !== 'spool') await fileAsSent(this.#swarm, file, path);
     rmSync(path, { force: true });
-    // This comes last, since nothing else names the file. Until it is journaled, the relay's outbox entry is there too.
+    // This comes last, since nothing else names the file. Until it is journaled, the relay's spool entry is there too.
     this.#taken.delete(file.id);
   }
 
-  async #recover(intake: Intake): Promise<Accepted[]> {
+  async #recover(intake: MessageIds): Promise<Accepted[]> {
     const folder = await this.#privateFolder();
     const accepted: Accepted[] = [];
     for await (const [id, taken] of this.#taken.entries()) {
@@ -145,7 +145,7 @@ export class OutgoingHandoffs {
       this.#context.log.warn({ path, cause: messageOf(error) }, `Cannot ${action}; will keep trying`);
   }
 
-  async #takeSome(intake: Intake): Promise<Collected> {
+  async #takeSome(intake: MessageIds): Promise<Collected> {
     const { store } = this.#context;
     const members = roleNames.index(this.#context.members());
     const worktrees = outboxesOf(this.#swarm, localNames(this.#context));

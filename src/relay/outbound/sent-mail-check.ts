@@ -64,7 +64,7 @@ export async function findOnHub(
  * Checks each queue's oldest stored copy against the hub. Either it has a receipt that we missed, or it is still there,
  * or the hub has lost it and the whole queue is sent again. This one check repairs a wipe, a purge and a restore.
  */
-export class Reconciler implements Service {
+export class SentMailCheck implements Service {
   readonly #context: OutboundContext;
   readonly #loop: Loop;
   /** When each copy was last found on the hub, and when it must be checked again at the latest. */
