@@ -12,9 +12,14 @@ export interface AgentClient {
   readonly name: string;
   /** The agent's name, unless `--as` gives another. */
   readonly defaultAgent: string;
+  /** True if its plan mounts the agent. Otherwise `setup` reserves the name for the client's sessions. */
+  readonly isMounted?: boolean;
   /** Whether this is the client that introduces itself so over MCP. */
   recognizes(clientInfoName: string): boolean;
-  /** What connects the client in that project. It only reads, and throws for a file that it cannot parse. */
+  /**
+   * What connects the client in that project. It only reads, and throws for a file that it cannot parse.
+   * Once all is in place, its edits change nothing, which is how `doctor` checks a project.
+   */
   planSetup(project: Project): SetupPlan | Promise<SetupPlan>;
   /** What takes just those additions out again. It only reads. */
   planUndo(project: Project): SetupPlan | Promise<SetupPlan>;
@@ -76,7 +81,9 @@ export interface MountedAgent {
   unreadCount(): number;
   /** Calls `handOver` with what is unread, and marks that as read once the call has resolved. */
   readMail(
-    handOver: (messages: { id?: string; from: string; body: string }[]) => Promise<void>,
+    handOver: (messages: { id?: string; from: string; body: string; replyTo?: string }[]) => Promise<void>,
   ): Promise<void>;
+  /** From now on it hands its mail to the idle session by itself, except what `pausedAmong` names. */
+  startWaking(pausedAmong: (messages: { id: string; replyTo?: string }[]) => Promise<Set<string>>): void;
   problems(): Problem[];
 }

@@ -1,4 +1,5 @@
 // What clients are told to run. Clients filter the environment, so the arguments say everything.
+import { attempt, PostriderError } from '../../core/errors.js';
 import { shellWord } from '../../core/text/text.js';
 import type { Project } from '../port.js';
 
@@ -18,4 +19,22 @@ export function hookCommand({ postrider, client, home }: Project): string {
 /** Also true for one that an installation in another place wrote. */
 export function isHookCommand(command: unknown): boolean {
   return typeof command === 'string' && / hook --client \w+ --home /.test(command);
+}
+
+/** The home in the arguments of a `serverCommand`, if this JSON, TOML or JavaScript holds one. */
+export function homeNamedIn(text: string): string | undefined {
+  const [, home] = /"--client",\s*"\w+",\s*"--home",\s*("(?:[^"\\]|\\.)*")/.exec(text) ?? [];
+  return home && attempt(() => JSON.parse(home) as string);
+}
+
+export const isOurServer = (entry: unknown): boolean =>
+  entry !== undefined && homeNamedIn(JSON.stringify(entry)) !== undefined;
+
+/** An entry of the user's own is never replaced, since `--undo` could not bring it back. */
+export function assertNoOtherServer(entry: unknown, path: string): void {
+  if (entry === undefined || isOurServer(entry)) return;
+  throw new PostriderError(
+    'already_exists',
+    `${path} has an MCP server named ${SERVER_NAME} that "postrider setup" did not write. Remove or rename it first`,
+  );
 }
