@@ -24,6 +24,7 @@ import {
   ROSTER_SUBJECT,
   seenSubject,
   sendKeySubject,
+  sessionSubject,
   shutdownSubject,
   storedSubject,
   STREAMS,
@@ -89,6 +90,7 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
       seenSubject(),
       holdSubject(),
       freedSubject(),
+      sessionSubject(),
       THREADS_SUBJECT,
     ];
     await ensure(STREAMS.presence, { subjects: latest, max_msgs_per_subject: 1, max_bytes: 64 * MIB });

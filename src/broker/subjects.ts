@@ -51,6 +51,8 @@ export const replySubject = (id?: string, slot?: string): string => `reply.${tok
 export const shutdownSubject = (agent?: string): string => `shutdown.${token(agent)}`;
 export const activitySubject = (agent?: string, reporter?: string): string =>
   `activity.${token(agent)}.${token(reporter)}`;
+/** Which session has an agent's mailbox, or had it last. */
+export const sessionSubject = (agent?: string): string => `session.${token(agent)}`;
 /** When a host's relay was last there. */
 export const seenSubject = (host?: string): string => `seen.${token(host)}`;
 /** Shows watchers the mail between one host's own agents. Nothing stores it. */

@@ -6,6 +6,7 @@ import { Scope, within } from '../platform/async/abort.js';
 import type { Agent__Output as WireAgent } from '../rpc/generated/postrider/v1/Agent.js';
 import type { Message__Output as WireMessage } from '../rpc/generated/postrider/v1/Message.js';
 import { teamService } from '../rpc/services.js';
+import { sessionFromWire } from '../rpc/session-values.js';
 import { agentStateCodec, isoOf } from '../rpc/wire-values.js';
 import type { Channel } from './transport/channel.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
@@ -25,7 +26,7 @@ const PRESENCE_POLL_EVERY_MS = 3000;
 const MAX_MISSED_POLLS = 4;
 
 export function agentFromWire(wire: WireAgent): Agent {
-  const { name, host, layout, state, stateSeen, summary, since, instances, taskIds } = wire;
+  const { name, host, layout, state, stateSeen, summary, since, instances, taskIds, session } = wire;
   return {
     ...{
       name,
@@ -35,6 +36,7 @@ export function agentFromWire(wire: WireAgent): Agent {
       ...(stateSeen !== undefined && { stateSeen }),
     },
     ...{ ...(summary && { summary }), ...(since && { since: isoOf(since) }), instances, taskIds },
+    ...(session && { session: sessionFromWire(session) }),
   };
 }
 

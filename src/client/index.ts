@@ -17,10 +17,14 @@ export type {
   AgentState,
   DeliveryState,
   Kind,
+  ReportedState,
+  SessionInfo,
+  SessionProblem,
   TaskEventType,
   TaskStatus,
 } from '../core/vocabulary.js';
-export { Postrider } from './postrider.js';
+export { type AgentSession, Postrider } from './postrider.js';
+export type { ReleaseNamesOptions, ReserveNameOptions, SessionOptions, SessionReport } from './sessions/session-types.js';
 export type {
   AttemptOutput,
   ClaimOptions,

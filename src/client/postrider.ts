@@ -12,6 +12,8 @@ import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { teamStatus, trace, watch } from './monitoring.js';
 import { receive } from './receive.js';
+import { openSession, releaseNames, reserveName } from './sessions.js';
+import type { OpenSession, ReleaseNamesOptions, ReserveNameOptions, SessionOptions } from './sessions/session-types.js';
 import type { Queues, Tasks } from './tasks/task-types.js';
 import { tasksOn } from './tasks/tasks.js';
 import type {
@@ -45,6 +47,9 @@ function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
     ...(reason && { reason }),
   };
 }
+
+/** One run of an agent client, with a mailbox that no other session has. */
+export type AgentSession = OpenSession<Postrider>;
 
 /**
  * A client of one team's gateway. It connects when first used, and repeats calls through short outages
@@ -207,6 +212,24 @@ export class Postrider {
    */
   attend(options: AttendOptions): Promise<AsyncGenerator<Message, void, undefined>> {
     return attend(this.#channel, options);
+  }
+
+  /**
+   * Opens a session, and registers its agent if need be. If the name is somebody else's, or another session has
+   * it, the session gets that name with a number. Closing this client ends its sessions.
+   */
+  openSession(options: SessionOptions): Promise<AgentSession> {
+    return openSession(this.#channel, options, (sessionOptions) => new Postrider(sessionOptions));
+  }
+
+  /** Keeps a name for this host's sessions of one client in one project. Throws `name_held` if it is somebody else's. */
+  reserveName(options: ReserveNameOptions): Promise<void> {
+    return reserveName(this.#channel, options);
+  }
+
+  /** Removes the names of one client in one project, and returns them. Their waiting mail returns to its senders. */
+  releaseNames(options: ReleaseNamesOptions): Promise<string[]> {
+    return releaseNames(this.#channel, options);
   }
 
   /** Ends open calls and streams with a `cancelled` error. */

@@ -89,6 +89,12 @@ const settingsSchema = section({
     showLocalMail: writtenBoolean.default(true),
     wake: wakeSettingsSchema,
   }).prefault({}),
+  sessions: section({
+    /** How long a numbered name outlasts its last session. */
+    keep: duration('1d', SECOND, 3650 * DAY),
+    /** How many names the sessions of one host or one token may have. */
+    max: wholeNumber(1, 1000).default(100),
+  }).prefault({}),
   gates: section({ TaskCompleted: gateSchema.optional(), TeammateIdle: gateSchema.optional() }).prefault({}),
   client: section({ timeout: duration('10s', 100, DAY) }).prefault({}),
 });

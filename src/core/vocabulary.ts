@@ -63,6 +63,29 @@ export type TaskEventType = (typeof TASK_EVENTS)[number];
 export const AGENT_STATES = ['working', 'idle', 'offline'] as const;
 export type AgentState = (typeof AGENT_STATES)[number];
 
+/** `waiting` is at a dialog. `gone` is for a client that keeps its session open after its window has closed. */
+export const SESSION_STATES = ['working', 'waiting', 'idle', 'gone'] as const;
+export type ReportedState = (typeof SESSION_STATES)[number];
+
+export interface SessionProblem {
+  code: string;
+  text: string;
+  fix: string;
+  /** ISO 8601. */
+  since?: string;
+}
+
+export interface SessionInfo {
+  /** The agent client, such as `codex`. */
+  client: string;
+  /** The host that registered the agent. Unset if a token did, or if the agent has a folder. */
+  host?: string;
+  /** As the open session last reported it. */
+  state?: ReportedState;
+  /** Those of the open session. */
+  problems: SessionProblem[];
+}
+
 export interface Agent {
   name: string;
   /** Unset if it is behind tokens. */
@@ -80,6 +103,8 @@ export interface Agent {
   instances: string[];
   /** The tasks that it and its runners hold. */
   taskIds: number[];
+  /** Set if it is registered for sessions, or a session is open for it. */
+  session?: SessionInfo;
 }
 
 export const GATES = ['TaskCompleted', 'TeammateIdle'] as const;

@@ -10,6 +10,8 @@ import type { Service } from '../platform/async/service.js';
 import { HubBacklog } from './monitor/hub-backlog.js';
 import { LoopGuard } from './monitor/loop-guard.js';
 import { Presence } from './presence/presence.js';
+import { Mailboxes } from './sessions/mailboxes.js';
+import { createNameExpiry, type NumberedNames } from './sessions/name-expiry.js';
 import { Completions } from './tasks/completions.js';
 import { TrafficLog } from './monitor/traffic-log.js';
 import { QueueIntake } from './tasks/queue-intake.js';
@@ -20,6 +22,7 @@ export interface ServedTeam {
   link: TeamLink;
   boards: BoardLoader;
   presence: Presence;
+  mailboxes: Mailboxes;
   gates: Gates;
   completions: Completions;
   queueIntake: QueueIntake;
@@ -43,6 +46,8 @@ export interface GatewayContext {
   title?: string;
   /** On a hub: the file for the highest task id that it has seen. */
   usedIdsPath?: (access: TeamAccess) => string;
+  /** On the first hub. */
+  administration?: { numberedNames: NumberedNames };
   /** Asks the NATS server. */
   syncsEachWrite: () => Promise<boolean | undefined>;
 }
@@ -60,6 +65,10 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
   const traffic = new TrafficLog(link, (observed) => loops.observe(observed));
   const boards = new BoardLoader(link, log, new UsedIds(usedIdsPath?.(access)));
   const intake = new QueueIntake(link, boards, log);
+  const backlog = new HubBacklog();
+  const mailboxes = new Mailboxes(link);
+  const names = context.administration?.numberedNames;
+  const nameExpiry = names ? [createNameExpiry({ link, mailboxes, backlog, names, log })] : [];
   const checkpoints = new Map<string, string>();
   // The setting changes only when the server restarts, which ends every session.
   const syncSettings = new WeakMap<Session, boolean | undefined>();
@@ -68,12 +77,13 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     link,
     boards,
     presence,
+    mailboxes,
     gates,
     completions: new Completions(gates),
     queueIntake: intake,
     traffic,
     loops,
-    backlog: new HubBacklog(),
+    backlog,
     log,
     stopped: stopping.signal,
 
@@ -83,6 +93,8 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
     },
 
     start() {
+      mailboxes.start();
+      for (const { wake } of nameExpiry) link.on('connect', wake).on('roster', wake);
       presence.start();
       traffic.start();
       loops.start();
@@ -102,7 +114,7 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
       stopping.abort();
       log.problems.close();
       await loops.stop();
-      await Promise.all([traffic, gateAnnouncer, intake, presence, boards, link].map((part) => part.stop()));
+      await Promise.all([...nameExpiry, mailboxes, traffic, gateAnnouncer, intake, presence, boards, link].map((part) => part.stop()));
     },
   };
 }

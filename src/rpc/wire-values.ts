@@ -2,7 +2,7 @@
 import { DAY } from '../core/text/duration.js';
 import { PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text/text.js';
-import { AGENT_STATES, DELIVERY_STATES, KINDS, TASK_STATUSES } from '../core/vocabulary.js';
+import { AGENT_STATES, DELIVERY_STATES, KINDS, SESSION_STATES, TASK_STATUSES } from '../core/vocabulary.js';
 
 /** The most that one call may wait, and the longest lease. */
 export const MAX_WAIT_MS = DAY;
@@ -39,6 +39,7 @@ export const kindCodec = enumCodec('KIND', KINDS);
 export const deliveryStateCodec = enumCodec('DELIVERY_STATE', DELIVERY_STATES);
 export const taskStatusCodec = enumCodec('TASK_STATUS', TASK_STATUSES);
 export const agentStateCodec = enumCodec('AGENT_STATE', AGENT_STATES);
+export const sessionStateCodec = enumCodec('SESSION_STATE', SESSION_STATES);
 
 /** In a cluster, each answer's metadata lists the joined hubs' gateways, with spaces between them. */
 export const GATEWAYS_HEADER = 'postrider-gateways';

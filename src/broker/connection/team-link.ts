@@ -23,6 +23,7 @@ import { RequestStore } from '../mail/request-store.js';
 import { PresencePoll } from '../team/presence-poll.js';
 import { fetchRoster, subscribeToRosters } from '../team/roster-store.js';
 import { SendKeyStore } from '../mail/send-key-store.js';
+import { SessionStore } from '../team/session-store.js';
 import type { TeamContext } from './team-context.js';
 import { ThreadStore } from '../mail/thread-store.js';
 import { Traffic } from '../mail/traffic.js';
@@ -52,6 +53,7 @@ export interface Session extends TeamContext {
   requests: RequestStore;
   presence: PresenceStore;
   presencePoll: PresencePoll;
+  agentSessions: SessionStore;
   traffic: Traffic;
   threads: ThreadStore;
 }
@@ -184,6 +186,7 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
       requests: new RequestStore(context),
       presence: new PresenceStore(context),
       presencePoll: new PresencePoll(context),
+      agentSessions: new SessionStore(context),
     };
   }
 }

@@ -11,6 +11,7 @@ import {
   problemSchema,
 } from '../../core/monitoring/host-report.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
+import { SESSION_STATES } from '../../core/vocabulary.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { jsonIn } from '../connection/connection.js';
 import { gatewaySubject, namesIn, presencePollSubject, STREAMS } from '../subjects.js';
@@ -21,8 +22,11 @@ const ANSWER_TIMEOUT_MS = 3000;
 const LATE_ANSWER_MS = MINUTE;
 const REPORT = 'report';
 
-/** `mark`: a checkpoint, see server/checkpoints.ts. `ids`: the team's ids for the id that a tool gave a message. */
-type Topic = 'mark' | 'ids';
+/**
+ * `mark`: a checkpoint, see server/checkpoints.ts. `ids`: the team's ids for the id that a tool gave a message.
+ * `session`: whether the session that has an agent's mailbox is connected.
+ */
+type Topic = 'mark' | 'ids' | 'session';
 
 const presentSchema = z.object({
   agent: z.string(),
@@ -31,6 +35,8 @@ const presentSchema = z.object({
   takesTasks: z.boolean().optional(),
   /** It is working on mail, or has recently sent or taken some. */
   isActive: z.boolean().optional(),
+  /** Set for an open session. A state from a newer release counts as unknown. */
+  session: z.object({ client: z.string(), state: z.enum(SESSION_STATES).optional().catch(undefined) }).optional(),
 });
 export type Present = z.infer<typeof presentSchema>;
 const answerSchema = z.object({ present: z.array(presentSchema) });

@@ -1,5 +1,5 @@
 import { setMaxListeners } from 'node:events';
-import { type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { type ClientDuplexStream, type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import { backoffMs } from '../../core/text/duration.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { isTransient } from '../../core/mail/limits.js';
@@ -44,6 +44,8 @@ const isServiceError = (error: unknown): error is ServiceError =>
  */
 export class Channel {
   readonly timeoutMs: number;
+  /** What it was made with, the defaults included. */
+  readonly options: Required<ClientOptions>;
   readonly limits = new SizeLimits((signal) =>
     this.call(attachmentService.GetLimits, () => ({}), { signal }),
   );
@@ -69,6 +71,7 @@ export class Channel {
     const metadata = new Metadata();
     if (!invitation) metadata.set('authorization', `Bearer ${token?.trim() ?? ''}`);
     const timeoutMs = (this.timeoutMs = options.timeoutMs ?? 10_000);
+    this.options = { token: token ?? '', address, timeoutMs, keepaliveMs };
     const dialerOptions = {
       credential,
       addresses: namesListedIn(address),
@@ -162,6 +165,17 @@ export class Channel {
     );
     return connection
       .stream(routeClient, method, request, signal)
+      .on('error', (error) => this.#failedOn.set(error, connection));
+  }
+
+  /** Like `stream`, for one that carries little in both directions. */
+  async duplex<Request, Response>(
+    method: Method<Request, Response>,
+    signal: AbortSignal,
+  ): Promise<ClientDuplexStream<Request, Response>> {
+    const [connection, routeClient] = await this.#connectUntil(signal, true);
+    return connection
+      .duplex(routeClient, method, signal)
       .on('error', (error) => this.#failedOn.set(error, connection));
   }
 

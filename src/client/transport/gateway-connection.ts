@@ -1,5 +1,5 @@
 import { Readable, type Writable } from 'node:stream';
-import { type ClientReadableStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import { type ClientDuplexStream, type ClientReadableStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { onAbort } from '../../platform/async/abort.js';
 import { attachmentService } from '../../rpc/services.js';
@@ -65,10 +65,18 @@ export class GatewayConnection {
       request,
       this.#metadata,
     );
-    // Cancelling raises an error even when nobody reads any more.
-    stream.on('error', () => undefined).on('metadata', this.dialer.learnFrom);
-    onAbort(signal, () => stream.cancel());
-    onAbort(signal, watch.beginCall());
+    this.#keepOpen(stream, watch, signal);
+    return stream;
+  }
+
+  /** It counts as open until the signal is aborted. */
+  duplex<Request, Response>(
+    { client, watch }: RouteClient,
+    { path, requestSerialize, responseDeserialize }: Method<Request, Response>,
+    signal: AbortSignal,
+  ): ClientDuplexStream<Request, Response> {
+    const stream = client.makeBidiStreamRequest(path, requestSerialize, responseDeserialize, this.#metadata);
+    this.#keepOpen(stream, watch, signal);
     return stream;
   }
 
@@ -100,6 +108,13 @@ export class GatewayConnection {
       });
       onAbort(signal, routeClient.watch.beginCall());
     });
+  }
+
+  #keepOpen(stream: ClientReadableStream<unknown>, watch: RouteClient['watch'], signal: AbortSignal): void {
+    // Cancelling raises an error even when nobody reads any more.
+    stream.on('error', () => undefined).on('metadata', this.dialer.learnFrom);
+    onAbort(signal, () => stream.cancel());
+    onAbort(signal, watch.beginCall());
   }
 
   /**

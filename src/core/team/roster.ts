@@ -5,6 +5,20 @@ import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
 import { FORMAT_VERSION } from '../validate.js';
 import { GATES } from '../vocabulary.js';
 
+/** Whose sessions an agent is for. Such an agent has no tokens of its own. */
+const registrationSchema = z.object({
+  /** The hash of the secret of the host or the token that registered it. */
+  owner: z.string(),
+  /** A digest of the client and the project, and for a token also of the machine. */
+  origin: z.string(),
+  client: z.string(),
+  /** For people, and perhaps cut short. */
+  project: z.string(),
+  /** The name that was asked for. The agent's own is that, or that with a number. */
+  wanted: nameSchema,
+});
+export type Registration = z.infer<typeof registrationSchema>;
+
 const agentSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('folder'),
@@ -15,7 +29,7 @@ const agentSchema = z.discriminatedUnion('type', [
     ignoresCase: z.boolean().optional(),
   }),
   z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
-  z.object({ type: z.literal('token'), name: nameSchema, tokens: z.array(grantSchema) }),
+  z.object({ type: z.literal('token'), name: nameSchema, tokens: z.array(grantSchema), session: registrationSchema.optional() }),
 ]);
 export type RosterAgent = z.infer<typeof agentSchema>;
 

@@ -23,6 +23,9 @@ import type { Calls } from '../server/calls.js';
 import { queueDenied } from '../auth/permissions.js';
 import { durationField, orUnset } from '../server/request-fields.js';
 import { assertHost, type Caller } from '../auth/caller.js';
+import type { NameRequest, NameSelection } from '../../core/team/session-names.js';
+import type { NumberedNames } from '../sessions/name-expiry.js';
+import { originIn, registrationIn } from '../sessions/session-requests.js';
 import type { ServedTeams } from '../served-teams.js';
 
 /** What the hub does for its gateway. Callers have been authorized. A signal is aborted when the caller gives up. */
@@ -66,6 +69,9 @@ export interface Administration {
     signal: AbortSignal,
   ): Promise<RosterRecord>;
   releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
+  registerSessionName(team: string, request: NameRequest & { checkOnly: boolean }, signal: AbortSignal): Promise<void>;
+  releaseSessionNames(team: string, selection: NameSelection): Promise<string[]>;
+  numberedNames: NumberedNames;
   createQueue(team: string, name: string): Promise<void>;
   deleteQueue(team: string, name: string): Promise<void>;
 }
@@ -100,6 +106,8 @@ const revokeSchema = teamSchema.extend({
 const gatesSchema = teamSchema.extend({ gates: z.array(z.enum(GATES)) });
 const invitationSchema = teamSchema.extend({ host: nameSchema, life: lifeField });
 const namedSchema = z.object({ name: nameSchema });
+const registerSchema = z.object({ busy: z.array(nameSchema).max(10_000), exact: z.boolean(), checkOnly: z.boolean() });
+const releaseSchema = z.object({ name: z.string().transform(orUnset).pipe(nameSchema.optional()) });
 const keysSchema = z.object({
   signingKey: keyTextSchema,
   natsKey: z.string().refine(isUserKey, 'is not a public NATS user key'),
@@ -198,6 +206,19 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
       assertHost(caller);
       await hub.releaseAgents(caller.team, caller.principal.name, validate(agentsSchema, request).agents);
       return {};
+    }),
+
+    RegisterSessionName: calls.unary(async (request, caller) => {
+      const options = validate(registerSchema, request);
+      if (options.exact) assertHost(caller);
+      const registration = registrationIn(request, caller);
+      await hub.registerSessionName(caller.team, { registration, ...options }, caller.signal);
+      return {};
+    }),
+
+    ReleaseSessionNames: calls.unary(async (request, caller) => {
+      const selection = { ...originIn(request, caller), wanted: validate(releaseSchema, request).name };
+      return { agents: await hub.releaseSessionNames(caller.team, selection) };
     }),
 
     CreateQueue: calls.unary(async (request, caller) => {

@@ -2,6 +2,7 @@ import type { TeamLink } from '../../broker/connection/team-link.js';
 import type { Roster } from '../../core/team/roster.js';
 import { MINUTE } from '../../core/text/duration.js';
 import { hashOf } from '../../identity/secrets.js';
+import { splitSessionSecret } from '../../identity/session-tokens.js';
 import { taskIdIn } from '../../identity/task-tokens.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Authenticate, Call } from '../server/calls.js';
@@ -9,6 +10,7 @@ import { assertMayCall, TASK_TOKEN_METHODS, taskTokenDenied } from './permission
 import { type Principal, principalOf, refusalOfToken, unknownToken } from './principal.js';
 import { RateLimiter } from './rate-limiter.js';
 import type { ServedTeams } from '../served-teams.js';
+import { sessionPrincipal } from '../sessions/session-access.js';
 import { SharedLookups } from './shared-lookups.js';
 import { type LeaseHolder, TaskTokenCheck } from './task-token-check.js';
 
@@ -19,7 +21,8 @@ export function createAuthenticator(teams: ServedTeams): Authenticate {
   const taskTokens = new TaskTokenCheck();
 
   return async (call) => {
-    const { team: name, secret } = call.token();
+    const { team: name, secret: given } = call.token();
+    const { claim, secret } = splitSessionSecret(given);
     const taskId = taskIdIn(secret);
     const team = await teams.find(name, call.signal);
     if (!team) throw unknownToken(taskId);
@@ -50,7 +53,8 @@ export function createAuthenticator(teams: ServedTeams): Authenticate {
     const principal: Principal = holder
       ? { type: 'agent', name: holder.name, task: holder.task, grant: owner.grant }
       : owner;
-    return { session, principal, signal: call.signal, ...team };
+    const caller = { session, principal, signal: call.signal, ...team };
+    return claim ? { ...caller, principal: await sessionPrincipal(caller, claim, call) } : caller;
   };
 }
 

@@ -26,6 +26,8 @@ export const TASK_TOKEN_METHODS = [
   ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'Ask', 'AwaitReplies', 'GetTask'],
   ...SUPPORT_METHODS,
 ];
+/** A session has the limits of its token, so any token may open one. */
+const SESSION_METHODS = ['HoldSession', 'RegisterSessionName'];
 const WHOLE_TEAM_METHODS = ['GetTeamStatus', 'Trace', 'WatchTeam'];
 const ABILITY_LABELS: Record<Ability, string> = { send: 'sending', receive: 'receiving', claim: 'claiming' };
 
@@ -56,7 +58,7 @@ export function assertMayCall(grant: Grant, method: string): void {
   if (grant.queues && WHOLE_TEAM_METHODS.includes(method))
     throw queueDenied(grant, `${method} shows every queue`);
   // A probe shows and changes nothing.
-  if (method === 'Probe' || SUPPORT_METHODS.includes(method)) return;
+  if (method === 'Probe' || SUPPORT_METHODS.includes(method) || SESSION_METHODS.includes(method)) return;
   if (grant.only && !grant.only.some((ability) => METHODS_BY_ABILITY[ability].includes(method)))
     throw abilityDenied(grant, `call ${method}`);
 }

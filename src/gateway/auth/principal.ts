@@ -12,6 +12,8 @@ export interface Principal {
   grant: Grant;
   /** Set for a token that is limited to one task and to sending. */
   task?: { id: number; lease: string };
+  /** Set for a session's token. The grant is that of the host or the token that opened the session. */
+  isSession?: boolean;
 }
 
 function ownerOf(roster: Roster, secretHash: string): Principal | undefined {
@@ -44,11 +46,11 @@ export function refusalOfToken(roster: Roster, secretHash: string): PostriderErr
     : unknownToken();
 }
 
-export function mayActAs(roster: Roster, { type, name, task }: Principal, agentName: string): boolean {
+export function mayActAs(roster: Roster, { type, name, task, isSession = false }: Principal, agentName: string): boolean {
   const agent = roster.agent(agentName);
   if (!agent) return false;
   return type === 'agent'
-    ? (agent.type === 'token' || task !== undefined) && agentName === name
+    ? (agent.type === 'token' || task !== undefined || isSession) && agentName === name
     : holderOf(agent) === name;
 }
 

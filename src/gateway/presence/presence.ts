@@ -3,6 +3,7 @@ import type { Session, TeamLink } from '../../broker/connection/team-link.js';
 import type { Activity } from '../../core/team/activity.js';
 import { MAX_LISTED } from '../../core/monitoring/host-report.js';
 import type { Logger } from '../../core/monitoring/logger.js';
+import type { Problem } from '../../core/monitoring/team-status.js';
 import { GATEWAY } from '../../core/team/names.js';
 import { shortened } from '../../core/text/text.js';
 import { Loop } from '../../platform/async/loop.js';
@@ -15,6 +16,15 @@ import type { Service } from '../../platform/async/service.js';
  */
 const LINGER_MS = 30_000;
 
+/** So that an answer always fits in one message. */
+const MAX_SESSION_PROBLEMS = 100;
+
+/** What an open session has last reported. */
+export interface SessionPresence {
+  present: Present;
+  problems: Problem[];
+}
+
 const storedStateOf = async ({ presence }: Session, agent: string): Promise<Activity['state']> =>
   (await presence.activityOf(agent, GATEWAY))?.state ?? 'working';
 
@@ -25,6 +35,7 @@ export class Presence implements Service {
   readonly #title: string;
   readonly #subscriber: Loop;
   readonly #open = new Set<Present>();
+  readonly #sessions = new Set<() => SessionPresence>();
   readonly #lastSentAt = new Map<string, number>();
   /** Agents whose record is known to need no `working` written over it. */
   readonly #knownWorking = new Set<string>();
@@ -52,6 +63,11 @@ export class Presence implements Service {
   add(present: Present, until: AbortSignal): void {
     this.#open.add(present);
     onAbort(until, () => this.#open.delete(present));
+  }
+
+  addSession(current: () => SessionPresence, until: AbortSignal): void {
+    this.#sessions.add(current);
+    onAbort(until, () => this.#sessions.delete(current));
   }
 
   /** Like `add`, for a call that waits for work: an agent that makes one has been started again. */
@@ -85,12 +101,14 @@ export class Presence implements Service {
 
   readonly answer = (): GatewayAnswer => {
     const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
-    return {
-      present: [...this.#open, ...lingering.map(([agent]) => ({ agent, isActive: true }))],
-      problems: this.#log.problems
+    const sessions = [...this.#sessions].map((current) => current());
+    const own = this.#log.problems
         .ofTeam()
         .slice(0, MAX_LISTED)
-        .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` })),
+        .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` }));
+    return {
+      present: [...this.#open, ...sessions.map(({ present }) => present), ...lingering.map(([agent]) => ({ agent, isActive: true }))],
+      problems: [...own, ...sessions.flatMap(({ problems }) => problems).slice(0, MAX_SESSION_PROBLEMS)],
     };
   };
 }

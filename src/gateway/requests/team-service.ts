@@ -17,6 +17,7 @@ import {
   waitField,
 } from '../server/request-fields.js';
 import { respond } from './respond.js';
+import { holdSession } from '../sessions/hold-session.js';
 import { ShutdownFeed } from './shutdown-feed.js';
 import { agentOf, countAsOnline } from '../auth/caller.js';
 import { wireAgent, wireMessage } from '../server/response-fields.js';
@@ -73,6 +74,8 @@ export function teamHandlers(calls: Calls): TeamServiceHandlers {
           write({ shutdownRequest: message && wireMessage(message, caller.team, agent), resumeToken }),
       });
     }),
+
+    HoldSession: calls.duplex(async (stream, call) => holdSession(await calls.authenticate(call), stream, call)),
 
     CheckIdle: calls.unary(async (request, caller) => {
       const { idempotencyKey } = validate(idleSchema, request);

@@ -6,6 +6,7 @@ import type { Agent } from '../../core/vocabulary.js';
 import type { Agent as WireAgent } from '../../rpc/generated/postrider/v1/Agent.js';
 import type { Message as WireMessage } from '../../rpc/generated/postrider/v1/Message.js';
 import type { Task as WireTask } from '../../rpc/generated/postrider/v1/Task.js';
+import { wireSession } from '../../rpc/session-values.js';
 import {
   agentStateCodec,
   kindCodec,
@@ -72,10 +73,11 @@ export function abridged(tasks: WireTask[]): WireTask[] {
   );
 }
 
-export function wireAgent({ state, since, ...agent }: Agent): WireAgent {
+export function wireAgent({ state, since, session, ...agent }: Agent): WireAgent {
   return {
     ...agent,
     state: agentStateCodec.encode(state),
     since: since === undefined ? null : wireTimestamp(since),
+    session: session && wireSession(session),
   };
 }

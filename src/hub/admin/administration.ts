@@ -1,4 +1,5 @@
 import { accountWithout, hostJwt } from '../../broker/server/accounts.js';
+import type { Settings } from '../../config/settings.js';
 import { DAY } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
 import type { Administration } from '../../gateway/admin/admin-service.js';
@@ -8,12 +9,13 @@ import { type AdministrationOptions, TeamCreation } from './team-creation.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { revocableNamed, revoke } from './revocation-rules.js';
 import { otherGatewaysIn } from '../cluster/cluster-config.js';
+import { dropNumbered, registerName, releaseNames } from './session-rules.js';
 import * as rules from './team-rules.js';
 
 const INVITATION_LIFE_MS = DAY;
 
-export function administration(options: AdministrationOptions): Administration {
-  const { identity, registry, limits, reconcilers, cluster, log } = options;
+export function administration(options: AdministrationOptions & Pick<Settings, 'sessions'>): Administration {
+  const { identity, registry, limits, sessions, reconcilers, cluster, log } = options;
   const creation = new TeamCreation(options);
   const { keys } = identity;
   const credentialFor = (team: string, secret: string): Credential => ({
@@ -148,6 +150,24 @@ export function administration(options: AdministrationOptions): Administration {
     },
 
     releaseAgents: (team, host, agents) => change(team, (draft) => rules.releaseAgents(draft, host, agents)),
+
+    async registerSessionName(team, { checkOnly, ...request }, signal) {
+      rules.assertNameFits(request.registration.wanted, limits);
+      const register = (draft: TeamRecord): void =>
+        registerName(draft, request, { nameLength: limits.nameLength, max: sessions.max });
+      if (checkOnly) registry.preview(team, register);
+      else await change(team, register, signal);
+    },
+
+    releaseSessionNames: (team, selection) => change(team, (draft) => releaseNames(draft, selection)),
+
+    numberedNames: {
+      keepMs: sessions.keep,
+      async drop(team, agents) {
+        await change(team, (draft) => dropNumbered(draft, agents));
+        log.info({ team, agents }, 'Dropped numbered names');
+      },
+    },
 
     createQueue: (team, name) =>
       change(team, (draft) => {

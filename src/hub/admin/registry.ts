@@ -4,12 +4,14 @@ import { hostJwt, newHostKeys, newTeamAccount, publicHalvesOf } from '../../brok
 import { PostriderError } from '../../core/errors.js';
 import { DEFAULT_QUEUE } from '../../core/team/names.js';
 import type { RosterRecord } from '../../core/team/roster.js';
+import { SESSIONS_FEATURE } from '../../core/team/session-names.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { type GateName, GATES } from '../../core/vocabulary.js';
 import { HostHome, type Membership } from '../../config/host-home.js';
 import { gateFor, type Settings } from '../../config/settings.js';
 import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
 import type { HubEntry } from '../cluster/cluster-config.js';
+import { dropOwnerless } from './session-rules.js';
 import { addHost, assertNameFits, assertNamesApart, dropExpired, OWN_HOST } from './team-rules.js';
 
 interface RegistryOptions {
@@ -65,7 +67,7 @@ export class Registry {
       layoutOptions,
       formerHolders,
       revocations,
-      features: ['shared-bodies'],
+      features: ['shared-bodies', SESSIONS_FEATURE],
     };
   }
 
@@ -107,6 +109,7 @@ export class Registry {
       draft.revision = Math.max(draft.revision + 1, now);
       dropExpired(draft, this.#options.settings.limits, now);
       const result = await rule(draft);
+      dropOwnerless(draft, now);
       assertNamesApart(draft);
       await this.#save(new Map(this.#teams).set(name, draft));
       return result;

@@ -2,6 +2,7 @@
 import { PostriderError } from '../../core/errors.js';
 import type { Revocable, RevokeResult, RevokeOptions } from '../../core/team/grants.js';
 import { holderOf } from '../../core/team/roster.js';
+import { registrationOf } from '../../core/team/session-names.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { OWN_HOST, removeAgent } from './team-rules.js';
 
@@ -37,15 +38,17 @@ export function revoke(team: TeamRecord, revoking: RevokeOptions): RevokeResult 
   const { name, keepNames } = revoking;
   const type = revocableNamed(team, revoking);
   const host = type === 'host' ? team.hosts.find((other) => other.name === name) : undefined;
-  const held = team.agents.filter((agent) =>
+  const own = team.agents.filter((agent) =>
     type === 'host' ? holderOf(agent) === name : agent.type === 'token' && agent.name === name,
   );
+  const tokens = own.flatMap((agent) => (agent.type === 'token' ? agent.tokens : []));
+  const secretHashes = (host ? [host] : tokens).map(({ secretHash }) => secretHash);
+  const registered = team.agents.filter((agent) => secretHashes.includes(registrationOf(agent)?.owner ?? ''));
+  const held = [...own, ...registered];
   const agents = held.map((agent) => agent.name);
   const isInvited = type === 'host' && team.invitations.some((invitation) => invitation.host === name);
   if (!host && !isInvited && held.length === 0) return { type, agents, keptAgents: [] };
 
-  const tokens = held.flatMap((agent) => (agent.type === 'token' ? agent.tokens : []));
-  const secretHashes = (host ? [host] : tokens).map(({ secretHash }) => secretHash);
   team.revocations.push({ type, name, atMs: Date.now(), secretHashes, agents, signingKey: host?.signingKey });
   team.hosts = team.hosts.filter((other) => other !== host);
   // The used one too: with its host gone, it would work again.

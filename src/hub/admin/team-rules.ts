@@ -5,6 +5,7 @@ import { hasExpired } from '../../core/team/grants.js';
 import type { Limits } from '../../core/mail/limits.js';
 import { caseCollisionIn, cliAgentOf, DEFAULT_QUEUE, POSTMASTER } from '../../core/team/names.js';
 import { type RosterAgent, holderOf, type OnHeld } from '../../core/team/roster.js';
+import { registrationOf } from '../../core/team/session-names.js';
 import type { PublicHostKeys } from '../../config/host-home.js';
 import type { TeamRecord } from '../node/hub-home.js';
 
@@ -19,16 +20,22 @@ export function assertNameFits(name: string, { nameLength }: Limits): void {
   );
 }
 
-function holderInWords(team: TeamRecord, name: string): string | undefined {
+export function holderInWords(team: TeamRecord, name: string): string | undefined {
   if (name === POSTMASTER) return 'reserved for notices from Postrider';
   if (team.queues.includes(name)) return 'a queue';
   const agent = team.agents.find((other) => other.name === name);
   if (agent?.type === 'cli') return `the command line of host ${agent.host}`;
+  const registration = registrationOf(agent);
+  if (registration) {
+    const { owner, client, project } = registration;
+    const host = team.hosts.find(({ secretHash }) => secretHash === owner);
+    return `held by ${client} in the project ${project}${host ? ` on host ${host.name}` : ', with a token'}`;
+  }
   if (agent) return agent.type === 'token' ? 'held by a gateway token' : `held by host ${agent.host}`;
   return undefined;
 }
 
-function assertFree(team: TeamRecord, name: string, advice = ''): void {
+export function assertFree(team: TeamRecord, name: string, advice = ''): void {
   const holder = holderInWords(team, name);
   if (holder)
     throw new PostriderError(
@@ -74,21 +81,23 @@ export function addHost(team: TeamRecord, host: string, keys: PublicHostKeys): v
   team.agents.push({ type: 'cli', name: cliAgentOf(host), host });
 }
 
+/** A name that a revocation has left without a holder is anybody's. */
+export const isVacant = (agent: RosterAgent): boolean =>
+  agent.type === 'token' && agent.tokens.length === 0 && !agent.session;
+
 /** Gives a name to a host's folder or to tokens. A name that tokens hold already keeps its earlier ones. */
 export function assignName(team: TeamRecord, agent: RosterAgent, onHeld: OnHeld): void {
   const current = team.agents.find(({ name }) => name === agent.name);
-  if (current?.type === 'token' && agent.type === 'token') {
+  if (current?.type === 'token' && !current.session && agent.type === 'token') {
     current.tokens.push(...agent.tokens);
     return;
   }
   const isMovable = current !== undefined && current.type !== 'cli';
-  if (isMovable && holderOf(current) === holderOf(agent)) {
+  if (current?.type === 'folder' && current.host === holderOf(agent)) {
     Object.assign(current, agent);
     return;
   }
-  // A name that a revocation has left without a holder is anybody's.
-  const isVacant = current?.type === 'token' && current.tokens.length === 0;
-  if (isMovable && (isVacant || onHeld === 'take over')) removeAgent(team, current);
+  if (isMovable && (isVacant(current) || onHeld === 'take over')) removeAgent(team, current);
   if (onHeld === 'skip' && holderInWords(team, agent.name)) return;
   assertFree(team, agent.name, isMovable ? '. To move it here with its waiting mail, add --takeover' : '');
   team.agents.push(agent);

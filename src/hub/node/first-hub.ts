@@ -22,7 +22,7 @@ export async function startFirstHub(
   { onlyPrepares, upgradesServer, serve }: StartOptions,
 ): Promise<HubNode> {
   const { home, network, settings, log, signal, atEnd } = context;
-  const { limits } = settings;
+  const { limits, sessions } = settings;
   const given = operatorPin(network);
   const keys = await readOrCreateKeys(home);
   const pin = given ?? { ca: [keys.authority.certificate], ...(!network.needsTls && { plain: true }) };
@@ -49,7 +49,7 @@ export async function startFirstHub(
   cluster.on('hubsChanged', () => formation.onHubsChanged()).start();
   formation.start();
 
-  const admin = administration({ identity, registry, limits, reconcilers, cluster, log });
+  const admin = administration({ identity, registry, limits, sessions, reconcilers, cluster, log });
   await serve(node, { config: () => cluster.config(), nats: [network.local.nats], administration: admin });
   await saveNetwork(context, identity);
   await registry.registerOwnHome();
