@@ -24,7 +24,12 @@ export type {
   TaskStatus,
 } from '../core/vocabulary.js';
 export { type AgentSession, Postrider } from './postrider.js';
-export type { ReleaseNamesOptions, ReserveNameOptions, SessionOptions, SessionReport } from './sessions/session-types.js';
+export type {
+  ReleaseNamesOptions,
+  ReserveNameOptions,
+  SessionOptions,
+  SessionReport,
+} from './sessions/session-types.js';
 export type {
   AttemptOutput,
   ClaimOptions,
@@ -43,6 +48,7 @@ export type {
   Tasks,
   WatchTasksOptions,
 } from './tasks/task-types.js';
+export type { PausedAmongOptions, ReplyReference, ResumedThread, ThreadPauses } from './threads.js';
 export type {
   ActingOptions,
   Answer,

@@ -13,9 +13,15 @@ import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.
 import { teamStatus, trace, watch } from './monitoring.js';
 import { receive } from './receive.js';
 import { openSession, releaseNames, reserveName } from './sessions.js';
-import type { OpenSession, ReleaseNamesOptions, ReserveNameOptions, SessionOptions } from './sessions/session-types.js';
+import type {
+  OpenSession,
+  ReleaseNamesOptions,
+  ReserveNameOptions,
+  SessionOptions,
+} from './sessions/session-types.js';
 import type { Queues, Tasks } from './tasks/task-types.js';
 import { tasksOn } from './tasks/tasks.js';
+import { ThreadPauses } from './threads.js';
 import type {
   ActingOptions,
   Answer,
@@ -58,11 +64,13 @@ export type AgentSession = OpenSession<Postrider>;
 export class Postrider {
   readonly tasks: Tasks;
   readonly queues: Queues;
+  readonly threads: ThreadPauses;
   readonly #channel: Channel;
 
   constructor({ token, address, timeoutMs, keepaliveMs }: ClientOptions = {}) {
     const channel = (this.#channel = new Channel({ token, address, timeoutMs, keepaliveMs }));
     this.tasks = tasksOn(channel);
+    this.threads = new ThreadPauses(channel);
     this.queues = {
       async add(name, options) {
         await channel.call(adminService.CreateQueue, () => ({ name }), options);

@@ -11,7 +11,7 @@ const METHODS_BY_ABILITY: Record<Ability, string[]> = {
     ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'ListAgents', 'CheckIdle'],
     ...['Ask', 'AwaitReplies', 'Respond', 'CreateTask', 'GetTask', 'WaitForTasks'],
   ],
-  receive: ['Receive', 'Acknowledge', 'Download'],
+  receive: ['Receive', 'Acknowledge', 'Download', 'FindPausedMessages'],
   claim: [
     ...['ClaimTask', 'AbandonClaim', 'RenewLease', 'CompleteTask', 'FailTask', 'ReleaseTask'],
     ...['GetTask', 'ListTasks', 'WaitForTasks', 'WatchTasks', 'ListQueues'],
