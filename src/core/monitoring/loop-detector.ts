@@ -133,6 +133,7 @@ export class LoopDetector {
     answeredBy.add(from);
     thread.senders.add(from);
     this.#messages.set(replyTo, answered).set(id, { ...known, thread, isSeen: true, onlyTo });
+    if (this.recordsOf(id).some(isPaused)) this.#changed.add(thread);
     // Another gateway has dealt with it already, perhaps before a `resume`.
     if (this.#recorded.has(id)) return;
     thread.unrecorded.add(id);
@@ -140,7 +141,6 @@ export class LoopDetector {
       if (thread.unrecorded.size <= MAX_IDS_PER_THREAD) break;
       thread.unrecorded.delete(oldest);
     }
-    if (this.recordsOf(id).some(isPaused)) this.#changed.add(thread);
     if (!isFurtherAnswer) this.#count(thread, reply, rule);
   }
 
@@ -160,7 +160,7 @@ export class LoopDetector {
     for (const { id, loop, unrecorded } of this.#changedThreads()) {
       const own = this.recordsOf(id);
       const head = own.find(isPaused) ?? (loop && { ...loop, thread: id });
-      if (!head || (unrecorded.size === 0 && !loop)) continue;
+      if (!head || (own.length === 1 && own[0] === head && unrecorded.size === 0)) continue;
       const ids = [...own.flatMap((record) => record.ids), ...unrecorded];
       records = [...records.filter((record) => !own.includes(record)), { ...head, ids }];
     }

@@ -1,0 +1,20 @@
+export const TRIANGLE = ['ann', 'ben', 'cy'];
+
+export const triangleIn = (team, options) => Promise.all(TRIANGLE.map((name) => team.client(name, options)));
+
+/** Sends that many replies round the triangle, the first to `replyTo`. Returns them. */
+export async function circle(clients, replyTo, count) {
+  const replies = [];
+  for (let at = 0; at < count; at++) {
+    const { id } = await clients[at % 3].send({ to: TRIANGLE[(at + 1) % 3], body: 'Thanks!', replyTo });
+    replies.push({ id, replyTo });
+    replyTo = id;
+  }
+  return replies;
+}
+
+export async function loopsIn(client) {
+  return (await client.teamStatus()).problems.filter(({ code }) => code === 'thread_loop');
+}
+
+export const idsOf = (messages) => new Set(messages.map(({ id }) => id));
