@@ -1,5 +1,6 @@
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
+import { claudeLead, gatewayToken } from '../support/team-members.js';
 import { until } from '../support/wait.js';
 import { circle, idsOf, loopsIn, TRIANGLE, triangleIn } from './support.js';
 
@@ -27,6 +28,21 @@ test('a loop through two folders of one host and a gateway is one thread', async
   }
   expect(await loopsIn(cy)).toMatchObject([
     { subject: root.id, text: expect.stringContaining('among ann, ben, cy: it gained 6 replies within 5m') },
+  ]);
+});
+
+test("a Claude lead's plain SendMessage goes on in the thread of the message before it", async () => {
+  const team = world.team();
+  const ann = await gatewayToken(team, 'ann');
+  const lead = await claudeLead(team);
+  await lead.addressOf('ann');
+  const root = await ann.send(lead.name, { body: 'to the lead 0' });
+  for (const round of [0, 1, 2]) {
+    lead.reply(await lead.gets(`to the lead ${round}`), `to ann ${round}`);
+    await ann.reply(await ann.gets(`to ann ${round}`), `to the lead ${round + 1}`);
+  }
+  expect(await loopsIn(await team.client('owner'))).toMatchObject([
+    { subject: root, text: expect.stringContaining('among ann, team-lead:') },
   ]);
 });
 

@@ -1,4 +1,6 @@
-import { expect, test } from 'vitest';
+import { promisify } from 'node:util';
+import { Server, ServerCredentials } from '@grpc/grpc-js';
+import { expect, onTestFinished, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { collect, until } from '../support/wait.js';
@@ -70,4 +72,16 @@ test('mail that its host has not signed does not count', async () => {
   nats.publish('local.a', JSON.stringify({ version: 1, copies }));
   await until('the record to be skipped', () => world.hub.child.stderr.includes('It is not signed by a'));
   expect(await loopsIn(ann)).toEqual([]);
+});
+
+test('a gateway that does not know these calls pauses nothing, and resume says to upgrade it', async () => {
+  const old = new Server();
+  onTestFinished(() => old.forceShutdown());
+  const port = await promisify(old.bindAsync).call(old, '127.0.0.1:0', ServerCredentials.createInsecure());
+  const ann = await world.team().client('ann', { address: `127.0.0.1:${port}` });
+  expect(await ann.threads.pausedAmong([{ id: 'b', replyTo: 'a' }])).toEqual(new Set());
+  await expect(ann.threads.resume('a')).rejects.toMatchObject({
+    code: 'unsupported',
+    message: expect.stringContaining('upgrade it'),
+  });
 });

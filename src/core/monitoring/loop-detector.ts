@@ -121,7 +121,8 @@ export class LoopDetector {
     if (known?.isSeen) {
       if (known.onlyTo === undefined || known.onlyTo === to) return;
       known.onlyTo = undefined;
-      return this.#count(whole(known.thread), reply, rule);
+      this.#count(whole(known.thread), reply, rule);
+      return;
     }
     const thread = this.#threadOf(replyTo) ?? newThread(replyTo);
     merge(this.#threadOf(id) ?? thread, thread);
