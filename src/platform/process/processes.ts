@@ -12,9 +12,12 @@ function statFieldsOf(pid: number | string): string[] {
   return stat.slice(stat.lastIndexOf(')') + 2).split(' ');
 }
 
+function outputOf(program: string, args: string[]): string {
+  return attempt(() => execFileSync(program, args, { encoding: 'utf8', stdio: 'pipe' }).trim()) ?? '';
+}
+
 function psColumn(pid: number, column: string): string {
-  const args = ['-ww', '-o', `${column}=`, '-p', String(pid)];
-  return attempt(() => execFileSync('ps', args, { encoding: 'utf8', stdio: 'pipe' }).trim()) ?? '';
+  return outputOf('ps', ['-ww', '-o', `${column}=`, '-p', String(pid)]);
 }
 
 /** A process's arguments, with spaces between them. Empty if it has ended, or is hidden from us. */
@@ -26,6 +29,19 @@ export function commandOf(pid: number): string {
 /** Undefined if the process has ended. */
 export function parentOf(pid: number): number | undefined {
   return Number(process.platform === 'linux' ? statFieldsOf(pid)[1] : psColumn(pid, 'ppid')) || undefined;
+}
+
+/** Every process that we may see, with its arguments as `commandOf` gives them. */
+export function runningCommands(): { pid: number; command: string }[] {
+  if (process.platform === 'linux')
+    return processIds().map((pid) => ({ pid: Number(pid), command: commandOf(Number(pid)) }));
+  const lines = outputOf('ps', ['-A', '-ww', '-o', 'pid=', '-o', 'args=']).matchAll(/^ *(\d+) +(.*)/gm);
+  return Array.from(lines, ([, pid, command = '']) => ({ pid: Number(pid), command }));
+}
+
+export function workingFolderOf(pid: number): string | undefined {
+  if (process.platform === 'linux') return attempt(() => readlinkSync(`/proc/${pid}/cwd`));
+  return /^n(.*)/m.exec(outputOf('lsof', ['-a', '-p', String(pid), '-d', 'cwd', '-Fn']))?.[1];
 }
 
 /** Tells a process from any other that has had its id. */

@@ -1,0 +1,57 @@
+// OpenCode loads every file in the user's plugins folder, so one file of ours connects it, and no settings change.
+import { homedir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { environment } from '../../config/environment.js';
+import { PostriderError } from '../../core/errors.js';
+import { homeNamedIn, serverCommand } from '../kit/commands.js';
+import { readSettingsText, wholeFile } from '../kit/settings-files.js';
+import type { AgentClient, Project } from '../port.js';
+import { SOCKET_VARIABLE } from './plugin-channel.js';
+import { PluginSession } from './plugin-session.js';
+
+function pluginPath(): string {
+  const settings = environment('XDG_CONFIG_HOME') ?? join(homedir(), '.config');
+  return resolve(settings, 'opencode', 'plugins', 'postrider.js');
+}
+
+function isSomebodyElses(path: string): boolean {
+  const text = readSettingsText(path) ?? '';
+  return text.trim() !== '' && homeNamedIn(text) === undefined;
+}
+
+/** The plugin's code stays in the package, so an upgrade needs no new set-up. */
+function loaderFor(project: Project): string {
+  const { command, args } = serverCommand(project);
+  const code = resolve(project.postrider.at(-1) ?? '', '../../agents/opencode/plugin.js');
+  return `// Written by "postrider setup opencode". It does nothing in projects that were not set up.
+import { existsSync } from 'node:fs';
+
+const code = ${JSON.stringify(code)};
+const server = ${JSON.stringify([command, ...args])};
+
+export const Postrider = async (input) => (existsSync(code) ? (await import(code)).hooksFor(input, server) : {});
+`;
+}
+
+export const opencode: AgentClient = {
+  name: 'opencode',
+  defaultAgent: 'opencode',
+  recognizes: (name) => name === 'opencode',
+
+  planSetup(project) {
+    const path = pluginPath();
+    if (isSomebodyElses(path))
+      throw new PostriderError('already_exists', `"postrider setup" did not write ${path}. Rename it first`);
+    return {
+      edits: [wholeFile(path, 'add the plugin, which starts the MCP server and wakes', loaderFor(project))],
+      notes: ['Start "opencode" in this folder. A window that is already open joins when you start it again.'],
+    };
+  },
+
+  planUndo({ hasSiblings }) {
+    const path = pluginPath();
+    return { edits: hasSiblings || isSomebodyElses(path) ? [] : [wholeFile(path, 'remove the plugin', undefined)] };
+  },
+
+  sessionOf: () => new PluginSession(environment(SOCKET_VARIABLE)),
+};
