@@ -23,6 +23,8 @@ export interface AgentClient {
   planSetup(project: Project): SetupPlan | Promise<SetupPlan>;
   /** What takes just those additions out again. It only reads. */
   planUndo(project: Project): SetupPlan | Promise<SetupPlan>;
+  /** One more line for the MCP server's instructions. */
+  readonly instructions?: string;
   /** What an MCP server must declare to this client, under `capabilities.experimental`. */
   readonly experimentalCapabilities?: Record<string, object>;
   /** Called in the MCP server, for the session that started it. It starts nothing. */

@@ -2,12 +2,14 @@
 // with the environment of whichever window came first. Its socket gives the thread's state, and starts a turn.
 import { EventEmitter } from 'node:events';
 import { z } from 'zod';
-import { attempt, PostriderError } from '../../core/errors.js';
+import { attempt, messageOf, PostriderError } from '../../core/errors.js';
+import type { Logger } from '../../core/monitoring/logger.js';
 import { validate } from '../../core/validate.js';
 import { pause } from '../../platform/async/abort.js';
 import { Loop } from '../../platform/async/loop.js';
 import { SERVER_NAME } from '../kit/commands.js';
 import { targetOf } from '../kit/settings-files.js';
+import { noteWakeFailing } from '../kit/wake-problem.js';
 import type { ClientSession, SessionContext, SessionState } from '../port.js';
 import { DaemonConnection } from './daemon-connection.js';
 import { type Visibility, WindowClaims } from './windows.js';
@@ -15,6 +17,7 @@ import { type Visibility, WindowClaims } from './windows.js';
 /** No model is offered it. Each call of a tool tells a server its thread. */
 const IDENTIFY = 'postrider_identify';
 const CHECK_EVERY_MS = 500;
+const RETRY_AFTER_MS = 2000;
 const STEP_MS = 100;
 const IDENTIFY_WITHIN_MS = 15_000;
 const HANDOVER_WITHIN_MS = 3000;
@@ -50,6 +53,7 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
   isSubagent = false;
   readonly #codexHome: string;
   readonly #claims: WindowClaims;
+  readonly #log: Logger;
   readonly #loop: Loop;
   readonly #stopping = new AbortController();
   #daemon: DaemonConnection | undefined;
@@ -62,6 +66,7 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
   constructor({ home, log }: SessionContext, codexHome: string) {
     super();
     this.#codexHome = codexHome;
+    this.#log = log;
     this.#claims = new WindowClaims(home);
     const job = "follow the session through Codex's daemon";
     this.#loop = new Loop({ job, log, everyMs: CHECK_EVERY_MS, run: () => this.#check() });
@@ -82,6 +87,7 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
     await this.#loop.stop();
     this.#daemon?.close();
     this.#claims.withdraw();
+    this.#log.problems.delete(this);
   }
 
   onToolCall(tool: string, { threadId }: Record<string, unknown>): boolean {
@@ -107,7 +113,13 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
     if (!this.#daemon?.isOpen) {
       this.#turnState = undefined;
       this.#update();
-      await this.#connect();
+      try {
+        await this.#connect();
+      } catch (error) {
+        noteWakeFailing(this.#log, this, { client: 'codex', cause: messageOf(error) });
+        return pause(RETRY_AFTER_MS, this.#stopping.signal);
+      }
+      this.#log.problems.delete(this);
     }
     // So a window has resumed it.
     if (performance.now() - this.#inUseAtMs > SURELY_DROPPED_MS) this.#claims.claim({ onlyFree: true });

@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { environment } from '../../config/environment.js';
 import { PostriderError } from '../../core/errors.js';
 import { homeNamedIn, serverCommand } from '../kit/commands.js';
+import { PlainSession } from '../kit/plain-session.js';
 import { readSettingsText, wholeFile } from '../kit/settings-files.js';
 import type { AgentClient, Project } from '../port.js';
 import { SOCKET_VARIABLE } from './plugin-channel.js';
@@ -53,5 +54,9 @@ export const opencode: AgentClient = {
     return { edits: hasSiblings || isSomebodyElses(path) ? [] : [wholeFile(path, 'remove the plugin', undefined)] };
   },
 
-  sessionOf: () => new PluginSession(environment(SOCKET_VARIABLE)),
+  sessionOf({ log }) {
+    const socket = environment(SOCKET_VARIABLE);
+    // Without it, the user's own settings have started this server.
+    return socket ? new PluginSession(socket, log) : new PlainSession({ ownsPane: true });
+  },
 };

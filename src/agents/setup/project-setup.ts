@@ -1,4 +1,4 @@
-// Connects a client in a project, or disconnects it. The project's record is written first and removed last, so
+// Connects a client in a project, or disconnects it. The project's record is there for as long as any edit is, so
 // after a crash either command can be run again.
 import { basename } from 'node:path';
 import type { Postrider } from '../../client/postrider.js';
@@ -79,12 +79,14 @@ export async function undo(request: SetupRequest): Promise<SetupPlan> {
   const left = tracked.map((path) => `git now tracks ${path}, so it was left. Take Postrider's entries out by hand.`);
   if (!dryRun) {
     await applyEdits(edits, { home: project.home, direction: 'undo' }, () => runActions(plan));
-    await releaseNames(request).catch((cause: unknown) => {
+    // First, or a session that is still running would take its name again.
+    await forgetProject(project);
+    await releaseNames(request).catch(async (cause: unknown) => {
+      await saveProject(project);
       if (!hasCode(cause, 'unreachable')) throw cause;
       const text = `The settings are restored, but the hub is away and still holds the name ${project.agent}. Run "postrider setup ${client.name} --undo" again when it is back`;
       throw new PostriderError('unreachable', text, { cause });
     });
-    await forgetProject(project);
   }
   return { ...plan, edits, notes: [...(plan.notes ?? []), ...left] };
 }

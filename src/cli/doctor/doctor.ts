@@ -9,6 +9,7 @@ import { checkCopy, checkJournal, checkSharing, repairJournal } from './home-che
 import { checkHub } from './hub-checks.js';
 import { checkMachine } from './machine-checks.js';
 import { checkMount } from './mount-checks.js';
+import { checkProjects } from './project-checks.js';
 import { EXIT } from '../exit-codes.js';
 import { example, globalsOf, oneLine, printResult, table } from '../output.js';
 
@@ -32,6 +33,7 @@ async function examine(command: Command, { repair = false }): Promise<Finding[]>
       ...(await checkSharing(mount, home)),
       ...(await checkMount(mount, readSettings(home.folder).relay)),
     );
+  findings.push(...(await checkProjects(home, isWanted)));
   if (environment('POSTRIDER_TOKEN') !== undefined)
     return [...findings, ...(await checkHub(await tokenFor(command)))];
   for (const membership of memberships)
@@ -57,7 +59,7 @@ export function register(program: Command): void {
   program
     .command('doctor')
     .description(
-      'Check this machine, its mounts and its way to the hub, and send a probe. Exits 1 if it finds a fault.',
+      'Check this machine, its mounts, its projects and its way to the hub, and send a probe. Exits 1 if it finds a fault.',
     )
     .option(
       '--repair',

@@ -114,6 +114,9 @@ async function checkServer(token: string): Promise<(CheckResult & Partial<Findin
       check: 'release',
       ...warning(`Host ${name} runs Postrider ${version}, and this is ${release()}`, 'Upgrade the older one'),
     })),
+    ...problems
+      .filter(({ code }) => code === 'wake_failing' || code === 'cannot_wake')
+      .map(({ text, fix }) => ({ check: 'waking', ...warning(text, fix) })),
     {
       check: 'team',
       ...(problems.length === 0

@@ -22,6 +22,7 @@ export default {
   prepare({ home, project }) {
     mergeJson(join(home, '.claude.json'), {
       hasCompletedOnboarding: true,
+      hasSeenAutoDefaultNudge: true,
       theme: 'dark',
       customApiKeyResponses: { approved: [DUMMY_KEY.slice(-20)], rejected: [] },
       projects: { [project]: { hasTrustDialogAccepted: true } },
