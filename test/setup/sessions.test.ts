@@ -1,0 +1,75 @@
+import { once } from 'node:events';
+import { expect, onTestFinished, test } from 'vitest';
+import { visibilityOf } from '../../dist/agents/codex/windows.js';
+import { HookSession } from '../../dist/agents/cursor/hook-session.js';
+import { HookListener } from '../../dist/agents/kit/hook-channel.js';
+import { OpenCodeWindow } from '../../dist/agents/opencode/window.js';
+import { scratchFolder } from '../support/hooks.js';
+import { postrider } from '../support/processes.js';
+
+const hook = (home, client, event, via) =>
+  postrider(['hook', '--client', client, '--home', home], { input: JSON.stringify(event), via });
+
+async function started(service) {
+  await service.start();
+  onTestFinished(() => service.stop());
+  return service;
+}
+
+test("a hook reaches its own session's server, also through a shell, and is silent when there is none", async () => {
+  const home = scratchFolder();
+  await started(new HookListener({ home, client: 'gemini', session: process.pid }, (event) => ({ event })));
+  await started(new HookListener({ home, client: 'claude', session: process.ppid }, () => ({ wrong: true })));
+  const [direct, byShell, unheard] = await Promise.all([
+    hook(home, 'gemini', { n: 1 }),
+    hook(home, 'gemini', { n: 2 }, ['/bin/sh', '-c', '"$@"; exit', 'sh']),
+    hook(home, 'claude', { n: 3 }),
+  ]);
+  expect([direct.stdout, byShell.stdout]).toEqual(['{"event":{"n":1}}', '{"event":{"n":2}}']);
+  expect(unheard).toMatchObject({ code: 0, stdout: '', stderr: '' });
+});
+
+test("Cursor's stop hook carries a wake, unless the user has stopped the turn", async () => {
+  const home = scratchFolder();
+  const session = await started(new HookSession({ home, folder: home }));
+  session.on('change', () => session.state === 'idle' && session.wake?.('Mail'));
+  const stop = (status) => hook(home, 'cursor', { hook_event_name: 'stop', status, workspace_roots: [home] });
+  expect([(await stop('completed')).stdout, session.state]).toEqual(['{"followup_message":"Mail"}', 'working']);
+  expect([(await stop('aborted')).stdout, session.state]).toEqual(['{}', 'idle']);
+});
+
+test.each([
+  ['its window is open', [[1]], ['shown']],
+  ['its window has closed, and another has opened', [[9], [1]], ['gone', 'shown']],
+  ['/clear has put a later thread in its window', [[1], [1]], ['gone', 'shown']],
+  ['no window was found', [[]], ['shown']],
+  ['two windows opened at once', [[1, 2], [1, 2], [3]], ['shown', 'shown', 'shown']],
+  ['one of those has closed', [[1, 9], [1, 9], [3]], ['unsure', 'unsure', 'shown']],
+  ['/clear came in one of two windows', [[1], [2], [1, 2]], ['unsure', 'unsure', 'unsure']],
+  ['the daemon has dropped the cleared thread', [[2], [1, 2]], ['shown', 'shown']],
+])('whether a Codex thread is shown when %s', (_, windowLists, expected) => {
+  const claims = windowLists.map((windows, atMs) => ({ windows, atMs }));
+  expect(claims.map((claim) => visibilityOf(claim, claims, (pid) => pid !== 9))).toEqual(expected);
+});
+
+test("OpenCode is idle only when all its sessions are, and is never woken in a subagent's", async () => {
+  const prompts = [];
+  const window = new OpenCodeWindow({
+    session: { promptAsync: async (request) => (prompts.push(request), {}) },
+    tui: { publish: async () => ({}) },
+  });
+  const after = (type, properties) => (window.onEvent({ type, properties }), window.state);
+  const status = (sessionID, type) => after('session.status', { sessionID, status: { type } });
+  window.onPrompt({ sessionID: 'main', agent: 'plan' });
+  expect(status('main', 'busy')).toBe('working');
+  after('session.created', { info: { id: 'sub', parentID: 'main' } });
+  window.onPrompt({ sessionID: 'sub', agent: 'explore' });
+  status('sub', 'busy');
+  expect(after('permission.asked', { id: 'p', sessionID: 'sub' })).toBe('waiting');
+  expect(status('sub', 'idle')).toBe('working');
+  const change = once(window, 'change');
+  expect(status('main', 'idle')).toBe('idle');
+  await change;
+  await window.wake('Mail');
+  expect(prompts).toMatchObject([{ path: { id: 'main' }, body: { agent: 'plan', parts: [{ text: 'Mail' }] } }]);
+});
