@@ -2,11 +2,14 @@
 import assert from 'node:assert/strict';
 import { chmodSync, cpSync, existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { wakeSettingsSchema } from '../dist/config/wake-settings.js';
+import { readScreen } from '../dist/tmux/screen.js';
 import { StandIn } from './support/claude-stand-in.js';
 import { CrewRun } from './support/pi-crew.js';
 import { headersIn, swarmHost } from './support/swarm-stand-in.js';
 import { firstOf, until } from './support/wait.js';
 import { World } from './support/world.js';
+import { readCapture, verdictOf } from './wake/captures.js';
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
 const foldersIn = (folder) =>
@@ -131,6 +134,17 @@ async function checkPiCrew(world, folder, snapshot) {
   return `${lines.length} lines, a task that is ${status}`;
 }
 
+/** A capture's name says whether its agent may be typed to. */
+function checkScreens(folder) {
+  const names = existsSync(folder) ? readdirSync(folder) : [];
+  for (const name of names) {
+    const verdict = verdictOf(readScreen(readCapture(join(folder, name)), wakeSettingsSchema.parse({})));
+    assert.equal(verdict === 'idle', !/busy|stuck/.test(name), `${name} is taken for ${verdict}`);
+  }
+  return `${names.length} captures`;
+}
+
+console.log(`screens: ${checkScreens(join(process.argv[2], 'screens'))}`);
 const fixtures = join(process.argv[2], 'claude-teams');
 const world = await World.start();
 try {

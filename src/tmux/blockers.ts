@@ -24,13 +24,19 @@ export const BLOCKERS = {
   copyMode: { reason: 'it is in copy mode', fix: 'Press q in that pane' },
   busy: {
     reason: 'it is busy',
-    fix: `${FIX_HANG}. If it is idle, correct relay.wake.busy`,
+    fix: `${FIX_HANG}. If it is idle, set relay.wake.busy`,
     isWork: true,
   },
-  dialog: { reason: 'it shows a dialog', fix: 'Answer it. If there is none, correct relay.wake.dialog' },
+  starting: { reason: 'it is still starting', fix: FIX_HANG },
+  moving: {
+    reason: 'it is busy: its screen keeps changing',
+    fix: `${FIX_HANG}. If it is idle, set relay.wake.stillFor to 0s`,
+    isWork: true,
+  },
+  dialog: { reason: 'it shows a dialog', fix: 'Answer it. If there is none, set relay.wake.dialog' },
   draft: {
     reason: 'it has a half-typed line, or no prompt',
-    fix: 'Send or clear that line. If there is none, set relay.wake.prompt to what its input line starts with',
+    fix: 'Send or clear that line, or close what covers it. If there is none, set relay.wake.prompt to what its input line starts with',
   },
   unknownMode: {
     reason: "its terminal's mode cannot be read",

@@ -9,6 +9,8 @@ import type { PaneView } from '../platform/process/tmux.js';
 import { atShell, notAnAgent, notReadingKeys, type WakeBlocker, BLOCKERS } from './blockers.js';
 
 const TIMEOUT_MS = 5000;
+/** Under a minute, as `ps` prints an age. */
+const YOUNG = /^00:\d\d$/;
 const SHELL = /^-?((a|ba|rba|da|z|k|mk|ok|pdk|c|tc|ya|o|fi|elvi|xon|pw)?sh|nu|busybox)[\d.-]*$/;
 /** These may have a shell behind them, or take text for commands of their own. */
 const NO_AGENT =
@@ -23,6 +25,8 @@ export interface Foreground {
   readsLines: boolean;
   /** Typed text shows, or Enter seems to take it, whether or not any program reads it. */
   echoes: boolean;
+  /** It began so lately that it may still be starting. Never set for a listed program. */
+  isYoung?: boolean;
   /** Why it is no agent. */
   notAgent?: WakeBlocker;
   /** Why it may be one, and cannot be typed to just now. */
@@ -35,11 +39,12 @@ interface Process {
   group: string;
   isForeground: boolean;
   isShell: boolean;
+  isYoung: boolean;
   args: string[];
 }
 
 async function processesOn(tty: string): Promise<Process[]> {
-  const columns = ['pid', 'ppid', 'pgid', 'tpgid', 'args'].flatMap((name) => ['-o', `${name}=`]);
+  const columns = ['pid', 'ppid', 'pgid', 'tpgid', 'etime', 'args'].flatMap((name) => ['-o', `${name}=`]);
   const { stdout } = await promisify(execFile)('ps', [...columns, '-t', tty.replace('/dev/', '')], {
     timeout: TIMEOUT_MS,
   });
@@ -47,11 +52,17 @@ async function processesOn(tty: string): Promise<Process[]> {
     .trim()
     .split('\n')
     .map((line) => {
-      const [pid = '', parent = '', group = '', front, program = '', ...args] = line.trim().split(/\s+/);
+      const [pid = '', parent = '', group = '', front, age = '', program = '', ...args] = line
+        .trim()
+        .split(/\s+/);
       const name = basename(program);
       const isShell = SHELL.test(name) || NO_AGENT.test(name);
-      return { pid, parent, group, args, isShell, isForeground: group === front };
+      return { pid, parent, group, args, isShell, isForeground: group === front, isYoung: YOUNG.test(age) };
     });
+}
+
+export async function isInForeground(pid: number, { tty }: PaneView): Promise<boolean> {
+  return (await processesOn(tty)).some((one) => one.isForeground && one.pid === String(pid));
 }
 
 /** As `stty` names them. Every agent with an input box has `-icanon` and `-echo`. */
@@ -108,6 +119,7 @@ export async function foregroundOf({ tty, command }: PaneView, trusted: string[]
   return {
     ...facts,
     instance: program && instanceOf(Number(program.pid)),
+    isYoung: program?.isYoung,
     notAgent: whyNotAgent(command, front),
     notReady: echoes ? whyEchoed : undefined,
   };

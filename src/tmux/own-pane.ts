@@ -1,13 +1,26 @@
 import { Mutex } from 'async-mutex';
 import type { WakeSettings } from '../config/wake-settings.js';
-import type { PaneTarget } from '../platform/process/tmux.js';
+import { type PaneTarget, viewPane } from '../platform/process/tmux.js';
 import { BLOCKERS, unreachable, type WakeBlocker } from './blockers.js';
+import { isInForeground } from './foreground.js';
 import { PaneWriter, type WriterStore } from './pane-writer.js';
 
 /** The pane that this process was started in, as its environment says. */
 export function paneInEnvironment({ TMUX, TMUX_PANE } = process.env): PaneTarget | undefined {
   // TMUX is the socket's path, the server's pid and the session's number.
   return TMUX && TMUX_PANE ? { socket: TMUX.replace(/,\d+,-?\d+$/, ''), target: TMUX_PANE } : undefined;
+}
+
+/** That pane, if the parent runs in it. A client also inherits the variables from an editor or an agent that started it. */
+export async function paneOfParent(): Promise<PaneTarget | undefined> {
+  const pane = paneInEnvironment();
+  try {
+    return pane && (await isInForeground(process.ppid, await viewPane(pane.socket, pane.target)))
+      ? pane
+      : undefined;
+  } catch {
+    return undefined;
+  }
 }
 
 function storeInMemory(): WriterStore {

@@ -1,12 +1,16 @@
 // Decides from one reading of a pane whether a text may be typed, and how far an earlier text has got.
+import type { WakeSettings } from '../config/wake-settings.js';
 import { hashOf } from '../identity/secrets.js';
 import { asPasted, type PaneView } from '../platform/process/tmux.js';
 import type { Foreground } from './foreground.js';
 import { type WakeBlocker, BLOCKERS } from './blockers.js';
 import type { Screen } from './screen.js';
+import { looksUnfinished } from './signs.js';
 
 /** BSD's limit for a terminal that hands over whole lines. Linux's is four times that. */
 const MAX_LINE_BYTES = 1023;
+/** Agents draw their box some seconds before they have started, and may then put a dialog in its place. */
+const STARTING_FACTOR = 4;
 /** How agents show a long paste. */
 const FOLDED_PASTE = /\[Pasted? [^\]]*\][\s│┃|]*$/i;
 
@@ -45,10 +49,29 @@ function blockerIn({ pane, foreground }: PaneState): WakeBlocker | undefined {
   return foreground.notAgent ?? (pane.isInMode ? BLOCKERS.copyMode : undefined);
 }
 
+function whyInputNotReady({
+  isInputEmpty,
+  hasBox,
+  hasMarker,
+  text,
+  foreground,
+}: PaneState): WakeBlocker | undefined {
+  if (!isInputEmpty) return BLOCKERS.draft;
+  if (!foreground.isYoung) return undefined;
+  // An agent that has drawn nothing yet also has its cursor at the start of a blank line.
+  if (!hasBox && !hasMarker) return BLOCKERS.draft;
+  return looksUnfinished(text) ? BLOCKERS.starting : undefined;
+}
+
 export function whyNotIdle(state: PaneState): WakeBlocker | undefined {
-  const { shows, foreground, isInputEmpty } = state;
-  const shown = shows && BLOCKERS[shows];
-  return blockerIn(state) ?? foreground.notReady ?? shown ?? (isInputEmpty ? undefined : BLOCKERS.draft);
+  const { shows, foreground } = state;
+  return blockerIn(state) ?? foreground.notReady ?? (shows ? BLOCKERS[shows] : whyInputNotReady(state));
+}
+
+/** How long an idle screen must stay the same. An empty list of `busy` patterns says that work is no obstacle. */
+export function stillnessFor({ hasBox, foreground }: PaneState, { stillFor, busy }: WakeSettings): number {
+  if (busy?.length === 0) return 0;
+  return hasBox && foreground.isYoung ? STARTING_FACTOR * stillFor : stillFor;
 }
 
 export function whyTooLong({ foreground }: PaneState, { text }: PanePrompt): WakeBlocker | undefined {

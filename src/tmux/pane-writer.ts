@@ -14,6 +14,7 @@ import {
   mayYetBeRead,
   type PanePrompt,
   type PaneState,
+  stillnessFor,
   wasSubmitted,
   whyNotIdle,
   whyTooLong,
@@ -22,6 +23,7 @@ import {
 const AFTER_ENTER_MS = 50;
 /** An Enter that follows a paste too closely is taken for part of it. */
 const BEFORE_ENTER_MS = 150;
+const STILL_SAMPLE_MS = 300;
 const MAX_ENTERS = 3;
 
 export type WriteOutcome =
@@ -80,7 +82,21 @@ export class PaneWriter {
         return { is: 'blocked', blocker: BLOCKERS.unanswered };
     }
     const blocker = whyNotIdle(state) ?? whyTooLong(state, prompt);
-    return blocker ? { is: 'blocked', blocker } : this.#paste(target, prompt, state);
+    if (blocker) return { is: 'blocked', blocker };
+    if (!(await this.#staysStill(target, state))) return { is: 'blocked', blocker: BLOCKERS.moving };
+    return this.#paste(target, prompt, state);
+  }
+
+  async #staysStill({ socket }: PaneTarget, first: PaneState): Promise<boolean> {
+    const { settings, signal } = this.#options;
+    const endAt = performance.now() + stillnessFor(first, settings);
+    for (let now = performance.now(); now < endAt;) {
+      await pause(Math.min(STILL_SAMPLE_MS, endAt - now), signal);
+      signal.throwIfAborted();
+      now = performance.now();
+      if (readScreen(await viewPane(socket, first.pane.id), settings).picture !== first.picture) return false;
+    }
+    return true;
   }
 
   async #paste({ socket }: PaneTarget, prompt: PanePrompt, idle: PaneState): Promise<WriteOutcome> {
@@ -103,7 +119,7 @@ export class PaneWriter {
     }
     this.#tails.put(agent, tail);
     await pasteText(socket, idle.pane.id, prompt.text);
-    attempt.step = 'pasted';
+    Object.assign(attempt, { step: 'pasted', before: hashOf(now.text) });
     this.#attempts.put(agent, attempt);
     // A program that is starting draws all sorts of things, so a message counts only once its own text shows.
     const hasAppeared = (state: PaneState): boolean =>

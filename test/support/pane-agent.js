@@ -10,13 +10,14 @@ let [script, scriptText, input, pending, history] = [{}, '', '', '', []];
 function draw() {
   const shown = input.length > 800 ? `[Pasted text +${input.length} characters]` : input;
   const box = `> ${shown.replaceAll('\n', '\n  ') || '\x1b7\x1b[2mTry "fix the tests"\x1b[0m\x1b8'}`;
-  const lines = [...history.slice(-10), ...(script.status ? [script.status] : []), box];
+  const status = script.isTicking ? `${script.status} ${Date.now()}` : script.status;
+  const lines = [...history.slice(-10), ...(status ? [status] : []), box];
   process.stdout.write(`\x1b[H\x1b[2J${lines.join('\n').replaceAll('\n', '\r\n')}`);
 }
 
 function follow() {
   const text = readFileSync(join(folder, 'script.json'), 'utf8');
-  if (text === scriptText) return;
+  if (text === scriptText && !script.isTicking) return;
   [scriptText, script] = [text, JSON.parse(text)];
   if (script.isFrozen) process.stdin.pause();
   else process.stdin.resume();

@@ -12,7 +12,13 @@ export const hasTmux = spawnSync('tmux', ['-V']).status === 0;
 export const NO_TMUX = 'tmux is not installed';
 
 /** `relay.wake`, for tests that would rather not wait. */
-export const QUICK_WAKE = { gap: '50ms', poll: '50ms', confirmWithin: '1s', reportAfter: '10ms' };
+export const QUICK_WAKE = {
+  stillFor: '10ms',
+  gap: '50ms',
+  poll: '50ms',
+  confirmWithin: '1s',
+  reportAfter: '10ms',
+};
 
 class Pane {
   #scripts = 0;
@@ -26,6 +32,7 @@ class Pane {
   /**
    * `status` and `statusAfterSubmit` are a line above the input. `swallowEnters` is a count. `killOnPaste` and
    * `killOnSubmit` are a process id. With `isFrozen` it reads nothing, and with `diesOnEnter` it submits nothing.
+   * With `isTicking`, the status keeps changing.
    */
   script(script) {
     writeFileSync(join(this.folder, 'next'), JSON.stringify({ ...script, count: ++this.#scripts }));

@@ -88,7 +88,8 @@ test('a listed program that answers each line as it comes gets the last one too,
 test('what a starting program draws does not pass for the message', async () => {
   const { tmux, bus, cannotWake, start } = await setUp(['splash']);
   const splash = `process.stdin.setRawMode(true).on('data', (keys) =>
-    process.stdout.write('\\x1b[H\\x1b[2J' + (String(keys) === '\\r' ? '> ' : 'Loading plugins')))`;
+    process.stdout.write('\\x1b[H\\x1b[2J' + (String(keys) === '\\r' ? '> ' : 'Loading plugins')));
+    process.stdout.write('> ')`;
   tmux.session('bot-splash', process.execPath, '-e', splash);
   await start();
   await cannotWake('splash', /did not appear|half-typed/);

@@ -6,6 +6,7 @@ import { wakeSettingsSchema } from '../../dist/config/wake-settings.js';
 import { Journal } from '../../dist/relay/journal/journal.js';
 import { AgentWaker } from '../../dist/relay/wake/agent-waker.js';
 import { PaneWriter } from '../../dist/tmux/pane-writer.js';
+import { OwnPane } from '../../dist/tmux/own-pane.js';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { BotBus } from '../support/bot-bus.js';
 import { hasTmux, NO_TMUX, QUICK_WAKE, TmuxServer } from '../support/tmux.js';
@@ -122,21 +123,25 @@ test('a pasted text is submitted after a crash that lost all writes since the la
   const tmux = new TmuxServer();
   const pane = await tmux.agent('coder');
   let [tables, synced] = [{}, {}];
+  const crash = new AbortController();
   const store = {
     table: (name) => ({
       get: (key) => tables[`${name} ${key}`],
       put: (key, value) => void (tables[`${name} ${key}`] = value),
       delete: (key) => void delete tables[`${name} ${key}`],
     }),
-    sync: async () => void (synced = structuredClone(tables)),
+    sync: async () => {
+      synced = structuredClone(tables);
+      crash.abort();
+    },
   };
   const type = (signal) =>
     new PaneWriter({ agent: 'coder', settings: wakeSettingsSchema.parse(QUICK_WAKE), store, signal }).type(
       { socket: tmux.socket, target: 'coder' },
       { key: 'k', text: 'one message', isMessage: true },
     );
-  // An aborted writer still pastes, and stops before its next sync.
-  await expect(type(AbortSignal.abort())).rejects.toThrow('aborted');
+  // A writer that is aborted at its first sync still pastes, and stops before its next sync.
+  await expect(type(crash.signal)).rejects.toThrow('aborted');
   tables = synced;
   expect(await type(new AbortController().signal)).toEqual({ is: 'submitted', key: 'k' });
   expect(await pane.receives(1)).toEqual(['one message']);
@@ -184,4 +189,41 @@ test('a frozen agent gets its message once when it thaws', async () => {
   pane.script({});
   await bus.holds('oper', 0);
   expect(await pane.receives(1)).toEqual([promptOf(id, 'hi')]);
+});
+
+function ownPane(tmux, pane, wake) {
+  const env = {
+    TMUX: `${tmux.socket},1,0`,
+    TMUX_PANE: tmux.run('display', '-p', '-t', pane.target, '#D').trim(),
+  };
+  const settings = wakeSettingsSchema.parse({ ...QUICK_WAKE, ...wake });
+  return new OwnPane({ settings, env, signal: new AbortController().signal });
+}
+
+test('a session nudges its own pane only once the screen stands still, and learns why not', async () => {
+  const tmux = new TmuxServer();
+  const pane = await tmux.agent('own', { status: 'No known phrase', isTicking: true });
+  // The first change ends the wait.
+  const busy = await ownPane(tmux, pane, { stillFor: '1m' }).nudge('too early');
+  expect(busy).toMatchObject({ reason: expect.stringContaining('keeps changing'), isWork: true });
+  pane.script({ status: 'Done' });
+  await pane.shows('Done');
+  const own = ownPane(tmux, pane);
+  expect(await own.nudge('mail')).toBeUndefined();
+  expect(await pane.receives(1)).toEqual(['mail']);
+  tmux.run('kill-server');
+  expect((await own.nudge('mail')).reason).toContain('tmux:');
+  expect((await new OwnPane({ env: {} }).nudge('mail')).reason).toBe('it does not run in tmux');
+});
+
+test('a program that has just turned to single keys, and shows no input yet, is left alone', async () => {
+  const tmux = new TmuxServer();
+  const pane = tmux.session(
+    'own',
+    process.execPath,
+    '-e',
+    'process.stdin.setRawMode(true).resume(); console.log("Hi")',
+  );
+  await pane.shows('Hi');
+  expect((await ownPane(tmux, pane).nudge('mail')).reason).toContain('no prompt');
 });

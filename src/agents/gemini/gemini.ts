@@ -1,0 +1,13 @@
+import type { AgentClient } from '../port.js';
+import { planSetup, planUndo } from './extension.js';
+import { GeminiSession } from './session.js';
+
+/** It has no way of its own to prompt an idle session, so it is woken through tmux. */
+export const gemini: AgentClient = {
+  name: 'gemini',
+  defaultAgent: 'gemini',
+  recognizes: (clientInfoName) => clientInfoName === 'gemini-cli-mcp-client',
+  planSetup,
+  planUndo,
+  sessionOf: (context) => new GeminiSession(context),
+};
