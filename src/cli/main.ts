@@ -17,6 +17,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   mount: () => import('./host/mount.js'),
   unmount: () => import('./host/unmount.js'),
   relay: () => import('./host/relay.js'),
+  mcp: () => import('./agents/mcp.js'),
   hook: () => import('./agents/hook.js'),
   send: () => import('./mail/send.js'),
   recv: () => import('./mail/recv.js'),

@@ -6,10 +6,13 @@ import { until } from './wait.js';
 
 export const MAIN = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));
 
-/** Nothing of the developer's own Postrider reaches a test, but for the choice of server. Nor do certificates, which slow each start. */
+/** The developer's own Postrider, agent sessions and tmux, and certificates, which slow each start. */
+const WITHHELD = /^(POSTRIDER_|CLAUDE|TMUX|CODEX_|GEMINI_|OPENCODE|NODE_EXTRA_CA_CERTS$)/;
+
+/** Of what is withheld, only the choice of server reaches a test. */
 export function environmentWith(env) {
   const inherited = Object.entries(process.env).filter(
-    ([name]) => !/^(POSTRIDER_|NODE_EXTRA_CA_CERTS$)/.test(name) || name === 'POSTRIDER_NATS_SERVER',
+    ([name]) => !WITHHELD.test(name) || name === 'POSTRIDER_NATS_SERVER',
   );
   return { ...Object.fromEntries(inherited), ...env };
 }

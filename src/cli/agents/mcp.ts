@@ -1,0 +1,90 @@
+import { realpathSync } from 'node:fs';
+import { resolve } from 'node:path';
+import { type Command, Option } from 'commander';
+import { Postrider } from '../../client/postrider.js';
+import { environment, homeFolder } from '../../config/environment.js';
+import { HostHome, tokenOf } from '../../config/host-home.js';
+import { createLog } from '../../config/log.js';
+import { type Project, projectFor } from '../../config/projects.js';
+import { readSettings } from '../../config/settings.js';
+import { PostriderError } from '../../core/errors.js';
+import { nameSchema } from '../../core/team/names.js';
+import { validate } from '../../core/validate.js';
+import { decodeCredential } from '../../identity/credentials.js';
+import type { TeamAccess } from '../../mcp/team-connection.js';
+import { clientWith, tokenOfExistingTeam } from '../access.js';
+import { notEmpty } from '../input.js';
+import { example, globalsOf } from '../output.js';
+import { untilStopped } from '../signals.js';
+
+interface Flags {
+  as?: string;
+  client?: string;
+  home?: string;
+  folder?: string;
+}
+
+/** It reads no variable, since Codex passes on those of another window. */
+function projectAccess({ home, client, folder }: Project): TeamAccess {
+  const project = projectFor(home, client, folder);
+  const membership = new HostHome(home).memberships().find(({ team }) => team === project?.team);
+  if (!project || !membership) {
+    const text = `${folder} is no longer connected to a team. "postrider setup ${client}" there connects it`;
+    throw new PostriderError('denied', text);
+  }
+  const options = { token: tokenOf(membership), address: '', timeoutMs: readSettings(home).client.timeout };
+  return { client: new Postrider(options), team: project.team, name: project.agent };
+}
+
+async function bareAccess(
+  command: Command,
+  name: string | undefined,
+  defaultName: string,
+): Promise<TeamAccess> {
+  const token = await tokenOfExistingTeam(command);
+  const { team } = decodeCredential('token', token);
+  const hasOwnToken = environment('POSTRIDER_TOKEN') !== undefined;
+  return { client: clientWith(token), team, name: name ?? (hasOwnToken ? undefined : defaultName) };
+}
+
+async function serve(flags: Flags, command: Command): Promise<void> {
+  const stopped = untilStopped();
+  const name = validate(nameSchema.optional(), flags.as ?? globalsOf(command).from, '--as');
+  // `--help` loads every command, and these take long to load.
+  const { serveMcp, serveNothing } = await import('../../mcp/server.js');
+  const { clientNamed } = await import('../../agents/registry.js');
+  if (flags.home !== undefined) process.env.POSTRIDER_HOME = resolve(flags.home);
+  const home = homeFolder();
+  const cwd = resolve(flags.folder ?? '.');
+  const client = flags.client === undefined ? undefined : clientNamed(flags.client);
+  const project = client && projectFor(home, client.name, cwd);
+  if (client && !project) return serveNothing(stopped);
+
+  // The model's relative paths start here.
+  process.chdir(cwd);
+  const context = { folder: project?.folder ?? realpathSync.native(cwd), home, project, log: createLog() };
+  const access = async (defaultName: string): Promise<TeamAccess> =>
+    project ? projectAccess(project) : bareAccess(command, name, defaultName);
+  await serveMcp({ client, context, wakeSettings: readSettings(home).relay.wake, access }, stopped);
+}
+
+export function register(program: Command): void {
+  program
+    .command('mcp')
+    .description('Serve the tools for mail and tasks to an MCP client, on stdin and stdout.')
+    .addOption(
+      new Option(
+        '--as <name>',
+        "the agent's name (default: the token's agent, else the client's name)",
+      ).conflicts('client'),
+    )
+    .option(
+      '--client <name>',
+      'as "postrider setup" writes it: serve only the projects set up for it',
+      notEmpty,
+    )
+    .option('--home <dir>', 'in place of POSTRIDER_HOME', notEmpty)
+    .option('--folder <dir>', 'in place of the working folder', notEmpty)
+    .addHelpText('after', example('postrider mcp --as reviewer'))
+    .action(serve);
+}

@@ -1,0 +1,38 @@
+import { realpath } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { basename, join, resolve, sep } from 'node:path';
+import { messageOf, PostriderError } from '../core/errors.js';
+import { quoted } from '../core/text/text.js';
+import { ToolError } from './text/guidance.js';
+
+interface Folders {
+  project: string;
+  home: string;
+  received: string;
+}
+
+async function isIn(folder: string, path: string): Promise<boolean> {
+  const real = await realpath(folder).catch(() => folder);
+  return path.startsWith(join(real, sep));
+}
+
+/**
+ * The files that a model names. Clients run our tools unasked, so these must not be a way around a client's own
+ * question before it reads outside the project, nor to the keys in Postrider's home.
+ */
+export function attachable(
+  paths: string[] | undefined,
+  { project, home, received }: Folders,
+): Promise<{ path: string; name: string }[]> {
+  const files = (paths ?? []).map(async (given) => {
+    const path = await realpath(resolve(given)).catch((cause: unknown) => {
+      throw new PostriderError('invalid', `Cannot attach ${quoted(given)}: ${messageOf(cause)}`, { cause });
+    });
+    const isOpen = !(await isIn(home, path)) && ((await isIn(project, path)) || (await isIn(tmpdir(), path)));
+    if (isOpen || (await isIn(received, path))) return { path, name: basename(given) };
+    throw new ToolError(
+      `Cannot attach ${quoted(given)}: only files in the project (${project}) or in ${tmpdir()} can be sent, and none of Postrider's own. If your user wants it sent, copy it there first.`,
+    );
+  });
+  return Promise.all(files);
+}

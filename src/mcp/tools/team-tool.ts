@@ -1,0 +1,42 @@
+import type { Queue } from '../../client/tasks/task-types.js';
+import { shortened } from '../../core/text/text.js';
+import type { Agent } from '../../core/vocabulary.js';
+import { pageOf, PEER_NOTE, peerText } from '../text/peer-text.js';
+import { defineTool, offsetField } from './tool.js';
+
+function agentLines({ name, host, state, summary, instances, taskIds }: Agent): string[] {
+  const facts = [
+    state,
+    ...(host ? [`on host ${host}`] : []),
+    ...(instances.length > 0 ? [`runners: ${instances.length}`] : []),
+    ...(taskIds.length > 0 ? [`holds task ${shortened(taskIds.join(', '), 200)}`] : []),
+  ];
+  return [`- ${name}: ${facts.join(', ')}`, ...(summary ? [peerText(shortened(summary, 200))] : [])];
+}
+
+const queueLine = ({ name, pending, inProgress }: Queue): string =>
+  `- ${name}: ${pending} pending, ${inProgress} in progress`;
+
+export const team = defineTool({
+  name: 'team',
+  title: 'Show the team',
+  description: 'Show your own name, who is in the team and in what state, and the task queues.',
+  isReadOnly: true,
+  input: { offset: offsetField },
+  async run({ offset }, member, { signal }) {
+    const { client, name } = member;
+    const [agents, queues] = await Promise.all([client.agents({ signal }), client.queues.list({ signal })]);
+    const others = agents.filter((agent) => agent.name !== name);
+    const held = member.tasks.ids();
+    const lines = [
+      `You are ${name}, in team ${member.team}.${held.length > 0 ? ` You hold task ${held.join(', ')}.` : ''}`,
+      ...member.problems().map(({ text, fix }) => `A problem to tell your user: ${text}. ${fix}`),
+      ...(others.some(({ summary }) => summary) ? [PEER_NOTE] : []),
+      others.length > 0 ? 'Agents (mail waits for one that is offline):' : 'There is no other agent yet.',
+      ...others.flatMap(agentLines),
+      'Queues:',
+      ...queues.map(queueLine),
+    ];
+    return pageOf(lines.join('\n'), offset, (next) => `call team with offset ${next}`);
+  },
+});
