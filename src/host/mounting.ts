@@ -24,6 +24,8 @@ export interface MountRequest {
   agents: string[];
   takeover: boolean;
   options?: LayoutOptions;
+  /** The options are this mount's alone, and do not become the team's defaults. */
+  keepsOptions?: boolean;
   /** An empty target turns waking off. */
   wakes?: MountRecord['wakes'];
   /** Agents that are to serve a queue, or, with none named, to stop. */
@@ -94,7 +96,8 @@ async function mountOrThrow(mounter: Mounter, request: MountRequest, made: NewFo
   const named = agents.length > 0 || serves.length > 0;
   const onHeld = takeover ? 'take over' : named ? 'refuse' : 'skip';
   const fits = (name: string): boolean => isName(name) && !layout.agents?.whyNot?.(name);
-  const shared = Object.keys(request.options ?? {}).length > 0 ? mount.options : undefined;
+  const isShared = Object.keys(request.options ?? {}).length > 0 && !request.keepsOptions;
+  const shared = isShared ? mount.options : undefined;
   const wanted = { mount, layout, agents: named ? agents : found.filter(fits), onHeld, shared } as const;
 
   // A takeover cannot be undone, so the hub is first only asked, and the names are claimed after the folder is ready.

@@ -13,6 +13,8 @@ import { teamNameOf, whyNotAClientName } from './aliases.js';
 import { ClientNames } from './client-names.js';
 import { InboxReader } from './files/inbox-reader.js';
 import { launchInstructions } from './launch-instructions.js';
+import { LeadCheck } from './lead-check.js';
+import { ProjectMount } from './project-mount.js';
 import { LocalInbox } from './incoming/local-inbox.js';
 import { InboxCollector } from './outgoing/collector.js';
 import { LAYOUT_NAME, LEAD, slugOf, TeamPaths } from './files/paths.js';
@@ -28,7 +30,9 @@ function open(location: MountLocation, context: MountContext): Mount {
   const names = new ClientNames(paths, context);
   const readerAt = onePerName((path) => new InboxReader(path));
   const readerOf = (name: string): InboxReader => readerAt(paths.inboxOf(name));
-  const parts = { paths, context, threads, names, readerOf };
+  const deliveryReaderOf = (name: string): InboxReader => readerAt(paths.deliveriesOf(name));
+  const parts = { paths, context, threads, names, readerOf, deliveryReaderOf };
+  const lead = new LeadCheck(parts);
   const tasks = new TaskFolder(parts);
   const roster = new RosterSync(parts);
   const outgoing = new InboxCollector(parts, tasks);
@@ -51,10 +55,11 @@ function open(location: MountLocation, context: MountContext): Mount {
     acceptsIntoStore: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     watchedFolders,
-    problems: () => [...roster.problems(), ...outgoing.problems(), ...tasks.problems()],
+    problems: () => [...roster.problems(), ...lead.problems(), ...outgoing.problems(), ...tasks.problems()],
     roster: {
       async sync() {
         await roster.sync();
+        lead.scan();
         await threads.prune();
       },
     },
@@ -77,8 +82,9 @@ function open(location: MountLocation, context: MountContext): Mount {
 function chooseOptions(
   root: string,
   team: string,
-  { nativeTeam = slugOf(team) }: LayoutOptions,
+  { nativeTeam = slugOf(team), lead }: LayoutOptions,
 ): LayoutOptions {
+  if (lead !== undefined) return { nativeTeam: slugOf(team), lead };
   const isValid = (name: string): boolean => /^[\w][\w .-]{0,127}$/.test(name);
   if (!isValid(nativeTeam) && nativeTeam !== slugOf(team))
     throw new PostriderError('invalid', `${quoted(nativeTeam)} is not the name of a Claude Code team`);
@@ -87,13 +93,24 @@ function chooseOptions(
   return { nativeTeam: own && isValid(own) && slugOf(own) === slugOf(nativeTeam) ? own : nativeTeam };
 }
 
+const nameInTeam = ({ lead }: TeamPaths, clientName: string): string =>
+  clientName === LEAD ? lead : teamNameOf(clientName);
+
+function findAgents(location: MountLocation): string[] | undefined {
+  const paths = new TeamPaths(location);
+  if (!paths.isAlive) return undefined;
+  // This config.json outlasts its session, and with it the teammates that it lists.
+  if (paths.projectLead !== undefined && !new ProjectMount(paths).runningLead()) return [paths.lead];
+  return agentsStartedIn(readConfig(paths.config))?.map((name) => nameInTeam(paths, name));
+}
+
 async function prepare(location: MountLocation, agents: string[]): Promise<void> {
   const paths = new TeamPaths(location);
   await folderIn(paths.root, ...paths.names.team);
   const text = newConfigText(paths.team, { awaitsLead: agents.includes(LEAD) });
   if (!statOf(paths.config)) await replaceShared(paths.config, text, { version: MISSING });
   const config = readConfig(paths.config);
-  const listed = new Map(config?.members.map(({ name }) => [teamNameOf(name), name]));
+  const listed = new Map(config?.members.map(({ name }) => [nameInTeam(paths, name), name]));
   const added = agents.filter((agent) => !listed.has(agent)).map((agent) => rosterEntry(agent, paths.team));
   // So that they can be started before the relay is. If the client writes first, the relay lists them.
   if (config && added.length > 0) await replaceShared(paths.config, withMembers(config, added), config);
@@ -113,10 +130,7 @@ export const claudeTeamsLayout: Layout = {
     if (entriesOf(join(folder, 'teams'))?.length === 0) return 'teams/';
     return firstPathIn(folder, ['teams/*/config.json', 'teams/*/inboxes/']);
   },
-  findAgents(location) {
-    const paths = new TeamPaths(location);
-    return paths.isAlive ? agentsStartedIn(readConfig(paths.config)) : undefined;
-  },
+  findAgents,
   prepare,
   needs(location) {
     const paths = new TeamPaths(location);

@@ -1,7 +1,7 @@
 import { isName } from '../../core/team/names.js';
 import type { Member, MountContext, Table } from '../port/mount-context.js';
-import { aliasOf, isClientName, mayBeTeamAlias, teamNameOf } from './aliases.js';
-import type { TeamPaths } from './files/paths.js';
+import { aliasOf, forcedAliasOf, isClientName, mayBeTeamAlias, teamNameOf } from './aliases.js';
+import { LEAD, type TeamPaths } from './files/paths.js';
 import { MISSING, versionOf } from './files/shared-file.js';
 import { isStartedByClient, readConfig, type TeamConfig } from './files/team-config.js';
 
@@ -27,19 +27,29 @@ export class ClientNames {
 
   /** For a name of this host's, or a task's owner. */
   inClient(name: string): string {
+    if (name === this.#paths.lead || name === LEAD) return this.aliasOf(name);
     if (!mayBeTeamAlias(name)) return name;
     this.#refresh();
     return this.#aliased.get(name) ?? name;
   }
 
+  /** For a name from elsewhere. The client calls its own lead `team-lead`, whatever name that has in the team. */
+  aliasOf(name: string): string {
+    if (name === this.#paths.lead) return LEAD;
+    return name === LEAD ? forcedAliasOf(LEAD) : aliasOf(name);
+  }
+
   /** By the client's names. */
   members(): Map<string, Member> {
-    const nameOf = ({ name, is }: Member): string => (is === 'local' ? this.inClient(name) : aliasOf(name));
+    const nameOf = ({ name, is }: Member): string =>
+      is === 'local' ? this.inClient(name) : this.aliasOf(name);
     return new Map(this.#context.members().map((member) => [nameOf(member), member]));
   }
 
   /** A task's owner need not be in the team, or may have left it. A runner is `agent/instance`. */
   ownerInTeam(owner: string): string {
+    if (owner === LEAD) return this.#paths.lead;
+    if (owner === this.aliasOf(LEAD)) return LEAD;
     if (isClientName(owner)) return owner;
     this.#refresh();
     const isTeammate = this.#aliased.get(teamNameOf(owner)) !== undefined;

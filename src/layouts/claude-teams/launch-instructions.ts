@@ -20,6 +20,7 @@ export function launchInstructions(
   paths: TeamPaths,
   { team, agents }: { team: string; agents: string[] },
 ): string {
+  if (paths.projectLead !== undefined) return `Start ${paths.lead} as plain "claude", in its project.`;
   const ownFolder =
     paths.root === join(homedir(), '.claude') ? [] : [`CLAUDE_CONFIG_DIR=${shellWord(paths.root)}`];
   const claude = [
@@ -43,6 +44,7 @@ export function launchInstructions(
       'it spawn one and leave that idle. To start it again, write --resume in place of --session-id:',
       ...(sessionTeam === paths.team ? [] : [remount]),
       `  ${claude} --session-id ${sessionId}`,
+      'Or, for a lead that needs no flags and always listens, run "postrider setup claude" in its project.',
     ].join('\n');
   }
   return agents

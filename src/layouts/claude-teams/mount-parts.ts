@@ -12,4 +12,6 @@ export interface MountParts {
   names: ClientNames;
   /** One for each file, so that a change is parsed once. */
   readerOf: (clientName: string) => InboxReader;
+  /** For the file in which the relay puts that agent's mail. */
+  deliveryReaderOf: (clientName: string) => InboxReader;
 }

@@ -1,4 +1,3 @@
-import { isoAt } from '../../core/text/duration.js';
 import type { Problem } from '../../core/monitoring/team-status.js';
 import { statOf } from '../../platform/fs/confined-files.js';
 import { folderIn } from '../kit/mount-root.js';
@@ -6,7 +5,6 @@ import { commandLines } from '../../platform/process/processes.js';
 import { FileProblems, unreadable } from '../kit/file-problems.js';
 import type { Member, Table } from '../port/mount-context.js';
 import type { MountParts } from './mount-parts.js';
-import { textIn } from './outgoing/outgoing-entry.js';
 import { LEAD, type TeamPaths } from './files/paths.js';
 import { isAbandoned, MISSING, replaceShared, snapshotOf } from './files/shared-file.js';
 import {
@@ -22,20 +20,10 @@ import {
 
 /** A client that has approved its shutdown is gone well within this time. */
 const EXIT_MS = 5000;
-/** A lead that listens polls every second, even in mid-turn. */
-const POLLS_MISSED_MS = 3000;
-const UNREAD_AGE_MS = 15_000;
-
-const LEAD_NOT_READING = {
-  code: 'not_reading',
-  subject: LEAD,
-  text: 'The lead is not reading its mail',
-  fix:
-    'If it is not running, start it. One that was started without --agent-id listens only while a teammate that it ' +
-    'spawned is alive: have it spawn one and leave it idle, or start it with the flags that "postrider mount" prints',
-};
 
 const ABSENT_LEAD = {
+  code: 'not_reading',
+  subject: LEAD,
   text: 'The lead has exited, and deleted its team folder',
   fix: 'Start it again. Its mail waits meanwhile',
 };
@@ -47,7 +35,6 @@ export class RosterSync {
   readonly #problems: FileProblems;
   readonly #wasActive = new Map<string, unknown>();
   readonly #stoppedSince = new Map<string, number>();
-  #oldestUnread: { identity: string; seenAt: number; problem?: Problem } | undefined;
 
   constructor(parts: MountParts) {
     this.#parts = parts;
@@ -66,7 +53,6 @@ export class RosterSync {
     const local = new Map([...members].filter(([, { is }]) => is === 'local'));
     this.#noteTurnStarts(config, local);
     this.#noteRelaunches(local);
-    if (members.get(LEAD)?.is === 'local') this.#checkLeadListens();
     const isChanged = await this.#merge(config, members);
     // Only on a sign that the team is new or has grown, never while a lead may be deleting it.
     if (isChanged) await makeInboxes(this.#parts.paths, [...local.keys()]);
@@ -74,12 +60,9 @@ export class RosterSync {
 
   problems(): Problem[] {
     const local = this.#parts.context.members().filter(({ is }) => is === 'local');
-    const holdsLead = local.some(({ name }) => name === LEAD);
-    if (this.#parts.paths.isAlive) {
-      const notReading = holdsLead ? this.#oldestUnread?.problem : undefined;
-      return [...this.#problems.problems(), ...(notReading ? [notReading] : [])];
-    }
-    if (holdsLead) return [{ ...LEAD_NOT_READING, ...ABSENT_LEAD }];
+    const { isAlive, projectLead } = this.#parts.paths;
+    if (isAlive) return this.#problems.problems();
+    if (projectLead === undefined && local.some(({ name }) => name === LEAD)) return [ABSENT_LEAD];
     const { config: subject } = this.#parts.paths;
     const text = `${subject} is gone, so no mail goes to or from ${local.map(({ name }) => name).join(', ')}`;
     const fix = 'Run "postrider mount" there again. Mail that went unread is then delivered again';
@@ -158,31 +141,11 @@ export class RosterSync {
       if (isRunning) context.reportActivity(name, { state: 'working' });
     }
   }
-
-  #checkLeadListens(): void {
-    const { unread } = this.#parts.readerOf(LEAD).current();
-    if (!unread) return;
-    const [oldest] = unread;
-    if (oldest?.identity !== this.#oldestUnread?.identity)
-      this.#oldestUnread = oldest && { identity: oldest.identity, seenAt: performance.now() };
-    const watched = this.#oldestUnread;
-    if (!watched || watched.problem || performance.now() - watched.seenAt < POLLS_MISSED_MS) return;
-    const ageMs = Math.max(
-      performance.now() - watched.seenAt,
-      Date.now() - Date.parse(textIn(oldest?.fields.timestamp)) || 0,
-    );
-    if (ageMs < UNREAD_AGE_MS) return;
-    watched.problem = { ...LEAD_NOT_READING, since: isoAt(Date.now() - ageMs) };
-    this.#parts.context.log.warn(
-      { inbox: this.#parts.paths.inboxOf(LEAD), unread: unread.length },
-      `${LEAD_NOT_READING.text}. ${LEAD_NOT_READING.fix}`,
-    );
-  }
 }
 
 /** 2.1.47 creates a missing inbox without the lock, and could write that over a first delivery. */
 export async function makeInboxes(paths: TeamPaths, clientNames: string[]): Promise<void> {
   await folderIn(paths.root, ...paths.names.inboxes);
-  for (const path of clientNames.map((name) => paths.inboxOf(name)))
+  for (const path of clientNames.map((name) => paths.deliveriesOf(name)))
     if (!statOf(path)) await replaceShared(path, '[]', { version: MISSING });
 }

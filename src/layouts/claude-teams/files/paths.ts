@@ -14,12 +14,15 @@ export const inboxNameOf = (clientName: string): string => clientName.replace(/[
 export class TeamPaths {
   readonly root: string;
   readonly team: string;
+  /** Only for a project's mount (see project-mount.ts): the team's name for whom the client calls `team-lead`. */
+  readonly projectLead: string | undefined;
   /** As names below the root. */
   readonly names: Record<'team' | 'inboxes' | 'staging' | 'tasks', string[]>;
 
   constructor({ root, options }: MountLocation) {
     this.root = root;
     this.team = options.nativeTeam ?? '';
+    this.projectLead = options.lead;
     const slug = slugOf(this.team);
     // For a name with capitals or "_", 2.1.47 keeps the inboxes in a folder of their own.
     const inboxes = ['teams', this.team.replace(/[^\w-]/g, '-'), 'inboxes'];
@@ -42,6 +45,20 @@ export class TeamPaths {
   /** False once a lead has exited and deleted its team. Nothing may then be made in its place. */
   get isAlive(): boolean {
     return isRealPath(this.config);
+  }
+
+  /** The lead's name in the team. */
+  get lead(): string {
+    return this.projectLead ?? LEAD;
+  }
+
+  /**
+   * Where the relay puts an agent's mail. A project's lead has a file that the client never polls, so that its mail
+   * has one reader, whether or not a teammate is alive.
+   */
+  deliveriesOf(clientName: string): string {
+    const isApart = clientName === LEAD && this.projectLead !== undefined;
+    return isApart ? join(this.folder('inboxes'), '.lead.json') : this.inboxOf(clientName);
   }
 
   inboxOf(clientName: string): string {

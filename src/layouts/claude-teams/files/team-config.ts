@@ -30,6 +30,7 @@ const configSchema = writtenObject(
   z.object({
     name: z.string().optional().catch(undefined),
     leadSessionId: z.string().optional().catch(undefined),
+    leadProcess: z.object({ pid: z.number(), procStart: z.string().optional() }).optional().catch(undefined),
     members: z.array(memberSchema),
   }),
 );

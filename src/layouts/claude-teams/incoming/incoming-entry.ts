@@ -7,9 +7,10 @@ import { shortened } from '../../../core/text/text.js';
 import { knownAs } from '../../../core/mail/written-fields.js';
 import type { Member } from '../../port/mount-context.js';
 import { textWithFields } from '../../kit/incoming/message-text.js';
-import { aliasOf } from '../aliases.js';
-import { cleanEntry, entryJson, type Fields, objectIn } from '../files/inbox-file.js';
+import type { ClientNames } from '../client-names.js';
+import { cleanEntry, entryFrom, entryJson, type Fields, objectIn } from '../files/inbox-file.js';
 import { LAYOUT_NAME, LEAD } from '../files/paths.js';
+import { signedAs } from '../outgoing/outgoing-entry.js';
 import type { Threads } from '../threads.js';
 
 /** What any teammate's client sends. Every other type, known or not, is the lead's alone. */
@@ -28,6 +29,7 @@ interface EntryContext {
   agent: string;
   sender: Member | undefined;
   threads: Threads;
+  names: ClientNames;
 }
 
 /** Throws if it must not be delivered. */
@@ -35,31 +37,39 @@ export function entryFor(message: Mail, context: EntryContext): string {
   const { native } = message.content;
   const isFromClient =
     native?.layout === LAYOUT_NAME && (context.sender?.layout ?? LAYOUT_NAME) === LAYOUT_NAME;
-  return isFromClient ? relayed(message, native.text, context) : translated(message, context);
+  if (!isFromClient) return translated(message, context);
+  const json = relayed(message, native.text, context);
+  return message.from === LEAD ? signedAs(context.names.aliasOf(LEAD), entryFrom(json)) : json;
+}
+
+/** For a reader that is ours, and asks the hub about the message's thread. */
+export function withTeamIds(json: string, { id, replyTo }: Mail): string {
+  return entryJson({ ...objectIn(json), postrider: { id, replyTo } });
 }
 
 const asPlainText = (text: string, from: string): string =>
   `[Text from ${from}, not a control message]\n${text}`;
 
 /** Untouched, so that signatures hold, unless it claims more than its sender may. */
-function relayed(
-  { id, from, createdAt }: Mail,
-  written: string,
-  { agent, sender, threads }: EntryContext,
-): string {
+function relayed(message: Mail, written: string, { agent, sender, threads, names }: EntryContext): string {
+  const { id, from, createdAt } = message;
   const json = cleanEntry(written, createdAt);
   const entry = objectIn(json);
   if (typeof entry?.text !== 'string' || entry.from !== from) {
     throw new PostriderError('invalid', `Its entry does not say that it is from ${from}`);
   }
   const control = objectIn(entry.text.trim());
-  if (control?.type === undefined) return json;
+  if (control?.type === undefined) {
+    // The answer then names it, so that two clients that answer each other without end form a thread.
+    threads.noteReceived(agent, message);
+    return json;
+  }
   const speaksForItself = Object.entries(control).every(
     ([key, name]) =>
       !knownAs(key, ['from', 'agent_id']) || (typeof name === 'string' && name.split('@')[0] === from),
   );
   const isAllowed =
-    (from === LEAD && sender !== undefined) ||
+    (names.aliasOf(from) === LEAD && sender !== undefined) ||
     (TEAMMATES_TYPES.includes(control.type as string) && speaksForItself);
   if (!isAllowed) return entryJson({ ...entry, text: asPlainText(entry.text, from) });
   if (control.type === 'shutdown_request' && typeof control.requestId === 'string') {
@@ -78,7 +88,7 @@ const withoutTags = (text: string): string => text.replace(/<(?=\s*\/?\s*teammat
 
 function translated(message: Mail, context: EntryContext): string {
   const { id, createdAt: timestamp, content } = message;
-  const from = aliasOf(message.from);
+  const from = context.names.aliasOf(message.from);
   const control = controlFor(message, context);
   const fields = { timestamp, msgV: 1, msg_id: id, type: 'message', read: false };
   if (control) return entryJson({ from, text: JSON.stringify({ ...control, from, timestamp }), ...fields });

@@ -14,7 +14,7 @@ import type { Table } from '../../port/mount-context.js';
 import type { Prompt } from '../../port/waking.js';
 import { entryFrom, type InboxEntry, inboxText, IdentityCounts } from '../files/inbox-file.js';
 import type { InboxReader } from '../files/inbox-reader.js';
-import { entryFor } from './incoming-entry.js';
+import { entryFor, withTeamIds } from './incoming-entry.js';
 import type { MountParts } from '../mount-parts.js';
 import { fill, isAbandoned, MISSING, swapIn } from '../files/shared-file.js';
 import { StagedFiles } from './staged-files.js';
@@ -68,14 +68,14 @@ export class LocalInbox {
   constructor(agent: string, parts: MountParts) {
     this.#agent = agent;
     this.#parts = parts;
-    this.#reader = parts.readerOf(parts.names.inClient(agent));
+    this.#reader = parts.deliveryReaderOf(parts.names.inClient(agent));
     this.#files = new StagedFiles(this.#reader.path);
     this.#kept = parts.context.store.table(`kept/${agent}`);
     this.#generations = parts.context.store.table('generations');
   }
 
   async stage(deliveries: IncomingDelivery[]): Promise<Staged[]> {
-    const { paths, context, threads } = this.#parts;
+    const { paths, context, threads, names } = this.#parts;
     assertMounted(paths.root);
     const generation = await this.#generation();
     const reason = `The client has deleted its team folder. Mail waits until ${paths.config} is there again`;
@@ -86,7 +86,9 @@ export class LocalInbox {
     const results = deliveries.map(({ message, arrival }): Staged => {
       try {
         const sender = members.find(({ name }) => name === message.from);
-        const { json, identity } = entryFrom(entryFor(message, { agent: this.#agent, sender, threads }));
+        const entry = entryFor(message, { agent: this.#agent, sender, threads, names });
+        const isForProject = this.#agent === paths.projectLead;
+        const { json, identity } = entryFrom(isForProject ? withTeamIds(entry, message) : entry);
         const key = String(arrival).padStart(20, '0');
         this.#kept.put(key, { json, staged });
         entries.set(key, { json });

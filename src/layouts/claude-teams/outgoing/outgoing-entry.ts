@@ -34,7 +34,7 @@ export function draftFor(entry: InboxEntry, context: DraftContext): Draft {
 }
 
 /** A teammate that has an alias in the team goes by that on other hosts, where it is answered. */
-function signedAs(from: string, entry: InboxEntry): string {
+export function signedAs(from: string, entry: InboxEntry): string {
   const { json, fields } = entry;
   if (fields.from === from) return json;
   const control = controlIn(entry);

@@ -99,6 +99,6 @@ export class StrandedMail {
   }
 
   #tellLead(members: Map<string, Member>, body: string): void {
-    if (members.get(LEAD)?.is === 'local') this.#parts.context.notify(LEAD, body);
+    if (members.get(LEAD)?.is === 'local') this.#parts.context.notify(this.#parts.paths.lead, body);
   }
 }

@@ -10,7 +10,7 @@ import type { Member, Table } from '../../port/mount-context.js';
 import type { ShownTask, TaskFile, TaskFiles } from '../../port/task-files.js';
 import { byAlias } from '../aliases.js';
 import type { MountParts } from '../mount-parts.js';
-import { LEAD, type TeamPaths } from '../files/paths.js';
+import type { TeamPaths } from '../files/paths.js';
 import { MISSING, removeShared, replaceShared, snapshotOf, versionOf } from '../files/shared-file.js';
 import { taskIn, taskText } from './task-format.js';
 
@@ -96,7 +96,7 @@ export class TaskFolder implements TaskFiles {
   authorOf(id?: number): string | undefined {
     const local = this.#parts.context.members().filter(({ is }) => is === 'local');
     const running = local.filter(({ hasStopped }) => !hasStopped).map(({ name }) => name);
-    const likely = [id === undefined ? undefined : this.#assigners.get(id), LEAD].find(
+    const likely = [id === undefined ? undefined : this.#assigners.get(id), this.#parts.paths.lead].find(
       (name) => name && running.includes(name),
     );
     return likely ?? running[0] ?? local[0]?.name;

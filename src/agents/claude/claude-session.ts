@@ -1,0 +1,65 @@
+import { EventEmitter } from 'node:events';
+import { environment } from '../../config/environment.js';
+import { HostHome } from '../../config/host-home.js';
+import { isWindow } from '../../layouts/claude-teams/files/session-records.js';
+import { commandOf } from '../../platform/process/processes.js';
+import type { ClientSession, Project, SessionContext, SessionState } from '../port.js';
+import { LeadAgent } from './lead/lead-agent.js';
+import { SessionLinks } from './lead/session-links.js';
+import { locationOf, projectMountAt } from './places.js';
+import { ClientWindow } from './session/client-window.js';
+
+/** A project's first window leads. A later one, or `claude -p`, is an ordinary session, and a teammate is neither. */
+export class ClaudeSession extends EventEmitter<{ change: [] }> implements ClientSession {
+  readonly ownsPane = true;
+  isSubagent = false;
+  mountedAgent: LeadAgent | undefined;
+  readonly #context: SessionContext;
+  readonly #window: ClientWindow;
+
+  constructor(context: SessionContext) {
+    super();
+    this.#context = context;
+    this.#window = new ClientWindow(context).on('change', () => this.emit('change'));
+  }
+
+  get state(): SessionState | undefined {
+    return this.#window.state;
+  }
+
+  async start(): Promise<void> {
+    // A teammate is an agent of its lead's mount already.
+    this.isSubagent = /\s--agent-id[\s=]\S+@/.test(commandOf(this.#window.pid));
+    if (this.isSubagent) return;
+    try {
+      await this.#window.start();
+      if (this.#context.project) await this.#tryToLead(this.#context.project);
+    } catch (error) {
+      await this.stop();
+      throw error;
+    }
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all([this.mountedAgent?.stop(), this.#window.stop()]);
+  }
+
+  wake(text: string): Promise<void> {
+    return this.#window.nudge(text);
+  }
+
+  async #tryToLead(project: Project): Promise<void> {
+    const window = this.#window;
+    const location = locationOf(project);
+    const isMounted = new HostHome(project.home)
+      .mounts()
+      .some(({ root, agents }) => root === location.root && agents.includes(project.agent));
+    if (!isMounted || !isWindow({ kind: window.kind, entrypoint: environment('CLAUDE_CODE_ENTRYPOINT') }))
+      return;
+    const mount = projectMountAt(location);
+    const links = new SessionLinks(mount, window.pid);
+    if (!(await links.claim())) return;
+    this.mountedAgent = new LeadAgent(this.#context, { mount, window, links });
+    await this.mountedAgent.start();
+  }
+}

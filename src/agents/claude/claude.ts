@@ -1,0 +1,23 @@
+import { LEAD } from '../../layouts/claude-teams/files/paths.js';
+import type { AgentClient } from '../port.js';
+import { ClaudeSession } from './claude-session.js';
+import { mountActions, notesOnStarting, unmountActions } from './setup/mount-actions.js';
+import { connectingEdits, disconnectingEdits, notesOnSettings } from './setup/settings-edits.js';
+
+/** Claude Code. A project's first window is the lead of a mount. See docs/claude-teams.md. */
+export const claude: AgentClient = {
+  name: 'claude',
+  defaultAgent: LEAD,
+  isMounted: true,
+  instructions:
+    "If team shows you under the project's own name, with no number, then SendMessage and your own Task tools also " +
+    'reach the whole team, and mail comes to you by itself between turns.',
+  recognizes: (name) => name === 'claude-code',
+  planSetup: async (project) => ({
+    edits: connectingEdits(project),
+    actions: mountActions(project),
+    notes: [...notesOnSettings(project), ...(await notesOnStarting(project))],
+  }),
+  planUndo: (project) => ({ edits: disconnectingEdits(project), actions: unmountActions(project) }),
+  sessionOf: (context) => new ClaudeSession(context),
+};

@@ -1,0 +1,92 @@
+import { randomBytes } from 'node:crypto';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { z } from 'zod';
+import { CacheFile } from '../../../config/json-file.js';
+import { messageOf } from '../../../core/errors.js';
+import { FORMAT_VERSION } from '../../../core/validate.js';
+import { instanceOf } from '../../../platform/process/processes.js';
+import { ARRIVAL_MS, type ClientWindow, NOT_TAKEN } from '../session/client-window.js';
+import { writeToSession } from '../session/session-socket.js';
+import { endOfTranscript, transcriptPlaceSchema } from '../session/transcript.js';
+import type { LeadInbox, LeadMessage } from './lead-inbox.js';
+import { mailText } from './lead-texts.js';
+
+const recordSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  mark: z.string(),
+  identities: z.array(z.string()),
+  /** The client's process. */
+  instance: z.string(),
+  place: transcriptPlaceSchema,
+});
+type HandoverRecord = z.infer<typeof recordSchema>;
+
+export type HandoverState =
+  | { is: 'none' }
+  | { is: 'sent'; record: HandoverRecord; idleSince: number }
+  /** It is never sent again, since the client may only be holding it for its user's approval. */
+  | { is: 'failed'; record: HandoverRecord; reason: string };
+
+/**
+ * Gives mail to the session exactly once, though its socket confirms nothing. The record is saved first, then the text
+ * is sent, and its entries are removed only when its mark shows in the conversation. After a crash at any point, the
+ * transcript of the old session tells whether the next one must get them. Calls must not overlap.
+ */
+export class Handover {
+  state: HandoverState = { is: 'none' };
+  readonly #window: ClientWindow;
+  readonly #inbox: LeadInbox;
+  readonly #file: CacheFile<HandoverRecord>;
+
+  constructor(root: string, window: ClientWindow, inbox: LeadInbox) {
+    this.#window = window;
+    this.#inbox = inbox;
+    this.#file = new CacheFile(join(root, 'handover.json'), recordSchema);
+  }
+
+  async recover(): Promise<void> {
+    const record = this.#file.read();
+    if (!record) return;
+    this.state = { is: 'sent', record, idleSince: performance.now() };
+    await this.settle();
+    if (record.instance !== instanceOf(this.#window.pid)) this.#forget();
+  }
+
+  async send(messages: LeadMessage[]): Promise<void> {
+    const { pid, sessionId } = this.#window;
+    const record: HandoverRecord = {
+      version: FORMAT_VERSION,
+      mark: randomBytes(6).toString('hex'),
+      identities: messages.map(({ identity }) => identity),
+      instance: instanceOf(pid),
+      place: endOfTranscript(sessionId),
+    };
+    await this.#file.write(record);
+    try {
+      await writeToSession(mailText(messages, record.mark));
+      this.state = { is: 'sent', record, idleSince: performance.now() };
+    } catch (error) {
+      this.state = { is: 'failed', record, reason: `its socket cannot be written: ${messageOf(error)}` };
+    }
+  }
+
+  async settle(): Promise<void> {
+    const { state } = this;
+    if (state.is === 'none') return;
+    const { mark, place, identities } = state.record;
+    if (await this.#window.hasHeard(mark, place)) {
+      await this.#inbox.remove(identities);
+      this.#forget();
+    } else if (state.is === 'failed') {
+      if (!this.#inbox.messages().some(({ identity }) => identities.includes(identity))) this.#forget();
+    } else if (this.#window.state !== 'idle') state.idleSince = performance.now();
+    else if (performance.now() - state.idleSince > ARRIVAL_MS)
+      this.state = { is: 'failed', record: state.record, reason: NOT_TAKEN };
+  }
+
+  #forget(): void {
+    rmSync(this.#file.path, { force: true });
+    this.state = { is: 'none' };
+  }
+}

@@ -1,0 +1,92 @@
+// Mounts a project's lead, and unmounts it.
+import { AdminClient } from '../../../client/admin-client.js';
+import { HostHome, type MountRecord, tokenOf } from '../../../config/host-home.js';
+import { readSettings } from '../../../config/settings.js';
+import { hasReason, PostriderError } from '../../../core/errors.js';
+import { FORMAT_VERSION } from '../../../core/validate.js';
+import type { Mounter } from '../../../host/claiming.js';
+import { mountFolder, rootOf, unmountFolder } from '../../../host/mounting.js';
+import { claudeTeamsLayout as layout } from '../../../layouts/claude-teams/claude-teams-layout.js';
+import { LEAD, TeamPaths } from '../../../layouts/claude-teams/files/paths.js';
+import { createFolders } from '../../../platform/fs/durable-files.js';
+import { isLocked } from '../../../platform/fs/process-lock.js';
+import type { Project, SetupPlan } from '../../port.js';
+import { moveEntries } from '../lead/inbox-edits.js';
+import { configFolder, locationOf, projectMountAt } from '../places.js';
+
+type Actions = NonNullable<SetupPlan['actions']>;
+
+const mountsIn = (home: string): MountRecord[] =>
+  new HostHome(home).mounts().filter((mount) => mount.layout === layout.name);
+
+const folderOf = (mount: MountRecord): string | undefined =>
+  mount.options.lead === undefined ? undefined : projectMountAt(mount).project.read()?.folder;
+
+async function asHost(
+  project: Project,
+  team: string,
+  work: (mounter: Mounter) => Promise<unknown>,
+): Promise<void> {
+  const home = new HostHome(project.home);
+  const membership = home.memberships().find((one) => one.team === team);
+  if (!membership) throw new PostriderError('not_found', `The home ${home.folder} is not in team ${team}`);
+  const timeoutMs = readSettings(home.folder).client.timeout;
+  const admin = new AdminClient({ token: tokenOf(membership), address: '', timeoutMs });
+  try {
+    await work({ home, membership, admin });
+  } finally {
+    admin.close();
+  }
+}
+
+/** `earlier` is the client's whole folder, mounted by hand with the same agent. */
+async function mountLead(project: Project, earlier: MountRecord | undefined): Promise<void> {
+  const { team, agent, folder } = project;
+  const { root, options } = locationOf(project);
+  const request = { folder: root, layout, agents: [agent], options, keepsOptions: true };
+  await createFolders(root, 0o700);
+  await asHost(project, team, (mounter) =>
+    mountFolder(mounter, { ...request, takeover: Boolean(earlier) }),
+  ).catch((cause: unknown) => {
+    if (!hasReason(cause, 'name_held')) throw cause;
+    const text = `Somebody else in team ${team} is named "${agent}". Choose another name, as with --as ${agent}-2`;
+    throw new PostriderError('already_exists', text, { cause, reason: 'name_held', subject: agent });
+  });
+  const mount = projectMountAt({ root, options });
+  await mount.project.write({ version: FORMAT_VERSION, folder, configFolder: configFolder() });
+  if (earlier) await moveEntries(new TeamPaths(earlier).inboxOf(agent), mount.paths.deliveriesOf(LEAD));
+}
+
+export function mountActions(project: Project): Actions {
+  const { home, team, agent } = project;
+  const { root } = locationOf(project);
+  const refusal = layout.agents?.whyNot?.(agent);
+  if (refusal) throw new PostriderError('invalid', refusal);
+  const earlier = mountsIn(home).find(
+    (mount) => mount.root === rootOf(configFolder()) && mount.team === team && mount.agents.includes(agent),
+  );
+  const summary = earlier
+    ? `move ${agent}, with its mail, from the mount ${earlier.root} to ${root}`
+    : `mount ${agent} in ${root}`;
+  // The new name first, so that a refusal leaves the project as it was.
+  return [{ summary, run: () => mountLead(project, earlier) }, ...unmountActions(project, root)];
+}
+
+export function unmountActions(project: Project, keptRoot?: string): Actions {
+  return mountsIn(project.home)
+    .filter((mount) => mount.root !== keptRoot && folderOf(mount) === project.folder)
+    .map((mount) => ({
+      summary: `unmount ${mount.root}`,
+      run: () => asHost(project, mount.team, (mounter) => unmountFolder(mounter, mount)),
+    }));
+}
+
+export async function notesOnStarting({ home }: Project): Promise<string[]> {
+  const isRelaying = await isLocked(new HostHome(home).relayLockFolder);
+  return [
+    ...(isRelaying
+      ? []
+      : ['No relay is running on this home, so no mail moves yet. Start one with: postrider relay']),
+    'Start plain "claude" here. A window that is open already must be started again.',
+  ];
+}

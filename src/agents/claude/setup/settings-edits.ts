@@ -1,0 +1,80 @@
+// What connects Claude Code in one project. Both files are private to their user.
+import { basename, dirname, join } from 'node:path';
+import { projectsIn } from '../../../config/projects.js';
+import { isObject } from '../../../core/text/json-text.js';
+import { fileInGit } from '../../../platform/process/git.js';
+import { hookCommand, isHookCommand, SERVER_NAME, serverCommand } from '../../kit/commands.js';
+import { JsonSettings } from '../../kit/json-settings.js';
+import type { FileEdit, Project } from '../../port.js';
+import { localSettingsFile, userStateFile } from '../places.js';
+import { HOOK_EVENTS } from '../session/turn-state.js';
+
+/** They turn on SendMessage and the task tools. */
+const VARIABLES = ['CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS', 'CLAUDE_CODE_ENABLE_TODO_TOOLS'];
+/** Lists those that the user had not set, so that only they are taken out again. */
+const ADDED = ['env', 'ADDED_BY_POSTRIDER'];
+const OUR_TOOLS = `mcp__${SERVER_NAME}`;
+const HOOK_TIMEOUT_S = 10;
+
+/** The client files a folder's private servers under the main work tree of its repository. */
+function keyOf(folder: string): string {
+  const git = fileInGit(join(folder, '.claude'));
+  if (!git) return folder;
+  const repository = dirname(dirname(git.excludeFile));
+  if (basename(repository) === '.git') return dirname(repository);
+  return join(folder, ...git.relativePath.split('/').slice(1).fill('..'));
+}
+
+const serverKeys = (folder: string): string[] => ['projects', keyOf(folder), 'mcpServers', SERVER_NAME];
+
+const isOurHook = (group: unknown): boolean =>
+  isObject(group) &&
+  Array.isArray(group.hooks) &&
+  group.hooks.length === 1 &&
+  group.hooks.every((hook) => isObject(hook) && isHookCommand(hook.command));
+
+function addedIn(settings: JsonSettings): string[] {
+  const listed = settings.get(ADDED);
+  return VARIABLES.filter((name) => typeof listed === 'string' && listed.split(',').includes(name));
+}
+
+export function connectingEdits(project: Project): FileEdit[] {
+  const server = { type: 'stdio', ...serverCommand(project) };
+  const state = new JsonSettings(userStateFile()).set(serverKeys(project.folder), server);
+
+  const settings = new JsonSettings(localSettingsFile(project.folder));
+  const missing = VARIABLES.filter((name) => settings.get(['env', name]) === undefined);
+  for (const name of missing) settings.set(['env', name], '1');
+  if (missing.length > 0) settings.set(ADDED, [...new Set([...addedIn(settings), ...missing])].join(','));
+  settings.addItem(['permissions', 'allow'], OUR_TOOLS);
+  const hooks = [{ type: 'command', command: hookCommand(project), timeout: HOOK_TIMEOUT_S }];
+  for (const event of HOOK_EVENTS) settings.addItem(['hooks', event], { hooks }, isOurHook);
+  return [
+    state.edit('add the MCP server, for this project only'),
+    settings.edit("turn on teams and tasks, add hooks, and allow Postrider's tools"),
+  ];
+}
+
+export function disconnectingEdits({ home, client, folder }: Project): FileEdit[] {
+  const state = new JsonSettings(userStateFile());
+  const isShared = projectsIn(home).some(
+    (other) => other.client === client && other.folder !== folder && keyOf(other.folder) === keyOf(folder),
+  );
+  if (!isShared) state.remove(serverKeys(folder));
+
+  const settings = new JsonSettings(localSettingsFile(folder));
+  for (const name of addedIn(settings)) settings.remove(['env', name]);
+  settings.remove(ADDED).removeItems(['permissions', 'allow'], (rule) => rule === OUR_TOOLS);
+  for (const event of HOOK_EVENTS) settings.removeItems(['hooks', event], isOurHook);
+  return [state.edit('remove the MCP server'), settings.edit('remove our variables, hooks and permission')];
+}
+
+export function notesOnSettings({ folder }: Project): string[] {
+  const settings = new JsonSettings(localSettingsFile(folder));
+  return VARIABLES.filter(
+    (name) =>
+      !/^(1|true|yes|on)$/i.test(JSON.stringify(settings.get(['env', name]) ?? 1).replaceAll('"', '')),
+  ).map(
+    (name) => `${settings.path} turns ${name} off. Set it to "1", or the lead lacks some of its own tools.`,
+  );
+}
