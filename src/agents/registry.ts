@@ -3,10 +3,11 @@ import { quoted } from '../core/text/text.js';
 import { claude } from './claude/claude.js';
 import { codex } from './codex/codex.js';
 import { cursor } from './cursor/cursor.js';
+import { gemini } from './gemini/gemini.js';
 import { opencode } from './opencode/opencode.js';
 import type { AgentClient } from './port.js';
 
-export const AGENT_CLIENTS: readonly AgentClient[] = [claude, codex, opencode, cursor];
+export const AGENT_CLIENTS: readonly AgentClient[] = [claude, codex, gemini, opencode, cursor];
 
 export function clientNamed(name: string): AgentClient {
   const client = AGENT_CLIENTS.find((candidate) => candidate.name === name);

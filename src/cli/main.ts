@@ -17,6 +17,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   mount: () => import('./host/mount.js'),
   unmount: () => import('./host/unmount.js'),
   relay: () => import('./host/relay.js'),
+  setup: () => import('./agents/setup.js'),
   mcp: () => import('./agents/mcp.js'),
   hook: () => import('./agents/hook.js'),
   send: () => import('./mail/send.js'),
@@ -30,6 +31,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   status: () => import('./monitor/status.js'),
   trace: () => import('./monitor/trace.js'),
   watch: () => import('./monitor/watch.js'),
+  resume: () => import('./monitor/resume.js'),
   doctor: () => import('./doctor/doctor.js'),
   team: () => import('./team/team.js'),
 };
