@@ -3,7 +3,7 @@ import { sharedWorld } from '../support/hooks.js';
 import { startProxy } from '../support/proxy.js';
 import { collect, firstOf, until, untilAgent } from '../support/wait.js';
 
-const world = sharedWorld({ limits: { unknownNameGrace: 0 }, sessions: { max: 5 } });
+const world = sharedWorld({ sessions: { max: 5 } });
 const SHOP = { name: 'codex', client: 'codex', project: '/src/shop' };
 const BLOG = { ...SHOP, project: '/src/blog' };
 const WAKE_FAILED = { code: 'wake_failed', text: 'Cannot wake it', fix: 'Use tmux' };
@@ -25,7 +25,7 @@ test('a session on a host registers its agent, acts only as it, and finds its ma
   await first.client.send({ to: 'lead', body: 'here' });
   expect(await firstOf(lead.receive())).toMatchObject({ from: 'codex', body: 'here' });
   await lead.tasks.create({ subject: 'build' });
-  expect(await first.client.tasks.claim()).toMatchObject({ task: { owner: 'codex' } });
+  expect(await first.client.tasks.claim()).toMatchObject({ owner: 'codex' });
 
   const asHost = first.client.send({ to: 'lead', body: 'x' }, { agent: 'a-cli' });
   await expect(asHost).rejects.toMatchObject({ reason: 'not_its_agent' });
@@ -87,11 +87,12 @@ test('releasing a name ends its sessions, and returns the mail that waited', asy
   await lead.send({ to: 'codex', body: 'too late' });
   expect(await a.releaseNames(SHOP)).toEqual(['codex', 'codex-2']);
   for (const { ended } of sessions) expect(await ended).toMatchObject({ reason: 'name_released' });
+  expect(await namesIn(lead)).toEqual(['lead']);
+  expect(await bodiesFor((await a.openSession(BLOG)).client)).toEqual([]);
   expect(await firstOf(lead.receive())).toMatchObject({
     kind: 'notice',
     body: expect.stringContaining('too late'),
   });
-  expect(await namesIn(lead)).toEqual(['lead']);
 });
 
 test('a session that was cut off goes on under its name, unless a newer one has taken that', async () => {
@@ -194,7 +195,12 @@ test('names and sessions end with their host, with their token, and when that ex
   const { team, a, lead } = await hostAndLead();
   const place = { ...SHOP, name: undefined };
   const secondOf = async (client) => (await client.openSession(place)) && client.openSession(place);
-  const brief = await secondOf(world.client({ token: await team.token('brief', { lifeMs: 3000 }) }));
+  // On a slow machine, the token may expire before its sessions are open.
+  const briefly = async (lifeMs) =>
+    secondOf(world.client({ token: await team.token('brief', { lifeMs }) })).catch((error) =>
+      error.reason === 'expired' ? briefly(2 * lifeMs) : Promise.reject(error),
+    );
+  const brief = await briefly(1500);
   const [onHost, ofToken] = [await a.openSession(SHOP), await secondOf(await team.client('ci'))];
   const revoke = (name) => world.hub.admin().revoke(team.name, { name, keepNames: false });
   expect((await revoke('a')).agents).toEqual(['a-cli', 'codex']);

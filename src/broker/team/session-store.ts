@@ -40,10 +40,11 @@ export class SessionStore {
   /** False if somebody has written since `read` gave that record. */
   replace(agent: string, { sequence }: MailboxRecord, holder: MailboxHolder): Promise<boolean> {
     const { connection, sign } = this.#context;
-    return connection.storeAfter(sequence, sessionSubject(agent), { ...holder, version: FORMAT_VERSION }, sign);
-  }
-
-  forget(agent: string): Promise<void> {
-    return this.#context.connection.purge(STREAMS.presence, sessionSubject(agent));
+    return connection.storeAfter(
+      sequence,
+      sessionSubject(agent),
+      { ...holder, version: FORMAT_VERSION },
+      sign,
+    );
   }
 }

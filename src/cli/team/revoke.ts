@@ -15,7 +15,10 @@ export function register(program: Command): void {
     .description(
       "Cut off a host, or every token of an agent, and free its tasks. Run this in the hub's home.",
     )
-    .argument('<name>', "a host's name, also one that is only invited, or the name of an agent with tokens")
+    .argument(
+      '<name>',
+      "a host's name, also one that is only invited, or the name of an agent with tokens or sessions",
+    )
     .addOption(new Option('--host', 'the host, if a token has the same name').conflicts('token'))
     .option('--token', 'the tokens, if a host has the same name')
     .option('--keep-names', 'keep its agents and their waiting mail for the next "mount" or "token"')

@@ -17,11 +17,13 @@ async function tokensFor(command: Command): Promise<string[]> {
 }
 
 function rowOf(team: string, agent: Agent): string[] {
-  const { name, host, layout, summary, instances, taskIds } = agent;
-  const where = host ? `${host}${layout ? ` (${layout})` : ''}` : 'token';
+  const { name, host, layout, summary, instances, taskIds, session } = agent;
+  const [place, kind] = [host ?? session?.host ?? 'token', layout ?? session?.client];
+  const where = kind ? `${place} (${oneLine(kind)})` : place;
   const notes = [
     instances.length > 0 && `${instances.length} runner(s)`,
     taskIds.length > 0 && `task ${taskIds.join(', ')}`,
+    session?.state === 'waiting' && 'at a dialog',
     summary,
   ];
   return [team, name, where, stateText(agent), oneLine(notes.filter(Boolean).join('; '))];

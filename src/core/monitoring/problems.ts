@@ -10,6 +10,7 @@ import type {
   QueueStatus,
 } from './team-status.js';
 import { counted, quoted } from '../text/text.js';
+import type { AgentState, SessionInfo } from '../vocabulary.js';
 
 export const DEFAULT_PATIENCE_MS = MINUTE;
 /** What has gone wrong outright gets only the time for a retry or two. */
@@ -63,9 +64,28 @@ export function problemsOfHost(
   ];
 }
 
+function sessionFix(name: string, { client, host, state }: SessionInfo, agentState: AgentState): string {
+  const where = host ? ` on host ${host}` : '';
+  if (agentState === 'offline')
+    return `Start ${client} again in its project${where}. To return the mail instead, run "postrider revoke ${name}" on the hub`;
+  return state === 'waiting'
+    ? `Answer the dialog that ${client} shows${where}`
+    : `Ask ${client}${where} to read its mail`;
+}
+
 /** For an agent whose host, if it has one, is online. */
 export function problemsOfAgent(
-  { name, host = '', layout, state, undelivered, unread, unsent, isBusy }: AgentStatus & { isBusy?: boolean },
+  {
+    name,
+    host = '',
+    layout,
+    state,
+    undelivered,
+    unread,
+    unsent,
+    session,
+    isBusy,
+  }: AgentStatus & { isBusy?: boolean },
   timing: Timing,
 ): Problem[] {
   const problems: Problem[] = [];
@@ -78,13 +98,15 @@ export function problemsOfAgent(
     const text = `The hub still holds ${messagesIn(undelivered)} for ${name}`;
     add('mail_undelivered', undelivered, text, doctor);
   }
+  const patienceMs = timing.patienceMs * (isBusy === true || session?.state === 'working' ? BUSY_FACTOR : 1);
   const maxMs = state === 'offline' ? BRIEF_MS : Infinity;
   // Nobody expects a host's command line to read its mail.
-  if (undelivered && !host && hasLasted(undelivered.since, timing, maxMs)) {
-    const fix = `Start or restart ${name}, or read them with its token: postrider recv`;
+  if (undelivered && !host && hasLasted(undelivered.since, { ...timing, patienceMs }, maxMs)) {
+    const fix = session
+      ? sessionFix(name, session, state)
+      : `Start or restart ${name}, or read them with its token: postrider recv`;
     add('not_reading', undelivered, `${name} has not acknowledged ${messagesIn(undelivered)}`, fix);
   }
-  const patienceMs = timing.patienceMs * (isBusy ? BUSY_FACTOR : 1);
   if (unread && hasLasted(unread.since, { ...timing, patienceMs })) {
     const fix = `See that ${name} is running on host ${host}. If it waits at a prompt, mount it with --wake`;
     add('not_reading', unread, `${name} has not taken ${messagesIn(unread)} from its inbox`, fix);

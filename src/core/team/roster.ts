@@ -16,6 +16,8 @@ const registrationSchema = z.object({
   project: z.string(),
   /** The name that was asked for. The agent's own is that, or that with a number. */
   wanted: nameSchema,
+  /** When the hub registered it. */
+  atMs: z.int().optional(),
 });
 export type Registration = z.infer<typeof registrationSchema>;
 
@@ -29,7 +31,12 @@ const agentSchema = z.discriminatedUnion('type', [
     ignoresCase: z.boolean().optional(),
   }),
   z.object({ type: z.literal('cli'), name: nameSchema, host: nameSchema }),
-  z.object({ type: z.literal('token'), name: nameSchema, tokens: z.array(grantSchema), session: registrationSchema.optional() }),
+  z.object({
+    type: z.literal('token'),
+    name: nameSchema,
+    tokens: z.array(grantSchema),
+    session: registrationSchema.optional(),
+  }),
 ]);
 export type RosterAgent = z.infer<typeof agentSchema>;
 

@@ -25,6 +25,7 @@ import { durationField, orUnset } from '../server/request-fields.js';
 import { assertHost, type Caller } from '../auth/caller.js';
 import type { NameRequest, NameSelection } from '../../core/team/session-names.js';
 import type { NumberedNames } from '../sessions/name-expiry.js';
+import { failWaitingMail } from '../sessions/return-mail.js';
 import { originIn, registrationIn } from '../sessions/session-requests.js';
 import type { ServedTeams } from '../served-teams.js';
 
@@ -69,7 +70,11 @@ export interface Administration {
     signal: AbortSignal,
   ): Promise<RosterRecord>;
   releaseAgents(team: string, host: string, agents: string[]): Promise<void>;
-  registerSessionName(team: string, request: NameRequest & { checkOnly: boolean }, signal: AbortSignal): Promise<void>;
+  registerSessionName(
+    team: string,
+    request: NameRequest & { checkOnly: boolean },
+    signal: AbortSignal,
+  ): Promise<void>;
   releaseSessionNames(team: string, selection: NameSelection): Promise<string[]>;
   numberedNames: NumberedNames;
   createQueue(team: string, name: string): Promise<void>;
@@ -106,7 +111,11 @@ const revokeSchema = teamSchema.extend({
 const gatesSchema = teamSchema.extend({ gates: z.array(z.enum(GATES)) });
 const invitationSchema = teamSchema.extend({ host: nameSchema, life: lifeField });
 const namedSchema = z.object({ name: nameSchema });
-const registerSchema = z.object({ busy: z.array(nameSchema).max(10_000), exact: z.boolean(), checkOnly: z.boolean() });
+const registerSchema = z.object({
+  busy: z.array(nameSchema).max(10_000),
+  exact: z.boolean(),
+  checkOnly: z.boolean(),
+});
 const releaseSchema = z.object({ name: z.string().transform(orUnset).pipe(nameSchema.optional()) });
 const keysSchema = z.object({
   signingKey: keyTextSchema,
@@ -218,7 +227,10 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
 
     ReleaseSessionNames: calls.unary(async (request, caller) => {
       const selection = { ...originIn(request, caller), wanted: validate(releaseSchema, request).name };
-      return { agents: await hub.releaseSessionNames(caller.team, selection) };
+      const agents = await hub.releaseSessionNames(caller.team, selection);
+      // If this fails, the hub's cleaner returns the mail a little later.
+      await failWaitingMail(caller.session, agents).catch(() => undefined);
+      return { agents };
     }),
 
     CreateQueue: calls.unary(async (request, caller) => {

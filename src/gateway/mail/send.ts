@@ -100,7 +100,7 @@ async function storeCopy({ session, queueIntake: intake }: Caller, message: Mail
 async function noteActivity({ session, presence, principal }: Caller, message: Mail): Promise<void> {
   const activity = principal.task ? undefined : activityShownBy(message);
   if (!activity) return;
-  if (principal.type === 'agent') presence.noteSending(message.from);
+  if (principal.type === 'agent' && !principal.isSession) presence.noteSending(message.from);
   await presence.report(session, message.from, activity);
 }
 

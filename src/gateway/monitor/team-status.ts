@@ -81,7 +81,9 @@ export async function teamStatusOf(
   const folderAgentsOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
   const nonReceivers = record.agents.flatMap((one) =>
-    one.type === 'token' && !one.tokens.some((grant) => may(grant, 'receive')) ? one.name : [],
+    one.type === 'token' && !one.session && !one.tokens.some((grant) => may(grant, 'receive'))
+      ? one.name
+      : [],
   );
   const found = [
     ...rules.problemsOfStore({ ...store, syncsEachWrite }),

@@ -1,5 +1,6 @@
 import type { Session, TeamLink } from '../../broker/connection/team-link.js';
 import type { Logger } from '../../core/monitoring/logger.js';
+import type { Registration } from '../../core/team/roster.js';
 import { isNumbered, ownerEndsAtMs, registrationOf } from '../../core/team/session-names.js';
 import { MINUTE } from '../../core/text/duration.js';
 import { Loop } from '../../platform/async/loop.js';
@@ -10,8 +11,10 @@ import { type Mailboxes, RETURN_MS } from './mailboxes.js';
 export interface NumberedNames {
   /** How long one outlasts its last session. */
   keepMs: number;
-  drop(team: string, agents: string[]): Promise<void>;
+  drop(team: string, agent: string): Promise<void>;
 }
+
+type NumberedName = Registration & { name: string };
 
 interface ExpiryOptions {
   link: TeamLink;
@@ -27,21 +30,21 @@ export function createNameExpiry({ link, mailboxes, backlog, names, log }: Expir
   /** When each name was first found with no session and no record of its end, and that record's number. */
   const absent = new Map<string, { sequence: number; at: number }>();
 
-
-  async function isUnused(session: Session, agent: string, origin: string): Promise<boolean> {
-    const record = await session.agentSessions.read(agent);
-    const { holder, storedAtMs } = record;
-    if (holder?.origin === origin && !holder.stream)
-      return Date.now() - storedAtMs >= names.keepMs && !(await backlog.waitingFor(session, agent)).backlog;
-    // No gateway has seen its session end. Once that has had its time to come back, the end is recorded here.
-    const isAbsent = !holder?.stream || (await mailboxes.check(session, agent)) === 'lost';
-    const earlier = absent.get(agent);
-    if (!isAbsent) absent.delete(agent);
-    else if (earlier?.sequence !== record.sequence) absent.set(agent, { sequence: record.sequence, at: performance.now() });
-    else if (performance.now() - earlier.at >= RETURN_MS) {
-      await session.agentSessions.replace(agent, record, { id: holder?.id ?? '', origin });
-      absent.delete(agent);
+  async function isUnused(session: Session, { name, origin, atMs = 0 }: NumberedName): Promise<boolean> {
+    const record = await session.agentSessions.read(name);
+    const { holder, storedAtMs, sequence } = record;
+    const recordEnd = () => session.agentSessions.replace(name, record, { id: holder?.id ?? '', origin });
+    if (holder && !holder.stream) {
+      // The record may be that of an earlier agent of this name.
+      if (Date.now() - Math.max(storedAtMs, atMs) < names.keepMs) return false;
+      // The write fails if a session has started since the read.
+      return !(await backlog.waitingFor(session, name)).backlog && recordEnd();
     }
+    // No gateway has seen its session end. Once that has had its time to come back, the end is recorded here.
+    const earlier = absent.get(name);
+    if (holder && (await mailboxes.check(session, name)) !== 'lost') absent.delete(name);
+    else if (earlier?.sequence !== sequence) absent.set(name, { sequence, at: performance.now() });
+    else if (performance.now() - earlier.at >= RETURN_MS && (await recordEnd())) absent.delete(name);
     return false;
   }
 
@@ -52,17 +55,11 @@ export function createNameExpiry({ link, mailboxes, backlog, names, log }: Expir
       const registration = registrationOf(agent);
       return registration ? { ...registration, name: agent.name } : [];
     });
-    const unused: string[] = [];
     let nextMs = everyMs;
     for (const agent of numbered) {
       const leftMs = ownerEndsAtMs(record, agent) - Date.now();
-      if (leftMs <= 0 || (await isUnused(session, agent.name, agent.origin))) unused.push(agent.name);
+      if (leftMs <= 0 || (await isUnused(session, agent))) await names.drop(record.team, agent.name);
       else nextMs = Math.min(nextMs, leftMs);
-    }
-    if (unused.length > 0) {
-      // First, or the next agent of that name would look unused from its first moment.
-      for (const agent of unused) await session.agentSessions.forget(agent);
-      await names.drop(record.team, unused);
     }
     return numbered.length > 0 ? nextMs : undefined;
   }

@@ -163,9 +163,9 @@ export function administration(options: AdministrationOptions & Pick<Settings, '
 
     numberedNames: {
       keepMs: sessions.keep,
-      async drop(team, agents) {
-        await change(team, (draft) => dropNumbered(draft, agents));
-        log.info({ team, agents }, 'Dropped numbered names');
+      async drop(team, agent) {
+        await change(team, (draft) => dropNumbered(draft, agent));
+        log.info({ team, agent }, 'Dropped a numbered name');
       },
     },
 

@@ -41,7 +41,7 @@ export function registerName(team: TeamRecord, request: NameRequest, { nameLengt
       { reason: 'too_many_names', subject: 'sessions.max' },
     );
   }
-  team.agents.push({ type: 'token', name, tokens: [], session: registration });
+  team.agents.push({ type: 'token', name, tokens: [], session: { ...registration, atMs: Date.now() } });
 }
 
 function firstFreeName(team: TeamRecord, { wanted }: { wanted: string }, nameLength: number): string {
@@ -57,8 +57,8 @@ export function releaseNames(team: TeamRecord, selection: NameSelection): string
   return removeAll(team, (agent) => isSelected(agent, selection));
 }
 
-export function dropNumbered(team: TeamRecord, names: string[]): void {
-  removeAll(team, (agent) => isNumbered(agent) && names.includes(agent.name));
+export function dropNumbered(team: TeamRecord, name: string): void {
+  removeAll(team, (agent) => isNumbered(agent) && agent.name === name);
 }
 
 /** A name lasts no longer than the host or the token that registered it. This runs after every change. */
