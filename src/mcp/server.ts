@@ -80,7 +80,7 @@ export async function serveMcp(
   options: ConnectionOptions & { client?: AgentClient },
   stop: AbortSignal,
 ): Promise<void> {
-  const server = newServer(INSTRUCTIONS);
+  const server = newServer([INSTRUCTIONS, options.client?.instructions].filter(Boolean).join('\n- '));
   const transport = new ConfirmingTransport();
   const experimental = options.client?.experimentalCapabilities;
   if (experimental) server.registerCapabilities({ experimental: experimental as Record<string, never> });

@@ -14,12 +14,16 @@ export interface NewTask extends Data, Attaching {
   blockedBy?: number[];
   /** A blocker that is failed or cancelled frees it too. */
   runAnyway?: boolean;
+  /** Mails its ending to the agent that adds it. Hubs that have no sessions ignore this. */
+  mailEnding?: boolean;
   /** Calls with one key are one task. The SDK's own retries are safe without it. */
   idempotencyKey?: string;
 }
 
 /** What is left out stays as it is. An empty `dataJson` takes the data away. */
-export interface TaskChanges extends Partial<Omit<NewTask, 'blockedBy' | 'idempotencyKey' | 'attachments'>> {
+export interface TaskChanges extends Partial<
+  Omit<NewTask, 'blockedBy' | 'idempotencyKey' | 'attachments' | 'mailEnding'>
+> {
   addBlockers?: number[];
   removeBlockers?: number[];
 }

@@ -64,6 +64,7 @@ export function tasksOn(channel: Channel): Tasks {
       const request = {
         ...taskFieldsToWire(task),
         blockedBy: taskIds('blockedBy', task.blockedBy),
+        mailEnding: task.mailEnding,
         idempotencyKey,
         agent,
         attachments: await uploadAll(channel, task, { signal, onProgress }),

@@ -51,7 +51,16 @@ export function editingHandlers(
         await board.assertBlockersExist(blockedBy);
         await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
       }
-      const task = await board.create({ ...fields, data, attachments, holdName, createdBy, creation });
+      const reportTo = request.mailEnding ? createdBy : undefined;
+      const task = await board.create({
+        ...fields,
+        data,
+        attachments,
+        holdName,
+        createdBy,
+        creation,
+        reportTo,
+      });
       return { task: wireTask(task, board) };
     }),
 

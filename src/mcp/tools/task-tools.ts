@@ -43,7 +43,7 @@ export const taskAdd = defineTool({
   async run(input, member, call) {
     const { subject, description, queue, priority } = input;
     const task = {
-      ...{ subject, description, queue, priority, dataJson: input.data },
+      ...{ subject, description, queue, priority, dataJson: input.data, mailEnding: true },
       ...{ blockedBy: input.blocked_by, runAnyway: input.run_anyway, maxAttempts: input.max_attempts },
       attachments: await member.attachable(input.attachments),
     };
@@ -113,7 +113,7 @@ export const taskClaim = defineTool({
 export const taskFinish = defineTool({
   name: 'task_finish',
   title: 'Finish a task',
-  description: 'End a task that you have claimed. The result is mailed to whoever added it.',
+  description: 'End a task that you have claimed. The result is kept on the board.',
   input: {
     id: idField,
     result: z.string().default('').describe('What you did or found, or why it failed'),
