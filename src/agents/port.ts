@@ -36,6 +36,8 @@ export interface SetupPlan {
   edits: FileEdit[];
   /** Whatever is not an edit of a file, such as a mount. Each runs after the edits, and is safe to repeat. */
   actions?: { summary: string; run(): Promise<void> }[];
+  /** An action moves the agent's name from another mount of this host, so the hub is not asked whether it is free. */
+  movesName?: boolean;
   /** What the user must know or do next. */
   notes?: string[];
 }

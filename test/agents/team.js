@@ -51,7 +51,8 @@ export class Scenario {
 
   /** `state` is `idle`, `working` or `offline`. */
   untilState(state, name = this.name) {
-    const has = async () => (await this.boss.agents()).some((one) => one.name === name && one.state === state);
+    const has = async () =>
+      (await this.boss.agents()).some((one) => one.name === name && one.state === state);
     return until(`${name} to be ${state}`, has, WAITING);
   }
 
@@ -103,7 +104,10 @@ export class Scenario {
     question = await this.send('What is the capital of Peru?');
     await this.untilRead(script, 'capital of Peru');
     for await (const message of this.boss.receive({ signal: AbortSignal.timeout(WAITING.timeoutMs) })) {
-      assert.deepEqual([message.from, message.body, message.replyTo], [this.name, 'It is Lima.', question.id]);
+      assert.deepEqual(
+        [message.from, message.body, message.replyTo],
+        [this.name, 'It is Lima.', question.id],
+      );
       await message.ack();
       break;
     }
@@ -126,7 +130,7 @@ export class Scenario {
   }
 
   async finishesTask() {
-    const { id } = await this.boss.tasks.add({ subject: 'Count the llamas' });
+    const { id } = await this.boss.tasks.create({ subject: 'Count the llamas' });
     const [claimed] = await this.agent.run([
       ['postrider/task_claim'],
       ['postrider/task_finish', { id, result: 'Twelve' }],

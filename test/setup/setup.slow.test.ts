@@ -27,13 +27,15 @@ test("tracked settings are never changed: the project's serve instead, and stay 
 
 test('a new name replaces the old, and undo keeps what the user has added since', async () => {
   const user = await newUser(world);
+  const hooks = '{ "version": 1, "hooks": {} }';
+  user.write('.cursor/hooks.json', hooks);
   await user.run('shop', ['setup', 'cursor']);
   await user.run('shop', ['setup', 'cursor', '--as', 'editor']);
   expect((await user.agents()).filter((name) => /cursor|editor/.test(name))).toEqual(['editor']);
   user.write('.cursor/mcp.json', user.read('.cursor/mcp.json').replace('{', '{\n  "mine": 1, // kept'));
   await user.run('shop', ['setup', 'cursor', '--undo']);
   expect(user.read('.cursor/mcp.json')).toBe('{\n  "mine": 1 // kept\n}\n');
-  expect(user.snapshot()).not.toHaveProperty(['.cursor/hooks.json']);
+  expect(user.read('.cursor/hooks.json')).toBe(hooks);
 });
 
 test("a second home does not take the first one's place in the user's settings", async () => {
@@ -51,13 +53,21 @@ test('doctor finds a missing entry, a program that is gone, and a way of waking 
   await saveProject({ ...projectsIn(user.host.home)[1], postrider: ['/gone/node'] });
   const hub = world.client({ token: user.host.token });
   const session = await hub.openSession({ name: 'codex', client: 'codex', project: user.path('shop') });
-  session.report({ problems: [{ code: 'wake_failing', subject: 'codex', text: 'No daemon', fix: 'Restart' }] });
-  await until('the problem', async () => (await hub.teamStatus()).problems.some(({ text }) => /No daemon/.test(text)));
+  session.report({
+    problems: [{ code: 'wake_failing', subject: 'codex', text: 'No daemon', fix: 'Restart' }],
+  });
+  await until('the problem', async () =>
+    (await hub.teamStatus()).problems.some(({ text }) => /No daemon/.test(text)),
+  );
 
   const { findings } = JSON.parse((await user.run('blog', ['doctor', '--json'])).stdout);
   await session.close();
   expect(findings.filter(({ check }) => check === 'setup' || check === 'waking')).toMatchObject([
-    { level: 'fault', text: expect.stringContaining('config.toml'), fix: expect.stringMatching(/setup codex$/) },
+    {
+      level: 'fault',
+      text: expect.stringContaining('config.toml'),
+      fix: expect.stringMatching(/setup codex$/),
+    },
     { level: 'ok', text: expect.stringContaining('cursor') },
     { level: 'fault', text: expect.stringContaining('/gone/node') },
     { level: 'warning', text: expect.stringContaining('No daemon') },

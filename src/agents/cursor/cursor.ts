@@ -1,6 +1,7 @@
 // Written from Cursor's documentation, and never run against it.
 import { homedir } from 'node:os';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import { isObject } from '../../core/text/json-text.js';
 import {
   assertNoOtherServer,
@@ -41,7 +42,8 @@ function addServer(project: Project): FileEdit {
 function addHooks(project: Project): FileEdit {
   const settings = settingsFor(project, 'hooks.json');
   if (settings.get(['version']) === undefined) settings.set(['version'], 1);
-  for (const event of EVENTS) settings.addItem(['hooks', event], { command: hookCommand(project) }, isOurHook);
+  for (const event of EVENTS)
+    settings.addItem(['hooks', event], { command: hookCommand(project) }, isOurHook);
   return settings.edit("add hooks for the agent's state and for waking");
 }
 
@@ -49,9 +51,10 @@ function removalsIn(folder: string): FileEdit[] {
   const servers = new JsonSettings(fileIn(folder, 'mcp.json'));
   if (isOurServer(servers.get(SERVER))) servers.remove(SERVER);
   const hooks = new JsonSettings(fileIn(folder, 'hooks.json'));
-  const hadHooks = hooks.get(['hooks']) !== undefined;
+  const before = hooks.get([]);
   for (const event of EVENTS) hooks.removeItems(['hooks', event], isOurHook);
-  if (hadHooks && hooks.get(['hooks']) === undefined) hooks.remove(['version']);
+  const isOnlyVersion = (settings: unknown): boolean => isDeepStrictEqual(settings, { version: 1 });
+  if (isOnlyVersion(hooks.get([])) && !isOnlyVersion(before)) hooks.remove(['version']);
   return [servers.edit('remove the MCP server'), hooks.edit('remove the hooks')];
 }
 

@@ -21,14 +21,13 @@ export function isHookCommand(command: unknown): boolean {
   return typeof command === 'string' && / hook --client \w+ --home /.test(command);
 }
 
-/** The home in the arguments of a `serverCommand`, if this JSON, TOML or JavaScript holds one. */
-export function homeNamedIn(text: string): string | undefined {
-  const [, home] = /"--client",\s*"\w+",\s*"--home",\s*("(?:[^"\\]|\\.)*")/.exec(text) ?? [];
-  return home && attempt(() => JSON.parse(home) as string);
+/** The home in the arguments of each `serverCommand` that this JSON, TOML or JavaScript holds. */
+export function homesNamedIn(text = ''): string[] {
+  const matches = text.matchAll(/"--client",\s*"\w+",\s*"--home",\s*("(?:[^"\\]|\\.)*")/g);
+  return [...matches].flatMap(([, home = '']) => attempt(() => JSON.parse(home) as string) ?? []);
 }
 
-export const isOurServer = (entry: unknown): boolean =>
-  entry !== undefined && homeNamedIn(JSON.stringify(entry)) !== undefined;
+export const isOurServer = (entry: unknown): boolean => homesNamedIn(JSON.stringify(entry)).length > 0;
 
 /** An entry of the user's own is never replaced, since `--undo` could not bring it back. */
 export function assertNoOtherServer(entry: unknown, path: string): void {

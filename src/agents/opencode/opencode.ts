@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { environment } from '../../config/environment.js';
 import { PostriderError } from '../../core/errors.js';
-import { homeNamedIn, serverCommand } from '../kit/commands.js';
+import { homesNamedIn, serverCommand } from '../kit/commands.js';
 import { PlainSession } from '../kit/plain-session.js';
 import { readSettingsText, wholeFile } from '../kit/settings-files.js';
 import type { AgentClient, Project } from '../port.js';
@@ -17,7 +17,7 @@ function pluginPath(): string {
 
 function isSomebodyElses(path: string): boolean {
   const text = readSettingsText(path) ?? '';
-  return text.trim() !== '' && homeNamedIn(text) === undefined;
+  return text.trim() !== '' && homesNamedIn(text).length === 0;
 }
 
 /** The plugin's code stays in the package, so an upgrade needs no new set-up. */
@@ -45,13 +45,17 @@ export const opencode: AgentClient = {
       throw new PostriderError('already_exists', `"postrider setup" did not write ${path}. Rename it first`);
     return {
       edits: [wholeFile(path, 'add the plugin, which starts the MCP server and wakes', loaderFor(project))],
-      notes: ['Start "opencode" in this folder. A window that is already open joins when you start it again.'],
+      notes: [
+        'Start "opencode" in this folder. A window that is already open joins when you start it again.',
+      ],
     };
   },
 
   planUndo({ hasSiblings }) {
     const path = pluginPath();
-    return { edits: hasSiblings || isSomebodyElses(path) ? [] : [wholeFile(path, 'remove the plugin', undefined)] };
+    return {
+      edits: hasSiblings || isSomebodyElses(path) ? [] : [wholeFile(path, 'remove the plugin', undefined)],
+    };
   },
 
   sessionOf({ log }) {

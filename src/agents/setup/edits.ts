@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { projectsIn } from '../../config/projects.js';
 import { attempt, codeOf, PostriderError } from '../../core/errors.js';
 import { createFolders, syncPath, writeDurably } from '../../platform/fs/durable-files.js';
-import { homeNamedIn } from '../kit/commands.js';
+import { homesNamedIn } from '../kit/commands.js';
 import { isTracked, readSettingsText, targetOf } from '../kit/settings-files.js';
 import type { FileEdit, Project } from '../port.js';
 import { exclusionsFor } from './git-exclusions.js';
@@ -18,11 +18,16 @@ function missingFoldersOf(path: string): string[] {
   return existsSync(folder) ? [] : [folder, ...missingFoldersOf(folder)];
 }
 
-/** A client has one set of user settings, so two homes cannot both be in it. */
-function otherHomeIn({ before = '' }: FileEdit, { home, client }: Project): string | undefined {
-  const other = homeNamedIn(before);
-  if (other === undefined || targetOf(other) === targetOf(home)) return undefined;
-  return attempt(() => projectsIn(other))?.some((one) => one.client === client) ? other : undefined;
+/** Another home whose server this edit would take out, though its projects still need it. */
+function otherHomeIn({ before, after }: FileEdit, { home, client }: Project): string | undefined {
+  const [named, kept] = [homesNamedIn(before), homesNamedIn(after)];
+  const count = (homes: string[], wanted: string): number => homes.filter((one) => one === wanted).length;
+  return named.find(
+    (other) =>
+      count(kept, other) < count(named, other) &&
+      targetOf(other) !== targetOf(home) &&
+      attempt(() => projectsIn(other))?.some((project) => project.client === client),
+  );
 }
 
 function assertWritable({ path }: FileEdit): void {

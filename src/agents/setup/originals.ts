@@ -44,11 +44,12 @@ function withoutEmpty(value: unknown): unknown {
   return left.length > 0 ? Object.fromEntries(left) : undefined;
 }
 
-/** What a file says, whatever its spacing and its empty objects. */
+/** What a file says, whatever its spacing, its empty objects and the version of its format. */
 function meaningOf(text = ''): unknown {
   const errors: ParseError[] = [];
   const value: unknown = parse(text.trim(), errors, { allowTrailingComma: true, allowEmptyContent: true });
-  return errors.length > 0 ? text.trim() : withoutEmpty(value);
+  if (errors.length > 0) return text.trim();
+  return withoutEmpty(isObject(value) ? { ...value, version: undefined } : value);
 }
 
 export class Originals {

@@ -58,7 +58,7 @@ export async function setUp(request: SetupRequest, earlier: Project | undefined)
   const { client, project, dryRun } = request;
   const plan = await client.planSetup(project);
   const edits = editsToSetUp(plan.edits, project);
-  await reserveName(request, earlier);
+  if (!plan.movesName) await reserveName(request, earlier);
   if (dryRun) return { ...plan, edits };
   try {
     await saveProject(project);
@@ -76,7 +76,9 @@ export async function undo(request: SetupRequest): Promise<SetupPlan> {
   const { client, project, dryRun } = request;
   const plan = await client.planUndo(project);
   const { edits, tracked } = editsToUndo(plan.edits, project);
-  const left = tracked.map((path) => `git now tracks ${path}, so it was left. Take Postrider's entries out by hand.`);
+  const left = tracked.map(
+    (path) => `git now tracks ${path}, so it was left. Take Postrider's entries out by hand.`,
+  );
   if (!dryRun) {
     await applyEdits(edits, { home: project.home, direction: 'undo' }, () => runActions(plan));
     // First, or a session that is still running would take its name again.

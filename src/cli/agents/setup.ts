@@ -29,7 +29,15 @@ function diffOf({ path, before, after }: FileEdit): string {
   const nameOf = (text: string | undefined): string => (text === undefined ? '/dev/null' : path);
   // Little context, since the user's own settings may hold secrets.
   const options = { context: 1, headerOptions: FILE_HEADERS_ONLY };
-  return createTwoFilesPatch(nameOf(before), nameOf(after), before ?? '', after ?? '', undefined, undefined, options);
+  return createTwoFilesPatch(
+    nameOf(before),
+    nameOf(after),
+    before ?? '',
+    after ?? '',
+    undefined,
+    undefined,
+    options,
+  );
 }
 
 function headline({ client, folder, agent, team }: Project, flags: Flags): string {
@@ -48,7 +56,12 @@ function report(command: Command, project: Project, plan: SetupPlan): Promise<vo
   }));
   const actions = plan.actions?.map(({ summary }) => summary) ?? [];
   const notes = plan.notes ?? [];
-  const rows = changes.map(({ change, path, summary }) => ['', dryRun ? change : `${change}d`, path, summary]);
+  const rows = changes.map(({ change, path, summary }) => [
+    '',
+    dryRun ? change : `${change}d`,
+    path,
+    summary,
+  ]);
   const lines = [
     headline(project, flags),
     table(rows) || '  No file needs a change.',
@@ -62,11 +75,22 @@ function report(command: Command, project: Project, plan: SetupPlan): Promise<vo
 
 /** A dry run creates no team. */
 async function teamFor(named: string | undefined, { dryRun }: Flags): Promise<string> {
-  if (dryRun && named !== undefined && new HubHome(homeFolder()).identity()) return named;
-  return (await membershipFor(named, hostHome())).team;
+  const home = hostHome();
+  const isHub = new HubHome(home.folder).identity() !== undefined;
+  if (dryRun && named !== undefined && isHub) return named;
+  if (!isHub && home.memberships().length === 0) {
+    const advice =
+      'Run "postrider join INVITATION" first. With only a token, have the client run "postrider mcp"';
+    throw new PostriderError('unauthenticated', `The home ${home.folder} is in no team. ${advice}`);
+  }
+  return (await membershipFor(named, home)).team;
 }
 
-async function perform(command: Command, request: Omit<SetupRequest, 'hub'>, work: typeof undo): Promise<void> {
+async function perform(
+  command: Command,
+  request: Omit<SetupRequest, 'hub'>,
+  work: typeof undo,
+): Promise<void> {
   const { project } = request;
   const membership = hostHome()
     .memberships()
@@ -123,7 +147,10 @@ export function register(program: Command): void {
     .description('Connect an agent client to the team, for the project in this folder. It can be repeated.')
     .argument('<client>', AGENT_CLIENTS.map(({ name }) => name).join(', '))
     .addOption(
-      new Option('--as <name>', "the agent's name (default: the one it has here, else team-lead or the client's)")
+      new Option(
+        '--as <name>',
+        "the agent's name (default: the one it has here, else team-lead or the client's)",
+      )
         .argParser(notEmpty)
         .conflicts('undo'),
     )
