@@ -1,6 +1,10 @@
 export const TRIANGLE = ['ann', 'ben', 'cy'];
 
-export const triangleIn = (team, options) => Promise.all(TRIANGLE.map((name) => team.client(name, options)));
+export async function triangleIn(team, options) {
+  const clients = [];
+  for (const name of TRIANGLE) clients.push(await team.client(name, options));
+  return clients;
+}
 
 /** Sends that many replies round the triangle, the first to `replyTo`. Returns them. */
 export async function circle(clients, replyTo, count) {

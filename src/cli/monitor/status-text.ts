@@ -49,8 +49,8 @@ export function statusText(status: TeamStatus): string {
     .filter(({ host, layout, undelivered }) => !host || layout || undelivered)
     .map((agent) => [
       agent.name,
-      agent.host ?? '-',
-      agent.layout ?? (agent.host ? 'command line' : 'token'),
+      agent.host ?? agent.session?.host ?? '-',
+      agent.layout ?? (agent.session ? oneLine(agent.session.client) : agent.host ? 'command line' : 'token'),
       stateText(agent),
       ...[agent.undelivered, agent.unread, agent.unsent].map((backlog) => cellOf(backlog, at)),
     ]);
