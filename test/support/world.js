@@ -196,7 +196,8 @@ export class World {
   #teams = 0;
 
   constructor() {
-    this.folder = join(realpathSync(tmpdir()), `postrider-test-${randomUUID()}`);
+    // Short, because the homes in it hold sockets.
+    this.folder = join(realpathSync(tmpdir()), `postrider-test-${randomUUID().slice(0, 8)}`);
     this.hub = new Hub(this, 'hub');
   }
 

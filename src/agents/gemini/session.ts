@@ -26,6 +26,8 @@ export class GeminiSession extends EventEmitter<{ change: [] }> implements Clien
   readonly #hooks: HookListener;
   readonly #loop: Loop;
   #pane: PaneTarget | undefined;
+  /** The user may have turned hooks off, and then only the screen tells that a turn has begun. */
+  #hasHeardHook = false;
   /** The last look, unless a hook has run since. */
   #lastPicture: string | undefined;
 
@@ -42,8 +44,9 @@ export class GeminiSession extends EventEmitter<{ change: [] }> implements Clien
 
   async start(): Promise<void> {
     if (!this.#context.project) return;
-    await this.#hooks.start();
+    // First, so that it can be woken also if its hooks cannot be heard.
     this.#pane = await paneOfParent();
+    await this.#hooks.start();
     // The first hook may have run already.
     this.#loop.wake();
   }
@@ -53,6 +56,7 @@ export class GeminiSession extends EventEmitter<{ change: [] }> implements Clien
   }
 
   #onHook({ hook_event_name: name }: HookEvent): undefined {
+    this.#hasHeardHook = true;
     this.#lastPicture = undefined;
     this.#become(STATE_AFTER_HOOK.get(String(name)) ?? this.state);
     this.#loop.wake();
@@ -61,7 +65,7 @@ export class GeminiSession extends EventEmitter<{ change: [] }> implements Clien
 
   async #look(): Promise<number | undefined> {
     const [pane, before] = [this.#pane, this.state];
-    if (!pane || before === 'idle') return undefined;
+    if (!pane || (before === 'idle' && this.#hasHeardHook)) return undefined;
     const { hasBox, shows, picture } = readScreen(await viewPane(pane.socket, pane.target), DEFAULT_WAKE);
     if (this.state !== before) return 0;
     // It takes two looks, because a hook runs before the screen shows what it announces.
