@@ -3,6 +3,7 @@ import { environment } from '../../config/environment.js';
 import { HostHome } from '../../config/host-home.js';
 import { isWindow } from '../../layouts/claude-teams/files/session-records.js';
 import { commandOf } from '../../platform/process/processes.js';
+import { paneOfParent } from '../../tmux/own-pane.js';
 import type { ClientSession, Project, SessionContext, SessionState } from '../port.js';
 import { LeadAgent } from './lead/lead-agent.js';
 import { SessionLinks } from './lead/session-links.js';
@@ -11,7 +12,7 @@ import { ClientWindow } from './session/client-window.js';
 
 /** A project's first window leads. A later one, or `claude -p`, is an ordinary session, and a teammate is neither. */
 export class ClaudeSession extends EventEmitter<{ change: [] }> implements ClientSession {
-  readonly ownsPane = true;
+  ownsPane = false;
   isSubagent = false;
   mountedAgent: LeadAgent | undefined;
   readonly #context: SessionContext;
@@ -34,6 +35,7 @@ export class ClaudeSession extends EventEmitter<{ change: [] }> implements Clien
     try {
       await this.#window.start();
       if (this.#context.project) await this.#tryToLead(this.#context.project);
+      this.ownsPane = (await paneOfParent()) !== undefined;
     } catch (error) {
       await this.stop();
       throw error;

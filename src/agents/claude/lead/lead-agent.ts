@@ -126,7 +126,7 @@ export class LeadAgent implements MountedAgent, Service {
       const text = isStuck
         ? `Cannot wake ${subject}: ${socket.reason}. Its pane cannot be used, since ${pane.reason}`
         : `${subject} can be woken only through tmux, since ${socket.reason}`;
-      problems.push({ code: isStuck ? 'cannot_wake' : 'wake_fallback', subject, text, fix: socket.fix });
+      problems.push({ code: isStuck ? 'cannot_wake' : 'wake_failing', subject, text, fix: socket.fix });
     }
     const requests = this.#inbox.unshownRequests();
     if (requests.length > 0) {

@@ -1,7 +1,7 @@
 import { readSettings } from '../../../config/settings.js';
 import type { WakeSettings } from '../../../config/wake-settings.js';
-import type { WakeBlocker } from '../../../tmux/blockers.js';
-import { OwnPane } from '../../../tmux/own-pane.js';
+import { BLOCKERS, type WakeBlocker } from '../../../tmux/blockers.js';
+import { OwnPane, paneOfParent } from '../../../tmux/own-pane.js';
 import type { ClientWindow } from '../session/client-window.js';
 
 /** Prompts the lead with a line of our own, when its mail cannot be handed over whole. */
@@ -28,7 +28,8 @@ export class LeadNudger {
         () => true,
         () => false,
       );
-    const byPane = async (): Promise<boolean> => !(this.paneBlocker = await this.#pane.nudge(text));
+    const byPane = async (): Promise<boolean> =>
+      !(this.paneBlocker = (await paneOfParent()) ? await this.#pane.nudge(text) : BLOCKERS.notInTmux);
     const isSent = prefersPane
       ? (await byPane()) || (await bySocket())
       : (await bySocket()) || (await byPane());

@@ -17,7 +17,7 @@ export function mailText(messages: LeadMessage[], mark: string): string {
 }
 
 export const nudgeText = (count: number): string =>
-  `Postrider: you have ${counted(count, 'new message')}. Call the read_mail tool.`;
+  `Postrider: you have new mail (${counted(count, 'message')}). Call the read_mail tool.`;
 
 export const askersOf = (requests: LeadMessage[]): string =>
   [...new Set(requests.map(({ from }) => nameOf(from)))].join(', ');

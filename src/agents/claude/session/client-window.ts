@@ -14,10 +14,10 @@ import { type HookEvent, HookListener } from '../../kit/hook-channel.js';
 import type { SessionContext, SessionState } from '../../port.js';
 import { configFolder } from '../places.js';
 import { whyNotBySocket, writeToSession } from './session-socket.js';
-import { endOfTranscript, isInTranscript, type TranscriptPlace } from './transcript.js';
+import { endOfTranscript, isInTranscript, lastTurnEndOf, type TranscriptPlace } from './transcript.js';
 import { TurnState } from './turn-state.js';
 
-const RESCAN_MS = 1000;
+const RESCAN_MS = 500;
 /** A session that stays idle for this long after a message has dropped it. */
 export const ARRIVAL_MS = 5000;
 export const NOT_TAKEN = 'Claude Code did not take a message from its socket';
@@ -70,7 +70,7 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
   readonly refresh = (): void => {
     const before = [this.state, this.sessionId];
     this.#record = sessionRecordOf(configFolder(), this.pid) ?? this.#record;
-    this.state = this.#turn.stateWith(this.#record);
+    this.state = this.#turn.stateWith(this.#record ?? {}, () => lastTurnEndOf(this.sessionId));
     if (this.state !== before[0] || this.sessionId !== before[1]) this.emit('change');
   };
 

@@ -4,33 +4,37 @@ import type { SessionState } from '../../port.js';
 
 export const HOOK_EVENTS = ['UserPromptSubmit', 'Stop', 'SessionEnd'];
 
-type Turn = { is: 'unknown' | 'running' | 'last' } | { is: 'over'; atMs: number; hasHelpers: boolean };
+/** A turn that has begun shows in a hook or in the transcript by then. */
+const TURN_SHOWS_MS = 1000;
+
+type Status = Pick<ClaudeSessionRecord, 'status' | 'statusUpdatedAt'>;
 
 /**
- * Whether a session is at work, from two sources. Hooks miss an interrupt, a dialog, and a turn that a teammate's
- * message starts. The client's own record has those, but says `busy` also while only a teammate or subagent is.
+ * Whether a session is at work. The client's own record says `busy` also while only a teammate or subagent is, so
+ * hooks and the transcript decide then. Hooks miss an interrupt, and a turn that a teammate's message starts.
  */
 export class TurnState {
-  #turn: Turn = { is: 'unknown' };
+  #hook: { says: SessionState | undefined; atMs: number } = { says: undefined, atMs: 0 };
 
-  onHook({ hook_event_name: event, reason, background_tasks: helpers }: HookEvent): void {
-    if (event === 'UserPromptSubmit') this.#turn = { is: 'running' };
-    if (event === 'Stop')
-      this.#turn = { is: 'over', atMs: Date.now(), hasHelpers: Array.isArray(helpers) && helpers.length > 0 };
-    if (event === 'SessionEnd')
-      this.#turn = { is: reason === 'clear' || reason === 'resume' ? 'unknown' : 'last' };
+  onHook({ hook_event_name: event, reason }: HookEvent): void {
+    const goesOn = reason === 'clear' || reason === 'resume';
+    const says = event === 'UserPromptSubmit' ? 'working' : event === 'Stop' || goesOn ? 'idle' : 'gone';
+    if (HOOK_EVENTS.includes(String(event))) this.#hook = { says, atMs: Date.now() };
   }
 
+  /** `lastTurnEnd` reads the transcript. */
   stateWith(
-    record: Pick<ClaudeSessionRecord, 'status' | 'statusUpdatedAt'> | undefined,
+    { status, statusUpdatedAt = 0 }: Status,
+    lastTurnEnd: () => number | undefined,
   ): SessionState | undefined {
-    const turn = this.#turn;
-    const { status, statusUpdatedAt = 0 } = record ?? {};
-    if (turn.is === 'last') return 'gone';
-    if (status === 'waiting') return 'waiting';
+    const { says, atMs } = this.#hook;
+    if (says === 'gone') return says;
+    if (status === 'waiting') return status;
     // `shell` is idle, with a command in the background.
     if (status === 'idle' || status === 'shell') return 'idle';
-    if (turn.is === 'over' && (turn.hasHelpers || statusUpdatedAt <= turn.atMs)) return 'idle';
-    return status === 'busy' || turn.is === 'running' ? 'working' : undefined;
+    if (status !== 'busy') return says;
+    const endedAtMs = lastTurnEnd();
+    if (endedAtMs === undefined || (says === 'working' && atMs > endedAtMs)) return 'working';
+    return endedAtMs >= statusUpdatedAt || Date.now() - statusUpdatedAt > TURN_SHOWS_MS ? 'idle' : 'working';
   }
 }

@@ -49,7 +49,7 @@ async function mountLead(project: Project, earlier: MountRecord | undefined): Pr
     mountFolder(mounter, { ...request, takeover: Boolean(earlier) }),
   ).catch((cause: unknown) => {
     if (!hasReason(cause, 'name_held')) throw cause;
-    const text = `Somebody else in team ${team} is named "${agent}". Choose another name, as with --as ${agent}-2`;
+    const text = `Somebody else in team ${team} is named "${agent}". Give this one another name, with --as`;
     throw new PostriderError('already_exists', text, { cause, reason: 'name_held', subject: agent });
   });
   const mount = projectMountAt({ root, options });
@@ -57,7 +57,7 @@ async function mountLead(project: Project, earlier: MountRecord | undefined): Pr
   if (earlier) await moveEntries(new TeamPaths(earlier).inboxOf(agent), mount.paths.deliveriesOf(LEAD));
 }
 
-export function mountActions(project: Project): Actions {
+export function mountPlan(project: Project): Pick<SetupPlan, 'actions' | 'movesName'> {
   const { home, team, agent } = project;
   const { root } = locationOf(project);
   const refusal = layout.agents?.whyNot?.(agent);
@@ -69,7 +69,8 @@ export function mountActions(project: Project): Actions {
     ? `move ${agent}, with its mail, from the mount ${earlier.root} to ${root}`
     : `mount ${agent} in ${root}`;
   // The new name first, so that a refusal leaves the project as it was.
-  return [{ summary, run: () => mountLead(project, earlier) }, ...unmountActions(project, root)];
+  const actions = [{ summary, run: () => mountLead(project, earlier) }, ...unmountActions(project, root)];
+  return { actions, movesName: earlier !== undefined };
 }
 
 export function unmountActions(project: Project, keptRoot?: string): Actions {
