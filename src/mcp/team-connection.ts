@@ -1,3 +1,4 @@
+import { noteWakeFailing } from '../agents/kit/wake-problem.js';
 import type { AgentClient, ClientSession, SessionContext } from '../agents/port.js';
 import type { Postrider } from '../client/postrider.js';
 import type { WakeSettings } from '../config/wake-settings.js';
@@ -132,10 +133,9 @@ export class TeamConnection implements Service {
     try {
       await this.clientSession?.start();
     } catch (error) {
-      this.#options.context.log.problems.set(this, {
-        ...{ code: 'wake_failing', subject: this.#client.name, since: new Date().toISOString() },
-        text: `Cannot follow the state of a ${this.#client.name} session: ${messageOf(error)}`,
-        fix: 'Start that client again. If that does not help, it may have changed: upgrade Postrider',
+      noteWakeFailing(this.#options.context.log, this, {
+        client: this.#client.name,
+        cause: messageOf(error),
       });
     }
   }

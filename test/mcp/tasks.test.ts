@@ -2,6 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { sharedWorld } from '../support/hooks.js';
+import { isRunning } from '../support/processes.js';
 import { numbered, until, untilTask } from '../support/wait.js';
 import { folderOf, McpSession, peerLines, peerWords } from './mcp-client.js';
 
@@ -64,8 +65,10 @@ test('the end of a session releases its task at no cost, however it ends', async
     const { id } = await tasks.create({ subject: ending });
     const session = await McpSession.joined(host, ending);
     await session.call('task_claim', { id });
+    const { pid } = session.transport;
     if (ending === 'EOF') await session.close();
-    else process.kill(session.transport.pid, ending);
+    else process.kill(pid, ending);
+    await until('the server to end', () => !isRunning(pid));
     return untilTask(tasks, id, { status: 'pending' });
   });
   for (const task of await Promise.all(endings)) expect(task).toMatchObject({ attempts: 0, errors: [] });

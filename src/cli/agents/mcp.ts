@@ -53,6 +53,7 @@ async function serve(flags: Flags, command: Command): Promise<void> {
   // `--help` loads every command, and these take long to load.
   const { serveMcp, serveNothing } = await import('../../mcp/server.js');
   const { clientNamed } = await import('../../agents/registry.js');
+  // Settings and tokens are found through this variable too.
   if (flags.home !== undefined) process.env.POSTRIDER_HOME = resolve(flags.home);
   const home = homeFolder();
   const cwd = resolve(flags.folder ?? '.');
