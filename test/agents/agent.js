@@ -55,7 +55,8 @@ export class Agent {
       ...this.driver.env(this),
       ...env,
     };
-    execFileSync('git', ['init', '-q', '-b', 'main'], { cwd: project, env: this.env });
+    if (!existsSync(join(project, '.git')))
+      execFileSync('git', ['init', '-q', '-b', 'main'], { cwd: project, env: this.env });
     this.driver.prepare(this);
   }
 

@@ -17,7 +17,7 @@ async function started(service) {
 }
 
 test("a hook reaches its own session's server, also through a shell, and is silent when there is none", async () => {
-  const home = scratchFolder();
+  const home = `${scratchFolder()}/${'too-long-for-a-socket'.repeat(5)}`;
   await started(new HookListener({ home, client: 'gemini', session: process.pid }, (event) => ({ event })));
   await started(new HookListener({ home, client: 'claude', session: process.ppid }, () => ({ wrong: true })));
   const [direct, byShell, unheard] = await Promise.all([
@@ -34,7 +34,10 @@ test("Cursor's stop hook carries a wake, unless the user has stopped the turn", 
   const session = await started(new HookSession({ home, folder: home }));
   session.on('change', () => session.state === 'idle' && session.wake?.('Mail'));
   const stop = (status) => hook(home, 'cursor', { hook_event_name: 'stop', status, workspace_roots: [home] });
-  expect([(await stop('completed')).stdout, session.state]).toEqual(['{"followup_message":"Mail"}', 'working']);
+  expect([(await stop('completed')).stdout, session.state]).toEqual([
+    '{"followup_message":"Mail"}',
+    'working',
+  ]);
   expect([(await stop('aborted')).stdout, session.state]).toEqual(['{}', 'idle']);
 });
 
@@ -71,5 +74,7 @@ test("OpenCode is idle only when all its sessions are, and is never woken in a s
   expect(status('main', 'idle')).toBe('idle');
   await change;
   await window.wake('Mail');
-  expect(prompts).toMatchObject([{ path: { id: 'main' }, body: { agent: 'plan', parts: [{ text: 'Mail' }] } }]);
+  expect(prompts).toMatchObject([
+    { path: { id: 'main' }, body: { agent: 'plan', parts: [{ text: 'Mail' }] } },
+  ]);
 });

@@ -21,8 +21,6 @@ const RETRY_AFTER_MS = 2000;
 const STEP_MS = 100;
 const IDENTIFY_WITHIN_MS = 15_000;
 const HANDOVER_WITHIN_MS = 3000;
-/** The daemon drops a thread that has been idle and without a window for 60 s. */
-const SURELY_DROPPED_MS = 70_000;
 
 const statusSchema = z.object({ type: z.string(), activeFlags: z.array(z.string()).default([]) });
 const changeSchema = z.object({ threadId: z.string(), status: statusSchema });
@@ -37,7 +35,8 @@ const readSchema = z.object({
 });
 
 function stateOf({ type, activeFlags }: z.infer<typeof statusSchema>): SessionState | undefined {
-  if (type === 'active') return activeFlags.some((flag) => flag.startsWith('waiting')) ? 'waiting' : 'working';
+  if (type === 'active')
+    return activeFlags.some((flag) => flag.startsWith('waiting')) ? 'waiting' : 'working';
   if (type === 'notLoaded') return 'gone';
   // After a turn that failed, it takes the next prompt as usual.
   return type === 'idle' || type === 'systemError' ? 'idle' : undefined;
@@ -60,8 +59,6 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
   #threadId: string | undefined;
   /** As the daemon has it, whether or not a window shows the thread. */
   #turnState: SessionState | undefined;
-  /** When it was last shown or at work. */
-  #inUseAtMs = performance.now();
 
   constructor({ home, log }: SessionContext, codexHome: string) {
     super();
@@ -121,8 +118,6 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
       }
       this.#log.problems.delete(this);
     }
-    // So a window has resumed it.
-    if (performance.now() - this.#inUseAtMs > SURELY_DROPPED_MS) this.#claims.claim({ onlyFree: true });
     this.#update();
   }
 
@@ -147,7 +142,12 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
   async #identify(daemon: DaemonConnection): Promise<string> {
     const callServerOf = async (threadId: string): Promise<void> => {
       if (targetOf((await readThread(daemon, threadId)).cwd) !== process.cwd()) return;
-      await daemon.call('mcpServer/tool/call', { threadId, server: SERVER_NAME, tool: IDENTIFY, arguments: {} });
+      await daemon.call('mcpServer/tool/call', {
+        threadId,
+        server: SERVER_NAME,
+        tool: IDENTIFY,
+        arguments: {},
+      });
     };
     const deadline = performance.now() + IDENTIFY_WITHIN_MS;
     while (this.#threadId === undefined) {
@@ -171,7 +171,6 @@ export class DaemonSession extends EventEmitter<{ change: [] }> implements Clien
 
   #update(): Visibility {
     const visibility = this.#claims.visibility();
-    if (visibility !== 'gone' || this.#turnState !== 'idle') this.#inUseAtMs = performance.now();
     const held = this.#turnState === 'idle' ? 'waiting' : this.#turnState;
     const state = ({ shown: this.#turnState, unsure: held, gone: 'gone' } as const)[visibility];
     if (state !== this.state) {

@@ -22,7 +22,9 @@ export type Visibility = 'shown' | 'unsure' | 'gone';
 
 /** The windows that may still show a thread. A later thread that can only be in one window has taken that over. */
 function windowsLeftTo(claim: WindowClaim, all: WindowClaim[], isOpen: (pid: number) => boolean): number[] {
-  const taken = all.flatMap(({ atMs, windows }) => (atMs > claim.atMs && windows.length === 1 ? windows : []));
+  const taken = all.flatMap(({ atMs, windows }) =>
+    atMs > claim.atMs && windows.length === 1 ? windows : [],
+  );
   return claim.windows.filter((pid) => isOpen(pid) && !taken.includes(pid));
 }
 
@@ -62,12 +64,11 @@ export class WindowClaims {
   }
 
   /** A new window has no claim yet. If all have one, the thread has replaced another, as by /clear. */
-  claim({ onlyFree = false } = {}): void {
+  claim(): void {
     const windows = windowsIn(process.cwd());
     const others = this.#others();
     const free = windows.filter((pid) => !others.some((other) => other.windows.includes(pid)));
-    const chosen = free.length > 0 || onlyFree ? free : windows;
-    if (chosen.length > 0 || !onlyFree) this.#save({ server: process.pid, windows: chosen, atMs: Date.now() });
+    this.#save({ server: process.pid, windows: free.length > 0 ? free : windows, atMs: Date.now() });
   }
 
   visibility(): Visibility {

@@ -1,4 +1,4 @@
-// The way from a client's hook to the MCP server of the same session: one JSON line each way, on a socket in the home.
+// The way from a client's hook to the MCP server of the same session: one JSON line each way, on a Unix socket.
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { mkdirSync, rmSync } from 'node:fs';
@@ -8,6 +8,7 @@ import { createInterface } from 'node:readline';
 import { text } from 'node:stream/consumers';
 import { PostriderError } from '../../core/errors.js';
 import type { Service } from '../../platform/async/service.js';
+import { statOf } from '../../platform/fs/confined-files.js';
 
 /** What the client gave the hook on stdin. Clients name the event in `hook_event_name`. */
 export type HookEvent = Record<string, unknown>;
@@ -25,11 +26,20 @@ type HookHandler = (event: HookEvent) => object | undefined | Promise<object | u
 /** The least that any system allows. A longer path would be cut short without an error. */
 const LONGEST_SOCKET_PATH = 103;
 
+/** Not under TMPDIR, which a client may give to its hooks and not to its servers. */
+function shortFolder(): string {
+  const uid = process.getuid?.() ?? 0;
+  const folder = `/tmp/postrider-hooks-${uid}`;
+  if (!statOf(folder)) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  const stats = statOf(folder);
+  if (stats?.isDirectory() && stats.uid === uid && (stats.mode & 0o077) === 0) return folder;
+  throw new PostriderError('denied', `Hooks need ${folder} to be a folder that only this user can open`);
+}
+
 function socketOf({ home, client, session }: HookAddress): string {
-  const name = createHash('sha256').update(`${client} ${session}`).digest('hex').slice(0, 12);
+  const name = createHash('sha256').update(`${home} ${client} ${session}`).digest('hex').slice(0, 12);
   const path = join(home, 'hooks', name);
-  if (Buffer.byteLength(path) <= LONGEST_SOCKET_PATH) return path;
-  throw new PostriderError('invalid', `The path of the home ${home} is too long to hold a socket for hooks`);
+  return Buffer.byteLength(path) <= LONGEST_SOCKET_PATH ? path : join(shortFolder(), name);
 }
 
 /** Resolves with what the hook is to print. Rejects if no server listens. */
