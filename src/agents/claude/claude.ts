@@ -1,7 +1,7 @@
 import { LEAD } from '../../layouts/claude-teams/files/paths.js';
 import type { AgentClient } from '../port.js';
 import { ClaudeSession } from './claude-session.js';
-import { mountPlan, notesOnStarting, unmountActions } from './setup/mount-actions.js';
+import { mountPlan, notesOnStarting, notesOnUnreadMail, unmountActions } from './setup/mount-actions.js';
 import { connectingEdits, disconnectingEdits, notesOnSettings } from './setup/settings-edits.js';
 
 /** Claude Code. A project's first window is the lead of a mount. See docs/claude-teams.md. */
@@ -18,6 +18,10 @@ export const claude: AgentClient = {
     ...mountPlan(project),
     notes: [...notesOnSettings(project), ...(await notesOnStarting(project))],
   }),
-  planUndo: (project) => ({ edits: disconnectingEdits(project), actions: unmountActions(project) }),
+  planUndo: (project) => ({
+    edits: disconnectingEdits(project),
+    actions: unmountActions(project),
+    notes: notesOnUnreadMail(project),
+  }),
   sessionOf: (context) => new ClaudeSession(context),
 };

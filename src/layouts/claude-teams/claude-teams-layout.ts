@@ -1,5 +1,5 @@
 import { basename, join } from 'node:path';
-import { PostriderError } from '../../core/errors.js';
+import { attempt, PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 import { statOf } from '../../platform/fs/confined-files.js';
 import { folderIn } from '../kit/mount-root.js';
@@ -55,6 +55,7 @@ function open(location: MountLocation, context: MountContext): Mount {
     acceptsIntoStore: true,
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     watchedFolders,
+    isAway: (agent) => agent === paths.projectLead && !attempt(() => new ProjectMount(paths).runningLead()),
     problems: () => [...roster.problems(), ...lead.problems(), ...outgoing.problems(), ...tasks.problems()],
     roster: {
       async sync() {

@@ -112,6 +112,8 @@ interface MountCapabilities {
   readonly roster?: ToolRoster;
   readonly attachments?: AttachmentStorage;
   readonly tracking?: SentMailTracking;
+  /** For a tool whose files show that an agent is not running. It is then offline, and its mail waits. */
+  isAway?(agent: string): boolean;
 }
 
 /** For a layout that `canServe`. */

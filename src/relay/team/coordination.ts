@@ -48,8 +48,12 @@ export class Coordination implements Service, Approver {
   }
 
   present(): Present[] {
-    const { activities, inbound } = this.#context;
-    return this.#agents.map((agent) => ({
+    const { activities, inbound, members, mountAt } = this.#context;
+    const isHere = (agent: string): boolean => {
+      const ref = members.local.get(agent);
+      return !ref || !mountAt(ref).isAway?.(agent);
+    };
+    return this.#agents.filter(isHere).map((agent) => ({
       agent,
       takesTasks: this.#queues.has(agent),
       isActive: activities.isActive(agent) || inbound.inboxOf(agent)?.progress.backlog().isBusy,

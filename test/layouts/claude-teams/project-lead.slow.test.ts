@@ -61,6 +61,8 @@ test('mail is heard once and tasks carry over, whatever windows and teammates co
       .status(id, { waitFor: state, waitMs: 30_000 })
       .then(({ deliveries }) => expect(deliveries[0].state).toBe(state));
 
+  await user.host.untilTeamIsHealthy();
+  await untilState(ci, 'shop', 'offline');
   const first = await user.open({ DEAF: '1' });
   await until('the links', first.isLinked);
   const task = first.createTask('Open', { owner: 'team-lead', status: 'in_progress' });

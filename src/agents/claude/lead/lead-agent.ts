@@ -44,8 +44,8 @@ export class LeadAgent implements MountedAgent, Service {
   #watch: FolderWatch | undefined;
   #pausedAmong: PausedAmong | undefined;
   #hasTeam = true;
-  /** Why the last mail did not go by the socket. */
-  #socketBlocker: WakeBlocker | undefined;
+  /** Set if the last mail did not go by the socket, with the `failure` if that was tried. */
+  #fallback: { failure?: WakeBlocker } | undefined;
   #announcedRequest: string | undefined;
 
   constructor(
@@ -120,7 +120,8 @@ export class LeadAgent implements MountedAgent, Service {
         'Run "postrider setup claude" in the project, unset CLAUDE_CODE_TASK_LIST_ID, and start "claude" again. It needs 2.1.178 or newer';
       problems.push({ code: 'lead_outside_team', subject, text, fix });
     }
-    const [socket, pane] = [this.#socketBlocker, this.#nudger.paneBlocker];
+    const socket = this.#fallback && (whyNotBySocket(this.#context.folder) ?? this.#fallback.failure);
+    const pane = this.#nudger.paneBlocker;
     if (socket) {
       const isStuck = pane && this.unreadCount() > 0;
       const text = isStuck
@@ -180,10 +181,10 @@ export class LeadAgent implements MountedAgent, Service {
   async #deliver(due: LeadMessage[]): Promise<void> {
     const { state } = this.#handover;
     const failure = state.is === 'failed' ? { reason: state.reason, fix: UPDATE_CLIENT } : undefined;
-    this.#socketBlocker = whyNotBySocket(this.#context.folder) ?? failure;
-    const fitting = this.#socketBlocker ? [] : firstThatFit(due);
+    const prefersPane = (whyNotBySocket(this.#context.folder) ?? failure) !== undefined;
+    this.#fallback = prefersPane ? { failure } : undefined;
+    const fitting = prefersPane ? [] : firstThatFit(due);
     if (fitting.length === 0) {
-      const prefersPane = this.#socketBlocker !== undefined;
       if (this.#canWake())
         await this.#nudger.nudge(due.at(-1)?.identity ?? '', nudgeText(due.length), { prefersPane });
       return;

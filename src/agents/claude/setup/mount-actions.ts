@@ -3,10 +3,12 @@ import { AdminClient } from '../../../client/admin-client.js';
 import { HostHome, type MountRecord, tokenOf } from '../../../config/host-home.js';
 import { readSettings } from '../../../config/settings.js';
 import { hasReason, PostriderError } from '../../../core/errors.js';
+import { counted } from '../../../core/text/text.js';
 import { FORMAT_VERSION } from '../../../core/validate.js';
 import type { Mounter } from '../../../host/claiming.js';
 import { mountFolder, rootOf, unmountFolder } from '../../../host/mounting.js';
 import { claudeTeamsLayout as layout } from '../../../layouts/claude-teams/claude-teams-layout.js';
+import { InboxReader } from '../../../layouts/claude-teams/files/inbox-reader.js';
 import { LEAD, TeamPaths } from '../../../layouts/claude-teams/files/paths.js';
 import { createFolders } from '../../../platform/fs/durable-files.js';
 import { isLocked } from '../../../platform/fs/process-lock.js';
@@ -21,6 +23,9 @@ const mountsIn = (home: string): MountRecord[] =>
 
 const folderOf = (mount: MountRecord): string | undefined =>
   mount.options.lead === undefined ? undefined : projectMountAt(mount).project.read()?.folder;
+
+const mountsOf = ({ home, folder }: Project): MountRecord[] =>
+  mountsIn(home).filter((mount) => folderOf(mount) === folder);
 
 async function asHost(
   project: Project,
@@ -55,6 +60,8 @@ async function mountLead(project: Project, earlier: MountRecord | undefined): Pr
   const mount = projectMountAt({ root, options });
   await mount.project.write({ version: FORMAT_VERSION, folder, configFolder: configFolder() });
   if (earlier) await moveEntries(new TeamPaths(earlier).inboxOf(agent), mount.paths.deliveriesOf(LEAD));
+  for (const renamed of mountsOf(project).filter((other) => other.root !== root))
+    await moveEntries(new TeamPaths(renamed).deliveriesOf(LEAD), mount.paths.deliveriesOf(LEAD));
 }
 
 export function mountPlan(project: Project): Pick<SetupPlan, 'actions' | 'movesName'> {
@@ -74,8 +81,8 @@ export function mountPlan(project: Project): Pick<SetupPlan, 'actions' | 'movesN
 }
 
 export function unmountActions(project: Project, keptRoot?: string): Actions {
-  return mountsIn(project.home)
-    .filter((mount) => mount.root !== keptRoot && folderOf(mount) === project.folder)
+  return mountsOf(project)
+    .filter((mount) => mount.root !== keptRoot)
     .map((mount) => ({
       summary: `unmount ${mount.root}`,
       run: () => asHost(project, mount.team, (mounter) => unmountFolder(mounter, mount)),
@@ -90,4 +97,11 @@ export async function notesOnStarting({ home }: Project): Promise<string[]> {
       : ['No relay is running on this home, so no mail moves yet. Start one with: postrider relay']),
     'Start plain "claude" here. A window that is open already must be started again.',
   ];
+}
+
+export function notesOnUnreadMail(project: Project): string[] {
+  const path = new TeamPaths(locationOf(project)).deliveriesOf(LEAD);
+  const count = new InboxReader(path).read().unread?.length ?? 0;
+  const note = `${path} still holds ${counted(count, 'unread message')}. To get that mail, set the project up again.`;
+  return count > 0 ? [note] : [];
 }
