@@ -56,7 +56,10 @@ export class Member implements Service {
     this.client = hubSession.client;
     this.files = new ReceivedFiles(this.client, join(home, 'received', team, this.name));
     this.tasks = new HeldTasks(this.client, tell);
-    const run = (): Promise<void> => Promise.resolve(this.#report());
+    const run = (): Promise<void> => {
+      this.#report();
+      return Promise.resolve();
+    };
     this.#reporter = new Loop({ job: "report the session's state", log, run, everyMs: REPORT_EVERY_MS });
     if (mounted) this.mailbox = new MountedMailbox(mounted, this.files, log);
     else {

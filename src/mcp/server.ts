@@ -35,7 +35,8 @@ async function resultOf(
   connection: TeamConnection,
   call: ToolCall,
 ): Promise<CallToolResult> {
-  let [text, isError] = ['', false];
+  let text: string;
+  let isError = false;
   try {
     const run = toolNamed(name).prepare(input);
     text = await run(await connection.member(call.signal), call);
@@ -89,10 +90,8 @@ export async function serveMcp(
   function connection(): TeamConnection {
     if (started) return started;
     // eslint-disable-next-line @typescript-eslint/no-deprecated -- it is right for a client that sends `initialize`
-    started = new TeamConnection(
-      options.client ?? clientCalled(server.getClientVersion()?.name ?? ''),
-      options,
-    );
+    const introducedAs = server.getClientVersion()?.name ?? '';
+    started = new TeamConnection(options.client ?? clientCalled(introducedAs), options);
     started.start();
     return started;
   }

@@ -104,7 +104,10 @@ export class TeamConnection implements Service {
   async #run(): Promise<void> {
     const { signal } = this.#life;
     await this.#startClientSession();
-    if (this.clientSession?.isSubagent) return this.#enter({ is: 'subagent' });
+    if (this.clientSession?.isSubagent) {
+      this.#enter({ is: 'subagent' });
+      return;
+    }
     this.clientSession?.mountedAgent?.startWaking(async (mail) =>
       this.#state.is === 'open' ? this.#state.member.client.threads.pausedAmong(mail) : new Set(),
     );

@@ -81,7 +81,7 @@ export class MountedMailbox implements Mailbox {
         .catch((error: unknown) => {
           if (error instanceof NotHandedOver) return;
           this.#log.warn({ cause: messageOf(error) }, 'Cannot read the mail, or cannot mark it as read');
-          reject(error as Error);
+          reject(error instanceof Error ? error : new Error(messageOf(error)));
         })
         .finally(() => {
           this.#reading = undefined;
