@@ -56,10 +56,10 @@ describe.each(builds)('with release %s', { timeout: 180_000 }, (_, release) => {
     await until('their states', async () => (await states()).join() === 'idle,offline', { everyMs: 100 });
     expect((await ci.teamStatus()).problems).toMatchObject([{ code: 'wake_failed', subject: 'codex' }]);
 
-    await alice.has('sent', alice.drop({ to: 'codex', body: 'too late' }));
+    const unread = alice.drop({ to: 'codex', body: 'too late' });
     await firstOf(sessions[0].client.receive());
     await a.releaseNames(SHOP);
-    await alice.finds(({ kind, body }) => kind === 'notice' && body.includes('"codex" was removed'));
+    expect(await alice.failure(unread)).toContain('"codex" was removed');
   });
 
   test('its hub is named as the cause when a session cannot be opened', async () => {

@@ -5,7 +5,6 @@ import type { MailboxHolder } from '../../broker/team/session-store.js';
 import { hasCode, PostriderError } from '../../core/errors.js';
 import { onAbort, pause } from '../../platform/async/abort.js';
 import type { Service } from '../../platform/async/service.js';
-import type { Call } from '../server/calls.js';
 
 /** A session whose gateway has gone, as when the hub restarts, gets this long to come back before it loses its name. */
 export const RETURN_MS = 3000;
@@ -16,9 +15,15 @@ type HolderState = (typeof HOLDER_STATES)[number];
 /** An older gateway answers with something else. */
 const answerSchema = z.object({ state: z.enum(HOLDER_STATES).catch('lost') });
 
+/** The part of a gateway's call by which it is followed and ended. */
+interface SessionCall {
+  signal: AbortSignal;
+  refuse(error: PostriderError): void;
+}
+
 /** One stream of a session that wants a mailbox. */
 export interface Applicant extends Required<MailboxHolder> {
-  call: Call;
+  call: SessionCall;
   /** A session that has gone keeps no other from its name. */
   isGone: () => boolean;
 }
@@ -29,7 +34,7 @@ interface OpenCall {
   id: string;
   /** Set for the stream that holds the mailbox. */
   stream?: string;
-  call: Call;
+  call: SessionCall;
 }
 
 export const sessionReplaced = (agent: string): PostriderError =>
@@ -65,7 +70,12 @@ export class Mailboxes implements Service {
   }
 
   /** Gives the mailbox to that stream until its call ends. False if another session has it. */
-  async take(session: Session, agent: string, applicant: Applicant, { isResuming = false } = {}): Promise<boolean> {
+  async take(
+    session: Session,
+    agent: string,
+    applicant: Applicant,
+    { isResuming = false } = {},
+  ): Promise<boolean> {
     const { id, origin, stream, call } = applicant;
     this.#applicants.set(stream, applicant);
     onAbort(call.signal, () => this.#applicants.delete(stream));
@@ -100,7 +110,8 @@ export class Mailboxes implements Service {
     this.#track(session, open);
     const { holder } = await session.agentSessions.read(open.agent);
     if (!holder) throw tryAgain(open.agent);
-    if (holder.id !== open.id || holder.origin !== (origin ?? holder.origin)) throw sessionReplaced(open.agent);
+    if (holder.id !== open.id || holder.origin !== (origin ?? holder.origin))
+      throw sessionReplaced(open.agent);
   }
 
   /** Has every gateway end the calls of former holders, and say how the present one stands. */
@@ -146,7 +157,9 @@ export class Mailboxes implements Service {
     if (hasCode(call.signal.reason, 'unreachable')) return;
     const leaving = agentSessions
       .read(agent)
-      .then((record) => record.holder?.stream === stream && agentSessions.replace(agent, record, { id, origin }))
+      .then(
+        (record) => record.holder?.stream === stream && agentSessions.replace(agent, record, { id, origin }),
+      )
       // The next session then finds this one lost, which only costs it a short wait.
       .catch(() => undefined)
       .finally(() => this.#leaving.delete(leaving));
