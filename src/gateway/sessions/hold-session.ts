@@ -19,15 +19,23 @@ import { type Applicant, sessionReplaced } from './mailboxes.js';
 import { nameReleased, requireThroughout } from './session-access.js';
 import { registrationIn } from './session-requests.js';
 
-const idSchema = z.object({ id: z.string().regex(/^[\w-]{16,64}$/, 'must be 16 to 64 letters, digits and "-"') });
+const idSchema = z.object({
+  id: z.string().regex(/^[\w-]{16,64}$/, 'must be 16 to 64 letters, digits and "-"'),
+});
 
 export async function holdSession(
   caller: Caller,
   stream: ServerDuplexStream<Request, Response>,
   call: Call,
 ): Promise<void> {
-  const ending = Promise.race([new Promise<void>((resolve) => stream.once('end', resolve)), aborted(call.signal)]);
-  let latest: Pick<SessionPresence, 'problems'> & Pick<Request, 'state'> = { state: 'SESSION_STATE_UNSPECIFIED', problems: [] };
+  const ending = Promise.race([
+    new Promise<void>((resolve) => stream.once('end', resolve)),
+    aborted(call.signal),
+  ]);
+  let latest: Pick<SessionPresence, 'problems'> & Pick<Request, 'state'> = {
+    state: 'SESSION_STATE_UNSPECIFIED',
+    problems: [],
+  };
   const opening = new Promise<Request>((resolve) =>
     stream.on('data', (request: Request) => {
       latest = { state: request.state, problems: problemsIn(request) };
@@ -35,12 +43,19 @@ export async function holdSession(
     }),
   );
   const first = await Promise.race([opening, ending]);
-  if (!first) return call.signal.throwIfAborted();
+  call.signal.throwIfAborted();
+  if (!first) return;
 
   const registration = registrationIn(first, caller);
   const { wanted, client, origin } = registration;
   const state = () => sessionStateCodec.decode(latest.state);
-  const applicant = { ...validate(idSchema, first), origin, stream: randomUUID(), call, isGone: () => state() === 'gone' };
+  const applicant = {
+    ...validate(idSchema, first),
+    origin,
+    stream: randomUUID(),
+    call,
+    isGone: () => state() === 'gone',
+  };
   if (!(await caller.session.refreshRoster()).record.features.includes(SESSIONS_FEATURE)) throw hubTooOld();
   const { agent, busy } = first.mounted
     ? await speakForMounted(caller, call, wanted, first.agent !== '')
@@ -66,7 +81,12 @@ function problemsIn({ problems }: Request): SessionPresence['problems'] {
     .map((problem) => problemSchema.parse({ ...sessionProblemFromWire(problem), subject: '' }));
 }
 
-async function speakForMounted(caller: Caller, call: Call, agent: string, isResuming: boolean): Promise<Response> {
+async function speakForMounted(
+  caller: Caller,
+  call: Call,
+  agent: string,
+  isResuming: boolean,
+): Promise<Response> {
   assertHost(caller);
   const host = caller.principal.name;
   let hasBeenMounted = isResuming;
@@ -79,22 +99,38 @@ async function speakForMounted(caller: Caller, call: Call, agent: string, isResu
   return { agent };
 }
 
-function requireName(caller: Caller, { call }: Applicant, registration: Registration, agent: string): Promise<void> {
-  const isOwn = ({ record }: Roster): boolean => namesFor(record, { ...registration, wanted: undefined }).includes(agent);
+function requireName(
+  caller: Caller,
+  { call }: Applicant,
+  registration: Registration,
+  agent: string,
+): Promise<void> {
+  const isOwn = ({ record }: Roster): boolean =>
+    namesFor(record, { ...registration, wanted: undefined }).includes(agent);
   return requireThroughout(caller, call, isOwn, () => nameReleased(agent));
 }
 
-async function resume(caller: Caller, applicant: Applicant, registration: Registration, agent: string): Promise<Response> {
+async function resume(
+  caller: Caller,
+  applicant: Applicant,
+  registration: Registration,
+  agent: string,
+): Promise<Response> {
   await requireName(caller, applicant, registration, agent);
   if (await caller.mailboxes.take(caller.session, agent, applicant, { isResuming: true })) return { agent };
   throw sessionReplaced(agent);
 }
 
-async function takeFirstFree(caller: Caller, applicant: Applicant, registration: Registration): Promise<Response> {
+async function takeFirstFree(
+  caller: Caller,
+  applicant: Applicant,
+  registration: Registration,
+): Promise<Response> {
   const { session, mailboxes, principal } = caller;
   const names = namesFor(session.roster().record, registration);
   // A token's own name comes last if it was last used elsewhere, so that each machine finds its own mail again.
-  const last = principal.type === 'agent' ? (await session.agentSessions.read(principal.name)).holder : undefined;
+  const last =
+    principal.type === 'agent' ? (await session.agentSessions.read(principal.name)).holder : undefined;
   if (last && last.origin !== applicant.origin) names.push(...names.splice(0, 1));
   for (const agent of names) {
     if (!(await mailboxes.take(session, agent, applicant))) continue;

@@ -16,7 +16,7 @@ type HolderState = (typeof HOLDER_STATES)[number];
 const answerSchema = z.object({ state: z.enum(HOLDER_STATES).catch('lost') });
 
 /** The part of a gateway's call by which it is followed and ended. */
-interface SessionCall {
+export interface SessionCall {
   signal: AbortSignal;
   refuse(error: PostriderError): void;
 }

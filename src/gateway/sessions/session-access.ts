@@ -7,7 +7,7 @@ import type { SessionClaim } from '../../identity/session-tokens.js';
 import { onAbort } from '../../platform/async/abort.js';
 import type { Caller } from '../auth/caller.js';
 import type { Principal } from '../auth/principal.js';
-import type { Call } from '../server/calls.js';
+import type { SessionCall } from './mailboxes.js';
 
 export const nameReleased = (agent: string): PostriderError =>
   new PostriderError('wrong_state', `The name ${quoted(agent)} was released, or has moved elsewhere`, {
@@ -18,7 +18,7 @@ export const nameReleased = (agent: string): PostriderError =>
 /** Throws that error now, or ends the call with it later, unless the roster passes the test. */
 export async function requireThroughout(
   { session, link }: Caller,
-  call: Call,
+  call: SessionCall,
   test: (roster: Roster) => boolean,
   refusal: () => PostriderError,
 ): Promise<void> {
@@ -32,16 +32,25 @@ export async function requireThroughout(
 }
 
 /** `caller` is the host or the token from which the session's token was made. */
-export async function sessionPrincipal(caller: Caller, { agent, id }: SessionClaim, call: Call): Promise<Principal> {
+export async function sessionPrincipal(
+  caller: Caller,
+  { agent, id }: SessionClaim,
+  call: SessionCall,
+): Promise<Principal> {
   const { principal, session, mailboxes } = caller;
   const { type, name, grant, task } = principal;
   if (task) throw new PostriderError('denied', "A task's token has no sessions", { reason: 'task_token' });
   const isOwn = (roster: Roster): boolean =>
     id === undefined
       ? type === 'host' && roster.hasFolderOn(name, agent)
-      : (type === 'agent' && name === agent) || registrationOf(roster.agent(agent))?.owner === grant.secretHash;
+      : (type === 'agent' && name === agent) ||
+        registrationOf(roster.agent(agent))?.owner === grant.secretHash;
   await requireThroughout(caller, call, isOwn, () => nameReleased(agent));
   if (id !== undefined)
-    await mailboxes.admit(session, { agent, id, call }, registrationOf(session.roster().agent(agent))?.origin);
+    await mailboxes.admit(
+      session,
+      { agent, id, call },
+      registrationOf(session.roster().agent(agent))?.origin,
+    );
   return { type: 'agent', name: agent, grant, isSession: true };
 }
