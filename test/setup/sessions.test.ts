@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { visibilityOf } from '../../dist/agents/codex/windows.js';
 import { HookSession } from '../../dist/agents/cursor/hook-session.js';
 import { HookListener } from '../../dist/agents/kit/hook-channel.js';
@@ -30,6 +30,7 @@ test("a hook reaches its own session's server, also through a shell, and is sile
 });
 
 test("Cursor's stop hook carries a wake, unless the user has stopped the turn", async () => {
+  vi.stubEnv('TMUX', '');
   const home = scratchFolder();
   const session = await started(new HookSession({ home, folder: home }));
   session.on('change', () => session.state === 'idle' && session.wake?.('Mail'));

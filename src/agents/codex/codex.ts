@@ -41,7 +41,9 @@ export const codex: AgentClient = {
     const after = withServer(before ?? '', path, serverCommand(project), DEFAULTS);
     return {
       edits: [{ path, summary: 'add the MCP server, with its tools approved', before, after }],
-      notes: ['Start "codex" in this folder. A session that is already running joins when you start it again.'],
+      notes: [
+        'Start "codex" in this folder. A session that is already running joins when you start it again.',
+      ],
     };
   },
 
@@ -58,6 +60,6 @@ export const codex: AgentClient = {
     const parent = commandOf(process.ppid);
     if (/ app-server .*--listen unix:/.test(parent)) return new DaemonSession(context, codexHome());
     // A window that was started with -c or --profile has no daemon. An editor's server and `codex exec` have no pane.
-    return new PlainSession({ ownsPane: !/ (app-server|exec)( |$)/.test(parent) });
+    return new PlainSession({ hasWindow: !/ (app-server|exec)( |$)/.test(parent) });
   },
 };

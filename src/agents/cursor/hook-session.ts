@@ -1,5 +1,5 @@
 import { EventEmitter, once } from 'node:events';
-import { commandOf } from '../../platform/process/processes.js';
+import { paneOfParent } from '../../tmux/own-pane.js';
 import { type HookEvent, HookListener } from '../kit/hook-channel.js';
 import type { ClientSession, SessionContext, SessionState } from '../port.js';
 
@@ -8,8 +8,7 @@ const FOLLOW_UP_WITHIN_MS = 1000;
 
 /** Cursor's only way to be prompted is the answer of its `stop` hook, at the end of a turn. */
 export class HookSession extends EventEmitter<{ change: [] }> implements ClientSession {
-  /** The editor may have been started from a pane, and does not run in it. */
-  readonly ownsPane = /(^|\/)(cursor-)?agent( |\/|$)/.test(commandOf(process.ppid));
+  ownsPane = false;
   state: SessionState | undefined;
   /** Set only while a `stop` hook waits. */
   wake: ClientSession['wake'];
@@ -17,11 +16,14 @@ export class HookSession extends EventEmitter<{ change: [] }> implements ClientS
 
   constructor({ home, folder }: SessionContext) {
     super();
-    this.#listener = new HookListener({ home, client: 'cursor', session: folder }, (event) => this.#hear(event));
+    this.#listener = new HookListener({ home, client: 'cursor', session: folder }, (event) =>
+      this.#hear(event),
+    );
   }
 
-  start(): Promise<void> {
-    return this.#listener.start();
+  async start(): Promise<void> {
+    this.ownsPane = (await paneOfParent()) !== undefined;
+    await this.#listener.start();
   }
 
   stop(): Promise<void> {

@@ -61,6 +61,6 @@ export const opencode: AgentClient = {
   sessionOf({ log }) {
     const socket = environment(SOCKET_VARIABLE);
     // Without it, the user's own settings have started this server.
-    return socket ? new PluginSession(socket, log) : new PlainSession({ ownsPane: true });
+    return socket ? new PluginSession(socket, log) : new PlainSession({ hasWindow: true });
   },
 };

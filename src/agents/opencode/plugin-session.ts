@@ -3,6 +3,7 @@ import { connect, type Socket } from 'node:net';
 import { PostriderError } from '../../core/errors.js';
 import type { Logger } from '../../core/monitoring/logger.js';
 import { noteWakeFailing } from '../kit/wake-problem.js';
+import { paneOfParent } from '../../tmux/own-pane.js';
 import type { ClientSession, SessionState } from '../port.js';
 import { onLines, sendLine } from './plugin-channel.js';
 
@@ -11,7 +12,7 @@ const UNREACHABLE = "Postrider's plugin in OpenCode cannot be reached";
 
 /** An OpenCode window, through our plugin in it. */
 export class PluginSession extends EventEmitter<{ change: [] }> implements ClientSession {
-  readonly ownsPane = true;
+  ownsPane = false;
   state: SessionState | undefined;
   readonly #path: string;
   readonly #log: Logger;
@@ -25,6 +26,7 @@ export class PluginSession extends EventEmitter<{ change: [] }> implements Clien
   }
 
   async start(): Promise<void> {
+    this.ownsPane = (await paneOfParent()) !== undefined;
     const socket = (this.#socket = connect(this.#path));
     onLines(socket, (line) => {
       if (line.type === 'state') this.#become(line.state);
@@ -49,7 +51,9 @@ export class PluginSession extends EventEmitter<{ change: [] }> implements Clien
     if (!this.#socket?.writable) throw new PostriderError('wrong_state', UNREACHABLE);
     sendLine(this.#socket, { type: 'wake', text });
     const answer = once(this.#answers, 'answer', { signal: AbortSignal.timeout(WAKE_WITHIN_MS) });
-    const [error] = (await answer.catch(() => ["Postrider's plugin in OpenCode does not answer"])) as [string?];
+    const [error] = (await answer.catch(() => ["Postrider's plugin in OpenCode does not answer"])) as [
+      string?,
+    ];
     if (error !== undefined) throw new PostriderError('wrong_state', error);
   }
 
