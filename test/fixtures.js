@@ -136,15 +136,20 @@ async function checkPiCrew(world, folder, snapshot) {
 
 /** A capture's name says whether its agent may be typed to. */
 function checkScreens(folder) {
-  const names = existsSync(folder) ? readdirSync(folder) : [];
+  if (!existsSync(folder)) return `no ${folder}, passed over`;
+  const names = readdirSync(folder);
   for (const name of names) {
     const verdict = verdictOf(readScreen(readCapture(join(folder, name)), wakeSettingsSchema.parse({})));
-    assert.equal(verdict === 'idle', !/busy|stuck/.test(name), `${name} is taken for ${verdict}`);
+    assert.equal(
+      verdict === 'idle',
+      !/busy|stuck|dialog|draft|typed/.test(name),
+      `${name} is taken for ${verdict}`,
+    );
   }
   return `${names.length} captures`;
 }
 
-console.log(`screens: ${checkScreens(join(process.argv[2], 'screens'))}`);
+console.log(`screens: ${checkScreens(join(process.argv[2], '../samples/screens'))}`);
 const fixtures = join(process.argv[2], 'claude-teams');
 const world = await World.start();
 try {

@@ -45,6 +45,20 @@ test('the extension is on only in the projects that are set up, and goes with th
   expect([apply(planUndo(projectIn('/b'))), readFileSync(path, 'utf8')]).toEqual([4, others]);
 });
 
+test("the user's own policy and extension are neither replaced nor removed", () => {
+  const policy = join(home, '.gemini/policies/postrider.toml');
+  const rule = '[[rule]]\nmcpName = "postrider"\ndecision = "ask_user"\n';
+  apply({ edits: [{ path: policy, after: rule }] });
+  const plan = planSetup(projectIn('/a'));
+  expect(plan.notes.join()).toContain(policy);
+  expect([apply(plan), apply(planUndo(projectIn('/a'))), readFileSync(policy, 'utf8')]).toEqual([3, 3, rule]);
+
+  const manifest = join(home, '.gemini/extensions/postrider/gemini-extension.json');
+  apply({ edits: [{ path: manifest, after: '{ "name": "postrider" }' }] });
+  expect(() => planSetup(projectIn('/a'))).toThrow('did not write');
+  expect(apply(planUndo(projectIn('/a')))).toBe(0);
+});
+
 test('hooks give the state of a session', async () => {
   const session = new GeminiSession({ home, project: projectIn('/a'), log: createLog('silent') });
   onTestFinished(() => session.stop());
