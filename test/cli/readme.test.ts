@@ -35,7 +35,7 @@ function terminal(world, { home, root }) {
 test("the README's commands do what it says", async () => {
   const world = emptyWorld();
   const [first, second] = [world.hub, world.home('second')];
-  const [npm, hub, onFirst, onSecond, runner, stalls, ...untested] = blocksIn('sh');
+  const [npm, hub, onFirst, onSecond, agents, runner, stalls, ...untested] = blocksIn('sh');
   expect([npm.match(/^npm \w+/gm), untested]).toEqual([['npm start', 'npm test', 'npm link'], []]);
   first.configure({
     hub: { natsPort: await freePort(), grpcPort: await freePort(), httpPort: await freePort() },
@@ -55,6 +55,13 @@ test("the README's commands do what it says", async () => {
   expect(await type(stalls)).toMatch(
     /^Team demo is healthy[^]*^Task 1: Say hello[^]* completed [^]*^0 faults/m,
   );
+
+  // The client itself is started by `npm run test:agents`. Nothing here may reach this user's own settings.
+  const [setup] = agents.split('\n');
+  const scratchHome = join(world.folder, 'user');
+  const isolated = `env -i HOME=${scratchHome} PATH="$PATH" POSTRIDER_HOME="$POSTRIDER_HOME"`;
+  await type(`mkdir ${scratchHome} shop; (cd shop; ${isolated} ${setup}\n)`);
+  expect(readFileSync(join(scratchHome, '.claude.json'), 'utf8')).toContain('postrider');
 
   const [token] = /^prt_\S+$/m.exec(await type('echo "$POSTRIDER_TOKEN"'));
   const [program, ...otherPrograms] = blocksIn('ts');
