@@ -1,10 +1,11 @@
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import type { ClientSession, MountedAgent, SessionContext } from '../agents/port.js';
 import type { AgentSession, Postrider } from '../client/postrider.js';
 import type { WakeSettings } from '../config/wake-settings.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import type { Problem } from '../core/monitoring/team-status.js';
-import { SECOND } from '../core/text/duration.js';
+import { DAY, SECOND } from '../core/text/duration.js';
 import { Scope } from '../platform/async/abort.js';
 import { Loop } from '../platform/async/loop.js';
 import type { Service } from '../platform/async/service.js';
@@ -14,6 +15,7 @@ import { HeldTasks } from './held-tasks.js';
 import { HubMailbox } from './mail/hub-mailbox.js';
 import type { Mailbox } from './mail/mailbox.js';
 import { MountedMailbox } from './mail/mounted-mailbox.js';
+import { pruneReceived } from './mail/pruning.js';
 import { ReceivedFiles } from './mail/received-files.js';
 import { RetryKeys } from './retry-keys.js';
 import { Waker } from './waker.js';
@@ -44,6 +46,7 @@ export class Member implements Service {
   readonly #options: MemberOptions;
   readonly #waker: Waker | undefined;
   readonly #reporter: Loop;
+  readonly #pruner: Loop;
   readonly #life = new Scope([]);
   #lastReport = '';
 
@@ -54,7 +57,10 @@ export class Member implements Service {
     this.name = hubSession.agent;
     this.team = team;
     this.client = hubSession.client;
-    this.files = new ReceivedFiles(this.client, join(home, 'received', team, this.name));
+    const received = join(home, 'received', team);
+    this.files = new ReceivedFiles(this.client, join(received, this.name));
+    const prune = (): Promise<void> => pruneReceived(received, log);
+    this.#pruner = new Loop({ job: 'delete old received files', log, run: prune, everyMs: DAY });
     this.tasks = new HeldTasks(this.client, tell);
     const run = (): Promise<void> => {
       this.#report();
@@ -75,6 +81,7 @@ export class Member implements Service {
   async start(): Promise<void> {
     this.#options.clientSession?.on('change', this.#reporter.wake);
     this.#reporter.wake();
+    this.#pruner.wake();
     await this.mailbox.start();
     this.#waker?.start();
   }
@@ -83,7 +90,8 @@ export class Member implements Service {
   async stop(): Promise<void> {
     this.#options.clientSession?.off('change', this.#reporter.wake);
     this.#life.end();
-    await Promise.all([this.#waker?.stop(), this.mailbox.stop(), this.tasks.stop(), this.#reporter.stop()]);
+    const parts = [this.#waker, this.mailbox, this.tasks, this.#reporter, this.#pruner];
+    await Promise.all(parts.map(async (part) => part?.stop()));
   }
 
   problems(): Problem[] {
@@ -93,7 +101,7 @@ export class Member implements Service {
 
   attachable(paths: string[] | undefined): ReturnType<typeof attachable> {
     const { folder: project, home } = this.#options.context;
-    return attachable(paths, { project, home, received: this.files.folder });
+    return attachable(paths, { project, home, user: homedir(), received: this.files.folder });
   }
 
   #report(): void {

@@ -19,7 +19,8 @@ export class RetryKeys {
       void call.written.then((isWritten) => isWritten && this.#unconfirmed.delete(digest));
       return result;
     } catch (error) {
-      if (!hasCode(error, 'unreachable', 'cancelled')) this.#unconfirmed.delete(digest);
+      // These say nothing of how an earlier try ended.
+      if (!hasCode(error, 'unreachable', 'cancelled', 'exhausted')) this.#unconfirmed.delete(digest);
       throw error;
     }
   }

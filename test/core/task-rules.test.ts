@@ -268,3 +268,15 @@ test('a repeated ending changes nothing, and a different one is refused', () => 
   expect(leases.complete(done, 'a', { result: 'one' })).toBe(done);
   expect(() => leases.complete(done, 'a', { result: 'another' })).toThrow('not current');
 });
+
+test('a creator that asked for the ending is told once, also of a task that was moved or done in task files', () => {
+  const told = (fields, keeper?) => {
+    const task = create(1, { queue: 'tasks', maxAttempts: 1, createdBy: 'codex', ...fields }, NOW);
+    const claimed = leases.claim(task, 'worker', { secret: 's', ttlMs: TTL, keeper });
+    return leases.complete(claimed, 's', {}).owed.map(({ to }) => to);
+  };
+  expect(told({ mailEnding: true, reportTo: 'codex' })).toEqual(['codex']);
+  expect(told({ mailEnding: true, reportTo: 'codex' }, 'laptop')).toEqual(['codex']);
+  expect(told({ mailEnding: true, reportTo: 'mover' })).toEqual(['mover', 'codex']);
+  expect(told({ reportTo: 'codex' }, 'laptop')).toEqual([]);
+});

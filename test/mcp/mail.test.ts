@@ -137,9 +137,11 @@ test('long and many messages come in pages with nothing lost, and attachments tr
   expect(await bob.call('read_mail')).toMatch(
     /from alice is kept.*cannot be saved[^>]*2 messages are waiting/,
   );
+  expect(await bob.call('team')).toMatch(/A problem .*from alice waits for bob.*cannot save it/);
   rmSync(join(folder, id));
   const [first, path, last] = peerLines(await bob.call('read_mail'));
   expect([first, [...readFileSync(path)], last]).toEqual(['back', [0, 255, 1], 'after']);
+  expect(await bob.call('team')).not.toMatch(/A problem/);
 });
 
 test('questions are answered in both directions, a late answer is mail, and a shutdown is agreed to', async () => {

@@ -81,7 +81,9 @@ export const taskSchema = z.object({
   commit: commitSchema.optional(),
   /** Set for a task from a tool's own task files: who is told how it ends. */
   reportTo: nameSchema.optional(),
-  /** What only those files hold, as JSON text by key. */
+  /** Its creator is told how it ends, whoever moves it and wherever it is done. */
+  mailEnding: z.boolean().optional(),
+  /** What only a tool's task files hold, as JSON text by key. */
   extras: z.record(z.string(), z.string()).optional(),
   createdAt: z.iso.datetime(),
   updatedAt: z.iso.datetime(),
@@ -123,7 +125,15 @@ export type TaskFields = Pick<
 export type TaskDraft = TaskFields &
   Pick<
     StoredTask,
-    'createdBy' | 'creation' | 'mail' | 'reportTo' | 'extras' | 'attachments' | 'holdName' | 'commit'
+    | 'createdBy'
+    | 'creation'
+    | 'mail'
+    | 'reportTo'
+    | 'mailEnding'
+    | 'extras'
+    | 'attachments'
+    | 'holdName'
+    | 'commit'
   >;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
@@ -184,8 +194,9 @@ function owing(task: StoredTask, about: OwedMail['about'], recipients: Iterable<
 
 /** Call once the ending's event has been added. What was done in task files, those files tell by themselves. */
 export function withEndingMailOwed(task: StoredTask, { isInFiles = false } = {}): StoredTask {
-  const { mail, reportTo, createdBy, status, history } = task;
+  const { mail, reportTo, mailEnding, createdBy, status, history } = task;
   const reported = reportTo && !isInFiles ? [reportTo, ...(status === 'completed' ? [] : [createdBy])] : [];
+  if (mailEnding) reported.push(createdBy);
   const doer = status === 'cancelled' ? history.at(-1)?.by : undefined;
   const told = new Set([...(mail ? [createdBy] : []), ...reported.filter((agent) => agent !== doer)]);
   return owing(task, 'ending', told);

@@ -51,7 +51,6 @@ export function editingHandlers(
         await board.assertBlockersExist(blockedBy);
         await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
       }
-      const reportTo = request.mailEnding ? createdBy : undefined;
       const task = await board.create({
         ...fields,
         data,
@@ -59,7 +58,8 @@ export function editingHandlers(
         holdName,
         createdBy,
         creation,
-        reportTo,
+        // A gateway of an earlier release knows only `reportTo`.
+        ...(request.mailEnding && { mailEnding: true, reportTo: createdBy }),
       });
       return { task: wireTask(task, board) };
     }),

@@ -28,6 +28,7 @@ export type UnreadMail = Pick<Message, 'id' | 'from' | 'replyTo'>;
 export class HubMailbox extends EventEmitter<{ change: [] }> implements Mailbox {
   readonly #client: Postrider;
   readonly #files: ReceivedFiles;
+  readonly #log: Logger;
   readonly #acknowledger: Acknowledger;
   readonly #follower: Loop;
   readonly #waiting = new Map<string, UnreadMail>();
@@ -38,11 +39,14 @@ export class HubMailbox extends EventEmitter<{ change: [] }> implements Mailbox 
   readonly #reading = new Mutex();
   readonly #changes = new Condition();
   readonly #life = new Scope([]);
+  /** The last message that could not be saved. It is a problem for as long as it waits. */
+  #unsavedId: string | undefined;
 
   constructor(client: Postrider, files: ReceivedFiles, log: Logger) {
     super();
     this.#client = client;
     this.#files = files;
+    this.#log = log;
     this.#acknowledger = new Acknowledger(client, log);
     const run = async (): Promise<void> => {
       // A run that works never ends, so the loop would not see that its problem is over.
@@ -65,6 +69,7 @@ export class HubMailbox extends EventEmitter<{ change: [] }> implements Mailbox 
   async stop(): Promise<void> {
     this.#life.end();
     await this.#follower.stop();
+    this.#log.problems.delete(this);
     await this.#acknowledger.stop(Promise.all(this.#inResults.values()));
   }
 
@@ -138,6 +143,7 @@ export class HubMailbox extends EventEmitter<{ change: [] }> implements Mailbox 
     // These have expired, or another reader has acknowledged them.
     for (const id of unseen) this.#waiting.delete(id);
     for (const message of taken.keys()) this.#reserve(message, call);
+    if (!this.unread().some(({ id }) => id === this.#unsavedId)) this.#log.problems.delete(this);
     this.emit('change');
     return [...taken.values(), ...[...delays.values()].slice(0, 3)].join('\n\n') || undefined;
   }
@@ -152,8 +158,21 @@ export class HubMailbox extends EventEmitter<{ change: [] }> implements Mailbox 
       return { text: await this.#files.firstPage(message.id, mailText(message, files)) };
     } catch (error) {
       if (hasCode(error, 'unreachable', 'cancelled')) throw error;
+      this.#reportUnsaved(message, error);
       return { delay: `it cannot be saved. Tell your user: ${JSON.stringify(messageOf(error))}` };
     }
+  }
+
+  #reportUnsaved({ id, from, to }: Message, error: unknown): void {
+    const { problems } = this.#log;
+    this.#unsavedId = id;
+    problems.set(this, {
+      code: 'job_failing',
+      subject: to,
+      text: `Mail from ${from} waits for ${to}, whose MCP server cannot save it: ${messageOf(error)}`,
+      fix: `Make sure that ${this.#files.folder} can be written and has room, and tell the agent to call read_mail`,
+      since: problems.get(this)?.since ?? new Date().toISOString(),
+    });
   }
 
   #reserve({ id, kind }: Message, { written }: ToolCall): void {

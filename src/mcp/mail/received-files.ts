@@ -1,16 +1,18 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
+import { LRUCache } from 'lru-cache';
 import type { Postrider } from '../../client/postrider.js';
 import type { Attachment } from '../../client/types.js';
 import { hasCode } from '../../core/errors.js';
 import { attachmentNameSchema } from '../../core/mail/attachment.js';
-import { SECOND } from '../../core/text/duration.js';
+import { DAY, SECOND } from '../../core/text/duration.js';
 import { validate } from '../../core/validate.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { leftOf, type ToolCall } from '../call.js';
 import { ToolError } from '../text/guidance.js';
 import { PAGE_SIZE, pageOf, section, sizeOf } from '../text/peer-text.js';
+import { KEEP_DAYS } from './pruning.js';
 
 /** Well within every client's limit for a call. */
 const DOWNLOAD_WAIT_MS = 20 * SECOND;
@@ -25,7 +27,8 @@ const PRIVATE = 0o700;
 export class ReceivedFiles {
   readonly folder: string;
   readonly #client: Postrider;
-  readonly #downloads = new Map<string, Promise<string[]>>();
+  /** They are forgotten before their files can be pruned. */
+  readonly #downloads = new LRUCache<string, Promise<string[]>>({ max: 1000, ttl: (KEEP_DAYS - 1) * DAY });
 
   constructor(client: Postrider, folder: string) {
     this.#client = client;
@@ -43,7 +46,7 @@ export class ReceivedFiles {
   ): Promise<string[] | undefined> {
     if (!attachments) return [];
     const download = this.#downloads.get(key) ?? this.#download(join(this.folder, key), attachments);
-    this.#downloads.set(key, download);
+    this.#downloads.set(key, download, { noUpdateTTL: true });
     download.catch(() => this.#downloads.delete(key));
     const waiting = new Scope(
       [call.signal],
@@ -95,7 +98,7 @@ export class ReceivedFiles {
       }
     }
     return [
-      ...section('Its attachments are saved here:', saved.join('\n')),
+      ...section(`Its attachments are saved here, for ${KEEP_DAYS} days:`, saved.join('\n')),
       ...section('The hub no longer has these attachments:', gone.join('\n')),
     ];
   }

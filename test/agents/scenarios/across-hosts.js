@@ -2,8 +2,10 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { circle, loopsIn, triangleIn } from '../../loops/support.js';
 import { MAIN } from '../../support/processes.js';
-import { numbered, untilAgent, untilTask } from '../../support/wait.js';
+import { numbered, until, untilAgent, untilTask } from '../../support/wait.js';
 import { World } from '../../support/world.js';
 import { Agent, CLIENTS } from '../agent.js';
 import { ScriptedModel } from '../model/server.js';
@@ -14,7 +16,13 @@ if (!CLIENTS.includes('claude') || !CLIENTS.includes('codex')) {
 }
 
 const ok = (what) => console.log(`ok across hosts: ${what}`);
-const [model, world] = await Promise.all([ScriptedModel.start(), World.start()]);
+const LOOP_REPLIES = 4;
+/** How long the clients are watched for a wake that must not come. */
+const QUIET_MS = 6000;
+const [model, world] = await Promise.all([
+  ScriptedModel.start(),
+  World.start({ limits: { loopReplies: LOOP_REPLIES } }),
+]);
 const team = world.team();
 
 async function startOn(hostName, client) {
@@ -95,6 +103,27 @@ const shown = page.match(/(?<=^> ).*/gm);
 assert.deepEqual(shown, lines.slice(0, shown.length));
 assert.match(page, /For the rest, call read_mail/);
 ok('a full page reaches the model with nothing cut out by Codex');
+
+await Promise.all([codex.untilIdle(), lead.untilIdle()]);
+const programs = await triangleIn(team);
+const first = await programs[2].send({ to: 'ann', body: 'Done' });
+const replies = await circle(programs, first.id, LOOP_REPLIES);
+const { subject: thread } = await until('the thread to be paused', async () => (await loopsIn(observer))[0]);
+const seenBefore = model.seen.length;
+const woken = model.script([['postrider/read_mail']], { when: /new mail/, who: 'codex' });
+await programs[1].send({ to: ['codex', 'team-lead'], body: 'Thanks again', replyTo: replies.at(-1).id });
+await sleep(QUIET_MS);
+assert.deepEqual(
+  model.seen.slice(seenBefore).map(({ who, text }) => [who, text]),
+  [],
+);
+ok('both sleep through mail in a paused thread');
+
+const resumed = await lead.host.run(['resume', thread]);
+assert.equal(resumed.code, 0, resumed.stderr);
+assert.match((await woken.untilDone())[0], /^> Thanks again/m);
+await model.untilSeen('claude', 'Thanks again');
+ok('both are woken for it after "postrider resume"');
 
 await lead.host.untilTeamIsHealthy();
 ok('the team is healthy');
