@@ -80,10 +80,12 @@ async function play(scenario) {
   await agent.type('half a thought');
   await exchange('This came while you typed');
   assert.match(agent.driver.draft(agent.screen()), /half a thought/);
-  for (let number = 0; number < 5; number++)
+  for (let number = 0; number < 40; number++)
     await send(`Rapid ${number}.`).then(() => hears(`Rapid ${number}.`));
   await agent.untilIdle();
-  scenario.ok('a draft is kept, and messages in a row are heard');
+  scenario.ok(
+    'a draft is kept, and 40 messages in a row are heard, which is more than its socket takes at once',
+  );
 
   const task = await boss.tasks.create({ subject: 'Count the llamas' });
   await until('the task', async () => /llamas/.test((await agent.run([['TaskList']]))[0]), WAITING);

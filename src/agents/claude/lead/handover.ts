@@ -7,7 +7,6 @@ import { messageOf } from '../../../core/errors.js';
 import { FORMAT_VERSION } from '../../../core/validate.js';
 import { instanceOf } from '../../../platform/process/processes.js';
 import { ARRIVAL_MS, type ClientWindow, NOT_TAKEN } from '../session/client-window.js';
-import { writeToSession } from '../session/session-socket.js';
 import { endOfTranscript, transcriptPlaceSchema } from '../session/transcript.js';
 import type { LeadInbox, LeadMessage } from './lead-inbox.js';
 import { mailText } from './lead-texts.js';
@@ -64,7 +63,7 @@ export class Handover {
     };
     await this.#file.write(record);
     try {
-      await writeToSession(mailText(messages, record.mark));
+      await this.#window.write(mailText(messages, record.mark));
       this.state = { is: 'sent', record, idleSince: performance.now() };
     } catch (error) {
       this.state = { is: 'failed', record, reason: `its socket cannot be written: ${messageOf(error)}` };

@@ -168,6 +168,9 @@ export class LeadAgent implements MountedAgent, Service {
     if (this.#isOrphan()) return undefined;
     await this.#mutex.runExclusive(() => this.#handover.settle().then(() => this.#inbox.sort()));
     if (this.#pausedAmong && this.#canWake()) {
+      // What comes meanwhile goes in the same text.
+      const waitMs = this.#window.msUntilWritable();
+      if (waitMs > 0) return waitMs;
       const waiting = this.#waiting();
       const paused = await this.#pausedAmong(
         waiting.flatMap(({ id, replyTo }) => (id ? { id, replyTo } : [])),

@@ -18,6 +18,9 @@ import { endOfTranscript, isInTranscript, lastTurnEndOf, type TranscriptPlace } 
 import { TurnState } from './turn-state.js';
 
 const RESCAN_MS = 500;
+/** The client takes 30 messages at once and then one in 2 s, and silently drops any more. */
+const BURST = 28;
+const REFILL_MS = 2020;
 /** A session that stays idle for this long after a message has dropped it. */
 export const ARRIVAL_MS = 5000;
 export const NOT_TAKEN = 'Claude Code did not take a message from its socket';
@@ -33,6 +36,8 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
   readonly #hooks: HookListener;
   #record: ClaudeSessionRecord | undefined;
   #lastPrompt = '';
+  /** When a whole burst may be written again. */
+  #restedAt = 0;
   #watch: FolderWatch | undefined;
   #timer: NodeJS.Timeout | undefined;
 
@@ -79,15 +84,29 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
     return this.#lastPrompt.includes(mark) || isInTranscript(mark, place);
   }
 
+  msUntilWritable(): number {
+    return Math.max(0, Math.ceil(this.#restedAt - performance.now() - (BURST - 1) * REFILL_MS));
+  }
+
+  async write(text: string): Promise<void> {
+    const waitMs = this.msUntilWritable();
+    this.#restedAt = Math.max(this.#restedAt, performance.now()) + REFILL_MS;
+    if (waitMs > 0) await pause(waitMs);
+    await writeToSession(text);
+  }
+
   /** Throws unless the session takes it. */
   async nudge(text: string): Promise<void> {
     const blocker = whyNotBySocket(this.#context.folder);
     if (blocker) throw new PostriderError('wrong_state', blocker.reason);
     // The client drops a message that is the same as the last.
     const [mark, place] = [randomUUID().slice(0, 8), endOfTranscript(this.sessionId)];
-    await writeToSession(`${text} (${mark})`);
-    for (const giveUpAt = performance.now() + ARRIVAL_MS; performance.now() < giveUpAt; await pause(100))
+    await this.write(`${text} (${mark})`);
+    const giveUpAt = performance.now() + ARRIVAL_MS;
+    while (performance.now() < giveUpAt) {
       if (this.state === 'working' || (await this.hasHeard(mark, place))) return;
+      await pause(100);
+    }
     throw new PostriderError('wrong_state', NOT_TAKEN);
   }
 
