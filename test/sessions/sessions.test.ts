@@ -1,4 +1,6 @@
 import { expect, test } from 'vitest';
+import { HubHome } from '../../dist/hub/node/hub-home.js';
+import { taskTokenFrom } from '../../dist/identity/task-tokens.js';
 import { sharedWorld } from '../support/hooks.js';
 import { startProxy } from '../support/proxy.js';
 import { collect, firstOf, until, untilAgent } from '../support/wait.js';
@@ -210,4 +212,33 @@ test('names and sessions end with their host, with their token, and when that ex
   await until('the numbered name to go', async () => (await namesIn(lead)).join() === 'brief,lead', {
     everyMs: 50,
   });
+});
+
+test('mail for the numbered name of a token that cannot receive is no problem, as for the token itself', async () => {
+  const team = world.team();
+  const lead = await team.client('lead');
+  const ci = world.client({ token: await team.token('ci', { only: ['send'] }) });
+  for (const project of ['/src/shop', '/src/blog']) await ci.openSession({ client: 'codex', project });
+  expect((await lead.send({ to: '*', body: 'all' })).recipients).toEqual(['ci', 'ci-2']);
+  expect((await lead.teamStatus({ patienceMs: 0 })).problems).toEqual([]);
+});
+
+test("a task's token does not speak for the next holder of its session's name", async () => {
+  const { team, host, a, lead } = await hostAndLead();
+  await lead.tasks.create({ subject: 'build' });
+  const token = taskTokenFrom(host.token, await (await a.openSession(SHOP)).client.tasks.claim());
+  const send = () => world.client({ token }).send({ to: 'lead', body: 'hello' });
+  await send();
+  await a.releaseNames(SHOP);
+  await team.token('codex');
+  await expect(send()).rejects.toMatchObject({ reason: 'not_its_agent' });
+});
+
+test("asking for a name that is registered already does not change the hub's records", async () => {
+  const { team, a } = await hostAndLead();
+  await a.reserveName(SHOP);
+  const revision = () => new HubHome(world.hub.home).teams().find(({ name }) => name === team.name).revision;
+  const before = revision();
+  await a.reserveName(SHOP);
+  expect(revision()).toBe(before);
 });

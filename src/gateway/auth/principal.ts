@@ -2,7 +2,7 @@
 import { PostriderError } from '../../core/errors.js';
 import { type Grant, hasExpired, revocationMessage } from '../../core/team/grants.js';
 import { cliAgentOf } from '../../core/team/names.js';
-import { holderOf, type Roster } from '../../core/team/roster.js';
+import { holderOf, type Roster, type RosterAgent } from '../../core/team/roster.js';
 import { quoted } from '../../core/text/text.js';
 
 export interface Principal {
@@ -46,11 +46,20 @@ export function refusalOfToken(roster: Roster, secretHash: string): PostriderErr
     : unknownToken();
 }
 
-export function mayActAs(roster: Roster, { type, name, task, isSession = false }: Principal, agentName: string): boolean {
+/** Those of the tokens or the host that hold that agent's name now. */
+export function grantsFor(roster: Roster, agent: RosterAgent): Grant[] {
+  if (agent.type !== 'token')
+    return roster.record.hosts.flatMap(({ name, secretHash }) => (name === agent.host ? { secretHash } : []));
+  const owner = agent.session && ownerOf(roster, agent.session.owner);
+  return owner ? [owner.grant] : agent.tokens;
+}
+
+/** A task's token may outlast its agent's name, and must not speak for the name's next holder. */
+export function mayActAs(roster: Roster, { type, name, grant }: Principal, agentName: string): boolean {
   const agent = roster.agent(agentName);
   if (!agent) return false;
   return type === 'agent'
-    ? (agent.type === 'token' || task !== undefined || isSession) && agentName === name
+    ? agentName === name && grantsFor(roster, agent).some(({ secretHash }) => secretHash === grant.secretHash)
     : holderOf(agent) === name;
 }
 

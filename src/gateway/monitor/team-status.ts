@@ -14,6 +14,7 @@ import * as rules from '../../core/monitoring/problems.js';
 import { compareText } from '../../core/text/text.js';
 import { pollTeam } from '../presence/agent-states.js';
 import { may } from '../auth/permissions.js';
+import { grantsFor } from '../auth/principal.js';
 import type { ServedTeam } from '../served-team.js';
 import { boardStatusOf } from './board-status.js';
 
@@ -32,7 +33,8 @@ export async function teamStatusOf(
   { patienceMs, signal, agent: asker }: StatusOptions,
 ): Promise<TeamStatus> {
   const session = await team.link.sessionSoon(signal);
-  const { record } = await session.refreshRoster();
+  const roster = await session.refreshRoster();
+  const { record } = roster;
   const { board } = await team.boards.view(signal);
   const addresses = [...record.agents.map(({ name }) => name), ...record.queues];
   const [
@@ -81,9 +83,7 @@ export async function teamStatusOf(
   const folderAgentsOn = (host: string): string[] =>
     agents.flatMap((one) => (one.host === host && one.layout ? one.name : []));
   const nonReceivers = record.agents.flatMap((one) =>
-    one.type === 'token' && !one.session && !one.tokens.some((grant) => may(grant, 'receive'))
-      ? one.name
-      : [],
+    one.type === 'token' && !grantsFor(roster, one).some((grant) => may(grant, 'receive')) ? one.name : [],
   );
   const found = [
     ...rules.problemsOfStore({ ...store, syncsEachWrite }),

@@ -9,7 +9,7 @@ import { type AdministrationOptions, TeamCreation } from './team-creation.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { revocableNamed, revoke } from './revocation-rules.js';
 import { otherGatewaysIn } from '../cluster/cluster-config.js';
-import { dropNumbered, registerName, releaseNames } from './session-rules.js';
+import { dropNumbered, needsName, registerName, releaseNames } from './session-rules.js';
 import * as rules from './team-rules.js';
 
 const INVITATION_LIFE_MS = DAY;
@@ -155,8 +155,11 @@ export function administration(options: AdministrationOptions & Pick<Settings, '
       rules.assertNameFits(request.registration.wanted, limits);
       const register = (draft: TeamRecord): void =>
         registerName(draft, request, { nameLength: limits.nameLength, max: sessions.max });
+      const [current, reconciler] = [registry.get(team), reconcilers.of(team)];
       if (checkOnly) registry.preview(team, register);
-      else await change(team, register, signal);
+      // Any token may call this, and a change costs a write to disk and a new roster for every member.
+      else if (needsName(current, request)) await change(team, register, signal);
+      else if (reconciler.link.roster?.record.revision !== current.revision) await reconciler.publishRoster();
     },
 
     releaseSessionNames: (team, selection) => change(team, (draft) => releaseNames(draft, selection)),

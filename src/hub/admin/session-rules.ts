@@ -21,12 +21,15 @@ interface NameLimits {
 }
 
 /** Sessions that start together all ask, and only the first of those calls adds a name. */
-export function registerName(team: TeamRecord, request: NameRequest, { nameLength, max }: NameLimits): void {
-  const { registration, busy, exact } = request;
-  const { owner, origin, wanted } = registration;
+export function needsName(team: TeamRecord, { registration, busy, exact }: NameRequest): boolean {
   const own = namesFor(team, registration);
-  if (exact ? own.includes(wanted) : own.some((name) => !busy.includes(name))) return;
+  return exact ? !own.includes(registration.wanted) : own.every((name) => busy.includes(name));
+}
 
+export function registerName(team: TeamRecord, request: NameRequest, { nameLength, max }: NameLimits): void {
+  if (!needsName(team, request)) return;
+  const { registration, exact } = request;
+  const { owner, origin, wanted } = registration;
   const name = exact ? wanted : firstFreeName(team, registration, nameLength);
   // It takes over a vacant name, or one of its own numbered ones, with the mail that waits there.
   team.agents = team.agents.filter(
