@@ -21,7 +21,11 @@ import type { Method } from './transport/gateway-connection.js';
 import type { ClientOptions } from './types.js';
 
 function originOf({ client, project }: SessionPlace): SessionOrigin {
-  return { client: requiredText('client', client), project: requiredText('project', project), machine: hostname() };
+  return {
+    client: requiredText('client', client),
+    project: requiredText('project', project),
+    machine: hostname(),
+  };
 }
 
 const explained = (error: unknown): unknown => (hasCode(error, 'unsupported') ? hubTooOld(error) : error);
@@ -40,7 +44,9 @@ async function callFirstHub<Request, Response>(
   }
   const first = new Channel({ ...channel.options, address: '', isForFirstHub: true });
   try {
-    return await within(channel.scope(signal), (calling) => first.call(method, () => request, { signal: calling }));
+    return await within(channel.scope(signal), (calling) =>
+      first.call(method, () => request, { signal: calling }),
+    );
   } catch (error) {
     if (!hasCode(error, 'unreachable')) throw explained(error);
     const message = `Only the first hub can add or remove a name, and it does not answer at ${first.address}`;
@@ -64,7 +70,12 @@ export async function openSession<Client extends { close(): void }>(
   try {
     // Each round adds a name or finds a new one, which a session that starts at the same moment may get first.
     for (response = await open(); !response.agent; response = await open())
-      await callFirstHub(channel, adminService.RegisterSessionName, { ...request, busy: response.busy }, signal);
+      await callFirstHub(
+        channel,
+        adminService.RegisterSessionName,
+        { ...request, busy: response.busy },
+        signal,
+      );
   } catch (error) {
     await stream.close();
     throw explained(error);

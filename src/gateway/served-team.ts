@@ -114,7 +114,11 @@ export function createServedTeam(access: TeamAccess, context: GatewayContext): S
       stopping.abort();
       log.problems.close();
       await loops.stop();
-      await Promise.all([...nameExpiry, mailboxes, traffic, gateAnnouncer, intake, presence, boards, link].map((part) => part.stop()));
+      await Promise.all(
+        [...nameExpiry, mailboxes, traffic, gateAnnouncer, intake, presence, boards, link].map((part) =>
+          part.stop(),
+        ),
+      );
     },
   };
 }

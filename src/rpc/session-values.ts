@@ -1,8 +1,14 @@
 // What a session reports, on the wire. A problem travels with its age, so no two clocks are compared.
 import { isoAt } from '../core/text/duration.js';
 import type { SessionInfo, SessionProblem } from '../core/vocabulary.js';
-import type { SessionInfo as WireInfo, SessionInfo__Output as ReadInfo } from './generated/postrider/v1/SessionInfo.js';
-import type { SessionProblem as WireProblem, SessionProblem__Output as ReadProblem } from './generated/postrider/v1/SessionProblem.js';
+import type {
+  SessionInfo as WireInfo,
+  SessionInfo__Output as ReadInfo,
+} from './generated/postrider/v1/SessionInfo.js';
+import type {
+  SessionProblem as WireProblem,
+  SessionProblem__Output as ReadProblem,
+} from './generated/postrider/v1/SessionProblem.js';
 import { msOf, sessionStateCodec, wireTime } from './wire-values.js';
 
 /** Of one session. */
@@ -19,10 +25,19 @@ export function sessionProblemFromWire({ code, text, fix, age }: ReadProblem): S
 }
 
 export function wireSession({ state, problems, ...session }: SessionInfo): WireInfo {
-  return { ...session, state: state && sessionStateCodec.encode(state), problems: problems.map(wireSessionProblem) };
+  return {
+    ...session,
+    state: state && sessionStateCodec.encode(state),
+    problems: problems.map(wireSessionProblem),
+  };
 }
 
 export function sessionFromWire({ client, host, problems, ...wire }: ReadInfo): SessionInfo {
   const state = sessionStateCodec.decode(wire.state);
-  return { client, ...(host && { host }), ...(state && { state }), problems: problems.map(sessionProblemFromWire) };
+  return {
+    client,
+    ...(host && { host }),
+    ...(state && { state }),
+    problems: problems.map(sessionProblemFromWire),
+  };
 }

@@ -66,7 +66,9 @@ test.each(['unapproved', 'queued', 'sending', 'stored'])('any receipt settles a 
   taken.settle({ state: 'taken' });
   failed.settle({ state: 'failed', reason: 'No such agent' });
   expect([taken.state, failed.state]).toEqual(['delivered', 'failed']);
-  expect(failed.entry.copies).toEqual([{ to: 'bob', local: false, state: 'failed', reason: 'No such agent' }]);
+  expect(failed.entry.copies).toEqual([
+    { to: 'bob', local: false, state: 'failed', reason: 'No such agent' },
+  ]);
 });
 
 test('the journal gets only the fields and states that released builds know', () => {

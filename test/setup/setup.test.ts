@@ -14,12 +14,16 @@ test('setup shows its change, makes it through a link, can be repeated, and is u
   symlinkSync('../dotfiles/codex.toml', user.path('.codex/config.toml'));
   const before = user.snapshot();
 
-  expect((await user.run('shop', ['setup', 'codex', '--dry-run'])).stdout).toContain('+[mcp_servers.postrider]');
+  expect((await user.run('shop', ['setup', 'codex', '--dry-run'])).stdout).toContain(
+    '+[mcp_servers.postrider]',
+  );
   expect(user.snapshot()).toEqual(before);
   expect(await user.agents()).not.toContain('codex');
 
   expect((await user.run('shop', ['setup', 'codex'])).stdout).toMatch(/as codex\.\n +changed .*config\.toml/);
-  expect(user.read('dotfiles/codex.toml')).toMatch(/^# mine\r\nmodel = "x"\r\n\r\n\[mcp_servers\.postrider]\r\n/);
+  expect(user.read('dotfiles/codex.toml')).toMatch(
+    /^# mine\r\nmodel = "x"\r\n\r\n\[mcp_servers\.postrider]\r\n/,
+  );
   expect(user.read('dotfiles/codex.toml')).not.toContain(user.host.membership.secret);
   expect(lstatSync(user.path('.codex/config.toml')).isSymbolicLink()).toBe(true);
   expect(statSync(user.path('dotfiles/codex.toml')).mode & 0o777).toBe(0o664);
@@ -29,7 +33,11 @@ test('setup shows its change, makes it through a link, can be repeated, and is u
 
   mkdirSync(user.path('shop/src/other/.git'), { recursive: true });
   const folderOf = (cwd) => projectFor(user.host.home, 'codex', user.path(cwd))?.folder;
-  expect(['shop/src', 'shop/src/other', 'blog'].map(folderOf)).toEqual([user.path('shop'), undefined, undefined]);
+  expect(['shop/src', 'shop/src/other', 'blog'].map(folderOf)).toEqual([
+    user.path('shop'),
+    undefined,
+    undefined,
+  ]);
 
   expect((await user.run('shop', ['setup', 'codex', '--undo'])).code).toBe(0);
   expect(user.snapshot()).toMatchObject(before);

@@ -39,7 +39,9 @@ export class DaemonConnection {
       return connection;
     } catch (cause) {
       connection.close();
-      throw new PostriderError('wrong_state', `Cannot talk to Codex's daemon: ${messageOf(cause)}`, { cause });
+      throw new PostriderError('wrong_state', `Cannot talk to Codex's daemon: ${messageOf(cause)}`, {
+        cause,
+      });
     }
   }
 

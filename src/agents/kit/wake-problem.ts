@@ -1,7 +1,11 @@
 import type { Logger } from '../../core/monitoring/logger.js';
 
 /** For a session that has lost touch with its client, so that `status` and `doctor` say so before any mail waits. */
-export function noteWakeFailing(log: Logger, key: object, { client, cause }: { client: string; cause: string }): void {
+export function noteWakeFailing(
+  log: Logger,
+  key: object,
+  { client, cause }: { client: string; cause: string },
+): void {
   log.problems.set(key, {
     code: 'wake_failing',
     subject: client,

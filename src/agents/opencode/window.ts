@@ -87,7 +87,10 @@ export class OpenCodeWindow extends EventEmitter<{ change: [] }> {
   }
 
   async #newSession(): Promise<OpenCodePrompt> {
-    const created = await succeeded('start a session', this.#api.session.create({ body: { title: 'Team mail' } }));
+    const created = await succeeded(
+      'start a session',
+      this.#api.session.create({ body: { title: 'Team mail' } }),
+    );
     if (!created) throw new Error('OpenCode started no session');
     return { sessionID: created.id };
   }

@@ -11,7 +11,8 @@ function linesFor(path: string, relativePath: string, lineEnd: string): string {
 
 /** The edits of git's own lists that go with these edits. */
 export function exclusionsFor(edits: FileEdit[], direction: 'setup' | 'undo'): FileEdit[] {
-  const summary = direction === 'setup' ? 'keep the new files out of git' : 'stop hiding those files from git';
+  const summary =
+    direction === 'setup' ? 'keep the new files out of git' : 'stop hiding those files from git';
   const lists = new Map<string, FileEdit>();
   for (const edit of edits) {
     const target = targetOf(edit.path);

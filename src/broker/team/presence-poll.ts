@@ -36,7 +36,9 @@ const presentSchema = z.object({
   /** It is working on mail, or has recently sent or taken some. */
   isActive: z.boolean().optional(),
   /** Set for an open session. A state from a newer release counts as unknown. */
-  session: z.object({ client: z.string(), state: z.enum(SESSION_STATES).optional().catch(undefined) }).optional(),
+  session: z
+    .object({ client: z.string(), state: z.enum(SESSION_STATES).optional().catch(undefined) })
+    .optional(),
 });
 export type Present = z.infer<typeof presentSchema>;
 const answerSchema = z.object({ present: z.array(presentSchema) });

@@ -43,7 +43,10 @@ async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: AbortSigna
     const { token, dashboard } = await setUp(demo);
     await showMail(demo);
     await showRunners(demo, token);
-    if (!stayUp) return await print('\nEvery step worked.');
+    if (!stayUp) {
+      await print('\nEvery step worked.');
+      return;
+    }
     await print(`\nEvery step worked, and it is all still running. Try this in another terminal:
 
   echo '{"to":"alice","body":"hello"}' > ${folder}/b/mail/bob/outbox/hello.json

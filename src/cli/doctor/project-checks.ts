@@ -25,7 +25,10 @@ async function checkProject(project: Project, teams: string[]): Promise<CheckRes
   const { edits } = await clientNamed(client).planSetup(project);
   const stale = edits.filter(changesFile).map(({ path }) => path);
   if (stale.length > 0)
-    return fault(`The entries for ${client} in ${folder} are missing or changed in ${stale.join(' and ')}`, setup);
+    return fault(
+      `The entries for ${client} in ${folder} are missing or changed in ${stale.join(' and ')}`,
+      setup,
+    );
   return ok(`${client} in ${folder} is set up as ${agent}`);
 }
 

@@ -85,7 +85,8 @@ export class SessionStream {
     const connected = this.#connected;
     this.#isClosing = true;
     connected?.stream.end();
-    if (connected) await within(new Scope([], CLOSING_MS), (late) => Promise.race([connected.cut, aborted(late)]));
+    if (connected)
+      await within(new Scope([], CLOSING_MS), (late) => Promise.race([connected.cut, aborted(late)]));
     this.#life.end();
   }
 
@@ -98,14 +99,19 @@ export class SessionStream {
       const cut = new Promise<unknown>((resolve) => {
         stream.on('error', resolve);
         // After the error, if there is one.
-        stream.on('status', () => setImmediate(resolve, new PostriderError('unreachable', 'The gateway hung up')));
+        stream.on('status', () =>
+          setImmediate(resolve, new PostriderError('unreachable', 'The gateway hung up')),
+        );
       }).then((cause) => {
         attempt.end();
         return channel.errorFrom(cause, this.#life.signal);
       });
       const sent = this.#report;
       stream.write({ ...this.#request, ...wireReport(sent) });
-      const outcome = await Promise.race([new Promise<Response>((resolve) => stream.on('data', resolve)), cut]);
+      const outcome = await Promise.race([
+        new Promise<Response>((resolve) => stream.on('data', resolve)),
+        cut,
+      ]);
       if (outcome instanceof PostriderError || !outcome.agent) {
         attempt.end();
         return outcome;
@@ -126,8 +132,12 @@ export class SessionStream {
 function wireReport({ state, problems = [] }: SessionReport): Request {
   return {
     state: state && sessionStateCodec.encode(state),
-    problems: problems
-      .slice(0, MAX_REPORTED_PROBLEMS)
-      .map((problem) => wireSessionProblem({ ...problem, text: shortened(problem.text, 1000), fix: shortened(problem.fix, 1000) })),
+    problems: problems.slice(0, MAX_REPORTED_PROBLEMS).map((problem) =>
+      wireSessionProblem({
+        ...problem,
+        text: shortened(problem.text, 1000),
+        fix: shortened(problem.fix, 1000),
+      }),
+    ),
   };
 }

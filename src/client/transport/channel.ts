@@ -1,5 +1,11 @@
 import { setMaxListeners } from 'node:events';
-import { type ClientDuplexStream, type ClientReadableStream, Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import {
+  type ClientDuplexStream,
+  type ClientReadableStream,
+  Metadata,
+  type ServiceError,
+  status,
+} from '@grpc/grpc-js';
 import { backoffMs } from '../../core/text/duration.js';
 import { messageOf, PostriderError } from '../../core/errors.js';
 import { isTransient } from '../../core/mail/limits.js';

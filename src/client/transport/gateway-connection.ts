@@ -1,5 +1,11 @@
 import { Readable, type Writable } from 'node:stream';
-import { type ClientDuplexStream, type ClientReadableStream, type Metadata, type ServiceError, status } from '@grpc/grpc-js';
+import {
+  type ClientDuplexStream,
+  type ClientReadableStream,
+  type Metadata,
+  type ServiceError,
+  status,
+} from '@grpc/grpc-js';
 import type { MethodDefinition } from '@grpc/proto-loader';
 import { onAbort } from '../../platform/async/abort.js';
 import { attachmentService } from '../../rpc/services.js';

@@ -31,7 +31,8 @@ export function isSelected(agent: RosterAgent, { owner, origin, wanted }: NameSe
 export function namesFor({ agents }: Members, selection: NameSelection): string[] {
   const isTokens = (agent: RosterAgent): boolean =>
     agent.type === 'token' && agent.tokens.some(({ secretHash }) => secretHash === selection.owner);
-  const numberOf = (agent: RosterAgent): number => (isNumbered(agent) ? Number(agent.name.split('-').at(-1)) : 1);
+  const numberOf = (agent: RosterAgent): number =>
+    isNumbered(agent) ? Number(agent.name.split('-').at(-1)) : 1;
   return agents
     .filter((agent) => isTokens(agent) || isSelected(agent, selection))
     .sort((a, b) => numberOf(a) - numberOf(b))

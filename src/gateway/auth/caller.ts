@@ -20,7 +20,8 @@ export async function agentOf({ session, principal }: Caller, requested: string)
 
 /** Shows the token's agent as online for as long as the call stays open. */
 export function countAsOnline({ presence, principal, signal }: Caller): void {
-  if (principal.type === 'agent' && !principal.task && !principal.isSession) presence.add({ agent: principal.name }, signal);
+  if (principal.type === 'agent' && !principal.task && !principal.isSession)
+    presence.add({ agent: principal.name }, signal);
 }
 
 export function assertHost({ principal }: Caller): void {

@@ -71,9 +71,9 @@ export function attachmentHandlers(calls: Calls, connections: Connections): Atta
       }
     }),
 
-    GetLimits: calls.unary(async (_request, { session }) => {
+    GetLimits: calls.unary((_request, { session }) => {
       const { messageBytes, attachmentBytes } = session.roster().record.limits;
-      return { messageBytes, attachmentBytes };
+      return Promise.resolve({ messageBytes, attachmentBytes });
     }),
 
     WatchUploads: calls.stream(async (request, { signal }, write, call) => {

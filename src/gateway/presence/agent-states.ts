@@ -45,8 +45,9 @@ export async function pollTeam(
     const registration = registrationOf(agent);
     const open = openSessionIn(connections);
     // A runner has a stream to show that it lives. A holder without one has only its lease.
-    const isOnline = registration ? open !== undefined :
-      connections.length > 0 || (!hasFolder && held.some(({ holder }) => holder === name));
+    const isOnline = registration
+      ? open !== undefined
+      : connections.length > 0 || (!hasFolder && held.some(({ holder }) => holder === name));
     const client = (open ?? registration)?.client;
     const host = roster.record.hosts.find(({ secretHash }) => secretHash === registration?.owner)?.name;
     const problems = open ? reported.filter(({ subject }) => subject === name) : [];
@@ -60,7 +61,9 @@ export async function pollTeam(
       ...(agent.type !== 'token' && { host: agent.host }),
       ...(hasFolder && { layout: agent.layout }),
       ...state,
-      ...(activity && activity.state !== 'working' && !isOverruled && { summary: activity.summary, since: activity.at }),
+      ...(activity &&
+        activity.state !== 'working' &&
+        !isOverruled && { summary: activity.summary, since: activity.at }),
       instances: [...new Set(connections.flatMap(({ instance }) => instance ?? []))].sort(),
       taskIds: held.map(({ id }) => id).sort((a, b) => a - b),
       ...(client && { session: { client, host, state: open?.state, problems } }),

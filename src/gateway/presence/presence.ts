@@ -103,11 +103,15 @@ export class Presence implements Service {
     const lingering = [...this.#lastSentAt].filter(([, at]) => performance.now() - at < LINGER_MS);
     const sessions = [...this.#sessions].map((current) => current());
     const own = this.#log.problems
-        .ofTeam()
-        .slice(0, MAX_LISTED)
-        .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` }));
+      .ofTeam()
+      .slice(0, MAX_LISTED)
+      .map((problem) => ({ ...problem, text: `${shortened(problem.text, 900)} (${this.#title})` }));
     return {
-      present: [...this.#open, ...sessions.map(({ present }) => present), ...lingering.map(([agent]) => ({ agent, isActive: true }))],
+      present: [
+        ...this.#open,
+        ...sessions.map(({ present }) => present),
+        ...lingering.map(([agent]) => ({ agent, isActive: true })),
+      ],
       problems: [...own, ...sessions.flatMap(({ problems }) => problems).slice(0, MAX_SESSION_PROBLEMS)],
     };
   };

@@ -75,7 +75,9 @@ export function teamHandlers(calls: Calls): TeamServiceHandlers {
       });
     }),
 
-    HoldSession: calls.duplex(async (stream, call) => holdSession(await calls.authenticate(call), stream, call)),
+    HoldSession: calls.duplex(async (stream, call) =>
+      holdSession(await calls.authenticate(call), stream, call),
+    ),
 
     CheckIdle: calls.unary(async (request, caller) => {
       const { idempotencyKey } = validate(idleSchema, request);

@@ -30,7 +30,7 @@ export interface ServerFiles {
 export class ServerProcess implements Service {
   readonly #failure = new AbortController();
   /** Aborted once the server has exited, or has stopped storing. */
-  readonly failed = this.#failure.signal;
+  readonly failed: AbortSignal = this.#failure.signal;
   readonly #files: ServerFiles;
   readonly #log: Logger;
   #child: ChildProcess | undefined;
