@@ -1,8 +1,11 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
+import { readdirSync } from 'node:fs';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { visibilityOf } from '../../dist/agents/codex/windows.js';
 import { HookSession } from '../../dist/agents/cursor/hook-session.js';
-import { HookListener } from '../../dist/agents/kit/hook-channel.js';
+import { hookCommand } from '../../dist/agents/kit/commands.js';
+import { HookListener, sendHookEvent } from '../../dist/agents/kit/hook-channel.js';
 import { OpenCodeWindow } from '../../dist/agents/opencode/window.js';
 import { scratchFolder } from '../support/hooks.js';
 import { postrider } from '../support/processes.js';
@@ -27,6 +30,24 @@ test("a hook reaches its own session's server, also through a shell, and is sile
   ]);
   expect([direct.stdout, byShell.stdout]).toEqual(['{"event":{"n":1}}', '{"event":{"n":2}}']);
   expect(unheard).toMatchObject({ code: 0, stdout: '', stderr: '' });
+});
+
+test("a server that stops late leaves its successor's socket", async () => {
+  const address = { home: scratchFolder(), client: 'claude', session: 1 };
+  const old = await started(new HookListener(address, () => ({ by: 'old' })));
+  const next = await started(new HookListener(address, () => ({ by: 'next' })));
+  await old.stop();
+  expect(await sendHookEvent(address, {})).toBe('{"by":"next"}');
+  await next.stop();
+  expect(readdirSync(`${address.home}/hooks`)).toEqual([]);
+});
+
+test("a shell takes the paths in a hook's command as they are", () => {
+  const path = `/it's a "b" $HOME \`c\` \\ *;`;
+  const line = hookCommand({ postrider: ['printf', '%s\\n', path], client: 'claude', home: path });
+  expect(execFileSync('/bin/sh', ['-c', line], { encoding: 'utf8' })).toBe(
+    `${path}\nhook\n--client\nclaude\n--home\n${path}\n`,
+  );
 });
 
 test("Cursor's stop hook carries a wake, unless the user has stopped the turn", async () => {

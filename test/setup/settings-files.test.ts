@@ -1,11 +1,13 @@
-import { writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { parse } from 'jsonc-parser';
 import { describe, expect, test } from 'vitest';
 import { serverEntryIn, withoutServer, withServer } from '../../dist/agents/codex/config-toml.js';
 import { JsonSettings } from '../../dist/agents/kit/json-settings.js';
+import { applyEdits } from '../../dist/agents/setup/edits.js';
 import { Originals } from '../../dist/agents/setup/originals.js';
+import { diffOf } from '../../dist/agents/setup/preview.js';
 import { scratchFolder } from '../support/hooks.js';
 
 const SERVER = { command: '/bin/node', args: ['/a "b"\\c.js', 'mcp', '--client', 'codex', '--home', '/h'] };
@@ -66,6 +68,18 @@ describe('JSON settings', () => {
     fc.assert(fc.property(texts, holds), { numRuns: 60 });
   });
 
+  test.each([
+    '{"key":"SECRET","servers":{"theirs":{"env":{"A":"SECRET"}}},"last":"SECRET"}',
+    '{\n  "servers": {\n    "theirs": "SECRET" // SECRET\n  },\n  "key": "a \\"SECRET"\n}\n',
+    '{\r\n  "servers": {},\r\n  "key": "SECRET"\r\n}',
+  ])('a dry run shows our entry, and nothing of %j', (text) => {
+    const edit = changed(text, add);
+    for (const diff of [diffOf(edit), diffOf(changed(edit.after, remove))]) {
+      expect(diff).toMatch(/"ours": \{[^]*"\/bin\/node"/);
+      expect(diff).not.toContain('SECRET');
+    }
+  });
+
   test('an entry that the client has since put others after is still taken out alone', () => {
     const text = '{\n  "servers": {\n    "ours": 1,\n    // theirs\n    "theirs": 2\n  }\n}';
     expect(changed(text, remove).after).toBe('{\n  "servers": {\n    // theirs\n    "theirs": 2\n  }\n}');
@@ -115,4 +129,16 @@ describe("Codex's config.toml", () => {
   ])('%j is refused', (text, cause) => {
     expect(() => add(text)).toThrow(cause);
   });
+});
+
+test('when an action fails, changed files are put back, and new files and folders go', async () => {
+  const [home, folder] = [scratchFolder(), scratchFolder()];
+  writeFileSync(join(folder, 'old'), 'mine');
+  const edits = [
+    { path: join(folder, 'old'), before: 'mine', after: 'mine and ours' },
+    { path: join(folder, 'a/b/new'), before: undefined, after: 'ours' },
+  ];
+  const action = () => Promise.reject(new Error(`Failed with ${readFileSync(edits[1].path, 'utf8')}`));
+  await expect(applyEdits(edits, { home, direction: 'setup' }, action)).rejects.toThrow('Failed with ours');
+  expect([readdirSync(folder), readFileSync(edits[0].path, 'utf8')]).toEqual([['old'], 'mine']);
 });

@@ -1,7 +1,7 @@
 // The way from a client's hook to the MCP server of the same session: one JSON line each way, on a Unix socket.
-import { createHash } from 'node:crypto';
+import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdirSync, rmSync } from 'node:fs';
+import { mkdirSync, renameSync, rmSync } from 'node:fs';
 import { connect, createServer, type Socket } from 'node:net';
 import { dirname, join } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -55,6 +55,7 @@ export class HookListener implements Service {
   readonly #handle: HookHandler;
   readonly #sockets = new Set<Socket>();
   readonly #server = createServer((socket) => void this.#serve(socket));
+  #bound: { path: string; inode: number | undefined } | undefined;
 
   /** By default, the session is the process that started this one. */
   constructor(address: Omit<HookAddress, 'session'> & Partial<HookAddress>, handle: HookHandler) {
@@ -65,19 +66,25 @@ export class HookListener implements Service {
   async start(): Promise<void> {
     const path = socketOf(this.#address);
     mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
-    // A server that was killed leaves its socket.
-    rmSync(path, { force: true });
-    await once(this.#server.listen(path), 'listening');
+    // Closing removes the name that was listened on, and by then a later server of the session may have `path`.
+    const firstPath = join(dirname(path), randomBytes(6).toString('hex'));
+    await once(this.#server.listen(firstPath), 'listening');
+    this.#bound = { path, inode: statOf(firstPath)?.ino };
+    renameSync(firstPath, path);
   }
 
   async stop(): Promise<void> {
+    const bound = this.#bound;
+    this.#bound = undefined;
+    if (bound && statOf(bound.path)?.ino === bound.inode) rmSync(bound.path, { force: true });
     for (const socket of this.#sockets) socket.destroy();
     await new Promise((resolve) => this.#server.close(resolve));
   }
 
   async #serve(socket: Socket): Promise<void> {
     this.#sockets.add(socket);
-    socket.on('close', () => this.#sockets.delete(socket));
+    // A hook may give up before its answer comes.
+    socket.on('error', () => undefined).on('close', () => this.#sockets.delete(socket));
     try {
       const lines = createInterface(socket).on('error', () => socket.destroy());
       const [line] = (await once(lines, 'line')) as [string];

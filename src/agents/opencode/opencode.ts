@@ -3,12 +3,14 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { environment } from '../../config/environment.js';
 import { PostriderError } from '../../core/errors.js';
-import { homesNamedIn, serverCommand } from '../kit/commands.js';
+import { serverCommand } from '../kit/commands.js';
 import { PlainSession } from '../kit/plain-session.js';
 import { readSettingsText, wholeFile } from '../kit/settings-files.js';
 import type { AgentClient, Project } from '../port.js';
 import { SOCKET_VARIABLE } from './plugin-channel.js';
 import { PluginSession } from './plugin-session.js';
+
+const HEADING = '// Written by "postrider setup opencode".';
 
 function pluginPath(): string {
   const settings = environment('XDG_CONFIG_HOME') ?? join(homedir(), '.config');
@@ -17,14 +19,14 @@ function pluginPath(): string {
 
 function isSomebodyElses(path: string): boolean {
   const text = readSettingsText(path) ?? '';
-  return text.trim() !== '' && homesNamedIn(text).length === 0;
+  return text.trim() !== '' && !text.startsWith(HEADING);
 }
 
 /** The plugin's code stays in the package, so an upgrade needs no new set-up. */
 function loaderFor(project: Project): string {
   const { command, args } = serverCommand(project);
   const code = resolve(project.postrider.at(-1) ?? '', '../../agents/opencode/plugin.js');
-  return `// Written by "postrider setup opencode". It does nothing in projects that were not set up.
+  return `${HEADING} It does nothing in projects that were not set up.
 import { existsSync } from 'node:fs';
 
 const code = ${JSON.stringify(code)};

@@ -20,7 +20,9 @@ export function sendLine(socket: Socket, line: PluginLine): void {
 
 /** A line of a kind that another release has added is passed over. */
 export function onLines(socket: Socket, listener: (line: PluginLine) => void): void {
-  const lines = createInterface(socket).on('error', () => socket.destroy());
+  // The reader passes the socket's errors on, but only until the other side has ended.
+  socket.on('error', () => undefined);
+  const lines = createInterface(socket).on('error', () => undefined);
   lines.on('line', (text) => {
     const line = attempt(() => lineSchema.parse(JSON.parse(text)));
     if (line) listener(line);

@@ -58,7 +58,9 @@ export async function hooksFor(
   return {
     config: hook((config: Config) => {
       config.mcp ??= {};
-      config.mcp[SERVER_NAME] ??= { type: 'local', command, environment: { [SOCKET_VARIABLE]: path } };
+      // A server of the user's own keeps its place, and gets no rights from us.
+      if (config.mcp[SERVER_NAME]) return;
+      config.mcp[SERVER_NAME] = { type: 'local', command, environment: { [SOCKET_VARIABLE]: path } };
       allowOurTools(config);
     }),
     event: hook(({ event }: { event: OpenCodeEvent }) => window.onEvent(event)),

@@ -101,7 +101,7 @@ export async function applyEdits(
   next: () => Promise<void>,
 ): Promise<void> {
   const originals = new Originals(home);
-  const done: FileEdit[] = [];
+  const begun: FileEdit[] = [];
   async function apply(edit: FileEdit, as: typeof direction): Promise<void> {
     for (const folder of missingFoldersOf(targetOf(edit.path))) originals.createdFolders.add(folder);
     await write(edit);
@@ -116,12 +116,13 @@ export async function applyEdits(
   }
   try {
     for (const edit of edits) {
+      // First, since a step after the write may fail. Putting back a file that was not written changes nothing.
+      begun.unshift(edit);
       await apply(edit, direction);
-      done.unshift(edit);
     }
     await next();
   } catch (error) {
-    for (const edit of direction === 'setup' ? done : [])
+    for (const edit of direction === 'setup' ? begun : [])
       await apply({ ...edit, before: edit.after, after: edit.before }, 'undo').catch(() => undefined);
     throw error;
   }

@@ -79,15 +79,18 @@ export async function undo(request: SetupRequest): Promise<SetupPlan> {
   const left = tracked.map(
     (path) => `git now tracks ${path}, so it was left. Take Postrider's entries out by hand.`,
   );
+  function failed(cause: unknown): never {
+    if (!hasCode(cause, 'unreachable')) throw cause;
+    const text = `The settings are restored, but the hub is away and still holds the name ${project.agent}. Run "postrider setup ${client.name} --undo" again when it is back`;
+    throw new PostriderError('unreachable', text, { cause });
+  }
   if (!dryRun) {
-    await applyEdits(edits, { home: project.home, direction: 'undo' }, () => runActions(plan));
+    await applyEdits(edits, { home: project.home, direction: 'undo' }, () => runActions(plan).catch(failed));
     // First, or a session that is still running would take its name again.
     await forgetProject(project);
     await releaseNames(request).catch(async (cause: unknown) => {
       await saveProject(project);
-      if (!hasCode(cause, 'unreachable')) throw cause;
-      const text = `The settings are restored, but the hub is away and still holds the name ${project.agent}. Run "postrider setup ${client.name} --undo" again when it is back`;
-      throw new PostriderError('unreachable', text, { cause });
+      failed(cause);
     });
   }
   return { ...plan, edits, notes: [...(plan.notes ?? []), ...left] };

@@ -1,9 +1,9 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
-import { createTwoFilesPatch, FILE_HEADERS_ONLY } from 'diff';
 import type { AgentClient, FileEdit, Project, SetupPlan } from '../../agents/port.js';
 import { AGENT_CLIENTS, clientNamed } from '../../agents/registry.js';
+import { diffOf } from '../../agents/setup/preview.js';
 import { setUp, type SetupRequest, undo } from '../../agents/setup/project-setup.js';
 import { homeFolder, packageFile } from '../../config/environment.js';
 import { tokenOf } from '../../config/host-home.js';
@@ -24,21 +24,6 @@ interface Flags {
 
 const verbOf = ({ before, after }: FileEdit): string =>
   before === undefined ? 'create' : after === undefined ? 'delete' : 'change';
-
-function diffOf({ path, before, after }: FileEdit): string {
-  const nameOf = (text: string | undefined): string => (text === undefined ? '/dev/null' : path);
-  // Little context, since the user's own settings may hold secrets.
-  const options = { context: 1, headerOptions: FILE_HEADERS_ONLY };
-  return createTwoFilesPatch(
-    nameOf(before),
-    nameOf(after),
-    before ?? '',
-    after ?? '',
-    undefined,
-    undefined,
-    options,
-  );
-}
 
 function headline({ client, folder, agent, team }: Project, flags: Flags): string {
   if (flags.undo)
