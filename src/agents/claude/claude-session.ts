@@ -1,13 +1,15 @@
 import { EventEmitter } from 'node:events';
 import { environment } from '../../config/environment.js';
 import { HostHome } from '../../config/host-home.js';
+import { rootOf } from '../../host/mounting.js';
+import { LEAD } from '../../layouts/claude-teams/files/paths.js';
 import { isWindow } from '../../layouts/claude-teams/files/session-records.js';
 import { commandOf } from '../../platform/process/processes.js';
 import { paneOfParent } from '../../tmux/own-pane.js';
 import type { ClientSession, Project, SessionContext, SessionState } from '../port.js';
 import { LeadAgent } from './lead/lead-agent.js';
-import { SessionLinks } from './lead/session-links.js';
-import { locationOf, projectMountAt } from './places.js';
+import { SessionLinks, teamOfSession } from './lead/session-links.js';
+import { configFolder, locationOf, projectMountAt } from './places.js';
 import { ClientWindow } from './session/client-window.js';
 
 /** A project's first window leads. A later one, or `claude -p`, is an ordinary session, and a teammate is neither. */
@@ -53,10 +55,22 @@ export class ClaudeSession extends EventEmitter<{ change: [] }> implements Clien
   async #tryToLead(project: Project): Promise<void> {
     const window = this.#window;
     const location = locationOf(project);
-    const isMounted = new HostHome(project.home)
-      .mounts()
-      .some(({ root, agents }) => root === location.root && agents.includes(project.agent));
-    if (!isMounted || !isWindow({ kind: window.kind, entrypoint: environment('CLAUDE_CODE_ENTRYPOINT') }))
+    const mounts = new HostHome(project.home).mounts();
+    const isMounted = mounts.some(
+      ({ root, agents }) => root === location.root && agents.includes(project.agent),
+    );
+    // A session with a fixed id may be the lead of a mount that was made by hand, which needs its folders.
+    const leadsAlready = mounts.some(
+      ({ root, options, agents }) =>
+        root === rootOf(configFolder()) &&
+        options.nativeTeam === teamOfSession(window.sessionId) &&
+        agents.includes(LEAD),
+    );
+    if (
+      !isMounted ||
+      leadsAlready ||
+      !isWindow({ kind: window.kind, entrypoint: environment('CLAUDE_CODE_ENTRYPOINT') })
+    )
       return;
     const mount = projectMountAt(location);
     const links = new SessionLinks(mount, window.pid);

@@ -1,7 +1,7 @@
 import { LEAD } from '../../layouts/claude-teams/files/paths.js';
 import type { AgentClient } from '../port.js';
 import { ClaudeSession } from './claude-session.js';
-import { mountPlan, notesOnStarting, notesOnUnreadMail, unmountActions } from './setup/mount-actions.js';
+import { mountPlan, notesOnLeaving, notesOnStarting, unmountActions } from './setup/mount-actions.js';
 import { connectingEdits, disconnectingEdits, notesOnSettings } from './setup/settings-edits.js';
 
 /** Claude Code. A project's first window is the lead of a mount. See docs/claude-teams.md. */
@@ -21,7 +21,7 @@ export const claude: AgentClient = {
   planUndo: (project) => ({
     edits: disconnectingEdits(project),
     actions: unmountActions(project),
-    notes: notesOnUnreadMail(project),
+    notes: notesOnLeaving(project),
   }),
   sessionOf: (context) => new ClaudeSession(context),
 };

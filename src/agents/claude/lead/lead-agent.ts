@@ -9,11 +9,11 @@ import type { WakeBlocker } from '../../../tmux/blockers.js';
 import type { MountedAgent, SessionContext } from '../../port.js';
 import type { ClientWindow } from '../session/client-window.js';
 import { UPDATE_CLIENT, whyNotBySocket } from '../session/session-socket.js';
-import { Handover } from './handover.js';
 import { LeadInbox, type LeadMessage } from './lead-inbox.js';
 import { LeadNudger } from './lead-nudger.js';
 import { askersOf, nudgeText, requestText } from './lead-texts.js';
 import type { SessionLinks } from './session-links.js';
+import { SocketDelivery } from './socket-delivery.js';
 
 const RESCAN_MS = 1000;
 const CONFIRM_MS = 200;
@@ -35,7 +35,7 @@ export class LeadAgent implements MountedAgent, Service {
   readonly #window: ClientWindow;
   readonly #links: SessionLinks;
   readonly #inbox: LeadInbox;
-  readonly #handover: Handover;
+  readonly #delivery: SocketDelivery;
   readonly #nudger: LeadNudger;
   readonly #loops: Record<'link' | 'wake', Loop>;
   /** Held by whatever takes mail out of the files. */
@@ -60,7 +60,7 @@ export class LeadAgent implements MountedAgent, Service {
     this.#window = window;
     this.#links = links;
     this.#inbox = new LeadInbox(mount.paths);
-    this.#handover = new Handover(mount.paths.root, window, this.#inbox);
+    this.#delivery = new SocketDelivery(mount.paths.root, window, this.#inbox);
     this.#nudger = new LeadNudger(window, { home, signal: this.#stopping.signal });
     const everyMs = RESCAN_MS;
     this.#loops = {
@@ -77,11 +77,11 @@ export class LeadAgent implements MountedAgent, Service {
   async start(): Promise<void> {
     const { link, wake } = this.#loops;
     await link.runNow();
-    await this.#handover.recover();
+    await this.#delivery.recover();
     this.#window.on('change', link.wake).on('change', wake.wake);
     this.#window.onPrompt = async () => {
       // Before the model can call a tool, so that the first one after `/resume` reaches the team too.
-      await Promise.all([link.runNow(), this.#mutex.runExclusive(() => this.#handover.settle())]);
+      await Promise.all([link.runNow(), this.#mutex.runExclusive(() => this.#delivery.settle())]);
     };
     const options = { backend: 'native', log: this.#context.log } as const;
     this.#watch = new FolderWatch(this.#mount.paths.folder('inboxes'), wake.wake, options);
@@ -104,7 +104,7 @@ export class LeadAgent implements MountedAgent, Service {
 
   readMail(handOver: Parameters<MountedAgent['readMail']>[0]): Promise<void> {
     return this.#mutex.runExclusive(async () => {
-      await this.#handover.settle();
+      await this.#delivery.settle();
       const messages = this.#waiting();
       await handOver(messages);
       await this.#inbox.remove(messages.map(({ identity }) => identity));
@@ -152,7 +152,7 @@ export class LeadAgent implements MountedAgent, Service {
   }
 
   #waiting(): LeadMessage[] {
-    const { state } = this.#handover;
+    const { state } = this.#delivery;
     const onTheirWay = state.is === 'sent' ? state.record.identities : [];
     return this.#inbox.messages().filter(({ identity }) => !onTheirWay.includes(identity));
   }
@@ -160,13 +160,13 @@ export class LeadAgent implements MountedAgent, Service {
   #canWake(): boolean {
     this.#window.refresh();
     return (
-      !this.#isOrphan() && (this.#window.state ?? 'idle') === 'idle' && this.#handover.state.is !== 'sent'
+      !this.#isOrphan() && (this.#window.state ?? 'idle') === 'idle' && this.#delivery.state.is !== 'sent'
     );
   }
 
   async #wake(): Promise<number | undefined> {
     if (this.#isOrphan()) return undefined;
-    await this.#mutex.runExclusive(() => this.#handover.settle().then(() => this.#inbox.sort()));
+    await this.#mutex.runExclusive(() => this.#delivery.settle().then(() => this.#inbox.sort()));
     if (this.#pausedAmong && this.#canWake()) {
       // What comes meanwhile goes in the same text.
       const waitMs = this.#window.msUntilWritable();
@@ -178,11 +178,11 @@ export class LeadAgent implements MountedAgent, Service {
       const due = waiting.filter(({ id = '' }) => !paused.has(id));
       await (due.length > 0 ? this.#deliver(due) : this.#announceRequests());
     }
-    return this.#handover.state.is === 'sent' && this.#window.state === 'idle' ? CONFIRM_MS : undefined;
+    return this.#delivery.state.is === 'sent' && this.#window.state === 'idle' ? CONFIRM_MS : undefined;
   }
 
   async #deliver(due: LeadMessage[]): Promise<void> {
-    const { state } = this.#handover;
+    const { state } = this.#delivery;
     const failure = state.is === 'failed' ? { reason: state.reason, fix: UPDATE_CLIENT } : undefined;
     const prefersPane = (whyNotBySocket(this.#context.folder) ?? failure) !== undefined;
     this.#fallback = prefersPane ? { failure } : undefined;
@@ -196,7 +196,7 @@ export class LeadAgent implements MountedAgent, Service {
       // While the hub was asked, the session may have started a turn, and read them.
       const unread = new Set(this.#waiting().map(({ identity }) => identity));
       if (this.#canWake() && fitting.every(({ identity }) => unread.has(identity)))
-        await this.#handover.send(fitting);
+        await this.#delivery.send(fitting);
     });
   }
 

@@ -41,6 +41,8 @@ export class LeadInbox {
   readonly #paths: TeamPaths;
   readonly #delivered: InboxReader;
   readonly #clients: InboxReader;
+  /** With `--as`, the inbox of the lead's name in the team. A relay of an earlier release delivers there. */
+  readonly #byTeamName: InboxReader;
   #teammates: string[] = [];
   #polledUntil = -Infinity;
 
@@ -48,6 +50,7 @@ export class LeadInbox {
     this.#paths = paths;
     this.#delivered = new InboxReader(paths.deliveriesOf(LEAD));
     this.#clients = new InboxReader(paths.inboxOf(LEAD));
+    this.#byTeamName = new InboxReader(paths.inboxOf(paths.lead));
   }
 
   /** What is ours to hand over, oldest first. */
@@ -55,6 +58,7 @@ export class LeadInbox {
     this.#readTeammates();
     const delivered = this.#delivered.current().unread ?? [];
     return [
+      ...this.#ownByTeamName().flatMap((inbox) => inbox.current().unread ?? []),
       ...this.#leftByClient().filter(({ fields }) => fields.from !== LEAD),
       ...delivered.filter((entry) => !this.#isForClient(entry)),
     ].map(messageIn);
@@ -78,13 +82,18 @@ export class LeadInbox {
 
   /** The relay then reports them as taken. Safe to repeat. */
   async remove(identities: string[]): Promise<void> {
-    for (const { path } of [this.#delivered, this.#clients]) await removeEntries(path, identities);
+    for (const { path } of [this.#delivered, this.#clients, ...this.#ownByTeamName()])
+      await removeEntries(path, identities);
   }
 
   /** A teammate that the lead has started may run on another host, and the client must see it shut down. */
   #isForClient(entry: InboxEntry): boolean {
     const isOwnTeammate = this.#teammates.includes(textIn(entry.fields.from));
     return isOpenRequest(entry) || (isOwnTeammate && controlIn(entry).type !== undefined);
+  }
+
+  #ownByTeamName(): InboxReader[] {
+    return [LEAD, ...this.#teammates].includes(this.#paths.lead) ? [] : [this.#byTeamName];
   }
 
   #leftByClient(): InboxEntry[] {

@@ -14,6 +14,7 @@ import { createFolders } from '../../../platform/fs/durable-files.js';
 import { isLocked } from '../../../platform/fs/process-lock.js';
 import type { Project, SetupPlan } from '../../port.js';
 import { moveEntries } from '../lead/inbox-edits.js';
+import { removeLinks } from '../lead/session-links.js';
 import { configFolder, locationOf, projectMountAt } from '../places.js';
 
 type Actions = NonNullable<SetupPlan['actions']>;
@@ -60,8 +61,25 @@ async function mountLead(project: Project, earlier: MountRecord | undefined): Pr
   const mount = projectMountAt({ root, options });
   await mount.project.write({ version: FORMAT_VERSION, folder, configFolder: configFolder() });
   if (earlier) await moveEntries(new TeamPaths(earlier).inboxOf(agent), mount.paths.deliveriesOf(LEAD));
-  for (const renamed of mountsOf(project).filter((other) => other.root !== root))
-    await moveEntries(new TeamPaths(renamed).deliveriesOf(LEAD), mount.paths.deliveriesOf(LEAD));
+}
+
+/** `heir` is the project's mount under its new name, which gets the unread mail. */
+async function unmountLead(
+  project: Project,
+  record: MountRecord,
+  heir: TeamPaths | undefined,
+): Promise<void> {
+  const mount = projectMountAt(record);
+  async function passOnMail(): Promise<void> {
+    if (heir && record.team === project.team)
+      await moveEntries(mount.paths.deliveriesOf(LEAD), heir.deliveriesOf(LEAD));
+  }
+  // Before, since a repeat finds only what is still mounted. After, since the relay has gone on delivering.
+  await passOnMail();
+  await asHost(project, record.team, (mounter) => unmountFolder(mounter, record));
+  await passOnMail();
+  // A window that is open still uses its links.
+  if (!mount.runningLead()) removeLinks(mount, mount.lead.read());
 }
 
 export function mountPlan(project: Project): Pick<SetupPlan, 'actions' | 'movesName'> {
@@ -76,16 +94,19 @@ export function mountPlan(project: Project): Pick<SetupPlan, 'actions' | 'movesN
     ? `move ${agent}, with its mail, from the mount ${earlier.root} to ${root}`
     : `mount ${agent} in ${root}`;
   // The new name first, so that a refusal leaves the project as it was.
-  const actions = [{ summary, run: () => mountLead(project, earlier) }, ...unmountActions(project, root)];
+  const actions = [
+    { summary, run: () => mountLead(project, earlier) },
+    ...unmountActions(project, new TeamPaths(locationOf(project))),
+  ];
   return { actions, movesName: earlier !== undefined };
 }
 
-export function unmountActions(project: Project, keptRoot?: string): Actions {
+export function unmountActions(project: Project, heir?: TeamPaths): Actions {
   return mountsOf(project)
-    .filter((mount) => mount.root !== keptRoot)
+    .filter((mount) => mount.root !== heir?.root)
     .map((mount) => ({
       summary: `unmount ${mount.root}`,
-      run: () => asHost(project, mount.team, (mounter) => unmountFolder(mounter, mount)),
+      run: () => unmountLead(project, mount, heir),
     }));
 }
 
@@ -99,9 +120,11 @@ export async function notesOnStarting({ home }: Project): Promise<string[]> {
   ];
 }
 
-export function notesOnUnreadMail(project: Project): string[] {
-  const path = new TeamPaths(locationOf(project)).deliveriesOf(LEAD);
+export function notesOnLeaving(project: Project): string[] {
+  const mount = projectMountAt(locationOf(project));
+  const path = mount.paths.deliveriesOf(LEAD);
   const count = new InboxReader(path).read().unread?.length ?? 0;
   const note = `${path} still holds ${counted(count, 'unread message')}. To get that mail, set the project up again.`;
-  return count > 0 ? [note] : [];
+  const restart = 'Start the open "claude" again: what it sends from now on reaches nobody.';
+  return [...(count > 0 ? [note] : []), ...(mount.runningLead() ? [restart] : [])];
 }

@@ -3,7 +3,14 @@ import { basename, dirname, join } from 'node:path';
 import { projectsIn } from '../../../config/projects.js';
 import { isObject } from '../../../core/text/json-text.js';
 import { fileInGit } from '../../../platform/process/git.js';
-import { hookCommand, isHookCommand, SERVER_NAME, serverCommand } from '../../kit/commands.js';
+import {
+  assertNoOtherServer,
+  hookCommand,
+  isHookCommand,
+  isOurServer,
+  SERVER_NAME,
+  serverCommand,
+} from '../../kit/commands.js';
 import { JsonSettings } from '../../kit/json-settings.js';
 import type { FileEdit, Project } from '../../port.js';
 import { localSettingsFile, userStateFile } from '../places.js';
@@ -40,7 +47,11 @@ function addedIn(settings: JsonSettings): string[] {
 
 export function connectingEdits(project: Project): FileEdit[] {
   const server = { type: 'stdio', ...serverCommand(project) };
-  const state = new JsonSettings(userStateFile()).set(serverKeys(project.folder), server);
+  const [state, keys] = [new JsonSettings(userStateFile()), serverKeys(project.folder)];
+  assertNoOtherServer(state.get(keys), state.path);
+  if (state.get(keys) === undefined) state.set(keys, server);
+  // What the user or the client has added to our entry stays.
+  else for (const [key, value] of Object.entries(server)) state.set([...keys, key], value);
 
   const settings = new JsonSettings(localSettingsFile(project.folder));
   const missing = VARIABLES.filter((name) => settings.get(['env', name]) === undefined);
@@ -60,7 +71,7 @@ export function disconnectingEdits({ home, client, folder }: Project): FileEdit[
   const isShared = projectsIn(home).some(
     (other) => other.client === client && other.folder !== folder && keyOf(other.folder) === keyOf(folder),
   );
-  if (!isShared) state.remove(serverKeys(folder));
+  if (!isShared && isOurServer(state.get(serverKeys(folder)))) state.remove(serverKeys(folder));
 
   const settings = new JsonSettings(localSettingsFile(folder));
   for (const name of addedIn(settings)) settings.remove(['env', name]);

@@ -19,29 +19,29 @@ const recordSchema = z.object({
   instance: z.string(),
   place: transcriptPlaceSchema,
 });
-type HandoverRecord = z.infer<typeof recordSchema>;
+type DeliveryRecord = z.infer<typeof recordSchema>;
 
-export type HandoverState =
+export type SocketDeliveryState =
   | { is: 'none' }
-  | { is: 'sent'; record: HandoverRecord; idleSince: number }
+  | { is: 'sent'; record: DeliveryRecord; idleSince: number }
   /** It is never sent again, since the client may only be holding it for its user's approval. */
-  | { is: 'failed'; record: HandoverRecord; reason: string };
+  | { is: 'failed'; record: DeliveryRecord; reason: string };
 
 /**
  * Gives mail to the session exactly once, though its socket confirms nothing. The record is saved first, then the text
  * is sent, and its entries are removed only when its mark shows in the conversation. After a crash at any point, the
  * transcript of the old session tells whether the next one must get them. Calls must not overlap.
  */
-export class Handover {
-  state: HandoverState = { is: 'none' };
+export class SocketDelivery {
+  state: SocketDeliveryState = { is: 'none' };
   readonly #window: ClientWindow;
   readonly #inbox: LeadInbox;
-  readonly #file: CacheFile<HandoverRecord>;
+  readonly #file: CacheFile<DeliveryRecord>;
 
   constructor(root: string, window: ClientWindow, inbox: LeadInbox) {
     this.#window = window;
     this.#inbox = inbox;
-    this.#file = new CacheFile(join(root, 'handover.json'), recordSchema);
+    this.#file = new CacheFile(join(root, 'socket-delivery.json'), recordSchema);
   }
 
   async recover(): Promise<void> {
@@ -54,7 +54,7 @@ export class Handover {
 
   async send(messages: LeadMessage[]): Promise<void> {
     const { pid, sessionId } = this.#window;
-    const record: HandoverRecord = {
+    const record: DeliveryRecord = {
       version: FORMAT_VERSION,
       mark: randomBytes(6).toString('hex'),
       identities: messages.map(({ identity }) => identity),
