@@ -36,6 +36,8 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
   readonly #hooks: HookListener;
   #record: ClaudeSessionRecord | undefined;
   #lastPrompt = '';
+  /** A prompt hook alone proves nothing: another hook may block the prompt, or the client may be killed. */
+  #answeredPrompt = '';
   /** When a whole burst may be written again. */
   #restedAt = 0;
   #watch: FolderWatch | undefined;
@@ -81,7 +83,7 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
 
   /** Whether a text with that mark has joined the conversation since `place`. */
   async hasHeard(mark: string, place: TranscriptPlace): Promise<boolean> {
-    return this.#lastPrompt.includes(mark) || isInTranscript(mark, place);
+    return this.#answeredPrompt.includes(mark) || isInTranscript(mark, place);
   }
 
   msUntilWritable(): number {
@@ -111,6 +113,7 @@ export class ClientWindow extends EventEmitter<{ change: [] }> implements Servic
   }
 
   async #onHook(event: HookEvent): Promise<undefined> {
+    if (event.hook_event_name === 'Stop') this.#answeredPrompt = this.#lastPrompt;
     this.#turn.onHook(event);
     this.refresh();
     if (typeof event.prompt !== 'string') return;
