@@ -12,7 +12,7 @@ import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
 import { layoutNamed, MOUNT_FLAGS } from '../layouts/registry.js';
 import { isMountPoint } from '../platform/fs/confined-files.js';
 import { createFolders } from '../platform/fs/durable-files.js';
-import { claim, type Mounter } from './claiming.js';
+import { claim, type Mounter } from './agent-names.js';
 import { isSameMount, union, without, withoutAgents } from './mount-records.js';
 import { NewFolders } from './new-folders.js';
 import { assertNoOverlap } from './overlaps.js';

@@ -3,7 +3,7 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { HOUR } from '../../core/text/duration.js';
 
 /** Time for whoever has uploaded an attachment to send the mail that names it. */
-const UNCLAIMED_MS = HOUR;
+const UNREFERENCED_MS = HOUR;
 
 interface Use {
   origin: string;
@@ -63,7 +63,7 @@ export class AttachmentCleaner {
       if (
         settled.has(id) ||
         (freed.has(id) && !this.#uses.has(id) && now - since > 2000) ||
-        now - since > UNCLAIMED_MS
+        now - since > UNREFERENCED_MS
       )
         await attachments.remove(id);
     }

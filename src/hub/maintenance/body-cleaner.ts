@@ -6,7 +6,7 @@ import { AWAITED_PREFIX, hasPrefix } from '../../core/mail/message-id.js';
 import { GATEWAY } from '../../core/team/names.js';
 
 /** Time for whoever has uploaded a body to store the mail that names it. */
-const UNCLAIMED_MS = MINUTE;
+const UNREFERENCED_MS = MINUTE;
 /** Time for an asker that was between two gateways to fetch its answer. */
 const ANSWER_MS = 15 * SECOND;
 /** The fraction of the store that unused bodies may take for longer, since an asker that is run again gets the same answer. */
@@ -89,7 +89,7 @@ export class BodyCleaner {
     for (const { bytes } of this.#unused.values()) excess += bytes;
     for (const [name, { since, bytes }] of this.#unused) {
       const use = this.#uses.get(name);
-      const leastMs = use?.isAnswer && use.recipients.size === 0 ? ANSWER_MS : UNCLAIMED_MS;
+      const leastMs = use?.isAnswer && use.recipients.size === 0 ? ANSWER_MS : UNREFERENCED_MS;
       if (now - since < Math.max(leastMs, excess > 0 ? 0 : outlastsReceiptsMs)) continue;
       await this.#remove(name);
       excess -= bytes;

@@ -3,7 +3,7 @@ import { isName, whyNotAName } from '../../core/team/names.js';
 import { quoted } from '../../core/text/text.js';
 import type { MountRecord } from '../../config/host-home.js';
 import { layoutNamed } from '../../layouts/registry.js';
-import { type Mounter, registerAgents, releaseAgents } from '../../host/claiming.js';
+import { type Mounter, registerAgents, releaseAgents } from '../../host/agent-names.js';
 import type { HostContext } from '../host-context.js';
 
 /** How long an agent must be missing before it is released, so that its last mail has been taken in. */

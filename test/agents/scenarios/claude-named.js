@@ -24,7 +24,12 @@ async function play(scenario) {
   });
   const state = join(config, '.claude.json');
   copyFileSync(join(lead.home, '.claude.json'), state);
-  mergeJson(join(config, 'settings.json'), { skipDangerousModePermissionPrompt: true });
+  mergeJson(join(config, 'settings.json'), {
+    skipDangerousModePermissionPrompt: true,
+    hooks: {
+      UserPromptSubmit: [{ hooks: [{ type: 'command', command: 'if grep -q Vetoed; then exit 2; fi' }] }],
+    },
+  });
 
   await scenario.postrider(['setup', 'claude']);
   await assert.rejects(scenario.postrider(['setup', 'claude'], shop), /--as /);
@@ -46,6 +51,13 @@ async function play(scenario) {
   await untilTask(boss.tasks, 1, { owner: 'shop', status: 'in_progress' });
   await until('the task', async () => /Stock up \(shop\)/.test((await lead.run([['TaskList']]))[0]), WAITING);
   scenario.ok('a lead with --as, CLAUDE_CONFIG_DIR and no permission prompts works with another project');
+
+  await shop.untilIdle();
+  const vetoed = model.script([['postrider/read_mail']], { when: /new mail/, who: 'shop' });
+  await scenario.send('Vetoed by a hook', 'shop');
+  assert.match((await vetoed.untilDone(WAITING))[0], /Vetoed by a hook/);
+  await shop.untilIdle();
+  scenario.ok("mail whose prompt the user's own hook has blocked is not lost");
 
   const long = model.script([['postrider/read_mail']], { when: /new mail/, who: 'shop' });
   await scenario.send(`A long report\n${'line\n'.repeat(50_000)}`, 'shop');

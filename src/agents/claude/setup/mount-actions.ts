@@ -5,7 +5,7 @@ import { readSettings } from '../../../config/settings.js';
 import { hasReason, PostriderError } from '../../../core/errors.js';
 import { counted } from '../../../core/text/text.js';
 import { FORMAT_VERSION } from '../../../core/validate.js';
-import type { Mounter } from '../../../host/claiming.js';
+import type { Mounter } from '../../../host/agent-names.js';
 import { mountFolder, rootOf, unmountFolder } from '../../../host/mounting.js';
 import { claudeTeamsLayout as layout } from '../../../layouts/claude-teams/claude-teams-layout.js';
 import { InboxReader } from '../../../layouts/claude-teams/files/inbox-reader.js';
