@@ -33,7 +33,7 @@ export interface AgentClient {
 
 export interface SetupPlan {
   /** Those that change nothing are passed over. `setup` refuses a tracked file, and keeps a new one out of `git status`. */
-  edits: FileEdit[];
+  edits: SettingsEdit[];
   /** Whatever is not an edit of a file, such as a mount. Each runs after the edits, and is safe to repeat. */
   actions?: { summary: string; run(): Promise<void> }[];
   /** An action moves the agent's name from another mount of this host, so the hub is not asked whether it is free. */
@@ -42,7 +42,7 @@ export interface SetupPlan {
   notes?: string[];
 }
 
-export interface FileEdit {
+export interface SettingsEdit {
   path: string;
   /** What the edit is for, as in "add the MCP server". */
   summary: string;

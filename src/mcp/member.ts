@@ -35,7 +35,7 @@ interface MemberOptions {
 }
 
 /** The session as a member of its team, for as long as it holds one name: what the tools work with. */
-export class Member implements Service {
+export class SessionMember implements Service {
   readonly name: string;
   readonly team: string;
   readonly client: Postrider;

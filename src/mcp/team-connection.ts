@@ -7,14 +7,14 @@ import { backoffMs, SECOND } from '../core/text/duration.js';
 import { Scope, within } from '../platform/async/abort.js';
 import { Condition } from '../platform/async/condition.js';
 import type { Service } from '../platform/async/service.js';
-import { Member } from './member.js';
+import { SessionMember } from './member.js';
 import { ToolError } from './text/guidance.js';
 
 /** A tool waits this long for a first connection. */
 const OPENING_MS = 20 * SECOND;
 
 /** A way into a team. Without a name, the agent is that of the client's token. */
-export interface TeamAccess {
+export interface TeamClient {
   client: Postrider;
   team: string;
   name?: string;
@@ -24,11 +24,14 @@ export interface ConnectionOptions {
   context: SessionContext;
   wakeSettings: WakeSettings;
   /** Asked for each new session on the hub, so a home that joins a team later is noticed. */
-  access: (defaultName: string) => Promise<TeamAccess>;
+  access: (defaultName: string) => Promise<TeamClient>;
 }
 
 type ConnectionState =
-  { is: 'opening' } | { is: 'open'; member: Member } | { is: 'failed'; error: unknown } | { is: 'subagent' };
+  | { is: 'opening' }
+  | { is: 'open'; member: SessionMember }
+  | { is: 'failed'; error: unknown }
+  | { is: 'subagent' };
 
 /** Keeps a client's session in its team: it takes a name, and takes one again whenever the hub has ended that. */
 export class TeamConnection implements Service {
@@ -63,7 +66,7 @@ export class TeamConnection implements Service {
   }
 
   /** Throws what keeps the session out of its team, after a fresh try. */
-  async member(signal: AbortSignal): Promise<Member> {
+  async member(signal: AbortSignal): Promise<SessionMember> {
     if (this.#state.is === 'failed') this.#enter({ is: 'opening' });
     await within(new Scope([signal, this.#life.signal], OPENING_MS), (waiting) =>
       this.#changes.until(() => this.#state.is !== 'opening' || this.#isGone(), waiting),
@@ -156,7 +159,7 @@ export class TeamConnection implements Service {
         ...{ client: this.#client.name, project: context.folder, signal: serving.signal },
       });
       void hubSession.ended.then(serving.end);
-      const member = new Member({
+      const member = new SessionMember({
         team,
         context,
         hubSession,

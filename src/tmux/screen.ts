@@ -2,7 +2,7 @@
 import type { PaneView } from '../platform/process/tmux.js';
 import type { WakeSettings } from '../config/wake-settings.js';
 import { findInputBox } from './input-box.js';
-import { type Sign, signIn } from './signs.js';
+import { type ScreenSign, signIn } from './signs.js';
 import { decodeLines, type StyledLine } from './styled-lines.js';
 
 const TAIL_LENGTH = 40;
@@ -20,7 +20,7 @@ export interface Screen {
   endsWithTail: boolean;
   /** Whether that text is on the screen above the input. */
   hasEcho: boolean;
-  shows?: Sign;
+  shows?: ScreenSign;
   text: string;
   /** What stays the same while the agent is idle. A clock below the input is no part of it. */
   picture: string;

@@ -2,7 +2,7 @@
 import type { WakeSettings } from '../config/wake-settings.js';
 import type { StyledLine } from './styled-lines.js';
 
-export type Sign = 'busy' | 'dialog';
+export type ScreenSign = 'busy' | 'dialog';
 
 const INTERRUPT = /\besc (again )?(to )?interrupt/i;
 const BUSY = [INTERRUPT, /working(\.\.\.|…)/i, /tokens used/i, /^[·✢✳✶✻✽] \S.*…/, /^─+ [⠁-⣿] /];
@@ -44,7 +44,7 @@ function isStatusLine({ plain, solid, bright, coloured }: StyledLine): boolean {
 export function signIn(
   { above, input, footer }: Surroundings,
   { busy, dialog }: WakeSettings,
-): Sign | undefined {
+): ScreenSign | undefined {
   const near = [...above, ...input, ...(footer ?? [])];
   const afterLastEntry = above.slice(above.findLastIndex(({ plain }) => STARTS_ENTRY.test(plain)) + 1);
   const own = footer ? afterLastEntry.filter(({ plain }) => !INDENTED.test(plain)) : near;

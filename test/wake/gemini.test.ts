@@ -35,7 +35,7 @@ function apply({ edits }) {
 
 test('the extension is on only in the projects that are set up, and goes with the last of them', () => {
   const path = join(home, '.gemini/extensions/extension-enablement.json');
-  const others = '{\n  "other": { "overrides": ["!/work/*"] }\n}\n';
+  const others = '{\n  "other": { "overrides": ["!/srv/*"] }\n}\n';
   apply({ edits: [{ path, after: others }] });
   const rules = () => JSON.parse(readFileSync(path, 'utf8')).postrider.overrides;
 

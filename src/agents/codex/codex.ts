@@ -6,7 +6,7 @@ import { commandOf } from '../../platform/process/processes.js';
 import { isOurServer, serverCommand } from '../kit/commands.js';
 import { PlainSession } from '../kit/plain-session.js';
 import { isTracked, readSettingsText } from '../kit/settings-files.js';
-import type { AgentClient, FileEdit, Project } from '../port.js';
+import type { AgentClient, SettingsEdit, Project } from '../port.js';
 import { serverEntryIn, withoutServer, withServer } from './config-toml.js';
 import { DaemonSession } from './daemon-session.js';
 
@@ -22,7 +22,7 @@ const userFile = (): string => join(codexHome(), 'config.toml');
 const projectFile = ({ folder }: Project): string => join(folder, '.codex', 'config.toml');
 const hasOurs = (path: string): boolean => isOurServer(serverEntryIn(readSettingsText(path) ?? '', path));
 
-function removal(path: string): FileEdit {
+function removal(path: string): SettingsEdit {
   const before = readSettingsText(path);
   const after = before && (withoutServer(before, path) || undefined);
   return { path, summary: 'remove the MCP server', before, after };

@@ -13,7 +13,7 @@ import {
 } from '../kit/commands.js';
 import { JsonSettings } from '../kit/json-settings.js';
 import { isTracked } from '../kit/settings-files.js';
-import type { AgentClient, FileEdit, Project } from '../port.js';
+import type { AgentClient, SettingsEdit, Project } from '../port.js';
 import { HookSession } from './hook-session.js';
 
 const SERVER = ['mcpServers', SERVER_NAME];
@@ -28,7 +28,7 @@ function settingsFor({ folder }: Project, name: string): JsonSettings {
   return new JsonSettings(isTracked(users) ? fileIn(folder, name) : users);
 }
 
-function addServer(project: Project): FileEdit {
+function addServer(project: Project): SettingsEdit {
   const settings = settingsFor(project, 'mcp.json');
   assertNoOtherServer(settings.get(SERVER), settings.path);
   const { command, args } = serverCommand(project);
@@ -39,7 +39,7 @@ function addServer(project: Project): FileEdit {
   return settings.edit('add the MCP server');
 }
 
-function addHooks(project: Project): FileEdit {
+function addHooks(project: Project): SettingsEdit {
   const settings = settingsFor(project, 'hooks.json');
   if (settings.get(['version']) === undefined) settings.set(['version'], 1);
   for (const event of EVENTS)
@@ -47,7 +47,7 @@ function addHooks(project: Project): FileEdit {
   return settings.edit("add hooks for the agent's state and for waking");
 }
 
-function removalsIn(folder: string): FileEdit[] {
+function removalsIn(folder: string): SettingsEdit[] {
   const servers = new JsonSettings(fileIn(folder, 'mcp.json'));
   if (isOurServer(servers.get(SERVER))) servers.remove(SERVER);
   const hooks = new JsonSettings(fileIn(folder, 'hooks.json'));

@@ -9,7 +9,7 @@ import {
 } from 'jsonc-parser';
 import { PostriderError } from '../../core/errors.js';
 import { lineAt } from '../../core/text/text.js';
-import type { FileEdit } from '../port.js';
+import type { SettingsEdit } from '../port.js';
 import { withMember, withoutMember, withValue } from './json-members.js';
 import { lineEndOf, readSettingsText } from './settings-files.js';
 
@@ -79,7 +79,7 @@ export class JsonSettings {
   }
 
   /** A file that the changes have left empty is deleted. */
-  edit(summary: string): FileEdit {
+  edit(summary: string): SettingsEdit {
     const changed = /^\s*\{\s*\}\s*$/.test(this.#text) ? undefined : this.#mark + this.#text;
     return {
       path: this.path,

@@ -5,7 +5,7 @@ import { PostriderError } from '../../core/errors.js';
 import { statOf, typeOf } from '../../platform/fs/confined-files.js';
 import { decodeText } from '../../platform/fs/decode-text.js';
 import { fileInGit } from '../../platform/process/git.js';
-import type { FileEdit } from '../port.js';
+import type { SettingsEdit } from '../port.js';
 
 /** Undefined if there is no such file. */
 export function readSettingsText(path: string): string | undefined {
@@ -19,7 +19,7 @@ export function readSettingsText(path: string): string | undefined {
 }
 
 /** For a file that is all ours. With `after` undefined, it is deleted. */
-export function wholeFile(path: string, summary: string, after: string | undefined): FileEdit {
+export function wholeFile(path: string, summary: string, after: string | undefined): SettingsEdit {
   return { path, summary, before: readSettingsText(path), after };
 }
 

@@ -6,11 +6,11 @@ import { attempt, codeOf, PostriderError } from '../../core/errors.js';
 import { createFolders, syncPath, writeDurably } from '../../platform/fs/durable-files.js';
 import { homesNamedIn } from '../kit/commands.js';
 import { isTracked, readSettingsText, targetOf } from '../kit/settings-files.js';
-import type { FileEdit, Project } from '../port.js';
+import type { SettingsEdit, Project } from '../port.js';
 import { exclusionsFor } from './git-exclusions.js';
 import { Originals } from './originals.js';
 
-export const changesFile = ({ before, after }: FileEdit): boolean => before !== after;
+export const changesFile = ({ before, after }: SettingsEdit): boolean => before !== after;
 
 /** The folders on the way to a file that do not exist, the innermost first. */
 function missingFoldersOf(path: string): string[] {
@@ -19,7 +19,7 @@ function missingFoldersOf(path: string): string[] {
 }
 
 /** Another home whose server this edit would take out, though its projects still need it. */
-function otherHomeIn({ before, after }: FileEdit, { home, client }: Project): string | undefined {
+function otherHomeIn({ before, after }: SettingsEdit, { home, client }: Project): string | undefined {
   const [named, kept] = [homesNamedIn(before), homesNamedIn(after)];
   const count = (homes: string[], wanted: string): number => homes.filter((one) => one === wanted).length;
   return named.find(
@@ -30,7 +30,7 @@ function otherHomeIn({ before, after }: FileEdit, { home, client }: Project): st
   );
 }
 
-function assertWritable({ path }: FileEdit): void {
+function assertWritable({ path }: SettingsEdit): void {
   const target = targetOf(path);
   const folder = dirname(missingFoldersOf(target).at(-1) ?? target);
   for (const needed of existsSync(target) ? [folder, target] : [folder]) {
@@ -44,7 +44,7 @@ function assertWritable({ path }: FileEdit): void {
 }
 
 /** Throws unless every edit can be made. Git's lists come first, so that no new file ever shows. */
-export function editsToSetUp(planned: FileEdit[], project: Project): FileEdit[] {
+export function editsToSetUp(planned: SettingsEdit[], project: Project): SettingsEdit[] {
   const edits = planned.filter(changesFile);
   for (const edit of edits) {
     if (isTracked(edit.path))
@@ -65,7 +65,10 @@ export function editsToSetUp(planned: FileEdit[], project: Project): FileEdit[] 
 }
 
 /** `tracked` lists the files that have been committed since, and so stay as they are. */
-export function editsToUndo(planned: FileEdit[], project: Project): { edits: FileEdit[]; tracked: string[] } {
+export function editsToUndo(
+  planned: SettingsEdit[],
+  project: Project,
+): { edits: SettingsEdit[]; tracked: string[] } {
   const ours = planned.filter((edit) => changesFile(edit) && otherHomeIn(edit, project) === undefined);
   const tracked = ours.map(({ path }) => path).filter(isTracked);
   const originals = new Originals(project.home);
@@ -75,7 +78,7 @@ export function editsToUndo(planned: FileEdit[], project: Project): { edits: Fil
 }
 
 /** It writes through a link and keeps the mode. */
-async function write({ path, before, after }: FileEdit): Promise<void> {
+async function write({ path, before, after }: SettingsEdit): Promise<void> {
   const target = targetOf(path);
   function ifUnchanged(change: () => void): true {
     if (readSettingsText(target) !== before)
@@ -96,13 +99,13 @@ async function write({ path, before, after }: FileEdit): Promise<void> {
 
 /** Makes the edits and then runs `next`. If anything fails in a set-up, the files are put back. */
 export async function applyEdits(
-  edits: FileEdit[],
+  edits: SettingsEdit[],
   { home, direction }: { home: string; direction: 'setup' | 'undo' },
   next: () => Promise<void>,
 ): Promise<void> {
   const originals = new Originals(home);
-  const begun: FileEdit[] = [];
-  async function apply(edit: FileEdit, as: typeof direction): Promise<void> {
+  const begun: SettingsEdit[] = [];
+  async function apply(edit: SettingsEdit, as: typeof direction): Promise<void> {
     for (const folder of missingFoldersOf(targetOf(edit.path))) originals.createdFolders.add(folder);
     await write(edit);
     originals.note(edit, as);

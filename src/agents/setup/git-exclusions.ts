@@ -1,7 +1,7 @@
 // A file that `setup` creates in a work tree holds this machine's paths, so it is kept out of `git status` and of commits.
 import { fileInGit } from '../../platform/process/git.js';
 import { lineEndOf, readSettingsText, targetOf } from '../kit/settings-files.js';
-import type { FileEdit } from '../port.js';
+import type { SettingsEdit } from '../port.js';
 
 /** Work trees share one list, so the comment says whose file the next line is for. */
 function linesFor(path: string, relativePath: string, lineEnd: string): string {
@@ -10,10 +10,10 @@ function linesFor(path: string, relativePath: string, lineEnd: string): string {
 }
 
 /** The edits of git's own lists that go with these edits. */
-export function exclusionsFor(edits: FileEdit[], direction: 'setup' | 'undo'): FileEdit[] {
+export function exclusionsFor(edits: SettingsEdit[], direction: 'setup' | 'undo'): SettingsEdit[] {
   const summary =
     direction === 'setup' ? 'keep the new files out of git' : 'stop hiding those files from git';
-  const lists = new Map<string, FileEdit>();
+  const lists = new Map<string, SettingsEdit>();
   for (const edit of edits) {
     const target = targetOf(edit.path);
     const file = fileInGit(target);

@@ -9,7 +9,7 @@ import { CacheFile } from '../../config/json-file.js';
 import { isObject } from '../../core/text/json-text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
 import { digestOf } from '../../identity/secrets.js';
-import type { FileEdit } from '../port.js';
+import type { SettingsEdit } from '../port.js';
 
 const noteSchema = z.object({
   path: z.string(),
@@ -65,13 +65,13 @@ export class Originals {
   }
 
   /** The same edit, ending in the file's original bytes if those say the same. */
-  restoring(edit: FileEdit): FileEdit {
+  restoring(edit: SettingsEdit): SettingsEdit {
     const original = this.#originalOf(edit);
     const isSame = original && isDeepStrictEqual(meaningOf(original.text), meaningOf(edit.after));
     return isSame ? { ...edit, after: original.text } : edit;
   }
 
-  note(edit: FileEdit, direction: 'setup' | 'undo'): void {
+  note(edit: SettingsEdit, direction: 'setup' | 'undo'): void {
     const { path, before, after } = edit;
     const original = this.#originalOf(edit) ?? (direction === 'setup' ? { text: before } : undefined);
     this.#notes.delete(path);
@@ -85,7 +85,7 @@ export class Originals {
     return this.#file.write({ version: FORMAT_VERSION, files, folders });
   }
 
-  #originalOf({ path, before }: FileEdit): { text: string | undefined } | undefined {
+  #originalOf({ path, before }: SettingsEdit): { text: string | undefined } | undefined {
     const note = this.#notes.get(path);
     if (before === undefined || note?.digest !== digestOf(before)) return undefined;
     const pieces = note.pieces?.map((piece) => (typeof piece === 'string' ? piece : before.slice(...piece)));

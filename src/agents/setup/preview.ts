@@ -1,7 +1,7 @@
 // What a dry run shows. A client's settings may hold secrets, so none of the text that stays is shown, even where it
 // shares a line with the change.
 import { diffArrays, formatPatch, FILE_HEADERS_ONLY, structuredPatch } from 'diff';
-import type { FileEdit } from '../port.js';
+import type { SettingsEdit } from '../port.js';
 
 /** A string is one token, so that no part of it counts as changed by itself. */
 const tokensOf = (lines: string[], sign: string): string[] =>
@@ -25,7 +25,7 @@ function withoutKeptText(lines: string[]): string[] {
   return [...side('-', 'added'), ...side('+', 'removed')];
 }
 
-export function diffOf({ path, before, after }: FileEdit): string {
+export function diffOf({ path, before, after }: SettingsEdit): string {
   const nameOf = (text: string | undefined): string => (text === undefined ? '/dev/null' : path);
   const patch = structuredPatch(
     nameOf(before),

@@ -11,7 +11,7 @@ import { PostriderError } from '../../core/errors.js';
 import { nameSchema } from '../../core/team/names.js';
 import { validate } from '../../core/validate.js';
 import { decodeCredential } from '../../identity/credentials.js';
-import type { TeamAccess } from '../../mcp/team-connection.js';
+import type { TeamClient } from '../../mcp/team-connection.js';
 import { clientWith, tokenOfExistingTeam } from '../access.js';
 import { notEmpty } from '../input.js';
 import { example, globalsOf } from '../output.js';
@@ -25,7 +25,7 @@ interface Flags {
 }
 
 /** It reads no variable, since Codex passes on those of another window. */
-function projectAccess({ home, client, folder }: Project): TeamAccess {
+function projectAccess({ home, client, folder }: Project): TeamClient {
   const project = projectFor(home, client, folder);
   const membership = new HostHome(home).memberships().find(({ team }) => team === project?.team);
   if (!project || !membership) {
@@ -40,7 +40,7 @@ async function bareAccess(
   command: Command,
   name: string | undefined,
   defaultName: string,
-): Promise<TeamAccess> {
+): Promise<TeamClient> {
   const token = await tokenOfExistingTeam(command);
   const { team } = decodeCredential('token', token);
   const hasOwnToken = environment('POSTRIDER_TOKEN') !== undefined;
@@ -64,7 +64,7 @@ async function serve(flags: Flags, command: Command): Promise<void> {
   // The model's relative paths start here.
   process.chdir(cwd);
   const context = { folder: project?.folder ?? realpathSync.native(cwd), home, project, log: createLog() };
-  const access = async (defaultName: string): Promise<TeamAccess> =>
+  const access = async (defaultName: string): Promise<TeamClient> =>
     project ? projectAccess(project) : bareAccess(command, name, defaultName);
   await serveMcp({ client, context, wakeSettings: readSettings(home).relay.wake, access }, stopped);
 }

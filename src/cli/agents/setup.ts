@@ -1,7 +1,7 @@
 import { realpathSync } from 'node:fs';
 import { join } from 'node:path';
 import { type Command, Option } from 'commander';
-import type { AgentClient, FileEdit, Project, SetupPlan } from '../../agents/port.js';
+import type { AgentClient, SettingsEdit, Project, SetupPlan } from '../../agents/port.js';
 import { AGENT_CLIENTS, clientNamed } from '../../agents/registry.js';
 import { diffOf } from '../../agents/setup/preview.js';
 import { setUp, type SetupRequest, undo } from '../../agents/setup/project-setup.js';
@@ -22,7 +22,7 @@ interface Flags {
   undo?: boolean;
 }
 
-const verbOf = ({ before, after }: FileEdit): string =>
+const verbOf = ({ before, after }: SettingsEdit): string =>
   before === undefined ? 'create' : after === undefined ? 'delete' : 'change';
 
 function headline({ client, folder, agent, team }: Project, flags: Flags): string {

@@ -40,7 +40,7 @@ class OpenCall extends EventEmitter {
   }
 }
 
-export class Pipeline {
+export class PipelineServer {
   readonly #stream: Stream;
   readonly #service: PipedService;
   readonly #open = new Map<number, OpenCall>();

@@ -2,7 +2,7 @@ import { Scope, within } from '../../platform/async/abort.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import { taskService } from '../../rpc/services.js';
 import type { Calls } from '../server/calls.js';
-import { Pipeline } from '../server/pipeline.js';
+import { PipelineServer } from '../server/pipeline.js';
 import { editingHandlers } from './task-editing.js';
 import { leasingHandlers } from './task-leasing.js';
 import { readingHandlers } from './task-reading.js';
@@ -21,7 +21,7 @@ export function taskHandlers(calls: Calls): TaskServiceHandlers {
       const serving = new Scope([call.signal]);
       return within(serving, async (signal) => {
         await calls.authenticate({ ...call, refuse: serving.end });
-        await new Pipeline(stream, piped).serve(signal);
+        await new PipelineServer(stream, piped).serve(signal);
       });
     }),
   };

@@ -4,7 +4,7 @@ import { hasCode, messageOf } from '../../core/errors.js';
 import { DEFAULT_QUEUE } from '../../core/team/names.js';
 import { TASK_STATUSES } from '../../core/vocabulary.js';
 import type { ToolCall } from '../call.js';
-import type { Member } from '../member.js';
+import type { SessionMember } from '../member.js';
 import { ToolError } from '../text/guidance.js';
 import { PAGE_SIZE, pageOf, PEER_NOTE, section, sizeOf } from '../text/peer-text.js';
 import { taskHeading, taskSummary, taskText } from '../text/task-text.js';
@@ -13,7 +13,7 @@ import { attachmentsField, defineTool, offsetField } from './tool.js';
 const idField = z.int().min(1);
 const queueField = z.string().min(1).optional();
 
-async function shown(task: Task, offset: number, member: Member, call: ToolCall): Promise<string> {
+async function shown(task: Task, offset: number, member: SessionMember, call: ToolCall): Promise<string> {
   // A board that starts afresh uses its ids again.
   const folder = `task-${task.id}-${Date.parse(task.createdAt).toString(36)}`;
   const files = await member.files

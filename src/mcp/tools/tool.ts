@@ -2,12 +2,12 @@ import type { Tool as ListedTool } from '@modelcontextprotocol/server';
 import { z } from 'zod';
 import { validate } from '../../core/validate.js';
 import type { ToolCall } from '../call.js';
-import type { Member } from '../member.js';
+import type { SessionMember } from '../member.js';
 
 export interface Tool {
   listing: ListedTool;
   /** Checks the arguments, which needs no hub, and gives the work to do. */
-  prepare(input: unknown): (member: Member, call: ToolCall) => Promise<string>;
+  prepare(input: unknown): (member: SessionMember, call: ToolCall) => Promise<string>;
 }
 
 interface ToolDefinition<Shape extends z.ZodRawShape> {
@@ -16,7 +16,7 @@ interface ToolDefinition<Shape extends z.ZodRawShape> {
   description: string;
   isReadOnly?: boolean;
   input: Shape;
-  run(input: z.infer<z.ZodObject<Shape>>, member: Member, call: ToolCall): Promise<string>;
+  run(input: z.infer<z.ZodObject<Shape>>, member: SessionMember, call: ToolCall): Promise<string>;
 }
 
 export function defineTool<Shape extends z.ZodRawShape>(definition: ToolDefinition<Shape>): Tool {

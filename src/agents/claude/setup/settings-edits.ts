@@ -12,7 +12,7 @@ import {
   serverCommand,
 } from '../../kit/commands.js';
 import { JsonSettings } from '../../kit/json-settings.js';
-import type { FileEdit, Project } from '../../port.js';
+import type { SettingsEdit, Project } from '../../port.js';
 import { localSettingsFile, userStateFile } from '../places.js';
 import { HOOK_EVENTS } from '../session/turn-state.js';
 
@@ -45,7 +45,7 @@ function addedIn(settings: JsonSettings): string[] {
   return VARIABLES.filter((name) => typeof listed === 'string' && listed.split(',').includes(name));
 }
 
-export function connectingEdits(project: Project): FileEdit[] {
+export function connectingEdits(project: Project): SettingsEdit[] {
   const server = { type: 'stdio', ...serverCommand(project) };
   const [state, keys] = [new JsonSettings(userStateFile()), serverKeys(project.folder)];
   assertNoOtherServer(state.get(keys), state.path);
@@ -66,7 +66,7 @@ export function connectingEdits(project: Project): FileEdit[] {
   ];
 }
 
-export function disconnectingEdits({ home, client, folder }: Project): FileEdit[] {
+export function disconnectingEdits({ home, client, folder }: Project): SettingsEdit[] {
   const state = new JsonSettings(userStateFile());
   const isShared = projectsIn(home).some(
     (other) => other.client === client && other.folder !== folder && keyOf(other.folder) === keyOf(folder),
