@@ -100,6 +100,8 @@ async function play(scenario) {
   scenario.ok('it claims, finishes and makes tasks with its stock tools');
 
   async function teammateComesAndGoes(name) {
+    const names = async () => (await boss.agents()).map((one) => one.name).sort();
+    const before = await names();
     let isOver = false;
     const stream = (async () => {
       for (let number = 0; !isOver; number++)
@@ -113,13 +115,11 @@ async function play(scenario) {
     await Promise.all([work.untilHeld(WAITING), untilListed(name)]);
     assert.equal((await nextMail()).from, name);
     await send(`While ${name} works.`).then(() => hears(`While ${name} works.`));
-    assert.deepEqual(
-      (await boss.agents())
-        .map((one) => one.name)
-        .filter((one) => !/-cli$|^team-lead-2$/.test(one))
-        .sort(),
-      ['boss', name, 'team-lead'].sort(),
+    assert.deepEqual(await names(), [...before, name].sort());
+    const online = (await boss.agents()).filter(
+      (one) => /^team-lead-/.test(one.name) && one.state !== 'offline',
     );
+    assert.deepEqual(online, []);
     work.release();
     await send(model.script([dismiss]).token);
     await untilListed(name, false);
