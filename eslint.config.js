@@ -4,7 +4,7 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 import { noImportCycle } from './scripts/no-import-cycle.js';
 
-const BASE = ['platform', 'identity', 'config'];
+const BASE = ['platform', 'identity', 'config', 'workspace'];
 
 /** Each module of src/, and the modules that it may import besides core. Imports point toward core. */
 const MODULES = {
@@ -13,7 +13,8 @@ const MODULES = {
   identity: ['platform'],
   config: ['platform', 'identity'],
   rpc: ['platform', 'config'],
-  layouts: ['platform', 'config'],
+  workspace: ['platform', 'config'],
+  layouts: ['platform', 'config', 'workspace'],
   broker: BASE,
   board: [...BASE, 'broker'],
   client: [...BASE, 'rpc'],

@@ -73,12 +73,16 @@ export class Claims {
   async #claimFirst(request: ClaimRequest, caller: AbortSignal): Promise<StoredTask | undefined> {
     const board = this.#board;
     const { wanted, stopWhenEmpty } = request;
-    if ('id' in wanted) await board.get(wanted.id);
+    const takesCode = wanted.takesCode ?? false;
+    if ('id' in wanted && (await board.get(wanted.id)).code && !takesCode) {
+      const text = `Task ${wanted.id} comes with code, so it goes only to a claimant that takes code, such as "postrider work --code"`;
+      throw new PostriderError('wrong_state', text, { reason: 'has_code' });
+    }
     const ready = caller.aborted ? undefined : board.index.reserve(wanted);
     const taken = ready && (await this.#take(ready, request));
     if (taken) return taken;
     const isEmpty = (): boolean =>
-      stopWhenEmpty && 'queue' in wanted && !board.index.canStillFinish(wanted.queue);
+      stopWhenEmpty && 'queue' in wanted && !board.index.canStillFinish(wanted.queue, { takesCode });
     const task = await within(new Scope([caller, board.signal], request.waitMs), async (waiting) => {
       let caughtUp = false;
       while (!caller.aborted) {
@@ -109,7 +113,7 @@ export class Claims {
     await this.#board.catchUp();
     let bytes = Buffer.byteLength(JSON.stringify(first));
     while (tasks.length < request.maxTasks && bytes < BATCH_BYTES && !caller.aborted) {
-      const candidate = this.#board.index.reserve({ queue: first.queue, priority: first.priority });
+      const candidate = this.#board.index.reserve({ queue: first.queue, priority: first.priority, takesCode: request.wanted.takesCode });
       if (!candidate) break;
       const task = await this.#take(candidate, request);
       if (task) tasks.push(task);

@@ -3,7 +3,7 @@ import { type KV, Kvm } from '@nats-io/kv';
 import { z } from 'zod';
 import type { Logger } from '../core/monitoring/logger.js';
 import { messageOf } from '../core/errors.js';
-import { type StoredTask, taskSchema } from '../core/task/task.js';
+import { type StoredTask, TASK_VERSION, taskSchema } from '../core/task/task.js';
 import { FORMAT_VERSION, validateStored } from '../core/validate.js';
 import { pause } from '../platform/async/abort.js';
 import { type Connection, jsonIn, parsedIn, type StoredRecord } from './connection/connection.js';
@@ -148,7 +148,7 @@ export class BoardStore {
     const own = this.#writing.get(id);
     if (own?.data.equals(data)) return { ...entry, task: own.task };
     try {
-      return { ...entry, task: validateStored(taskSchema, jsonIn(data), `Task ${id}`) };
+      return { ...entry, task: validateStored(taskSchema, jsonIn(data), `Task ${id}`, TASK_VERSION) };
     } catch (error) {
       this.#log.warn({ task: id, cause: messageOf(error) }, 'Skipped an entry of the board');
       return { ...entry, error: messageOf(error) };

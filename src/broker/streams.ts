@@ -16,6 +16,7 @@ import {
   freedSubject,
   gatewaySubject,
   holdSubject,
+  logSubject,
   mailSubject,
   metaSubject,
   receiptSubject,
@@ -42,7 +43,9 @@ export interface StorageLimits {
   receiptBytes: number;
   boardBytes: number;
   blobBytes: number;
+  logBytes: number;
   mailKeepMs: number;
+  taskKeepMs: number;
 }
 
 /** Creates whatever streams a team lacks, and brings the limits of the others up to date. */
@@ -83,6 +86,9 @@ export function provisionStreams(connection: Connection, limits: StorageLimits):
       { ...blobs, max_age: 0, subjects: [chunkSubject('>'), metaSubject('>')] },
       () => new Objm(jetstream).create(BLOB_BUCKET, { ...blobs, replicas }),
     );
+    // Output is not worth holding up a job, so the oldest makes room.
+    const logs = { max_bytes: limits.logBytes, max_age: nanos(Math.max(limits.taskKeepMs, 120_000)) };
+    await ensure(STREAMS.logs, { subjects: [logSubject()], ...logs });
     const latest = [
       activitySubject(),
       shutdownSubject(),

@@ -7,6 +7,7 @@ export const STREAMS = {
   presence: 'PRESENCE',
   board: 'KV_board',
   blobs: 'OBJ_blobs',
+  logs: 'LOGS',
 } as const;
 export const BOARD_BUCKET = 'board';
 export const BLOB_BUCKET = 'blobs';
@@ -72,5 +73,7 @@ export const outward = (subject: string): string => `hub.${subject}`;
 export const inboxPrefixOf = (signer: string): string => `_INBOX_${token(signer)}`;
 export const taskKey = (id: number | '*'): string => `task.${id}`;
 export const taskSubject = (id: number | '*'): string => `$KV.${BOARD_BUCKET}.${taskKey(id)}`;
+export const logSubject = (...[task, fence, segment]: number[]): string =>
+  `log.${task ?? '*'}.${fence ?? '*'}.${segment ?? '*'}`;
 export const chunkSubject = (upload: string): string => `$O.${BLOB_BUCKET}.C.${upload}`;
 export const metaSubject = (encodedName: string): string => `$O.${BLOB_BUCKET}.M.${encodedName}`;

@@ -4,6 +4,8 @@ import type { Attached, Attachment, TransferOptions } from '../client/types.js';
 import { MIB } from '../core/mail/limits.js';
 import { printable } from '../core/text/text.js';
 import { createFolders } from '../platform/fs/durable-files.js';
+import { sentCodeText } from '../core/task/code-text.js';
+import { remark } from './output.js';
 
 const REDRAW_MS = 100;
 const CLEAR_LINE = '\r\x1b[K';
@@ -20,6 +22,14 @@ export function progressLine(verb: string): TransferOptions['onProgress'] {
     process.stderr.write(`${CLEAR_LINE}${verb} ${printable(name)}: ${progress}${isDone ? '\n' : ''}`);
   };
 }
+
+/** For a call that may send files and code. */
+export const sending = (): TransferOptions => ({
+  onProgress: progressLine('Sending'),
+  onCodeSent: (sent) => remark(sentCodeText(sent)),
+});
+
+export const CODE_HELP = "send this git work tree's commit and uncommitted changes along";
 
 export type Saved<T> = Omit<T, 'attachments'> & { attachments?: (Attachment & { path: string })[] };
 

@@ -17,10 +17,12 @@ export const globalsOf = (command: Command): GlobalOptions => command.optsWithGl
 // A failed write reaches its caller through `print`.
 process.stdout.on('error', () => undefined);
 
+export const print = (text: string): Promise<void> => printPart(`${text}\n`);
+
 /** Resolves once the text has left this process. */
-export function print(text: string): Promise<void> {
+export function printPart(text: string): Promise<void> {
   return new Promise((resolve, reject) => {
-    process.stdout.write(`${printable(text)}\n`, (error) => {
+    process.stdout.write(printable(text), (error) => {
       if (error) reject(error);
       else resolve();
     });

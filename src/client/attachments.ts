@@ -1,12 +1,10 @@
-import { mkdtempSync, rmSync } from 'node:fs';
 import { stat } from 'node:fs/promises';
-import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
 import { bundleNameOf } from '../core/mail/attachment.js';
 import { HOUR } from '../core/text/duration.js';
 import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { quoted } from '../core/text/text.js';
-import { Repository } from '../platform/process/git.js';
+import { Repository } from '../workspace/repository.js';
 import { writeDurably } from '../platform/fs/durable-files.js';
 import { chunksOf, Meter, verified } from '../platform/fs/streamed-files.js';
 import type { DownloadResponse__Output as DownloadResponse } from '../rpc/generated/postrider/v1/DownloadResponse.js';
@@ -14,6 +12,7 @@ import { attachmentService } from '../rpc/services.js';
 import type { Channel } from './transport/channel.js';
 import type { Task } from './tasks/task-types.js';
 import type { Attached, Attaching, Attachment, CallOptions, TransferOptions } from './types.js';
+import { withScratchFolder } from '../platform/fs/scratch.js';
 
 export function attachedFromWire({ attachments, commit }: Required<Attached>): Attached {
   return { ...(attachments.length > 0 && { attachments }), ...(commit && { commit }) };
@@ -98,27 +97,20 @@ export async function fetchCommit(
       'invalid',
       `The task comes with commit ${commit}, and ${folder} is not in a git repository`,
     );
-  const scratch = mkdtempSync(join(tmpdir(), 'postrider-bundle-'));
-  async function saved(bundle: Attachment | null): Promise<string> {
-    const path = join(scratch, 'bundle');
-    if (bundle) await download(channel, bundle, path, { signal });
-    return path;
-  }
   const thin = attachments?.find(({ name }) => name === bundleNameOf(commit));
-  try {
-    await repository.receive(commit, {
+  await withScratchFolder((scratch) => {
+    async function saved(bundle: Attachment | null): Promise<string> {
+      const path = join(scratch, 'bundle');
+      if (bundle) await download(channel, bundle, path, { signal });
+      return path;
+    }
+    return repository.receive(commit, {
       thin: async () => thin && saved(thin),
       async wide(lacking) {
         const options = { signal, workMs: HOUR };
-        const wide = await channel.call(
-          attachmentService.WidenBundle,
-          () => ({ taskId, ...lacking }),
-          options,
-        );
+        const wide = await channel.call(attachmentService.WidenBundle, () => ({ taskId, ...lacking }), options);
         return saved(wide.attachment);
       },
     });
-  } finally {
-    rmSync(scratch, { recursive: true, force: true });
-  }
+  });
 }

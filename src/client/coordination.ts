@@ -142,9 +142,9 @@ export async function shutdown(
 
 export async function attend(
   channel: Channel,
-  { instance, agent, signal }: AttendOptions,
+  { instance, codeQueue, agent, signal }: AttendOptions,
 ): Promise<AsyncGenerator<Message, void, undefined>> {
-  const request = { instance: requiredText('instance', instance), agent, resumeToken: '' };
+  const request = { instance: requiredText('instance', instance), codeQueue, agent, resumeToken: '' };
   const responses = resumedStream(channel, teamService.Attend, () => request, { signal });
   request.resumeToken = (await responses.next()).value?.resumeToken ?? '';
   return (async function* () {

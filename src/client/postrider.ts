@@ -29,6 +29,7 @@ import type {
   AttendOptions,
   CallOptions,
   ClientOptions,
+  Code,
   Delivery,
   Message,
   MessageStatus,
@@ -44,6 +45,7 @@ import type {
   WaitingOptions,
   WatchTeamOptions,
 } from './types.js';
+import { withCodeFrom } from './code.js';
 
 function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
   return {
@@ -85,8 +87,9 @@ export class Postrider {
   /** Resolves once every recipient's copy is on the hub's disk. */
   async send(
     message: OutgoingMessage,
-    { agent, signal, onProgress }: ActingOptions & TransferOptions = {},
+    options: ActingOptions & TransferOptions = {},
   ): Promise<SendResult> {
+    const { agent, signal } = options;
     const ownKey = text('idempotencyKey', message.idempotencyKey);
     const fields = {
       to: [message.to].flat().map((name) => requiredText('to', name)),
@@ -101,13 +104,16 @@ export class Postrider {
     await this.#channel.limits.checkRequest(fields, 0, signal);
     const request = {
       ...fields,
-      attachments: await uploadAll(this.#channel, message, { signal, onProgress }),
+      attachments: await uploadAll(this.#channel, message, options),
     };
-    const { id, recipients, duplicate } = await this.#channel.call(mailService.Send, () => request, {
-      signal,
-      // As long as a gate may run.
-      workMs: message.kind === 'idle' ? HOUR : 0,
-    });
+    const channel = this.#channel;
+    // As long as a gate may run.
+    const attempt = { signal, workMs: message.kind === 'idle' ? HOUR : 0 };
+    const sendWith = async (code: Code): Promise<SendResult> =>
+      (await channel.call(mailService.SendCode, () => ({ message: request, code }), attempt)).sent as SendResult;
+    const { id, recipients, duplicate } = await (message.codeFrom === undefined
+      ? channel.call(mailService.Send, () => request, attempt)
+      : withCodeFrom(channel, message.codeFrom, options, sendWith));
     return { id, recipients, duplicate: duplicate && Boolean(ownKey) };
   }
 

@@ -46,7 +46,37 @@ export interface Attaching {
   attachments?: (string | { path: string; name: string })[];
 }
 
+/** The files of a git work tree, without their history. */
+export interface Code {
+  /** The commit that was checked out. */
+  head: string;
+  /** A commit on top of `head` with the uncommitted changes, or `head` if there were none. */
+  snapshot: string;
+  /** Thin git packs, each of which may need the ones before it. */
+  packs: Attachment[];
+}
+
+/** What was sent of a work tree. */
+export interface SentCode extends Omit<Code, 'packs'> {
+  /** Paths, by how they differ from `head`. */
+  changed: string[];
+  added: string[];
+  deleted: string[];
+  /** Folders whose files were left out: submodules, and other repositories within this one. */
+  submodules: string[];
+  /** Files of which only the Git LFS pointer was sent. */
+  lfsFiles: string[];
+  uploadedBytes: number;
+}
+
+export interface SendingCode {
+  /** A folder in a git work tree, whose commit and uncommitted changes go along. Ignored files never do. */
+  codeFrom?: string;
+}
+
 export interface TransferOptions extends CallOptions {
+  /** Told what was sent for `codeFrom`. */
+  onCodeSent?: (sent: SentCode) => void;
   onProgress?: (progress: { name: string; bytes: number; totalBytes: number }) => void;
 }
 
@@ -57,7 +87,8 @@ export interface Attached {
   commit?: string;
 }
 
-export interface OutgoingMessage extends Data, Attaching {
+/** Code goes only to queues. */
+export interface OutgoingMessage extends Data, Attaching, SendingCode {
   /** An agent or a queue, several, or `*` for every other agent. */
   to: string | string[];
   body: string;
@@ -151,6 +182,8 @@ export interface ShutdownResult {
 export interface AttendOptions extends ActingOptions {
   /** This runner's name among those that share the agent. */
   instance: string;
+  /** The queue from which it takes tasks that have code, if it does. */
+  codeQueue?: string;
 }
 
 export interface TeamStatusOptions extends CallOptions {

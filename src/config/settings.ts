@@ -79,6 +79,7 @@ const settingsSchema = section({
     receiptBytes: storeBytes(128 * MIB),
     boardBytes: storeBytes(1024 * MIB),
     blobBytes: storeBytes(4096 * MIB),
+    logBytes: storeBytes(256 * MIB),
   }).prefault({}),
   relay: section({
     watch: writtenWord(['native', 'polling']).default('native'),

@@ -26,12 +26,12 @@ function versionIn(input: unknown): number {
 }
 
 /** Like `validate`, for something stored: one that a newer release wrote is refused as such. */
-export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: string): T {
+export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: string, newest = FORMAT_VERSION): T {
   const version = versionIn(input);
-  if (version > FORMAT_VERSION) {
+  if (version > newest) {
     throw new PostriderError(
       'unsupported',
-      `${what} has format version ${version}, and this Postrider reads ${FORMAT_VERSION}. Upgrade Postrider.`,
+      `${what} has format version ${version}, and this Postrider reads ${newest}. Upgrade Postrider.`,
     );
   }
   return validate(schema, input, what);

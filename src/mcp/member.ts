@@ -104,6 +104,10 @@ export class SessionMember implements Service {
     return attachable(paths, { project, home, user: homedir(), received: this.files.folder });
   }
 
+  projectFolder(): string {
+    return this.#options.context.folder;
+  }
+
   #report(): void {
     const report = { state: this.#options.clientSession?.state, problems: this.problems() };
     const text = JSON.stringify(report);

@@ -47,6 +47,8 @@ export const GATEWAYS_HEADER = 'postrider-gateways';
 /** The most calls in one message of a pipeline. */
 export const MAX_PIPED_CALLS = 256;
 
+export const MAX_LOG_CHUNK_BYTES = 256 * 1024;
+
 /** Pings and their answers come to less than this between two checks of a connection. */
 export const PING_BYTES = 256;
 

@@ -1,31 +1,30 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { mkdirSync, mkdtempSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import type { Writable } from 'node:stream';
+import { retryThroughOutage } from '../client/outages.js';
 import type { Postrider } from '../client/postrider.js';
-import type { ClaimedTask, Task } from '../client/tasks/task-types.js';
+import type { AttemptOutput, ClaimedTask, Task } from '../client/tasks/task-types.js';
+import { hasCode, hasReason, messageOf } from '../core/errors.js';
 import { bundleNameOf } from '../core/mail/attachment.js';
-import { formatDuration } from '../core/text/duration.js';
-import { hasCode, messageOf, PostriderError } from '../core/errors.js';
-import { jsonWithData } from '../core/text/json-text.js';
 import { KIB } from '../core/mail/limits.js';
-import { taskTokenFrom } from '../identity/task-tokens.js';
-import { lastBytesOf, OutputTail } from '../platform/process/output-tail.js';
-import { type Exit, runInGroup } from '../platform/process/process-group.js';
-import { pause, Scope, within } from '../platform/async/abort.js';
+import { formatDuration } from '../core/text/duration.js';
+import { Scope, within } from '../platform/async/abort.js';
+import { namesIn } from '../platform/fs/confined-files.js';
+import { removeFolder } from '../platform/fs/scratch.js';
+import { lastBytesOf } from '../platform/process/output-tail.js';
+import type { Exit } from '../platform/process/process-group.js';
+import { type CommandOptions, isRelativePath, runCommand, type TaskFolders } from './task-command.js';
+import { setAside } from './work-folders.js';
 
-const RESULT_BYTES = 64 * KIB;
 const REASON_BYTES = 3 * KIB;
 
-export interface TaskAttemptOptions {
+export interface TaskAttemptOptions extends CommandOptions {
   client: Postrider;
-  token: string;
-  command: string[];
   ttlMs: number;
-  timeoutMs: number;
-  killAfterMs: number;
-  stdout: Writable;
-  stderr: Writable;
+  /** Set for a runner that takes code: where its work trees go. */
+  workFolder: string | undefined;
+  /** The exit codes that are worth another attempt. Default: all. */
+  retryOn: number[] | undefined;
   /** Stops the command and releases the task. */
   abandon: AbortSignal;
 }
@@ -37,24 +36,6 @@ export interface AttemptResult {
   isRetried?: boolean;
 }
 
-const failure = ({ status }: Task, why: string): AttemptResult => ({
-  outcome: 'failed',
-  why,
-  isRetried: status === 'pending',
-});
-
-/** Retries for as long as the outage lasts. A call that succeeds counts, even if the signal is aborted meanwhile. */
-export async function retryThroughOutage<T>(call: () => Promise<T>, signal: AbortSignal): Promise<T> {
-  for (;;) {
-    try {
-      return await call();
-    } catch (error) {
-      if (signal.aborted || !hasCode(error, 'unreachable', 'exhausted')) throw error;
-      await pause(500, signal);
-    }
-  }
-}
-
 /**
  * Runs the command for one claimed task and reports how it went. If no task could succeed here, as when the
  * command does not exist, it releases the task and throws.
@@ -63,92 +44,16 @@ export function attempt(task: ClaimedTask, options: TaskAttemptOptions): Promise
   const { client, ttlMs, abandon } = options;
   return within(new Scope([]), async (renewing) => {
     const lost = client.tasks.keep(task, { ttlMs, signal: renewing });
-    const folder = task.attachments && mkdtempSync(join(tmpdir(), 'postrider-task-'));
     try {
-      const why = await within(new Scope([lost, abandon]), (signal) =>
-        fetchInputs(task, folder, client, signal),
-      );
-      if (why) {
-        const fail = (): Promise<Task> =>
-          client.tasks.fail(task, { reason: why, abridge: true, signal: abandon });
-        return failure(await retryThroughOutage(fail, abandon), why);
-      }
-      const { exit, output } = await runCommand(task, options, { lost, folder });
-      if (exit.wasStopped) for (const signal of [lost, abandon]) signal.throwIfAborted();
-      return await report(task, options, exit, output);
+      return await within(new Scope([lost, abandon]), (stop) => new Attempt(task, options, stop).run());
     } catch (error) {
-      if (error === lost.reason || hasCode(error, 'lease_lost', 'not_found'))
-        return { outcome: 'lost', why: messageOf(error) };
-      await within(new Scope([], 3000), (signal) => client.tasks.release(task, { signal })).catch(
-        () => undefined,
-      );
+      const cause: unknown = lost.aborted && hasCode(error, 'cancelled') ? lost.reason : error;
+      if (cause === lost.reason || hasCode(cause, 'lease_lost', 'not_found')) return { outcome: 'lost', why: messageOf(cause) };
+      await within(new Scope([], 3000), (signal) => client.tasks.release(task, { signal })).catch(() => undefined);
       if (abandon.aborted) return { outcome: 'released' };
       throw error;
-    } finally {
-      if (folder) rmSync(folder, { recursive: true, force: true });
     }
   });
-}
-
-/** Returns why the task cannot be run here, if so. */
-async function fetchInputs(
-  task: ClaimedTask,
-  folder: string | undefined,
-  client: Postrider,
-  signal: AbortSignal,
-): Promise<string | undefined> {
-  const files = (task.attachments ?? []).filter(({ name }) => name !== bundleNameOf(task.commit ?? ''));
-  try {
-    await retryThroughOutage(() => client.tasks.fetchCommit(task, process.cwd(), { signal }), signal);
-    for (const file of files)
-      await retryThroughOutage(
-        () => client.download(file, join(folder ?? '', file.name), { signal }),
-        signal,
-      );
-    return undefined;
-  } catch (error) {
-    signal.throwIfAborted();
-    return messageOf(error);
-  }
-}
-
-function environmentFor(task: ClaimedTask, token: string, folder: string | undefined): NodeJS.ProcessEnv {
-  return {
-    ...process.env,
-    POSTRIDER_TOKEN: taskTokenFrom(token, task),
-    POSTRIDER_TASK_ID: String(task.id),
-    POSTRIDER_TASK_SUBJECT: task.subject.replaceAll('\0', ''),
-    POSTRIDER_TASK_ATTEMPT: String(task.attempts),
-    POSTRIDER_TASK_FENCE: String(task.fence),
-    POSTRIDER_ATTACHMENTS: folder,
-    POSTRIDER_COMMIT: task.commit,
-  };
-}
-
-async function runCommand(
-  task: ClaimedTask,
-  options: TaskAttemptOptions,
-  { lost, folder }: { lost: AbortSignal; folder: string | undefined },
-): Promise<{ exit: Exit; output: string }> {
-  const { command, token, killAfterMs, timeoutMs, abandon } = options;
-  const tail = new OutputTail(RESULT_BYTES);
-  const invocation = {
-    command,
-    input: `${jsonWithData({ ...task, lease: undefined })}\n`,
-    env: environmentFor(task, token, folder),
-    stdout: { keep: tail.add, passTo: options.stdout },
-    stderr: { keep: tail.add, passTo: options.stderr },
-  };
-  try {
-    const exit = await within(new Scope([lost, abandon], timeoutMs), (signal) =>
-      runInGroup({ ...invocation, killAfterMs, signal }),
-    );
-    return { exit, output: tail.text() };
-  } catch (cause) {
-    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${messageOf(cause)}`, {
-      cause,
-    });
-  }
 }
 
 function failureReasonOf({ code, signal, wasStopped }: Exit, timeoutMs: number): string | undefined {
@@ -157,33 +62,128 @@ function failureReasonOf({ code, signal, wasStopped }: Exit, timeoutMs: number):
   return code === 0 ? undefined : `The command exited with code ${String(code)}`;
 }
 
-async function report(
-  task: ClaimedTask,
-  options: TaskAttemptOptions,
-  exit: Exit,
-  result: string,
-): Promise<AttemptResult> {
-  const { client, timeoutMs, abandon: signal } = options;
-  const output = {
-    result,
-    exitCode: exit.code ?? 128 + (exit.signal ? constants.signals[exit.signal] : 0),
-    abridge: true,
-    signal,
-  };
-  const fail = (reason: string): Promise<Task> =>
-    retryThroughOutage(() => client.tasks.fail(task, { ...output, reason }), signal);
-  const why = failureReasonOf(exit, timeoutMs);
-  if (why) {
-    const reason = `${why}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
-    return failure(await fail(reason), why);
+class Attempt {
+  readonly #task: ClaimedTask;
+  readonly #options: TaskAttemptOptions;
+  /** Aborted once the lease is lost, or the task is abandoned. */
+  readonly #stop: AbortSignal;
+  readonly #folder: string;
+  readonly #folders: TaskFolders;
+  #isSetAside = false;
+
+  constructor(task: ClaimedTask, options: TaskAttemptOptions, stop: AbortSignal) {
+    this.#task = task;
+    this.#options = options;
+    this.#stop = stop;
+    const folder = mkdtempSync(join((task.code && options.workFolder) ?? tmpdir(), `postrider-task-${task.id}-`));
+    this.#folder = folder;
+    this.#folders = {
+      attachments: task.attachments && join(folder, 'attachments'),
+      artifacts: join(folder, 'artifacts'),
+      workTree: task.code && join(folder, 'tree'),
+    };
   }
-  try {
-    await retryThroughOutage(() => client.tasks.complete(task, output), signal);
-    return { outcome: 'completed' };
-  } catch (error) {
-    if (!hasCode(error, 'wrong_state')) throw error;
-    // The command has ended, so only its next attempt can act on the feedback.
-    const why = `The gate refused its completion: ${messageOf(error)}`;
-    return failure(await fail(why), why);
+
+  async run(): Promise<AttemptResult> {
+    try {
+      const why = await this.#fetchInputs();
+      return await (why ? this.#fail(why) : this.#runAndReport());
+    } finally {
+      if (!this.#isSetAside) await removeFolder(this.#folder).catch(() => undefined);
+    }
+  }
+
+  /** Returns why the task cannot be run here, if so. */
+  async #fetchInputs(): Promise<string | undefined> {
+    const [task, signal, { client }] = [this.#task, this.#stop, this.#options];
+    const { attachments = '', artifacts, workTree } = this.#folders;
+    const files = (task.attachments ?? []).filter(({ name }) => name !== bundleNameOf(task.commit ?? ''));
+    const fetches = [
+      () => (workTree ? client.tasks.checkOut(task, workTree, { signal }) : client.tasks.fetchCommit(task, process.cwd(), { signal })),
+      ...files.map((file) => () => client.download(file, join(attachments, file.name), { signal })),
+    ];
+    try {
+      for (const folder of [attachments, artifacts]) if (folder) mkdirSync(folder);
+      for (const fetch of fetches) await retryThroughOutage(fetch, signal);
+      return undefined;
+    } catch (error) {
+      signal.throwIfAborted();
+      return messageOf(error);
+    }
+  }
+
+  async #runAndReport(): Promise<AttemptResult> {
+    const [task, stop, folders, options] = [this.#task, this.#stop, this.#folders, this.#options];
+    const log = options.client.tasks.openLog(task, { signal: stop });
+    let ran: { exit: Exit; output: string };
+    try {
+      ran = await runCommand(task, options, { folders, log, stop });
+    } catch (error) {
+      // The next task's code may well have that program.
+      if (task.code && isRelativePath(options.command[0])) return this.#fail(messageOf(error));
+      throw error;
+    }
+    if (ran.exit.wasStopped) stop.throwIfAborted();
+    await log.close();
+    for (;;) {
+      try {
+        return await this.#report(ran.exit, ran.output);
+      } catch (error) {
+        // The hub drops uploads that nothing names, as during a long outage.
+        if (!hasReason(error, 'upload_gone')) throw error;
+      }
+    }
+  }
+
+  async #report(exit: Exit, result: string): Promise<AttemptResult> {
+    const { client, timeoutMs, retryOn, abandon: signal } = this.#options;
+    const { outputs, whyUnsent } = await this.#uploadOutputs();
+    const exitCode = exit.code ?? 128 + (exit.signal ? constants.signals[exit.signal] : 0);
+    const output = { result, exitCode, outputs, abridge: true, signal };
+    const whyFailed = failureReasonOf(exit, timeoutMs);
+    if (whyFailed ?? whyUnsent) {
+      const why = [whyFailed, whyUnsent].filter(Boolean).join('. ');
+      // A time limit or a signal says nothing of the task itself.
+      const final = !exit.wasStopped && Boolean(exit.code) && retryOn?.includes(exitCode) === false;
+      const reason = `${why}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
+      return this.#fail(why, { ...output, reason, final });
+    }
+    try {
+      const done = await retryThroughOutage(() => client.tasks.complete(this.#task, output), signal);
+      const why = outputs && !done.outputs ? `The hub is too old to keep artifacts, so they are in ${this.#setAside()}` : undefined;
+      return { outcome: 'completed', why };
+    } catch (error) {
+      if (!hasCode(error, 'wrong_state')) throw error;
+      // The command has ended, so only its next attempt can act on the feedback.
+      return this.#fail(`The gate refused its completion: ${messageOf(error)}`, output);
+    }
+  }
+
+  async #uploadOutputs(): Promise<Pick<AttemptOutput, 'outputs'> & { whyUnsent?: string }> {
+    const [signal, folders] = [this.#stop, this.#folders];
+    if (!folders.workTree && namesIn(folders.artifacts).length === 0) return {};
+    const upload = () => this.#options.client.tasks.uploadOutputs(this.#task, folders, { signal });
+    // A store that is full may never have room for these, and the task would be held for ever.
+    const unlessFull = (error: unknown): never => {
+      throw hasReason(error, 'store_full') ? new Error(error.message) : error;
+    };
+    try {
+      return { outputs: await retryThroughOutage(() => upload().catch(unlessFull), signal) };
+    } catch (error) {
+      signal.throwIfAborted();
+      return { whyUnsent: `Its commits and artifacts could not be sent, and are on the runner in ${this.#setAside()}: ${messageOf(error)}` };
+    }
+  }
+
+  #setAside(): string {
+    this.#isSetAside = true;
+    return setAside(this.#folder);
+  }
+
+  async #fail(why: string, output: AttemptOutput & { reason?: string; final?: boolean } = {}): Promise<AttemptResult> {
+    const { client, abandon: signal } = this.#options;
+    const fail = (): Promise<Task> => client.tasks.fail(this.#task, { reason: why, abridge: true, signal, ...output });
+    const { status } = await retryThroughOutage(fail, signal);
+    return { outcome: 'failed', why, isRetried: status === 'pending' };
   }
 }

@@ -3,7 +3,9 @@ import type { Message } from '../client/types.js';
 import { hasCode } from '../core/errors.js';
 import { Condition } from '../platform/async/condition.js';
 import { onAbort, pause, Scope } from '../platform/async/abort.js';
-import { attempt, type AttemptResult, type TaskAttemptOptions, retryThroughOutage } from './attempt.js';
+import { attempt, type AttemptResult, type TaskAttemptOptions } from './attempt.js';
+import { retryThroughOutage } from '../client/outages.js';
+import { DEFAULT_QUEUE } from '../core/team/names.js';
 
 export interface RunnerOptions extends TaskAttemptOptions {
   agent: string | undefined;
@@ -44,12 +46,13 @@ export class Runner {
   }
 
   async run(): Promise<RunSummary> {
-    const { client, agent, instance, drain } = this.#options;
+    const { client, agent, instance, queue = DEFAULT_QUEUE, workFolder, drain } = this.#options;
+    const codeQueue = workFolder && queue;
     const online = new Scope([]);
     // Until it is online there is nothing to drain.
     const detach = onAbort(drain, online.end);
     try {
-      const requests = await client.attend({ agent, instance, signal: online.signal }).finally(detach);
+      const requests = await client.attend({ agent, instance, codeQueue, signal: online.signal }).finally(detach);
       this.#watchShutdownRequests(requests).catch(this.#stopWith);
       this.#idleSince = performance.now();
       await this.#claimAll().catch(this.#stopWith);
@@ -130,8 +133,8 @@ export class Runner {
   }
 
   async #claim(signal: AbortSignal): Promise<ClaimedTask | undefined> {
-    const { client, agent, instance, queue, ttlMs, mode } = this.#options;
-    const request = { agent, instance, queue, ttlMs, signal };
+    const { client, agent, instance, queue, ttlMs, mode, workFolder } = this.#options;
+    const request = { agent, instance, queue, ttlMs, takesCode: workFolder !== undefined, signal };
     if (mode !== 'until empty') return client.tasks.claim({ ...request, waitMs: this.#waitLeftMs() });
     const awaitsFirst = this.#claimed === 0 && this.#waitLeftMs() > 0;
     const first = awaitsFirst

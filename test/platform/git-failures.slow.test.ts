@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { mkdirSync, readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
-import { Repository } from '../../dist/platform/process/git.js';
+import { Repository } from '../../dist/workspace/repository.js';
 import { scratchFolder } from '../support/hooks.js';
 import { commitIn, git, newRepository } from '../support/swarm-stand-in.js';
 

@@ -4,7 +4,7 @@ import { basename, dirname, join, resolve } from 'node:path';
 import { PostriderError } from '../../core/errors.js';
 import { statOf, typeOf } from '../../platform/fs/confined-files.js';
 import { decodeText } from '../../platform/fs/decode-text.js';
-import { fileInGit } from '../../platform/process/git.js';
+import { fileInGit } from '../../workspace/tracked-files.js';
 import type { SettingsEdit } from '../port.js';
 
 /** Undefined if there is no such file. */

@@ -1,5 +1,5 @@
 // A file that `setup` creates in a work tree holds this machine's paths, so it is kept out of `git status` and of commits.
-import { fileInGit } from '../../platform/process/git.js';
+import { fileInGit } from '../../workspace/tracked-files.js';
 import { lineEndOf, readSettingsText, targetOf } from '../kit/settings-files.js';
 import type { SettingsEdit } from '../port.js';
 

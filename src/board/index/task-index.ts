@@ -12,9 +12,11 @@ interface QueueCounts {
   inProgress: number;
 }
 
-export type Wanted = { queue: string; priority?: number } | { id: number };
+export type Wanted = ({ queue: string; priority?: number } | { id: number }) & { takesCode?: boolean };
 
 const rankOf = ({ priority, id }: TaskSummary): number => priority * 2 ** 40 + id;
+/** A queue's tasks with code wait in a line of their own, which no queue can be named like. */
+const lineOf = ({ queue, hasCode }: Pick<TaskSummary, 'queue' | 'hasCode'>): string => (hasCode ? `${queue} code` : queue);
 
 /**
  * A gateway's view of the board. It only proposes: the store's compare-and-set decides.
@@ -32,8 +34,9 @@ export class TaskIndex {
   bytes = 0;
   readonly #onExpired: (id: number, revision: number) => void;
   readonly #tasks = new Map<number, TaskSummary | undefined>();
-  readonly #claimableByQueue = new Map<string, OrderedMap<number, TaskSummary>>();
+  readonly #claimableByLine = new Map<string, OrderedMap<number, TaskSummary>>();
   readonly #counts = new Map<string, QueueCounts>();
+  readonly #unfinishedWithCode = new IdSets<string>();
   readonly #reserved = new Set<number>();
   readonly #byCreationKey = new Map<string, number>();
   readonly #byClaimKey = new IdSets<string>();
@@ -128,13 +131,13 @@ export class TaskIndex {
   }
 
   /** Whether anything in the queue, or on the whole board, can still finish. */
-  canStillFinish(queue?: string): boolean {
-    let unfinished = 0;
+  canStillFinish(queue?: string, { takesCode = true } = {}): boolean {
+    let unfinished = takesCode ? 0 : -this.#unfinishedWithCode.count(queue ?? '');
     for (const [name, { pending, inProgress }] of this.#counts)
       if ((queue ?? name) === name) unfinished += pending + inProgress;
     const stuck = this.dependencies.stuck();
     if (unfinished > stuck.size) return true;
-    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue) unfinished--;
+    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue && (takesCode || !task.hasCode)) unfinished--;
     return unfinished > 0;
   }
 
@@ -142,8 +145,9 @@ export class TaskIndex {
   reserve(wanted: Wanted): TaskSummary | undefined {
     const summary = 'id' in wanted ? this.#tasks.get(wanted.id) : this.#bestIn(wanted);
     if (!summary?.claimable || this.#reserved.has(summary.id)) return undefined;
+    if (summary.hasCode && !wanted.takesCode) return undefined;
     this.#reserved.add(summary.id);
-    this.#claimableByQueue.get(summary.queue)?.eraseElementByKey(rankOf(summary));
+    this.#claimableByLine.get(lineOf(summary))?.eraseElementByKey(rankOf(summary));
     return summary;
   }
 
@@ -160,8 +164,14 @@ export class TaskIndex {
     for (const summary of this.#tasks.values()) clearTimeout(summary?.timer);
   }
 
-  #bestIn({ queue, priority }: { queue: string; priority?: number }): TaskSummary | undefined {
-    const claimable = this.#claimableByQueue.get(queue);
+  #bestIn({ queue, priority, takesCode }: Extract<Wanted, { queue: string }>): TaskSummary | undefined {
+    const plain = this.#firstIn(queue, priority);
+    const withCode = takesCode ? this.#firstIn(lineOf({ queue, hasCode: true }), priority) : undefined;
+    return withCode && (!plain || rankOf(withCode) < rankOf(plain)) ? withCode : plain;
+  }
+
+  #firstIn(line: string, priority: number | undefined): TaskSummary | undefined {
+    const claimable = this.#claimableByLine.get(line);
     if (!claimable || priority === undefined) return claimable?.front()?.[1];
     const first = claimable.lowerBound(priority * 2 ** 40);
     return !first.equals(claimable.end()) && first.pointer[1].priority === priority
@@ -176,11 +186,11 @@ export class TaskIndex {
   };
 
   #updateClaimable(summary: TaskSummary): void {
-    const { id, queue, status, isBackingOff, blockedBy } = summary;
+    const { id, status, isBackingOff, blockedBy } = summary;
     const isBlockedBy = (blocker: number): boolean => this.dependencies.blocks(blocker, summary);
     summary.claimable = status === 'pending' && !isBackingOff && !blockedBy.some(isBlockedBy);
-    const claimable = this.#claimableByQueue.get(queue) ?? new OrderedMap<number, TaskSummary>();
-    this.#claimableByQueue.set(queue, claimable);
+    const claimable = this.#claimableByLine.get(lineOf(summary)) ?? new OrderedMap<number, TaskSummary>();
+    this.#claimableByLine.set(lineOf(summary), claimable);
     if (summary.claimable && !this.#reserved.has(id)) claimable.setElement(rankOf(summary), summary);
     else claimable.eraseElementByKey(rankOf(summary));
   }
@@ -204,9 +214,10 @@ export class TaskIndex {
       const counts = this.countsOf(queue);
       counts[status === 'pending' ? 'pending' : 'inProgress'] += isIn ? 1 : -1;
       this.#counts.set(queue, counts);
+      if (summary.hasCode) this.#unfinishedWithCode.set(queue, id, isIn);
     }
     if (isIn) return;
     clearTimeout(summary.timer);
-    if (summary.claimable) this.#claimableByQueue.get(queue)?.eraseElementByKey(rankOf(summary));
+    if (summary.claimable) this.#claimableByLine.get(lineOf(summary))?.eraseElementByKey(rankOf(summary));
   }
 }

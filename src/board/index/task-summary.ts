@@ -15,6 +15,7 @@ export interface TaskSummary extends Pick<
   credential: string | undefined;
   claimKey: string | undefined;
   creationKey: string | undefined;
+  hasCode: boolean;
   owesMail: boolean;
   questionIds: string[];
   isBackingOff: boolean;
@@ -44,6 +45,7 @@ export function summaryOf(
     credential: lease?.credential,
     claimKey: lease?.claimKey,
     creationKey: task.creation?.key,
+    hasCode: task.code !== undefined,
     owesMail: task.owed.length > 0,
     questionIds: task.questions.map((question) => question.id),
     isBackingOff: task.backoffMs !== undefined,

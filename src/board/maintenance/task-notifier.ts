@@ -24,6 +24,9 @@ export function createTaskNotifier({ board, session, log }: JobContext): Loop {
     // Nothing depends on the `taken` receipt, so it is not tried again.
     if (latest?.type === 'task.claimed' && latest.revision === undefined)
       report(task, 'taken').catch(() => undefined);
+    // Nor on this: a log is only shown with its task, and ages out.
+    if (latest?.type === 'task.deleted' && latest.revision === undefined && task.fence > 0)
+      session.logs.remove(task.id).catch(() => undefined);
     if (task.owed.length === 0) return;
     dueAt.set(task.id, 0);
     loop.wake();
@@ -61,7 +64,9 @@ export function createTaskNotifier({ board, session, log }: JobContext): Loop {
     // This comes first, since it frees space that the mail may need.
     if (task.owed.some(({ about }) => about === 'attachments'))
       await session.attachments.release(task.attachments ?? [], holderOfAttachments(task));
-    for (const owed of task.owed.filter(({ about }) => about !== 'attachments')) {
+    for (const { files } of task.owed)
+      if (files) await session.attachments.release(files.ids.map((id) => ({ id })), files.holdName);
+    for (const owed of task.owed.filter(({ about }) => about === 'ending' || about === 'recall')) {
       // The same id each time, so that mail stored twice arrives once.
       const group = groupFrom(owed.about, task.createdAt, id, owed.event);
       await session.mail.store(owed.to, [{ id: idInGroup(group, 0), ...owedMessage(task, owed) }]);

@@ -7,6 +7,10 @@ import { freedSubject, holdSubject, namesIn, STREAMS } from '../subjects.js';
 import { storeSigned, type TeamContext } from '../connection/team-context.js';
 
 export const ATTACHMENT_PREFIX = 'attachment-';
+/** Holds the uploads that a sender may name again. */
+const CACHE = 'cache';
+
+type Uploads = Pick<AttachmentRef, 'id'>[];
 
 /** Attachments' bytes. Whatever refers to one is signed and holds its checksum. */
 export class AttachmentStore {
@@ -40,12 +44,30 @@ export class AttachmentStore {
   }
 
   /** Keeps them on the hub for a task. */
-  async hold(attachments: AttachmentRef[], holder: string): Promise<void> {
+  async hold(attachments: Uploads, holder: string): Promise<void> {
     for (const { id } of attachments) await storeSigned(this.#context, holdSubject(id, holder));
   }
 
+  /** Takes back a hold for a call that was refused. Its caller may name the uploads again. */
+  async undoHold(attachments: Uploads, holder: string): Promise<void> {
+    for (const { id } of attachments) await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));
+  }
+
+  cache(attachments: Uploads): Promise<void> {
+    return this.hold(attachments, CACHE);
+  }
+
+  /** Ends the caching of what was last named before that time. */
+  async uncacheBefore(atMs: number): Promise<void> {
+    const { connection } = this.#context;
+    for await (const { subject, storedAtMs } of connection.scan(STREAMS.presence, holdSubject(undefined, CACHE))) {
+      if (storedAtMs >= atMs) return;
+      await connection.purge(STREAMS.presence, subject);
+    }
+  }
+
   /** The mark only lets the hub remove them sooner, so a store with no room for it holds up nothing. */
-  async release(attachments: AttachmentRef[], holder: string): Promise<void> {
+  async release(attachments: Uploads, holder: string): Promise<void> {
     for (const { id } of attachments) {
       await storeSigned(this.#context, freedSubject(id)).catch(() => undefined);
       await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));

@@ -125,6 +125,12 @@ export class ObjectStore {
     return (await this.#connection.streamInfo(STREAMS.blobs)).config.max_bytes;
   }
 
+  /** Only a gateway may ask. */
+  async isHalfFull(): Promise<boolean> {
+    const { state, config } = await this.#connection.streamInfo(STREAMS.blobs);
+    return state.bytes > config.max_bytes / 2;
+  }
+
   async #publish(subject: string, data: Uint8Array, header?: MsgHdrs): Promise<void> {
     await translated(() => this.#connection.publish(subject, data, { headers: header }), 'storage.blobBytes');
   }

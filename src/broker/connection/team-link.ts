@@ -27,6 +27,7 @@ import { SessionStore } from '../team/session-store.js';
 import type { TeamContext } from './team-context.js';
 import { ThreadStore } from '../mail/thread-store.js';
 import { Traffic } from '../mail/traffic.js';
+import { LogStore } from '../log-store.js';
 
 export interface TeamAccess {
   team: string;
@@ -47,6 +48,7 @@ export interface Session extends TeamContext {
   receipts: ReceiptStore;
   sendKeys: SendKeyStore;
   board: BoardStore;
+  logs: LogStore;
   handover: Handover;
   history: GitHistory;
   attachments: AttachmentStore;
@@ -180,6 +182,7 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
       threads: new ThreadStore(context),
       sendKeys: new SendKeyStore(context),
       board: new BoardStore(context),
+      logs: new LogStore(connection),
       handover: new Handover(connection),
       history: new GitHistory(connection),
       attachments: new AttachmentStore(context),

@@ -11,8 +11,15 @@ import { GATEWAY } from '../../core/team/names.js';
 
 export const REPLICAS = 3;
 export const SNAPSHOT_CHUNK_BYTES = 128 * KIB;
-/** Not the roster: nobody gets a session until the hub has stored that again, which it does last. */
-export const MOVED_STREAMS = Object.values(STREAMS).filter((name) => name !== STREAMS.roster);
+
+/**
+ * Not the roster: nobody gets a session until the hub has stored that again, which it does last.
+ * A store from an earlier release may have no logs yet.
+ */
+export async function streamsToMove(connection: Connection): Promise<string[]> {
+  const hasLogs = (await connection.streamInfos()).some(({ config }) => config.name === STREAMS.logs);
+  return Object.values(STREAMS).filter((name) => name !== STREAMS.roster && (hasLogs || name !== STREAMS.logs));
+}
 
 export type SnapshotHead = Pick<StreamInfo, 'config' | 'state'>;
 
@@ -30,9 +37,9 @@ async function request<T>(
 }
 
 /** Until the streams are provisioned again, nothing can be stored in them, and senders wait. */
-export function freeze({ manager }: Connection): Promise<void> {
+export function freeze({ manager }: Connection, streams: string[]): Promise<void> {
   return translated(async () => {
-    for (const name of MOVED_STREAMS) {
+    for (const name of streams) {
       // A restored stream has a new time of creation, and the board must not seem to have been wiped.
       const info = await manager.streams.info(name);
       const metadata = { ...info.config.metadata, epoch: epochOf(info) };

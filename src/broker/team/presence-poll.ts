@@ -33,6 +33,8 @@ const presentSchema = z.object({
   instance: z.string().optional(),
   /** It is there to take tasks, so it is idle whenever it holds none. */
   takesTasks: z.boolean().optional(),
+  /** The queue from which it takes tasks that have code. */
+  codeQueue: z.string().optional(),
   /** It is working on mail, or has recently sent or taken some. */
   isActive: z.boolean().optional(),
   /** Set for an open session. A state from a newer release counts as unknown. */

@@ -7,13 +7,14 @@ import { withClient } from '../access.js';
 import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, priority, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
-import { progressLine } from '../attachments.js';
+import { CODE_HELP, sending } from '../attachments.js';
 
 const GOALS = ['stored', 'delivered', 'taken', 'done'];
 
 interface Flags extends Pick<OutgoingMessage, 'kind' | 'priority' | 'replyTo'> {
   data?: string;
   attach?: string[];
+  code?: boolean;
   id?: string;
   wait?: DeliveryState;
   timeout?: number;
@@ -39,6 +40,7 @@ export function register(program: Command): void {
     .option('--reply-to <id>', 'the message that this one answers')
     .option('--data <json>', 'any JSON value, to go with the body', notEmpty)
     .option('--attach <file>', 'a file to send along; repeatable', repeated)
+    .option('--code', `${CODE_HELP}, to a queue`)
     .option('--id <key>', 'an idempotency key: sending with the same key again sends nothing', notEmpty)
     .addOption(new Option('--wait <state>', 'wait until every copy has come this far').choices(GOALS))
     .option('--timeout <duration>', 'give up that wait after this long, with exit code 3', duration)
@@ -49,10 +51,10 @@ export function register(program: Command): void {
         const { kind, replyTo, data: dataJson, id: idempotencyKey, attach: attachments } = flags;
         const fields = { kind, replyTo, dataJson, idempotencyKey, priority: flags.priority, attachments };
         const recipients = to.split(',').map((name) => name.trim());
-        const message = { to: recipients, body: await textOrStdin(text), ...fields };
+        const message = { to: recipients, body: await textOrStdin(text), codeFrom: flags.code ? '.' : undefined, ...fields };
         const { id, duplicate } = await client.send(message, {
           agent: globalsOf(command).from,
-          onProgress: progressLine('Sending'),
+          ...sending(),
         });
         await printResult(command, { id }, id);
         if (duplicate) remark('It had been sent with that key already.');

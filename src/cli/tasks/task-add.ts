@@ -6,7 +6,7 @@ import { decodeText } from '../../platform/fs/decode-text.js';
 import { withClient } from '../access.js';
 import { notEmpty, repeated, textOrStdin } from '../input.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
-import { progressLine } from '../attachments.js';
+import { CODE_HELP, sending } from '../attachments.js';
 import { type FieldFlags, fieldsFrom, withFieldFlags } from './field-flags.js';
 import { taskLinesIn } from './task-lines.js';
 
@@ -14,6 +14,7 @@ interface Flags extends FieldFlags {
   id?: string;
   jsonl?: string;
   attach?: string[];
+  code?: boolean;
 }
 
 async function textIn(file: string): Promise<string> {
@@ -41,7 +42,7 @@ async function addMany(
     );
     try {
       const fields = { ...defaults, ...task, blockedBy: [...(defaults.blockedBy ?? []), ...blockers] };
-      const created = await tasks.create(fields, { agent });
+      const created = await tasks.create(fields, { agent, ...(added.length === 0 && sending()) });
       idsByKey.set(task.idempotencyKey, created.id);
       added.push(created);
     } catch (cause) {
@@ -62,6 +63,7 @@ export function registerAdd(task: Command): void {
     .description('Add a task, or many, and print their ids.')
     .argument('[subject]', 'one line that says what to do')
     .option('--attach <file>', 'a file for whoever works on it; repeatable', repeated)
+    .option('--code', `${CODE_HELP}, for a runner that takes code`)
     .option('--id <key>', 'an idempotency key: adding with the same key again adds nothing', notEmpty)
     .option(
       '--jsonl <file>',
@@ -81,12 +83,12 @@ export function registerAdd(task: Command): void {
       if (jsonl && idempotencyKey) command.error('error: with --jsonl, give each line an "id" of its own');
       return withClient(command, async ({ tasks }) => {
         const { from: agent } = globalsOf(command);
-        const fields = { ...(await fieldsFrom(flags)), blockedBy, attachments: flags.attach };
+        const fields = { ...(await fieldsFrom(flags)), blockedBy, attachments: flags.attach, codeFrom: flags.code ? '.' : undefined };
         const added = jsonl
           ? await addMany(tasks, jsonl, fields, agent)
           : await tasks.create(
               { ...fields, subject: subject ?? '', idempotencyKey },
-              { agent, onProgress: progressLine('Sending') },
+              { agent, ...sending() },
             );
         const ids = [added].flat().map(({ id }) => id);
         await printResult(command, added, ids.join('\n'));

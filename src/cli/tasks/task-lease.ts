@@ -58,6 +58,7 @@ export function registerLease(task: Command): void {
     ttl?: number;
     result?: string;
     reason?: string;
+    final?: boolean;
   }
   const leaseCommand = (
     name: string,
@@ -82,11 +83,12 @@ export function registerLease(task: Command): void {
   )
     .description('Complete a task.')
     .option('--result <text>', 'its result; - reads stdin');
-  leaseCommand('fail', async (tasks, held, { reason }) =>
-    tasks.fail(held, { reason: await optionalText(reason) }),
+  leaseCommand('fail', async (tasks, held, { reason, final }) =>
+    tasks.fail(held, { reason: await optionalText(reason), final }),
   )
     .description('End this attempt. The task is offered again after a pause, while it has attempts left.')
-    .option('--reason <text>', 'what went wrong; - reads stdin');
+    .option('--reason <text>', 'what went wrong; - reads stdin')
+    .option('--final', 'another attempt would fail too, so the task fails now');
   leaseCommand('release', (tasks, held) => tasks.release(held)).description(
     'Hand a task back. It costs no attempt.',
   );

@@ -11,6 +11,9 @@ export function statusText({ status, openBlockers, deadBlockers }: Task): string
   return openBlockers.length > 0 ? `${status}, blocked by ${idList(openBlockers)}` : status;
 }
 
+const filesText = (files: Task['attachments']): string | undefined =>
+  files?.map(({ name, bytes }) => `${name} (${bytes} bytes)`).join('\n');
+
 export function taskText(task: Task & { lease?: string }): string {
   const facts = {
     id: String(task.id),
@@ -26,11 +29,14 @@ export function taskText(task: Task & { lease?: string }): string {
     description: task.description,
     data: task.dataJson,
     commit: task.commit,
-    attached: task.attachments?.map(({ name, bytes }) => `${name} (${bytes} bytes)`).join('\n'),
+    code: task.code && `${task.code.head}${task.code.snapshot === task.code.head ? '' : ', with uncommitted changes'}`,
+    attached: filesText(task.attachments),
     asks: task.questions?.map(({ id, to, body }) => `${to}: ${body} (${id})`).join('\n'),
     feedback: task.feedback,
     'exit code': task.exitCode?.toString(),
     result: task.result?.trimEnd(),
+    commits: task.outputs?.commit && `up to ${task.outputs.commit}; run "postrider task pull ${task.id}"`,
+    artifacts: filesText(task.outputs?.artifacts),
     errors: task.errors.map(({ attempt, owner, reason }) => `${attempt}. ${owner}: ${reason}`).join('\n'),
   };
   const indent = ' '.repeat('description: '.length);

@@ -4,6 +4,7 @@ import { registerAdd } from './task-add.js';
 import { registerEdit } from './task-edit.js';
 import { registerClaim, registerLease } from './task-lease.js';
 import { registerRead } from './task-read.js';
+import { registerOutputs } from './task-outputs.js';
 
 export function register(program: Command): void {
   const task = program
@@ -23,6 +24,7 @@ export function register(program: Command): void {
   registerClaim(task);
   registerLease(task);
   registerRead(task);
+  registerOutputs(task);
   registerEdit(task);
   addExamples(task, {
     claim: '--queue builds --wait 1m --json',
@@ -32,6 +34,8 @@ export function register(program: Command): void {
     release: '12 --lease LEASE',
     list: '--status pending',
     show: '12',
+    logs: '12 --follow',
+    pull: '12',
     wait: '12 13',
     watch: '--queue builds',
     update: '12 --priority 10',

@@ -9,6 +9,7 @@ import { EXIT } from '../exit-codes.js';
 import { duration, notEmpty, wholeNumber } from '../input.js';
 import { stopsInStages } from '../signals.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
+import { withWorkFolder } from '../../runner/work-folders.js';
 
 interface Flags {
   queue?: string;
@@ -20,6 +21,8 @@ interface Flags {
   concurrency?: number;
   once?: boolean;
   untilEmpty?: boolean;
+  code?: boolean;
+  retryOn?: number[];
 }
 
 /** CI containers share host names and process ids, so only chance tells them apart. */
@@ -27,6 +30,9 @@ function newInstanceName(): string {
   const host = /\w[\w-]{0,23}/.exec(hostname())?.[0] ?? 'runner';
   return `${host}-${randomBytes(3).toString('hex')}`;
 }
+
+const exitCodes = (text: string): number[] =>
+  text === 'none' ? [] : text.split(',').map((code) => wholeNumber(1, 255)(code.trim()));
 
 function exitCodeFor(
   { attempts, failedTasks }: RunSummary,
@@ -54,6 +60,8 @@ export function register(program: Command): void {
     )
     .argument('<command...>', 'a program and its arguments, run without a shell')
     .option('--queue <name>', 'default: tasks', notEmpty)
+    .option('--code', "also take tasks that have code, each in a work tree of its own; this runs their senders' scripts")
+    .option('--retry-on <codes>', 'the exit codes that are worth another attempt, with commas, or "none" (default: all)', exitCodes)
     .option('--concurrency <n>', 'how many tasks at once (default: 1)', wholeNumber(1, 1000))
     .addOption(
       new Option('--once', 'run one task; exit 0, 1 or 3 for success, failure or no work').conflicts([
@@ -79,7 +87,7 @@ export function register(program: Command): void {
       notEmpty,
     )
     .passThroughOptions()
-    .addHelpText('after', example('postrider work --until-empty -- ./run-task.sh'))
+    .addHelpText('after', example('postrider work --until-empty -- ./run-task.sh', 'postrider work --code --retry-on none -- npm test'))
     .action(async (commandLine: string[], flags: Flags, command: Command) => {
       if (flags.timeout === 0) command.error('error: --timeout must be more than 0');
       const [drain, abandon] = stopsInStages(2) as [AbortSignal, AbortSignal];
@@ -89,7 +97,7 @@ export function register(program: Command): void {
       process.stderr.on('error', () => undefined);
       const { from: agent, json } = globalsOf(command);
       const token = await tokenFor(command);
-      await using(clientWith(token), async (client) => {
+      const work = (workFolder?: string): Promise<void> => using(clientWith(token), async (client) => {
         const options: RunnerOptions = {
           client,
           token,
@@ -98,6 +106,8 @@ export function register(program: Command): void {
           queue: flags.queue,
           concurrency: flags.concurrency ?? 1,
           waitMs: flags.wait,
+          workFolder,
+          retryOn: flags.retryOn,
           drain,
           abandon,
           command: commandLine,
@@ -115,5 +125,6 @@ export function register(program: Command): void {
         if (process.exitCode === EXIT.nothing) remark('No task to claim.');
         if (json || flags.untilEmpty) await printSummary(command, summary);
       });
+      await (flags.code ? withWorkFolder(work) : work());
     });
 }

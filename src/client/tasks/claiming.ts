@@ -20,7 +20,7 @@ export async function claim(
   options: ClaimOptions,
   batch: boolean,
 ): Promise<ClaimedTask[]> {
-  const { queue, id, instance, ttlMs, waitMs = 0, stopWhenEmpty, agent, signal } = options;
+  const { queue, id, instance, ttlMs, waitMs = 0, stopWhenEmpty, takesCode, agent, signal } = options;
   if (id === 0) throw new PostriderError('invalid', 'Task ids start at 1');
   const identity = {
     idempotencyKey: text('idempotencyKey', options.idempotencyKey) || randomUUID(),
@@ -34,6 +34,7 @@ export async function claim(
     ttl: duration('ttlMs', ttlMs),
     batch,
     stopWhenEmpty,
+    takesCode,
     abridge: true,
   };
   const waitEndsAt = performance.now() + waitMs;

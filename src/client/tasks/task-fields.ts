@@ -4,7 +4,13 @@ import type { Task__Output as WireTask } from '../../rpc/generated/postrider/v1/
 import { isoOf, taskStatusCodec } from '../../rpc/wire-values.js';
 import { attachedFromWire } from '../attachments.js';
 import { dataFromWire, dataToWire, text, wholeNumber } from '../fields.js';
-import type { Task, TaskChanges } from './task-types.js';
+import type { Task, TaskChanges, TaskOutputs } from './task-types.js';
+import type { Outputs__Output as WireOutputs } from '../../rpc/generated/postrider/v1/Outputs.js';
+
+const outputsFromWire = ({ commit, bundle, artifacts }: WireOutputs): TaskOutputs => ({
+  ...(bundle && { commit, bundle }),
+  artifacts,
+});
 
 export function taskFromWire({ task }: { task: WireTask | null }): Task {
   const status = task && taskStatusCodec.decode(task.status);
@@ -18,6 +24,8 @@ export function taskFromWire({ task }: { task: WireTask | null }): Task {
     ...{ blockedBy, runAnyway, openBlockers, deadBlockers, attempts, maxAttempts, fence },
     ...((status === 'completed' || result) && { result }),
     ...(exitCode !== undefined && { exitCode }),
+    ...(task.code && { code: task.code }),
+    ...(task.outputs && { outputs: outputsFromWire(task.outputs) }),
     errors,
     ...(feedback && { feedback }),
     ...(questions.length > 0 && { questions }),

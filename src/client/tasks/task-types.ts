@@ -1,7 +1,7 @@
 import type { TaskEventType, TaskStatus } from '../../core/vocabulary.js';
-import type { ActingOptions, Attached, Attaching, CallOptions, Data, TransferOptions } from '../types.js';
+import type { ActingOptions, Attached, Attaching, Attachment, CallOptions, Code, Data, SendingCode, TransferOptions } from '../types.js';
 
-export interface NewTask extends Data, Attaching {
+export interface NewTask extends Data, Attaching, SendingCode {
   subject: string;
   /** Default: `tasks`. */
   queue?: string;
@@ -22,7 +22,7 @@ export interface NewTask extends Data, Attaching {
 
 /** What is left out stays as it is. An empty `dataJson` takes the data away. */
 export interface TaskChanges extends Partial<
-  Omit<NewTask, 'blockedBy' | 'idempotencyKey' | 'attachments' | 'mailEnding'>
+  Omit<NewTask, 'blockedBy' | 'idempotencyKey' | 'attachments' | 'codeFrom' | 'mailEnding'>
 > {
   addBlockers?: number[];
   removeBlockers?: number[];
@@ -51,6 +51,10 @@ export interface Task extends Data, Attached {
   /** Set once it is completed, and if the last attempt failed with one. */
   result?: string;
   exitCode?: number;
+  /** Set if it comes with code. */
+  code?: Code;
+  /** What the last attempt sent back. Get it with `pull`. */
+  outputs?: TaskOutputs;
   errors: { attempt: number; owner: string; reason: string }[];
   /** Why the team's gate last refused its completion. */
   feedback?: string;
@@ -64,6 +68,57 @@ export interface Task extends Data, Attached {
   /** ISO 8601. */
   createdAt: string;
   updatedAt: string;
+}
+
+/** The files that are part of an attempt's result. */
+export interface TaskOutputs {
+  /** Its last commit. Unset if it changed nothing. */
+  commit?: string;
+  /** With `commit`: a git bundle of all that leads to it from the code's `head`. */
+  bundle?: Attachment;
+  artifacts: Attachment[];
+}
+
+/** Where an attempt has left its work. */
+export interface AttemptFolders {
+  /** As made by `checkOut`. */
+  workTree?: string;
+  /** Its files become artifacts, and each folder in it an archive. */
+  artifacts?: string;
+}
+
+export interface PullOptions extends TransferOptions {
+  /** A folder of the repository that gets the branch. Default: the working folder. */
+  folder?: string;
+  /** Where the artifacts go. Default: `postrider-ID` in `folder`. */
+  into?: string;
+}
+
+export interface PulledOutputs {
+  task: Task;
+  /** Both are unset if the attempt changed nothing. */
+  branch?: string;
+  commit?: string;
+  artifacts: (Attachment & { path: string })[];
+}
+
+/** A piece of an attempt's output. */
+export interface LogEntry {
+  attempt: number;
+  /** Tells the attempts apart, also after a retry has counted them afresh. */
+  fence: number;
+  owner: string;
+  /** How many bytes before this piece were not kept. */
+  skippedBytes: number;
+  text: string;
+}
+
+/** Sends an attempt's output to the hub, in the background. */
+export interface TaskLog {
+  /** It never waits. If the hub cannot keep up, older output is dropped. */
+  write(output: Uint8Array | string): void;
+  /** Resolves once the end is on the hub, or cannot get there. Call it before the attempt is ended. */
+  close(): Promise<void>;
 }
 
 /** The right to finish a task until it expires. */
@@ -87,6 +142,8 @@ export interface ClaimOptions extends ActingOptions {
   waitMs?: number;
   /** Ends the wait once nothing in the queue can still finish. */
   stopWhenEmpty?: boolean;
+  /** Also takes tasks that have code. The claimant must then work on that code, and not on its own folder. */
+  takesCode?: boolean;
   /** While the lease lasts, a claim with the same key gets it again. For a holder that may restart. */
   idempotencyKey?: string;
 }
@@ -99,6 +156,8 @@ export interface LeaseCallOptions extends CallOptions {
 export interface AttemptOutput extends LeaseCallOptions {
   result?: string;
   exitCode?: number;
+  /** From `uploadOutputs`. */
+  outputs?: TaskOutputs;
 }
 
 export interface TaskFilter extends CallOptions {
@@ -170,8 +229,17 @@ export interface Tasks {
   keep(task: TaskLease, options: { signal: AbortSignal; ttlMs?: number }): AbortSignal;
   /** If the team's gate refuses, this throws `wrong_state` with the feedback, and the lease is kept. */
   complete(task: TaskLease, options?: AttemptOutput): Promise<Task>;
-  /** The task is offered again after a backoff, or failed if it has no attempts left. */
-  fail(task: TaskLease, options?: AttemptOutput & { reason?: string }): Promise<Task>;
+  /** The task is offered again after a backoff, or failed if it has no attempts left or this is `final`. */
+  fail(task: TaskLease, options?: AttemptOutput & { reason?: string; final?: boolean }): Promise<Task>;
+  /** Makes a new git repository with the task's code in an empty folder. Packs are cached for later tasks. */
+  checkOut(task: Task, folder: string, options?: TransferOptions): Promise<void>;
+  /** Uploads an attempt's commits and artifacts, for `complete` or `fail`. Undefined if there are none. */
+  uploadOutputs(task: Task, folders: AttemptFolders, options?: TransferOptions): Promise<TaskOutputs | undefined>;
+  /** Gets the last attempt's commits as the branch `postrider/ID`, and its artifacts. It touches no work tree. */
+  pull(id: number, options?: PullOptions): Promise<PulledOutputs>;
+  openLog(task: TaskLease, options?: CallOptions): TaskLog;
+  /** The output of each attempt. With `follow`, it goes on through outages until the task is finished. */
+  logs(id: number, options?: CallOptions & { follow?: boolean; fromFence?: number }): AsyncGenerator<LogEntry, void, undefined>;
   /**
    * Makes sure that the git repository at `folder` has the task's `commit`, if it has one. It touches no
    * branch or work tree.

@@ -13,6 +13,10 @@ import { duration, taskIds, text, wholeNumber } from '../fields.js';
 import { resumedStream } from '../transport/resumed-stream.js';
 import { taskFieldsToWire, taskFromWire } from './task-fields.js';
 import type { AttemptOutput, Task, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
+import { withCodeFrom } from '../code.js';
+import type { Code } from '../types.js';
+import { checkOut, pull, uploadOutputs } from './task-files.js';
+import { LogSender, readLog } from './task-logs.js';
 
 const leaseToWire = ({ id, lease }: TaskLease) => ({
   taskId: wholeNumber('id', id),
@@ -23,16 +27,17 @@ const leaseToWire = ({ id, lease }: TaskLease) => ({
  * A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is
  * abridged.
  */
-function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '' }: AttemptOutput): boolean {
+function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '', outputs }: AttemptOutput): boolean {
+  if (outputs) return false;
   const { description = '', dataJson = '' } = abridge ? {} : task;
   return result.length + description.length + dataJson.length <= SHORT_TEXT;
 }
 
-function outputToWire({ result, exitCode, abridge }: AttemptOutput) {
+function outputToWire({ result, exitCode, outputs, abridge }: AttemptOutput) {
   if (exitCode !== undefined && exitCode !== (exitCode | 0))
     throw new PostriderError('invalid', '"exitCode" must be a whole number');
   assertFitsTask('The result', text('result', result));
-  return { result, exitCode, abridge };
+  return { result, exitCode, outputs, abridge };
 }
 
 async function* watch(
@@ -59,7 +64,8 @@ async function* watch(
 /** The implementation of `Postrider.tasks`. */
 export function tasksOn(channel: Channel): Tasks {
   const tasks: Tasks = {
-    async create(task, { agent, signal, onProgress } = {}) {
+    async create(task, options = {}) {
+      const { agent, signal } = options;
       const idempotencyKey = text('idempotencyKey', task.idempotencyKey) || randomUUID();
       const request = {
         ...taskFieldsToWire(task),
@@ -67,9 +73,14 @@ export function tasksOn(channel: Channel): Tasks {
         mailEnding: task.mailEnding,
         idempotencyKey,
         agent,
-        attachments: await uploadAll(channel, task, { signal, onProgress }),
+        attachments: await uploadAll(channel, task, options),
       };
-      return taskFromWire(await channel.call(taskService.CreateTask, () => request, { signal }));
+      const createWith = (code: Code) => channel.call(taskService.CreateCodeTask, () => ({ task: request, code }), { signal });
+      return taskFromWire(
+        await (task.codeFrom === undefined
+          ? channel.call(taskService.CreateTask, () => request, { signal })
+          : withCodeFrom(channel, task.codeFrom, options, createWith)),
+      );
     },
 
     claim: async (options = {}) => (await claim(channel, tasks, options, false))[0],
@@ -94,6 +105,7 @@ export function tasksOn(channel: Channel): Tasks {
         ...leaseToWire(task),
         ...outputToWire(options),
         reason: text('reason', options.reason),
+        final: options.final,
       };
       const attempt = { signal: options.signal, isUrgent: isUrgent(task, options) };
       return taskFromWire(await channel.call(taskService.FailTask, () => request, attempt));
@@ -167,6 +179,11 @@ export function tasksOn(channel: Channel): Tasks {
     },
 
     watch: (options = {}) => watch(channel, options),
+    checkOut: (task, folder, options = {}) => checkOut(channel, task, folder, options),
+    uploadOutputs: (task, folders, options = {}) => uploadOutputs(channel, task, folders, options),
+    pull: async (id, options = {}) => pull(channel, await tasks.get(id, options), options),
+    openLog: (task, { signal } = {}) => new LogSender(channel, leaseToWire(task), signal),
+    logs: (id, options = {}) => readLog(channel, id, options),
     fetchCommit: (task, folder, options = {}) => fetchCommit(channel, task, folder, options),
   };
   return tasks;

@@ -37,6 +37,10 @@ export class SizeLimits {
     if (bytes > WORTH_ASKING_BYTES) assertAttachmentSize(name, bytes, await this.#sizes(signal));
   }
 
+  async attachmentBytes(signal?: AbortSignal): Promise<number> {
+    return (await this.#sizes(signal)).attachmentBytes;
+  }
+
   async #sizes(signal: AbortSignal | undefined): Promise<Sizes> {
     if (this.#known && performance.now() - this.#known.at < KEEP_MS) return this.#known.sizes;
     const sizes = await this.#ask(signal).catch((error: unknown) => {

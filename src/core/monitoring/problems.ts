@@ -134,10 +134,12 @@ export interface QueueFacts extends QueueStatus {
   undelivered?: Backlog;
   /** Since when a task has been there to claim, and nothing else has happened in the queue. */
   idleSince?: string;
+  /** Since when a task with code has been there to claim, while no such task is in progress. */
+  codeIdleSince?: string;
 }
 
 export function problemsOfQueue(
-  { name, inProgress, idleSince, undelivered }: QueueFacts,
+  { name, inProgress, idleSince, codeIdleSince, undelivered, hasCodeRunner }: QueueFacts & { hasCodeRunner?: boolean },
   timing: Timing,
 ): Problem[] {
   const problems: Problem[] = [];
@@ -156,6 +158,14 @@ export function problemsOfQueue(
       text: `Nobody claims the tasks in queue ${name}`,
       fix: `Start a runner: postrider work --queue ${name} -- COMMAND`,
       since: idleSince,
+    });
+  if (codeIdleSince && !hasCodeRunner)
+    problems.push({
+      code: 'code_unserved',
+      subject: name,
+      text: `The queue ${name} has a task with code, and no runner that takes code`,
+      fix: `Start one where the sender's code may run: postrider work --code --queue ${name} -- COMMAND`,
+      since: codeIdleSince,
     });
   return problems;
 }

@@ -9,6 +9,7 @@ import {
   type StoredTask,
   type TaskFields,
   withEvent,
+  withoutOutputs,
 } from './task.js';
 import { isFinished } from '../vocabulary.js';
 
@@ -69,12 +70,12 @@ export function retry(task: StoredTask, by: string, retryKey?: string): StoredTa
 export function reopened(task: StoredTask, by: string): StoredTask {
   const owed = task.owed.filter(({ about }) => about !== 'ending');
   const afresh = { attempts: 0, result: undefined, exitCode: undefined };
-  return withEvent({ ...task, ...afresh, owed, status: 'pending' }, 'task.retried', by);
+  return withoutOutputs(withEvent({ ...task, ...afresh, owed, status: 'pending' }, 'task.retried', by));
 }
 
 export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>, by?: string): StoredTask {
   if (task.removed === how) return task;
-  const noted = withAttachmentsToFree(withEvent(task, `task.${how}`, by));
+  const noted = withoutOutputs(withAttachmentsToFree(withEvent(task, `task.${how}`, by)));
   const ended = isFinished(task.status) ? noted : asCancelled(noted);
   // Mail that is still owed is written from these.
   const output = ended.owed.some(({ about }) => about === 'ending') ? {} : { result: undefined, errors: [] };
@@ -83,6 +84,7 @@ export function remove(task: StoredTask, how: NonNullable<StoredTask['removed']>
     description: '',
     data: undefined,
     extras: undefined,
+    code: undefined,
     feedback: undefined,
     creation: undefined,
     blockedBy: [],

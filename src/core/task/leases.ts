@@ -9,6 +9,7 @@ import {
   type Question,
   type StoredTask,
   withEvent,
+  withoutOutputs,
 } from './task.js';
 import { shortened } from '../text/text.js';
 
@@ -17,14 +18,14 @@ const ERRORS_KEPT = 100;
 const MAX_QUESTIONS = 16;
 
 type Ending = NonNullable<StoredTask['lastEnding']>['how'];
-export type Output = Pick<StoredTask, 'result' | 'exitCode'>;
+export type Output = Pick<StoredTask, 'result' | 'exitCode' | 'outputs'>;
 
 export function claim(task: StoredTask, owner: string, lease: Lease): StoredTask {
   if (task.status !== 'pending') throw new PostriderError('wrong_state', `Task ${task.id} is not pending`);
   const counts = { attempts: task.attempts + 1, fence: task.fence + 1 };
   const afresh = { backoffMs: undefined, result: undefined, exitCode: undefined };
   const claimed: StoredTask = { ...task, ...counts, ...afresh, status: 'in_progress', owner, lease };
-  return withEvent(claimed, 'task.claimed', owner);
+  return withoutOutputs(withEvent(claimed, 'task.claimed', owner));
 }
 
 export function renew(task: StoredTask, secret: string, ttlMs?: number): StoredTask {
@@ -44,9 +45,9 @@ export function refuseCompletion(task: StoredTask, secret: string, feedback: str
   return withEvent({ ...renew(task, secret), feedback }, 'task.refused', undefined);
 }
 
-export function fail(task: StoredTask, secret: string, reason: string, output: Output = {}): StoredTask {
+export function fail(task: StoredTask, secret: string, reason: string, { isFinal, ...output }: Output & { isFinal?: boolean } = {}): StoredTask {
   if (hasEnded(task, secret, 'failed')) return task;
-  return spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason);
+  return spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason, isFinal);
 }
 
 export function release(task: StoredTask, secret: string): StoredTask {
@@ -96,11 +97,11 @@ export function currentLease(task: StoredTask, secret: string): Lease {
   });
 }
 
-function spendAttempt(task: StoredTask, reason: string): StoredTask {
+function spendAttempt(task: StoredTask, reason: string, isFinal = false): StoredTask {
   const { attempts: attempt, owner } = task;
   const error = { attempt, owner: owner ?? '', reason: shortened(reason, LONGEST_REASON) };
   const errors = [...task.errors, error].slice(-ERRORS_KEPT);
-  if (attempt >= task.maxAttempts) {
+  if (isFinal || attempt >= task.maxAttempts) {
     return withEndingMailOwed(withEvent({ ...task, errors, status: 'failed' }, 'task.failed', owner));
   }
   const waiting = { owner: undefined, backoffMs: backoffMs(attempt, SECOND, 5 * MINUTE) };

@@ -12,6 +12,8 @@ export interface Edit {
   base: TaskView;
   edited: TaskView;
   by: string;
+  /** The host whose files were edited. */
+  host?: string;
   isQueue: (name: string) => boolean;
   /** Its `claimKey` is the same when the edit is repeated. */
   leaseFor: (owner: string) => Lease;
@@ -84,7 +86,7 @@ function mergeTexts(task: StoredTask, { base, edited, by }: Edit, refusals: stri
 /** Status and owner go together: nobody finishes, or gives away, what has become another's meanwhile. */
 function conflictOfStates(
   task: StoredTask,
-  { base, edited, by, isQueue, leaseFor }: Edit,
+  { base, edited, by, host, isQueue, leaseFor }: Edit,
 ): string | undefined {
   const now = withOwner(task);
   // A file can bring along a task that a runner, `agent/instance`, has completed for another board.
@@ -94,6 +96,9 @@ function conflictOfStates(
   if (edited.status === 'in_progress' && edited.owner === base.owner && isQueue(edited.owner ?? '')) {
     return `it waits in the queue ${edited.owner ?? ''}, and only a change of its owner takes it out`;
   }
+  const isClaim = ['in_progress', 'completed'].includes(edited.status) && !isQueue(edited.owner ?? '');
+  if (isClaim && task.code && task.code.mountHost !== (host ?? ''))
+    return 'it comes with code, so only a runner that was started with "postrider work --code" can take it';
   // An earlier try of this very edit got as far as the claim.
   if (task.lease && task.lease.claimKey === leaseFor(task.owner ?? '').claimKey) return undefined;
   // A claim that named nobody was given to its author.

@@ -6,6 +6,7 @@ import { POSTMASTER } from '../team/names.js';
 import { assertFitsTask, DEFAULT_ATTEMPTS, type TaskDraft, type OwedMail, type StoredTask } from './task.js';
 import { shortened } from '../text/text.js';
 import type { Kind } from '../vocabulary.js';
+import { howToGetOutputs } from './code-text.js';
 
 const NOT_WORK: Kind[] = ['idle', 'notice', 'shutdown_request', 'shutdown_response'];
 
@@ -45,13 +46,15 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
     const content = { body, data: JSON.stringify({ task: facts }) };
     return { from: POSTMASTER, kind: 'notice', priority: 0, createdAt, content };
   }
-  const data = JSON.stringify({ task: facts, ...(status !== 'completed' && { failed: true }) });
+  const { outputs } = task;
+  const files = outputs && { commit: outputs.commit, artifacts: outputs.artifacts.map(({ name }) => name) };
+  const data = JSON.stringify({ task: { ...facts, ...files }, ...(status !== 'completed' && { failed: true }) });
   if (task.mail && to === task.createdBy) {
-    const body = (status === 'completed' && task.result) || endingText(task);
+    const body = withAdvice(task, (status === 'completed' && task.result) || endingText(task));
     const { to: from, id: replyTo } = task.mail;
     return { from, kind: 'response', priority, createdAt, replyTo, content: { body, data } };
   }
-  const content = { body: endingText(task), data };
+  const content = { body: withAdvice(task, endingText(task)), data };
   return status === 'completed' && queue
     ? { from: queue, kind: 'response', priority, createdAt, content }
     : { from: POSTMASTER, kind: 'notice', priority, createdAt, content };
@@ -63,6 +66,14 @@ function endingText(task: StoredTask): string {
     return `Task ${id} (${subject}) was completed by ${owner}.\n\n${result}`.trimEnd();
   if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;
   return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
+}
+
+/** Tells an agent how to get what the mail cannot hold. */
+function withAdvice(task: StoredTask, body: string): string {
+  const { id, code, outputs, attempts } = task;
+  if (!(code ?? outputs) || attempts === 0) return body;
+  const pull = outputs ? `${howToGetOutputs(task)} ` : '';
+  return `${body.trimEnd()}\n\n${pull}"postrider task logs ${id}" shows its output.`;
 }
 
 /** Whether it is the reply by which an agent finishes a task that its relay has handed to it. */

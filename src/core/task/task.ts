@@ -8,8 +8,11 @@ import { contentSchema, prioritySchema } from '../mail/message.js';
 import { nameSchema } from '../team/names.js';
 import { FORMAT_VERSION } from '../validate.js';
 import { TASK_EVENTS, TASK_STATUSES, type TaskEventType } from '../vocabulary.js';
+import { filesOf, type StoredCode, storedCodeSchema, storedOutputsSchema } from './code.js';
 
 export const DEFAULT_ATTEMPTS = 3;
+/** Only for a task that has had what version 1 lacks, so that an older gateway neither hands it out nor strips it. */
+export const TASK_VERSION = 2;
 const EVENTS_KEPT = 32;
 
 export const subjectSchema = z
@@ -47,14 +50,16 @@ const questionSchema = z.object({ id: messageIdSchema, to: nameSchema, body: z.s
 export type Question = z.infer<typeof questionSchema>;
 
 const owedSchema = z.object({
-  about: z.enum(['ending', 'recall', 'attachments']),
+  about: z.enum(['ending', 'recall', 'attachments', 'files']),
   to: nameSchema,
   event: z.int(),
+  /** For `files`: the uploads that the task no longer needs. */
+  files: z.object({ ids: z.array(z.string()), holdName: z.string() }).optional(),
 });
 export type OwedMail = z.infer<typeof owedSchema>;
 
 export const taskSchema = z.object({
-  version: z.literal(FORMAT_VERSION),
+  version: z.literal([FORMAT_VERSION, TASK_VERSION]),
   id: z.int().positive(),
   /** Empty for none: no runner or pool takes it. */
   queue: nameSchema.or(z.literal('')),
@@ -79,6 +84,8 @@ export const taskSchema = z.object({
   /** Tells its hold on those from that of another task with the same uploads. Unset for a task made from mail. */
   holdName: z.string().optional(),
   commit: commitSchema.optional(),
+  /** Its packs are kept as long as its attachments. */
+  code: storedCodeSchema.optional(),
   /** Set for a task from a tool's own task files: who is told how it ends. */
   reportTo: nameSchema.optional(),
   /** Its creator is told how it ends, whoever moves it and wherever it is done. */
@@ -96,6 +103,8 @@ export const taskSchema = z.object({
   fence: z.int().nonnegative(),
   result: z.string().optional(),
   exitCode: z.int().optional(),
+  /** Of the last attempt. Kept until the next claim, or until the task is removed. */
+  outputs: storedOutputsSchema.optional(),
   errors: z.array(z.object({ attempt: z.int(), owner: z.string(), reason: z.string() })),
   /** Why the gate last refused to let it be completed. */
   feedback: z.string().optional(),
@@ -134,6 +143,7 @@ export type TaskDraft = TaskFields &
     | 'attachments'
     | 'holdName'
     | 'commit'
+    | 'code'
   >;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
@@ -146,10 +156,13 @@ export function assertFitsTask(what: string, ...texts: (string | undefined)[]): 
   );
 }
 
+const versionFor = ({ version = FORMAT_VERSION, code, outputs }: Partial<StoredTask>): StoredTask['version'] =>
+  (code ?? outputs) ? TASK_VERSION : version;
+
 export function create(id: number, fields: TaskDraft, now: string): StoredTask {
   const start = { status: 'pending', attempts: 0, fence: 0, createdAt: now, updatedAt: now } as const;
   const history: StoredTaskEvent[] = [{ number: 1, type: 'task.created', by: fields.createdBy, at: now }];
-  return { version: FORMAT_VERSION, id, ...fields, ...start, errors: [], questions: [], owed: [], history };
+  return { version: versionFor(fields), id, ...fields, ...start, errors: [], questions: [], owed: [], history };
 }
 
 /** An entry that only keeps an id from being used. */
@@ -183,7 +196,7 @@ export function stamped(task: StoredTask, overRevision: number, now: string): St
   const history = task.history.map((event) =>
     event.at ? { ...event, revision: event.revision ?? overRevision } : { ...event, at: now },
   );
-  return { ...task, history, updatedAt: now };
+  return { ...task, version: versionFor(task), history, updatedAt: now };
 }
 
 /** Notes what the task's latest event calls for. */
@@ -211,7 +224,25 @@ export function withRecallMailOwed(task: StoredTask): StoredTask {
 
 /** Call once the event has been added after which nobody needs them. */
 export function withAttachmentsToFree(task: StoredTask): StoredTask {
-  return task.attachments ? owing(task, 'attachments', [task.createdBy]) : task;
+  const { attachments, code, createdBy } = task;
+  return withFilesToFree(attachments ? owing(task, 'attachments', [createdBy]) : task, code?.packs, code);
+}
+
+/** Call once the event has been added that makes them obsolete. */
+export function withoutOutputs({ outputs, ...task }: StoredTask): StoredTask {
+  return withFilesToFree(task, outputs && filesOf(outputs), outputs);
+}
+
+/** Call once the event has been added that replaces its code. */
+export function withCode(task: StoredTask, code: StoredCode): StoredTask {
+  return { ...withFilesToFree(task, task.code?.packs, task.code), code };
+}
+
+function withFilesToFree(task: StoredTask, uploads?: { id: string }[], holder?: { holdName: string }): StoredTask {
+  if (!uploads || !holder) return task;
+  const files = { ids: uploads.map(({ id }) => id), holdName: holder.holdName };
+  const owed: OwedMail = { about: 'files', to: task.createdBy, event: lastEventOf(task), files };
+  return { ...task, owed: [...task.owed, owed] };
 }
 
 /** Several runners share one agent's name, and each is an owner of its own. */

@@ -10,11 +10,13 @@ const METHODS_BY_ABILITY: Record<Ability, string[]> = {
   send: [
     ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'ListAgents', 'CheckIdle'],
     ...['Ask', 'AwaitReplies', 'Respond', 'CreateTask', 'GetTask', 'WaitForTasks'],
+    ...['SendCode', 'CreateCodeTask', 'CacheUploads', 'ReadLog'],
   ],
   receive: ['Receive', 'Acknowledge', 'Download', 'FindPausedMessages'],
   claim: [
     ...['ClaimTask', 'AbandonClaim', 'RenewLease', 'CompleteTask', 'FailTask', 'ReleaseTask'],
     ...['GetTask', 'ListTasks', 'WaitForTasks', 'WatchTasks', 'ListQueues'],
+    ...['Upload', 'AppendLog', 'ReadLog'],
     // Send is only for the answer to a request to shut down: see `assertMaySend`.
     ...['Download', 'WidenBundle', 'Attend', 'Send'],
   ],

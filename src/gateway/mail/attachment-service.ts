@@ -5,6 +5,7 @@ import {
   assertAttachmentSize,
   type AttachmentRef,
   attachmentNameSchema,
+  attachmentSchema,
   attachmentsSchema,
   historyRequestSchema,
 } from '../../core/mail/attachment.js';
@@ -20,6 +21,7 @@ import type { Calls } from '../server/calls.js';
 import type { Connections } from '../server/connections.js';
 import { assertMayUseTasks } from '../auth/permissions.js';
 import { durationField } from '../server/request-fields.js';
+import { MAX_PACKS } from '../../core/task/code.js';
 
 export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRef[] | undefined {
   return request.attachments.length > 0
@@ -37,6 +39,7 @@ export async function assertUploaded(session: Session, attachments: AttachmentRe
     throw new PostriderError(
       'not_found',
       `The attachment ${quoted(attachment.name)} is not on the hub: upload it again`,
+      { reason: 'upload_gone', subject: attachment.id },
     );
   }
 }
@@ -69,6 +72,14 @@ export function attachmentHandlers(calls: Calls, connections: Connections): Atta
         await write({ chunk });
         signal.throwIfAborted();
       }
+    }),
+
+    CacheUploads: calls.unary(async (request, { session }) => {
+      const { attachments } = validate(z.object({ attachments: z.array(attachmentSchema).max(MAX_PACKS) }), request);
+      const found: AttachmentRef[] = [];
+      for (const attachment of attachments) if (await session.attachments.has(attachment)) found.push(attachment);
+      await session.attachments.cache(found);
+      return { ids: found.map(({ id }) => id) };
     }),
 
     GetLimits: calls.unary((_request, { session }) => {

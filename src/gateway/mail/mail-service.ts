@@ -22,6 +22,9 @@ import {
 import { send } from './send.js';
 import { agentOf, type Caller } from '../auth/caller.js';
 import { wireMessage } from '../server/response-fields.js';
+import type { CodeRef } from '../../core/task/code.js';
+import type { SendRequest__Output as SendRequest } from '../../rpc/generated/postrider/v1/SendRequest.js';
+import { codeIn } from '../tasks/task-files.js';
 
 const sendSchema = z.object({
   to: addressesSchema,
@@ -47,13 +50,20 @@ async function readerOf(caller: Caller, requested: string): Promise<string> {
   );
 }
 
+async function sendAsAsked(request: SendRequest, caller: Caller, code?: CodeRef): ReturnType<typeof send> {
+  const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
+  const content = contentIn(request, caller.session.roster().record.limits);
+  const from = await agentOf(caller, request.from);
+  return send(caller, { ...fields, from, kind, content, attachments: attachmentsIn(request) }, { key, code });
+}
+
 export function mailHandlers(calls: Calls): MailServiceHandlers {
   return {
-    Send: calls.unary(async (request, caller) => {
-      const { kind = 'message', idempotencyKey: key, ...fields } = validate(sendSchema, request);
-      const content = contentIn(request, caller.session.roster().record.limits);
-      const from = await agentOf(caller, request.from);
-      return send(caller, { ...fields, from, kind, content, attachments: attachmentsIn(request) }, { key });
+    Send: calls.unary((request, caller) => sendAsAsked(request, caller)),
+
+    SendCode: calls.unary(async (request, caller) => {
+      if (!request.message) throw new PostriderError('invalid', '"message" is missing');
+      return { sent: await sendAsAsked(request.message, caller, codeIn(request)) };
     }),
 
     Receive: calls.stream(async (request, caller, write) => {

@@ -14,10 +14,13 @@ import { refusedByGate } from '../tasks/completions.js';
 import { checkIdle } from '../presence/idle-gate.js';
 import { assertMaySend, assertMayUseQueue } from '../auth/permissions.js';
 import type { Caller } from '../auth/caller.js';
+import type { CodeRef } from '../../core/task/code.js';
 
 interface SendRequest {
   key: string | undefined;
   idPrefix?: string;
+  /** For the tasks that the message becomes. Every recipient must then be a queue. */
+  code?: CodeRef;
   /** Runs once the message has its id and has passed all checks, on a repeat too. */
   beforeStoring?: (message: Mail) => Promise<void>;
 }
@@ -32,7 +35,7 @@ interface SentMail {
 export async function send(
   caller: Caller,
   draft: Draft,
-  { key, idPrefix = '', beforeStoring }: SendRequest,
+  { key, idPrefix = '', code, beforeStoring }: SendRequest,
 ): Promise<SentMail> {
   const { session } = caller;
   const { from, to, kind, priority, replyTo, content } = draft;
@@ -51,6 +54,7 @@ export async function send(
     content.body,
     content.data,
     ...contentsOf(draft.attachments),
+    ...(code ? [code.snapshot] : []),
   );
   // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
   const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));
@@ -59,12 +63,17 @@ export async function send(
   const { recipients, refusal } = await recipientsOf(session, draft);
   for (const name of recipients)
     if (session.roster().hasQueue(name)) assertMayUseQueue(caller.principal.grant, name);
+  const agent = code && !refusal && recipients.find((name) => !session.roster().hasQueue(name));
+  if (agent) {
+    const text = `Code goes only to a queue, and "${agent}" is an agent. To start an agent with code, see "postrider spawn --code"`;
+    throw new PostriderError('invalid', text);
+  }
   if (kind === 'idle' && !refusal && !(keyName && (await session.sendKeys.find(keyName)))) {
     const feedback = await checkIdle(caller, from, key);
     if (feedback !== undefined) throw refusedByGate(feedback);
   }
-  if (draft.attachments && !(keyName && (await session.sendKeys.find(keyName))))
-    await assertUploaded(session, draft.attachments);
+  const uploads = [...(draft.attachments ?? []), ...(code?.packs ?? [])];
+  if (uploads.length > 0 && !(keyName && (await session.sendKeys.find(keyName)))) await assertUploaded(session, uploads);
   const use: SendKey = { digest, recipients, createdAt: new Date().toISOString() };
   const { sendKeys } = session;
   const earlier = keyName
@@ -82,17 +91,19 @@ export async function send(
   await allFinished(
     firstUse.recipients.map(async (recipient) => {
       if (!earlier || isUnknown(await lookUpMessage(session, message.id, { to: recipient, origin: GATEWAY })))
-        await storeCopy(caller, message, recipient);
+        await storeCopy(caller, message, recipient, code);
     }),
   );
   return { id: message.id, recipients: firstUse.recipients, duplicate: earlier !== undefined };
 }
 
-async function storeCopy({ session, queueIntake: intake }: Caller, message: Mail, to: string): Promise<void> {
+async function storeCopy({ session, queueIntake: intake }: Caller, message: Mail, to: string, code?: CodeRef): Promise<void> {
+  const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
+  // Stored mail has no place for code, so a queue's reader would make the task without it.
+  if (code) return intake.accept(session, message, copy, code);
   await session.mail.store(to, [message]);
   if (!session.roster().hasQueue(to)) return;
   // So that a claim right after this call finds the task. Should it fail, the queue's reader makes the task.
-  const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
   await intake.accept(session, message, copy).catch(() => undefined);
 }
 

@@ -73,16 +73,20 @@ function leaseOf(task: StoredTask): LeaseStatus[] {
 
 function factsOfQueue({ index }: Board, name: string, all: TaskSummary[]): QueueFacts {
   const tasks = all.filter(({ queue }) => queue === name);
-  let [offeredAtMs, workedAtMs] = [Infinity, 0];
-  for (const { claimable, status, updatedAtMs, blockedBy } of tasks) {
+  let [offeredAtMs, codeOfferedAtMs, workedAtMs] = [Infinity, Infinity, 0];
+  for (const { claimable, hasCode, status, updatedAtMs, blockedBy } of tasks) {
     const freedAt = blockedBy.map((id) => index.get(id)?.updatedAtMs ?? 0);
-    if (claimable) offeredAtMs = Math.min(offeredAtMs, Math.max(updatedAtMs, ...freedAt));
+    const atMs = Math.max(updatedAtMs, ...freedAt);
+    if (claimable && hasCode) codeOfferedAtMs = Math.min(codeOfferedAtMs, atMs);
+    else if (claimable) offeredAtMs = Math.min(offeredAtMs, atMs);
     else if (status !== 'pending') workedAtMs = Math.max(workedAtMs, updatedAtMs);
   }
   const stuck = index.dependencies.stuck();
+  const isCodeIdle = codeOfferedAtMs < Infinity && !tasks.some(({ hasCode, holder }) => hasCode && holder);
   return {
     ...{ name, ...index.countsOf(name), stuck: tasks.filter(({ id }) => stuck.has(id)).length },
     idleSince: offeredAtMs === Infinity ? undefined : isoAt(Math.max(offeredAtMs, workedAtMs)),
+    codeIdleSince: isCodeIdle ? isoAt(codeOfferedAtMs) : undefined,
   };
 }
 

@@ -15,6 +15,7 @@ const STALE_AFTER_MS = MINUTE;
 interface RunnerStream {
   agent: string;
   instance: string;
+  codeQueue?: string;
   /** The id of the last request that it knows of. */
   resumeToken: string | undefined;
   write: (update: { request?: Mail; resumeToken: string }) => Promise<void>;
@@ -50,11 +51,11 @@ async function record(
 export class ShutdownFeed {
   readonly #recording = new WeakMap<Session, Map<string, Promise<Mail | undefined>>>();
 
-  async stream(caller: Caller, { agent, instance, resumeToken, write }: RunnerStream): Promise<void> {
+  async stream(caller: Caller, { agent, instance, codeQueue, resumeToken, write }: RunnerStream): Promise<void> {
     const { link, log, signal } = caller;
     let known = resumeToken ?? (await caller.session.presence.lastShutdownRequest(agent))?.id ?? NONE_YET;
     const staleBefore = resumeToken ? 0 : Date.now() - STALE_AFTER_MS;
-    caller.presence.add({ agent, instance, takesTasks: true }, signal);
+    caller.presence.add({ agent, instance, codeQueue, takesTasks: true }, signal);
     await write({ resumeToken: known });
 
     async function pushIfNew(request: Mail | undefined): Promise<void> {

@@ -51,6 +51,8 @@ export function wireTask(task: StoredTask, { index: { dependencies } }: Board): 
     messageId: task.mail?.id,
     attachments: task.attachments,
     commit: task.commit,
+    code: task.code,
+    outputs: task.outputs,
     nativeLayout: task.mail?.native?.layout,
     nativeText: task.mail?.native && wellFormedJson(task.mail.native.text),
     createdAt: wireTimestamp(task.createdAt),

@@ -98,7 +98,7 @@ async function change(
   }
   let merged: Merged | undefined;
   const task = await board.change(id, (current) => {
-    merged = mergeEdit(current, { base, edited, by, leaseFor, isQueue: (name) => roster.hasQueue(name) });
+    merged = mergeEdit(current, { base, edited, by, host: principal.name, leaseFor, isQueue: (name) => roster.hasQueue(name) });
     return merged.task;
   });
   refusals.push(...(merged?.refusals ?? []));

@@ -10,6 +10,8 @@ import { taskFrom } from '../../core/task/task-mail.js';
 import { digestOf } from '../../identity/secrets.js';
 import type { Service } from '../../platform/async/service.js';
 import { MailFeed } from '../mail/mail-feed.js';
+import type { CodeRef } from '../../core/task/code.js';
+import { holdCode } from './task-files.js';
 
 export const creationKeyOf = ({ origin, id, to }: CopyRef): string => digestOf('mail', origin, id, to);
 
@@ -44,15 +46,16 @@ export class QueueIntake implements Service {
   }
 
   /** Creates the task before it stores the receipt, so a crash between them only repeats a step. */
-  async accept(session: Session, message: Mail, copy: CopyRef): Promise<void> {
+  async accept(session: Session, message: Mail, copy: CopyRef, sent?: CodeRef): Promise<void> {
     const { board } = await this.#boards.view(this.#stopping.signal);
     const creation = { key: creationKeyOf(copy), digest: '' };
     let refusal: string | undefined;
     try {
       const fields = taskFrom(message, { queue: copy.to, origin: copy.origin });
-      if (!board.index.createdWith(creation.key))
-        await session.attachments.hold(fields.attachments ?? [], holderOfAttachments(fields));
-      await board.create({ ...fields, creation });
+      const isRepeat = board.index.createdWith(creation.key) !== undefined;
+      const code = sent && (await holdCode(session, sent, creation.key, { isRepeat }));
+      if (!isRepeat) await session.attachments.hold(fields.attachments ?? [], holderOfAttachments(fields));
+      await board.create({ ...fields, code, creation });
     } catch (error) {
       if (!hasCode(error, 'invalid')) throw error;
       refusal = messageOf(error);

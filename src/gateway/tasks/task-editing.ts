@@ -17,14 +17,15 @@ import {
   updateSchema,
   openBoard,
 } from './task-requests.js';
-import { agentOf } from '../auth/caller.js';
+import { agentOf, type Caller } from '../auth/caller.js';
 import { wireTask } from '../server/response-fields.js';
+import { PostriderError } from '../../core/errors.js';
+import type { CodeRef } from '../../core/task/code.js';
+import type { CreateTaskRequest__Output as CreateTaskRequest } from '../../rpc/generated/postrider/v1/CreateTaskRequest.js';
+import type { Task as WireTask } from '../../rpc/generated/postrider/v1/Task.js';
+import { codeIn, holdCode } from './task-files.js';
 
-export function editingHandlers(
-  calls: Calls,
-): Pick<TaskServiceHandlers, 'CreateTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
-  return {
-    CreateTask: calls.unary(async (request, caller) => {
+async function createTask(request: CreateTaskRequest, caller: Caller, sent?: CodeRef): Promise<{ task: WireTask }> {
       const { board } = await openBoard(caller);
       const { idempotencyKey: key, ...fields } = validate(createSchema, request);
       assertFitsTask('The description with the data', fields.description, request.dataJson);
@@ -43,25 +44,38 @@ export function editingHandlers(
         blockedBy,
         runAnyway,
         contentsOf(attachments),
+        ...(sent ? [sent.snapshot] : []),
       );
       const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
       const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());
-      if (attachments && !(creation && board.index.createdWith(creation.key))) {
-        await assertUploaded(caller.session, attachments);
-        await board.assertBlockersExist(blockedBy);
-        await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
-      }
+      const isRepeat = creation !== undefined && board.index.createdWith(creation.key) !== undefined;
+      if ((attachments ?? sent) && !isRepeat) await board.assertBlockersExist(blockedBy);
+      if (attachments && !isRepeat) await assertUploaded(caller.session, attachments);
+      const code = sent && (await holdCode(caller.session, sent, creation?.key ?? newGroup(), { isRepeat }));
+      if (attachments && !isRepeat) await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
       const task = await board.create({
         ...fields,
         data,
         attachments,
         holdName,
+        code,
         createdBy,
         creation,
         // A gateway of an earlier release knows only `reportTo`.
         ...(request.mailEnding && { mailEnding: true, reportTo: createdBy }),
       });
       return { task: wireTask(task, board) };
+}
+
+export function editingHandlers(
+  calls: Calls,
+): Pick<TaskServiceHandlers, 'CreateTask' | 'CreateCodeTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
+  return {
+    CreateTask: calls.unary((request, caller) => createTask(request, caller)),
+
+    CreateCodeTask: calls.unary(async (request, caller) => {
+      if (!request.task) throw new PostriderError('invalid', '"task" is missing');
+      return createTask(request.task, caller, codeIn(request));
     }),
 
     UpdateTask: calls.unary(async (request, caller) => {

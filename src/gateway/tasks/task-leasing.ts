@@ -15,6 +15,7 @@ import {
 } from './task-requests.js';
 import { agentOf } from '../auth/caller.js';
 import { abridged, wireTask } from '../server/response-fields.js';
+import { endWithOutputs } from './task-files.js';
 
 const BATCH_SIZE = 1000;
 
@@ -38,8 +39,8 @@ export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing
       if (showsPresence && wait > 0)
         await caller.presence.addListener(caller.session, { agent, takesTasks: true }, caller.signal);
 
-      const { batch, stopWhenEmpty, firstTry: isFirstTry } = request;
-      const wanted = taskId ? { id: taskId } : { queue };
+      const { batch, stopWhenEmpty, takesCode, firstTry: isFirstTry } = request;
+      const wanted = taskId ? { id: taskId, takesCode } : { queue, takesCode };
       const key = idempotencyKey && digestOf(owner, idempotencyKey);
       const { grant } = caller.principal;
       const maxTasks = batch ? BATCH_SIZE : 1;
@@ -56,7 +57,7 @@ export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing
         return { ...first, others };
       }
       caller.signal.throwIfAborted();
-      return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue) ? { empty: true } : {};
+      return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue, { takesCode }) ? { empty: true } : {};
     }),
 
     AbandonClaim: calls.unary(async (request, caller) => {
@@ -79,18 +80,20 @@ export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing
       const { taskId: id, lease } = validate(leaseSchema, request);
       const { result, exitCode } = request;
       assertFitsTask('The result', result);
-      const completion = { id, lease, output: { result, exitCode } };
-      const completed = await caller.completions.complete(board, caller.session.roster(), completion);
+      const { session, completions } = caller;
+      const completed = await endWithOutputs({ session, board }, request, (outputs) =>
+        completions.complete(board, session.roster(), { id, lease, output: { result, exitCode, outputs } }),
+      );
       return { task: wireTasks([completed], board, request)[0] };
     }),
 
     FailTask: calls.unary(async (request, caller) => {
       const { board } = await openBoard(caller, [request.taskId]);
       const { taskId, lease } = validate(leaseSchema, request);
-      const { reason, result, exitCode } = request;
+      const { reason, result, exitCode, final: isFinal } = request;
       assertFitsTask('The result', result);
-      const failed = await board.changeEvenIfRemoved(taskId, (task) =>
-        fail(task, lease, reason, { result, exitCode }),
+      const failed = await endWithOutputs({ session: caller.session, board }, request, (outputs) =>
+        board.changeEvenIfRemoved(taskId, (task) => fail(task, lease, reason, { result, exitCode, outputs, isFinal })),
       );
       return { task: wireTasks([failed], board, request)[0] };
     }),

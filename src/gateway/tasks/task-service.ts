@@ -6,11 +6,13 @@ import { PipelineServer } from '../server/pipeline.js';
 import { editingHandlers } from './task-editing.js';
 import { leasingHandlers } from './task-leasing.js';
 import { readingHandlers } from './task-reading.js';
+import { logHandlers } from './task-logs.js';
 
 export function taskHandlers(calls: Calls): TaskServiceHandlers {
   const handlers = {
     ...editingHandlers(calls),
     ...leasingHandlers(calls),
+    ...logHandlers(calls),
     ...readingHandlers(calls),
   };
   const piped = { definition: taskService, handlers };

@@ -5,7 +5,6 @@ import { Connection } from '../../broker/connection/connection.js';
 import {
   freeze,
   lastSequenceOf,
-  MOVED_STREAMS,
   REPLICAS,
   replicate,
   restore,
@@ -13,6 +12,7 @@ import {
   SNAPSHOT_CHUNK_BYTES,
   type SnapshotHead,
   storedBytes,
+  streamsToMove,
 } from '../../broker/server/snapshots.js';
 import { copiesOf } from '../../broker/server/system-link.js';
 import type { TeamAccess } from '../../broker/connection/team-link.js';
@@ -61,9 +61,10 @@ class StoreMove {
   save(): Promise<void> {
     return this.#connected(async (connection) => {
       await createFolders(this.#folder, 0o700);
-      await freeze(connection);
+      const streams = await streamsToMove(connection);
+      await freeze(connection, streams);
       const heads: SnapshotHead[] = [];
-      for (const stream of MOVED_STREAMS) {
+      for (const stream of streams) {
         const descriptor = openSync(this.#pathOf(stream), 'w', 0o600);
         const write = (chunk: Uint8Array): void => writeFileSync(descriptor, chunk);
         heads.push(await snapshot(connection, stream, write).finally(() => closeSync(descriptor)));

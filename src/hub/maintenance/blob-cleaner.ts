@@ -9,6 +9,8 @@ import { BodyCleaner } from './body-cleaner.js';
 
 /** An upload that has been silent for this long has lost its connection. */
 const STALLED_MS = 10 * MINUTE;
+/** Time for a sender to upload its changes and add the task. */
+const CACHE_WHEN_FULL_MS = MINUTE;
 
 /** Removes large bodies and attachments that are no longer needed. This works in a full store too. */
 export class BlobCleaner {
@@ -44,6 +46,7 @@ export class BlobCleaner {
   async cleanUp(): Promise<void> {
     const names = await this.#objects.names();
     const isAttachment = (name: string): boolean => name.startsWith(ATTACHMENT_PREFIX);
+    if (names.some(isAttachment)) await this.#trimCache();
     await allFinished([
       this.#removeStrays(),
       this.#attachments.cleanUp(
@@ -51,6 +54,13 @@ export class BlobCleaner {
       ),
       this.#bodies.removeUnused(names.filter((name) => !isAttachment(name))),
     ]);
+  }
+
+  /** Cached code only saves uploads, so it must not take the room that mail needs. */
+  async #trimCache(): Promise<void> {
+    const { taskKeepMs } = this.#session.roster().record.limits;
+    const keepMs = (await this.#objects.isHalfFull()) ? Math.min(taskKeepMs, CACHE_WHEN_FULL_MS) : taskKeepMs;
+    await this.#session.attachments.uncacheBefore(Date.now() - keepMs);
   }
 
   async #removeStrays(): Promise<void> {

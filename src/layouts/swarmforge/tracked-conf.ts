@@ -1,7 +1,7 @@
 // Each host keeps only its own roles in swarmforge.conf. Git tracks that file and one role works in the root
 // checkout, so the trimmed file would be committed, and break the other hosts' merges.
 import type { Problem } from '../../core/monitoring/team-status.js';
-import { removedLinesOf } from '../../platform/process/git.js';
+import { removedLinesOf } from '../../workspace/tracked-files.js';
 import { CONF, roleInConfLine, type Swarm } from './swarm.js';
 
 export const HIDE_CONF = `git update-index --skip-worktree ${CONF}`;

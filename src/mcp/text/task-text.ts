@@ -1,6 +1,7 @@
 import type { Task } from '../../client/tasks/task-types.js';
 import { shortened } from '../../core/text/text.js';
 import { peerText, section } from './peer-text.js';
+import { howToGetOutputs } from '../../core/task/code-text.js';
 
 function idList(ids: number[]): string {
   return ids.length > 10 ? `${ids.slice(0, 10).join(', ')} and ${ids.length - 10} more` : ids.join(', ');
@@ -28,9 +29,11 @@ export function taskText(task: Task, files: string[]): string {
     `${attempts} of ${maxAttempts} attempts used`,
     ...(exitCode === undefined ? [] : [`exit code ${exitCode}`]),
     ...(commit ? [`with commit ${commit}`] : []),
+    ...(task.code ? ['with code'] : []),
   ];
   return [
     `${taskHeading(task)}. ${facts.join(', ')}.`,
+    ...(task.outputs ? [howToGetOutputs(task)] : []),
     ...section('Subject:', task.subject),
     ...section('Result:', task.result),
     ...section('Description:', task.description),

@@ -8,10 +8,26 @@ import type { SessionMember } from '../member.js';
 import { ToolError } from '../text/guidance.js';
 import { PAGE_SIZE, pageOf, PEER_NOTE, section, sizeOf } from '../text/peer-text.js';
 import { taskHeading, taskSummary, taskText } from '../text/task-text.js';
-import { attachmentsField, defineTool, offsetField } from './tool.js';
+import { attachmentsField, codeField, defineTool, offsetField } from './tool.js';
+import type { SentCode } from '../../client/types.js';
+import { sentCodeText } from '../../core/task/code-text.js';
+import { plainOutput } from '../../core/text/log-text.js';
 
 const idField = z.int().min(1);
+const LOG_CHARACTERS = 3000;
 const queueField = z.string().min(1).optional();
+
+/** Of the last attempt, unless the result says the same. */
+async function endOfLog({ id, fence, result }: Task, { client }: SessionMember, { signal }: ToolCall): Promise<string> {
+  if (fence === 0) return '';
+  let end = '';
+  try {
+    for await (const { text } of client.tasks.logs(id, { fromFence: fence, signal })) end = (end + text).slice(-LOG_CHARACTERS);
+  } catch (error) {
+    if (!hasCode(error, 'unsupported')) throw error;
+  }
+  return result === end ? '' : plainOutput(end).trimEnd();
+}
 
 async function shown(task: Task, offset: number, member: SessionMember, call: ToolCall): Promise<string> {
   // A board that starts afresh uses its ids again.
@@ -19,7 +35,10 @@ async function shown(task: Task, offset: number, member: SessionMember, call: To
   const files = await member.files
     .save(folder, task.attachments, call)
     .catch((error: unknown) => section('Its attachments cannot be saved:', messageOf(error)));
-  const text = taskText(task, files ?? ['Its attachments are still on their way: call task_show for them.']);
+  const text = taskText(task, [
+    ...section('The end of its output:', await endOfLog(task, member, call)),
+    ...(files ?? ['Its attachments are still on their way: call task_show for them.']),
+  ]);
   const page = pageOf(text, offset, (next) => `call task_show with id ${task.id} and offset ${next}`);
   return `${PEER_NOTE}\n\n${page}`;
 }
@@ -39,6 +58,7 @@ export const taskAdd = defineTool({
     max_attempts: z.int().min(1).max(100).optional().describe('Default: 3'),
     data: z.string().optional().describe('JSON text, for a runner'),
     attachments: attachmentsField,
+    code: codeField.describe("Send the project's files as they are now, for a runner that takes code"),
   },
   async run(input, member, call) {
     const { subject, description, queue, priority } = input;
@@ -46,11 +66,14 @@ export const taskAdd = defineTool({
       ...{ subject, description, queue, priority, dataJson: input.data, mailEnding: true },
       ...{ blockedBy: input.blocked_by, runAnyway: input.run_anyway, maxAttempts: input.max_attempts },
       attachments: await member.attachable(input.attachments),
+      codeFrom: input.code ? member.projectFolder() : undefined,
     };
+    let sent = '';
+    const onCodeSent = (code: SentCode): void => void (sent = `\n${sentCodeText(code)}`);
     const added = await member.retryKeys.run(task, call, (idempotencyKey) =>
-      member.client.tasks.create({ ...task, idempotencyKey }, { signal: call.signal }),
+      member.client.tasks.create({ ...task, idempotencyKey }, { signal: call.signal, onCodeSent }),
     );
-    return `Added. ${taskHeading(added)}. Its result will come as mail.`;
+    return `Added. ${taskHeading(added)}. Its result will come as mail.${sent}`;
   },
 });
 
@@ -85,7 +108,7 @@ export const taskList = defineTool({
 export const taskShow = defineTool({
   name: 'task_show',
   title: 'Show a task',
-  description: 'Show one task in full, with its result.',
+  description: 'Show one task in full, with its result and the end of its output.',
   isReadOnly: true,
   input: { id: idField, offset: offsetField },
   async run({ id, offset }, member, call) {

@@ -48,3 +48,4 @@ export const attachmentsField = z
   .array(z.string().min(1))
   .optional()
   .describe('Paths of files to send along');
+export const codeField = z.boolean().default(false);

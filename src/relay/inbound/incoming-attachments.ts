@@ -8,7 +8,7 @@ import { holderOf } from '../../core/team/roster.js';
 import type { Mount } from '../../layouts/port/mount.js';
 import { statOf } from '../../platform/fs/confined-files.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
-import { Repository } from '../../platform/process/git.js';
+import { Repository } from '../../workspace/repository.js';
 import { verified } from '../../platform/fs/streamed-files.js';
 import type { HostContext } from '../host-context.js';
 import type { IncomingCopy } from './waiting-mail.js';

@@ -17,7 +17,7 @@ import { validate } from '../../core/validate.js';
 import type { Accepted } from '../../layouts/port/mount.js';
 import { isRealPath, statOf } from '../../platform/fs/confined-files.js';
 import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
-import { Repository } from '../../platform/process/git.js';
+import { Repository } from '../../workspace/repository.js';
 import { type Chunks, chunksOf, Meter } from '../../platform/fs/streamed-files.js';
 import type { HostContext, MountRef } from '../host-context.js';
 

@@ -2,7 +2,7 @@
 import { basename, dirname, join } from 'node:path';
 import { projectsIn } from '../../../config/projects.js';
 import { isObject } from '../../../core/text/json-text.js';
-import { fileInGit } from '../../../platform/process/git.js';
+import { fileInGit } from '../../../workspace/tracked-files.js';
 import {
   assertNoOtherServer,
   hookCommand,

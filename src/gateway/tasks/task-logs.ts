@@ -1,0 +1,35 @@
+import { z } from 'zod';
+import { streamLog } from '../../board/task-log.js';
+import { currentLease } from '../../core/task/leases.js';
+import { validate } from '../../core/validate.js';
+import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
+import { MAX_LOG_CHUNK_BYTES } from '../../rpc/wire-values.js';
+import type { Calls } from '../server/calls.js';
+import { getSchema, leaseSchema, openBoard } from './task-requests.js';
+
+const appendSchema = leaseSchema.extend({
+  offset: z.int(),
+  chunk: z.instanceof(Uint8Array).refine(({ length }) => length <= MAX_LOG_CHUNK_BYTES, 'is over 256 KiB'),
+});
+const readSchema = getSchema.extend({ follow: z.boolean(), fence: z.int(), offset: z.int() });
+
+export function logHandlers(calls: Calls): Pick<TaskServiceHandlers, 'AppendLog' | 'ReadLog'> {
+  return {
+    AppendLog: calls.unary(async (request, caller) => {
+      const { board } = await openBoard(caller, [request.taskId]);
+      const { taskId, lease, ...output } = validate(appendSchema, request);
+      const task = await board.changeEvenIfRemoved(taskId, (current) => current);
+      currentLease(task, lease);
+      const { fence, attempts: attempt, owner = '' } = task;
+      await caller.session.logs.append(taskId, { ...output, fence, attempt, owner });
+      return {};
+    }),
+
+    ReadLog: calls.stream(async (request, caller, write) => {
+      const { board } = await openBoard(caller, [request.taskId]);
+      const { taskId, follow, ...from } = validate(readSchema, request);
+      await board.get(taskId);
+      await streamLog(board, caller.session.logs, { taskId, from, follow, write }, caller.signal);
+    }),
+  };
+}
