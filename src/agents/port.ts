@@ -23,12 +23,39 @@ export interface AgentClient {
   planSetup(project: Project): SetupPlan | Promise<SetupPlan>;
   /** What takes just those additions out again. It only reads. */
   planUndo(project: Project): SetupPlan | Promise<SetupPlan>;
+  /** For a client that `postrider spawn` can start in a terminal. */
+  readonly launch?: Launcher;
   /** One more line for the MCP server's instructions. */
   readonly instructions?: string;
   /** What an MCP server must declare to this client, under `capabilities.experimental`. */
   readonly experimentalCapabilities?: Record<string, object>;
   /** Called in the MCP server, for the session that started it. It starts nothing. */
   sessionOf(context: SessionContext): ClientSession;
+}
+
+export interface Launcher {
+  /** What `profile add --permission-mode` takes, in the client's own words. */
+  readonly permissionModes: readonly string[];
+  /** Connects the client for this one run, and changes none of the user's settings. */
+  plan(request: LaunchRequest): LaunchPlan;
+}
+
+export interface LaunchRequest {
+  project: Project;
+  /** A private folder for the plan's files. */
+  folder: string;
+  /** The variables that the MCP server needs. */
+  serverEnv: Record<string, string>;
+  permissionMode: string | undefined;
+  /** The project is a new tree of code that the host's owner has agreed to take, so nobody is to be asked about it. */
+  isTrusted: boolean;
+}
+
+export interface LaunchPlan {
+  command: string[];
+  env?: Record<string, string>;
+  /** Their texts, by path. */
+  files?: Record<string, string>;
 }
 
 export interface SetupPlan {

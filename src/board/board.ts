@@ -97,8 +97,7 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     return this.#creations.runExclusive(async () => {
       for (;;) {
         if (this.signal.aborted) throw boardUnreachableError();
-        const earlier = fields.creation && this.index.createdWith(fields.creation.key);
-        const repeated = earlier && (await this.#repeatOf(earlier, fields));
+        const repeated = fields.creation && (await this.createdBefore(fields.creation));
         if (repeated) return repeated;
         await this.#assertSpace();
         await this.assertBlockersExist(fields.blockedBy);
@@ -115,6 +114,16 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
         await this.read(task.id);
       }
     });
+  }
+
+  /** The task that was made with this key, unless it has been removed, which frees the key. */
+  async createdBefore({ key, digest }: NonNullable<TaskDraft['creation']>): Promise<StoredTask | undefined> {
+    const id = this.index.createdWith(key);
+    if (id === undefined) return undefined;
+    const { task } = await this.#readTask(id);
+    if (task.removed) return undefined;
+    if (task.creation?.digest === digest) return task;
+    throw new PostriderError('already_exists', `That idempotency key was used for a different task, number ${id}`);
   }
 
   /** Keeps the ids up to this one from being given to a task. */
@@ -264,17 +273,6 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     if (!entry.task)
       throw new PostriderError('unsupported', `This gateway cannot read task ${id}: ${entry.error ?? ''}`);
     return { task: entry.task, revision: entry.revision };
-  }
-
-  /** Undefined if the task has been removed, which frees its key. */
-  async #repeatOf(id: number, { creation }: TaskDraft): Promise<StoredTask | undefined> {
-    const { task } = await this.#readTask(id);
-    if (task.removed) return undefined;
-    if (task.creation?.digest === creation?.digest) return task;
-    throw new PostriderError(
-      'already_exists',
-      `That idempotency key was used for a different task, number ${id}`,
-    );
   }
 
   /**

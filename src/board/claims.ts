@@ -3,7 +3,7 @@ import { PostriderError } from '../core/errors.js';
 import type { Grant } from '../core/team/grants.js';
 import { MIB } from '../core/mail/limits.js';
 import { claim, renew } from '../core/task/leases.js';
-import type { StoredTask } from '../core/task/task.js';
+import { assertNoSpawn, type StoredTask } from '../core/task/task.js';
 import { pause, Scope, within } from '../platform/async/abort.js';
 import { type Board, boardUnreachableError } from './board.js';
 import type { TaskSummary } from './index/task-summary.js';
@@ -28,6 +28,13 @@ interface ClaimRequest {
   key?: string;
   /** No other gateway can have seen that key. */
   isFirstTry: boolean;
+}
+
+function assertMayClaim(task: StoredTask, takesCode: boolean): void {
+  assertNoSpawn(task, 'claimed');
+  if (!task.code || takesCode) return;
+  const text = `Task ${task.id} comes with code, so it goes only to a claimant that takes code, such as "postrider work --code"`;
+  throw new PostriderError('wrong_state', text, { reason: 'has_code' });
 }
 
 /** Hands out leases, to waiting claimants in the order in which they came. */
@@ -74,10 +81,7 @@ export class Claims {
     const board = this.#board;
     const { wanted, stopWhenEmpty } = request;
     const takesCode = wanted.takesCode ?? false;
-    if ('id' in wanted && (await board.get(wanted.id)).code && !takesCode) {
-      const text = `Task ${wanted.id} comes with code, so it goes only to a claimant that takes code, such as "postrider work --code"`;
-      throw new PostriderError('wrong_state', text, { reason: 'has_code' });
-    }
+    if ('id' in wanted) assertMayClaim(await board.get(wanted.id), takesCode);
     const ready = caller.aborted ? undefined : board.index.reserve(wanted);
     const taken = ready && (await this.#take(ready, request));
     if (taken) return taken;

@@ -19,8 +19,8 @@ export async function releaseTasksOf(
   { isAskedByRelay = false } = {},
 ): Promise<void> {
   await board.catchUp();
-  for (const { id, owner, status, renewingHost } of [...board.index.after(0)]) {
-    if (owner !== agent || board.index.finished.has(id)) continue;
+  for (const { id, owner, status, renewingHost, spawn } of [...board.index.after(0)]) {
+    if (owner !== agent || spawn || board.index.finished.has(id)) continue;
     // Its relay may be about to report that the task is completed.
     if ((renewingHost || status === 'pending') && !isAskedByRelay) continue;
     if (status === 'pending') {

@@ -9,6 +9,7 @@ import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './transport/channel.js';
 import type { Method } from './transport/gateway-connection.js';
 import type { CallOptions } from './types.js';
+import type { ProfileOffer } from '../core/team/profiles.js';
 
 const ON_HELD = {
   refuse: 'ON_HELD_UNSPECIFIED',
@@ -98,6 +99,10 @@ export class AdminClient {
 
   async releaseAgents(agents: string[]): Promise<void> {
     await this.#call(adminService.ReleaseAgents, { agents });
+  }
+
+  async setProfiles(profiles: ProfileOffer[]): Promise<void> {
+    await this.#call(adminService.SetProfiles, { profiles });
   }
 
   /** The gate's feedback, or undefined if the idle notice may go on. */

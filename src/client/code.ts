@@ -1,6 +1,6 @@
 // Uploads a work tree. The hub keeps earlier uploads, so only what they lack crosses the link.
 import { join } from 'node:path';
-import { hasCode, hasReason, PostriderError } from '../core/errors.js';
+import { hasReason } from '../core/errors.js';
 import { assertAttachmentSize } from '../core/mail/attachment.js';
 import { decodeCredential } from '../identity/credentials.js';
 import { groupFrom } from '../identity/secrets.js';
@@ -13,14 +13,9 @@ import type { Snapshot } from '../workspace/snapshot.js';
 import { uploadAll } from './attachments.js';
 import type { Channel } from './transport/channel.js';
 import type { Attachment, Code, TransferOptions } from './types.js';
+import { ifHubKnows } from './outages.js';
 
 const PACK_NAME = 'code.pack';
-
-function explained(cause: unknown): unknown {
-  if (!hasCode(cause, 'unsupported')) return cause;
-  const text = 'The hub is too old to carry code: upgrade Postrider on every hub and gateway, and restart them';
-  return new PostriderError('unsupported', text, { reason: 'hub_too_old', cause });
-}
 
 /** Returns the layers up to the first that the hub no longer has. */
 async function keepOnHub(channel: Channel, layers: Layer[], signal?: AbortSignal): Promise<Layer[]> {
@@ -70,7 +65,6 @@ export async function withCodeFrom<T>(
     return result;
   }
   // A hub that is short of room may drop an earlier upload at any time.
-  return send()
-    .catch((error: unknown) => (hasReason(error, 'upload_gone') ? send() : Promise.reject(error as Error)))
-    .catch((error: unknown) => Promise.reject(explained(error) as Error));
+  const sent = send().catch((error: unknown) => (hasReason(error, 'upload_gone') ? send() : Promise.reject(error as Error)));
+  return ifHubKnows('carry code', sent);
 }

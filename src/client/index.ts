@@ -30,6 +30,7 @@ export type {
   SessionOptions,
   SessionReport,
 } from './sessions/session-types.js';
+export type { NewAgent, Profile, SpawnedAgent, Spawns, StartOptions, StopOptions } from './spawns/spawn-types.js';
 export type {
   AttemptFolders,
   AttemptOutput,

@@ -46,6 +46,8 @@ import type {
   WatchTeamOptions,
 } from './types.js';
 import { withCodeFrom } from './code.js';
+import type { Spawns } from './spawns/spawn-types.js';
+import { spawnsOn } from './spawns/spawns.js';
 
 function deliveryFromWire({ to, state, at, reason }: WireDelivery): Delivery {
   return {
@@ -66,12 +68,14 @@ export type AgentSession = OpenSession<Postrider>;
 export class Postrider {
   readonly tasks: Tasks;
   readonly queues: Queues;
+  readonly spawns: Spawns;
   readonly threads: ThreadPauses;
   readonly #channel: Channel;
 
   constructor({ token, address, timeoutMs, keepaliveMs }: ClientOptions = {}) {
     const channel = (this.#channel = new Channel({ token, address, timeoutMs, keepaliveMs }));
     this.tasks = tasksOn(channel);
+    this.spawns = spawnsOn(channel, this.tasks);
     this.threads = new ThreadPauses(channel);
     this.queues = {
       async add(name, options) {

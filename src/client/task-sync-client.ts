@@ -12,6 +12,7 @@ import type { FollowBoardResponse__Output as Response } from '../rpc/generated/p
 import { mirrorService } from '../rpc/services.js';
 import { wireTime } from '../rpc/wire-values.js';
 import { Channel, type ChannelOptions } from './transport/channel.js';
+import { withCodeFrom } from './code.js';
 
 interface LeaseOptions {
   ttlMs: number;
@@ -50,6 +51,11 @@ export class TaskSyncClient {
       workMs: HOUR,
     });
     return validate(editOutcomeSchema, JSON.parse(outcomeJson), 'The outcome');
+  }
+
+  /** For a change that gives the task to a queue: the work tree at `folder` goes with it. */
+  offer(change: Extract<FileEdit, { type: 'change' }>, folder: string, options: LeaseOptions): Promise<EditOutcome> {
+    return withCodeFrom(this.#channel, folder, options, (code) => this.apply({ ...change, type: 'offer', code }, options));
   }
 
   async keepClaims(stopped: string[], { ttlMs, signal }: LeaseOptions): Promise<void> {

@@ -23,6 +23,9 @@ export function packageFile(path: string): string {
   return fileURLToPath(new URL(`../../${path}`, import.meta.url));
 }
 
+/** The words that run this Postrider, as absolute paths. */
+export const ownCommand = (): string[] => [process.execPath, packageFile('dist/cli/main.js')];
+
 /** This package's version. */
 export function release(): string {
   return (JSON.parse(readFileSync(packageFile('package.json'), 'utf8')) as { version: string }).version;

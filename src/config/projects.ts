@@ -16,6 +16,8 @@ const recordSchema = z.object({
   agent: nameSchema,
   /** The words that run this Postrider, as absolute paths. */
   postrider: z.array(z.string()),
+  /** What the agent gives to a queue with its client's own tools takes the project's code along. */
+  sendsCode: z.boolean().optional(),
 });
 export type ProjectRecord = z.infer<typeof recordSchema>;
 

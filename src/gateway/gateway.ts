@@ -29,6 +29,7 @@ import { taskHandlers } from './tasks/task-service.js';
 import { teamHandlers } from './requests/team-service.js';
 import { createAuthenticator } from './auth/authenticator.js';
 import { ServedTeams } from './served-teams.js';
+import { spawnHandlers } from './spawns/spawn-service.js';
 
 interface GatewayOptions extends GatewayContext, ListenOptions {
   /** The gateways of the hubs that have joined the first. */
@@ -105,6 +106,7 @@ export class Gateway implements Service {
     add('TeamService', rpc.teamService, teamHandlers(calls));
     add('MonitorService', rpc.monitorService, monitorHandlers(calls));
     add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls));
+    add('SpawnService', rpc.spawnService, spawnHandlers(calls));
     add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, this.#connections));
     if (administration) add('AdminService', rpc.adminService, adminHandlers(calls, teams, administration));
     this.#health.addToServer(this.#server);

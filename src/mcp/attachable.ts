@@ -34,7 +34,9 @@ export async function attachable(
       throw new PostriderError('invalid', `Cannot attach ${quoted(given)}: ${messageOf(cause)}`, { cause });
     });
     const isInOpen = (await Promise.all(open.map((folder) => isIn(folder, path)))).includes(true);
-    const isOpen = isInOpen && !(await isIn(home, path));
+    // A spawned agent's tree is in the home.
+    const isInOwnTree = (await isIn(home, project)) && (await isIn(project, path));
+    const isOpen = isInOwnTree || (isInOpen && !(await isIn(home, path)));
     if (isOpen || (await isIn(received, path))) return { path, name: basename(given) };
     throw new ToolError(
       `Cannot attach ${quoted(given)}: only files in ${open.join(' or ')} can be sent, and none of Postrider's own. If your user wants it sent, copy it there first.`,

@@ -16,8 +16,9 @@ import { taskAdd, taskClaim, taskFinish, taskList, taskShow } from './tools/task
 import { team } from './tools/team-tool.js';
 import type { Tool } from './tools/tool.js';
 import { ConfirmingTransport } from './transport.js';
+import { spawn } from './tools/spawn-tool.js';
 
-const TOOLS = [team, send, readMail, ask, taskAdd, taskList, taskShow, taskClaim, taskFinish];
+const TOOLS = [team, send, readMail, ask, taskAdd, taskList, taskShow, taskClaim, taskFinish, spawn];
 
 type ProtocolServer = McpServer['server'];
 

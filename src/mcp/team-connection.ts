@@ -25,6 +25,7 @@ export interface ConnectionOptions {
   wakeSettings: WakeSettings;
   /** Asked for each new session on the hub, so a home that joins a team later is noticed. */
   access: (defaultName: string) => Promise<TeamClient>;
+  onJoined?: () => void;
 }
 
 type ConnectionState =
@@ -172,6 +173,7 @@ export class TeamConnection implements Service {
         await member.start();
         this.#tellName(hubSession.agent, hubSession.wanted);
         this.#enter({ is: 'open', member });
+        this.#options.onJoined?.();
         await this.#changes.until(() => this.#isGone(), serving.signal);
       } finally {
         this.#enter({ is: 'opening' });

@@ -8,10 +8,11 @@ import type { MirrorServiceDefinition } from './generated/postrider/v1/MirrorSer
 import type { MonitorServiceDefinition } from './generated/postrider/v1/MonitorService.js';
 import type { TaskServiceDefinition } from './generated/postrider/v1/TaskService.js';
 import type { TeamServiceDefinition } from './generated/postrider/v1/TeamService.js';
+import type { SpawnServiceDefinition } from './generated/postrider/v1/SpawnService.js';
 
 // The options must match those of the type generator in scripts/setup.js.
 const packageDefinition = loadSync(
-  ['attachment', 'mail', 'task', 'team', 'monitor', 'mirror', 'admin'].map(
+  ['attachment', 'mail', 'task', 'team', 'monitor', 'mirror', 'spawn', 'admin'].map(
     (name) => `postrider/v1/${name}.proto`,
   ),
   {
@@ -51,5 +52,7 @@ export const monitorService = serviceNamed('MonitorService') as MonitorServiceDe
 export const mirrorService = serviceNamed('MirrorService') as MirrorServiceDefinition;
 /** Served by gateway/mail/attachment-service.ts. */
 export const attachmentService = serviceNamed('AttachmentService') as AttachmentServiceDefinition;
+/** Served by gateway/spawns/spawn-service.ts. */
+export const spawnService = serviceNamed('SpawnService') as SpawnServiceDefinition;
 /** Served by gateway/admin/admin-service.ts. */
 export const adminService = serviceNamed('AdminService') as AdminServiceDefinition;

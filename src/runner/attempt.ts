@@ -1,7 +1,7 @@
 import { mkdirSync, mkdtempSync } from 'node:fs';
 import { constants, tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { retryThroughOutage } from '../client/outages.js';
+import { retryThroughOutage, uploadThroughOutage } from '../client/outages.js';
 import type { Postrider } from '../client/postrider.js';
 import type { AttemptOutput, ClaimedTask, Task } from '../client/tasks/task-types.js';
 import { hasCode, hasReason, messageOf } from '../core/errors.js';
@@ -14,7 +14,7 @@ import { removeFolder } from '../platform/fs/scratch.js';
 import { lastBytesOf } from '../platform/process/output-tail.js';
 import type { Exit } from '../platform/process/process-group.js';
 import { type CommandOptions, isRelativePath, runCommand, type TaskFolders } from './task-command.js';
-import { setAside } from './work-folders.js';
+import { keptPathOf, setAside } from '../workspace/unsent-work.js';
 
 const REASON_BYTES = 3 * KIB;
 
@@ -69,7 +69,7 @@ class Attempt {
   readonly #stop: AbortSignal;
   readonly #folder: string;
   readonly #folders: TaskFolders;
-  #isSetAside = false;
+  #mustStay = false;
 
   constructor(task: ClaimedTask, options: TaskAttemptOptions, stop: AbortSignal) {
     this.#task = task;
@@ -89,7 +89,7 @@ class Attempt {
       const why = await this.#fetchInputs();
       return await (why ? this.#fail(why) : this.#runAndReport());
     } finally {
-      if (!this.#isSetAside) await removeFolder(this.#folder).catch(() => undefined);
+      if (!this.#mustStay) await removeFolder(this.#folder).catch(() => undefined);
     }
   }
 
@@ -150,7 +150,7 @@ class Attempt {
     }
     try {
       const done = await retryThroughOutage(() => client.tasks.complete(this.#task, output), signal);
-      const why = outputs && !done.outputs ? `The hub is too old to keep artifacts, so they are in ${this.#setAside()}` : undefined;
+      const why = outputs && !done.outputs ? `The hub is too old to keep artifacts, so they are in ${await this.#setAside()}` : undefined;
       return { outcome: 'completed', why };
     } catch (error) {
       if (!hasCode(error, 'wrong_state')) throw error;
@@ -163,21 +163,17 @@ class Attempt {
     const [signal, folders] = [this.#stop, this.#folders];
     if (!folders.workTree && namesIn(folders.artifacts).length === 0) return {};
     const upload = () => this.#options.client.tasks.uploadOutputs(this.#task, folders, { signal });
-    // A store that is full may never have room for these, and the task would be held for ever.
-    const unlessFull = (error: unknown): never => {
-      throw hasReason(error, 'store_full') ? new Error(error.message) : error;
-    };
-    try {
-      return { outputs: await retryThroughOutage(() => upload().catch(unlessFull), signal) };
-    } catch (error) {
-      signal.throwIfAborted();
-      return { whyUnsent: `Its commits and artifacts could not be sent, and are on the runner in ${this.#setAside()}: ${messageOf(error)}` };
-    }
+    const { outputs, whyUnsent } = await uploadThroughOutage(upload, signal);
+    if (!whyUnsent) return { outputs };
+    return { whyUnsent: `Its commits and artifacts could not be sent, and are on the runner in ${await this.#setAside()}: ${whyUnsent}` };
   }
 
-  #setAside(): string {
-    this.#isSetAside = true;
-    return setAside(this.#folder);
+  /** Returns where the attempt's files now are. */
+  #setAside(): Promise<string> {
+    return setAside(this.#folder).then(
+      () => keptPathOf(this.#folder),
+      () => ((this.#mustStay = true), this.#folder),
+    );
   }
 
   async #fail(why: string, output: AttemptOutput & { reason?: string; final?: boolean } = {}): Promise<AttemptResult> {

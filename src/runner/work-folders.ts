@@ -1,15 +1,13 @@
 // Where a runner that takes code keeps its work trees. Each runner has a folder of its own, which it keeps locked.
-import { mkdirSync, mkdtempSync, renameSync, utimesSync } from 'node:fs';
-import { basename, join } from 'node:path';
+import { mkdtempSync } from 'node:fs';
+import { join } from 'node:path';
 import { cacheFolder } from '../config/environment.js';
 import { messageOf, PostriderError } from '../core/errors.js';
 import { namesIn } from '../platform/fs/confined-files.js';
 import { holdLock, isLocked, whileLocked } from '../platform/fs/process-lock.js';
-import { removeFolder, removeUnchangedFor } from '../platform/fs/scratch.js';
-import { CACHE_KEEP_MS } from '../workspace/pack-cache.js';
+import { removeFolder } from '../platform/fs/scratch.js';
 
 const lockOf = (folder: string): string => join(folder, 'lock');
-const unsentFolder = (): string => join(cacheFolder(), 'unsent');
 
 async function claimFolder(root: string): Promise<{ own: string; unlock: () => Promise<void>; left: string[] }> {
   const left: string[] = [];
@@ -27,24 +25,10 @@ export async function withWorkFolder<T>(use: (folder: string) => Promise<T>): Pr
     throw new PostriderError('invalid', text, { cause });
   });
   try {
-    await Promise.allSettled([...left.map(removeFolder), removeUnchangedFor(unsentFolder(), CACHE_KEEP_MS)]);
+    await Promise.allSettled(left.map(removeFolder));
     return await use(own);
   } finally {
     await unlock();
     await removeFolder(own).catch(() => undefined);
-  }
-}
-
-/** Keeps the work of an attempt whose result could not be sent, and returns where it is. */
-export function setAside(folder: string): string {
-  const kept = join(unsentFolder(), basename(folder));
-  try {
-    mkdirSync(unsentFolder(), { recursive: true, mode: 0o700 });
-    utimesSync(folder, new Date(), new Date());
-    renameSync(folder, kept);
-    return kept;
-  } catch {
-    // The temporary folder may be on another disk.
-    return folder;
   }
 }

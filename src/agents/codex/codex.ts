@@ -3,7 +3,7 @@ import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { environment } from '../../config/environment.js';
 import { commandOf } from '../../platform/process/processes.js';
-import { isOurServer, serverCommand } from '../kit/commands.js';
+import { isOurServer, SERVER_NAME, serverCommand } from '../kit/commands.js';
 import { PlainSession } from '../kit/plain-session.js';
 import { isTracked, readSettingsText } from '../kit/settings-files.js';
 import type { AgentClient, SettingsEdit, Project } from '../port.js';
@@ -51,6 +51,21 @@ export const codex: AgentClient = {
     const paths = new Set([projectFile(project), userFile()]);
     if (project.hasSiblings) paths.delete(userFile());
     return { edits: [...paths].map(removal) };
+  },
+
+  launch: {
+    permissionModes: ['read-only', 'workspace-write', 'danger-full-access'],
+    plan({ project, serverEnv, permissionMode, isTrusted }) {
+      const server = { ...serverCommand(project), ...DEFAULTS };
+      // These JSON values are TOML too. An object would not be.
+      const settings = [
+        ...Object.entries(server).map(([key, value]) => `mcp_servers.${SERVER_NAME}.${key}=${JSON.stringify(value)}`),
+        ...Object.entries(serverEnv).map(([key, value]) => `mcp_servers.${SERVER_NAME}.env.${key}=${JSON.stringify(value)}`),
+        ...(isTrusted ? [`projects={${JSON.stringify(project.folder)}={trust_level="trusted"}}`] : []),
+      ];
+      const sandbox = permissionMode ? ['--sandbox', permissionMode] : [];
+      return { command: ['codex', ...sandbox, ...settings.flatMap((setting) => ['-c', setting])] };
+    },
   },
 
   // Otherwise Codex starts the server only at the first call of a tool, and nobody could wake the session until then.

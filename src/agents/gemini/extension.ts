@@ -33,9 +33,13 @@ function hasOtherExtension(): boolean {
 /** A policy that the user wrote or changed may forbid a tool, so it is neither replaced nor removed. */
 const hasOwnPolicy = (): boolean => (readSettingsText(policyPath()) ?? POLICY) !== POLICY;
 
+export function hooksFor(project: Project): Record<string, object[]> {
+  const hook = [{ hooks: [{ name: SERVER_NAME, type: 'command', command: hookCommand(project) }] }];
+  return Object.fromEntries([...STATE_AFTER_HOOK.keys()].map((name) => [name, hook]));
+}
+
 /** All projects share these. The manifest is last, since it makes Gemini CLI load the rest. */
 function filesFor(project: Project): { path: string; what: string; text: string }[] {
-  const hook = [{ hooks: [{ name: SERVER_NAME, type: 'command', command: hookCommand(project) }] }];
   const mcpServers = { [SERVER_NAME]: serverCommand(project) };
   return [
     ...(hasOwnPolicy()
@@ -44,7 +48,7 @@ function filesFor(project: Project): { path: string; what: string; text: string 
     {
       path: inGeminiHome('extensions', SERVER_NAME, 'hooks', 'hooks.json'),
       what: 'the hooks',
-      text: asJson({ hooks: Object.fromEntries([...STATE_AFTER_HOOK.keys()].map((name) => [name, hook])) }),
+      text: asJson({ hooks: hooksFor(project) }),
     },
     {
       path: manifestPath(),

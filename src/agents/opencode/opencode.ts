@@ -1,6 +1,7 @@
 // OpenCode loads every file in the user's plugins folder, so one file of ours connects it, and no settings change.
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { environment } from '../../config/environment.js';
 import { PostriderError } from '../../core/errors.js';
 import { serverCommand } from '../kit/commands.js';
@@ -10,6 +11,7 @@ import type { AgentClient, Project } from '../port.js';
 import { SOCKET_VARIABLE } from './plugin-channel.js';
 import { PluginSession } from './plugin-session.js';
 
+const SETTINGS_VARIABLE = 'OPENCODE_CONFIG_CONTENT';
 const HEADING = '// Written by "postrider setup opencode".';
 
 function pluginPath(): string {
@@ -28,6 +30,7 @@ function loaderFor(project: Project): string {
   const code = resolve(project.postrider.at(-1) ?? '', '../../agents/opencode/plugin.js');
   return `${HEADING} It does nothing in projects that were not set up.
 import { existsSync } from 'node:fs';
+import { fieldsIn } from '../../core/text/json-text.js';
 
 const code = ${JSON.stringify(code)};
 const server = ${JSON.stringify([command, ...args])};
@@ -58,6 +61,20 @@ export const opencode: AgentClient = {
     return {
       edits: hasSiblings || isSomebodyElses(path) ? [] : [wholeFile(path, 'remove the plugin', undefined)],
     };
+  },
+
+  launch: {
+    permissionModes: ['default', 'auto'],
+    plan({ project, folder, permissionMode }) {
+      const path = join(folder, 'postrider.js');
+      const own = fieldsIn(environment(SETTINGS_VARIABLE) ?? '{}');
+      const plugin = [own.plugin ?? [], pathToFileURL(path).href].flat();
+      return {
+        command: ['opencode', ...(permissionMode === 'auto' ? ['--auto'] : [])],
+        env: { [SETTINGS_VARIABLE]: JSON.stringify({ ...own, plugin }) },
+        files: { [path]: loaderFor(project) },
+      };
+    },
   },
 
   sessionOf({ log }) {

@@ -11,6 +11,7 @@ import { isObject } from '../../core/text/json-text.js';
 import { SERVER_NAME } from '../kit/commands.js';
 import { onLines, sendLine, SOCKET_VARIABLE } from './plugin-channel.js';
 import { type OpenCodeApi, type OpenCodeEvent, type OpenCodePrompt, OpenCodeWindow } from './window.js';
+import { spawnedAgentFor } from '../../config/spawn-folder.js';
 
 interface Config {
   mcp?: Record<string, unknown>;
@@ -44,7 +45,7 @@ export async function hooksFor(
   command: string[],
 ): Promise<object> {
   const home = command[command.lastIndexOf('--home') + 1] ?? '';
-  if (!projectFor(home, 'opencode', directory)) return {};
+  if (!projectFor(home, 'opencode', directory) && !spawnedAgentFor('opencode', directory)) return {};
   const window = new OpenCodeWindow(client);
   const folder = mkdtempSync(join(tmpdir(), 'postrider-'));
   const path = join(folder, 'socket');

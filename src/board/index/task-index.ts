@@ -24,11 +24,15 @@ const lineOf = ({ queue, hasCode }: Pick<TaskSummary, 'queue' | 'hasCode'>): str
  */
 export class TaskIndex {
   readonly changes = new Condition();
+  /** Only for `spawns`, so that hosts which follow those cost other tasks nothing. */
+  readonly spawnChanges = new Condition();
   readonly dependencies = new Dependencies(this);
   /** Finished or removed, by id. */
   readonly finished = new Map<number, TaskSummary>();
   readonly withUnsentMail = new Map<number, TaskSummary>();
   readonly waiting = new Map<number, TaskSummary>();
+  /** The tasks of spawned agents that have not ended. They are no work, so nothing else here counts or offers them. */
+  readonly spawns = new Map<number, TaskSummary>();
   /** The lowest id not seen. Ids are given in order, so a creator has seen every key that came before. */
   nextId = 1;
   bytes = 0;
@@ -67,6 +71,7 @@ export class TaskIndex {
     if (old?.status !== summary?.status || old?.removed !== summary?.removed) {
       for (const dependent of this.dependencies.dependentsOf(id)) this.#updateClaimable(dependent);
     }
+    if (summary?.spawn) this.spawnChanges.notify();
     this.changes.notify();
   }
 
@@ -188,7 +193,7 @@ export class TaskIndex {
   #updateClaimable(summary: TaskSummary): void {
     const { id, status, isBackingOff, blockedBy } = summary;
     const isBlockedBy = (blocker: number): boolean => this.dependencies.blocks(blocker, summary);
-    summary.claimable = status === 'pending' && !isBackingOff && !blockedBy.some(isBlockedBy);
+    summary.claimable = status === 'pending' && !summary.spawn && !isBackingOff && !blockedBy.some(isBlockedBy);
     const claimable = this.#claimableByLine.get(lineOf(summary)) ?? new OrderedMap<number, TaskSummary>();
     this.#claimableByLine.set(lineOf(summary), claimable);
     if (summary.claimable && !this.#reserved.has(id)) claimable.setElement(rankOf(summary), summary);
@@ -210,6 +215,7 @@ export class TaskIndex {
     if (summary.owesMail) keep(this.withUnsentMail, id, summary);
     if (status === 'waiting') keep(this.waiting, id, summary);
     if (isFinished(status)) keep(this.finished, id, summary);
+    else if (summary.spawn) keep(this.spawns, id, summary);
     else {
       const counts = this.countsOf(queue);
       counts[status === 'pending' ? 'pending' : 'inProgress'] += isIn ? 1 : -1;

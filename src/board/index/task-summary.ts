@@ -3,12 +3,12 @@ import type { StoredTask } from '../../core/task/task.js';
 /** What the index keeps of a task. The rest stays in the store. */
 export interface TaskSummary extends Pick<
   StoredTask,
-  'id' | 'queue' | 'status' | 'owner' | 'priority' | 'blockedBy' | 'runAnyway' | 'removed'
+  'id' | 'queue' | 'status' | 'owner' | 'priority' | 'blockedBy' | 'runAnyway' | 'removed' | 'spawn'
 > {
   revision: number;
   bytes: number;
   updatedAtMs: number;
-  /** The owner, while it has a lease. */
+  /** The owner, while it has a lease. A spawned agent does not hold the task that stands for it. */
   holder: string | undefined;
   /** The host whose relay renews the lease, for a claim made in a task file. */
   renewingHost: string | undefined;
@@ -27,7 +27,7 @@ export function summaryOf(
   task: StoredTask,
   { revision, bytes }: Pick<TaskSummary, 'revision' | 'bytes'>,
 ): TaskSummary {
-  const { id, queue, status, owner, priority, blockedBy, runAnyway, removed, lease } = task;
+  const { id, queue, status, owner, priority, blockedBy, runAnyway, removed, lease, spawn } = task;
   return {
     id,
     queue,
@@ -37,10 +37,11 @@ export function summaryOf(
     blockedBy,
     runAnyway,
     removed,
+    spawn,
     revision,
     bytes,
     updatedAtMs: Date.parse(task.updatedAt),
-    holder: lease && owner,
+    holder: spawn ? undefined : lease && owner,
     renewingHost: lease?.keeper,
     credential: lease?.credential,
     claimKey: lease?.claimKey,

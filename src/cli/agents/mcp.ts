@@ -1,4 +1,4 @@
-import { realpathSync } from 'node:fs';
+import { realpathSync, writeFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { type Command, Option } from 'commander';
 import { Postrider } from '../../client/postrider.js';
@@ -16,6 +16,7 @@ import { clientWith, tokenOfExistingTeam } from '../access.js';
 import { notEmpty } from '../input.js';
 import { example, globalsOf } from '../output.js';
 import { untilStopped } from '../signals.js';
+import { type HostedAgent, projectOfAgent, spawnedAgentFor } from '../../config/spawn-folder.js';
 
 interface Flags {
   as?: string;
@@ -35,6 +36,8 @@ function projectAccess({ home, client, folder }: Project): TeamClient {
   const options = { token: tokenOf(membership), address: '', timeoutMs: readSettings(home).client.timeout };
   return { client: new Postrider(options), team: project.team, name: project.agent };
 }
+
+const spawnedAccess = ({ token, profile }: HostedAgent): TeamClient => ({ client: clientWith(token), team: profile.team });
 
 async function bareAccess(
   command: Command,
@@ -58,15 +61,18 @@ async function serve(flags: Flags, command: Command): Promise<void> {
   const home = homeFolder();
   const cwd = resolve(flags.folder ?? '.');
   const client = flags.client === undefined ? undefined : clientNamed(flags.client);
-  const project = client && projectFor(home, client.name, cwd);
+  const spawned = client && spawnedAgentFor(client.name, cwd);
+  const project = spawned ? projectOfAgent(home, spawned.agent) : client && projectFor(home, client.name, cwd);
   if (client && !project) return serveNothing(stopped);
 
   // The model's relative paths start here.
   process.chdir(cwd);
   const context = { folder: project?.folder ?? realpathSync.native(cwd), home, project, log: createLog() };
   const access = async (defaultName: string): Promise<TeamClient> =>
-    project ? projectAccess(project) : bareAccess(command, name, defaultName);
-  await serveMcp({ client, context, wakeSettings: readSettings(home).relay.wake, access }, stopped);
+    spawned ? spawnedAccess(spawned.agent) : project ? projectAccess(project) : bareAccess(command, name, defaultName);
+  // The relay waits for this before it says that the agent has started.
+  const onJoined = (): void => spawned && writeFileSync(spawned.folder.at('ready'), '');
+  await serveMcp({ client, context, wakeSettings: readSettings(home).relay.wake, access, onJoined }, stopped);
 }
 
 export function register(program: Command): void {

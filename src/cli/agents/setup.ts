@@ -5,7 +5,7 @@ import type { AgentClient, SettingsEdit, Project, SetupPlan } from '../../agents
 import { AGENT_CLIENTS, clientNamed } from '../../agents/registry.js';
 import { diffOf } from '../../agents/setup/preview.js';
 import { setUp, type SetupRequest, undo } from '../../agents/setup/project-setup.js';
-import { homeFolder, packageFile } from '../../config/environment.js';
+import { homeFolder, ownCommand } from '../../config/environment.js';
 import { tokenOf } from '../../config/host-home.js';
 import { projectFor, projectOf } from '../../config/projects.js';
 import { PostriderError } from '../../core/errors.js';
@@ -15,9 +15,11 @@ import { holdLock } from '../../platform/fs/process-lock.js';
 import { clientWith, hostHome, membershipFor } from '../access.js';
 import { notEmpty } from '../input.js';
 import { example, globalsOf, printResult, table } from '../output.js';
+import { Git } from '../../workspace/git.js';
 
 interface Flags {
   as?: string;
+  code?: boolean;
   dryRun?: boolean;
   undo?: boolean;
 }
@@ -102,6 +104,11 @@ function nothingToUndo(command: Command, client: AgentClient, dir: string, outer
   return printResult(command, result, `${client.name} is not set up in ${dir}, so there is nothing to undo.`);
 }
 
+async function assertCanSendCode({ name, isMounted }: AgentClient, folder: string): Promise<void> {
+  if (!isMounted) throw new PostriderError('invalid', `--code is for claude. ${name} sends code with the "code" of its task_add tool`);
+  if (!(await Git.at(folder))) throw new PostriderError('invalid', `--code needs a git work tree, and ${folder} is not in one`);
+}
+
 async function runSetup(name: string, flags: Flags, command: Command): Promise<void> {
   const client = clientNamed(name);
   const { dryRun = false } = flags;
@@ -120,9 +127,10 @@ async function runSetup(name: string, flags: Flags, command: Command): Promise<v
       : nothingToUndo(command, client, folder, nearest);
   const agent = flags.as ?? earlier?.agent ?? client.defaultAgent;
   if (!isName(agent)) throw new PostriderError('invalid', whyNotAName(agent));
-  const postrider = [process.execPath, packageFile('dist/cli/main.js')];
+  if (flags.code) await assertCanSendCode(client, folder);
+  const sendsCode = (flags.code ?? earlier?.sendsCode) || undefined;
   const team = await teamFor(named, flags);
-  const project = projectOf(home, { client: client.name, folder, team, agent, postrider });
+  const project = projectOf(home, { client: client.name, folder, team, agent, postrider: ownCommand(), sendsCode });
   return perform(command, { client, project, dryRun }, (request) => setUp(request, earlier));
 }
 
@@ -139,6 +147,8 @@ export function register(program: Command): void {
         .argParser(notEmpty)
         .conflicts('undo'),
     )
+    .option('--code', "for claude: send this project's code with whatever the lead gives to a queue")
+    .option('--no-code', 'stop doing that')
     .option('--dry-run', 'show the change, and make none')
     .option('--undo', 'take out what setup has added; mail that waits for the agent returns to its senders')
     .addHelpText('after', example('postrider setup claude', 'postrider setup codex --as reviewer --dry-run'))

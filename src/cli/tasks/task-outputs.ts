@@ -64,7 +64,7 @@ export function registerOutputs(task: Command): void {
         const { status, outputs } = found;
         await printResult(command, { id, status, ...files }, pulledText(pulled));
         if (!outputs) remark(`Task ${id} is ${status}, and has no commits or artifacts.`);
-        else if (status !== 'completed') remark(`Task ${id} is ${status}, so this is not a finished result.`);
+        else if (status !== 'completed' && !found.spawn) remark(`Task ${id} is ${status}, so this is not a finished result.`);
         if (!outputs && !isFinished(status)) process.exitCode = EXIT.nothing;
       }),
     );

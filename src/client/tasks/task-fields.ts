@@ -6,10 +6,17 @@ import { attachedFromWire } from '../attachments.js';
 import { dataFromWire, dataToWire, text, wholeNumber } from '../fields.js';
 import type { Task, TaskChanges, TaskOutputs } from './task-types.js';
 import type { Outputs__Output as WireOutputs } from '../../rpc/generated/postrider/v1/Outputs.js';
+import type { SpawnInfo__Output as WireSpawn } from '../../rpc/generated/postrider/v1/SpawnInfo.js';
 
 const outputsFromWire = ({ commit, bundle, artifacts }: WireOutputs): TaskOutputs => ({
   ...(bundle && { commit, bundle }),
   artifacts,
+});
+
+const spawnFromWire = ({ stoppedBy, teammate, ...spawn }: WireSpawn): Task['spawn'] => ({
+  ...spawn,
+  ...(stoppedBy && { stoppedBy }),
+  ...(teammate && { teammate }),
 });
 
 export function taskFromWire({ task }: { task: WireTask | null }): Task {
@@ -26,6 +33,7 @@ export function taskFromWire({ task }: { task: WireTask | null }): Task {
     ...(exitCode !== undefined && { exitCode }),
     ...(task.code && { code: task.code }),
     ...(task.outputs && { outputs: outputsFromWire(task.outputs) }),
+    ...(task.spawn && { spawn: spawnFromWire(task.spawn) }),
     errors,
     ...(feedback && { feedback }),
     ...(questions.length > 0 && { questions }),

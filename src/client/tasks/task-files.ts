@@ -18,6 +18,13 @@ import { download, uploadAll } from '../attachments.js';
 import type { Channel } from '../transport/channel.js';
 import type { Attachment, TransferOptions } from '../types.js';
 import type { AttemptFolders, PulledOutputs, PullOptions, Task, TaskOutputs } from './task-types.js';
+import { MINUTE } from '../../core/text/duration.js';
+import { isFinished } from '../../core/vocabulary.js';
+import { spawnService } from '../../rpc/services.js';
+import { duration } from '../fields.js';
+import { taskFromWire } from './task-fields.js';
+
+const SYNC_WITHIN_MS = MINUTE;
 
 export async function checkOut(channel: Channel, task: Task, folder: string, options: TransferOptions): Promise<void> {
   const { id, owner: author = 'Postrider' } = task;
@@ -31,7 +38,7 @@ export async function checkOut(channel: Channel, task: Task, folder: string, opt
 
 export function uploadOutputs(
   channel: Channel,
-  { id, code, subject, owner: author = 'Postrider' }: Task,
+  { id, code, subject, owner: author = 'Postrider' }: Pick<Task, 'id' | 'code' | 'subject' | 'owner'>,
   folders: AttemptFolders,
   options: TransferOptions,
 ): Promise<TaskOutputs | undefined> {
@@ -61,6 +68,13 @@ async function saveArtifacts(
   const saved = artifacts.map((artifact) => ({ ...artifact, path: join(into, artifact.name) }));
   for (const artifact of saved) await download(channel, artifact, artifact.path, options);
   return saved;
+}
+
+/** Has the host of a running agent send what that has done so far. */
+export async function withLatestWork(channel: Channel, task: Task, { signal }: TransferOptions): Promise<Task> {
+  if (!task.spawn || isFinished(task.status)) return task;
+  const request = (leftMs: number) => ({ taskId: task.id, wait: duration('waitMs', leftMs) });
+  return taskFromWire(await channel.call(spawnService.SyncSpawn, request, { signal, waitMs: SYNC_WITHIN_MS }));
 }
 
 export async function pull(channel: Channel, task: Task, options: PullOptions): Promise<PulledOutputs> {

@@ -20,12 +20,13 @@ export class LogSender implements TaskLog {
   readonly #closing = new AbortController();
   #unsent: Uint8Array[] = [];
   /** Of the first byte that is unsent, and of the next that will be written. */
-  #offset = 0;
-  #end = 0;
+  #offset: number;
+  #end: number;
   #sending: Promise<void> | undefined;
   #isRefused = false;
 
-  constructor(channel: Channel, lease: { taskId?: number; lease?: string }, signal?: AbortSignal) {
+  constructor(channel: Channel, lease: { taskId?: number; lease?: string }, { signal, offset = 0 }: { signal?: AbortSignal; offset?: number }) {
+    this.#offset = this.#end = offset;
     this.#channel = channel;
     this.#lease = lease;
     this.#signal = signal;

@@ -55,6 +55,17 @@ export interface Task extends Data, Attached {
   code?: Code;
   /** What the last attempt sent back. Get it with `pull`. */
   outputs?: TaskOutputs;
+  /** Set if it stands for a spawned agent. Its description is then the prompt. */
+  spawn?: {
+    name: string;
+    profile: string;
+    host: string;
+    hasStarted: boolean;
+    stoppedBy?: string;
+    /** Whether its parent is an agent on a host, and not behind a token. */
+    isFromHost: boolean;
+    teammate?: { permissionMode: string };
+  };
   errors: { attempt: number; owner: string; reason: string }[];
   /** Why the team's gate last refused its completion. */
   feedback?: string;
@@ -234,10 +245,12 @@ export interface Tasks {
   /** Makes a new git repository with the task's code in an empty folder. Packs are cached for later tasks. */
   checkOut(task: Task, folder: string, options?: TransferOptions): Promise<void>;
   /** Uploads an attempt's commits and artifacts, for `complete` or `fail`. Undefined if there are none. */
-  uploadOutputs(task: Task, folders: AttemptFolders, options?: TransferOptions): Promise<TaskOutputs | undefined>;
-  /** Gets the last attempt's commits as the branch `postrider/ID`, and its artifacts. It touches no work tree. */
+  uploadOutputs(task: Pick<Task, 'id' | 'code' | 'subject' | 'owner'>, folders: AttemptFolders, options?: TransferOptions): Promise<TaskOutputs | undefined>;
+  /** Gets the last attempt's commits as the branch `postrider/ID`, and its artifacts. It touches no work tree.
+   * For a spawned agent that is running, it gets what that has done so far. */
   pull(id: number, options?: PullOptions): Promise<PulledOutputs>;
-  openLog(task: TaskLease, options?: CallOptions): TaskLog;
+  /** `offset` is for a holder that has restarted: how many bytes came before those that it will write. */
+  openLog(task: TaskLease, options?: CallOptions & { offset?: number }): TaskLog;
   /** The output of each attempt. With `follow`, it goes on through outages until the task is finished. */
   logs(id: number, options?: CallOptions & { follow?: boolean; fromFence?: number }): AsyncGenerator<LogEntry, void, undefined>;
   /**

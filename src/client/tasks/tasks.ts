@@ -15,7 +15,7 @@ import { taskFieldsToWire, taskFromWire } from './task-fields.js';
 import type { AttemptOutput, Task, TaskEvent, TaskLease, Tasks, WatchTasksOptions } from './task-types.js';
 import { withCodeFrom } from '../code.js';
 import type { Code } from '../types.js';
-import { checkOut, pull, uploadOutputs } from './task-files.js';
+import { checkOut, pull, uploadOutputs, withLatestWork } from './task-files.js';
 import { LogSender, readLog } from './task-logs.js';
 
 const leaseToWire = ({ id, lease }: TaskLease) => ({
@@ -181,8 +181,8 @@ export function tasksOn(channel: Channel): Tasks {
     watch: (options = {}) => watch(channel, options),
     checkOut: (task, folder, options = {}) => checkOut(channel, task, folder, options),
     uploadOutputs: (task, folders, options = {}) => uploadOutputs(channel, task, folders, options),
-    pull: async (id, options = {}) => pull(channel, await tasks.get(id, options), options),
-    openLog: (task, { signal } = {}) => new LogSender(channel, leaseToWire(task), signal),
+    pull: async (id, options = {}) => pull(channel, await withLatestWork(channel, await tasks.get(id, options), options), options),
+    openLog: (task, options = {}) => new LogSender(channel, leaseToWire(task), options),
     logs: (id, options = {}) => readLog(channel, id, options),
     fetchCommit: (task, folder, options = {}) => fetchCommit(channel, task, folder, options),
   };

@@ -3,6 +3,7 @@ import { PostriderError } from '../errors.js';
 import { unleased } from './leases.js';
 import {
   assertFitsTask,
+  assertNoSpawn,
   withAttachmentsToFree,
   withRecallMailOwed,
   withEndingMailOwed,
@@ -23,6 +24,7 @@ export interface Changes extends Partial<Omit<TaskFields, 'blockedBy' | 'data'>>
 }
 
 export function update(task: StoredTask, changes: Changes, by: string): StoredTask {
+  assertNoSpawn(task, 'changed');
   const { addBlockers = [], removeBlockers = [], data = task.data } = changes;
   const dropped = new Set(removeBlockers);
   const fields: TaskFields = {
@@ -56,6 +58,7 @@ export function cancel(task: StoredTask, by: string): StoredTask {
 
 /** Its errors stay, and its attempts are counted afresh. */
 export function retry(task: StoredTask, by: string, retryKey?: string): StoredTask {
+  assertNoSpawn(task, 'retried');
   if (retryKey !== undefined && task.retryKey === retryKey) return task;
   if (task.status !== 'failed' && task.status !== 'cancelled') {
     throw new PostriderError(

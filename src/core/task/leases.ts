@@ -10,6 +10,7 @@ import {
   type StoredTask,
   withEvent,
   withoutOutputs,
+  withOutputs,
 } from './task.js';
 import { shortened } from '../text/text.js';
 
@@ -33,25 +34,27 @@ export function renew(task: StoredTask, secret: string, ttlMs?: number): StoredT
   return { ...task, lease: { ...lease, ttlMs: ttlMs ?? lease.ttlMs } };
 }
 
-export function complete(task: StoredTask, secret: string, output: Output): StoredTask {
+export function complete(task: StoredTask, secret: string, { outputs, ...output }: Output): StoredTask {
   if (hasEnded(task, secret, 'completed') && task.result === output.result) return task;
   const ended = { ...end(task, secret, 'completed'), ...output, feedback: undefined };
   const completed = withEvent({ ...ended, status: 'completed' }, 'task.completed', task.owner);
   const isInFiles = task.lease?.keeper !== undefined;
-  return withEndingMailOwed(withAttachmentsToFree(completed), { isInFiles });
+  return withEndingMailOwed(withAttachmentsToFree(withOutputs(completed, outputs)), { isInFiles });
 }
 
 export function refuseCompletion(task: StoredTask, secret: string, feedback: string): StoredTask {
   return withEvent({ ...renew(task, secret), feedback }, 'task.refused', undefined);
 }
 
-export function fail(task: StoredTask, secret: string, reason: string, { isFinal, ...output }: Output & { isFinal?: boolean } = {}): StoredTask {
+export function fail(task: StoredTask, secret: string, reason: string, { isFinal, outputs, ...output }: Output & { isFinal?: boolean } = {}): StoredTask {
   if (hasEnded(task, secret, 'failed')) return task;
-  return spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason, isFinal);
+  return withOutputs(spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason, isFinal), outputs);
 }
 
 export function release(task: StoredTask, secret: string): StoredTask {
   if (hasEnded(task, secret, 'released')) return task;
+  // Its process may be running, so it is never offered again.
+  if (task.spawn) return spendAttempt(end(task, secret, 'released'), 'Its host has given it up, or was revoked');
   const free = { status: 'pending', owner: undefined, attempts: task.attempts - 1 } as const;
   return withEvent({ ...end(task, secret, 'released'), ...free }, 'task.released', task.owner);
 }

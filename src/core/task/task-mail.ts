@@ -7,6 +7,7 @@ import { assertFitsTask, DEFAULT_ATTEMPTS, type TaskDraft, type OwedMail, type S
 import { shortened } from '../text/text.js';
 import type { Kind } from '../vocabulary.js';
 import { howToGetOutputs } from './code-text.js';
+import type { SpawnRecord } from './spawn.js';
 
 const NOT_WORK: Kind[] = ['idle', 'notice', 'shutdown_request', 'shutdown_response'];
 
@@ -48,7 +49,7 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
   }
   const { outputs } = task;
   const files = outputs && { commit: outputs.commit, artifacts: outputs.artifacts.map(({ name }) => name) };
-  const data = JSON.stringify({ task: { ...facts, ...files }, ...(status !== 'completed' && { failed: true }) });
+  const data = JSON.stringify({ task: { ...facts, ...files }, agent: task.spawn?.name, ...(status !== 'completed' && { failed: true }) });
   if (task.mail && to === task.createdBy) {
     const body = withAdvice(task, (status === 'completed' && task.result) || endingText(task));
     const { to: from, id: replyTo } = task.mail;
@@ -61,19 +62,27 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
 }
 
 function endingText(task: StoredTask): string {
-  const { id, subject, status, owner = '', result = '', errors, attempts, removed } = task;
+  const { id, subject, status, owner = '', result = '', errors, attempts, removed, spawn } = task;
+  if (spawn) return agentEndingText(task, spawn);
   if (status === 'completed')
     return `Task ${id} (${subject}) was completed by ${owner}.\n\n${result}`.trimEnd();
   if (status !== 'failed') return `Task ${id} (${subject}) was ${removed ?? status}.`;
   return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
 }
 
+function agentEndingText({ id, status, result = '', errors, removed }: StoredTask, spawn: SpawnRecord): string {
+  const agent = `The agent ${spawn.name} on host ${spawn.host} (task ${id})`;
+  if (status === 'failed') return `${agent} ${spawn.hasStarted ? 'has failed' : 'did not start'}: ${errors.at(-1)?.reason ?? ''}`;
+  if (spawn.stoppedBy) return `${agent} was stopped by ${spawn.stoppedBy}.\n\n${result}`.trimEnd();
+  return status === 'completed' ? `${agent} has exited with code 0.\n\n${result}`.trimEnd() : `${agent} was ended, because its task was ${removed ?? status}.`;
+}
+
 /** Tells an agent how to get what the mail cannot hold. */
 function withAdvice(task: StoredTask, body: string): string {
   const { id, code, outputs, attempts } = task;
   if (!(code ?? outputs) || attempts === 0) return body;
-  const pull = outputs ? `${howToGetOutputs(task)} ` : '';
-  return `${body.trimEnd()}\n\n${pull}"postrider task logs ${id}" shows its output.`;
+  const advice = [outputs && howToGetOutputs(task), !task.spawn?.isClient && `"postrider task logs ${id}" shows its output.`];
+  return `${body.trimEnd()}\n\n${advice.filter(Boolean).join(' ')}`.trimEnd();
 }
 
 /** Whether it is the reply by which an agent finishes a task that its relay has handed to it. */

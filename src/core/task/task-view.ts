@@ -4,6 +4,7 @@ import { isJson } from '../text/json-text.js';
 import { nameSchema } from '../team/names.js';
 import { lastEventOf, type StoredTask } from './task.js';
 import { shortened } from '../text/text.js';
+import { codeSchema } from './code.js';
 
 const viewSchema = z.object({
   subject: z.string(),
@@ -42,6 +43,8 @@ export const fileEditSchema = z.discriminatedUnion('type', [
     view: viewSchema.optional(),
   }),
   z.object({ type: z.literal('change'), ...target, base: viewSchema, edited: viewSchema }),
+  /** A change that gives the task to a queue, with code. An older gateway refuses it, and never drops the code. */
+  z.object({ type: z.literal('offer'), ...target, base: viewSchema, edited: viewSchema, code: codeSchema }),
   z.object({ type: z.literal('delete'), ...target, base: viewSchema }),
 ]);
 export type FileEdit = z.infer<typeof fileEditSchema>;
@@ -73,7 +76,8 @@ export function withOwner(task: StoredTask): TaskView {
 export function boardTaskOf(task: StoredTask): BoardTask {
   const { id, createdAt: born, queue, removed, status, errors } = task;
   const reason = status === 'failed' ? shortened(errors.at(-1)?.reason ?? '', 500) : undefined;
-  return { id, born, event: lastEventOf(task), queue, view: removed ? undefined : viewOf(task), reason };
+  // A tool's agents would take a spawned agent's task for work.
+  return { id, born, event: lastEventOf(task), queue, view: (removed ?? task.spawn) ? undefined : viewOf(task), reason };
 }
 
 export const isSameIds = (a: number[], b: number[]): boolean =>

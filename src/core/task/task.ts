@@ -9,6 +9,7 @@ import { nameSchema } from '../team/names.js';
 import { FORMAT_VERSION } from '../validate.js';
 import { TASK_EVENTS, TASK_STATUSES, type TaskEventType } from '../vocabulary.js';
 import { filesOf, type StoredCode, storedCodeSchema, storedOutputsSchema } from './code.js';
+import { spawnSchema } from './spawn.js';
 
 export const DEFAULT_ATTEMPTS = 3;
 /** Only for a task that has had what version 1 lacks, so that an older gateway neither hands it out nor strips it. */
@@ -86,6 +87,8 @@ export const taskSchema = z.object({
   commit: commitSchema.optional(),
   /** Its packs are kept as long as its attachments. */
   code: storedCodeSchema.optional(),
+  /** Set if it stands for a spawned agent, which is then its owner. Only that agent's host may claim it. */
+  spawn: spawnSchema.optional(),
   /** Set for a task from a tool's own task files: who is told how it ends. */
   reportTo: nameSchema.optional(),
   /** Its creator is told how it ends, whoever moves it and wherever it is done. */
@@ -144,6 +147,7 @@ export type TaskDraft = TaskFields &
     | 'holdName'
     | 'commit'
     | 'code'
+    | 'spawn'
   >;
 
 /** A task is one record, so what counts is the size of its texts as JSON. */
@@ -156,8 +160,8 @@ export function assertFitsTask(what: string, ...texts: (string | undefined)[]): 
   );
 }
 
-const versionFor = ({ version = FORMAT_VERSION, code, outputs }: Partial<StoredTask>): StoredTask['version'] =>
-  (code ?? outputs) ? TASK_VERSION : version;
+const versionFor = ({ version = FORMAT_VERSION, code, outputs, spawn }: Partial<StoredTask>): StoredTask['version'] =>
+  (code ?? outputs ?? spawn) ? TASK_VERSION : version;
 
 export function create(id: number, fields: TaskDraft, now: string): StoredTask {
   const start = { status: 'pending', attempts: 0, fence: 0, createdAt: now, updatedAt: now } as const;
@@ -218,7 +222,7 @@ export function withEndingMailOwed(task: StoredTask, { isInFiles = false } = {})
 /** Call once the event that ends its lease has been added. A runner watches its tasks; any other holder is told by mail. */
 export function withRecallMailOwed(task: StoredTask): StoredTask {
   const { lease, owner = '', history } = task;
-  if (!lease || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
+  if (!lease || task.spawn || owner !== agentOfOwner(owner) || owner === history.at(-1)?.by) return task;
   return owing(task, 'recall', [owner]);
 }
 
@@ -231,6 +235,18 @@ export function withAttachmentsToFree(task: StoredTask): StoredTask {
 /** Call once the event has been added that makes them obsolete. */
 export function withoutOutputs({ outputs, ...task }: StoredTask): StoredTask {
   return withFilesToFree(task, outputs && filesOf(outputs), outputs);
+}
+
+/** Call once the event has been added that brings them. With none, the task keeps what it has. */
+export function withOutputs(task: StoredTask, outputs: StoredTask['outputs']): StoredTask {
+  return outputs ? { ...withoutOutputs(task), outputs } : task;
+}
+
+/** Throws for a spawned agent's task. */
+export function assertNoSpawn({ id, spawn }: StoredTask, what: string): void {
+  if (!spawn) return;
+  const text = `Task ${id} stands for the spawned agent ${spawn.name}, and cannot be ${what}. See "postrider spawn" and "postrider stop"`;
+  throw new PostriderError('wrong_state', text);
 }
 
 /** Call once the event has been added that replaces its code. */

@@ -4,6 +4,7 @@ import { limitsSchema } from '../mail/limits.js';
 import { EVERYONE, GATEWAY, nameSchema, nearestNames } from './names.js';
 import { FORMAT_VERSION } from '../validate.js';
 import { GATES } from '../vocabulary.js';
+import { rosterProfileSchema } from './profiles.js';
 
 /** Whose sessions an agent is for. Such an agent has no tokens of its own. */
 const registrationSchema = z.object({
@@ -52,6 +53,7 @@ export const rosterSchema = z.object({
   ),
   agents: z.array(agentSchema),
   queues: z.array(nameSchema),
+  profiles: z.array(rosterProfileSchema).default([]),
   /** The hubs that have joined the first. */
   hubs: z
     .array(z.object({ name: nameSchema, grpc: z.array(z.string()), nats: z.array(z.string()) }))

@@ -28,6 +28,7 @@ import type { NumberedNames } from '../sessions/name-expiry.js';
 import { failWaitingMail } from '../sessions/return-mail.js';
 import { originIn, registrationIn } from '../sessions/session-requests.js';
 import type { ServedTeams } from '../served-teams.js';
+import { MAX_PROFILES, offerSchema, type ProfileOffer } from '../../core/team/profiles.js';
 
 /** What the hub does for its gateway. Callers have been authorized. A signal is aborted when the caller gives up. */
 export interface Administration {
@@ -77,6 +78,7 @@ export interface Administration {
   ): Promise<void>;
   releaseSessionNames(team: string, selection: NameSelection): Promise<string[]>;
   numberedNames: NumberedNames;
+  setProfiles(team: string, host: string, offers: ProfileOffer[]): Promise<void>;
   createQueue(team: string, name: string): Promise<void>;
   deleteQueue(team: string, name: string): Promise<void>;
 }
@@ -117,6 +119,9 @@ const registerSchema = z.object({
   checkOnly: z.boolean(),
 });
 const releaseSchema = z.object({ name: z.string().transform(orUnset).pipe(nameSchema.optional()) });
+const profilesSchema = z.object({
+  profiles: z.array(offerSchema.extend({ client: z.string().transform(orUnset).pipe(offerSchema.shape.client) })).max(MAX_PROFILES),
+});
 const keysSchema = z.object({
   signingKey: keyTextSchema,
   natsKey: z.string().refine(isUserKey, 'is not a public NATS user key'),
@@ -231,6 +236,12 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
       // If this fails, the hub's cleaner returns the mail a little later.
       await failWaitingMail(caller.session, agents).catch(() => undefined);
       return { agents };
+    }),
+
+    SetProfiles: calls.unary(async (request, caller) => {
+      assertHost(caller);
+      await hub.setProfiles(caller.team, caller.principal.name, validate(profilesSchema, request).profiles);
+      return {};
     }),
 
     CreateQueue: calls.unary(async (request, caller) => {

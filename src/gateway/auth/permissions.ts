@@ -11,6 +11,7 @@ const METHODS_BY_ABILITY: Record<Ability, string[]> = {
     ...['Send', 'GetMessageStatus', 'Upload', 'Download', 'ListAgents', 'CheckIdle'],
     ...['Ask', 'AwaitReplies', 'Respond', 'CreateTask', 'GetTask', 'WaitForTasks'],
     ...['SendCode', 'CreateCodeTask', 'CacheUploads', 'ReadLog'],
+    ...['ListProfiles', 'Spawn', 'AwaitStart', 'ListSpawns', 'StopSpawn', 'SyncSpawn'],
   ],
   receive: ['Receive', 'Acknowledge', 'Download', 'FindPausedMessages'],
   claim: [
@@ -82,7 +83,7 @@ export async function assertMayUseTasks(
   if (!grant.queues && seesOthers) return;
   for (const id of ids) {
     const task = (await board.read(id))?.task;
-    if (!task || task.lease?.credential === grant.secretHash) continue;
+    if (!task || task.lease?.credential === grant.secretHash || (task.spawn && task.createdBy === name)) continue;
     if (!mayUseQueue(grant, task.queue)) throw queueDenied(grant, `task ${id} is elsewhere`);
     if (!seesOthers && task.createdBy !== name)
       throw abilityDenied(grant, `read task ${id}, which another added`);

@@ -14,6 +14,8 @@ export interface Principal {
   task?: { id: number; lease: string };
   /** Set for a session's token. The grant is that of the host or the token that opened the session. */
   isSession?: boolean;
+  /** Set for a spawned agent's token. The grant is its host's. */
+  isSpawned?: boolean;
 }
 
 function ownerOf(roster: Roster, secretHash: string): Principal | undefined {

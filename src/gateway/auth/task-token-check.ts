@@ -11,10 +11,12 @@ export interface LeaseHolder extends Required<Pick<Principal, 'name' | 'task'>> 
   secretHash: string;
   /** The hash of the token that claimed the task. */
   credential: string;
+  /** The task stands for a spawned agent, whose token this is. */
+  isSpawned: boolean;
 }
 
 async function holderOf(board: Board, id: number): Promise<LeaseHolder | undefined> {
-  const { lease, owner } = (await board.read(id))?.task ?? {};
+  const { lease, owner, spawn } = (await board.read(id))?.task ?? {};
   if (!lease?.credential || !owner) return undefined;
   const secretHash = hashOf(taskSecretOf(id, lease.secret));
   return {
@@ -22,6 +24,7 @@ async function holderOf(board: Board, id: number): Promise<LeaseHolder | undefin
     task: { id, lease: lease.secret },
     secretHash,
     credential: lease.credential,
+    isSpawned: spawn !== undefined,
   };
 }
 

@@ -53,6 +53,7 @@ export function wireTask(task: StoredTask, { index: { dependencies } }: Board): 
     commit: task.commit,
     code: task.code,
     outputs: task.outputs,
+    spawn: task.spawn,
     nativeLayout: task.mail?.native?.layout,
     nativeText: task.mail?.native && wellFormedJson(task.mail.native.text),
     createdAt: wireTimestamp(task.createdAt),

@@ -38,13 +38,17 @@ export async function sessionPrincipal(
   call: SessionCall,
 ): Promise<Principal> {
   const { principal, session, mailboxes } = caller;
-  const { type, name, grant, task } = principal;
+  const { type, name, grant, task, isSpawned } = principal;
   if (task) throw new PostriderError('denied', "A task's token has no sessions", { reason: 'task_token' });
+  function isRegistered(roster: Roster): boolean {
+    const { owner, origin } = registrationOf(roster.agent(agent)) ?? {};
+    // A spawned agent has its host's grant, and must not speak for the host's other sessions.
+    return owner === grant.secretHash && (!isSpawned || origin === registrationOf(roster.agent(name))?.origin);
+  }
   const isOwn = (roster: Roster): boolean =>
     id === undefined
       ? type === 'host' && roster.hasFolderOn(name, agent)
-      : (type === 'agent' && name === agent) ||
-        registrationOf(roster.agent(agent))?.owner === grant.secretHash;
+      : (type === 'agent' && name === agent) || isRegistered(roster);
   await requireThroughout(caller, call, isOwn, () => nameReleased(agent));
   if (id !== undefined)
     await mailboxes.admit(

@@ -8,6 +8,7 @@ import { validate } from '../../core/validate.js';
 import { digestOf } from '../../identity/secrets.js';
 import type { Caller } from '../auth/caller.js';
 import { refusalToActAs } from '../auth/principal.js';
+import { registrationOf } from '../../core/team/session-names.js';
 
 const requestSchema = z.object({
   origin: z.object({
@@ -17,9 +18,15 @@ const requestSchema = z.object({
   }),
 });
 
-export function originIn(request: object, { principal }: Caller): Omit<Registration, 'wanted'> {
+export function originIn(request: object, { principal, session }: Caller): Omit<Registration, 'wanted'> {
   if (principal.isSession)
     throw new PostriderError('denied', "A session's client cannot open sessions or change their names");
+  if (principal.isSpawned) {
+    // Its host has registered its name, and releases every name of that origin when it ends.
+    const { owner, origin = '', client = '', project = '' } = registrationOf(session.roster().agent(principal.name)) ?? {};
+    if (owner !== principal.grant.secretHash) throw refusalToActAs(principal, principal.name);
+    return { owner, origin, client, project };
+  }
   const { client, project, machine } = validate(requestSchema, request).origin;
   // A host is one machine, whatever that is called today.
   const origin = digestOf('session', client, project, principal.type === 'host' ? '' : machine);

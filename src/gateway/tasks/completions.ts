@@ -33,7 +33,8 @@ export class Completions {
 
   async complete(board: Board, roster: Roster, completion: Completion): Promise<StoredTask> {
     const { id, lease, output } = completion;
-    const gate = this.#gates.find('TaskCompleted', roster);
+    // An agent that has ended cannot act on feedback.
+    const gate = board.index.get(id)?.spawn ? undefined : this.#gates.find('TaskCompleted', roster);
     if (!gate) return board.changeEvenIfRemoved(id, (task) => complete(task, lease, output));
     const key = digestOf(id, lease, output.result);
     const running =

@@ -1,13 +1,15 @@
 import type { Board } from '../../board/board.js';
 import { updateTask } from '../../board/update-task.js';
 import { isRestored } from '../../board/index/used-ids.js';
-import { hasCode, messageOf } from '../../core/errors.js';
+import { hasCode, hasReason, messageOf } from '../../core/errors.js';
 import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
 import { mergeDeletion, type Merged, mergeEdit } from '../../core/task/merge.js';
 import { asSubject, boardTaskOf, type EditOutcome, type FileEdit } from '../../core/task/task-view.js';
-import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease } from '../../core/task/task.js';
+import { assertFitsTask, DEFAULT_ATTEMPTS, type Lease, withCode } from '../../core/task/task.js';
 import { digestOf, newSecret } from '../../identity/secrets.js';
 import type { Caller } from '../auth/caller.js';
+import { newGroup } from '../../core/mail/message-id.js';
+import { holdCode } from './task-files.js';
 
 type EditOf<Type> = Extract<FileEdit, { type: Type }>;
 
@@ -20,7 +22,7 @@ export async function applyFileEdit(
 ): Promise<EditOutcome> {
   if (edit.type === 'create') return createFromFile(board, edit);
   const current = (await board.read(edit.id))?.task;
-  if (current?.createdAt !== edit.born) return { refusals: [] };
+  if (current?.createdAt !== edit.born || current.spawn) return { refusals: [] };
   const refusals: string[] = [];
   await tryStep(refusals, () =>
     edit.type === 'delete'
@@ -36,7 +38,8 @@ async function tryStep(refusals: string[], step: () => Promise<unknown>): Promis
     await step();
     return true;
   } catch (error) {
-    if (!hasCode(error, 'invalid', 'not_found', 'wrong_state', 'lease_lost')) throw error;
+    const isRefusal = hasCode(error, 'invalid', 'not_found', 'wrong_state', 'lease_lost');
+    if (!isRefusal || hasReason(error, 'upload_gone')) throw error;
     refusals.push(messageOf(error));
     return false;
   }
@@ -68,7 +71,7 @@ async function createFromFile(
 
 async function change(
   { caller, board, ttlMs }: { caller: Caller; board: Board; ttlMs: number },
-  edit: EditOf<'change'>,
+  edit: EditOf<'change' | 'offer'>,
   refusals: string[],
 ): Promise<void> {
   const { id, by, base } = edit;
@@ -96,11 +99,15 @@ async function change(
     const claimKey = digestOf(principal.name, id, base.status, base.owner, edited.status, edited.owner);
     return { secret: newSecret(), ttlMs, claimKey, keeper: hasFiles ? holder.host : principal.name };
   }
+  const code = edit.type === 'offer' && { ...(await holdCode(session, edit.code, newGroup())), mountHost: principal.name };
   let merged: Merged | undefined;
   const task = await board.change(id, (current) => {
     merged = mergeEdit(current, { base, edited, by, host: principal.name, leaseFor, isQueue: (name) => roster.hasQueue(name) });
-    return merged.task;
+    // A repeat changes nothing, and a refused edit leaves the task where it was.
+    const isOffered = merged.task !== current && merged.task.status === 'pending' && merged.task.queue === edited.owner;
+    return code && isOffered ? withCode(merged.task, code) : merged.task;
   });
+  if (code && task.code?.holdName !== code.holdName) await session.attachments.undoHold(code.packs, code.holdName);
   refusals.push(...(merged?.refusals ?? []));
   if (!merged?.completes) return;
   await caller.completions

@@ -24,6 +24,7 @@ import type { CodeRef } from '../../core/task/code.js';
 import type { CreateTaskRequest__Output as CreateTaskRequest } from '../../rpc/generated/postrider/v1/CreateTaskRequest.js';
 import type { Task as WireTask } from '../../rpc/generated/postrider/v1/Task.js';
 import { codeIn, holdCode } from './task-files.js';
+import { ifMayStop } from '../spawns/spawn-access.js';
 
 async function createTask(request: CreateTaskRequest, caller: Caller, sent?: CodeRef): Promise<{ task: WireTask }> {
       const { board } = await openBoard(caller);
@@ -95,7 +96,8 @@ export function editingHandlers(
       const { board } = await openBoard(caller, [request.taskId]);
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
-      return { task: wireTask(await board.change(taskId, (task) => cancel(task, by)), board) };
+      const cancelled = await board.change(taskId, (task) => cancel(ifMayStop(caller, task, by), by));
+      return { task: wireTask(cancelled, board) };
     }),
 
     RetryTask: calls.unary(async (request, caller) => {
@@ -112,7 +114,7 @@ export function editingHandlers(
       const { board } = await openBoard(caller, [request.taskId]);
       const { taskId } = validate(getSchema, request);
       const by = await agentOf(caller, request.agent);
-      await board.changeEvenIfRemoved(taskId, (task) => remove(task, 'deleted', by));
+      await board.changeEvenIfRemoved(taskId, (task) => remove(ifMayStop(caller, task, by), 'deleted', by));
       return {};
     }),
   };

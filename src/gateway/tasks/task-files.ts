@@ -32,18 +32,20 @@ interface AttemptEnding {
   taskId: number;
   lease: string;
   outputs: WireOutputs | null;
+  /** Tells a running agent's reports apart, and from its result. */
+  sync?: number;
 }
 
 /** Has `end` store the result with its files. Those of an attempt that has lost its lease are never kept. */
 export async function endWithOutputs(
   { session, board }: { session: Session; board: Board },
-  { taskId, lease, outputs: wire }: AttemptEnding,
+  { taskId, lease, outputs: wire, sync = 0 }: AttemptEnding,
   end: (outputs: StoredTask['outputs']) => Promise<StoredTask>,
 ): Promise<StoredTask> {
   if (!wire) return end(undefined);
   const given = { ...wire, commit: wire.commit || undefined, bundle: wire.bundle ?? undefined };
   const { outputs } = validate(z.object({ outputs: checkedOutputs }), { outputs: given });
-  const [files, holdName] = [filesOf(outputs), groupFrom('outputs', lease)];
+  const [files, holdName] = [filesOf(outputs), groupFrom('outputs', lease, sync)];
   const current = async (): Promise<StoredTask | undefined> => (await board.read(taskId))?.task;
   if (files.length === 0 || (await current())?.lease?.secret !== lease) return end(undefined);
   await assertUploaded(session, files);

@@ -18,7 +18,8 @@ import {
   priorityField,
   waitField,
 } from '../server/request-fields.js';
-import type { Caller } from '../auth/caller.js';
+import { assertHost, type Caller } from '../auth/caller.js';
+import type { Board } from '../../board/board.js';
 
 const PAGE_SIZE = 100;
 
@@ -103,6 +104,11 @@ export async function openBoard(caller: Caller, taskIds: number[] = []): Promise
   const named = taskIds.filter((id) => id > 0);
   await assertMayUseTasks(caller, view.board, named);
   return view;
+}
+
+export async function boardForHost(caller: Caller): Promise<Board> {
+  assertHost(caller);
+  return (await openBoard(caller)).board;
 }
 
 export async function assertQueue({ session, principal }: Caller, queue: string): Promise<void> {

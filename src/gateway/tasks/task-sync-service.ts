@@ -1,5 +1,4 @@
 import { z } from 'zod';
-import type { Board } from '../../board/board.js';
 import { releaseTasksOf } from '../../board/release.js';
 import { CAUGHT_UP } from '../../broker/reading/follow.js';
 import { parseJson } from '../../core/text/json-text.js';
@@ -11,15 +10,11 @@ import type { MirrorServiceHandlers } from '../../rpc/generated/postrider/v1/Mir
 import type { Calls } from '../server/calls.js';
 import { applyFileEdit } from './file-edits.js';
 import { durationField } from '../server/request-fields.js';
-import { agentOf, assertHost, type Caller } from '../auth/caller.js';
+import { agentOf } from '../auth/caller.js';
+import { boardForHost } from './task-requests.js';
 
 const ttlSchema = z.object({ ttl: durationField(100).pipe(z.number('is missing')) });
 const keepSchema = ttlSchema.extend({ stopped: z.array(nameSchema) });
-
-async function boardForHost(caller: Caller): Promise<Board> {
-  assertHost(caller);
-  return (await caller.boards.view(caller.signal)).board;
-}
 
 /** The calls by which a relay syncs a tool's task files with the board. The proto calls this `MirrorService`. */
 export function taskSyncHandlers(calls: Calls): MirrorServiceHandlers {

@@ -172,6 +172,12 @@ export function administration(options: AdministrationOptions & Pick<Settings, '
       },
     },
 
+    setProfiles: (team, host, offers) =>
+      change(team, (draft) => {
+        const others = draft.profiles.filter((profile) => profile.host !== host);
+        draft.profiles = [...others, ...offers.map((offer) => ({ ...offer, host }))];
+      }),
+
     createQueue: (team, name) =>
       change(team, (draft) => {
         rules.assertNameFits(name, limits);

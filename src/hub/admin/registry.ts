@@ -49,7 +49,7 @@ export class Registry {
   }
 
   rosterOf(name: string, team = this.get(name)): RosterRecord {
-    const { revision, hosts, agents, queues, layoutOptions, formerHolders, revocations } = team;
+    const { revision, hosts, agents, queues, profiles, layoutOptions, formerHolders, revocations } = team;
     const { identity, settings, hubs } = this.#options;
     return {
       version: FORMAT_VERSION,
@@ -60,6 +60,7 @@ export class Registry {
       hosts,
       agents,
       queues,
+      profiles,
       hubs: hubs().map(({ name, grpc, nats }) => ({ name, grpc, nats })),
       gates: GATES.filter(
         (gate) => gateFor(settings.gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
@@ -88,6 +89,7 @@ export class Registry {
         hosts: [],
         agents: [],
         queues: [DEFAULT_QUEUE],
+        profiles: [],
         layoutOptions: {},
         formerHolders: [],
         revocations: [],
@@ -110,6 +112,7 @@ export class Registry {
       dropExpired(draft, this.#options.settings.limits, now);
       const result = await rule(draft);
       dropOwnerless(draft, now);
+      draft.profiles = draft.profiles.filter(({ host }) => draft.hosts.some((other) => other.name === host));
       assertNamesApart(draft);
       await this.#save(new Map(this.#teams).set(name, draft));
       return result;

@@ -63,6 +63,7 @@ const teamSchema = rosterSchema
   .extend({
     name: nameSchema,
     revocations: rosterSchema.shape.revocations,
+    profiles: rosterSchema.shape.profiles,
     account: teamAccountSchema,
     /** The hub's home is a host of every team. */
     ownHost: hostKeysSchema.extend({ natsJwt: z.string() }),

@@ -56,6 +56,7 @@ function open(location: MountLocation, context: MountContext): Mount {
     waking: { promptFor: (agent) => Promise.resolve(inboxOf(agent).prompt()) },
     watchedFolders,
     isAway: (agent) => agent === paths.projectLead && !attempt(() => new ProjectMount(paths).runningLead()),
+    codeFolder: () => new ProjectMount(paths).codeFolder(),
     problems: () => [...roster.problems(), ...lead.problems(), ...outgoing.problems(), ...tasks.problems()],
     roster: {
       async sync() {
@@ -83,9 +84,10 @@ function open(location: MountLocation, context: MountContext): Mount {
 function chooseOptions(
   root: string,
   team: string,
-  { nativeTeam = slugOf(team), lead }: LayoutOptions,
+  { nativeTeam = slugOf(team), lead, remoteLead }: LayoutOptions,
 ): LayoutOptions {
   if (lead !== undefined) return { nativeTeam: slugOf(team), lead };
+  if (remoteLead !== undefined) return { nativeTeam, remoteLead };
   const isValid = (name: string): boolean => /^[\w][\w .-]{0,127}$/.test(name);
   if (!isValid(nativeTeam) && nativeTeam !== slugOf(team))
     throw new PostriderError('invalid', `${quoted(nativeTeam)} is not the name of a Claude Code team`);
@@ -100,9 +102,11 @@ const nameInTeam = ({ lead }: TeamPaths, clientName: string): string =>
 function findAgents(location: MountLocation): string[] | undefined {
   const paths = new TeamPaths(location);
   if (!paths.isAlive) return undefined;
+  const project = paths.projectLead === undefined ? undefined : new ProjectMount(paths);
   // This config.json outlasts its session, and with it the teammates that it lists.
-  if (paths.projectLead !== undefined && !new ProjectMount(paths).runningLead()) return [paths.lead];
-  return agentsStartedIn(readConfig(paths.config))?.map((name) => nameInTeam(paths, name));
+  if (project && !project.runningLead()) return [paths.lead];
+  const started = agentsStartedIn(readConfig(paths.config))?.map((name) => nameInTeam(paths, name));
+  return started?.filter((name) => !project?.runsElsewhere(name));
 }
 
 async function prepare(location: MountLocation, agents: string[]): Promise<void> {

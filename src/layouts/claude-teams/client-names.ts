@@ -19,6 +19,10 @@ export class ClientNames {
     this.#aliased = context.store.table('client names');
   }
 
+  get hasRemoteLead(): boolean {
+    return this.#paths.remoteLead !== undefined;
+  }
+
   /** The names in the client's roster, as it last was when it was whole. */
   listed(): string[] {
     this.#refresh();

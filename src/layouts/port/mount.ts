@@ -112,6 +112,8 @@ interface MountCapabilities {
   readonly roster?: ToolRoster;
   readonly attachments?: AttachmentStorage;
   readonly tracking?: SentMailTracking;
+  /** The git work tree, if any, whose code goes with whatever this mount's agents give to a queue. */
+  codeFolder?(): string | undefined;
   /** For a tool whose files show that an agent is not running. It is then offline, and its mail waits. */
   isAway?(agent: string): boolean;
 }

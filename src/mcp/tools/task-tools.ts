@@ -8,9 +8,7 @@ import type { SessionMember } from '../member.js';
 import { ToolError } from '../text/guidance.js';
 import { PAGE_SIZE, pageOf, PEER_NOTE, section, sizeOf } from '../text/peer-text.js';
 import { taskHeading, taskSummary, taskText } from '../text/task-text.js';
-import { attachmentsField, codeField, defineTool, offsetField } from './tool.js';
-import type { SentCode } from '../../client/types.js';
-import { sentCodeText } from '../../core/task/code-text.js';
+import { attachmentsField, codeField, codeReport, defineTool, offsetField } from './tool.js';
 import { plainOutput } from '../../core/text/log-text.js';
 
 const idField = z.int().min(1);
@@ -68,12 +66,11 @@ export const taskAdd = defineTool({
       attachments: await member.attachable(input.attachments),
       codeFrom: input.code ? member.projectFolder() : undefined,
     };
-    let sent = '';
-    const onCodeSent = (code: SentCode): void => void (sent = `\n${sentCodeText(code)}`);
+    const sent = codeReport();
     const added = await member.retryKeys.run(task, call, (idempotencyKey) =>
-      member.client.tasks.create({ ...task, idempotencyKey }, { signal: call.signal, onCodeSent }),
+      member.client.tasks.create({ ...task, idempotencyKey }, { ...sent, signal: call.signal }),
     );
-    return `Added. ${taskHeading(added)}. Its result will come as mail.${sent}`;
+    return `Added. ${taskHeading(added)}. Its result will come as mail.${sent.text()}`;
   },
 });
 

@@ -3,6 +3,8 @@ import { z } from 'zod';
 import { validate } from '../../core/validate.js';
 import type { ToolCall } from '../call.js';
 import type { SessionMember } from '../member.js';
+import type { SentCode } from '../../client/types.js';
+import { sentCodeText } from '../../core/task/code-text.js';
 
 export interface Tool {
   listing: ListedTool;
@@ -49,3 +51,9 @@ export const attachmentsField = z
   .optional()
   .describe('Paths of files to send along');
 export const codeField = z.boolean().default(false);
+
+/** Collects what a call has sent as code, as further lines for its result. */
+export function codeReport(): { onCodeSent: (sent: SentCode) => void; text: () => string } {
+  let text = '';
+  return { onCodeSent: (sent) => (text = `\n${sentCodeText(sent)}`), text: () => text };
+}

@@ -92,7 +92,8 @@ function signalGroup(group: number, signal: NodeJS.Signals | 0): boolean {
   return attempt(() => process.kill(-group, signal)) ?? false;
 }
 
-async function stopGroup(group: number, killAfterMs: number): Promise<void> {
+/** TERM, and then KILL for what is left. */
+export async function stopGroup(group: number, killAfterMs: number): Promise<void> {
   if (!signalGroup(group, 'SIGTERM')) return;
   signalGroup(group, 'SIGCONT');
   const killAt = performance.now() + killAfterMs;

@@ -66,6 +66,9 @@ function mistakeInScript(path: string, launch: Launch): string | undefined {
   return undefined;
 }
 
+export const isInstalled = (program: string, launch: Omit<Launch, 'command'> = {}): boolean =>
+  fileOf(program, { command: [program], ...launch }) !== undefined;
+
 /** What is certain to go wrong, found before the start. With some of these, it would start and then always fail. */
 export function whyCannotStart(launch: Launch): string | undefined {
   const [program = '', flag, line = ''] = launch.command;

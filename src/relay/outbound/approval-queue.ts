@@ -11,9 +11,9 @@ export type Decision = (to: string) => 'send' | 'skip' | { refusal: string };
 
 export interface Approver {
   /** Called once for each message, as it is accepted. Returns whether it needs a decision before it is sent. */
-  screen(message: Mail, roster: Roster): boolean;
+  screen(message: Mail, recipients: string[], roster: Roster): boolean;
   /** Safe to repeat. */
-  decide(message: Mail): Promise<Decision>;
+  decide(message: Mail, recipients: string[]): Promise<Decision>;
 }
 
 /** Gets a decision on each message that needs one before it is sent, in each sender's order. */
@@ -55,7 +55,8 @@ export class ApprovalQueue {
     const entries = this.#senders.get(from)?.entries ?? [];
     const [entry] = entries;
     if (!entry) return undefined;
-    const decision = spool.has(entry.id) ? await this.approver.decide(spool.messageOf(entry)) : undefined;
+    const recipients = entry.copies.map(({ to }) => to);
+    const decision = spool.has(entry.id) ? await this.approver.decide(spool.messageOf(entry), recipients) : undefined;
     entries.shift();
     if (!decision || !spool.has(entry.id)) return 0;
     OutgoingCopy.approveAll(entry);

@@ -12,6 +12,7 @@ import type { BoardCopy } from './board-copy.js';
 import { type SyncEntry, hasUnsentEdit } from './entries.js';
 import { FailedEdits } from './failed-edits.js';
 import type { SyncContext } from './sync-context.js';
+import type { Member } from '../../layouts/port/mount-context.js';
 
 interface Renumbering {
   from: number;
@@ -38,6 +39,11 @@ function withBoardIds(view: TaskView, base: TaskView, madeHere: MadeHere): TaskV
     return blocker?.task?.id ?? number;
   });
   return { ...view, blockedBy: [...new Set(blockedBy)] };
+}
+
+function givesToQueue({ base, edited }: { base: TaskView; edited: TaskView }, members: Member[]): boolean {
+  const isMoved = edited.owner !== base.owner || (edited.status === 'pending' && base.status !== 'pending');
+  return isMoved && members.some(({ name, is }) => is === 'queue' && name === edited.owner);
 }
 
 /** Any other error is the hub's answer to this one edit. */
@@ -222,9 +228,11 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
   }
 
   async #apply(edit: FileEdit): Promise<EditOutcome> {
-    const { gateway, settings, signal } = this.#context;
-    const client = await gateway.taskSync();
-    const outcome = await client.apply(edit, { ttlMs: settings.claimGrace, signal });
+    const { gateway, settings, signal, members, codeFolder } = this.#context;
+    const [client, options] = [await gateway.taskSync(), { ttlMs: settings.claimGrace, signal }];
+    const isOffer = edit.type === 'change' && givesToQueue(edit, members());
+    const folder = isOffer ? codeFolder() : undefined;
+    const outcome = await (isOffer && folder ? client.offer(edit, folder, options) : client.apply(edit, options));
     if (outcome.task) this.#board.update(outcome.task);
     return outcome;
   }

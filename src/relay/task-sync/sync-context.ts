@@ -9,6 +9,8 @@ export interface SyncContext extends Pick<MountContext, 'log' | 'store' | 'membe
   settings: Settings['relay'];
   gateway: GatewayClients;
   source: TaskFiles;
+  /** See `Mount.codeFolder`. */
+  codeFolder: () => string | undefined;
   entries: SyncEntries;
   signal: AbortSignal;
 }

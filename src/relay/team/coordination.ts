@@ -13,6 +13,7 @@ import type { PoolContext } from '../pools/task-run.js';
 import { slotTable } from '../pools/task-slot.js';
 import { UploadNotice } from '../presence/upload-notice.js';
 import type { ReceiptSender } from '../receipts/receipt-sender.js';
+import { hasCode, messageOf } from '../../core/errors.js';
 
 type CoordinationContext = PoolContext & { receipts: ReceiptSender };
 
@@ -86,24 +87,26 @@ export class Coordination implements Service, Approver {
     this.#firstServed.notify();
   }
 
-  screen(message: Mail, roster: Roster): boolean {
+  screen(message: Mail, recipients: string[], roster: Roster): boolean {
     const pool = this.#pools.get(message.from);
     const isGated = message.kind === 'idle' && roster.record.gates.includes('TeammateIdle');
     // Its task is released when it stops, so a result that it gave just before must come first.
     const stopsWithTask = pool?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
     pool?.onAgentActivity();
     if (!isGated && !stopsWithTask) this.#context.activities.onSent(message);
-    return isGated || stopsWithTask || finishesHandedTask(message);
+    return isGated || stopsWithTask || finishesHandedTask(message) || this.#codeFor(message, recipients) !== undefined;
   }
 
-  async decide(message: Mail): Promise<Decision> {
+  async decide(message: Mail, recipients: string[]): Promise<Decision> {
     const { id, from } = message;
     await this.#firstServed.until(() => this.#hasServed, this.#stopping.signal);
     this.#stopping.signal.throwIfAborted();
     if (finishesHandedTask(message)) return this.#poolOf(from).decide(message);
+    const codeFrom = this.#codeFor(message, recipients);
+    if (codeFrom) return this.#sendWithCode(message, recipients, codeFrom);
     if (message.kind === 'shutdown_response') await this.#pools.get(from)?.flushResults();
     // The gateway would refuse a check for an agent that has left, and there is nobody to keep at work.
-    else if (this.#agents.includes(from)) {
+    else if (message.kind === 'idle' && this.#agents.includes(from)) {
       const feedback = await (await this.#context.gateway.admin()).checkIdle(from, id);
       if (feedback !== undefined) return () => ({ refusal: `The TeammateIdle gate refused it: ${feedback}` });
     }
@@ -114,6 +117,26 @@ export class Coordination implements Service, Approver {
   async stop(): Promise<void> {
     this.#stopping.abort();
     await Promise.all([this.#uploadNotice.stop(), ...[...this.#pools.values()].map((pool) => pool.stop())]);
+  }
+
+  #codeFor({ from, kind }: Mail, recipients: string[]): string | undefined {
+    const { members, mountAt } = this.#context;
+    const ref = members.local.get(from);
+    const isWork = kind === 'message' && recipients.every((to) => members.roster().hasQueue(to));
+    return ref && isWork ? mountAt(ref).codeFolder?.() : undefined;
+  }
+
+  /** Stored mail has no place for code, so this goes through the gateway in place of its copies. */
+  async #sendWithCode({ id, from: agent, priority, content }: Mail, to: string[], codeFrom: string): Promise<Decision> {
+    const message = { to, body: content.body, priority, codeFrom, idempotencyKey: id };
+    try {
+      await (await this.#context.gateway.sdk()).send(message, { agent, signal: this.#stopping.signal });
+    } catch (error) {
+      if (hasCode(error, 'invalid', 'not_found', 'wrong_state', 'unsupported')) return () => ({ refusal: messageOf(error) });
+      // An earlier try has sent it, and the files have changed since.
+      if (!hasCode(error, 'already_exists')) throw error;
+    }
+    return () => 'skip';
   }
 
   #poolOf(agent: string): WorkerPool {

@@ -22,6 +22,7 @@ import { Coordination } from './coordination.js';
 import type { HomeCopyGuard } from './home-copy-guard.js';
 import { RevocationCheck } from './revocation-check.js';
 import { TeamMembers } from './team-members.js';
+import { Spawning } from './spawning.js';
 
 /** How long a relay that stops waits for the hub. */
 export const STOP_TIMEOUT_MS = 2000;
@@ -52,6 +53,7 @@ export class TeamRelay implements Service {
   readonly #activities: Activities;
   readonly #mounts: Mounts;
   readonly #coordination: Coordination;
+  readonly #spawning: Spawning;
   readonly #reporter: HostReporter;
   readonly #revocation: RevocationCheck;
   readonly #rosterLoop: Loop;
@@ -83,6 +85,7 @@ export class TeamRelay implements Service {
     const mailContext = { ...context, inbound, outbound, activities, members };
     const mounts = (this.#mounts = new Mounts(mailContext));
     this.#coordination = new Coordination({ ...mailContext, mounts, receipts });
+    this.#spawning = new Spawning(context);
     this.#reporter = new HostReporter({ ...mailContext, mounts, failures });
     this.#revocation = new RevocationCheck(context);
     this.#rosterLoop = new Loop({ job: 'apply the roster', log, run: () => this.#applyRoster() });
@@ -105,6 +108,7 @@ export class TeamRelay implements Service {
     this.#inbound.start();
     this.#activities.start();
     this.#coordination.start();
+    this.#spawning.start();
     this.#reporter.start();
     this.#guard.on('renewalDue', this.#hostRecordLoop.wake);
     this.#hostRecordLoop.wake();
@@ -117,6 +121,11 @@ export class TeamRelay implements Service {
     this.#offerSavedRoster();
     this.#mountRecords = mounts;
     await this.#serveAgents();
+  }
+
+  /** Call when the home's profiles may have changed. */
+  offerProfiles(): void {
+    this.#spawning.hint();
   }
 
   report(): HostReport {
@@ -133,7 +142,7 @@ export class TeamRelay implements Service {
   async stop(): Promise<void> {
     this.#stopping.abort();
     const { link, gateway } = this.#context;
-    await this.#rosterLoop.stop();
+    await Promise.all([this.#rosterLoop.stop(), this.#spawning.stop()]);
     await within(new Scope([], STOP_TIMEOUT_MS), async (timeout) => {
       const finished = this.#mutex.runExclusive(async () => {
         await this.#mounts.stop();
@@ -166,7 +175,8 @@ export class TeamRelay implements Service {
 
   #answerRequests(session: Session): void {
     const { host } = this.#context;
-    session.presencePoll.answerAs(host, () => this.#coordination.present(), this.#reporter.report);
+    const present = () => [...this.#coordination.present(), ...this.#spawning.present()];
+    session.presencePoll.answerAs(host, present, this.#reporter.report);
     session.handover.serve(host, () => this.#releaseMovedAgents(session));
     session.history.serve(host, (request) =>
       this.#outbound.attachments.widenBundle(session, request, this.#members.local.get(request.from)),

@@ -9,6 +9,7 @@ import { hasLostAgents, problemsOfNesting, whyNotOurs } from '../../host/overlap
 import { HomeCopyGuard } from './home-copy-guard.js';
 import { awaitingRoster, type PausedTeam, refusedCopy } from './paused-team.js';
 import { TeamRelay, type TeamRelayOptions } from './team-relay.js';
+import { spawnsFor } from './spawning.js';
 
 type TeamRelaysOptions = Omit<TeamRelayOptions, 'membership' | 'guard'>;
 
@@ -69,7 +70,7 @@ export class TeamRelays extends EventEmitter<{ change: [] }> {
     const { team: name } = membership;
     const listed = allMounts.filter(({ team }) => team === name);
     // A team whose mounts are all gone may still have mail to send and receipts to give.
-    if (listed.length === 0 && !this.#teams.has(name) && !home.hasServed(name)) return;
+    if (listed.length === 0 && !this.#teams.has(name) && !home.hasServed(name) && !spawnsFor(home.folder, name)) return;
     const team = this.#teams.get(name) ?? (await this.#add(membership));
     if (team.isOutdated) {
       const outdated = team.relay;
@@ -93,6 +94,7 @@ export class TeamRelays extends EventEmitter<{ change: [] }> {
     team.problems = problems;
     if (!(relay instanceof TeamRelay)) return;
     relay.showProblems(problems);
+    relay.offerProfiles();
     if (team.mounts === JSON.stringify(mounts) || (team.isOutdated as boolean)) return;
     await relay.serve(mounts);
     team.mounts = JSON.stringify(mounts);

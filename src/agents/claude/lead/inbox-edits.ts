@@ -28,6 +28,10 @@ export const identitiesOf = (entries: InboxEntry[]): string[] => entries.map(({ 
 export const removeEntries = (path: string, identities: string[]): Promise<void> =>
   change(path, (entries) => without(entries, identities));
 
+/** Those that are there already are not added again. */
+export const addEntries = (path: string, added: InboxEntry[]): Promise<void> =>
+  change(path, (entries) => [...entries, ...without(added, identitiesOf(entries))]);
+
 /** Moves these entries, or all that are unread. After a crash half way, repeating it adds none twice. */
 export async function moveEntries(
   from: string,
@@ -35,6 +39,6 @@ export async function moveEntries(
   moved = new InboxReader(from).read().unread ?? [],
 ): Promise<void> {
   if (moved.length === 0) return;
-  await change(to, (entries) => [...entries, ...without(moved, identitiesOf(entries))]);
+  await addEntries(to, moved);
   await removeEntries(from, identitiesOf(moved));
 }

@@ -16,7 +16,7 @@ import { LEAD } from '../../../layouts/claude-teams/files/paths.js';
 import { replaceShared, versionOf } from '../../../layouts/claude-teams/files/shared-file.js';
 import { readConfig, withMembers } from '../../../layouts/claude-teams/files/team-config.js';
 import {
-  isRunningLead,
+  isRunning,
   type LeadRecord,
   type ProjectMount,
 } from '../../../layouts/claude-teams/project-mount.js';
@@ -58,7 +58,7 @@ export class SessionLinks {
   /** False if another window leads. It lasts until the client's process ends. */
   async claim(): Promise<boolean> {
     const { instance } = await this.#mount.lead.update((last) => {
-      if (last && isRunningLead(last)) return last;
+      if (last && isRunning(last)) return last;
       // Or an earlier session that is resumed in a second window would write here too.
       removeLinks(this.#mount, last);
       return { version: FORMAT_VERSION, pid: this.#pid, instance: this.#instance, links: [] };

@@ -16,6 +16,7 @@ import type { Project, SetupPlan } from '../../port.js';
 import { moveEntries } from '../lead/inbox-edits.js';
 import { removeLinks } from '../lead/session-links.js';
 import { configFolder, locationOf, projectMountAt } from '../places.js';
+import { writeTeammateScript } from './teammate-hook.js';
 
 type Actions = NonNullable<SetupPlan['actions']>;
 
@@ -47,7 +48,7 @@ async function asHost(
 
 /** `earlier` is the client's whole folder, mounted by hand with the same agent. */
 async function mountLead(project: Project, earlier: MountRecord | undefined): Promise<void> {
-  const { team, agent, folder } = project;
+  const { team, agent, folder, sendsCode } = project;
   const { root, options } = locationOf(project);
   const request = { folder: root, layout, agents: [agent], options, keepsOptions: true };
   await createFolders(root, 0o700);
@@ -59,7 +60,8 @@ async function mountLead(project: Project, earlier: MountRecord | undefined): Pr
     throw new PostriderError('already_exists', text, { cause, reason: 'name_held', subject: agent });
   });
   const mount = projectMountAt({ root, options });
-  await mount.project.write({ version: FORMAT_VERSION, folder, configFolder: configFolder() });
+  await mount.project.write({ version: FORMAT_VERSION, folder, configFolder: configFolder(), sendsCode });
+  await writeTeammateScript(project);
   if (earlier) await moveEntries(new TeamPaths(earlier).inboxOf(agent), mount.paths.deliveriesOf(LEAD));
 }
 

@@ -15,12 +15,13 @@ import { JsonSettings } from '../../kit/json-settings.js';
 import type { SettingsEdit, Project } from '../../port.js';
 import { localSettingsFile, userStateFile } from '../places.js';
 import { HOOK_EVENTS } from '../session/turn-state.js';
+import { addTeammateHook, removeTeammateHook } from './teammate-hook.js';
 
 /** They turn on SendMessage and the task tools. */
-const VARIABLES = ['CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS', 'CLAUDE_CODE_ENABLE_TODO_TOOLS'];
-/** Lists those that the user had not set, so that only they are taken out again. */
+export const TEAM_VARIABLES = ['CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS', 'CLAUDE_CODE_ENABLE_TODO_TOOLS'];
+/** Lists the settings that the user had not made, so that only they are taken out again. */
 const ADDED = ['env', 'ADDED_BY_POSTRIDER'];
-const OUR_TOOLS = `mcp__${SERVER_NAME}`;
+export const OUR_TOOLS = `mcp__${SERVER_NAME}`;
 const HOOK_TIMEOUT_S = 10;
 
 /** The client files a folder's private servers under the main work tree of its repository. */
@@ -42,7 +43,7 @@ const isOurHook = (group: unknown): boolean =>
 
 function addedIn(settings: JsonSettings): string[] {
   const listed = settings.get(ADDED);
-  return VARIABLES.filter((name) => typeof listed === 'string' && listed.split(',').includes(name));
+  return typeof listed === 'string' ? listed.split(',') : [];
 }
 
 export function connectingEdits(project: Project): SettingsEdit[] {
@@ -54,9 +55,10 @@ export function connectingEdits(project: Project): SettingsEdit[] {
   else for (const [key, value] of Object.entries(server)) state.set([...keys, key], value);
 
   const settings = new JsonSettings(localSettingsFile(project.folder));
-  const missing = VARIABLES.filter((name) => settings.get(['env', name]) === undefined);
+  const missing = TEAM_VARIABLES.filter((name) => settings.get(['env', name]) === undefined);
   for (const name of missing) settings.set(['env', name], '1');
-  if (missing.length > 0) settings.set(ADDED, [...new Set([...addedIn(settings), ...missing])].join(','));
+  const added = [...missing, ...addTeammateHook(settings, project)];
+  if (added.length > 0) settings.set(ADDED, [...new Set([...addedIn(settings), ...added])].join(','));
   settings.addItem(['permissions', 'allow'], OUR_TOOLS);
   const hooks = [{ type: 'command', command: hookCommand(project), timeout: HOOK_TIMEOUT_S }];
   for (const event of HOOK_EVENTS) settings.addItem(['hooks', event], { hooks }, isOurHook);
@@ -74,7 +76,9 @@ export function disconnectingEdits({ home, client, folder }: Project): SettingsE
   if (!isShared && isOurServer(state.get(serverKeys(folder)))) state.remove(serverKeys(folder));
 
   const settings = new JsonSettings(localSettingsFile(folder));
-  for (const name of addedIn(settings)) settings.remove(['env', name]);
+  const added = addedIn(settings);
+  for (const name of TEAM_VARIABLES) if (added.includes(name)) settings.remove(['env', name]);
+  removeTeammateHook(settings, added);
   settings.remove(ADDED).removeItems(['permissions', 'allow'], (rule) => rule === OUR_TOOLS);
   for (const event of HOOK_EVENTS) settings.removeItems(['hooks', event], isOurHook);
   return [state.edit('remove the MCP server'), settings.edit('remove our variables, hooks and permission')];
@@ -82,7 +86,7 @@ export function disconnectingEdits({ home, client, folder }: Project): SettingsE
 
 export function notesOnSettings({ folder }: Project): string[] {
   const settings = new JsonSettings(localSettingsFile(folder));
-  return VARIABLES.filter(
+  return TEAM_VARIABLES.filter(
     (name) =>
       !/^(1|true|yes|on)$/i.test(JSON.stringify(settings.get(['env', name]) ?? 1).replaceAll('"', '')),
   ).map(

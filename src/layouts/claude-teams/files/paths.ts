@@ -16,6 +16,8 @@ export class TeamPaths {
   readonly team: string;
   /** Only for a project's mount (see project-mount.ts): the team's name for whom the client calls `team-lead`. */
   readonly projectLead: string | undefined;
+  /** Only for a spawned teammate's mount: the team's name for its lead, which lives elsewhere. */
+  readonly remoteLead: string | undefined;
   /** As names below the root. */
   readonly names: Record<'team' | 'inboxes' | 'staging' | 'tasks', string[]>;
 
@@ -23,6 +25,7 @@ export class TeamPaths {
     this.root = root;
     this.team = options.nativeTeam ?? '';
     this.projectLead = options.lead;
+    this.remoteLead = options.remoteLead;
     const slug = slugOf(this.team);
     // For a name with capitals or "_", 2.1.47 keeps the inboxes in a folder of their own.
     const inboxes = ['teams', this.team.replace(/[^\w-]/g, '-'), 'inboxes'];
@@ -49,7 +52,7 @@ export class TeamPaths {
 
   /** The lead's name in the team. */
   get lead(): string {
-    return this.projectLead ?? LEAD;
+    return this.projectLead ?? this.remoteLead ?? LEAD;
   }
 
   /**

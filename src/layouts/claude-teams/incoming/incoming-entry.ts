@@ -1,7 +1,7 @@
 // A message as an inbox entry. The client obeys JSON in an entry's text, so what may be JSON there is decided here.
 import { shutdownAnswerIn } from '../../../core/team/activity.js';
 import { PostriderError } from '../../../core/errors.js';
-import { wellFormedJson } from '../../../core/text/json-text.js';
+import { isObject, wellFormedJson } from '../../../core/text/json-text.js';
 import type { Mail } from '../../../core/mail/message.js';
 import { shortened } from '../../../core/text/text.js';
 import { knownAs } from '../../../core/mail/written-fields.js';
@@ -25,6 +25,14 @@ const TEAMMATES_TYPES = [
   'plan_approval_request',
 ];
 
+const MODE_CHANGES = ['mode_set_request', 'team_permission_update'];
+
+/** The approval of a plan or of a tool may bring a new mode along. */
+function withoutModes(control: Fields): Fields {
+  const { response } = control;
+  return { ...control, permissionMode: undefined, response: isObject(response) ? { ...response, permission_updates: undefined } : response };
+}
+
 interface EntryContext {
   agent: string;
   sender: Member | undefined;
@@ -39,7 +47,8 @@ export function entryFor(message: Mail, context: EntryContext): string {
     native?.layout === LAYOUT_NAME && (context.sender?.layout ?? LAYOUT_NAME) === LAYOUT_NAME;
   if (!isFromClient) return translated(message, context);
   const json = relayed(message, native.text, context);
-  return message.from === LEAD ? signedAs(context.names.aliasOf(LEAD), entryFrom(json)) : json;
+  const alias = context.names.aliasOf(message.from);
+  return [message.from, alias].includes(LEAD) ? signedAs(alias, entryFrom(json)) : json;
 }
 
 /** For a reader that is ours, and asks the hub about the message's thread. */
@@ -71,15 +80,15 @@ function relayed(message: Mail, written: string, { agent, sender, threads, names
   const isAllowed =
     (names.aliasOf(from) === LEAD && sender !== undefined) ||
     (TEAMMATES_TYPES.includes(control.type as string) && speaksForItself);
-  if (!isAllowed) return entryJson({ ...entry, text: asPlainText(entry.text, from) });
+  // A spawned teammate's mode is for its host's owner to choose.
+  if (!isAllowed || (names.hasRemoteLead && MODE_CHANGES.includes(control.type as string))) return entryJson({ ...entry, text: asPlainText(entry.text, from) });
   if (control.type === 'shutdown_request' && typeof control.requestId === 'string') {
     threads.noteShutdown(agent, { requestId: control.requestId, messageId: id, from });
   }
   // 2.1.47 would kill the pane of that id on this host.
   const namesPane = control.type === 'shutdown_approved' && control.paneId;
-  const text = wellFormedJson(
-    namesPane ? JSON.stringify({ ...control, paneId: '', backendType: undefined }) : entry.text,
-  );
+  const changed = namesPane ? { ...control, paneId: '', backendType: undefined } : names.hasRemoteLead && withoutModes(control);
+  const text = wellFormedJson(changed ? JSON.stringify(changed) : entry.text);
   return text === entry.text ? json : entryJson({ ...entry, text });
 }
 
