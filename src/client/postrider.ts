@@ -21,7 +21,7 @@ import type {
 } from './sessions/session-types.js';
 import type { Queues, Tasks } from './tasks/task-types.js';
 import { tasksOn } from './tasks/tasks.js';
-import { ThreadPauses } from './threads.js';
+import { type ThreadPauses, ThreadsClient } from './threads.js';
 import type {
   ActingOptions,
   Answer,
@@ -70,7 +70,7 @@ export class Postrider {
   constructor({ token, address, timeoutMs, keepaliveMs }: ClientOptions = {}) {
     const channel = (this.#channel = new Channel({ token, address, timeoutMs, keepaliveMs }));
     this.tasks = tasksOn(channel);
-    this.threads = new ThreadPauses(channel);
+    this.threads = new ThreadsClient(channel);
     this.queues = {
       async add(name, options) {
         await channel.call(adminService.CreateQueue, () => ({ name }), options);

@@ -23,7 +23,19 @@ export interface ResumedThread {
 }
 
 /** Threads that the hub has taken for loops. Their mail is delivered as usual, and should wake nobody. */
-export class ThreadPauses {
+export interface ThreadPauses {
+  /**
+   * The ids of those messages that should wake nobody. Ask again every second or two while some wait, to learn of
+   * `resume`. It makes no call if none is a reply, and fails only when it is cancelled: if the hub does not
+   * answer or is too old, what was paused stays paused and all else may wake.
+   */
+  pausedAmong(messages: readonly ReplyReference[], options?: PausedAmongOptions): Promise<Set<string>>;
+  /** Takes the thread's id, or that of any recent message in it. Throws `not_found`, or `wrong_state` if it is not paused. */
+  resume(thread: string, options?: CallOptions): Promise<ResumedThread>;
+}
+
+/** The package exports only the interface, since this constructor would make the channel public. */
+export class ThreadsClient implements ThreadPauses {
   readonly #channel: Channel;
   /** The ids that the hub last said were paused, oldest first. */
   readonly #paused = new Set<string>();
@@ -32,11 +44,6 @@ export class ThreadPauses {
     this.#channel = channel;
   }
 
-  /**
-   * The ids of those messages that should wake nobody. Ask again every second or two while some wait, to learn of
-   * `resume`. It makes no call if none is a reply, and fails only when it is cancelled: if the hub does not
-   * answer or is too old, what was paused stays paused and all else may wake.
-   */
   async pausedAmong(
     messages: readonly ReplyReference[],
     { signal, withinMs = DEFAULT_ANSWER_MS }: PausedAmongOptions = {},
@@ -55,7 +62,6 @@ export class ThreadPauses {
     return paused;
   }
 
-  /** Takes the thread's id, or that of any recent message in it. Throws `not_found`, or `wrong_state` if it is not paused. */
   async resume(thread: string, { signal }: CallOptions = {}): Promise<ResumedThread> {
     const request = { thread: requiredText('thread', thread), idempotencyKey: randomUUID() };
     try {
