@@ -4,6 +4,7 @@ import { join, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { environment } from '../../config/environment.js';
 import { PostriderError } from '../../core/errors.js';
+import { fieldsIn } from '../../core/text/json-text.js';
 import { serverCommand } from '../kit/commands.js';
 import { PlainSession } from '../kit/plain-session.js';
 import { readSettingsText, wholeFile } from '../kit/settings-files.js';
@@ -30,7 +31,6 @@ function loaderFor(project: Project): string {
   const code = resolve(project.postrider.at(-1) ?? '', '../../agents/opencode/plugin.js');
   return `${HEADING} It does nothing in projects that were not set up.
 import { existsSync } from 'node:fs';
-import { fieldsIn } from '../../core/text/json-text.js';
 
 const code = ${JSON.stringify(code)};
 const server = ${JSON.stringify([command, ...args])};

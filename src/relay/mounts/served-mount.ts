@@ -62,7 +62,8 @@ export class ServedMount implements Service {
     this.#mount = mount;
     this.#discovery = discovery;
     this.#ref = refOf(record);
-    this.taskSync = mount.tasks && new TaskSync({ ...mountContext, settings, gateway, source: mount.tasks });
+    const codeFolder = (): string | undefined => mount.codeFolder?.();
+    this.taskSync = mount.tasks && new TaskSync({ ...mountContext, settings, gateway, source: mount.tasks, codeFolder });
     this.#wakerContext = {
       ...mountContext,
       settings: settings.wake,
