@@ -1,24 +1,10 @@
-import { mkdirSync, writeFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
 import { scratchFolder } from '../support/hooks.js';
-import { git, newRepository } from '../support/swarm-stand-in.js';
+import { repositoryIn } from './repositories.js';
 
+export { writeFiles } from './repositories.js';
 export const sh = (script) => ['--', 'sh', '-ec', script];
 
-export function writeFiles(folder, files) {
-  for (const [name, text] of Object.entries(files)) {
-    mkdirSync(dirname(join(folder, name)), { recursive: true });
-    writeFileSync(join(folder, name), text);
-  }
-}
-
-export function repositoryWith(files) {
-  const folder = newRepository(scratchFolder());
-  writeFiles(folder, files);
-  git(folder, 'add', '-A');
-  git(folder, 'commit', '--allow-empty', '-m', 'Start');
-  return folder;
-}
+export const repositoryWith = (files) => repositoryIn(scratchFolder(), files);
 
 /** A lead in `folder`, and runners with a cache of their own, no clone and no git identity. */
 export async function codeTeam(world, folder, team = world.team()) {

@@ -1,6 +1,6 @@
 // The names that are registered for sessions: which are whose, and how they are numbered.
 import { PostriderError } from '../errors.js';
-import type { Registration, RosterAgent, RosterRecord } from './roster.js';
+import type { Registration, Roster, RosterAgent, RosterRecord } from './roster.js';
 
 /** In a roster's `features`. */
 export const SESSIONS_FEATURE = 'sessions';
@@ -18,6 +18,12 @@ type Members = Pick<RosterRecord, 'hosts' | 'agents'>;
 
 export const registrationOf = (agent: RosterAgent | undefined): Registration | undefined =>
   agent?.type === 'token' ? agent.session : undefined;
+
+/** Whether that host has the agent's folder, or has registered its name. */
+export function livesOn(roster: Roster, host: string, agent: string): boolean {
+  const owner = registrationOf(roster.agent(agent))?.owner;
+  return roster.hasFolderOn(host, agent) || roster.record.hosts.some((one) => one.name === host && one.secretHash === owner);
+}
 
 export const isNumbered = (agent: RosterAgent): boolean =>
   (registrationOf(agent)?.wanted ?? agent.name) !== agent.name;

@@ -5,6 +5,7 @@ import { BULK_BYTES, type HostReport, MARK_SEEN_EVERY_MS } from '../../core/moni
 import type { HostStatus } from '../../core/monitoring/team-status.js';
 import type { HubBacklog } from './hub-backlog.js';
 import type { TrafficLog } from './traffic-log.js';
+import { livesOn } from '../../core/team/session-names.js';
 
 /** A relay's last-seen update takes two round trips, and on a slow link each may wait behind the largest record. */
 const SLOWEST_LAST_SEEN_MS = 90 * SECOND;
@@ -37,7 +38,7 @@ async function pollHost(session: Session, name: string, options: PollOptions): P
   const answer = await session.presencePoll.onHost(name, options);
   if (typeof answer === 'object') {
     const { report } = answer;
-    const present = answer.present.filter(({ agent }) => roster.hasFolderOn(name, agent));
+    const present = answer.present.filter(({ agent }) => livesOn(roster, name, agent));
     return { host: { name, online: true, lastSeen: report?.at, version: report?.release }, present, report };
   }
   const seen = await session.presence.lastSeen(name);

@@ -10,7 +10,7 @@ import { claim, currentLease, fail } from '../../core/task/leases.js';
 import { CLAIM_WITHIN_MS, type SpawnRecord } from '../../core/task/spawn.js';
 import { type StoredTask, withEvent, withOutputs } from '../../core/task/task.js';
 import { nameSchema, POSTMASTER } from '../../core/team/names.js';
-import { registrationOf } from '../../core/team/session-names.js';
+import { livesOn } from '../../core/team/session-names.js';
 import { DAY, formatDuration } from '../../core/text/duration.js';
 import { shortened } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
@@ -130,8 +130,7 @@ export function hostHandlers(
     FreeAgentTasks: calls.unary(async (request, caller) => {
       const board = await boardForHost(caller);
       const { agent } = validate(z.object({ agent: nameSchema }), request);
-      const [roster, { name: host, grant }] = [await caller.session.refreshRoster(), caller.principal];
-      if (roster.hasFolderOn(host, agent) || registrationOf(roster.agent(agent))?.owner === grant.secretHash)
+      if (livesOn(await caller.session.refreshRoster(), caller.principal.name, agent))
         await releaseTasksOf(board, agent, { isAskedByRelay: true });
       return {};
     }),
