@@ -21,6 +21,7 @@ const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => v
   mcp: () => import('./agents/mcp.js'),
   hook: () => import('./agents/hook.js'),
   teammate: () => import('./agents/teammate.js'),
+  'pi-crew': () => import('./agents/pi-crew.js'),
   profile: () => import('./spawns/profile.js'),
   spawn: () => import('./spawns/spawn.js'),
   ps: () => import('./spawns/ps.js'),

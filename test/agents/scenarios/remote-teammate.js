@@ -34,7 +34,7 @@ async function play(scenario) {
   const rack = await clientHost(team, 'rack', 'claude', model);
   await rack.offer('gpu', '--code');
   await Promise.all([host.startRelay(), rack.serve()]);
-  await lead.start();
+  await lead.start({ columns: 300 });
   await scenario.untilState('idle');
 
   const edit = model.script(
