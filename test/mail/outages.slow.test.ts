@@ -4,7 +4,7 @@ import { ownWorld } from '../support/hooks.js';
 import { storeOf } from '../support/outside-nats.js';
 import { preload } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
-import { collect, numbered, until } from '../support/wait.js';
+import { collect, firstOf, numbered, until } from '../support/wait.js';
 
 const dropAll = (box, to, bodies) => bodies.forEach((body) => box.drop({ to, body }));
 
@@ -77,6 +77,30 @@ test('a wiped store loses no relayed mail and doubles none, and old tokens still
   const streamed = [];
   for await (const { body } of ci.receive()) if (streamed.push(body) === 20) break;
   expect(streamed).toEqual(bodies.slice(20, 40));
+});
+
+test('a relay catches up on many missed receipts in a few round trips, so that a wipe repeats none', async () => {
+  const world = await ownWorld();
+  const team = world.team();
+  const [a, ci] = [await team.host('a', ['alice']), await team.client('ci')];
+  const alice = a.mailbox('alice');
+  await a.startRelay();
+  // One at a time, so that each has a receipt of its own.
+  for (const body of numbered(30)) await alice.has('sent', alice.drop({ to: 'ci', body }));
+  await a.relay.stop();
+  for await (const message of ci.receive()) {
+    await message.ack();
+    if (message.body === 'm29') break;
+  }
+  await a.reachNatsAt((await startProxy(world, world.hub.addresses.nats, { delayMs: 100 })).address);
+  await a.startRelay();
+  // Each takes a round trip.
+  for (const body of numbered(30)) await alice.has('sent', alice.drop({ to: 'a-cli', body }));
+  await world.hub.crash();
+  world.hub.wipeStore();
+  await world.hub.start();
+  alice.drop({ to: 'ci', body: 'after the wipe' });
+  expect(await firstOf(ci.receive())).toMatchObject({ body: 'after the wipe' });
 });
 
 test('streams that are deleted under a running hub come back, and so does the mail', async () => {

@@ -27,7 +27,7 @@ class Wire {
 export async function startProxy(
   world,
   address,
-  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity, port: ownPort = 0 } = {},
+  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity, delayMs = 0, port: ownPort = 0 } = {},
 ) {
   const [host, port] = address.split(':');
   const links = [];
@@ -49,6 +49,7 @@ export async function startProxy(
       let carried = Promise.resolve();
       let waiting = 0;
       from.setNoDelay().on('data', (bytes) => {
+        if (delayMs > 0 && way === 'down') return setTimeout(deliver, delayMs, bytes);
         if (wires[way].bytesPerSecond === Infinity && waiting === 0) return deliver(bytes);
         waiting++;
         from.pause();

@@ -21,6 +21,7 @@ const STALE_MS = 15 * SECOND;
 const RECHECK_MS = 15 * SECOND;
 const RUN_EVERY_MS = 7 * SECOND;
 const QUEUES_AT_ONCE = 32;
+const COPIES_AHEAD = 32;
 const SIGNATURE_CHARACTERS = 12;
 
 export function recordNoteOf(
@@ -126,11 +127,14 @@ export class SentMailCheck implements Service {
     const checked = this.#checked;
     // Only what is stored by now, so that a steady flow of mail cannot keep the check on one queue.
     const stored = [...queue.copies()].filter(isStored);
-    for (const copy of stored) {
+    for (const [index, copy] of stored.entries()) {
       if (!isStored(copy)) continue;
       const wasChecked = checked.delete(copy);
       const records = await findOnHub(session, queues, queue, copy);
-      if (!isStored(copy)) continue;
+      if (!isStored(copy)) {
+        await this.#readReceiptsOf(session, queue, stored.slice(index + 1, index + 1 + COPIES_AHEAD));
+        continue;
+      }
       // Its predecessor is settled, but the recipient may have no way left to know that.
       const mayBeHeld = !copy.previous && records.every(({ hasPrevious }) => hasPrevious);
       const staleInMs = mayBeHeld ? STALE_MS - ageOf(copy.entry) : Infinity;
@@ -146,6 +150,20 @@ export class SentMailCheck implements Service {
       }
       return;
     }
+  }
+
+  /** Receipts are missed in a row. If they were read one by one, a slow link would take minutes to catch up. */
+  async #readReceiptsOf(
+    { receipts, signer: origin }: Session,
+    { to }: SendQueue,
+    copies: OutgoingCopy[],
+  ): Promise<void> {
+    const groups = new Set(copies.filter(isStored).map(({ entry }) => groupOf(entry.id)));
+    const reads = [...groups].map(async (group) => {
+      for (const receipt of (await receipts.settledOn({ to, origin, group })).values())
+        this.#context.queues.settle(receipt);
+    });
+    await allFinished(reads);
   }
 }
 
