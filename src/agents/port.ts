@@ -56,6 +56,8 @@ export interface LaunchPlan {
   env?: Record<string, string>;
   /** Their texts, by path. */
   files?: Record<string, string>;
+  /** Symbolic links beside those, each with its target. */
+  links?: Record<string, string>;
 }
 
 export interface SetupPlan {

@@ -11,6 +11,7 @@ import { stopGroup } from '../platform/process/process-group.js';
 import { commandOf, instanceOf, isAlive } from '../platform/process/processes.js';
 import type { Launch } from '../platform/process/start-errors.js';
 import { tmux } from '../platform/process/tmux.js';
+import { commandToKeepOutput } from './output-follower.js';
 
 const KILL_AFTER_MS = 5 * SECOND;
 const PID_WITHIN_MS = 30 * SECOND;
@@ -84,6 +85,8 @@ export class AgentProcess {
       const [status, signal] = pane?.split('/') ?? [];
       if (status || signal) return status ? Number(status) : 128 + (Number(signal) || 0);
       if (pane === undefined) break;
+      // tmux sometimes misses the end of a pane's process, until another of its children ends.
+      await this.#tmux('run-shell', 'true');
       await pause(STEP_MS);
     }
     return undefined;
@@ -107,7 +110,8 @@ export class AgentProcess {
     if (this.#tmuxServer) return [...start, `exec ${words}`, ''].join('\n');
     // Through a pipe, since a command that opens /dev/stdout would empty a file.
     const run = `{ trap : TERM; (exec ${words}) <${at('prompt')} 2>&1; echo $? >${at('exit')}; }`;
-    const keep = `{ trap '' TERM; exec cat >>${at('output')}; }`;
+    // A full disk costs output, and never ends the command.
+    const keep = `{ trap '' TERM; ${commandToKeepOutput(this.#folder.at('output'))} || cat >/dev/null; }`;
     return [...start, 'trap : TERM', `${run} 2>/dev/null | ${keep}`, 'kill -s KILL 0', ''].join('\n');
   }
 

@@ -6,7 +6,7 @@ import type { HostProfile } from '../config/profiles.js';
 import { type AgentEnding, type HostedAgent, type SpawnFolder, type SpawnState, tmuxServerOf } from '../config/spawn-folder.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { KIB } from '../core/mail/limits.js';
-import { DAY, formatDuration, SECOND } from '../core/text/duration.js';
+import { DAY, SECOND } from '../core/text/duration.js';
 import { pause, Scope, within } from '../platform/async/abort.js';
 import { removeFolder } from '../platform/fs/scratch.js';
 import { lastBytesOf } from '../platform/process/output-tail.js';
@@ -14,11 +14,11 @@ import { keptPathOf, setAside } from '../workspace/unsent-work.js';
 import { type AgentKind, kindOf } from './agent-kinds.js';
 import { AgentProcess } from './agent-process.js';
 import { admit, prepare } from './agent-start.js';
-import { endOf, OutputFollower } from './output-follower.js';
+import { type EndCause, endingOf, START_WITHIN_MS } from './agent-ending.js';
+import { OutputFollower } from './output-follower.js';
 import type { SpawnContext } from './spawn-context.js';
 
 const POLL_MS = 200;
-const START_WITHIN_MS = 60 * SECOND;
 const DRAIN_WITHIN_MS = 20 * SECOND;
 const RESULT_BYTES = 64 * KIB;
 const REASON_BYTES = 3 * KIB;
@@ -141,20 +141,15 @@ export class AgentRun {
     await process.kill();
     await follower.close();
     const exitCode = await process.exitCode();
-    const output = agent.profile.client ? screen : lastBytesOf(await endOf(this.#folder.at('output'), RESULT_BYTES + 4), RESULT_BYTES);
-    if (cause === 'timed out')
-      return { failure: `It was not ready after ${formatDuration(START_WITHIN_MS)}. Start ${agent.profile.client ?? ''} once in that folder, and answer what it asks. Its screen showed:`, output };
-    if (!this.#state.hasStarted) return { failure: cause === 'stopped' ? 'It was stopped' : `It exited with code ${exitCode ?? 'unknown'} before it was ready`, output, exitCode };
-    // The parent of a client has its mail, and no use for its last screen.
-    if (cause === 'stopped' || exitCode === 0) return { output: agent.profile.client ? '' : output, exitCode };
-    const failure = exitCode === undefined ? 'It is gone without an exit code: it was killed, or its machine has restarted' : `It exited with code ${exitCode}`;
-    return { failure, output, exitCode };
+    const { client } = agent.profile;
+    const output = client ? screen : lastBytesOf(await follower.end(RESULT_BYTES + 4), RESULT_BYTES);
+    return endingOf({ cause, client, hasStarted: this.#state.hasStarted, exitCode, output });
   }
 
   async #watch(
     lease: TaskLease,
     { agent, process, follower, lost }: { agent: HostedAgent; process: AgentProcess; follower: OutputFollower; lost: AbortSignal },
-  ): Promise<'exited' | 'stopped' | 'timed out'> {
+  ): Promise<EndCause> {
     const { hub, signal } = this.#context;
     const giveUpAt = performance.now() + START_WITHIN_MS;
     for (;;) {

@@ -1,6 +1,6 @@
 // The steps from a claimed request to a running process. Until the process is launched, each is safe to repeat.
-import { existsSync, mkdirSync, realpathSync, writeFileSync } from 'node:fs';
-import { resolve } from 'node:path';
+import { existsSync, mkdirSync, realpathSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import type { ClaimedTask } from '../client/tasks/task-types.js';
 import { tokenOf } from '../config/host-home.js';
 import { type HostProfile, profilesIn } from '../config/profiles.js';
@@ -55,7 +55,7 @@ export async function prepare(
     await removeFolder(cwd);
     await sdk.tasks.checkOut(task, cwd, { signal });
   } else if (!existsSync(cwd)) throw cannotStart(`The profile's folder, ${cwd}, is not there`);
-  for (const part of ['artifacts', 'client'] as const) mkdirSync(folder.at(part), { recursive: true, mode: 0o700 });
+  for (const part of ['artifacts', 'client', 'output'] as const) mkdirSync(folder.at(part), { recursive: true, mode: 0o700 });
   const plan = kind.plan();
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([variable]) => !WITHHELD.test(variable))),
@@ -71,8 +71,14 @@ export async function prepare(
   const missing = [...launch.command.slice(0, 1), ...(profile.client ? ['tmux'] : [])].find((program) => !isInstalled(program, launch));
   const why = missing === undefined ? whyCannotStart(launch) : `there is no program ${missing}, on the relay's PATH or in the folder`;
   if (why) throw cannotStart(`Cannot run it: ${why}`);
-  for (const [path, text] of Object.entries({ ...plan.files, [folder.at('prompt')]: task.description }))
+  for (const [path, text] of Object.entries({ ...plan.files, [folder.at('prompt')]: task.description })) {
+    mkdirSync(dirname(path), { recursive: true });
     writeFileSync(path, text, { mode: 0o600 });
+  }
+  for (const [path, target] of Object.entries(plan.links ?? {})) {
+    rmSync(path, { force: true });
+    symlinkSync(target, path);
+  }
   await kind.takeName();
   return launch;
 }

@@ -27,6 +27,9 @@ const answering = { type: 'answering', ask: 'q', by: 'b', digest: 'yes' };
 const answered = { type: 'answered', ask: 'q', from: 'b', digest: 'yes' };
 const forgotten = { type: 'forgotten', ask: 'q', why: 'no such request' };
 
+const [spawning, started, spawned, gone] = ['spawning', 'started', 'spawned', 'ended'].map((type) => ({ type, agent: 's' }));
+const ended = { ...gone, status: 'completed' };
+
 const full = (store) => ({ type: 'full', store });
 const measured = (store, share) => ({ type: 'measured', store, share });
 
@@ -86,6 +89,14 @@ test.each([
   ['an answer that comes twice', [asking, answering, answered, answered, wipe], { doubledAsks: 1 }],
   ['an answer again after a wipe', [asking, answering, answered, wipe, answered], {}, { doubledAsks: 1 }],
 
+  ['an agent that runs', [spawning, started, spawned, ended], {}],
+  ['an agent that starts twice', [spawning, started, spawned, wipe, started, ended], { doubledAgents: 1 }],
+  ['one asked for again across a wipe', [spawning, started, wipe, started, spawned, ended], {}, { doubledAgents: 1 }],
+  ['an agent that completes and never ran', [spawning, spawned, ended], { lostAgents: 1 }],
+  ['an agent whose end never comes', [spawning, started, spawned, wipe], { lostAgents: 1 }],
+  ['an agent that vanishes', [wipe, spawning, started, spawned, gone], { lostAgents: 1 }],
+  ['an agent that goes with a wipe', [spawning, started, spawned, wipe, gone], {}, { lostAgents: 1 }],
+
   ['a store that drains', [full('mail'), measured('mail', 0.9), measured('mail', 0)], {}],
   [
     'a store that stays full',
@@ -114,6 +125,7 @@ test.each([
     [adding, added, held(1), held(2), result('accepted', 1), done(2)],
     { stale: 1 },
   ],
+  ["a former holder's commit", [adding, added, held(1), held(2), done(2), result('pulled', 1)], { stale: 1 }],
   ['a result that is replaced', [adding, added, held(1), done(1), result('finished', 1, 'y')], { stale: 1 }],
   ['a task that is never completed', [adding, added, wipe], { lostTasks: 1 }],
   ['a task that vanishes', [wipe, adding, added, done(1), missing, wipe], { lostTasks: 1 }],

@@ -14,7 +14,8 @@ const row = (label, count, remark = '') =>
 export function casesSoFar({ found, mail }) {
   const lostTasks = found.lostTasks.filter((text) => !text.endsWith('never completed'));
   const unanswered = found.unanswered.filter((text) => !text.endsWith('still waits'));
-  return Object.entries({ ...found, lost: mail.passedOver, lostTasks, unanswered, fullStores: [] }).flatMap(
+  const lostAgents = found.lostAgents.filter((text) => !text.endsWith('still waits'));
+  return Object.entries({ ...found, lost: mail.passedOver, lostTasks, unanswered, lostAgents, fullStores: [] }).flatMap(
     ([count, cases]) => cases.map((text) => ({ count, text: `${COUNTS[count]}: ${text}` })),
   );
 }
@@ -30,11 +31,13 @@ export function progressLine({ mail, tasks }, { injected, seconds }) {
 }
 
 /** A run in which nothing flowed proves nothing. */
-export function whatNeverFlowed({ mail, asks }) {
+export function whatNeverFlowed({ mail, asks, tasks, agents }) {
   return [
     ...ROUTES.filter((route) => !mail.readByRoute.get(route)).map((route) => `No mail flowed from ${route}`),
     ...(mail.large.some(({ isBroadcast }) => isBroadcast) ? [] : ['No large broadcast was read']),
     ...(asks.answered > 0 ? [] : ['No question was answered']),
+    ...(tasks.pulled > 0 ? [] : ['No commit was pulled']),
+    ...(agents.started > 0 ? [] : ['No agent was started']),
   ];
 }
 
@@ -43,7 +46,7 @@ export function haveAllKindsWorked({ tasks }) {
   return ['runner', 'claimer'].every((kind) => workers.some((name) => name?.startsWith(kind)));
 }
 
-export function summary({ found, excused, mail, tasks, asks }, { faults, injected, felt, notices }) {
+export function summary({ found, excused, mail, tasks, asks, agents }, { faults, injected, felt, notices }) {
   const signsOf = ({ kind, sign }) => (sign ? `met in ${felt.get(kind) ?? 0} log lines` : '');
   const fewest = Math.min(...ROUTES.map((route) => mail.readByRoute.get(route) ?? 0));
   const overSlowLink = mail.large.filter(({ from, to }) => FAR_AWAY.includes(from) || FAR_AWAY.includes(to));
@@ -68,6 +71,8 @@ export function summary({ found, excused, mail, tasks, asks }, { faults, injecte
       sum(tasks.finishedBy.values()),
       WORKERS.map((name) => `${name} ${tasks.finishedBy.get(name) ?? 0}`).join(', '),
     ),
+    row('commits pulled', tasks.pulled),
+    row('agents started', agents.started),
     row('stale calls refused', tasks.refused),
     'Excused by a wiped store',
     ...Object.entries(excused).map(([count, cases]) => row(COUNTS[count], cases.length)),

@@ -3,6 +3,7 @@ import { randomInt } from 'node:crypto';
 import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { repositoryIn } from '../code/repositories.js';
 import { storeOf } from '../support/outside-nats.js';
 import { CrewRun } from '../support/pi-crew.js';
 import { MAIN, preload } from '../support/processes.js';
@@ -52,19 +53,20 @@ export class Rig {
     for (const name of HOSTS) hosts.push(await this.#setUpHost(mailTeam, name));
     const tokens = {};
     const correspondents = CAST.filter(({ layout }) => layout === 'gateway').map(({ name }) => name);
-    for (const name of [...correspondents, ...EXPERTS.map((to) => `asks-${to}`), 'filler', 'hoarder'])
+    for (const name of [...correspondents, ...EXPERTS.map((to) => `asks-${to}`), 'filler', 'hoarder', 'parent'])
       tokens[name] = await mailTeam.token(name);
     for (const name of ['author', 'claimer', 'runner']) tokens[name] = await boardTeam.token(name);
 
     for (const { name, home } of hosts)
-      this.#postrider(`relay ${name}`, ['relay', '--json'], { home, via: this.modesBind });
+      this.#postrider(`relay ${name}`, ['relay', '--json'], { home, env: this.#cacheOf(name), via: this.modesBind });
     for (const [index, name] of ['runner-1', 'runner-2'].entries()) {
       const addresses = await this.#proxiesFor(name, gateways);
       const env = {
+        ...this.#cacheOf(name),
         POSTRIDER_TOKEN: tokens.runner,
         POSTRIDER_ADDRESS: String(index ? addresses.reverse() : addresses),
       };
-      const args = ['work', '--ttl', '2s', '--concurrency', '2', 'sh', inLoad('task.sh'), this.history, name];
+      const args = ['work', '--code', '--ttl', '2s', '--concurrency', '2', 'sh', inLoad('task.sh'), this.history, name];
       const serves = ({ stderr }) => stderr.includes('postrider: Task');
       this.#postrider(name, args, { home: join(this.world.folder, name), env, serves });
     }
@@ -75,7 +77,9 @@ export class Rig {
     for (const { name, folder } of hosts)
       this.#users(`agents ${name}`, 'folder-agents.js', { host: name, folder, team: mailTeam.name });
     const addresses = await this.#proxiesFor('clients', gateways);
-    const orders = { tokens, addresses, directAddresses: Object.values(gateways) };
+    const scratch = this.world.folder;
+    const repository = repositoryIn(join(scratch, 'repository'), { 'result.txt': '' });
+    const orders = { tokens, addresses, scratch, repository, directAddresses: Object.values(gateways) };
     this.#users('clients', 'gateway-clients.js', orders, preload('../chaos/machine.js'));
     await Promise.all([...this.services.values()].map((service) => service.serving()));
   }
@@ -142,6 +146,9 @@ export class Rig {
       if (agents.includes('leader')) startRuns(root);
       await host.mount(agents, { layout, folder: root });
     }
+    const profile = ['chaos', '--dir', this.world.folder, '--max', '2', '--allow', 'parent', '--code'];
+    const { code, stderr } = await host.run(['profile', 'add', ...profile, '--', 'sh', inLoad('agent.sh'), this.history]);
+    if (code !== 0) throw new Error(stderr);
     const proxy = await startProxy(this.world, this.world.hub.addresses.nats);
     proxy.limit(SLOW_LINKS[`${name} NATS`]);
     this.proxies.set(`${name} NATS`, proxy);
@@ -149,6 +156,10 @@ export class Rig {
     const tools = members.map((member) => toolOf(member, { folder, team: team.name }));
     members.forEach((member, index) => this.inboxes.set(member.name, tools[index].inbox));
     return { name, home, folder, tools };
+  }
+
+  #cacheOf(name) {
+    return { XDG_CACHE_HOME: join(this.world.folder, 'caches', name) };
   }
 
   #addDisk(name, folder) {
@@ -174,7 +185,7 @@ export class Rig {
   #users(name, script, orders, node = []) {
     const CHAOS_ORDERS = JSON.stringify({ ...orders, seed: this.#options.seed, history: this.history });
     const POSTRIDER_HOME = join(this.world.folder, 'clients');
-    this.#start(name, { args: [...node, inLoad(script)], env: { CHAOS_ORDERS, POSTRIDER_HOME } });
+    this.#start(name, { args: [...node, inLoad(script)], env: { CHAOS_ORDERS, POSTRIDER_HOME, ...this.#cacheOf(name) } });
   }
 
   #start(name, { env, ...options }) {

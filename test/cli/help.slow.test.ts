@@ -9,7 +9,7 @@ import { freePort } from '../support/world.js';
 async function helpsBelow(words) {
   const { code, stdout } = await postrider([...words, '--help']);
   expect(code).toBe(0);
-  const names = /^Commands:\n([^]*?)^ {2}help /m.exec(stdout)?.[1].match(/(?<=^ {2})\w+/gm) ?? [];
+  const names = /^Commands:\n([^]*?)^ {2}help /m.exec(stdout)?.[1].match(/(?<=^ {2})\w[\w-]*/gm) ?? [];
   const helps = [[words.join(' '), stdout]];
   for (const name of names) helps.push(...(await helpsBelow([...words, name])));
   return helps;
@@ -22,7 +22,7 @@ test('every command has an example, whose flags exist', async () => {
     const [, examples = ''] = help.split('\nExample:\n');
     expect.soft(examples, command).toContain(`postrider ${command}`);
     for (const [, first, second, rest] of examples.matchAll(
-      /postrider (\w+)( \w+)?(.*?)(?: -- .*|[|)].*)?$/gm,
+      /postrider (\w[\w-]*)( \w+)?(.*?)(?: -- .*|[|)].*)?$/gm,
     )) {
       const flags = (helps.get(first + second) ?? helps.get(first)).split('\nExample:')[0];
       for (const flag of rest.match(/(?<= )--[\w-]+/g) ?? []) expect.soft(flags, command).toContain(flag);

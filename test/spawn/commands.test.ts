@@ -1,6 +1,8 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { repositoryIn } from '../code/repositories.js';
+import { folderOf, McpSession } from '../mcp/mcp-client.js';
 import { repositoryWith, writeFiles } from '../code/support.js';
 import { sharedWorld } from '../support/hooks.js';
 import { isRunning } from '../support/processes.js';
@@ -183,4 +185,31 @@ test.each([
   const host = await world.team().host('rack');
   expect(await host.run(['profile', 'add', 'gpu', ...args])).toMatchObject({ code: 2, stderr: expect.stringMatching(cause) });
   expect((await host.run(['profile', 'list', '--json'])).stdout).toBe('[]\n');
+});
+
+test("a flood of output keeps its end, and takes little room on the agent's host", async () => {
+  const { rack, parent, go } = await setUp(sh(`seq 2000000; ${HELD}`));
+  const { name, taskId } = await parent.spawns.start({ profile: 'gpu' });
+  await rack.pidOf(name);
+  const text = async () => (await collect(parent.tasks.logs(taskId))).map((entry) => entry.text).join('');
+  await until('its last line', async () => (await text()).endsWith('\n1999999\n2000000\n'), { everyMs: 200 });
+  await until('the older output to go', () => readdirSync(join(rack.folders()[0], 'output')).length <= 2);
+  go(0);
+  const { result } = await untilTask(parent.tasks, taskId, { status: 'completed' });
+  expect([result.length, result.slice(-16)]).toEqual([65_536, '1999999\n2000000\n']);
+});
+
+test('an MCP session spawns an agent with its code, sees its log, and is told of its end', async () => {
+  const { laptop, go } = await setUp(['--code', ...sh(`cat - notes.txt; echo more >>notes.txt; ${HELD}`)]);
+  repositoryIn(folderOf(laptop, 'project'), { 'notes.txt': 'The notes\n' });
+  const lead = await McpSession.joined(laptop, 'lead');
+  expect(lead.greeting).toContain('- gpu: a command on host rack, 0 of 1 running, takes code');
+  const request = { profile: 'gpu', prompt: 'Read: ', name: 'reader', code: true };
+  expect(await lead.call('spawn', request)).toMatch(/^reader has started on host rack, as task 1\.[^]*Sent commit/);
+  expect(await lead.refusal('spawn', { profile: 'gpu' })).toMatch(/No host has room/);
+  await until('its log', async () => (await lead.call('task_show', { id: 1 })).includes('> Read: The notes'), { everyMs: 100 });
+  go(0);
+  expect(await lead.call('read_mail', { wait_seconds: 30 })).toMatch(/exited with code 0[^]*postrider task pull 1/);
+  await lead.call('task_add', { subject: 'Test', code: true });
+  expect(await lead.call('task_claim')).toMatch(/no task that can be claimed/);
 });

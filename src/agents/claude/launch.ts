@@ -13,7 +13,7 @@ export function claudeWith(
   { folder, permissionMode, isTrusted }: Pick<LaunchRequest, 'folder' | 'permissionMode' | 'isTrusted'>,
   settings: object,
   args: string[],
-): Required<LaunchPlan> {
+): LaunchPlan {
   const path = join(folder, 'settings.json');
   // The profile's owner has chosen that mode, and nobody is there to confirm it.
   const confirmed = permissionMode === 'bypassPermissions' && { skipDangerousModePermissionPrompt: true };

@@ -17,7 +17,7 @@ const POLICY = stringify({
   rule: [{ mcpName: SERVER_NAME, toolName: '*', decision: 'allow', priority: 100 }],
 });
 
-const inGeminiHome = (...parts: string[]): string =>
+export const inGeminiHome = (...parts: string[]): string =>
   join(process.env.GEMINI_CLI_HOME || homedir(), '.gemini', ...parts);
 const readEnablement = () => new JsonSettings(inGeminiHome('extensions', 'extension-enablement.json'));
 const ruleFor = ({ folder }: Project): string => join(folder, '*');

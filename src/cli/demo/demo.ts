@@ -9,8 +9,10 @@ import { findBinary } from '../../hub/server/find-binary.js';
 import { createLog } from '../../config/log.js';
 import { aborted, pause, Scope, within } from '../../platform/async/abort.js';
 import { allFinished } from '../../platform/async/promises.js';
+import { isInstalled } from '../../platform/process/start-errors.js';
 import { example, print } from '../output.js';
 import { untilStopped } from '../signals.js';
+import { showCode } from './code-step.js';
 import { MAIN, Processes } from './processes.js';
 
 const TEAM = ['--team', 'demo'];
@@ -27,7 +29,7 @@ export function register(program: Command): void {
   program
     .command('demo')
     .description(
-      'Run a hub, two hosts and two runners in a temporary folder, and show mail and a task crossing.',
+      'Run a hub, two hosts and two runners in a temporary folder, and show mail, a task and code crossing.',
     )
     .addHelpText('after', example('postrider demo'))
     .action(() => runDemo({ stayUp: process.stdout.isTTY && process.stdin.isTTY, signal: untilStopped() }));
@@ -43,6 +45,8 @@ async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: AbortSigna
     const { token, dashboard } = await setUp(demo);
     await showMail(demo);
     await showRunners(demo, token);
+    await print('\n5. A task takes the code along, and a commit comes back');
+    await (isInstalled('git') ? showCode(folder, demo.processes, token) : print('   skipped, since git is not installed'));
     if (!stayUp) {
       await print('\nEvery step worked.');
       return;

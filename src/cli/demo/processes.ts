@@ -21,9 +21,13 @@ export class Processes {
   }
 
   /** Runs a command to its end, and returns what it printed. */
-  async run(home: string, ...args: string[]): Promise<string> {
+  run(home: string, ...args: string[]): Promise<string> {
+    return this.runIn(this.#folder, home, ...args);
+  }
+
+  async runIn(cwd: string, home: string, ...args: string[]): Promise<string> {
     try {
-      const options = { env: this.#environmentFor(home), signal: this.#signal };
+      const options = { cwd, env: this.#environmentFor(home), signal: this.#signal };
       return (await promisify(execFile)(process.execPath, [MAIN, ...args], options)).stdout.trim();
     } catch (cause) {
       // The error's own message would show the arguments, and those may hold a secret.
@@ -52,7 +56,7 @@ export class Processes {
 
   /** Starts a runner that has only a token. Resolves once it has exited with code 0. */
   work(home: string, token: string, ...args: string[]): Promise<void> {
-    const env = { ...this.#environmentFor(home), POSTRIDER_TOKEN: token };
+    const env = { ...this.#environmentFor(home), POSTRIDER_TOKEN: token, XDG_CACHE_HOME: home };
     const child = fork(MAIN, ['work', ...args], {
       env,
       stdio: ['ignore', 'ignore', 'pipe', 'ipc'],

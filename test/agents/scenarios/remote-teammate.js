@@ -22,6 +22,7 @@ async function play(scenario) {
   const hears = (text) => model.untilSeen('claude', text, WAITING).then(async (seen) => (await lead.untilIdle(), seen.text));
   const hostOf = async (name) => (await boss.agents()).find((agent) => agent.name === name)?.host;
   const panes = () => lead.terminal.tmux('list-panes', '-a', '-F', '#{pane_dead}').split('\n').filter((dead) => dead === '0').length;
+  const members = () => readFileSync(join(host.home, 'claude', team.name, 'shop/teams', team.name, 'config.json'), 'utf8');
   const fileOf = (name) => readFileSync(join(lead.project, name), 'utf8');
 
   repositoryIn(lead.project, { 'price.txt': '1\n', 'test.sh': 'echo checking; test "$(cat price.txt)" = 3\n' });
@@ -63,13 +64,13 @@ async function play(scenario) {
   await rack.serve();
   await lead.run([spawn('gpu-second', 'wait')]);
   await hears(/gpu-second is not running: No host has room/);
+  await until('it to leave the team', async () => !members().includes('gpu-second') && !(await hostOf('gpu-second')), WAITING);
   scenario.ok('the lead is told when there is no room');
 
   const reason = model.script([['SendMessage', approval]], { who: rack.owner.who }).token;
   await lead.run([sendMessage('gpu-trainer', { type: 'shutdown_request', reason })]);
   await hears('The agent gpu-trainer on host rack (task 1) has exited with code 0');
   await until('its pane to close', () => panes() === 1, WAITING);
-  const members = () => readFileSync(join(host.home, 'claude', team.name, 'shop/teams', team.name, 'config.json'), 'utf8');
   await until("the lead's client to drop it", () => !members().includes('gpu-trainer'), WAITING);
   assert.deepEqual([await hostOf('gpu-trainer'), readdirSync(join(rack.owner.home, '.claude/teams'))], [undefined, []]);
   scenario.ok("after a restart of its relay it shuts down at the lead's word, and its pane closes");

@@ -1,4 +1,5 @@
 // The checker knows nothing of Postrider or of the faults, but when the store was wiped.
+import { checkAgents } from './agents.js';
 import { checkAsks } from './asks.js';
 import { checkMail } from './mail.js';
 import { checkStores } from './stores.js';
@@ -16,6 +17,8 @@ export const COUNTS = {
   unanswered: 'asks unanswered',
   wrongAnswers: 'asks answered wrongly',
   doubledAsks: 'asks doubled',
+  doubledAgents: 'agents started twice',
+  lostAgents: 'agents lost',
   fullStores: 'stores that stayed full',
 };
 
@@ -23,12 +26,13 @@ export const COUNTS = {
 export function check(history) {
   const events = history.map((event, index) => ({ ...event, line: index + 1 }));
   const wipes = events.filter(({ type }) => type === 'wipe');
-  const [mail, tasks, asks] = [checkMail, checkTasks, checkAsks].map((judge) => judge(events, wipes));
+  const [mail, tasks, asks, agents] = [checkMail, checkTasks, checkAsks, checkAgents].map((judge) => judge(events, wipes));
   return {
-    found: { ...mail.found, ...tasks.found, ...asks.found, ...checkStores(events).found },
-    excused: { ...mail.excused, ...tasks.excused, ...asks.excused },
+    found: { ...mail.found, ...tasks.found, ...asks.found, ...agents.found, ...checkStores(events).found },
+    excused: { ...mail.excused, ...tasks.excused, ...asks.excused, ...agents.excused },
     mail,
     tasks,
     asks,
+    agents,
   };
 }

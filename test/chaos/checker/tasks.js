@@ -6,6 +6,7 @@
 //   accepted {task, made, fence, result}                   the gateway took the result
 //   refused  {task, made, fence}                           it took no renewal or result
 //   finished {task, made, fence, result}                   the board shows it completed
+//   pulled   {task, made, fence, result}                   what its commit holds
 //   missing  {task, made}                                  the board does not have it
 // A holder's result is "<task> <fence> <who>".
 import { groupBy, only } from './events.js';
@@ -29,7 +30,7 @@ function whyTwoHolders(life) {
 
 function whyStale(life) {
   const highest = Math.max(...life.map(({ fence = 0 }) => fence));
-  const results = only(life, 'accepted', 'finished');
+  const results = only(life, 'accepted', 'finished', 'pulled');
   const stale = results.find(({ task, result }) => !result?.startsWith(`${task} ${highest} `));
   if (stale) return `"${stale.result}" was accepted, and the last fence is ${highest}`;
   if (new Set(results.map(({ result }) => result)).size > 1) return 'two results were accepted';
@@ -70,6 +71,7 @@ export function checkTasks(events, wipes) {
     found,
     excused,
     added: only(ofTasks, 'added').length,
+    pulled: only(ofTasks, 'pulled').length,
     refused: only(ofTasks, 'refused').length,
     finishedBy: new Map([...byHolder].map(([who, results]) => [who, results.length])),
   };

@@ -1,4 +1,4 @@
-// The users of the SDK: agents behind tokens, askers, a hoard, and the board's author and claimers.
+// The users of the SDK: agents behind tokens, askers, a hoard, a parent, and the board's author and claimers.
 import { Postrider } from 'postrider';
 import { CAST, EXPERTS } from '../cast.js';
 import { randomFrom } from '../random.js';
@@ -6,10 +6,11 @@ import { Author, claimForEver } from './board.js';
 import { Correspondent } from './correspondent.js';
 import { Hoard } from './hoard.js';
 import { obey, orders, record } from './orders.js';
+import { spawnInTurn } from './parent.js';
 import { persistently } from './persistently.js';
 import { answererFor, askInTurn } from './questions.js';
 
-const { seed, tokens, addresses, directAddresses } = orders;
+const { seed, tokens, addresses, directAddresses, repository, scratch } = orders;
 const ending = new AbortController();
 
 /** Each knows every gateway, and they start at different ones. */
@@ -54,7 +55,7 @@ function start(member, index) {
   return correspondent.write(send, ending.signal);
 }
 
-const author = new Author(clientOf('author', 0).tasks, record);
+const author = new Author(clientOf('author', 0).tasks, record, repository);
 // Over a slow link, filling a store would take the whole run.
 const directly = (name) =>
   new Postrider({ token: tokens[name], address: directAddresses.join(','), timeoutMs: 60_000 });
@@ -69,10 +70,11 @@ const writing = [
     ),
   ),
   author.write(randomFrom(seed, 'author'), ending.signal),
+  spawnInTurn(clientOf('parent', 1), { record, random: randomFrom(seed, 'parent'), codeFrom: repository }, ending.signal),
 ];
 for (const index of [0, 1]) {
   const name = `claimer-${index + 1}`;
-  void claimForEver(clientOf('claimer', index).tasks, { name, record, random: randomFrom(seed, name) });
+  void claimForEver(clientOf('claimer', index).tasks, { name, record, scratch, random: randomFrom(seed, name) });
 }
 
 obey({

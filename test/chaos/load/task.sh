@@ -6,4 +6,6 @@ task=$POSTRIDER_TASK_SUBJECT fence=$POSTRIDER_TASK_FENCE
 printf '{"type":"held","task":"%s","made":"%s","fence":%s,"by":"%s"}\n' \
   "$task" "$POSTRIDER_TASK_ID ${created%%\"*}" "$fence" "$2" >>"$1"
 sleep "0.$((POSTRIDER_TASK_ID % 10))"
-printf '%s %s %s' "$task" "$fence" "$2"
+result="$task $fence $2"
+[ -z "$POSTRIDER_COMMIT" ] || printf %s "$result" >result.txt
+printf %s "$result"

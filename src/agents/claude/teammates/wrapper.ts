@@ -7,6 +7,7 @@ import { AdminClient } from '../../../client/admin-client.js';
 import { retryThroughOutage } from '../../../client/outages.js';
 import { Postrider } from '../../../client/postrider.js';
 import type { NewAgent } from '../../../client/spawns/spawn-types.js';
+import { environment } from '../../../config/environment.js';
 import { type HostHome, type Membership, type MountRecord, tokenOf } from '../../../config/host-home.js';
 import { attempt, hasCode, hasReason, messageOf } from '../../../core/errors.js';
 import { sentCodeText } from '../../../core/task/code-text.js';
@@ -17,6 +18,8 @@ import { releaseAgents } from '../../../host/agent-names.js';
 import { entryFrom, entryJson } from '../../../layouts/claude-teams/files/inbox-file.js';
 import { InboxReader } from '../../../layouts/claude-teams/files/inbox-reader.js';
 import { LEAD } from '../../../layouts/claude-teams/files/paths.js';
+import { replaceShared } from '../../../layouts/claude-teams/files/shared-file.js';
+import { isStartedByClient, type ListedMember, readConfig, withMembers } from '../../../layouts/claude-teams/files/team-config.js';
 import { textIn } from '../../../layouts/claude-teams/outgoing/outgoing-entry.js';
 import type { ProjectMount } from '../../../layouts/claude-teams/project-mount.js';
 import { pause } from '../../../platform/async/abort.js';
@@ -105,6 +108,15 @@ function tellLead({ mount }: Teammate, text: string): Promise<void> {
   return addEntries(mount.paths.deliveriesOf(LEAD), [entryFrom(entry)]);
 }
 
+/** The client drops only a teammate that has agreed to shut down. The relay would take any other for a local one. */
+async function leaveTeam({ name, mount: { paths } }: Teammate): Promise<void> {
+  const pane = environment('TMUX_PANE');
+  const isOurs = (member: ListedMember): boolean =>
+    member.name === name && isStartedByClient(member) && (pane === undefined || member.tmuxPaneId === pane);
+  for (let config = readConfig(paths.config); config?.members.some(isOurs); config = readConfig(paths.config))
+    await replaceShared(paths.config, withMembers(config, [], isOurs), config);
+}
+
 /** Resolves when the teammate has ended. Aborting the signal ends it. */
 export async function runElsewhere(teammate: Teammate, signal: AbortSignal, print: (text: string) => void): Promise<void> {
   const { name, mount, membership } = teammate;
@@ -130,5 +142,6 @@ export async function runElsewhere(teammate: Teammate, signal: AbortSignal, prin
     await tellLead(teammate, `Your teammate ${name} is not running: ${messageOf(error)}`);
   } finally {
     client.close();
+    await leaveTeam(teammate);
   }
 }
