@@ -123,7 +123,10 @@ export class Board extends EventEmitter<{ written: [StoredTask] }> {
     const { task } = await this.#readTask(id);
     if (task.removed) return undefined;
     if (task.creation?.digest === digest) return task;
-    throw new PostriderError('already_exists', `That idempotency key was used for a different task, number ${id}`);
+    throw new PostriderError(
+      'already_exists',
+      `That idempotency key was used for a different task, number ${id}`,
+    );
   }
 
   /** Keeps the ids up to this one from being given to a task. */

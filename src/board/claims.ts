@@ -117,7 +117,11 @@ export class Claims {
     await this.#board.catchUp();
     let bytes = Buffer.byteLength(JSON.stringify(first));
     while (tasks.length < request.maxTasks && bytes < BATCH_BYTES && !caller.aborted) {
-      const candidate = this.#board.index.reserve({ queue: first.queue, priority: first.priority, takesCode: request.wanted.takesCode });
+      const candidate = this.#board.index.reserve({
+        queue: first.queue,
+        priority: first.priority,
+        takesCode: request.wanted.takesCode,
+      });
       if (!candidate) break;
       const task = await this.#take(candidate, request);
       if (task) tasks.push(task);

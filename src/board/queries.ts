@@ -56,7 +56,9 @@ export async function awaitTasks(
   if (unknown !== undefined) throw new PostriderError('not_found', `There is no task ${unknown}`);
 
   const inQueue = (): number[] =>
-    [...index.after(0)].flatMap((task) => ((queue ?? task.queue) === task.queue && !task.spawn ? task.id : []));
+    [...index.after(0)].flatMap((task) =>
+      (queue ?? task.queue) === task.queue && !task.spawn ? task.id : [],
+    );
   // Some may be pruned or deleted before the end.
   const atFirst = ids.length > 0 ? ids : inQueue();
 

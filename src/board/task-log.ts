@@ -13,7 +13,12 @@ interface LogRequest {
 }
 
 /** Writes each byte once. What a stale attempt stores after its successor has begun is left out. */
-export async function streamLog(board: Board, logs: LogStore, request: LogRequest, caller: AbortSignal): Promise<void> {
+export async function streamLog(
+  board: Board,
+  logs: LogStore,
+  request: LogRequest,
+  caller: AbortSignal,
+): Promise<void> {
   const { taskId, follow, write } = request;
   let { fence, offset } = request.from;
   let after = 0;

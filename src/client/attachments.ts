@@ -108,7 +108,11 @@ export async function fetchCommit(
       thin: async () => thin && saved(thin),
       async wide(lacking) {
         const options = { signal, workMs: HOUR };
-        const wide = await channel.call(attachmentService.WidenBundle, () => ({ taskId, ...lacking }), options);
+        const wide = await channel.call(
+          attachmentService.WidenBundle,
+          () => ({ taskId, ...lacking }),
+          options,
+        );
         return saved(wide.attachment);
       },
     });

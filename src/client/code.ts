@@ -65,6 +65,8 @@ export async function withCodeFrom<T>(
     return result;
   }
   // A hub that is short of room may drop an earlier upload at any time.
-  const sent = send().catch((error: unknown) => (hasReason(error, 'upload_gone') ? send() : Promise.reject(error as Error)));
+  const sent = send().catch((error: unknown) =>
+    hasReason(error, 'upload_gone') ? send() : Promise.reject(error as Error),
+  );
   return ifHubKnows('carry code', sent);
 }

@@ -30,7 +30,14 @@ export type {
   SessionOptions,
   SessionReport,
 } from './sessions/session-types.js';
-export type { NewAgent, Profile, SpawnedAgent, Spawns, StartOptions, StopOptions } from './spawns/spawn-types.js';
+export type {
+  NewAgent,
+  Profile,
+  SpawnedAgent,
+  Spawns,
+  StartOptions,
+  StopOptions,
+} from './spawns/spawn-types.js';
 export type {
   AttemptFolders,
   AttemptOutput,

@@ -11,7 +11,10 @@ export function ifHubKnows<T>(what: string, call: Promise<T>): Promise<T> {
 }
 
 /** A store that is full may never have room for these outputs, so that is a reason to give up, and no outage. */
-export async function uploadThroughOutage<T>(upload: () => Promise<T>, signal: AbortSignal): Promise<{ outputs?: T; whyUnsent?: string }> {
+export async function uploadThroughOutage<T>(
+  upload: () => Promise<T>,
+  signal: AbortSignal,
+): Promise<{ outputs?: T; whyUnsent?: string }> {
   function unlessFull(error: unknown): never {
     throw hasReason(error, 'store_full') ? new Error(error.message) : error;
   }

@@ -89,10 +89,7 @@ export class Postrider {
   }
 
   /** Resolves once every recipient's copy is on the hub's disk. */
-  async send(
-    message: OutgoingMessage,
-    options: ActingOptions & TransferOptions = {},
-  ): Promise<SendResult> {
+  async send(message: OutgoingMessage, options: ActingOptions & TransferOptions = {}): Promise<SendResult> {
     const { agent, signal } = options;
     const ownKey = text('idempotencyKey', message.idempotencyKey);
     const fields = {
@@ -114,7 +111,8 @@ export class Postrider {
     // As long as a gate may run.
     const attempt = { signal, workMs: message.kind === 'idle' ? HOUR : 0 };
     const sendWith = async (code: Code): Promise<SendResult> =>
-      (await channel.call(mailService.SendCode, () => ({ message: request, code }), attempt)).sent as SendResult;
+      (await channel.call(mailService.SendCode, () => ({ message: request, code }), attempt))
+        .sent as SendResult;
     const { id, recipients, duplicate } = await (message.codeFrom === undefined
       ? channel.call(mailService.Send, () => request, attempt)
       : withCodeFrom(channel, message.codeFrom, options, sendWith));

@@ -54,8 +54,14 @@ export class TaskSyncClient {
   }
 
   /** For a change that gives the task to a queue: the work tree at `folder` goes with it. */
-  offer(change: Extract<FileEdit, { type: 'change' }>, folder: string, options: LeaseOptions): Promise<EditOutcome> {
-    return withCodeFrom(this.#channel, folder, options, (code) => this.apply({ ...change, type: 'offer', code }, options));
+  offer(
+    change: Extract<FileEdit, { type: 'change' }>,
+    folder: string,
+    options: LeaseOptions,
+  ): Promise<EditOutcome> {
+    return withCodeFrom(this.#channel, folder, options, (code) =>
+      this.apply({ ...change, type: 'offer', code }, options),
+    );
   }
 
   async keepClaims(stopped: string[], { ttlMs, signal }: LeaseOptions): Promise<void> {

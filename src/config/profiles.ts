@@ -22,15 +22,32 @@ const fileSchema = z.object({ version: z.literal(FORMAT_VERSION), profiles: z.ar
 const fileIn = (home: string) => new JsonFile(join(home, 'profiles.json'), fileSchema);
 
 export function profilesIn(home: string, team: string): HostProfile[] {
-  return fileIn(home).read()?.profiles.filter((profile) => profile.team === team) ?? [];
+  return (
+    fileIn(home)
+      .read()
+      ?.profiles.filter((profile) => profile.team === team) ?? []
+  );
 }
 
-export async function updateProfiles(home: string, team: string, change: (profiles: HostProfile[]) => HostProfile[]): Promise<void> {
+export async function updateProfiles(
+  home: string,
+  team: string,
+  change: (profiles: HostProfile[]) => HostProfile[],
+): Promise<void> {
   await fileIn(home).update((file) => {
     const all = file?.profiles ?? [];
     const isOfTeam = (profile: HostProfile): boolean => profile.team === team;
-    return { version: FORMAT_VERSION, profiles: [...all.filter((one) => !isOfTeam(one)), ...change(all.filter(isOfTeam))] };
+    return {
+      version: FORMAT_VERSION,
+      profiles: [...all.filter((one) => !isOfTeam(one)), ...change(all.filter(isOfTeam))],
+    };
   });
 }
 
-export const offerOf = ({ name, client, max, allow, takesCode }: ProfileOffer): ProfileOffer => ({ name, client, max, allow, takesCode });
+export const offerOf = ({ name, client, max, allow, takesCode }: ProfileOffer): ProfileOffer => ({
+  name,
+  client,
+  max,
+  allow,
+  takesCode,
+});

@@ -30,7 +30,11 @@ const agentSchema = z.object({
 });
 export type HostedAgent = z.infer<typeof agentSchema>;
 
-const endingSchema = z.object({ failure: z.string().optional(), output: z.string(), exitCode: z.int().optional() });
+const endingSchema = z.object({
+  failure: z.string().optional(),
+  output: z.string(),
+  exitCode: z.int().optional(),
+});
 export type AgentEnding = z.infer<typeof endingSchema>;
 
 const recordSchema = z.object({
@@ -81,10 +85,14 @@ export function projectOfAgent(home: string, { name, dir, profile }: HostedAgent
 }
 
 /** The spawned agent that a session of this client in `cwd` belongs to, if any. */
-export function spawnedAgentFor(client: string, cwd: string): { folder: SpawnFolder; agent: HostedAgent } | undefined {
+export function spawnedAgentFor(
+  client: string,
+  cwd: string,
+): { folder: SpawnFolder; agent: HostedAgent } | undefined {
   const path = environment(SPAWN_VARIABLE);
   const folder = path === undefined ? undefined : new SpawnFolder(path);
   const agent = folder?.state.read()?.agent;
-  const isInside = (dir: string): boolean => join(attempt(() => realpathSync.native(cwd)) ?? '', sep).startsWith(join(dir, sep));
+  const isInside = (dir: string): boolean =>
+    join(attempt(() => realpathSync.native(cwd)) ?? '', sep).startsWith(join(dir, sep));
   return folder && agent?.profile.client === client && isInside(agent.dir) ? { folder, agent } : undefined;
 }

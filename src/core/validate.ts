@@ -26,7 +26,12 @@ function versionIn(input: unknown): number {
 }
 
 /** Like `validate`, for something stored: one that a newer release wrote is refused as such. */
-export function validateStored<T>(schema: z.ZodType<T>, input: unknown, what: string, newest = FORMAT_VERSION): T {
+export function validateStored<T>(
+  schema: z.ZodType<T>,
+  input: unknown,
+  what: string,
+  newest = FORMAT_VERSION,
+): T {
   const version = versionIn(input);
   if (version > newest) {
     throw new PostriderError(

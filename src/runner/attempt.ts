@@ -48,8 +48,11 @@ export function attempt(task: ClaimedTask, options: TaskAttemptOptions): Promise
       return await within(new Scope([lost, abandon]), (stop) => new Attempt(task, options, stop).run());
     } catch (error) {
       const cause: unknown = lost.aborted && hasCode(error, 'cancelled') ? lost.reason : error;
-      if (cause === lost.reason || hasCode(cause, 'lease_lost', 'not_found')) return { outcome: 'lost', why: messageOf(cause) };
-      await within(new Scope([], 3000), (signal) => client.tasks.release(task, { signal })).catch(() => undefined);
+      if (cause === lost.reason || hasCode(cause, 'lease_lost', 'not_found'))
+        return { outcome: 'lost', why: messageOf(cause) };
+      await within(new Scope([], 3000), (signal) => client.tasks.release(task, { signal })).catch(
+        () => undefined,
+      );
       if (abandon.aborted) return { outcome: 'released' };
       throw error;
     }
@@ -75,7 +78,9 @@ class Attempt {
     this.#task = task;
     this.#options = options;
     this.#stop = stop;
-    const folder = mkdtempSync(join((task.code && options.workFolder) ?? tmpdir(), `postrider-task-${task.id}-`));
+    const folder = mkdtempSync(
+      join((task.code && options.workFolder) ?? tmpdir(), `postrider-task-${task.id}-`),
+    );
     this.#folder = folder;
     this.#folders = {
       attachments: task.attachments && join(folder, 'attachments'),
@@ -99,7 +104,10 @@ class Attempt {
     const { attachments = '', artifacts, workTree } = this.#folders;
     const files = (task.attachments ?? []).filter(({ name }) => name !== bundleNameOf(task.commit ?? ''));
     const fetches = [
-      () => (workTree ? client.tasks.checkOut(task, workTree, { signal }) : client.tasks.fetchCommit(task, process.cwd(), { signal })),
+      () =>
+        workTree
+          ? client.tasks.checkOut(task, workTree, { signal })
+          : client.tasks.fetchCommit(task, process.cwd(), { signal }),
       ...files.map((file) => () => client.download(file, join(attachments, file.name), { signal })),
     ];
     try {
@@ -150,7 +158,10 @@ class Attempt {
     }
     try {
       const done = await retryThroughOutage(() => client.tasks.complete(this.#task, output), signal);
-      const why = outputs && !done.outputs ? `The hub is too old to keep artifacts, so they are in ${await this.#setAside()}` : undefined;
+      const why =
+        outputs && !done.outputs
+          ? `The hub is too old to keep artifacts, so they are in ${await this.#setAside()}`
+          : undefined;
       return { outcome: 'completed', why };
     } catch (error) {
       if (!hasCode(error, 'wrong_state')) throw error;
@@ -165,7 +176,9 @@ class Attempt {
     const upload = () => this.#options.client.tasks.uploadOutputs(this.#task, folders, { signal });
     const { outputs, whyUnsent } = await uploadThroughOutage(upload, signal);
     if (!whyUnsent) return { outputs };
-    return { whyUnsent: `Its commits and artifacts could not be sent, and are on the runner in ${await this.#setAside()}: ${whyUnsent}` };
+    return {
+      whyUnsent: `Its commits and artifacts could not be sent, and are on the runner in ${await this.#setAside()}: ${whyUnsent}`,
+    };
   }
 
   /** Returns where the attempt's files now are. */
@@ -176,9 +189,13 @@ class Attempt {
     );
   }
 
-  async #fail(why: string, output: AttemptOutput & { reason?: string; final?: boolean } = {}): Promise<AttemptResult> {
+  async #fail(
+    why: string,
+    output: AttemptOutput & { reason?: string; final?: boolean } = {},
+  ): Promise<AttemptResult> {
     const { client, abandon: signal } = this.#options;
-    const fail = (): Promise<Task> => client.tasks.fail(this.#task, { reason: why, abridge: true, signal, ...output });
+    const fail = (): Promise<Task> =>
+      client.tasks.fail(this.#task, { reason: why, abridge: true, signal, ...output });
     const { status } = await retryThroughOutage(fail, signal);
     return { outcome: 'failed', why, isRetried: status === 'pending' };
   }

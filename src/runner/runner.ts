@@ -52,7 +52,9 @@ export class Runner {
     // Until it is online there is nothing to drain.
     const detach = onAbort(drain, online.end);
     try {
-      const requests = await client.attend({ agent, instance, codeQueue, signal: online.signal }).finally(detach);
+      const requests = await client
+        .attend({ agent, instance, codeQueue, signal: online.signal })
+        .finally(detach);
       this.#watchShutdownRequests(requests).catch(this.#stopWith);
       this.#idleSince = performance.now();
       await this.#claimAll().catch(this.#stopWith);

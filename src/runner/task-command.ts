@@ -50,7 +50,8 @@ export const isRelativePath = (program = ''): boolean => program.includes('/') &
 
 /** A relative path means the file in the work tree, or else the one in the runner's own folder. */
 function commandIn(workTree: string | undefined, [program = '', ...args]: string[]): string[] {
-  const isOwn = workTree && isRelativePath(program) && !existsSync(resolve(workTree, program)) && existsSync(program);
+  const isOwn =
+    workTree && isRelativePath(program) && !existsSync(resolve(workTree, program)) && existsSync(program);
   return [isOwn ? resolve(program) : program, ...args];
 }
 
@@ -75,9 +76,13 @@ export async function runCommand(
     stderr: { keep, passTo: options.stderr },
   };
   try {
-    const exit = await within(new Scope([stop], timeoutMs), (signal) => runInGroup({ ...invocation, killAfterMs, signal }));
+    const exit = await within(new Scope([stop], timeoutMs), (signal) =>
+      runInGroup({ ...invocation, killAfterMs, signal }),
+    );
     return { exit, output: tail.text() };
   } catch (cause) {
-    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${messageOf(cause)}`, { cause });
+    throw new PostriderError('invalid', `Cannot run ${JSON.stringify(command[0])}: ${messageOf(cause)}`, {
+      cause,
+    });
   }
 }

@@ -9,7 +9,9 @@ import { removeFolder } from '../platform/fs/scratch.js';
 
 const lockOf = (folder: string): string => join(folder, 'lock');
 
-async function claimFolder(root: string): Promise<{ own: string; unlock: () => Promise<void>; left: string[] }> {
+async function claimFolder(
+  root: string,
+): Promise<{ own: string; unlock: () => Promise<void>; left: string[] }> {
   const left: string[] = [];
   for (const folder of namesIn(root).flatMap((name) => (name.startsWith('runner-') ? join(root, name) : [])))
     if (!(await isLocked(lockOf(folder)).catch(() => true))) left.push(folder);
@@ -20,10 +22,12 @@ async function claimFolder(root: string): Promise<{ own: string; unlock: () => P
 /** It first removes what runners that were killed have left. */
 export async function withWorkFolder<T>(use: (folder: string) => Promise<T>): Promise<T> {
   const root = join(cacheFolder(), 'work');
-  const { own, unlock, left } = await whileLocked(lockOf(root), () => claimFolder(root)).catch((cause: unknown) => {
-    const text = `Cannot keep work trees in ${root}: ${messageOf(cause)}. Set XDG_CACHE_HOME to a folder that this user can write`;
-    throw new PostriderError('invalid', text, { cause });
-  });
+  const { own, unlock, left } = await whileLocked(lockOf(root), () => claimFolder(root)).catch(
+    (cause: unknown) => {
+      const text = `Cannot keep work trees in ${root}: ${messageOf(cause)}. Set XDG_CACHE_HOME to a folder that this user can write`;
+      throw new PostriderError('invalid', text, { cause });
+    },
+  );
   try {
     await Promise.allSettled(left.map(removeFolder));
     return await use(own);

@@ -15,9 +15,14 @@ interface Facts extends Omit<AgentEnding, 'failure'> {
 function failureOf({ cause, client = '', hasStarted, exitCode }: Facts): string | undefined {
   if (cause === 'timed out')
     return `It was not ready after ${formatDuration(START_WITHIN_MS)}. Start ${client} once in that folder, and answer what it asks. Its screen showed:`;
-  if (!hasStarted) return cause === 'stopped' ? 'It was stopped' : `It exited with code ${exitCode ?? 'unknown'} before it was ready`;
+  if (!hasStarted)
+    return cause === 'stopped'
+      ? 'It was stopped'
+      : `It exited with code ${exitCode ?? 'unknown'} before it was ready`;
   if (cause === 'stopped' || exitCode === 0) return undefined;
-  return exitCode === undefined ? 'It is gone without an exit code: it was killed, or its machine has restarted' : `It exited with code ${exitCode}`;
+  return exitCode === undefined
+    ? 'It is gone without an exit code: it was killed, or its machine has restarted'
+    : `It exited with code ${exitCode}`;
 }
 
 export function endingOf(facts: Facts): AgentEnding {

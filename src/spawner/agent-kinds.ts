@@ -3,7 +3,12 @@ import { RemoteTeammate } from '../agents/claude/teammates/remote-teammate.js';
 import type { LaunchPlan } from '../agents/port.js';
 import { clientNamed } from '../agents/registry.js';
 import type { Postrider } from '../client/postrider.js';
-import { type HostedAgent, projectOfAgent, SPAWN_VARIABLE, type SpawnFolder } from '../config/spawn-folder.js';
+import {
+  type HostedAgent,
+  projectOfAgent,
+  SPAWN_VARIABLE,
+  type SpawnFolder,
+} from '../config/spawn-folder.js';
 import { PostriderError } from '../core/errors.js';
 import type { Mounter } from '../host/agent-names.js';
 
@@ -16,7 +21,11 @@ export interface AgentKind {
   releaseName(): Promise<void>;
 }
 
-export function kindOf(agent: HostedAgent, folder: SpawnFolder, { sdk, mounter }: { sdk: Postrider; mounter: Mounter }): AgentKind {
+export function kindOf(
+  agent: HostedAgent,
+  folder: SpawnFolder,
+  { sdk, mounter }: { sdk: Postrider; mounter: Mounter },
+): AgentKind {
   const { name, profile, teammate, code, token } = agent;
   const { client, command = [], permissionMode } = profile;
   if (teammate && client === 'claude') return new RemoteTeammate(agent, folder, { sdk, mounter });
@@ -31,7 +40,13 @@ export function kindOf(agent: HostedAgent, folder: SpawnFolder, { sdk, mounter }
       if (!launch) throw new PostriderError('invalid', `${client} cannot be started in a terminal`);
       const serverEnv = { [SPAWN_VARIABLE]: folder.path };
       const project = projectOfAgent(mounter.home.folder, agent);
-      const plan = launch.plan({ project, folder: folder.at('client'), serverEnv, permissionMode, isTrusted: code !== undefined });
+      const plan = launch.plan({
+        project,
+        folder: folder.at('client'),
+        serverEnv,
+        permissionMode,
+        isTrusted: code !== undefined,
+      });
       return { ...plan, env: { ...plan.env, ...serverEnv, ...env } };
     },
   };

@@ -68,7 +68,9 @@ export class AgentProcess {
   }
 
   isRunning(): boolean {
-    return this.#found !== undefined && isAlive(this.#found.pid) && numberIn(this.#folder.at('exit')) === undefined;
+    return (
+      this.#found !== undefined && isAlive(this.#found.pid) && numberIn(this.#folder.at('exit')) === undefined
+    );
   }
 
   /** Ends whatever is left of its process group. */
@@ -95,7 +97,10 @@ export class AgentProcess {
   /** A client's last screen. */
   async screen(): Promise<string> {
     const text = (await this.#tmux('capture-pane', '-p', '-J', '-S', '-20', '-t', '%0')) ?? '';
-    return text.replace(/^Pane is dead.*/m, '').replace(/\s*\n/g, '\n').trim();
+    return text
+      .replace(/^Pane is dead.*/m, '')
+      .replace(/\s*\n/g, '\n')
+      .trim();
   }
 
   async closeTerminal(): Promise<void> {

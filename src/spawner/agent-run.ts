@@ -3,7 +3,13 @@ import { retryThroughOutage, uploadThroughOutage } from '../client/outages.js';
 import type { SpawnOrder } from '../client/spawns/spawn-host-client.js';
 import type { TaskLease, TaskOutputs } from '../client/tasks/task-types.js';
 import type { HostProfile } from '../config/profiles.js';
-import { type AgentEnding, type HostedAgent, type SpawnFolder, type SpawnState, tmuxServerOf } from '../config/spawn-folder.js';
+import {
+  type AgentEnding,
+  type HostedAgent,
+  type SpawnFolder,
+  type SpawnState,
+  tmuxServerOf,
+} from '../config/spawn-folder.js';
 import { hasCode, messageOf } from '../core/errors.js';
 import { KIB } from '../core/mail/limits.js';
 import { DAY, SECOND } from '../core/text/duration.js';
@@ -38,7 +44,12 @@ export class AgentRun {
   #state: SpawnState;
   #answeredSync = 0;
 
-  constructor(context: SpawnContext, folder: SpawnFolder, state: SpawnState, othersOf: (profile: HostProfile) => number) {
+  constructor(
+    context: SpawnContext,
+    folder: SpawnFolder,
+    state: SpawnState,
+    othersOf: (profile: HostProfile) => number,
+  ) {
     this.#context = context;
     this.#folder = folder;
     this.#state = state;
@@ -89,7 +100,8 @@ export class AgentRun {
     const { hub, signal } = this.#context;
     const { taskId: id, key } = this.#state;
     try {
-      if (!this.#state.lease) await this.#save({ lease: (await this.#retrying(() => hub.claim(id, key, signal))).lease });
+      if (!this.#state.lease)
+        await this.#save({ lease: (await this.#retrying(() => hub.claim(id, key, signal))).lease });
     } catch (error) {
       if (!hasCode(error, 'wrong_state', 'not_found', 'invalid', 'denied')) throw error;
     }
@@ -115,8 +127,11 @@ export class AgentRun {
       this.#state = { ...this.#state, agent };
       await this.#save({});
       const parts = { agent, folder, kind: this.#kindOf(agent) };
-      const launch = await within(new Scope([context.signal, lost]), (signal) => retryThroughOutage(() => prepare(task, parts, context, signal), signal));
-      if (this.order?.stoppedBy || !(await this.#underLease(() => context.sdk.tasks.renew(lease, context)))) return 'It was stopped';
+      const launch = await within(new Scope([context.signal, lost]), (signal) =>
+        retryThroughOutage(() => prepare(task, parts, context, signal), signal),
+      );
+      if (this.order?.stoppedBy || !(await this.#underLease(() => context.sdk.tasks.renew(lease, context))))
+        return 'It was stopped';
       await this.#save({ isLaunched: true });
       await this.#processOf(agent).launch(launch, agent.name);
       context.log.info({ agent: agent.name, task: lease.id, parent: agent.parent }, 'Started an agent');
@@ -148,7 +163,12 @@ export class AgentRun {
 
   async #watch(
     lease: TaskLease,
-    { agent, process, follower, lost }: { agent: HostedAgent; process: AgentProcess; follower: OutputFollower; lost: AbortSignal },
+    {
+      agent,
+      process,
+      follower,
+      lost,
+    }: { agent: HostedAgent; process: AgentProcess; follower: OutputFollower; lost: AbortSignal },
   ): Promise<EndCause> {
     const { hub, signal } = this.#context;
     const giveUpAt = performance.now() + START_WITHIN_MS;
@@ -177,7 +197,11 @@ export class AgentRun {
     this.#answeredSync = sync;
   }
 
-  async #upload({ name: owner, subject, code }: HostedAgent): Promise<{ outputs?: TaskOutputs; whyUnsent?: string }> {
+  async #upload({
+    name: owner,
+    subject,
+    code,
+  }: HostedAgent): Promise<{ outputs?: TaskOutputs; whyUnsent?: string }> {
     const { sdk, signal } = this.#context;
     const task = { id: this.#state.taskId, owner, subject, code };
     const folders = { workTree: this.#folder.at('tree'), artifacts: this.#folder.at('artifacts') };
@@ -206,13 +230,20 @@ export class AgentRun {
     if (agent) await this.#leave(agent);
     const { outputs, whyUnsent } = agent && isLaunched ? await this.#upload(agent) : {};
     const kept = keptPathOf(this.#folder.path);
-    const unsent = whyUnsent && `Its commits and artifacts could not be sent, and are on its host in ${kept}: ${whyUnsent}`;
+    const unsent =
+      whyUnsent &&
+      `Its commits and artifacts could not be sent, and are on its host in ${kept}: ${whyUnsent}`;
     const why = [unsent, failure].filter(Boolean).join('. ');
     const output = { result, exitCode, outputs, abridge: true, signal };
     const reason = `${why}\n${lastBytesOf(Buffer.from(result), REASON_BYTES)}`.trimEnd();
-    const isAccepted = await this.#underLease(() => (why ? sdk.tasks.fail(lease, { ...output, reason }) : sdk.tasks.complete(lease, output)));
+    const isAccepted = await this.#underLease(() =>
+      why ? sdk.tasks.fail(lease, { ...output, reason }) : sdk.tasks.complete(lease, output),
+    );
     const isKept = whyUnsent !== undefined || (!isAccepted && outputs !== undefined);
-    log.info({ agent: agent?.name, task: lease.id, cause: why || undefined, kept: isKept ? kept : undefined }, 'An agent has ended');
+    log.info(
+      { agent: agent?.name, task: lease.id, cause: why || undefined, kept: isKept ? kept : undefined },
+      'An agent has ended',
+    );
     if (isKept) await setAside(this.#folder.path);
     await removeFolder(this.#folder.path);
   }

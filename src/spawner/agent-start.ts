@@ -15,7 +15,8 @@ import type { AgentKind } from './agent-kinds.js';
 import type { SpawnContext } from './spawn-context.js';
 
 /** Those of the terminal or the agent session that has started the relay, and what would point elsewhere. */
-const WITHHELD = /^(TMUX(_PANE)?|CLAUDECODE|CLAUDE_PROJECT_DIR|CLAUDE_CODE_(MESSAGING_.*|SESSION_ID|ENTRYPOINT|TEAMMATE_COMMAND)|POSTRIDER_(TOKEN|ADDRESS|SPAWN))$/;
+const WITHHELD =
+  /^(TMUX(_PANE)?|CLAUDECODE|CLAUDE_PROJECT_DIR|CLAUDE_CODE_(MESSAGING_.*|SESSION_ID|ENTRYPOINT|TEAMMATE_COMMAND)|POSTRIDER_(TOKEN|ADDRESS|SPAWN))$/;
 
 const cannotStart = (why: string): PostriderError => new PostriderError('invalid', why);
 
@@ -31,16 +32,33 @@ export function admit(
   const profile = profilesIn(home.folder, team).find(({ name }) => name === spawn?.profile);
   if (!profile || !spawn) throw cannotStart(`Host ${host} no longer has that profile`);
   const { name, teammate, isFromHost } = spawn;
-  const refusal = whyRefused({ ...profile, host }, { agent: parent, isFromHost }, { hasCode: code !== undefined });
+  const refusal = whyRefused(
+    { ...profile, host },
+    { agent: parent, isFromHost },
+    { hasCode: code !== undefined },
+  );
   if (refusal) throw cannotStart(refusal);
-  if (running(profile) >= profile.max) throw cannotStart(`Host ${host} has no room: it runs ${profile.max} of ${profile.max}`);
+  if (running(profile) >= profile.max)
+    throw cannotStart(`Host ${host} has no room: it runs ${profile.max} of ${profile.max}`);
   const dir = code ? resolve(realpathSync.native(folder.path), 'tree') : profile.dir;
-  return { name, parent, subject, code, teammate, profile, dir, token: taskTokenFrom(tokenOf(membership), task) };
+  return {
+    name,
+    parent,
+    subject,
+    code,
+    teammate,
+    profile,
+    dir,
+    token: taskTokenFrom(tokenOf(membership), task),
+  };
 }
 
 /** As for a runner, a relative path means the file in the work tree, or else the one in the profile's folder. */
 function commandFor({ dir, profile }: HostedAgent, [program = '', ...args]: string[]): string[] {
-  return [program.includes('/') && !existsSync(resolve(dir, program)) ? resolve(profile.dir, program) : program, ...args];
+  return [
+    program.includes('/') && !existsSync(resolve(dir, program)) ? resolve(profile.dir, program) : program,
+    ...args,
+  ];
 }
 
 /** Makes its folders and takes its name. Returns what is to be launched. */
@@ -55,7 +73,8 @@ export async function prepare(
     await removeFolder(cwd);
     await sdk.tasks.checkOut(task, cwd, { signal });
   } else if (!existsSync(cwd)) throw cannotStart(`The profile's folder, ${cwd}, is not there`);
-  for (const part of ['artifacts', 'client', 'output'] as const) mkdirSync(folder.at(part), { recursive: true, mode: 0o700 });
+  for (const part of ['artifacts', 'client', 'output'] as const)
+    mkdirSync(folder.at(part), { recursive: true, mode: 0o700 });
   const plan = kind.plan();
   const env = {
     ...Object.fromEntries(Object.entries(process.env).filter(([variable]) => !WITHHELD.test(variable))),
@@ -68,8 +87,13 @@ export async function prepare(
     POSTRIDER_ARTIFACTS: folder.at('artifacts'),
   };
   const launch = { command: commandFor(agent, plan.command), cwd, env };
-  const missing = [...launch.command.slice(0, 1), ...(profile.client ? ['tmux'] : [])].find((program) => !isInstalled(program, launch));
-  const why = missing === undefined ? whyCannotStart(launch) : `there is no program ${missing}, on the relay's PATH or in the folder`;
+  const missing = [...launch.command.slice(0, 1), ...(profile.client ? ['tmux'] : [])].find(
+    (program) => !isInstalled(program, launch),
+  );
+  const why =
+    missing === undefined
+      ? whyCannotStart(launch)
+      : `there is no program ${missing}, on the relay's PATH or in the folder`;
   if (why) throw cannotStart(`Cannot run it: ${why}`);
   for (const [path, text] of Object.entries({ ...plan.files, [folder.at('prompt')]: task.description })) {
     mkdirSync(dirname(path), { recursive: true });

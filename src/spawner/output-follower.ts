@@ -9,10 +9,12 @@ import { namesIn, statOf } from '../platform/fs/confined-files.js';
 const SEGMENT_BYTES = MIB;
 
 /** Writes its input to a folder in segments, so that the old ones can be deleted while it runs. */
-export const commandToKeepOutput = (folder: string): string => `split -b ${SEGMENT_BYTES} -a 6 - ${shellWord(join(folder, 'x'))}`;
+export const commandToKeepOutput = (folder: string): string =>
+  `split -b ${SEGMENT_BYTES} -a 6 - ${shellWord(join(folder, 'x'))}`;
 
 /** `split` counts in letters. */
-const numberOf = (name: string): number => Buffer.from(name.slice(1)).reduce((sum, letter) => 26 * sum + letter - 0x61, 0);
+const numberOf = (name: string): number =>
+  Buffer.from(name.slice(1)).reduce((sum, letter) => 26 * sum + letter - 0x61, 0);
 
 /** Passes a command's output from its folder to its task's log. After a restart, the hub drops what it has had. */
 export class OutputFollower {
@@ -58,6 +60,7 @@ export class OutputFollower {
 
   async *#from(offset: number): AsyncGenerator<Buffer> {
     for (const { path, start, end } of this.#segments())
-      if (end > Math.max(start, offset)) yield* createReadStream(path, { start: Math.max(0, offset - start), end: end - start - 1 });
+      if (end > Math.max(start, offset))
+        yield* createReadStream(path, { start: Math.max(0, offset - start), end: end - start - 1 });
   }
 }

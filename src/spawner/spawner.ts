@@ -44,7 +44,9 @@ export class Spawner implements Service {
 
   /** The commands that are running. A client shows for itself that it is there. */
   commands(): string[] {
-    return [...this.#runs.values()].flatMap(({ run: { agent } }) => (agent?.profile.command ? agent.name : []));
+    return [...this.#runs.values()].flatMap(({ run: { agent } }) =>
+      agent?.profile.command ? agent.name : [],
+    );
   }
 
   async #follow(): Promise<number> {
@@ -62,16 +64,25 @@ export class Spawner implements Service {
     const errors: unknown[] = [];
     for (const folder of SpawnFolder.allIn(home.folder, membership.team)) {
       // One damaged record holds up no other agent.
-      if (!this.#runs.has(folder.path)) await this.#resume(folder).catch((error: unknown) => errors.push(error));
+      if (!this.#runs.has(folder.path))
+        await this.#resume(folder).catch((error: unknown) => errors.push(error));
     }
     for (const { taskId, isPending } of this.#orders) {
-      if (!isPending || this.#over.has(taskId) || [...this.#runs.values()].some((known) => known.taskId === taskId)) continue;
+      if (
+        !isPending ||
+        this.#over.has(taskId) ||
+        [...this.#runs.values()].some((known) => known.taskId === taskId)
+      )
+        continue;
       const state = { version: FORMAT_VERSION, taskId, key: randomBytes(16).toString('hex') } as const;
-      const folder = new SpawnFolder(join(spawnsRoot(home.folder, membership.team), `${taskId}-${state.key.slice(0, 6)}`));
+      const folder = new SpawnFolder(
+        join(spawnsRoot(home.folder, membership.team), `${taskId}-${state.key.slice(0, 6)}`),
+      );
       await folder.state.write(state);
       this.#begin(folder, state);
     }
-    for (const { taskId, run } of this.#runs.values()) run.order = this.#orders.find((order) => order.taskId === taskId);
+    for (const { taskId, run } of this.#runs.values())
+      run.order = this.#orders.find((order) => order.taskId === taskId);
     for (const error of errors) throw error;
   }
 

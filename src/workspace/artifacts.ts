@@ -37,7 +37,8 @@ export async function artifactsIn(folder: string, scratch: string): Promise<Arti
     names.every((name) => attachmentNameSchema.safeParse(name).success && !isGitName(name)) &&
     new Set(names).size === names.length &&
     !caseCollisionIn(names);
-  if (!areFit) return [await archive(folder, '.', { name: 'artifacts.tgz', path: join(scratch, 'artifacts.tgz') })];
+  if (!areFit)
+    return [await archive(folder, '.', { name: 'artifacts.tgz', path: join(scratch, 'artifacts.tgz') })];
   const artifacts: Artifact[] = [];
   for (const { entry, name } of entries) {
     if (name === entry) artifacts.push({ name, path: join(folder, entry) });

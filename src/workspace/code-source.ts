@@ -24,11 +24,16 @@ export class CodeSource {
 
   /** `destination` tells hubs and teams apart, and is fit for a file's name. */
   static async at(folder: string, destination: string, signal?: AbortSignal): Promise<CodeSource> {
-    const found = await (await Git.at(folder, { signal }))?.try(['rev-parse', '--show-toplevel', '--git-common-dir']);
+    const found = await (
+      await Git.at(folder, { signal })
+    )?.try(['rev-parse', '--show-toplevel', '--git-common-dir']);
     const [top, common] = found?.lines ?? [];
     if (!top || !common)
       throw new PostriderError('invalid', `Cannot send code: ${resolve(folder)} is not in a git work tree`);
-    return new CodeSource(new Git(top, { signal }), join(resolve(folder, common), 'postrider', `${destination}.json`));
+    return new CodeSource(
+      new Git(top, { signal }),
+      join(resolve(folder, common), 'postrider', `${destination}.json`),
+    );
   }
 
   private constructor(git: Git, layersPath: string) {
@@ -45,7 +50,10 @@ export class CodeSource {
     const saved = this.#layersFile.read()?.layers ?? [];
     const layers = saved.length < MAX_PACKS ? saved : saved.slice(0, 1);
     if (layers.length === 0) return [];
-    const found = await this.#git.lines(['cat-file', '--batch-check'], layers.map(({ snapshot }) => snapshot));
+    const found = await this.#git.lines(
+      ['cat-file', '--batch-check'],
+      layers.map(({ snapshot }) => snapshot),
+    );
     const pruned = found.findIndex((line) => line.endsWith(' missing'));
     return pruned === -1 ? layers : layers.slice(0, pruned);
   }
@@ -56,7 +64,12 @@ export class CodeSource {
     const known = new Set(layers.flatMap((layer) => [layer.head, layer.snapshot]));
     return this.#git.output(
       ['pack-objects', '--revs', '--thin', '--shallow', '--delta-base-offset', '--stdout', '--quiet'],
-      [...[...cuts].map((commit) => `--shallow ${commit}`), snapshot, head, ...[...known].map((commit) => `^${commit}`)],
+      [
+        ...[...cuts].map((commit) => `--shallow ${commit}`),
+        snapshot,
+        head,
+        ...[...known].map((commit) => `^${commit}`),
+      ],
     );
   }
 

@@ -40,7 +40,10 @@ interface GitOptions {
 
 export function optionsFor(cwd: string, env?: NodeJS.ProcessEnv): { cwd: string; env: NodeJS.ProcessEnv } {
   // A partial clone may fetch, and nobody is there to type a password.
-  return { cwd, env: { ...process.env, ...NO_OTHER_REPOSITORY, LC_ALL: 'C', GIT_TERMINAL_PROMPT: '0', ...env } };
+  return {
+    cwd,
+    env: { ...process.env, ...NO_OTHER_REPOSITORY, LC_ALL: 'C', GIT_TERMINAL_PROMPT: '0', ...env },
+  };
 }
 
 export const inOneLine = (stderr: string): string => stderr.trim().replace(/\s+/g, ' ');
@@ -117,7 +120,12 @@ export class Git {
 
   try(args: string[], input: Input = []): Promise<GitResult> {
     const { env, signal } = this.#options;
-    const options = { ...optionsFor(this.folder, env), signal, encoding: 'buffer', maxBuffer: 2 ** 28 } as const;
+    const options = {
+      ...optionsFor(this.folder, env),
+      signal,
+      encoding: 'buffer',
+      maxBuffer: 2 ** 28,
+    } as const;
     return new Promise((done, reject) => {
       const { stdin } = execFile('git', [...SETTINGS, ...args], options, (cause, output, stderr) => {
         const [lines, error] = [output.toString().split('\n').filter(Boolean), inOneLine(stderr.toString())];

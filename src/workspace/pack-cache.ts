@@ -24,7 +24,11 @@ function isWhole(path: string, pack: AttachmentRef): Promise<boolean> {
 }
 
 /** The paths of the packs in a cache that any number of processes may share. Each is checked before each use. */
-export async function cachedPacks(folder: string, packs: AttachmentRef[], download: Download): Promise<string[]> {
+export async function cachedPacks(
+  folder: string,
+  packs: AttachmentRef[],
+  download: Download,
+): Promise<string[]> {
   mkdirSync(folder, { recursive: true, mode: 0o700 });
   const paths: string[] = [];
   for (const pack of packs) {

@@ -135,7 +135,8 @@ export class Repository {
   }
 
   async #hasWhole(commit: string): Promise<boolean> {
-    return (await this.#git.try(['rev-list', '--objects', '--quiet', `${commit}^{commit}`, '--not', '--all'])).ok;
+    return (await this.#git.try(['rev-list', '--objects', '--quiet', `${commit}^{commit}`, '--not', '--all']))
+      .ok;
   }
 
   async #knownHistory(): Promise<KnownHistory> {

@@ -15,9 +15,12 @@ interface Result {
 }
 
 async function whyMustStay(git: Git, ref: string, tip: string, commit: string): Promise<string | undefined> {
-  if ((await git.lines(['worktree', 'list', '--porcelain'])).includes(`branch ${ref}`)) return 'is checked out';
+  if ((await git.lines(['worktree', 'list', '--porcelain'])).includes(`branch ${ref}`))
+    return 'is checked out';
   if (await git.commitAt(`${PULLED}/${tip}`)) return undefined;
-  return (await git.try(['merge-base', '--is-ancestor', tip, commit])).ok ? undefined : 'has commits of its own';
+  return (await git.try(['merge-base', '--is-ancestor', tip, commit])).ok
+    ? undefined
+    : 'has commits of its own';
 }
 
 export async function makeResultBranch(git: Git, { branch, commit, head, bundle }: Result): Promise<void> {
@@ -27,7 +30,15 @@ export async function makeResultBranch(git: Git, { branch, commit, head, bundle 
   }
   if (!(await git.commitAt(`${PULLED}/${commit}`))) {
     await git.run(['bundle', 'unbundle', await bundle()]);
-    await git.run(['rev-list', '--objects', '--quiet', `${commit}^{commit}`, '--not', '--all', ...(head ? [head] : [])]);
+    await git.run([
+      'rev-list',
+      '--objects',
+      '--quiet',
+      `${commit}^{commit}`,
+      '--not',
+      '--all',
+      ...(head ? [head] : []),
+    ]);
     await git.run(['update-ref', `${PULLED}/${commit}`, commit]);
   }
   const ref = `refs/heads/${branch}`;

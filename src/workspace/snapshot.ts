@@ -48,7 +48,8 @@ function copyIndex(index: string, copy: string): void {
 }
 
 function assertNoneTooLarge(top: string, paths: Buffer[], maxBytes: number): void {
-  const sizeOf = (path: Buffer): number => attempt(() => lstatSync(Buffer.concat([Buffer.from(`${top}/`), path])).size) ?? 0;
+  const sizeOf = (path: Buffer): number =>
+    attempt(() => lstatSync(Buffer.concat([Buffer.from(`${top}/`), path])).size) ?? 0;
   const large = paths.find((path) => sizeOf(path) > maxBytes);
   if (!large) return;
   throw new PostriderError(
@@ -71,7 +72,11 @@ async function addChanges(git: Git, maxFileBytes: number): Promise<string[]> {
 }
 
 /** The same files always give the same commit, so that a repeated call is known for one. */
-async function commitOf(git: Git, head: string, { message, author = 'Postrider' }: SnapshotOptions): Promise<string> {
+async function commitOf(
+  git: Git,
+  head: string,
+  { message, author = 'Postrider' }: SnapshotOptions,
+): Promise<string> {
   const tree = await git.line(['write-tree']);
   if (tree === (await git.line(['rev-parse', `${head}^{tree}`]))) return head;
   const seconds = await git.line(['log', '-1', '--no-show-signature', '--format=%ct', head]);
@@ -80,13 +85,16 @@ async function commitOf(git: Git, head: string, { message, author = 'Postrider' 
     [`GIT_${role}_EMAIL`, EMAIL],
     [`GIT_${role}_DATE`, `@${seconds} +0000`],
   ]);
-  return git.withEnv(Object.fromEntries(identity)).line(['commit-tree', '--no-gpg-sign', '-p', head, tree], [message]);
+  return git
+    .withEnv(Object.fromEntries(identity))
+    .line(['commit-tree', '--no-gpg-sign', '-p', head, tree], [message]);
 }
 
 /** `top` is at the top of the work tree. New files are in the snapshot, and ignored ones never. */
 export async function takeSnapshot(top: Git, options: SnapshotOptions): Promise<Snapshot> {
   const head = await top.commitAt('HEAD');
-  if (!head) throw new PostriderError('invalid', `The repository ${top.folder} has no commit yet: make one first`);
+  if (!head)
+    throw new PostriderError('invalid', `The repository ${top.folder} has no commit yet: make one first`);
   return withScratchFolder(async (scratch) => {
     const index = join(scratch, 'index');
     copyIndex(await top.pathOf('index'), index);

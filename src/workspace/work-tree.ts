@@ -47,6 +47,9 @@ export async function bundleWork(
   const { snapshot: last } = await takeSnapshot(git, commit);
   if (last === code.snapshot || last === code.head) return undefined;
   await git.run(['update-ref', RESULT, last]);
-  await writeDurably(path, git.output(['bundle', 'create', '--quiet', '-', '--stdin'], [RESULT, `^${code.head}`]));
+  await writeDurably(
+    path,
+    git.output(['bundle', 'create', '--quiet', '-', '--stdin'], [RESULT, `^${code.head}`]),
+  );
   return last;
 }

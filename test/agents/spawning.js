@@ -15,13 +15,28 @@ export async function clientHost(team, name, client, model) {
   return Object.assign(host, {
     owner,
     async offer(profile, ...flags) {
-      const { code, stderr } = await owner.exec(['node', MAIN, 'profile', 'add', profile, '--dir', owner.project, '--client', client, ...flags]);
+      const { code, stderr } = await owner.exec([
+        'node',
+        MAIN,
+        'profile',
+        'add',
+        profile,
+        '--dir',
+        owner.project,
+        '--client',
+        client,
+        ...flags,
+      ]);
       assert.equal(code, 0, stderr);
     },
     async serve() {
       await host.startRelay();
       const observer = team.world.client({ token: host.token });
-      await until(`${name} to connect`, async () => (await observer.teamStatus()).hosts.some((one) => one.name === name && one.online), WAITING);
+      await until(
+        `${name} to connect`,
+        async () => (await observer.teamStatus()).hosts.some((one) => one.name === name && one.online),
+        WAITING,
+      );
     },
     /** As its owner sees it after the command that `ps` gives. */
     async screenOf(agent) {

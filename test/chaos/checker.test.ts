@@ -27,7 +27,10 @@ const answering = { type: 'answering', ask: 'q', by: 'b', digest: 'yes' };
 const answered = { type: 'answered', ask: 'q', from: 'b', digest: 'yes' };
 const forgotten = { type: 'forgotten', ask: 'q', why: 'no such request' };
 
-const [spawning, started, spawned, gone] = ['spawning', 'started', 'spawned', 'ended'].map((type) => ({ type, agent: 's' }));
+const [spawning, started, spawned, gone] = ['spawning', 'started', 'spawned', 'ended'].map((type) => ({
+  type,
+  agent: 's',
+}));
 const ended = { ...gone, status: 'completed' };
 
 const full = (store) => ({ type: 'full', store });
@@ -91,7 +94,12 @@ test.each([
 
   ['an agent that runs', [spawning, started, spawned, ended], {}],
   ['an agent that starts twice', [spawning, started, spawned, wipe, started, ended], { doubledAgents: 1 }],
-  ['one asked for again across a wipe', [spawning, started, wipe, started, spawned, ended], {}, { doubledAgents: 1 }],
+  [
+    'one asked for again across a wipe',
+    [spawning, started, wipe, started, spawned, ended],
+    {},
+    { doubledAgents: 1 },
+  ],
   ['an agent that completes and never ran', [spawning, spawned, ended], { lostAgents: 1 }],
   ['an agent whose end never comes', [spawning, started, spawned, wipe], { lostAgents: 1 }],
   ['an agent that vanishes', [wipe, spawning, started, spawned, gone], { lostAgents: 1 }],

@@ -15,9 +15,14 @@ export function casesSoFar({ found, mail }) {
   const lostTasks = found.lostTasks.filter((text) => !text.endsWith('never completed'));
   const unanswered = found.unanswered.filter((text) => !text.endsWith('still waits'));
   const lostAgents = found.lostAgents.filter((text) => !text.endsWith('still waits'));
-  return Object.entries({ ...found, lost: mail.passedOver, lostTasks, unanswered, lostAgents, fullStores: [] }).flatMap(
-    ([count, cases]) => cases.map((text) => ({ count, text: `${COUNTS[count]}: ${text}` })),
-  );
+  return Object.entries({
+    ...found,
+    lost: mail.passedOver,
+    lostTasks,
+    unanswered,
+    lostAgents,
+    fullStores: [],
+  }).flatMap(([count, cases]) => cases.map((text) => ({ count, text: `${COUNTS[count]}: ${text}` })));
 }
 
 /** How many of the checker's cases may yet go away. */

@@ -53,12 +53,22 @@ export class Rig {
     for (const name of HOSTS) hosts.push(await this.#setUpHost(mailTeam, name));
     const tokens = {};
     const correspondents = CAST.filter(({ layout }) => layout === 'gateway').map(({ name }) => name);
-    for (const name of [...correspondents, ...EXPERTS.map((to) => `asks-${to}`), 'filler', 'hoarder', 'parent'])
+    for (const name of [
+      ...correspondents,
+      ...EXPERTS.map((to) => `asks-${to}`),
+      'filler',
+      'hoarder',
+      'parent',
+    ])
       tokens[name] = await mailTeam.token(name);
     for (const name of ['author', 'claimer', 'runner']) tokens[name] = await boardTeam.token(name);
 
     for (const { name, home } of hosts)
-      this.#postrider(`relay ${name}`, ['relay', '--json'], { home, env: this.#cacheOf(name), via: this.modesBind });
+      this.#postrider(`relay ${name}`, ['relay', '--json'], {
+        home,
+        env: this.#cacheOf(name),
+        via: this.modesBind,
+      });
     for (const [index, name] of ['runner-1', 'runner-2'].entries()) {
       const addresses = await this.#proxiesFor(name, gateways);
       const env = {
@@ -66,7 +76,18 @@ export class Rig {
         POSTRIDER_TOKEN: tokens.runner,
         POSTRIDER_ADDRESS: String(index ? addresses.reverse() : addresses),
       };
-      const args = ['work', '--code', '--ttl', '2s', '--concurrency', '2', 'sh', inLoad('task.sh'), this.history, name];
+      const args = [
+        'work',
+        '--code',
+        '--ttl',
+        '2s',
+        '--concurrency',
+        '2',
+        'sh',
+        inLoad('task.sh'),
+        this.history,
+        name,
+      ];
       const serves = ({ stderr }) => stderr.includes('postrider: Task');
       this.#postrider(name, args, { home: join(this.world.folder, name), env, serves });
     }
@@ -147,7 +168,15 @@ export class Rig {
       await host.mount(agents, { layout, folder: root });
     }
     const profile = ['chaos', '--dir', this.world.folder, '--max', '2', '--allow', 'parent', '--code'];
-    const { code, stderr } = await host.run(['profile', 'add', ...profile, '--', 'sh', inLoad('agent.sh'), this.history]);
+    const { code, stderr } = await host.run([
+      'profile',
+      'add',
+      ...profile,
+      '--',
+      'sh',
+      inLoad('agent.sh'),
+      this.history,
+    ]);
     if (code !== 0) throw new Error(stderr);
     const proxy = await startProxy(this.world, this.world.hub.addresses.nats);
     proxy.limit(SLOW_LINKS[`${name} NATS`]);
@@ -185,7 +214,10 @@ export class Rig {
   #users(name, script, orders, node = []) {
     const CHAOS_ORDERS = JSON.stringify({ ...orders, seed: this.#options.seed, history: this.history });
     const POSTRIDER_HOME = join(this.world.folder, 'clients');
-    this.#start(name, { args: [...node, inLoad(script)], env: { CHAOS_ORDERS, POSTRIDER_HOME, ...this.#cacheOf(name) } });
+    this.#start(name, {
+      args: [...node, inLoad(script)],
+      env: { CHAOS_ORDERS, POSTRIDER_HOME, ...this.#cacheOf(name) },
+    });
   }
 
   #start(name, { env, ...options }) {

@@ -10,7 +10,9 @@ test('the demo shows a file and a task crossing and two runners shutting down, c
   expect(stdout).toMatch(/arrived +b\/mail\/bob\/inbox\/new\/50_\S+\.json.*\n.*"from":"alice","to":"bob"/);
   expect(stdout).toMatch(/claimed +by ci\/(one|two)[^]*in her inbox: "4 words"/);
   expect(stdout.match(/ci\/(one|two) approved/g)).toHaveLength(2);
-  expect(stdout).toMatch(/log says "Found: hello wrold"[^]*postrider\/2, on which the file says "hello world"/);
+  expect(stdout).toMatch(
+    /log says "Found: hello wrold"[^]*postrider\/2, on which the file says "hello world"/,
+  );
   expect([code, readdirSync(TMPDIR)]).toEqual([0, []]);
 });
 

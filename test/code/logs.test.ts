@@ -15,7 +15,14 @@ test('--follow shows each attempt while it runs, through a crash of the hub, and
   await tasks.create({ subject: 'Test' });
   const follower = start(['task', 'logs', '1', '--follow']);
   const step = (name) => `echo ${name}; until [ -e ${folder}/${name} ]; do sleep 0.05; done`;
-  const runner = work(['--until-empty', '--instance', 'r', ...sh(`[ $POSTRIDER_TASK_ATTEMPT = 2 ] || { printf broken >&2; exit 1; }; ${['one', 'two', 'three'].map(step).join(';')}`)]);
+  const runner = work([
+    '--until-empty',
+    '--instance',
+    'r',
+    ...sh(
+      `[ $POSTRIDER_TASK_ATTEMPT = 2 ] || { printf broken >&2; exit 1; }; ${['one', 'two', 'three'].map(step).join(';')}`,
+    ),
+  ]);
   const go = (name) => writeFileSync(join(folder, name), '');
   await until('the first line', () => follower.stdout.includes('one'));
   await own.hub.crash();
@@ -24,7 +31,11 @@ test('--follow shows each attempt while it runs, through a crash of the hub, and
   await own.hub.start();
   await until('the second line', () => follower.stdout.includes('two'));
   ['two', 'three'].forEach(go);
-  const whole = { code: 0, stdout: 'broken\none\ntwo\nthree\n', stderr: '--- attempt 1, by ci/r\n--- attempt 2, by ci/r\n' };
+  const whole = {
+    code: 0,
+    stdout: 'broken\none\ntwo\nthree\n',
+    stderr: '--- attempt 1, by ci/r\n--- attempt 2, by ci/r\n',
+  };
   expect(await follower.ended).toMatchObject(whole);
   expect(await run(['task', 'logs', '1'])).toMatchObject(whole);
 });
@@ -42,17 +53,26 @@ test('a flood keeps its end within bounds, and says what it has dropped', async 
     for (const end = lines + count; lines < end; lines++) log.write(line(lines));
     await log.close();
     const entries = await collect(tasks.logs(1));
-    const [text, skipped] = [textOf(entries), entries.reduce((sum, { skippedBytes }) => sum + skippedBytes, 0)];
+    const [text, skipped] = [
+      textOf(entries),
+      entries.reduce((sum, { skippedBytes }) => sum + skippedBytes, 0),
+    ];
     expect(text.length + skipped).toBe(1024 * lines);
     expect(text.length).toBeLessThan(2.5 * 2 ** 20);
-    expect(text.endsWith(Array.from({ length: 1000 }, (_, at) => line(lines - 1000 + at)).join(''))).toBe(true);
+    expect(text.endsWith(Array.from({ length: 1000 }, (_, at) => line(lines - 1000 + at)).join(''))).toBe(
+      true,
+    );
   }
 });
 
 test('output is stored once, only under the lease, with its characters whole and unable to steer a terminal', async () => {
   const { tasks, run } = await codeTeam(world, scratchFolder());
   await tasks.create({ subject: 'Test' });
-  expect(await run(['task', 'logs', '1'])).toMatchObject({ code: 0, stdout: '', stderr: expect.stringContaining('no output') });
+  expect(await run(['task', 'logs', '1'])).toMatchObject({
+    code: 0,
+    stdout: '',
+    stderr: expect.stringContaining('no output'),
+  });
   expect(await run(['task', 'logs', '2'])).toMatchObject({ code: 2 });
   const task = await tasks.claim();
   const text = 'é\x1b[31mred\x1b[0m\r\n\x1b]0;title\x07';

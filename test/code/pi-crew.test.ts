@@ -35,23 +35,67 @@ async function crew() {
   const project = repositoryWith({ 'shop/price.txt': '1\n', 'skills/own/SKILL.md': '' });
   const [leader, rack, bin] = [scratchFolder(), scratchFolder(), scratchFolder()];
   writeFiles(project, { 'shop/price.txt': '2\n' });
-  writeFiles(leader, { 'task.md': 'Raise the price', 'executor.md': 'You execute', 'crew/skills/safe/SKILL.md': '' });
+  writeFiles(leader, {
+    'task.md': 'Raise the price',
+    'executor.md': 'You execute',
+    'crew/skills/safe/SKILL.md': '',
+  });
   writeFiles(rack, { [EXTENSION]: '' });
   writeFileSync(join(bin, 'pi'), PI, { mode: 0o755 });
   const PATH = `${bin}:/usr/bin:/bin`;
   const { team, tasks, work } = await codeTeam(world, project);
-  const wrapped = await (await team.host('laptop')).run(['pi-crew', 'wrap', '--role', 'executor', '--json'], { env: { HOME: leader } });
-  work(['--code', '--queue', 'pi-crew', '--', process.execPath, MAIN, 'pi-crew', 'worker', '--package', rack], { PATH });
+  const wrapped = await (
+    await team.host('laptop')
+  ).run(['pi-crew', 'wrap', '--role', 'executor', '--json'], { env: { HOME: leader } });
+  work(
+    ['--code', '--queue', 'pi-crew', '--', process.execPath, MAIN, 'pi-crew', 'worker', '--package', rack],
+    { PATH },
+  );
   const steering = join(leader, 'steering.jsonl');
-  const flags = ['--mode', 'json', '-p', '--model', 'mock/m', '--tools', 'read,bash', '--exclude-tools', 'web', '--no-extensions'];
+  const flags = [
+    '--mode',
+    'json',
+    '-p',
+    '--model',
+    'mock/m',
+    '--tools',
+    'read,bash',
+    '--exclude-tools',
+    'web',
+    '--no-extensions',
+  ];
   function startWorker(role, more = [], task = `@${leader}/task.md`) {
-    const skills = [`${leader}/crew/skills/safe`, `${project}/skills/own`].flatMap((path) => ['--skill', path]);
-    const files = ['--extension', join(leader, 'crew', EXTENSION), ...skills, '--system-prompt', join(leader, 'executor.md'), task];
-    const env = { PATH, HOME: leader, PI_CREW_ROLE: role, PI_CREW_DEPTH: '1', PI_CREW_STEERING_FILE: steering, API_KEY: 'a secret' };
+    const skills = [`${leader}/crew/skills/safe`, `${project}/skills/own`].flatMap((path) => [
+      '--skill',
+      path,
+    ]);
+    const files = [
+      '--extension',
+      join(leader, 'crew', EXTENSION),
+      ...skills,
+      '--system-prompt',
+      join(leader, 'executor.md'),
+      task,
+    ];
+    const env = {
+      PATH,
+      HOME: leader,
+      PI_CREW_ROLE: role,
+      PI_CREW_DEPTH: '1',
+      PI_CREW_STEERING_FILE: steering,
+      API_KEY: 'a secret',
+    };
     const via = ['env', '-i', ...Object.entries(env).map((pair) => pair.join('=')), 'sh', '-c', 'exec "$@"'];
-    const worker = new Child([JSON.parse(wrapped.stdout).path, ...flags, ...more, ...files], { via, cwd: join(project, 'shop') });
+    const worker = new Child([JSON.parse(wrapped.stdout).path, ...flags, ...more, ...files], {
+      via,
+      cwd: join(project, 'shop'),
+    });
     onTestFinished(() => worker.stop());
-    const events = () => worker.stdout.split('\n').slice(0, -1).map((line) => JSON.parse(line));
+    const events = () =>
+      worker.stdout
+        .split('\n')
+        .slice(0, -1)
+        .map((line) => JSON.parse(line));
     return Object.assign(worker, { events, session: () => until('its first event', () => events()[0]) });
   }
   return {
@@ -68,7 +112,13 @@ test('a chosen role runs on a runner, with streamed output and steers, and its c
   const tree = join(cwd, '..');
   expect(cwd).toMatch(/\/tree\/shop$/);
   const skills = ['--skill', `${rack}/skills/safe`, '--skill', `${tree}/skills/own`];
-  expect(args.slice(0, -2)).toEqual([...flags, '--extension', join(rack, EXTENSION), ...skills, '--system-prompt']);
+  expect(args.slice(0, -2)).toEqual([
+    ...flags,
+    '--extension',
+    join(rack, EXTENSION),
+    ...skills,
+    '--system-prompt',
+  ]);
   expect([task, system]).toEqual([expect.stringMatching(/^Raise the price\n/), 'You execute']);
   expect(task).toContain(`names ${project}, use ${tree}`);
   expect(env).toMatchObject({ PI_CREW_ROLE: 'executor', PI_TEAMS_DEPTH: '1', PI_CREW_KIND: 'subagent' });
@@ -80,21 +130,29 @@ test('a chosen role runs on a runner, with streamed output and steers, and its c
   await until('its answer', () => worker.stdout.includes('Raised'), { everyMs: 1 });
   expect([file('price.txt'), file('steers.txt')]).toEqual(['3\n', 'Prices are in €,finish']);
   expect(await worker.ended).toMatchObject({ code: 0, stderr: 'A warning\n' });
-  expect(worker.events().slice(1)).toEqual([{ type: 'message_update' }, expect.objectContaining({ type: 'message_end' })]);
+  expect(worker.events().slice(1)).toEqual([
+    { type: 'message_update' },
+    expect.objectContaining({ type: 'message_end' }),
+  ]);
   expect([git(project, 'branch', '--list'), git(project, 'diff', '--cached')]).toEqual(['* master', '']);
 });
 
 test('any other role runs here, and a flag that is not known is refused', async () => {
   const { project, startWorker } = await crew();
-  expect(await startWorker('verifier', [], 'Task: look').session()).toMatchObject({ cwd: join(project, 'shop') });
+  expect(await startWorker('verifier', [], 'Task: look').session()).toMatchObject({
+    cwd: join(project, 'shop'),
+  });
   const refused = await startWorker('executor', ['--read-only']).ended;
   expect(refused).toMatchObject({ code: 2, stderr: expect.stringContaining("'--read-only'") });
 });
 
-test("a failed worker fails here too, and its changes are brought back", async () => {
+test('a failed worker fails here too, and its changes are brought back', async () => {
   const { startWorker, steer, file } = await crew();
   steer('fail');
-  expect(await startWorker('executor', [], 'Task: try').ended).toMatchObject({ code: 4, stderr: expect.stringContaining('exited with code 7') });
+  expect(await startWorker('executor', [], 'Task: try').ended).toMatchObject({
+    code: 4,
+    stderr: expect.stringContaining('exited with code 7'),
+  });
   expect(file('price.txt')).toBe('3\n');
 });
 
@@ -104,7 +162,11 @@ test('changes that conflict stay on a branch, and the leader gets no answer', as
   await worker.session();
   writeFiles(project, { 'shop/price.txt': '9\n' });
   steer('finish');
-  expect(await worker.ended).toMatchObject({ code: 4, stdout: expect.not.stringContaining('Raised'), stderr: expect.stringContaining('postrider/1') });
+  expect(await worker.ended).toMatchObject({
+    code: 4,
+    stdout: expect.not.stringContaining('Raised'),
+    stderr: expect.stringContaining('postrider/1'),
+  });
   expect([file('price.txt'), existsSync(join(project, 'shop/steers.txt'))]).toEqual(['9\n', false]);
   expect(git(project, 'show', 'postrider/1:shop/price.txt')).toBe('3');
 });

@@ -26,14 +26,25 @@ test("a failed task's commits, changes and artifacts come back, and pulling them
   const pulled = await run(['task', 'pull', '1', '--into', into]);
   expect(pulled).toMatchObject({ code: 0, stderr: expect.stringContaining('Task 1 is failed') });
   expect(pulled.stdout).toContain(`"git cherry-pick ${sent.snapshot.slice(0, 12)}..postrider/1"`);
-  expect([existsSync(ran), git(folder, 'status', '-s'), git(folder, 'branch', '--show-current')]).toEqual([false, '?? mine', 'master']);
-  expect(subjectsOf(folder, 'master..postrider/1')).toEqual(['Task 1: Test', 'Add b', 'Uncommitted changes, as sent with Postrider']);
+  expect([existsSync(ran), git(folder, 'status', '-s'), git(folder, 'branch', '--show-current')]).toEqual([
+    false,
+    '?? mine',
+    'master',
+  ]);
+  expect(subjectsOf(folder, 'master..postrider/1')).toEqual([
+    'Task 1: Test',
+    'Add b',
+    'Uncommitted changes, as sent with Postrider',
+  ]);
   expect(readdirSync(into)).toEqual(['report.txt', 'shots.tgz']);
   expect(execFileSync('tar', ['-xzOf', join(into, 'shots.tgz')], { encoding: 'utf8' })).toBe('shot\n');
 
   commitIn(folder, 'mine', 'uncommitted');
   git(folder, 'cherry-pick', `${sent.snapshot}..postrider/1`);
-  expect([readFileSync(join(folder, 'a'), 'utf8'), git(folder, 'ls-files')]).toEqual(['changed\n', '.gitignore\na\nb\nmine']);
+  expect([readFileSync(join(folder, 'a'), 'utf8'), git(folder, 'ls-files')]).toEqual([
+    'changed\n',
+    '.gitignore\na\nb\nmine',
+  ]);
 });
 
 test("a later attempt replaces the branch, but never one with the user's own commits or one that is checked out", async () => {
@@ -44,7 +55,11 @@ test("a later attempt replaces the branch, but never one with the user's own com
     await work(['--code', '--once', ...sh('echo $POSTRIDER_TASK_FENCE >a; exit 1')]).ended;
     const pulled = await run(['task', 'pull', '1']);
     expect((await tasks.retry(1)).outputs).toBeUndefined();
-    return [pulled.code, git(folder, 'show', 'postrider/1:a'), /is checked out|commits of its own/.exec(pulled.stderr)?.[0]];
+    return [
+      pulled.code,
+      git(folder, 'show', 'postrider/1:a'),
+      /is checked out|commits of its own/.exec(pulled.stderr)?.[0],
+    ];
   }
   expect(await attemptAndPull()).toEqual([0, '1', undefined]);
   expect(await attemptAndPull()).toEqual([0, '2', undefined]);
@@ -60,9 +75,15 @@ test('pulling names the cause outside a repository, in another one, and where an
   const { add, work, run } = await codeTeam(world, folder);
   await add();
   await work(['--code', '--once', ...sh('echo x >new; echo theirs >$POSTRIDER_ARTIFACTS/Makefile')]).ended;
-  expect((await run(['task', 'pull', '1'], scratchFolder())).stderr).toMatch(/not in a git repository. Its artifacts are in/);
-  expect((await run(['task', 'pull', '1'], repositoryWith({}))).stderr).toMatch(/build on \w+, which the repository .* lacks/);
-  expect((await run(['task', 'pull', '1', '--into', '.'])).stderr).toMatch(/would replace .*Makefile, which git tracks/);
+  expect((await run(['task', 'pull', '1'], scratchFolder())).stderr).toMatch(
+    /not in a git repository. Its artifacts are in/,
+  );
+  expect((await run(['task', 'pull', '1'], repositoryWith({}))).stderr).toMatch(
+    /build on \w+, which the repository .* lacks/,
+  );
+  expect((await run(['task', 'pull', '1', '--into', '.'])).stderr).toMatch(
+    /would replace .*Makefile, which git tracks/,
+  );
   expect(readFileSync(join(folder, 'Makefile'), 'utf8')).toBe('mine');
 });
 
@@ -80,15 +101,23 @@ test.each([
   if (Number(stdout) !== count) return;
   const { artifacts } = JSON.parse((await run(['task', 'pull', '1', '--json'])).stdout);
   expect(artifacts).toMatchObject([{ path: join(folder, 'postrider-1/artifacts.tgz') }]);
-  expect(execFileSync('tar', ['-tzf', artifacts[0].path], { encoding: 'utf8' }).match(/^\.\/./gm)).toHaveLength(count);
+  expect(
+    execFileSync('tar', ['-tzf', artifacts[0].path], { encoding: 'utf8' }).match(/^\.\/./gm),
+  ).toHaveLength(count);
 });
 
 test('outputs that cannot be sent fail the attempt, and stay on the runner', async () => {
   const { add, work, tasks } = await codeTeam(world, repositoryWith({}));
   await add({ maxAttempts: 1 });
-  await work(['--code', '--once', ...sh('echo precious >work; head -c 200000 /dev/zero >$POSTRIDER_ARTIFACTS/big')]).ended;
+  await work([
+    '--code',
+    '--once',
+    ...sh('echo precious >work; head -c 200000 /dev/zero >$POSTRIDER_ARTIFACTS/big'),
+  ]).ended;
   const { status, errors } = await tasks.get(1);
-  const [, kept] = /are on the runner in (\S+): The attachment "big" is over the limit/.exec(errors[0].reason);
+  const [, kept] = /are on the runner in (\S+): The attachment "big" is over the limit/.exec(
+    errors[0].reason,
+  );
   expect([status, readFileSync(join(kept, 'tree/work'), 'utf8')]).toEqual(['failed', 'precious\n']);
 });
 
@@ -108,10 +137,15 @@ test("a stale attempt's outputs are refused, and those of an attempt that is rep
   expect((await tasks.fail(second, { outputs: failed })).outputs).toEqual(failed);
   const third = await tasks.claim({ waitMs: 30_000 });
   const outputs = await outputsOf(third, 'good');
-  for (const repeat of [1, 2]) expect((await tasks.complete(third, { outputs })).outputs, `call ${repeat}`).toEqual(outputs);
+  for (const repeat of [1, 2])
+    expect((await tasks.complete(third, { outputs })).outputs, `call ${repeat}`).toEqual(outputs);
 
   const path = join(scratchFolder(), 'out');
-  const isGone = ({ artifacts: [file] }) => lead.download(file, path).then(() => false, ({ code }) => code === 'not_found');
+  const isGone = ({ artifacts: [file] }) =>
+    lead.download(file, path).then(
+      () => false,
+      ({ code }) => code === 'not_found',
+    );
   await until('the failed attempt to be cleaned up', () => isGone(failed), { everyMs: 200 });
   expect([await isGone(outputs), readFileSync(path, 'utf8')]).toEqual([false, 'good']);
 });

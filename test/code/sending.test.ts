@@ -1,5 +1,16 @@
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync, truncateSync, utimesSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  truncateSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
@@ -10,24 +21,45 @@ import { codeTeam, repositoryWith, sh, writeFiles } from './support.js';
 const world = sharedWorld({ limits: { attachmentBytes: 8_000_000 } });
 
 test('the commit and its uncommitted changes arrive, ignored files do not, and the sender is left as it was', async () => {
-  const folder = repositoryWith({ '.gitignore': '*.key\n', kept: 'kept', changed: 'old', staged: 'old', gone: 'gone' });
+  const folder = repositoryWith({
+    '.gitignore': '*.key\n',
+    kept: 'kept',
+    changed: 'old',
+    staged: 'old',
+    gone: 'gone',
+  });
   writeFiles(folder, { staged: 'half' });
   git(folder, 'add', 'staged');
-  writeFiles(folder, { changed: 'new', staged: 'whole', 'sub/né w': 'new', 'secret.key': 'secret', '-rf': 'dash' });
+  writeFiles(folder, {
+    changed: 'new',
+    staged: 'whole',
+    'sub/né w': 'new',
+    'secret.key': 'secret',
+    '-rf': 'dash',
+  });
   rmSync(join(folder, 'gone'));
-  const stateOf = () => [readFileSync(join(folder, '.git/index')), git(folder, 'for-each-ref'), git(folder, '--no-optional-locks', 'status', '-s')];
+  const stateOf = () => [
+    readFileSync(join(folder, '.git/index')),
+    git(folder, 'for-each-ref'),
+    git(folder, '--no-optional-locks', 'status', '-s'),
+  ];
   const before = stateOf();
   const { run, work, tasks } = await codeTeam(world, folder);
 
   const added = await run(['task', 'add', 'Test', '--code'], join(folder, 'sub'));
   expect(added).toMatchObject({ code: 0, stdout: '1\n' });
-  expect(added.stderr).toMatch(/^Sent commit \w{12} with its uncommitted changes.*\nChanged: "changed", "staged"\nNew: "-rf", "sub\/né w"\nDeleted: "gone"\n$/);
+  expect(added.stderr).toMatch(
+    /^Sent commit \w{12} with its uncommitted changes.*\nChanged: "changed", "staged"\nNew: "-rf", "sub\/né w"\nDeleted: "gone"\n$/,
+  );
   expect(stateOf()).toEqual(before);
 
   rmSync(folder, { recursive: true });
-  const script = 'git status -s; test "$POSTRIDER_COMMIT" = "$(git rev-parse HEAD)"; grep -r "" . --exclude-dir=.git | LC_ALL=C sort';
+  const script =
+    'git status -s; test "$POSTRIDER_COMMIT" = "$(git rev-parse HEAD)"; grep -r "" . --exclude-dir=.git | LC_ALL=C sort';
   expect(await work(['--code', '--once', ...sh(script)]).ended).toMatchObject({ code: 0 });
-  expect((await tasks.get(1)).result).toBe('./-rf:dash\n./.gitignore:*.key\n./changed:new\n./kept:kept\n./staged:whole\n./sub/né w:new\n');
+  expect((await tasks.get(1)).result).toBe(
+    './-rf:dash\n./.gitignore:*.key\n./changed:new\n./kept:kept\n./staged:whole\n./sub/né w:new\n',
+  );
 });
 
 test('modes, links, odd names and a change that keeps its size and time arrive as they are', async () => {
@@ -38,13 +70,16 @@ test('modes, links, odd names and a change that keeps its size and time arrive a
   git(folder, 'add', 'racy');
   writeFiles(folder, { racy: 'bbb', 'line\nbreak': '' });
   for (const name of ['racy', '.git/index']) utimesSync(join(folder, name), now, now);
-  if (process.platform === 'linux') writeFileSync(Buffer.concat([Buffer.from(`${folder}/`), Buffer.of(0xff)]), '');
+  if (process.platform === 'linux')
+    writeFileSync(Buffer.concat([Buffer.from(`${folder}/`), Buffer.of(0xff)]), '');
   chmodSync(join(folder, 'run.sh'), 0o755);
   symlinkSync('racy', join(folder, 'link'));
   const { add, work, tasks } = await codeTeam(world, folder);
   await add();
   await work(['--code', '--once', './run.sh']).ended;
-  expect((await tasks.get(1)).result.replace(/\s/g, '')).toBe(`bbbbbb${process.platform === 'linux' ? 6 : 5}`);
+  expect((await tasks.get(1)).result.replace(/\s/g, '')).toBe(
+    `bbbbbb${process.platform === 'linux' ? 6 : 5}`,
+  );
 });
 
 test('a task with code goes only to a claimant that takes code, and status says when there is none', async () => {
@@ -53,16 +88,24 @@ test('a task with code goes only to a claimant that takes code, and status says 
   await tasks.create({ subject: 'plain' });
   const plain = world.client({ token: ci }).tasks;
   await expect(plain.claim({ id: 1 })).rejects.toMatchObject({ code: 'wrong_state', reason: 'has_code' });
-  expect(await work(['--until-empty', 'true']).ended).toMatchObject({ code: 0, stdout: expect.stringContaining('1 completed') });
+  expect(await work(['--until-empty', 'true']).ended).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining('1 completed'),
+  });
   expect(await plain.claimBatch()).toEqual([]);
   expect(await tasks.get(1)).toMatchObject({ status: 'pending', attempts: 0 });
-  const codes = async () => (await lead.teamStatus({ patienceMs: 0 })).problems.map(({ code, subject }) => `${code} ${subject}`);
+  const codes = async () =>
+    (await lead.teamStatus({ patienceMs: 0 })).problems.map(({ code, subject }) => `${code} ${subject}`);
   expect(await codes()).toEqual(['code_unserved tasks']);
 
   await tasks.create({ subject: 'plain and urgent', priority: 0 });
   await tasks.update(1, { priority: 1 });
   const go = join(scratchFolder(), 'go');
-  const runner = work(['--code', '--until-empty', ...sh(`until [ -e ${go} ]; do sleep 0.05; done; echo $POSTRIDER_TASK_ID $(ls)`)]);
+  const runner = work([
+    '--code',
+    '--until-empty',
+    ...sh(`until [ -e ${go} ]; do sleep 0.05; done; echo $POSTRIDER_TASK_ID $(ls)`),
+  ]);
   await untilAgent(lead, 'ci', ({ taskIds }) => taskIds.length > 0);
   expect(await codes()).toEqual([]);
   writeFileSync(go, '');
@@ -70,14 +113,21 @@ test('a task with code goes only to a claimant that takes code, and status says 
 });
 
 test('after the first task, a one-line change crosses in under 1% of the bytes, both ways and across commits', async () => {
-  const text = () => numbered(200, '').map(() => randomBytes(24).toString('hex')).join('\n');
+  const text = () =>
+    numbered(200, '')
+      .map(() => randomBytes(24).toString('hex'))
+      .join('\n');
   const folder = repositoryWith(Object.fromEntries(numbered(100, 'src/f').map((name) => [name, text()])));
   const { add, work, tasks, cache } = await codeTeam(world, folder);
-  const cached = () => readdirSync(join(cache, 'postrider/code')).map((name) => statSync(join(cache, 'postrider/code', name)));
+  const cached = () =>
+    readdirSync(join(cache, 'postrider/code')).map((name) => statSync(join(cache, 'postrider/code', name)));
   async function round() {
     const { id, sent } = await add();
-    await work(['--code', '--once', ...sh('git fsck --no-dangling; git rev-parse HEAD; tail -n 1 src/f7')]).ended;
-    expect((await tasks.get(id)).result).toBe(`${sent.snapshot}\n${readFileSync(join(folder, 'src/f7'), 'utf8').split('\n').at(-1)}`);
+    await work(['--code', '--once', ...sh('git fsck --no-dangling; git rev-parse HEAD; tail -n 1 src/f7')])
+      .ended;
+    expect((await tasks.get(id)).result).toBe(
+      `${sent.snapshot}\n${readFileSync(join(folder, 'src/f7'), 'utf8').split('\n').at(-1)}`,
+    );
     return sent.uploadedBytes;
   }
   const whole = await round();
@@ -95,7 +145,11 @@ test('after the first task, a one-line change crosses in under 1% of the bytes, 
   git(folder, 'checkout', '-f', 'HEAD~1');
   addLine('on an older commit');
   expect(await round()).toBeLessThan(whole / 100);
-  expect(cached().filter(({ size }) => size > whole / 10).map(({ ino }) => ino)).toEqual([first.ino]);
+  expect(
+    cached()
+      .filter(({ size }) => size > whole / 10)
+      .map(({ ino }) => ino),
+  ).toEqual([first.ino]);
 });
 
 test('a shallow clone, a linked work tree and a pruned snapshot can all send, and a damaged cache is replaced', async () => {
@@ -111,10 +165,14 @@ test('a shallow clone, a linked work tree and a pruned snapshot can all send, an
     await work(['--code', '--once', ...sh('cat a')]).ended;
     return (await tasks.get(id)).result;
   }
-  expect([await resultFrom(shallow, 'shallow'), await resultFrom(linked, 'linked')]).toEqual(['shallow', 'linked']);
+  expect([await resultFrom(shallow, 'shallow'), await resultFrom(linked, 'linked')]).toEqual([
+    'shallow',
+    'linked',
+  ]);
   git(origin, 'prune', '--expire=now');
   expect(await resultFrom(origin, 'pruned')).toBe('pruned');
-  for (const name of readdirSync(join(cache, 'postrider/code'))) truncateSync(join(cache, 'postrider/code', name), 20);
+  for (const name of readdirSync(join(cache, 'postrider/code')))
+    truncateSync(join(cache, 'postrider/code', name), 20);
   expect(await resultFrom(origin, 'again')).toBe('again');
 });
 
@@ -143,8 +201,19 @@ test('concurrent tasks each have a tree, which goes when they end or their kille
 });
 
 test('it says that submodules, nested repositories and the content of LFS files stay behind', async () => {
-  const folder = repositoryWith({ '.gitattributes': '*.bin filter=lfs\n', 'model.bin': 'version https://git-lfs.github.com/spec/v1\n' });
-  git(folder, '-c', 'protocol.file.allow=always', 'submodule', 'add', repositoryWith({ lib: 'lib' }), 'vendor');
+  const folder = repositoryWith({
+    '.gitattributes': '*.bin filter=lfs\n',
+    'model.bin': 'version https://git-lfs.github.com/spec/v1\n',
+  });
+  git(
+    folder,
+    '-c',
+    'protocol.file.allow=always',
+    'submodule',
+    'add',
+    repositoryWith({ lib: 'lib' }),
+    'vendor',
+  );
   git(folder, 'commit', '-m', 'Vendor');
   newRepository(join(folder, 'nested'));
   const { run, work, tasks } = await codeTeam(world, folder);
@@ -165,9 +234,13 @@ test('what cannot be sent is refused with the cause, and adds no task', async ()
     const { code, stderr } = await run(args, cwd);
     return `${code} ${stderr}`;
   };
-  expect(await refusal(['task', 'add', 'x', '--code'], scratchFolder())).toMatch(/^2 .*not in a git work tree/);
+  expect(await refusal(['task', 'add', 'x', '--code'], scratchFolder())).toMatch(
+    /^2 .*not in a git work tree/,
+  );
   expect(await refusal(['task', 'add', 'x', '--code'], unborn)).toMatch(/^2 .*has no commit yet/);
-  expect(await refusal(['send', 'ci', 'x', '--code'])).toMatch(/^2 .*Code goes only to a queue, and "ci" is an agent/);
+  expect(await refusal(['send', 'ci', 'x', '--code'])).toMatch(
+    /^2 .*Code goes only to a queue, and "ci" is an agent/,
+  );
   writeFiles(folder, { huge: '' });
   truncateSync(join(folder, 'huge'), 9_000_000);
   await expect(add()).rejects.toThrow(/"huge" is over the limit .* have git ignore it/);
@@ -182,10 +255,17 @@ test('mail to a queue takes code along, once for each key, and its answer tells 
   const send = () => run(['send', 'tasks', 'Fix it', '--code', '--id', 'k']);
   const [first, again] = [await send(), await send()];
   expect([first.code, again.stdout]).toEqual([0, first.stdout]);
-  expect((await work(['--code', '--until-empty', ...sh('echo b >a; echo Fixed')]).ended).stdout).toContain('1 completed');
+  expect((await work(['--code', '--until-empty', ...sh('echo b >a; echo Fixed')]).ended).stdout).toContain(
+    '1 completed',
+  );
   const answer = await firstOf(lead.receive());
-  expect(answer).toMatchObject({ replyTo: first.stdout.trim(), data: { task: { commit: expect.any(String) } } });
-  expect(answer.body).toMatch(/^Fixed\n\nRun "postrider task pull 1" to get its commits .* "git merge postrider\/1"/);
+  expect(answer).toMatchObject({
+    replyTo: first.stdout.trim(),
+    data: { task: { commit: expect.any(String) } },
+  });
+  expect(answer.body).toMatch(
+    /^Fixed\n\nRun "postrider task pull 1" to get its commits .* "git merge postrider\/1"/,
+  );
 
   writeFiles(folder, { a: 'uncommitted' });
   expect([(await add({ idempotencyKey: 't' })).id, (await add({ idempotencyKey: 't' })).id]).toEqual([2, 2]);

@@ -20,7 +20,14 @@ async function setUp(flags) {
   await rack.serve();
   const parent = world.client({ token: laptop.token });
   const names = async () => (await parent.agents()).map(({ name }) => name);
-  return { team, laptop, rack, parent, names, go: (code) => writeFileSync(join(rack.dir, 'go'), String(code)) };
+  return {
+    team,
+    laptop,
+    rack,
+    parent,
+    names,
+    go: (code) => writeFileSync(join(rack.dir, 'go'), String(code)),
+  };
 }
 
 test('a command gets its prompt and a token, and when it ends its name and tasks are freed and its parent is told why', async () => {
@@ -28,15 +35,24 @@ test('a command gets its prompt and a token, and when it ends its name and tasks
   const { laptop, rack, parent, names, go } = await setUp(sh(script));
   await parent.tasks.create({ subject: 'Work' });
   const prompt = '$(touch pwned); "quoted"';
-  expect(await laptop.run(['spawn', 'gpu', prompt, '--name', 'trainer'])).toMatchObject({ code: 0, stdout: 'trainer\n' });
+  expect(await laptop.run(['spawn', 'gpu', prompt, '--name', 'trainer'])).toMatchObject({
+    code: 0,
+    stdout: 'trainer\n',
+  });
   const mail = parent.receive();
   expect((await mail.next()).value).toMatchObject({ from: 'trainer', body: `${prompt} in ${rack.dir}` });
   await rack.pidOf('trainer');
   expect(JSON.parse((await laptop.run(['ps', '--json'])).stdout)).toMatchObject([
     { name: 'trainer', profile: 'gpu', host: 'rack', parent: 'laptop-cli', state: 'running', taskId: 2 },
   ]);
-  expect((await parent.agents()).find(({ name }) => name === 'trainer')).toMatchObject({ state: 'working', taskIds: [1] });
-  await until('its output', async () => (await collect(parent.tasks.logs(2))).map(({ text }) => text).join('') === 'out\nerr\n');
+  expect((await parent.agents()).find(({ name }) => name === 'trainer')).toMatchObject({
+    state: 'working',
+    taskIds: [1],
+  });
+  await until(
+    'its output',
+    async () => (await collect(parent.tasks.logs(2))).map(({ text }) => text).join('') === 'out\nerr\n',
+  );
 
   go(7);
   expect((await mail.next()).value).toMatchObject({
@@ -61,9 +77,18 @@ test('spawn picks the host with room, and otherwise fails with the cause', async
   const start = (key) => parent.spawns.start({ profile: 'gpu', idempotencyKey: key });
   const agents = await Promise.all(['a', 'a', 'b', 'c'].map(start));
   expect(agents[0]).toEqual(agents[1]);
-  expect(agents.slice(1).map(({ host }) => host).sort()).toEqual(['other', 'other', 'rack']);
-  expect(await refusal('gpu')).toMatch(/^4 .*No host has room for another gpu: rack runs 1 of 1, other runs 2 of 2/);
-  expect(await refusal('gpu', '--name', 'laptop-cli')).toMatch(/^4 .*has a member named "laptop-cli" already/);
+  expect(
+    agents
+      .slice(1)
+      .map(({ host }) => host)
+      .sort(),
+  ).toEqual(['other', 'other', 'rack']);
+  expect(await refusal('gpu')).toMatch(
+    /^4 .*No host has room for another gpu: rack runs 1 of 1, other runs 2 of 2/,
+  );
+  expect(await refusal('gpu', '--name', 'laptop-cli')).toMatch(
+    /^4 .*has a member named "laptop-cli" already/,
+  );
   expect(await refusal('cpu')).toMatch(/^2 .*no profile "cpu". Profiles: gpu on rack, gpu on other/);
   expect(await refusal('gpu', '--host', 'laptop')).toMatch(/^2 .*no profile "gpu" on host laptop/);
   await rack.offer('broken', ['--', 'no-such-program']);
@@ -77,17 +102,27 @@ test('only those whom the owner allows may ask, send code or stop, and nobody el
   const { team, laptop, rack, parent } = await setUp(sh(HELD));
   const [ci, bot] = [await team.client('ci'), await team.client('bot')];
   await expect(ci.spawns.start({ profile: 'gpu' })).rejects.toThrow(/not open to ci.*--allow ci/);
-  await expect(parent.spawns.start({ profile: 'gpu', codeFrom: repositoryWith({}) })).rejects.toThrow(/takes no code/);
+  await expect(parent.spawns.start({ profile: 'gpu', codeFrom: repositoryWith({}) })).rejects.toThrow(
+    /takes no code/,
+  );
   await rack.offer('gpu', ['--allow', 'ci', ...sh(HELD)]);
   await expect(parent.spawns.start({ profile: 'gpu' })).rejects.toMatchObject({ code: 'denied' });
   const { name, taskId: id } = await ci.spawns.start({ profile: 'gpu' });
   for (const call of [() => bot.spawns.stop(name), () => bot.tasks.cancel(id), () => parent.tasks.delete(id)])
     await expect(call()).rejects.toMatchObject({ code: 'denied' });
-  for (const call of [() => ci.tasks.claim({ id }), () => ci.tasks.update(id, { queue: 'tasks' }), () => ci.tasks.retry(id)])
+  for (const call of [
+    () => ci.tasks.claim({ id }),
+    () => ci.tasks.update(id, { queue: 'tasks' }),
+    () => ci.tasks.retry(id),
+  ])
     await expect(call()).rejects.toThrow(/stands for the spawned agent/);
   expect(await ci.tasks.wait()).toMatchObject({ unfinished: [] });
 
-  const seen = JSON.stringify([await ci.spawns.profiles(), await ci.tasks.get(id), readFileSync(join(world.hub.home, 'hub/teams.json'), 'utf8')]);
+  const seen = JSON.stringify([
+    await ci.spawns.profiles(),
+    await ci.tasks.get(id),
+    readFileSync(join(world.hub.home, 'hub/teams.json'), 'utf8'),
+  ]);
   expect([seen.includes(rack.dir), seen.includes('sleep 0.05')]).toEqual([false, false]);
   expect((await laptop.run(['profile', 'remove', 'gpu'])).stderr).toContain('This home has no profile');
   await rack.run(['profile', 'remove', 'gpu']);
@@ -95,15 +130,19 @@ test('only those whom the owner allows may ask, send code or stop, and nobody el
   expect(isRunning(await rack.pidOf(name))).toBe(true);
 });
 
-test("its token speaks for it alone, and ends with it", async () => {
+test('its token speaks for it alone, and ends with it', async () => {
   const { rack, parent, go } = await setUp(sh(`echo $POSTRIDER_TOKEN >$DIR/token; ${HELD}`));
-  const own = await world.client({ token: rack.token }).openSession({ name: 'codex', client: 'codex', project: '/shop' });
+  const own = await world
+    .client({ token: rack.token })
+    .openSession({ name: 'codex', client: 'codex', project: '/shop' });
   const { name, taskId } = await parent.spawns.start({ profile: 'gpu' });
   await rack.pidOf(name);
   const token = readFileSync(join(rack.dir, 'token'), 'utf8').trim();
   const agent = world.client({ token });
   for (const other of [own.agent, 'rack-cli'])
-    await expect(agent.send({ to: 'laptop-cli', body: 'x' }, { agent: other })).rejects.toMatchObject({ code: 'denied' });
+    await expect(agent.send({ to: 'laptop-cli', body: 'x' }, { agent: other })).rejects.toMatchObject({
+      code: 'denied',
+    });
   await expect(agent.releaseNames({ client: 'codex', project: '/shop', name: 'codex' })).resolves.toEqual([]);
   expect((await agent.openSession({ client: 'codex', project: '/shop' })).agent).toBe(name);
   go(0);
@@ -115,7 +154,10 @@ test('stop asks first, and then ends the whole process group', async () => {
   const polite = `${POSTRIDER} recv --wait 1m >$DIR/asked`;
   const { laptop, rack, parent, names } = await setUp(sh(polite));
   await parent.spawns.start({ profile: 'gpu', name: 'polite' });
-  expect(await laptop.run(['stop', 'polite', '--grace', '1m'])).toMatchObject({ code: 0, stdout: 'polite has ended.\n' });
+  expect(await laptop.run(['stop', 'polite', '--grace', '1m'])).toMatchObject({
+    code: 0,
+    stdout: 'polite has ended.\n',
+  });
   expect(readFileSync(join(rack.dir, 'asked'), 'utf8')).toContain('You are being stopped');
 
   await rack.offer('gpu', sh(`sh -c 'trap "" TERM; ${HELD}' & wait`));
@@ -164,14 +206,22 @@ test('with code it works in a tree of its own, whose commits can be pulled while
   const cwd = repositoryWith({ a: 'old' });
   writeFiles(cwd, { a: 'new' });
   const spawned = await laptop.run(['spawn', 'gpu', '--code'], { cwd });
-  expect(spawned).toMatchObject({ stdout: expect.stringMatching(/^gpu-\w{4}\n$/), stderr: expect.stringContaining('Changed: "a"') });
+  expect(spawned).toMatchObject({
+    stdout: expect.stringMatching(/^gpu-\w{4}\n$/),
+    stderr: expect.stringContaining('Changed: "a"'),
+  });
   await rack.pidOf(spawned.stdout.trim());
   expect(await laptop.run(['task', 'pull', '1'], { cwd })).toMatchObject({ code: 0, stderr: '' });
   expect(git(cwd, 'show', 'postrider/1:b')).toBe('new');
   go(0);
-  expect((await firstOf(parent.receive())).body).toContain('Run "postrider task pull 1" to get its commits as the branch postrider/1, and 1 artifact');
+  expect((await firstOf(parent.receive())).body).toContain(
+    'Run "postrider task pull 1" to get its commits as the branch postrider/1, and 1 artifact',
+  );
   await laptop.run(['task', 'pull', '1'], { cwd });
-  expect([git(cwd, 'show', 'postrider/1:c'), readFileSync(join(cwd, 'postrider-1/made'), 'utf8')]).toEqual(['late', 'made\n']);
+  expect([git(cwd, 'show', 'postrider/1:c'), readFileSync(join(cwd, 'postrider-1/made'), 'utf8')]).toEqual([
+    'late',
+    'made\n',
+  ]);
 });
 
 test.each([
@@ -183,7 +233,10 @@ test.each([
   [['--dir', '.', '--allow', 'a b', '--', 'true'], /not a valid name/],
 ])('profile add refuses %j', async (args, cause) => {
   const host = await world.team().host('rack');
-  expect(await host.run(['profile', 'add', 'gpu', ...args])).toMatchObject({ code: 2, stderr: expect.stringMatching(cause) });
+  expect(await host.run(['profile', 'add', 'gpu', ...args])).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(cause),
+  });
   expect((await host.run(['profile', 'list', '--json'])).stdout).toBe('[]\n');
 });
 
@@ -205,11 +258,19 @@ test('an MCP session spawns an agent with its code, sees its log, and is told of
   const lead = await McpSession.joined(laptop, 'lead');
   expect(lead.greeting).toContain('- gpu: a command on host rack, 0 of 1 running, takes code');
   const request = { profile: 'gpu', prompt: 'Read: ', name: 'reader', code: true };
-  expect(await lead.call('spawn', request)).toMatch(/^reader has started on host rack, as task 1\.[^]*Sent commit/);
+  expect(await lead.call('spawn', request)).toMatch(
+    /^reader has started on host rack, as task 1\.[^]*Sent commit/,
+  );
   expect(await lead.refusal('spawn', { profile: 'gpu' })).toMatch(/No host has room/);
-  await until('its log', async () => (await lead.call('task_show', { id: 1 })).includes('> Read: The notes'), { everyMs: 100 });
+  await until(
+    'its log',
+    async () => (await lead.call('task_show', { id: 1 })).includes('> Read: The notes'),
+    { everyMs: 100 },
+  );
   go(0);
-  expect(await lead.call('read_mail', { wait_seconds: 30 })).toMatch(/exited with code 0[^]*postrider task pull 1/);
+  expect(await lead.call('read_mail', { wait_seconds: 30 })).toMatch(
+    /exited with code 0[^]*postrider task pull 1/,
+  );
   await lead.call('task_add', { subject: 'Test', code: true });
   expect(await lead.call('task_claim')).toMatch(/no task that can be claimed/);
 });

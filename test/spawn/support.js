@@ -22,7 +22,9 @@ export async function spawningHost(team, name, { dir = scratchFolder(), env } = 
   const folders = () => (existsSync(spawns) ? readdirSync(spawns).map((one) => join(spawns, one)) : []);
   // Agents outlast their relay, as they should.
   onTestFinished(() => {
-    for (const path of folders().map((folder) => join(folder, 'pid')).filter(existsSync)) {
+    for (const path of folders()
+      .map((folder) => join(folder, 'pid'))
+      .filter(existsSync)) {
       const pid = Number(readFileSync(path, 'utf8'));
       if (pid > 0 && isRunning(pid)) process.kill(-pid, 'SIGKILL');
     }
@@ -37,7 +39,11 @@ export async function spawningHost(team, name, { dir = scratchFolder(), env } = 
     async serve() {
       await host.startRelay({ via });
       const client = team.world.client({ token: host.token });
-      await until('the relay to connect', async () => (await client.teamStatus()).hosts.some((one) => one.name === name && one.online), { everyMs: 50 });
+      await until(
+        'the relay to connect',
+        async () => (await client.teamStatus()).hosts.some((one) => one.name === name && one.online),
+        { everyMs: 50 },
+      );
     },
   });
 }

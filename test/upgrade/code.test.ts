@@ -11,7 +11,10 @@ const builds = await Promise.all(RELEASES.map(async (commit) => [commit, await r
 describe.each(builds)('with release %s', { timeout: 180_000 }, (_, release) => {
   test('its runner, pool and SDK never get a task with code, and status says that nobody takes it', async () => {
     const world = await ownWorld();
-    const { team, tasks, lead, ci, add, work } = await codeTeam(world, repositoryWith({ 'answer.txt': 'From the code' }));
+    const { team, tasks, lead, ci, add, work } = await codeTeam(
+      world,
+      repositoryWith({ 'answer.txt': 'From the code' }),
+    );
     await add({ priority: 0 });
     await tasks.create({ subject: 'Plain' });
     const old = install(release, world.home('old'));
@@ -28,7 +31,8 @@ describe.each(builds)('with release %s', { timeout: 180_000 }, (_, release) => {
     const sdk = await clientOf(release, world, ci);
     expect([await sdk.tasks.claim(), await sdk.tasks.claimBatch()]).toEqual([undefined, []]);
     await expect(sdk.tasks.claim({ id: 1 })).rejects.toThrow(/code/);
-    const isUnserved = async () => (await lead.teamStatus()).problems.some(({ code }) => code === 'code_unserved');
+    const isUnserved = async () =>
+      (await lead.teamStatus()).problems.some(({ code }) => code === 'code_unserved');
     await until('status to say so', isUnserved, { everyMs: 200, timeoutMs: 90_000 });
 
     await work(['--code', '--once', ...sh('cat answer.txt; echo new >new.txt')]).ended;

@@ -23,7 +23,12 @@ export const claude: AgentClient = {
   planSetup: async (project) => ({
     edits: connectingEdits(project),
     ...mountPlan(project),
-    notes: [...notesOnSettings(project), noteOnTeammates(project), noteOnCode(project), ...(await notesOnStarting(project))],
+    notes: [
+      ...notesOnSettings(project),
+      noteOnTeammates(project),
+      noteOnCode(project),
+      ...(await notesOnStarting(project)),
+    ],
   }),
   planUndo: (project) => ({
     edits: disconnectingEdits(project),

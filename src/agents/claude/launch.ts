@@ -18,7 +18,13 @@ export function claudeWith(
   // The profile's owner has chosen that mode, and nobody is there to confirm it.
   const confirmed = permissionMode === 'bypassPermissions' && { skipDangerousModePermissionPrompt: true };
   return {
-    command: ['claude', ...args, ...(permissionMode ? ['--permission-mode', permissionMode] : []), '--settings', path],
+    command: [
+      'claude',
+      ...args,
+      ...(permissionMode ? ['--permission-mode', permissionMode] : []),
+      '--settings',
+      path,
+    ],
     // With this, the client does not ask whether to trust the folder.
     env: isTrusted ? { CLAUDE_CODE_SANDBOXED: '1' } : {},
     files: { [path]: JSON.stringify({ ...settings, ...confirmed }) },

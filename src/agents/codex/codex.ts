@@ -59,8 +59,12 @@ export const codex: AgentClient = {
       const server = { ...serverCommand(project), ...DEFAULTS };
       // These JSON values are TOML too. An object would not be.
       const settings = [
-        ...Object.entries(server).map(([key, value]) => `mcp_servers.${SERVER_NAME}.${key}=${JSON.stringify(value)}`),
-        ...Object.entries(serverEnv).map(([key, value]) => `mcp_servers.${SERVER_NAME}.env.${key}=${JSON.stringify(value)}`),
+        ...Object.entries(server).map(
+          ([key, value]) => `mcp_servers.${SERVER_NAME}.${key}=${JSON.stringify(value)}`,
+        ),
+        ...Object.entries(serverEnv).map(
+          ([key, value]) => `mcp_servers.${SERVER_NAME}.env.${key}=${JSON.stringify(value)}`,
+        ),
         ...(isTrusted ? [`projects={${JSON.stringify(project.folder)}={trust_level="trusted"}}`] : []),
       ];
       const sandbox = permissionMode ? ['--sandbox', permissionMode] : [];

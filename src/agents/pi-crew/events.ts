@@ -11,13 +11,20 @@ export function isFinalAnswer(line: string): boolean {
   const { type, message } = fieldsIn(line);
   if (type !== 'message_end' || !isObject(message)) return false;
   const { role = 'assistant', stopReason = 'stop', content } = message;
-  const callsTool = Array.isArray(content) && content.some((part) => isObject(part) && part.type === 'toolCall');
+  const callsTool =
+    Array.isArray(content) && content.some((part) => isObject(part) && part.type === 'toolCall');
   return role === 'assistant' && stopReason === 'stop' && !callsTool;
 }
 
 /** These repeat the messages so far, and pi-crew takes them only as signs of life. */
 export function shortened(line: string): string {
   const { type } = fieldsIn(line);
-  const repeats = ['message_start', 'message_update', 'tool_execution_update', 'turn_end', 'agent_end'].includes(String(type));
+  const repeats = [
+    'message_start',
+    'message_update',
+    'tool_execution_update',
+    'turn_end',
+    'agent_end',
+  ].includes(String(type));
   return repeats ? JSON.stringify({ type }) : line;
 }

@@ -10,7 +10,9 @@ export const [TASK_FILE, SYSTEM_FILE] = ['task.md', 'system.md'];
 
 const word = z.string().regex(/^[^-@\0][^\0]*$/, 'must not be empty, or start with - or @');
 const number = z.string().regex(/^\d+$/);
-const pathWithin = z.string().refine((path) => !/^\/|(^|\/)\.\.(\/|$)/.test(path), 'must be a path within its folder');
+const pathWithin = z
+  .string()
+  .refine((path) => !/^\/|(^|\/)\.\.(\/|$)/.test(path), 'must be a path within its folder');
 
 export const workerOptionsSchema = z.object({
   role: word,
@@ -53,21 +55,44 @@ const VARIABLES = {
   maxDepth: 'MAX_DEPTH',
   maxOutput: 'MAX_OUTPUT',
 } as const;
-const entriesOf = <Key extends string, Value>(table: Record<Key, Value>) => Object.entries(table) as [Key, Value][];
+const entriesOf = <Key extends string, Value>(table: Record<Key, Value>) =>
+  Object.entries(table) as [Key, Value][];
 
 /** A flag that is not known is an error, since leaving it out might give the worker more than its role allows. */
 function parse(args: string[]) {
-  const [text, flag, texts] = [{ type: 'string' }, { type: 'boolean' }, { type: 'string', multiple: true }] as const;
+  const [text, flag, texts] = [
+    { type: 'string' },
+    { type: 'boolean' },
+    { type: 'string', multiple: true },
+  ] as const;
   const options = {
-    ...{ mode: text, print: { ...flag, short: 'p' }, model: text, thinking: text, tools: text, 'exclude-tools': text },
-    ...{ 'no-session': flag, 'no-tools': flag, 'no-skills': flag, 'no-extensions': flag, extension: text, skill: texts },
+    ...{
+      mode: text,
+      print: { ...flag, short: 'p' },
+      model: text,
+      thinking: text,
+      tools: text,
+      'exclude-tools': text,
+    },
+    ...{
+      'no-session': flag,
+      'no-tools': flag,
+      'no-skills': flag,
+      'no-extensions': flag,
+      extension: text,
+      skill: texts,
+    },
     ...{ 'system-prompt': text, 'append-system-prompt': text },
   } as const;
   try {
     return parseArgs({ args, options, allowPositionals: true });
   } catch (cause) {
     const why = messageOf(cause).split('. ')[0] ?? '';
-    throw new PostriderError('invalid', `This pi-crew starts its workers in a way that Postrider does not know: ${why}`, { cause });
+    throw new PostriderError(
+      'invalid',
+      `This pi-crew starts its workers in a way that Postrider does not know: ${why}`,
+      { cause },
+    );
   }
 }
 
@@ -81,7 +106,13 @@ export function readInvocation(args: string[], env: NodeJS.ProcessEnv) {
     ...Object.fromEntries(entriesOf(VARIABLES).map(([key, name]) => [key, env[`PI_CREW_${name}`]])),
     systemPrompt: systemFile && (appended ? 'append' : 'replace'),
   };
-  return { options, systemFile, task: positionals.join(' '), skills: values.skill ?? [], extension: values.extension ?? '' };
+  return {
+    options,
+    systemFile,
+    task: positionals.join(' '),
+    skills: values.skill ?? [],
+    extension: values.extension ?? '',
+  };
 }
 
 export function flagsFor(options: WorkerOptions): string[] {

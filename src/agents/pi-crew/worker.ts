@@ -11,7 +11,15 @@ import { pause, Scope, within } from '../../platform/async/abort.js';
 import { withScratchFolder } from '../../platform/fs/scratch.js';
 import { whyStartFailed } from '../../platform/process/start-errors.js';
 import { ANSWERS_FILE, isFinalAnswer, shortened } from './events.js';
-import { EXTENSION, flagsFor, SYSTEM_FILE, TASK_FILE, variablesFor, type WorkerOptions, workerOptionsSchema } from './worker-options.js';
+import {
+  EXTENSION,
+  flagsFor,
+  SYSTEM_FILE,
+  TASK_FILE,
+  variablesFor,
+  type WorkerOptions,
+  workerOptionsSchema,
+} from './worker-options.js';
 
 const STEERS_EVERY_MS = 500;
 
@@ -26,7 +34,11 @@ export interface WorkerPlace {
 }
 
 async function optionsOf({ tasks, taskId }: WorkerPlace, signal?: AbortSignal): Promise<WorkerOptions> {
-  return validate(workerOptionsSchema, (await tasks.get(taskId, { signal })).data, `Task ${taskId} is not from pi-crew's wrapper. Its data`);
+  return validate(
+    workerOptionsSchema,
+    (await tasks.get(taskId, { signal })).data,
+    `Task ${taskId} is not from pi-crew's wrapper. Its data`,
+  );
 }
 
 async function followSteers(place: WorkerPlace, path: string, signal: AbortSignal): Promise<void> {
@@ -37,14 +49,37 @@ async function followSteers(place: WorkerPlace, path: string, signal: AbortSigna
   }
 }
 
-function argumentsFor(options: WorkerOptions, { packageFolder, attachments }: WorkerPlace, scratch: string): string[] {
+function argumentsFor(
+  options: WorkerOptions,
+  { packageFolder, attachments }: WorkerPlace,
+  scratch: string,
+): string[] {
   const { skills, systemPrompt, project } = options;
   const note = `You work on another machine, in a copy of the project. Wherever this task names ${project}, use ${process.cwd()}.`;
-  writeFileSync(join(scratch, TASK_FILE), `${readFileSync(join(attachments, TASK_FILE), 'utf8')}\n\n${note}\n`);
+  writeFileSync(
+    join(scratch, TASK_FILE),
+    `${readFileSync(join(attachments, TASK_FILE), 'utf8')}\n\n${note}\n`,
+  );
   return [
-    ...['--mode', 'json', '-p', ...flagsFor(options), '--no-extensions', '--extension', join(packageFolder, EXTENSION)],
-    ...skills.flatMap(({ within, path }) => ['--skill', resolve(within === 'package' ? packageFolder : '.', path)]),
-    ...(systemPrompt ? [systemPrompt === 'append' ? '--append-system-prompt' : '--system-prompt', join(attachments, SYSTEM_FILE)] : []),
+    ...[
+      '--mode',
+      'json',
+      '-p',
+      ...flagsFor(options),
+      '--no-extensions',
+      '--extension',
+      join(packageFolder, EXTENSION),
+    ],
+    ...skills.flatMap(({ within, path }) => [
+      '--skill',
+      resolve(within === 'package' ? packageFolder : '.', path),
+    ]),
+    ...(systemPrompt
+      ? [
+          systemPrompt === 'append' ? '--append-system-prompt' : '--system-prompt',
+          join(attachments, SYSTEM_FILE),
+        ]
+      : []),
     `@${join(scratch, TASK_FILE)}`,
   ];
 }
@@ -60,7 +95,10 @@ async function passOn(output: NodeJS.ReadableStream, { print, artifacts }: Worke
 /** Returns pi's exit code. */
 export async function runWorker(place: WorkerPlace): Promise<number> {
   if (!existsSync(join(place.packageFolder, EXTENSION)))
-    throw new PostriderError('invalid', `pi-crew is not in ${place.packageFolder}: install it on this host, or give its folder with --package`);
+    throw new PostriderError(
+      'invalid',
+      `pi-crew is not in ${place.packageFolder}: install it on this host, or give its folder with --package`,
+    );
   const options = await optionsOf(place);
   return withScratchFolder((scratch) =>
     within(new Scope([]), async (running) => {
@@ -68,9 +106,17 @@ export async function runWorker(place: WorkerPlace): Promise<number> {
       const cwd = resolve(options.folder);
       for (const folder of [join(scratch, 'steering'), cwd]) mkdirSync(folder, { recursive: true });
       const env = { ...process.env, ...variablesFor(options), PI_CREW_STEERING_FILE: steering };
-      const pi = spawn('pi', argumentsFor(options, place, scratch), { cwd, env, stdio: ['ignore', 'pipe', 'pipe'] });
+      const pi = spawn('pi', argumentsFor(options, place, scratch), {
+        cwd,
+        env,
+        stdio: ['ignore', 'pipe', 'pipe'],
+      });
       await once(pi, 'spawn').catch((cause: unknown) => {
-        throw new PostriderError('invalid', `Cannot run pi: ${whyStartFailed(cause, { command: ['pi'], cwd, env })}`, { cause });
+        throw new PostriderError(
+          'invalid',
+          `Cannot run pi: ${whyStartFailed(cause, { command: ['pi'], cwd, env })}`,
+          { cause },
+        );
       });
       const ended = Promise.all([once(pi, 'close'), passOn(pi.stdout, place), passOn(pi.stderr, place)]);
       await Promise.race([ended, followSteers(place, steering, running)]);

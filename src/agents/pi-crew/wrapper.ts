@@ -10,7 +10,14 @@ import { withScratchFolder } from '../../platform/fs/scratch.js';
 import { applyResult } from '../../workspace/apply-result.js';
 import { Git } from '../../workspace/git.js';
 import { ANSWERS_FILE, isEvent, isFinalAnswer } from './events.js';
-import { EXTENSION, readInvocation, SYSTEM_FILE, TASK_FILE, type WorkerOptions, workerOptionsSchema } from './worker-options.js';
+import {
+  EXTENSION,
+  readInvocation,
+  SYSTEM_FILE,
+  TASK_FILE,
+  type WorkerOptions,
+  workerOptionsSchema,
+} from './worker-options.js';
 
 const STEERS_EVERY_MS = 200;
 
@@ -25,7 +32,11 @@ export interface Wrapping {
 }
 
 /** A skill that is neither pi-crew's nor the project's is not on the other host. */
-function skillAt(path: string, folders: Record<'package' | 'project', string>, { remark }: Wrapping): WorkerOptions['skills'] {
+function skillAt(
+  path: string,
+  folders: Record<'package' | 'project', string>,
+  { remark }: Wrapping,
+): WorkerOptions['skills'] {
   for (const within of ['package', 'project'] as const) {
     const below = attempt(() => relative(realpathSync(folders[within]), realpathSync(path)));
     if (below && !below.startsWith('..')) return [{ within, path: below }];
@@ -38,25 +49,46 @@ async function addTask(args: string[], project: string, scratch: string, wrappin
   const { tasks, queue, agent, signal } = wrapping;
   const { options, systemFile, task, skills, extension } = readInvocation(args, process.env);
   const folders = { package: extension.slice(0, -EXTENSION.length), project };
-  const places = { project, folder: relative(project, '.'), skills: skills.flatMap((path) => skillAt(path, folders, wrapping)) };
+  const places = {
+    project,
+    folder: relative(project, '.'),
+    skills: skills.flatMap((path) => skillAt(path, folders, wrapping)),
+  };
   const data = validate(workerOptionsSchema, { ...options, ...places, steers: [] }, "The worker's options");
   writeFileSync(join(scratch, TASK_FILE), task.startsWith('@') ? readFileSync(task.slice(1)) : task);
-  const attachments = [join(scratch, TASK_FILE), ...(systemFile ? [{ path: systemFile, name: SYSTEM_FILE }] : [])];
+  const attachments = [
+    join(scratch, TASK_FILE),
+    ...(systemFile ? [{ path: systemFile, name: SYSTEM_FILE }] : []),
+  ];
   const subject = `pi-crew ${data.role} ${process.env.PI_CREW_TASK_ID ?? ''}`.trim();
   // pi-crew has its own retries. The key finds a task that was added just as the hub went away.
-  const fields = { queue, subject, data, attachments, codeFrom: project, maxAttempts: 1, idempotencyKey: scratch };
+  const fields = {
+    queue,
+    subject,
+    data,
+    attachments,
+    codeFrom: project,
+    maxAttempts: 1,
+    idempotencyKey: scratch,
+  };
   return retryThroughOutage(() => tasks.create(fields, { agent }), signal);
 }
 
-async function passSteers({ id, data }: Task, { tasks, agent, remark }: Wrapping, signal: AbortSignal): Promise<void> {
+async function passSteers(
+  { id, data }: Task,
+  { tasks, agent, remark }: Wrapping,
+  signal: AbortSignal,
+): Promise<void> {
   const path = process.env.PI_CREW_STEERING_FILE ?? '';
   for (let sent = 0; !signal.aborted; await pause(STEERS_EVERY_MS, signal)) {
     const steers = (attempt(() => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1);
     if (steers.length <= sent) continue;
     const changes = { data: { ...(data as WorkerOptions), steers } };
-    await retryThroughOutage(() => tasks.update(id, changes, { agent, signal }), signal).catch((error: unknown) => {
-      if (!signal.aborted) remark(`A steer did not reach the worker: ${messageOf(error)}`);
-    });
+    await retryThroughOutage(() => tasks.update(id, changes, { agent, signal }), signal).catch(
+      (error: unknown) => {
+        if (!signal.aborted) remark(`A steer did not reach the worker: ${messageOf(error)}`);
+      },
+    );
     sent = steers.length;
   }
 }
@@ -75,12 +107,23 @@ async function passOutput({ id }: Task, { tasks, signal, print, remark }: Wrappi
 }
 
 /** A failed worker's changes are brought back too, as a local one's would have stayed. */
-async function finish({ id }: Task, git: Git, into: string, { tasks, signal, print }: Wrapping): Promise<void> {
-  const { task, commit, branch, artifacts } = await retryThroughOutage(() => tasks.pull(id, { folder: git.folder, into, signal }), signal);
+async function finish(
+  { id }: Task,
+  git: Git,
+  into: string,
+  { tasks, signal, print }: Wrapping,
+): Promise<void> {
+  const { task, commit, branch, artifacts } = await retryThroughOutage(
+    () => tasks.pull(id, { folder: git.folder, into, signal }),
+    signal,
+  );
   if (task.code && commit && branch) await applyResult(git, { from: task.code.snapshot, commit, branch });
   if (task.status !== 'completed') {
     const why = task.errors.at(-1)?.reason.split('\n')[0];
-    throw new PostriderError('wrong_state', `The worker's task ${id} is ${task.status}${why ? `: ${why}` : ''}`);
+    throw new PostriderError(
+      'wrong_state',
+      `The worker's task ${id} is ${task.status}${why ? `: ${why}` : ''}`,
+    );
   }
   const answers = artifacts.find(({ name }) => name === ANSWERS_FILE);
   if (answers) await print(readFileSync(answers.path, 'utf8').trimEnd());
@@ -90,14 +133,18 @@ async function finish({ id }: Task, git: Git, into: string, { tasks, signal, pri
 export async function runOnQueue(args: string[], wrapping: Wrapping): Promise<void> {
   const { tasks, agent, signal } = wrapping;
   const project = await (await Git.at('.'))?.line(['rev-parse', '--show-toplevel']);
-  if (!project) throw new PostriderError('invalid', `A worker can run elsewhere only from a git work tree, which ${process.cwd()} is not`);
+  if (!project)
+    throw new PostriderError(
+      'invalid',
+      `A worker can run elsewhere only from a git work tree, which ${process.cwd()} is not`,
+    );
   await withScratchFolder(async (scratch) => {
     const task = await addTask(args, project, scratch, wrapping);
     try {
       await within(new Scope([signal]), (running) => {
- void passSteers(task, wrapping, running);
- return passOutput(task, wrapping);
-});
+        void passSteers(task, wrapping, running);
+        return passOutput(task, wrapping);
+      });
     } catch (error) {
       await tasks.cancel(task.id, { agent }).catch(() => undefined);
       throw error;

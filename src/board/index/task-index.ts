@@ -16,7 +16,8 @@ export type Wanted = ({ queue: string; priority?: number } | { id: number }) & {
 
 const rankOf = ({ priority, id }: TaskSummary): number => priority * 2 ** 40 + id;
 /** A queue's tasks with code wait in a line of their own, which no queue can be named like. */
-const lineOf = ({ queue, hasCode }: Pick<TaskSummary, 'queue' | 'hasCode'>): string => (hasCode ? `${queue} code` : queue);
+const lineOf = ({ queue, hasCode }: Pick<TaskSummary, 'queue' | 'hasCode'>): string =>
+  hasCode ? `${queue} code` : queue;
 
 /**
  * A gateway's view of the board. It only proposes: the store's compare-and-set decides.
@@ -142,7 +143,8 @@ export class TaskIndex {
       if ((queue ?? name) === name) unfinished += pending + inProgress;
     const stuck = this.dependencies.stuck();
     if (unfinished > stuck.size) return true;
-    for (const task of stuck.values()) if ((queue ?? task.queue) === task.queue && (takesCode || !task.hasCode)) unfinished--;
+    for (const task of stuck.values())
+      if ((queue ?? task.queue) === task.queue && (takesCode || !task.hasCode)) unfinished--;
     return unfinished > 0;
   }
 
@@ -193,7 +195,8 @@ export class TaskIndex {
   #updateClaimable(summary: TaskSummary): void {
     const { id, status, isBackingOff, blockedBy } = summary;
     const isBlockedBy = (blocker: number): boolean => this.dependencies.blocks(blocker, summary);
-    summary.claimable = status === 'pending' && !summary.spawn && !isBackingOff && !blockedBy.some(isBlockedBy);
+    summary.claimable =
+      status === 'pending' && !summary.spawn && !isBackingOff && !blockedBy.some(isBlockedBy);
     const claimable = this.#claimableByLine.get(lineOf(summary)) ?? new OrderedMap<number, TaskSummary>();
     this.#claimableByLine.set(lineOf(summary), claimable);
     if (summary.claimable && !this.#reserved.has(id)) claimable.setElement(rankOf(summary), summary);

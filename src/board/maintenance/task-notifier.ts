@@ -65,7 +65,11 @@ export function createTaskNotifier({ board, session, log }: JobContext): Loop {
     if (task.owed.some(({ about }) => about === 'attachments'))
       await session.attachments.release(task.attachments ?? [], holderOfAttachments(task));
     for (const { files } of task.owed)
-      if (files) await session.attachments.release(files.ids.map((id) => ({ id })), files.holdName);
+      if (files)
+        await session.attachments.release(
+          files.ids.map((id) => ({ id })),
+          files.holdName,
+        );
     for (const owed of task.owed.filter(({ about }) => about === 'ending' || about === 'recall')) {
       // The same id each time, so that mail stored twice arrives once.
       const group = groupFrom(owed.about, task.createdAt, id, owed.event);

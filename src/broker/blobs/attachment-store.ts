@@ -50,7 +50,8 @@ export class AttachmentStore {
 
   /** Takes back a hold for a call that was refused. Its caller may name the uploads again. */
   async undoHold(attachments: Uploads, holder: string): Promise<void> {
-    for (const { id } of attachments) await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));
+    for (const { id } of attachments)
+      await this.#context.connection.purge(STREAMS.presence, holdSubject(id, holder));
   }
 
   cache(attachments: Uploads): Promise<void> {
@@ -60,7 +61,10 @@ export class AttachmentStore {
   /** Ends the caching of what was last named before that time. */
   async uncacheBefore(atMs: number): Promise<void> {
     const { connection } = this.#context;
-    for await (const { subject, storedAtMs } of connection.scan(STREAMS.presence, holdSubject(undefined, CACHE))) {
+    for await (const { subject, storedAtMs } of connection.scan(
+      STREAMS.presence,
+      holdSubject(undefined, CACHE),
+    )) {
       if (storedAtMs >= atMs) return;
       await connection.purge(STREAMS.presence, subject);
     }

@@ -18,7 +18,9 @@ export const SNAPSHOT_CHUNK_BYTES = 128 * KIB;
  */
 export async function streamsToMove(connection: Connection): Promise<string[]> {
   const hasLogs = (await connection.streamInfos()).some(({ config }) => config.name === STREAMS.logs);
-  return Object.values(STREAMS).filter((name) => name !== STREAMS.roster && (hasLogs || name !== STREAMS.logs));
+  return Object.values(STREAMS).filter(
+    (name) => name !== STREAMS.roster && (hasLogs || name !== STREAMS.logs),
+  );
 }
 
 export type SnapshotHead = Pick<StreamInfo, 'config' | 'state'>;

@@ -37,7 +37,10 @@ function projectAccess({ home, client, folder }: Project): TeamClient {
   return { client: new Postrider(options), team: project.team, name: project.agent };
 }
 
-const spawnedAccess = ({ token, profile }: HostedAgent): TeamClient => ({ client: clientWith(token), team: profile.team });
+const spawnedAccess = ({ token, profile }: HostedAgent): TeamClient => ({
+  client: clientWith(token),
+  team: profile.team,
+});
 
 async function bareAccess(
   command: Command,
@@ -62,14 +65,20 @@ async function serve(flags: Flags, command: Command): Promise<void> {
   const cwd = resolve(flags.folder ?? '.');
   const client = flags.client === undefined ? undefined : clientNamed(flags.client);
   const spawned = client && spawnedAgentFor(client.name, cwd);
-  const project = spawned ? projectOfAgent(home, spawned.agent) : client && projectFor(home, client.name, cwd);
+  const project = spawned
+    ? projectOfAgent(home, spawned.agent)
+    : client && projectFor(home, client.name, cwd);
   if (client && !project) return serveNothing(stopped);
 
   // The model's relative paths start here.
   process.chdir(cwd);
   const context = { folder: project?.folder ?? realpathSync.native(cwd), home, project, log: createLog() };
   const access = async (defaultName: string): Promise<TeamClient> =>
-    spawned ? spawnedAccess(spawned.agent) : project ? projectAccess(project) : bareAccess(command, name, defaultName);
+    spawned
+      ? spawnedAccess(spawned.agent)
+      : project
+        ? projectAccess(project)
+        : bareAccess(command, name, defaultName);
   // The relay waits for this before it says that the agent has started.
   const onJoined = (): void => spawned && writeFileSync(spawned.folder.at('ready'), '');
   await serveMcp({ client, context, wakeSettings: readSettings(home).relay.wake, access, onJoined }, stopped);

@@ -32,15 +32,26 @@ async function wrap({ role, queue }: { role: string[]; queue: string }, command:
   // One of the few folders from which pi-crew takes it.
   const path = join(homedir(), '.local/bin', `postrider-pi-${membership.team}-${queue}`);
   await createFolders(dirname(path));
-  await writeDurably(path, scriptFor(roles, ['--team', membership.team, '--queue', queue, ...(from ? ['--from', from] : [])]), { mode: 0o755 });
+  await writeDurably(
+    path,
+    scriptFor(roles, ['--team', membership.team, '--queue', queue, ...(from ? ['--from', from] : [])]),
+    { mode: 0o755 },
+  );
   await printResult(command, { path, roles, queue }, `export PI_TEAMS_PI_BIN=${shellWord(path)}`);
-  remark(`Start pi with that variable. On each other host, run: postrider work --code --queue ${queue} -- postrider pi-crew worker`);
+  remark(
+    `Start pi with that variable. On each other host, run: postrider work --code --queue ${queue} -- postrider pi-crew worker`,
+  );
 }
 
 async function worker(flags: { package?: string }, command: Command): Promise<void> {
-  const [id, attachments, artifacts] = ['TASK_ID', 'ATTACHMENTS', 'ARTIFACTS'].map((name) => environment(`POSTRIDER_${name}`));
+  const [id, attachments, artifacts] = ['TASK_ID', 'ATTACHMENTS', 'ARTIFACTS'].map((name) =>
+    environment(`POSTRIDER_${name}`),
+  );
   if (!id || !attachments || !artifacts)
-    throw new PostriderError('invalid', 'This is a command for "postrider work --code", on a queue that only pi-crew\'s wrapper adds tasks to');
+    throw new PostriderError(
+      'invalid',
+      'This is a command for "postrider work --code", on a queue that only pi-crew\'s wrapper adds tasks to',
+    );
   const packageFolder = resolve(flags.package ?? join(homedir(), '.pi/agent/npm/node_modules/pi-crew'));
   const place = { taskId: Number(id), attachments, artifacts, packageFolder, print };
   process.exitCode = await withClient(command, ({ tasks }) => runWorker({ ...place, tasks }));
@@ -53,14 +64,20 @@ export function register(program: Command): void {
     .addHelpText('after', example('postrider pi-crew wrap --role executor'));
   piCrew
     .command('wrap')
-    .description("On the leader's host: write the program that pi-crew starts for each worker, and print the variable that names it.")
+    .description(
+      "On the leader's host: write the program that pi-crew starts for each worker, and print the variable that names it.",
+    )
     .requiredOption('--role <name>', 'a role whose workers run elsewhere; may be repeated', repeated)
     .option('--queue <name>', 'the queue for their tasks', notEmpty, 'pi-crew')
     .action(wrap);
   piCrew
     .command('worker')
     .description('On another host, as the command of "work --code": run pi for one task.')
-    .option('--package <dir>', "pi-crew's folder, as an absolute path (default: where pi installs it from npm)", notEmpty)
+    .option(
+      '--package <dir>',
+      "pi-crew's folder, as an absolute path (default: where pi installs it from npm)",
+      notEmpty,
+    )
     .action(worker);
   piCrew
     .command('delegate', { hidden: true })
@@ -71,5 +88,9 @@ export function register(program: Command): void {
       const wrapping = { queue, agent: globalsOf(command).from, signal: untilStopped(), print, remark };
       return withClient(command, ({ tasks }) => runOnQueue(args, { ...wrapping, tasks }));
     });
-  addExamples(piCrew, { wrap: '--role executor --role verifier', worker: '--package ~/pi-crew', delegate: '--queue pi-crew -- "Task: Say hello"' });
+  addExamples(piCrew, {
+    wrap: '--role executor --role verifier',
+    worker: '--package ~/pi-crew',
+    delegate: '--queue pi-crew -- "Task: Say hello"',
+  });
 }

@@ -105,8 +105,13 @@ function nothingToUndo(command: Command, client: AgentClient, dir: string, outer
 }
 
 async function assertCanSendCode({ name, isMounted }: AgentClient, folder: string): Promise<void> {
-  if (!isMounted) throw new PostriderError('invalid', `--code is for claude. ${name} sends code with the "code" of its task_add tool`);
-  if (!(await Git.at(folder))) throw new PostriderError('invalid', `--code needs a git work tree, and ${folder} is not in one`);
+  if (!isMounted)
+    throw new PostriderError(
+      'invalid',
+      `--code is for claude. ${name} sends code with the "code" of its task_add tool`,
+    );
+  if (!(await Git.at(folder)))
+    throw new PostriderError('invalid', `--code needs a git work tree, and ${folder} is not in one`);
 }
 
 async function runSetup(name: string, flags: Flags, command: Command): Promise<void> {
@@ -130,7 +135,14 @@ async function runSetup(name: string, flags: Flags, command: Command): Promise<v
   if (flags.code) await assertCanSendCode(client, folder);
   const sendsCode = (flags.code ?? earlier?.sendsCode) || undefined;
   const team = await teamFor(named, flags);
-  const project = projectOf(home, { client: client.name, folder, team, agent, postrider: ownCommand(), sendsCode });
+  const project = projectOf(home, {
+    client: client.name,
+    folder,
+    team,
+    agent,
+    postrider: ownCommand(),
+    sendsCode,
+  });
   return perform(command, { client, project, dryRun }, (request) => setUp(request, earlier));
 }
 

@@ -14,18 +14,30 @@ async function newProject(folder: string): Promise<Git> {
   mkdirSync(folder);
   const git = new Git(folder, { env: { GIT_CONFIG_GLOBAL: '/dev/null' } });
   await git.run(['init', '--quiet']);
-  await git.run(['-c', 'user.name=alice', '-c', 'user.email=alice@localhost', 'commit', '--allow-empty', '-m', 'Start']);
+  await git.run([
+    '-c',
+    'user.name=alice',
+    '-c',
+    'user.email=alice@localhost',
+    'commit',
+    '--allow-empty',
+    '-m',
+    'Start',
+  ]);
   writeFileSync(join(folder, FILE), 'hello wrold\n');
   return git;
 }
 
 export async function showCode(folder: string, processes: Processes, token: string): Promise<void> {
   const git = await newProject(join(folder, 'a', 'project'));
-  const onA = (...args: string[]): Promise<string> => processes.runIn(git.folder, join(folder, 'a', 'home'), ...args);
+  const onA = (...args: string[]): Promise<string> =>
+    processes.runIn(git.folder, join(folder, 'a', 'home'), ...args);
   const id = await onA('task', 'add', 'Mend the greeting', '--code');
   await print(`   added    task ${id} with --code, in a/project, where ${FILE} is not even committed`);
   await processes.work(join(folder, 'ci'), token, '--code', '--once', '--', process.execPath, '-e', MEND);
-  await print(`   ran      in a work tree of the runner's own, and its log says "${await onA('task', 'logs', id)}"`);
+  await print(
+    `   ran      in a work tree of the runner's own, and its log says "${await onA('task', 'logs', id)}"`,
+  );
   await onA('task', 'pull', id);
   const mended = await git.line(['show', `postrider/${id}:${FILE}`]);
   if (mended !== 'hello world') throw new Error(`The wrong text came back: ${mended}`);

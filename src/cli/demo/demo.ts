@@ -46,7 +46,9 @@ async function runDemo({ stayUp, signal }: { stayUp: boolean; signal: AbortSigna
     await showMail(demo);
     await showRunners(demo, token);
     await print('\n5. A task takes the code along, and a commit comes back');
-    await (isInstalled('git') ? showCode(folder, demo.processes, token) : print('   skipped, since git is not installed'));
+    await (isInstalled('git')
+      ? showCode(folder, demo.processes, token)
+      : print('   skipped, since git is not installed'));
     if (!stayUp) {
       await print('\nEvery step worked.');
       return;

@@ -51,7 +51,12 @@ export function register(program: Command): void {
         const { kind, replyTo, data: dataJson, id: idempotencyKey, attach: attachments } = flags;
         const fields = { kind, replyTo, dataJson, idempotencyKey, priority: flags.priority, attachments };
         const recipients = to.split(',').map((name) => name.trim());
-        const message = { to: recipients, body: await textOrStdin(text), codeFrom: flags.code ? '.' : undefined, ...fields };
+        const message = {
+          to: recipients,
+          body: await textOrStdin(text),
+          codeFrom: flags.code ? '.' : undefined,
+          ...fields,
+        };
         const { id, duplicate } = await client.send(message, {
           agent: globalsOf(command).from,
           ...sending(),

@@ -8,8 +8,14 @@ import { example, printResult, table } from '../output.js';
 
 /** By name, for the clients that run on this machine. */
 function attachCommands(team: string): Map<string, string> {
-  const states = SpawnFolder.allIn(homeFolder(), team).flatMap(({ state }) => attempt(() => state.read()) ?? []);
-  return new Map(states.flatMap((state) => (state.agent?.profile.client ? [[state.agent.name, `tmux -L ${tmuxServerOf(state)} attach`]] : [])));
+  const states = SpawnFolder.allIn(homeFolder(), team).flatMap(
+    ({ state }) => attempt(() => state.read()) ?? [],
+  );
+  return new Map(
+    states.flatMap((state) =>
+      state.agent?.profile.client ? [[state.agent.name, `tmux -L ${tmuxServerOf(state)} attach`]] : [],
+    ),
+  );
 }
 
 export function register(program: Command): void {
@@ -25,7 +31,16 @@ export function register(program: Command): void {
       const rows = agents.map(({ name, profile, host, state, parent, taskId, since, attach = '' }) => [
         ...[name, profile, host, state, parent, String(taskId), `${since.slice(0, 19)}Z`, attach],
       ]);
-      const heading = ['NAME', 'PROFILE', 'HOST', 'STATE', 'PARENT', 'TASK', 'SINCE', attach.size > 0 ? 'ATTACH' : ''];
+      const heading = [
+        'NAME',
+        'PROFILE',
+        'HOST',
+        'STATE',
+        'PARENT',
+        'TASK',
+        'SINCE',
+        attach.size > 0 ? 'ATTACH' : '',
+      ];
       await printResult(command, agents, table([heading, ...rows]));
     });
 }

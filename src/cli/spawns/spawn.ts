@@ -25,7 +25,13 @@ export function register(program: Command): void {
     .addHelpText('after', example('postrider spawn gpu "Find out why the training diverges" --code'))
     .action((profile: string, text: string | undefined, { name, host, code, id }: Flags, command: Command) =>
       withClient(command, async ({ spawns }) => {
-        const request = { profile, name, host, prompt: await optionalText(text), codeFrom: code ? '.' : undefined };
+        const request = {
+          profile,
+          name,
+          host,
+          prompt: await optionalText(text),
+          codeFrom: code ? '.' : undefined,
+        };
         const options = { ...sending(), agent: globalsOf(command).from, signal: untilStopped() };
         const agent = await spawns.start({ ...request, idempotencyKey: id }, options);
         await printResult(command, agent, agent.name);

@@ -83,7 +83,12 @@ export function registerAdd(task: Command): void {
       if (jsonl && idempotencyKey) command.error('error: with --jsonl, give each line an "id" of its own');
       return withClient(command, async ({ tasks }) => {
         const { from: agent } = globalsOf(command);
-        const fields = { ...(await fieldsFrom(flags)), blockedBy, attachments: flags.attach, codeFrom: flags.code ? '.' : undefined };
+        const fields = {
+          ...(await fieldsFrom(flags)),
+          blockedBy,
+          attachments: flags.attach,
+          codeFrom: flags.code ? '.' : undefined,
+        };
         const added = jsonl
           ? await addMany(tasks, jsonl, fields, agent)
           : await tasks.create(

@@ -33,7 +33,9 @@ async function printLog(entries: AsyncIterable<LogEntry>): Promise<void> {
 }
 
 function pulledText({ task: { id, code }, branch, commit = '', artifacts }: PulledOutputs): string {
-  const commits = branch ? [`The branch ${branch} is at ${commit.slice(0, 12)}.${code ? ` ${howToTake(id, code)}` : ''}`] : [];
+  const commits = branch
+    ? [`The branch ${branch} is at ${commit.slice(0, 12)}.${code ? ` ${howToTake(id, code)}` : ''}`]
+    : [];
   return [...commits, ...artifacts.map(({ path }) => path)].join('\n');
 }
 
@@ -64,7 +66,8 @@ export function registerOutputs(task: Command): void {
         const { status, outputs } = found;
         await printResult(command, { id, status, ...files }, pulledText(pulled));
         if (!outputs) remark(`Task ${id} is ${status}, and has no commits or artifacts.`);
-        else if (status !== 'completed' && !found.spawn) remark(`Task ${id} is ${status}, so this is not a finished result.`);
+        else if (status !== 'completed' && !found.spawn)
+          remark(`Task ${id} is ${status}, so this is not a finished result.`);
         if (!outputs && !isFinished(status)) process.exitCode = EXIT.nothing;
       }),
     );

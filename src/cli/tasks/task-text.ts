@@ -29,7 +29,9 @@ export function taskText(task: Task & { lease?: string }): string {
     description: task.description,
     data: task.dataJson,
     commit: task.commit,
-    code: task.code && `${task.code.head}${task.code.snapshot === task.code.head ? '' : ', with uncommitted changes'}`,
+    code:
+      task.code &&
+      `${task.code.head}${task.code.snapshot === task.code.head ? '' : ', with uncommitted changes'}`,
     attached: filesText(task.attachments),
     asks: task.questions?.map(({ id, to, body }) => `${to}: ${body} (${id})`).join('\n'),
     feedback: task.feedback,

@@ -60,8 +60,15 @@ export function register(program: Command): void {
     )
     .argument('<command...>', 'a program and its arguments, run without a shell')
     .option('--queue <name>', 'default: tasks', notEmpty)
-    .option('--code', "also take tasks that have code, each in a work tree of its own; this runs their senders' scripts")
-    .option('--retry-on <codes>', 'the exit codes that are worth another attempt, with commas, or "none" (default: all)', exitCodes)
+    .option(
+      '--code',
+      "also take tasks that have code, each in a work tree of its own; this runs their senders' scripts",
+    )
+    .option(
+      '--retry-on <codes>',
+      'the exit codes that are worth another attempt, with commas, or "none" (default: all)',
+      exitCodes,
+    )
     .option('--concurrency <n>', 'how many tasks at once (default: 1)', wholeNumber(1, 1000))
     .addOption(
       new Option('--once', 'run one task; exit 0, 1 or 3 for success, failure or no work').conflicts([
@@ -87,7 +94,13 @@ export function register(program: Command): void {
       notEmpty,
     )
     .passThroughOptions()
-    .addHelpText('after', example('postrider work --until-empty -- ./run-task.sh', 'postrider work --code --retry-on none -- npm test'))
+    .addHelpText(
+      'after',
+      example(
+        'postrider work --until-empty -- ./run-task.sh',
+        'postrider work --code --retry-on none -- npm test',
+      ),
+    )
     .action(async (commandLine: string[], flags: Flags, command: Command) => {
       if (flags.timeout === 0) command.error('error: --timeout must be more than 0');
       const [drain, abandon] = stopsInStages(2) as [AbortSignal, AbortSignal];
@@ -97,34 +110,35 @@ export function register(program: Command): void {
       process.stderr.on('error', () => undefined);
       const { from: agent, json } = globalsOf(command);
       const token = await tokenFor(command);
-      const work = (workFolder?: string): Promise<void> => using(clientWith(token), async (client) => {
-        const options: RunnerOptions = {
-          client,
-          token,
-          agent,
-          instance: flags.instance ?? newInstanceName(),
-          queue: flags.queue,
-          concurrency: flags.concurrency ?? 1,
-          waitMs: flags.wait,
-          workFolder,
-          retryOn: flags.retryOn,
-          drain,
-          abandon,
-          command: commandLine,
-          mode: flags.once ? 'once' : flags.untilEmpty ? 'until empty' : 'for ever',
-          ttlMs: flags.ttl ?? 30 * SECOND,
-          timeoutMs: flags.timeout ?? Infinity,
-          killAfterMs: flags.killAfter ?? 5 * SECOND,
-          // With --json, stdout holds the counts alone.
-          stdout: json ? process.stderr : process.stdout,
-          stderr: process.stderr,
-          print: (text) => remark(`postrider: ${text}`),
-        };
-        const summary = await new Runner(options).run();
-        process.exitCode = exitCodeFor(summary, options);
-        if (process.exitCode === EXIT.nothing) remark('No task to claim.');
-        if (json || flags.untilEmpty) await printSummary(command, summary);
-      });
+      const work = (workFolder?: string): Promise<void> =>
+        using(clientWith(token), async (client) => {
+          const options: RunnerOptions = {
+            client,
+            token,
+            agent,
+            instance: flags.instance ?? newInstanceName(),
+            queue: flags.queue,
+            concurrency: flags.concurrency ?? 1,
+            waitMs: flags.wait,
+            workFolder,
+            retryOn: flags.retryOn,
+            drain,
+            abandon,
+            command: commandLine,
+            mode: flags.once ? 'once' : flags.untilEmpty ? 'until empty' : 'for ever',
+            ttlMs: flags.ttl ?? 30 * SECOND,
+            timeoutMs: flags.timeout ?? Infinity,
+            killAfterMs: flags.killAfter ?? 5 * SECOND,
+            // With --json, stdout holds the counts alone.
+            stdout: json ? process.stderr : process.stdout,
+            stderr: process.stderr,
+            print: (text) => remark(`postrider: ${text}`),
+          };
+          const summary = await new Runner(options).run();
+          process.exitCode = exitCodeFor(summary, options);
+          if (process.exitCode === EXIT.nothing) remark('No task to claim.');
+          if (json || flags.untilEmpty) await printSummary(command, summary);
+        });
       await (flags.code ? withWorkFolder(work) : work());
     });
 }

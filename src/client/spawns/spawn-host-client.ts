@@ -16,7 +16,10 @@ export class SpawnHostClient {
   }
 
   async *orders(signal: AbortSignal): AsyncGenerator<SpawnOrder[]> {
-    for await (const { orders } of resumedStream(this.#channel, spawnService.FollowSpawns, () => ({}), { signal })) yield orders;
+    for await (const { orders } of resumedStream(this.#channel, spawnService.FollowSpawns, () => ({}), {
+      signal,
+    }))
+      yield orders;
   }
 
   async claim(taskId: number, key: string, signal: AbortSignal): Promise<ClaimedTask> {

@@ -22,7 +22,10 @@ const EXIT_MS = 3 * SECOND;
 
 const ifKnown = <T>(call: Promise<T>): Promise<T> => ifHubKnows('spawn agents', call);
 
-function agentOf({ id: taskId, status, createdBy: parent, createdAt: since, spawn }: Task, isSilent = false): SpawnedAgent {
+function agentOf(
+  { id: taskId, status, createdBy: parent, createdAt: since, spawn }: Task,
+  isSilent = false,
+): SpawnedAgent {
   const { name = '', profile = '', host = '', hasStarted, stoppedBy } = spawn ?? {};
   const seen = stoppedBy ? 'stopping' : hasStarted ? 'running' : 'starting';
   const state = isFinished(status) ? 'ended' : isSilent ? 'unknown' : seen;
@@ -41,8 +44,11 @@ async function request(channel: Channel, agent: NewAgent, options: StartOptions)
   };
   assertFitsTask('The prompt', fields.prompt);
   // Not cancelled, or an agent could start whose task nobody knows.
-  const call = (code?: Code) => ifKnown(channel.call(spawnService.Spawn, () => ({ ...fields, code }), { workMs: 5 * SECOND }));
-  return taskFromWire(await (agent.codeFrom === undefined ? call() : withCodeFrom(channel, agent.codeFrom, options, call)));
+  const call = (code?: Code) =>
+    ifKnown(channel.call(spawnService.Spawn, () => ({ ...fields, code }), { workMs: 5 * SECOND }));
+  return taskFromWire(
+    await (agent.codeFrom === undefined ? call() : withCodeFrom(channel, agent.codeFrom, options, call)),
+  );
 }
 
 async function start(channel: Channel, newAgent: NewAgent, options: StartOptions): Promise<SpawnedAgent> {
@@ -68,12 +74,21 @@ async function start(channel: Channel, newAgent: NewAgent, options: StartOptions
   }
   if (task.spawn?.hasStarted || !isFinished(task.status)) return agentOf(task);
   const cause = task.errors.at(-1)?.reason ?? 'it was stopped';
-  throw new PostriderError('wrong_state', `${name} did not start on host ${host}: ${cause}`, { reason: 'start_failed', subject: name });
+  throw new PostriderError('wrong_state', `${name} did not start on host ${host}: ${cause}`, {
+    reason: 'start_failed',
+    subject: name,
+  });
 }
 
-async function stop(channel: Channel, tasks: Tasks, { name, taskId, state }: SpawnedAgent, options: StopOptions): Promise<Task> {
+async function stop(
+  channel: Channel,
+  tasks: Tasks,
+  { name, taskId, state }: SpawnedAgent,
+  options: StopOptions,
+): Promise<Task> {
   const { agent, signal, graceMs = 10 * SECOND, waitMs = MINUTE } = options;
-  const order = (checkOnly: boolean) => channel.call(spawnService.StopSpawn, () => ({ taskId, agent, checkOnly }), { signal });
+  const order = (checkOnly: boolean) =>
+    channel.call(spawnService.StopSpawn, () => ({ taskId, agent, checkOnly }), { signal });
   const untilEnded = (ms: number, until = signal) => tasks.wait({ ids: [taskId], waitMs: ms, signal: until });
   if (state === 'running' && graceMs > 0) {
     await order(true);
@@ -102,14 +117,21 @@ export function spawnsOn(channel: Channel, tasks: Tasks): Spawns {
     start: (agent, options = {}) => start(channel, agent, options),
 
     async list({ signal } = {}) {
-      const listed = await ifKnown(channel.call(spawnService.ListSpawns, () => ({}), { signal, workMs: 5 * SECOND }));
-      return listed.tasks.map((task) => agentOf(taskFromWire({ task }), listed.silentHosts.includes(task.spawn?.host ?? '')));
+      const listed = await ifKnown(
+        channel.call(spawnService.ListSpawns, () => ({}), { signal, workMs: 5 * SECOND }),
+      );
+      return listed.tasks.map((task) =>
+        agentOf(taskFromWire({ task }), listed.silentHosts.includes(task.spawn?.host ?? '')),
+      );
     },
 
     async stop(name, options = {}) {
       const found = (await spawns.list(options)).find((agent) => agent.name === name);
       if (found) return stop(channel, tasks, found, options);
-      throw new PostriderError('not_found', `No spawned agent is named ${quoted(name)}. "postrider ps" lists them`);
+      throw new PostriderError(
+        'not_found',
+        `No spawned agent is named ${quoted(name)}. "postrider ps" lists them`,
+      );
     },
   };
   return spawns;

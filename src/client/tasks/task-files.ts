@@ -26,7 +26,12 @@ import { taskFromWire } from './task-fields.js';
 
 const SYNC_WITHIN_MS = MINUTE;
 
-export async function checkOut(channel: Channel, task: Task, folder: string, options: TransferOptions): Promise<void> {
+export async function checkOut(
+  channel: Channel,
+  task: Task,
+  folder: string,
+  options: TransferOptions,
+): Promise<void> {
   const { id, owner: author = 'Postrider' } = task;
   if (!task.code) throw new PostriderError('invalid', `Task ${id} has no code`);
   const code = validate(codeSchema, task.code, `The code of task ${id}`);
@@ -45,7 +50,8 @@ export function uploadOutputs(
   return withScratchFolder(async (scratch) => {
     const work = { path: join(scratch, 'bundle'), author, signal: options.signal };
     const message = `Task ${id}: ${subject.replaceAll('\0', '')}`;
-    const commit = code && folders.workTree && (await bundleWork(folders.workTree, code, { ...work, message }));
+    const commit =
+      code && folders.workTree && (await bundleWork(folders.workTree, code, { ...work, message }));
     const files = folders.artifacts ? await artifactsIn(folders.artifacts, scratch) : [];
     if (!commit && files.length === 0) return undefined;
     const bundle = commit ? [{ path: work.path, name: bundleNameOf(commit) }] : [];
@@ -64,17 +70,26 @@ async function saveArtifacts(
   await createFolders(into);
   const tracked = artifacts.find(({ name }) => fileInGit(join(realpathSync.native(into), name))?.isTracked);
   if (tracked)
-    throw new PostriderError('wrong_state', `An artifact would replace ${join(into, tracked.name)}, which git tracks: choose another folder`);
+    throw new PostriderError(
+      'wrong_state',
+      `An artifact would replace ${join(into, tracked.name)}, which git tracks: choose another folder`,
+    );
   const saved = artifacts.map((artifact) => ({ ...artifact, path: join(into, artifact.name) }));
   for (const artifact of saved) await download(channel, artifact, artifact.path, options);
   return saved;
 }
 
 /** Has the host of a running agent send what that has done so far. */
-export async function withLatestWork(channel: Channel, task: Task, { signal }: TransferOptions): Promise<Task> {
+export async function withLatestWork(
+  channel: Channel,
+  task: Task,
+  { signal }: TransferOptions,
+): Promise<Task> {
   if (!task.spawn || isFinished(task.status)) return task;
   const request = (leftMs: number) => ({ taskId: task.id, wait: duration('waitMs', leftMs) });
-  return taskFromWire(await channel.call(spawnService.SyncSpawn, request, { signal, waitMs: SYNC_WITHIN_MS }));
+  return taskFromWire(
+    await channel.call(spawnService.SyncSpawn, request, { signal, waitMs: SYNC_WITHIN_MS }),
+  );
 }
 
 export async function pull(channel: Channel, task: Task, options: PullOptions): Promise<PulledOutputs> {
@@ -87,7 +102,10 @@ export async function pull(channel: Channel, task: Task, options: PullOptions): 
   const git = await Git.at(resolve(folder), { signal });
   if (!git) {
     const saved = artifacts.length > 0 ? `. Its artifacts are in ${resolve(into)}` : '';
-    throw new PostriderError('invalid', `Task ${id} has commits, and ${resolve(folder)} is not in a git repository${saved}`);
+    throw new PostriderError(
+      'invalid',
+      `Task ${id} has commits, and ${resolve(folder)} is not in a git repository${saved}`,
+    );
   }
   const branch = branchOf(id);
   await withScratchFolder((scratch) => {

@@ -25,7 +25,11 @@ export class LogSender implements TaskLog {
   #sending: Promise<void> | undefined;
   #isRefused = false;
 
-  constructor(channel: Channel, lease: { taskId?: number; lease?: string }, { signal, offset = 0 }: { signal?: AbortSignal; offset?: number }) {
+  constructor(
+    channel: Channel,
+    lease: { taskId?: number; lease?: string },
+    { signal, offset = 0 }: { signal?: AbortSignal; offset?: number },
+  ) {
     this.#offset = this.#end = offset;
     this.#channel = channel;
     this.#lease = lease;
@@ -78,9 +82,17 @@ export async function* readLog(
   id: number,
   { follow = false, fromFence, signal }: NonNullable<Parameters<Tasks['logs']>[1]>,
 ): AsyncGenerator<LogEntry, void, undefined> {
-  const request = { taskId: wholeNumber('id', id), follow, fence: wholeNumber('fromFence', fromFence) ?? 0, offset: 0 };
+  const request = {
+    taskId: wholeNumber('id', id),
+    follow,
+    fence: wholeNumber('fromFence', fromFence) ?? 0,
+    offset: 0,
+  };
   const decoder = new StringDecoder();
-  for await (const response of resumedStream(channel, taskService.ReadLog, () => request, { follow, signal })) {
+  for await (const response of resumedStream(channel, taskService.ReadLog, () => request, {
+    follow,
+    signal,
+  })) {
     const { fence, attempt, owner, offset, chunk } = response;
     const skippedBytes = offset - (fence === request.fence ? request.offset : 0);
     // Half a character from before a gap belongs to nothing.

@@ -1,5 +1,15 @@
 import type { TaskEventType, TaskStatus } from '../../core/vocabulary.js';
-import type { ActingOptions, Attached, Attaching, Attachment, CallOptions, Code, Data, SendingCode, TransferOptions } from '../types.js';
+import type {
+  ActingOptions,
+  Attached,
+  Attaching,
+  Attachment,
+  CallOptions,
+  Code,
+  Data,
+  SendingCode,
+  TransferOptions,
+} from '../types.js';
 
 export interface NewTask extends Data, Attaching, SendingCode {
   subject: string;
@@ -245,14 +255,21 @@ export interface Tasks {
   /** Makes a new git repository with the task's code in an empty folder. Packs are cached for later tasks. */
   checkOut(task: Task, folder: string, options?: TransferOptions): Promise<void>;
   /** Uploads an attempt's commits and artifacts, for `complete` or `fail`. Undefined if there are none. */
-  uploadOutputs(task: Pick<Task, 'id' | 'code' | 'subject' | 'owner'>, folders: AttemptFolders, options?: TransferOptions): Promise<TaskOutputs | undefined>;
+  uploadOutputs(
+    task: Pick<Task, 'id' | 'code' | 'subject' | 'owner'>,
+    folders: AttemptFolders,
+    options?: TransferOptions,
+  ): Promise<TaskOutputs | undefined>;
   /** Gets the last attempt's commits as the branch `postrider/ID`, and its artifacts. It touches no work tree.
    * For a spawned agent that is running, it gets what that has done so far. */
   pull(id: number, options?: PullOptions): Promise<PulledOutputs>;
   /** `offset` is for a holder that has restarted: how many bytes came before those that it will write. */
   openLog(task: TaskLease, options?: CallOptions & { offset?: number }): TaskLog;
   /** The output of each attempt. With `follow`, it goes on through outages until the task is finished. */
-  logs(id: number, options?: CallOptions & { follow?: boolean; fromFence?: number }): AsyncGenerator<LogEntry, void, undefined>;
+  logs(
+    id: number,
+    options?: CallOptions & { follow?: boolean; fromFence?: number },
+  ): AsyncGenerator<LogEntry, void, undefined>;
   /**
    * Makes sure that the git repository at `folder` has the task's `commit`, if it has one. It touches no
    * branch or work tree.

@@ -27,7 +27,10 @@ const leaseToWire = ({ id, lease }: TaskLease) => ({
  * A call about a lease is urgent unless it carries long texts. Its answer repeats the task's, unless it is
  * abridged.
  */
-function isUrgent(task: TaskLease & Partial<Task>, { abridge, result = '', outputs }: AttemptOutput): boolean {
+function isUrgent(
+  task: TaskLease & Partial<Task>,
+  { abridge, result = '', outputs }: AttemptOutput,
+): boolean {
   if (outputs) return false;
   const { description = '', dataJson = '' } = abridge ? {} : task;
   return result.length + description.length + dataJson.length <= SHORT_TEXT;
@@ -75,7 +78,8 @@ export function tasksOn(channel: Channel): Tasks {
         agent,
         attachments: await uploadAll(channel, task, options),
       };
-      const createWith = (code: Code) => channel.call(taskService.CreateCodeTask, () => ({ task: request, code }), { signal });
+      const createWith = (code: Code) =>
+        channel.call(taskService.CreateCodeTask, () => ({ task: request, code }), { signal });
       return taskFromWire(
         await (task.codeFrom === undefined
           ? channel.call(taskService.CreateTask, () => request, { signal })
@@ -181,7 +185,8 @@ export function tasksOn(channel: Channel): Tasks {
     watch: (options = {}) => watch(channel, options),
     checkOut: (task, folder, options = {}) => checkOut(channel, task, folder, options),
     uploadOutputs: (task, folders, options = {}) => uploadOutputs(channel, task, folders, options),
-    pull: async (id, options = {}) => pull(channel, await withLatestWork(channel, await tasks.get(id, options), options), options),
+    pull: async (id, options = {}) =>
+      pull(channel, await withLatestWork(channel, await tasks.get(id, options), options), options),
     openLog: (task, options = {}) => new LogSender(channel, leaseToWire(task), options),
     logs: (id, options = {}) => readLog(channel, id, options),
     fetchCommit: (task, folder, options = {}) => fetchCommit(channel, task, folder, options),

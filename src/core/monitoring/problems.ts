@@ -139,7 +139,14 @@ export interface QueueFacts extends QueueStatus {
 }
 
 export function problemsOfQueue(
-  { name, inProgress, idleSince, codeIdleSince, undelivered, hasCodeRunner }: QueueFacts & { hasCodeRunner?: boolean },
+  {
+    name,
+    inProgress,
+    idleSince,
+    codeIdleSince,
+    undelivered,
+    hasCodeRunner,
+  }: QueueFacts & { hasCodeRunner?: boolean },
   timing: Timing,
 ): Problem[] {
   const problems: Problem[] = [];

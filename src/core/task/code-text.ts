@@ -20,8 +20,12 @@ export function sentCodeText(sent: SentFiles): string {
   return [
     `Sent commit ${head.slice(0, 12)} with ${changes}, and uploaded ${counted(uploadedBytes, 'byte')}.`,
     ...lists.flatMap(([how, paths]) => (paths.length > 0 ? `${how}: ${some(paths)}` : [])),
-    ...(submodules.length > 0 ? [`The files of submodules and nested repositories were not sent: ${some(submodules)}`] : []),
-    ...(lfsFiles.length > 0 ? [`Git LFS files were sent as pointers, without their content: ${some(lfsFiles)}`] : []),
+    ...(submodules.length > 0
+      ? [`The files of submodules and nested repositories were not sent: ${some(submodules)}`]
+      : []),
+    ...(lfsFiles.length > 0
+      ? [`Git LFS files were sent as pointers, without their content: ${some(lfsFiles)}`]
+      : []),
   ].join('\n');
 }
 
@@ -31,7 +35,15 @@ export const howToTake = (taskId: number, { head, snapshot }: Pick<CodeRef, 'hea
     ? `To take the commits, run "git merge ${branchOf(taskId)}".`
     : `They build on the uncommitted changes that were sent. To take them, commit those and run "git cherry-pick ${snapshot.slice(0, 12)}..${branchOf(taskId)}".`;
 
-export function howToGetOutputs({ id, code, outputs }: { id: number; code?: CodeRef; outputs?: OutputsRef }): string {
+export function howToGetOutputs({
+  id,
+  code,
+  outputs,
+}: {
+  id: number;
+  code?: CodeRef;
+  outputs?: OutputsRef;
+}): string {
   const { commit, artifacts = [] } = outputs ?? {};
   const fetched = [
     ...(commit ? [`its commits as the branch ${branchOf(id)}`] : []),

@@ -27,7 +27,10 @@ export const isGitName = (name: string): boolean => name.toLowerCase() === '.git
 export const outputsSchema = z.object({
   commit: commitSchema.optional(),
   bundle: attachmentSchema.optional(),
-  artifacts: attachmentsSchema.refine((all) => !all.some(({ name }) => isGitName(name)), 'has one named .git'),
+  artifacts: attachmentsSchema.refine(
+    (all) => !all.some(({ name }) => isGitName(name)),
+    'has one named .git',
+  ),
 });
 export type OutputsRef = z.infer<typeof outputsSchema>;
 

@@ -46,7 +46,12 @@ export function refuseCompletion(task: StoredTask, secret: string, feedback: str
   return withEvent({ ...renew(task, secret), feedback }, 'task.refused', undefined);
 }
 
-export function fail(task: StoredTask, secret: string, reason: string, { isFinal, outputs, ...output }: Output & { isFinal?: boolean } = {}): StoredTask {
+export function fail(
+  task: StoredTask,
+  secret: string,
+  reason: string,
+  { isFinal, outputs, ...output }: Output & { isFinal?: boolean } = {},
+): StoredTask {
   if (hasEnded(task, secret, 'failed')) return task;
   return withOutputs(spendAttempt({ ...end(task, secret, 'failed'), ...output }, reason, isFinal), outputs);
 }
@@ -54,7 +59,8 @@ export function fail(task: StoredTask, secret: string, reason: string, { isFinal
 export function release(task: StoredTask, secret: string): StoredTask {
   if (hasEnded(task, secret, 'released')) return task;
   // Its process may be running, so it is never offered again.
-  if (task.spawn) return spendAttempt(end(task, secret, 'released'), 'Its host has given it up, or was revoked');
+  if (task.spawn)
+    return spendAttempt(end(task, secret, 'released'), 'Its host has given it up, or was revoked');
   const free = { status: 'pending', owner: undefined, attempts: task.attempts - 1 } as const;
   return withEvent({ ...end(task, secret, 'released'), ...free }, 'task.released', task.owner);
 }

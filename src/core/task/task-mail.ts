@@ -49,7 +49,11 @@ export function owedMessage(task: StoredTask, { about, to }: OwedMail): Omit<Mai
   }
   const { outputs } = task;
   const files = outputs && { commit: outputs.commit, artifacts: outputs.artifacts.map(({ name }) => name) };
-  const data = JSON.stringify({ task: { ...facts, ...files }, agent: task.spawn?.name, ...(status !== 'completed' && { failed: true }) });
+  const data = JSON.stringify({
+    task: { ...facts, ...files },
+    agent: task.spawn?.name,
+    ...(status !== 'completed' && { failed: true }),
+  });
   if (task.mail && to === task.createdBy) {
     const body = withAdvice(task, (status === 'completed' && task.result) || endingText(task));
     const { to: from, id: replyTo } = task.mail;
@@ -70,18 +74,27 @@ function endingText(task: StoredTask): string {
   return `Task ${id} (${subject}) failed after ${attempts} attempt(s): ${errors.at(-1)?.reason ?? ''}`;
 }
 
-function agentEndingText({ id, status, result = '', errors, removed }: StoredTask, spawn: SpawnRecord): string {
+function agentEndingText(
+  { id, status, result = '', errors, removed }: StoredTask,
+  spawn: SpawnRecord,
+): string {
   const agent = `The agent ${spawn.name} on host ${spawn.host} (task ${id})`;
-  if (status === 'failed') return `${agent} ${spawn.hasStarted ? 'has failed' : 'did not start'}: ${errors.at(-1)?.reason ?? ''}`;
+  if (status === 'failed')
+    return `${agent} ${spawn.hasStarted ? 'has failed' : 'did not start'}: ${errors.at(-1)?.reason ?? ''}`;
   if (spawn.stoppedBy) return `${agent} was stopped by ${spawn.stoppedBy}.\n\n${result}`.trimEnd();
-  return status === 'completed' ? `${agent} has exited with code 0.\n\n${result}`.trimEnd() : `${agent} was ended, because its task was ${removed ?? status}.`;
+  return status === 'completed'
+    ? `${agent} has exited with code 0.\n\n${result}`.trimEnd()
+    : `${agent} was ended, because its task was ${removed ?? status}.`;
 }
 
 /** Tells an agent how to get what the mail cannot hold. */
 function withAdvice(task: StoredTask, body: string): string {
   const { id, code, outputs, attempts } = task;
   if (!(code ?? outputs) || attempts === 0) return body;
-  const advice = [outputs && howToGetOutputs(task), !task.spawn?.isClient && `"postrider task logs ${id}" shows its output.`];
+  const advice = [
+    outputs && howToGetOutputs(task),
+    !task.spawn?.isClient && `"postrider task logs ${id}" shows its output.`,
+  ];
   return `${body.trimEnd()}\n\n${advice.filter(Boolean).join(' ')}`.trimEnd();
 }
 

@@ -77,7 +77,14 @@ export function boardTaskOf(task: StoredTask): BoardTask {
   const { id, createdAt: born, queue, removed, status, errors } = task;
   const reason = status === 'failed' ? shortened(errors.at(-1)?.reason ?? '', 500) : undefined;
   // A tool's agents would take a spawned agent's task for work.
-  return { id, born, event: lastEventOf(task), queue, view: (removed ?? task.spawn) ? undefined : viewOf(task), reason };
+  return {
+    id,
+    born,
+    event: lastEventOf(task),
+    queue,
+    view: (removed ?? task.spawn) ? undefined : viewOf(task),
+    reason,
+  };
 }
 
 export const isSameIds = (a: number[], b: number[]): boolean =>

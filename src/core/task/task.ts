@@ -160,13 +160,26 @@ export function assertFitsTask(what: string, ...texts: (string | undefined)[]): 
   );
 }
 
-const versionFor = ({ version = FORMAT_VERSION, code, outputs, spawn }: Partial<StoredTask>): StoredTask['version'] =>
-  (code ?? outputs ?? spawn) ? TASK_VERSION : version;
+const versionFor = ({
+  version = FORMAT_VERSION,
+  code,
+  outputs,
+  spawn,
+}: Partial<StoredTask>): StoredTask['version'] => ((code ?? outputs ?? spawn) ? TASK_VERSION : version);
 
 export function create(id: number, fields: TaskDraft, now: string): StoredTask {
   const start = { status: 'pending', attempts: 0, fence: 0, createdAt: now, updatedAt: now } as const;
   const history: StoredTaskEvent[] = [{ number: 1, type: 'task.created', by: fields.createdBy, at: now }];
-  return { version: versionFor(fields), id, ...fields, ...start, errors: [], questions: [], owed: [], history };
+  return {
+    version: versionFor(fields),
+    id,
+    ...fields,
+    ...start,
+    errors: [],
+    questions: [],
+    owed: [],
+    history,
+  };
 }
 
 /** An entry that only keeps an id from being used. */
@@ -254,7 +267,11 @@ export function withCode(task: StoredTask, code: StoredCode): StoredTask {
   return { ...withFilesToFree(task, task.code?.packs, task.code), code };
 }
 
-function withFilesToFree(task: StoredTask, uploads?: { id: string }[], holder?: { holdName: string }): StoredTask {
+function withFilesToFree(
+  task: StoredTask,
+  uploads?: { id: string }[],
+  holder?: { holdName: string },
+): StoredTask {
   if (!uploads || !holder) return task;
   const files = { ids: uploads.map(({ id }) => id), holdName: holder.holdName };
   const owed: OwedMail = { about: 'files', to: task.createdBy, event: lastEventOf(task), files };

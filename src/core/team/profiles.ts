@@ -27,9 +27,15 @@ export const mayAsk = ({ allow }: Pick<ProfileOffer, 'allow'>, { agent, isFromHo
   allow.length > 0 ? allow.includes(agent) : isFromHost;
 
 /** The gateway checks this to choose a host, and the host checks it again against its own file. */
-export function whyRefused(profile: RosterProfile, asker: Asker, { hasCode }: { hasCode: boolean }): string | undefined {
+export function whyRefused(
+  profile: RosterProfile,
+  asker: Asker,
+  { hasCode }: { hasCode: boolean },
+): string | undefined {
   const which = `The profile ${profile.name} on host ${profile.host}`;
   if (!mayAsk(profile, asker))
     return `${which} is not open to ${asker.agent}. Its owner can add it with --allow ${asker.agent}`;
-  return hasCode && !profile.takesCode ? `${which} takes no code. Its owner can add it with --code` : undefined;
+  return hasCode && !profile.takesCode
+    ? `${which} takes no code. Its owner can add it with --code`
+    : undefined;
 }

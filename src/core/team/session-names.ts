@@ -22,7 +22,10 @@ export const registrationOf = (agent: RosterAgent | undefined): Registration | u
 /** Whether that host has the agent's folder, or has registered its name. */
 export function livesOn(roster: Roster, host: string, agent: string): boolean {
   const owner = registrationOf(roster.agent(agent))?.owner;
-  return roster.hasFolderOn(host, agent) || roster.record.hosts.some((one) => one.name === host && one.secretHash === owner);
+  return (
+    roster.hasFolderOn(host, agent) ||
+    roster.record.hosts.some((one) => one.name === host && one.secretHash === owner)
+  );
 }
 
 export const isNumbered = (agent: RosterAgent): boolean =>

@@ -120,7 +120,9 @@ const registerSchema = z.object({
 });
 const releaseSchema = z.object({ name: z.string().transform(orUnset).pipe(nameSchema.optional()) });
 const profilesSchema = z.object({
-  profiles: z.array(offerSchema.extend({ client: z.string().transform(orUnset).pipe(offerSchema.shape.client) })).max(MAX_PROFILES),
+  profiles: z
+    .array(offerSchema.extend({ client: z.string().transform(orUnset).pipe(offerSchema.shape.client) }))
+    .max(MAX_PROFILES),
 });
 const keysSchema = z.object({
   signingKey: keyTextSchema,

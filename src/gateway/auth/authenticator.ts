@@ -47,11 +47,17 @@ export function createAuthenticator(teams: ServedTeams): Authenticate {
     }
     if (!owner) throw refusalOfToken(session.roster(), secretHash);
     rates.admit(secretHash, call, session.roster().record.limits);
-    if (holder && !holder.isSpawned && !TASK_TOKEN_METHODS.includes(call.method)) throw taskTokenDenied(holder.task.id);
+    if (holder && !holder.isSpawned && !TASK_TOKEN_METHODS.includes(call.method))
+      throw taskTokenDenied(holder.task.id);
     assertMayCall(owner.grant, call.method);
     watchToken(call, team.link, session.roster(), secretHash);
     const principal: Principal = holder
-      ? { type: 'agent', name: holder.name, grant: owner.grant, ...(holder.isSpawned ? { isSpawned: true } : { task: holder.task }) }
+      ? {
+          type: 'agent',
+          name: holder.name,
+          grant: owner.grant,
+          ...(holder.isSpawned ? { isSpawned: true } : { task: holder.task }),
+        }
       : owner;
     const caller = { session, principal, signal: call.signal, ...team };
     return claim ? { ...caller, principal: await sessionPrincipal(caller, claim, call) } : caller;

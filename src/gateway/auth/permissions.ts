@@ -83,7 +83,8 @@ export async function assertMayUseTasks(
   if (!grant.queues && seesOthers) return;
   for (const id of ids) {
     const task = (await board.read(id))?.task;
-    if (!task || task.lease?.credential === grant.secretHash || (task.spawn && task.createdBy === name)) continue;
+    if (!task || task.lease?.credential === grant.secretHash || (task.spawn && task.createdBy === name))
+      continue;
     if (!mayUseQueue(grant, task.queue)) throw queueDenied(grant, `task ${id} is elsewhere`);
     if (!seesOthers && task.createdBy !== name)
       throw abilityDenied(grant, `read task ${id}, which another added`);

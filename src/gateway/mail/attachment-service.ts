@@ -75,9 +75,13 @@ export function attachmentHandlers(calls: Calls, connections: Connections): Atta
     }),
 
     CacheUploads: calls.unary(async (request, { session }) => {
-      const { attachments } = validate(z.object({ attachments: z.array(attachmentSchema).max(MAX_PACKS) }), request);
+      const { attachments } = validate(
+        z.object({ attachments: z.array(attachmentSchema).max(MAX_PACKS) }),
+        request,
+      );
       const found: AttachmentRef[] = [];
-      for (const attachment of attachments) if (await session.attachments.has(attachment)) found.push(attachment);
+      for (const attachment of attachments)
+        if (await session.attachments.has(attachment)) found.push(attachment);
       await session.attachments.cache(found);
       return { ids: found.map(({ id }) => id) };
     }),

@@ -73,7 +73,8 @@ export async function send(
     if (feedback !== undefined) throw refusedByGate(feedback);
   }
   const uploads = [...(draft.attachments ?? []), ...(code?.packs ?? [])];
-  if (uploads.length > 0 && !(keyName && (await session.sendKeys.find(keyName)))) await assertUploaded(session, uploads);
+  if (uploads.length > 0 && !(keyName && (await session.sendKeys.find(keyName))))
+    await assertUploaded(session, uploads);
   const use: SendKey = { digest, recipients, createdAt: new Date().toISOString() };
   const { sendKeys } = session;
   const earlier = keyName
@@ -97,7 +98,12 @@ export async function send(
   return { id: message.id, recipients: firstUse.recipients, duplicate: earlier !== undefined };
 }
 
-async function storeCopy({ session, queueIntake: intake }: Caller, message: Mail, to: string, code?: CodeRef): Promise<void> {
+async function storeCopy(
+  { session, queueIntake: intake }: Caller,
+  message: Mail,
+  to: string,
+  code?: CodeRef,
+): Promise<void> {
   const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
   // Stored mail has no place for code, so a queue's reader would make the task without it.
   if (code) return intake.accept(session, message, copy, code);

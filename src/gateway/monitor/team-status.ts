@@ -86,7 +86,9 @@ export async function teamStatusOf(
     one.type === 'token' && !grantsFor(roster, one).some((grant) => may(grant, 'receive')) ? one.name : [],
   );
   const hasCodeRunner = (queue: string): boolean =>
-    gateways.some((answer) => answer !== 'silent' && answer.present.some(({ codeQueue }) => codeQueue === queue));
+    gateways.some(
+      (answer) => answer !== 'silent' && answer.present.some(({ codeQueue }) => codeQueue === queue),
+    );
   const found = [
     ...rules.problemsOfStore({ ...store, syncsEachWrite }),
     ...gateways.flatMap((answer) =>
@@ -101,7 +103,10 @@ export async function teamStatusOf(
       .filter(({ name, host = '', layout }) => (layout ? isOnline(host) : !nonReceivers.includes(name)))
       .flatMap((agent) => rules.problemsOfAgent({ ...agent, isBusy: reportOn(agent)?.isBusy }, timing)),
     ...queues.flatMap((queue) =>
-      rules.problemsOfQueue({ ...queue, undelivered: undelivered.get(queue.name), hasCodeRunner: hasCodeRunner(queue.name) }, timing),
+      rules.problemsOfQueue(
+        { ...queue, undelivered: undelivered.get(queue.name), hasCodeRunner: hasCodeRunner(queue.name) },
+        timing,
+      ),
     ),
     ...failedBlockers.map(rules.problemOfFailedBlocker),
     ...questions.flatMap((question) => rules.problemsOfQuestion(question, timing)),

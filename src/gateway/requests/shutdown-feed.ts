@@ -51,7 +51,10 @@ async function record(
 export class ShutdownFeed {
   readonly #recording = new WeakMap<Session, Map<string, Promise<Mail | undefined>>>();
 
-  async stream(caller: Caller, { agent, instance, codeQueue, resumeToken, write }: RunnerStream): Promise<void> {
+  async stream(
+    caller: Caller,
+    { agent, instance, codeQueue, resumeToken, write }: RunnerStream,
+  ): Promise<void> {
     const { link, log, signal } = caller;
     let known = resumeToken ?? (await caller.session.presence.lastShutdownRequest(agent))?.id ?? NONE_YET;
     const staleBefore = resumeToken ? 0 : Date.now() - STALE_AFTER_MS;

@@ -35,7 +35,11 @@ const askSchema = z.object({
 });
 const awaitSchema = z.object({ id: messageIdSchema, seen: z.int(), wait: waitField, giveUp: z.boolean() });
 const respondSchema = z.object({ questionId: messageIdSchema, idempotencyKey: keyField });
-const attendSchema = z.object({ instance: nameSchema, codeQueue: z.string().transform(orUnset).pipe(nameSchema.optional()), resumeToken: z.string().transform(orUnset) });
+const attendSchema = z.object({
+  instance: nameSchema,
+  codeQueue: z.string().transform(orUnset).pipe(nameSchema.optional()),
+  resumeToken: z.string().transform(orUnset),
+});
 const idleSchema = z.object({ idempotencyKey: keyField });
 
 export function teamHandlers(calls: Calls): TeamServiceHandlers {

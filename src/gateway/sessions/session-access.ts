@@ -43,7 +43,9 @@ export async function sessionPrincipal(
   function isRegistered(roster: Roster): boolean {
     const { owner, origin } = registrationOf(roster.agent(agent)) ?? {};
     // A spawned agent has its host's grant, and must not speak for the host's other sessions.
-    return owner === grant.secretHash && (!isSpawned || origin === registrationOf(roster.agent(name))?.origin);
+    return (
+      owner === grant.secretHash && (!isSpawned || origin === registrationOf(roster.agent(name))?.origin)
+    );
   }
   const isOwn = (roster: Roster): boolean =>
     id === undefined

@@ -23,7 +23,12 @@ export function originIn(request: object, { principal, session }: Caller): Omit<
     throw new PostriderError('denied', "A session's client cannot open sessions or change their names");
   if (principal.isSpawned) {
     // Its host has registered its name, and releases every name of that origin when it ends.
-    const { owner, origin = '', client = '', project = '' } = registrationOf(session.roster().agent(principal.name)) ?? {};
+    const {
+      owner,
+      origin = '',
+      client = '',
+      project = '',
+    } = registrationOf(session.roster().agent(principal.name)) ?? {};
     if (owner !== principal.grant.secretHash) throw refusalToActAs(principal, principal.name);
     return { owner, origin, client, project };
   }

@@ -37,7 +37,12 @@ function ordersFor({ index }: Board, host: string): SpawnOrder[] {
     .flatMap(({ id: taskId, status, spawn }) => {
       if (spawn?.host !== host) return [];
       const { stoppedBy, syncs } = spawn;
-      return { taskId, isPending: status === 'pending', stoppedBy, sync: syncs.asked > syncs.answered ? syncs.asked : 0 };
+      return {
+        taskId,
+        isPending: status === 'pending',
+        stoppedBy,
+        sync: syncs.asked > syncs.answered ? syncs.asked : 0,
+      };
     });
 }
 
@@ -49,7 +54,11 @@ function claimed(task: StoredTask, { principal }: Caller, key: string): StoredTa
   const secret = newSecret();
   const held = claim(task, name, { secret, ttlMs: DAY, claimKey, credential: principal.grant.secretHash });
   if (Date.now() - Date.parse(task.createdAt) < CLAIM_WITHIN_MS) return held;
-  return fail(held, secret, `Host ${host} did not take the request within ${formatDuration(CLAIM_WITHIN_MS)}`);
+  return fail(
+    held,
+    secret,
+    `Host ${host} did not take the request within ${formatDuration(CLAIM_WITHIN_MS)}`,
+  );
 }
 
 /** The same ids each time, so that mail stored twice arrives once. */
@@ -57,7 +66,14 @@ async function sendFirstMail({ mail }: Session, task: StoredTask): Promise<void>
   const { id, createdAt, createdBy, description, priority, code } = task;
   const { name, host, isClient, teammate } = spawnOf(task);
   const message = (from: string, kind: Mail['kind'], body: string): [Mail] => [
-    { id: idInGroup(groupFrom('spawned', kind, createdAt, id), 0), from, kind, priority, createdAt, content: { body } },
+    {
+      id: idInGroup(groupFrom('spawned', kind, createdAt, id), 0),
+      from,
+      kind,
+      priority,
+      createdAt,
+      content: { body },
+    },
   ];
   if (isClient && description) await mail.store(name, message(createdBy, 'message', description));
   // Anybody else has had this from the call itself.
@@ -65,21 +81,37 @@ async function sendFirstMail({ mail }: Session, task: StoredTask): Promise<void>
   const where = code
     ? `with a copy of your code. Its changes do not show in your folder: "postrider task pull ${id}" gets them at any time`
     : 'in a folder of that host, and without your code';
-  await mail.store(createdBy, message(POSTMASTER, 'notice', `${name} runs on host ${host} as task ${id}, ${where}.`));
+  await mail.store(
+    createdBy,
+    message(POSTMASTER, 'notice', `${name} runs on host ${host} as task ${id}, ${where}.`),
+  );
 }
 
 function started(task: StoredTask, lease: string): StoredTask {
   currentLease(task, lease);
   const spawn = spawnOf(task);
-  return spawn.hasStarted ? task : withEvent({ ...task, spawn: { ...spawn, hasStarted: true } }, 'task.updated', spawn.name);
+  return spawn.hasStarted
+    ? task
+    : withEvent({ ...task, spawn: { ...spawn, hasStarted: true } }, 'task.updated', spawn.name);
 }
 
-function synced(task: StoredTask, report: z.infer<typeof reportSchema>, outputs: StoredTask['outputs']): StoredTask {
+function synced(
+  task: StoredTask,
+  report: z.infer<typeof reportSchema>,
+  outputs: StoredTask['outputs'],
+): StoredTask {
   currentLease(task, report.lease);
   const { syncs, ...spawn } = spawnOf(task);
   if (syncs.answered >= report.sync) return task;
-  const answer = { asked: syncs.asked, answered: report.sync, error: shortened(report.syncError, 1000) || undefined };
-  return withOutputs(withEvent({ ...task, spawn: { ...spawn, syncs: answer } }, 'task.updated', spawn.name), outputs);
+  const answer = {
+    asked: syncs.asked,
+    answered: report.sync,
+    error: shortened(report.syncError, 1000) || undefined,
+  };
+  return withOutputs(
+    withEvent({ ...task, spawn: { ...spawn, syncs: answer } }, 'task.updated', spawn.name),
+    outputs,
+  );
 }
 
 export function hostHandlers(

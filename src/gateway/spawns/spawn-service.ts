@@ -46,7 +46,9 @@ async function awaitSpawn(
     const spawn = board.index.spawns.get(taskId)?.spawn;
     return !spawn || test(spawn);
   }
-  await within(new Scope([signal, board.signal], wait), (waiting) => board.index.changes.until(isOver, waiting));
+  await within(new Scope([signal, board.signal], wait), (waiting) =>
+    board.index.changes.until(isOver, waiting),
+  );
   signal.throwIfAborted();
   if (board.signal.aborted) throw boardUnreachableError();
   return board.get(taskId);
@@ -85,7 +87,9 @@ export function spawnHandlers(calls: Calls): SpawnServiceHandlers {
       assertFitsTask('The prompt', fields.prompt);
       const asker = askerOf(caller, await agentOf(caller, request.agent));
       const code = request.code ? codeIn(request) : undefined;
-      return { task: wireTask(await place(caller.session, board, { ...fields, ...asker, code, key }), board) };
+      return {
+        task: wireTask(await place(caller.session, board, { ...fields, ...asker, code, key }), board),
+      };
     }),
 
     AwaitStart: calls.unary(async (request, caller) => {
@@ -97,10 +101,18 @@ export function spawnHandlers(calls: Calls): SpawnServiceHandlers {
     ListSpawns: calls.unary(async (_request, caller) => {
       const { board } = await openBoard(caller);
       await board.catchUp();
-      const tasks = await readTasks(board, [...board.index.spawns.values()].sort((a, b) => a.id - b.id));
+      const tasks = await readTasks(
+        board,
+        [...board.index.spawns.values()].sort((a, b) => a.id - b.id),
+      );
       return {
-        tasks: tasks.map((task) => wireTask({ ...task, description: '', code: undefined, outputs: undefined }, board)),
-        silentHosts: await silentAmong(caller.session, tasks.map((task) => spawnOf(task).host)),
+        tasks: tasks.map((task) =>
+          wireTask({ ...task, description: '', code: undefined, outputs: undefined }, board),
+        ),
+        silentHosts: await silentAmong(
+          caller.session,
+          tasks.map((task) => spawnOf(task).host),
+        ),
       };
     }),
 
@@ -111,7 +123,8 @@ export function spawnHandlers(calls: Calls): SpawnServiceHandlers {
       const task = ifMayStop(caller, await board.get(taskId), by);
       const { name } = spawnOf(task);
       if (request.checkOnly || isFinished(task.status)) return {};
-      if (caller.session.roster().agent(name)?.type === 'token') await settleShutdownRequests(caller.session, name);
+      if (caller.session.roster().agent(name)?.type === 'token')
+        await settleShutdownRequests(caller.session, name);
       await board.change(taskId, (current) => stopped(current, by));
       return {};
     }),
@@ -129,7 +142,10 @@ export function spawnHandlers(calls: Calls): SpawnServiceHandlers {
       const spawn = spawnOf(task);
       const why = isAnswered(spawn) ? spawn.syncs.error : 'its relay has not answered in time';
       if (why && !isFinished(task.status))
-        throw new PostriderError('wrong_state', `Host ${spawn.host} has not sent the work of ${spawn.name}: ${why}`);
+        throw new PostriderError(
+          'wrong_state',
+          `Host ${spawn.host} has not sent the work of ${spawn.name}: ${why}`,
+        );
       return { task: wireTask(task, board) };
     }),
   };

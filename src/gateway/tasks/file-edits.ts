@@ -99,15 +99,27 @@ async function change(
     const claimKey = digestOf(principal.name, id, base.status, base.owner, edited.status, edited.owner);
     return { secret: newSecret(), ttlMs, claimKey, keeper: hasFiles ? holder.host : principal.name };
   }
-  const code = edit.type === 'offer' && { ...(await holdCode(session, edit.code, newGroup())), mountHost: principal.name };
+  const code = edit.type === 'offer' && {
+    ...(await holdCode(session, edit.code, newGroup())),
+    mountHost: principal.name,
+  };
   let merged: Merged | undefined;
   const task = await board.change(id, (current) => {
-    merged = mergeEdit(current, { base, edited, by, host: principal.name, leaseFor, isQueue: (name) => roster.hasQueue(name) });
+    merged = mergeEdit(current, {
+      base,
+      edited,
+      by,
+      host: principal.name,
+      leaseFor,
+      isQueue: (name) => roster.hasQueue(name),
+    });
     // A repeat changes nothing, and a refused edit leaves the task where it was.
-    const isOffered = merged.task !== current && merged.task.status === 'pending' && merged.task.queue === edited.owner;
+    const isOffered =
+      merged.task !== current && merged.task.status === 'pending' && merged.task.queue === edited.owner;
     return code && isOffered ? withCode(merged.task, code) : merged.task;
   });
-  if (code && task.code?.holdName !== code.holdName) await session.attachments.undoHold(code.packs, code.holdName);
+  if (code && task.code?.holdName !== code.holdName)
+    await session.attachments.undoHold(code.packs, code.holdName);
   refusals.push(...(merged?.refusals ?? []));
   if (!merged?.completes) return;
   await caller.completions

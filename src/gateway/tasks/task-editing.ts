@@ -26,51 +26,59 @@ import type { Task as WireTask } from '../../rpc/generated/postrider/v1/Task.js'
 import { codeIn, holdCode } from './task-files.js';
 import { ifMayStop } from '../spawns/spawn-access.js';
 
-async function createTask(request: CreateTaskRequest, caller: Caller, sent?: CodeRef): Promise<{ task: WireTask }> {
-      const { board } = await openBoard(caller);
-      const { idempotencyKey: key, ...fields } = validate(createSchema, request);
-      assertFitsTask('The description with the data', fields.description, request.dataJson);
-      const data = dataIn(request.dataJson, caller.session.roster().record.limits);
-      const attachments = attachmentsIn(request);
-      const createdBy = await agentOf(caller, request.agent);
-      await assertQueue(caller, fields.queue);
-      const { queue, subject, description, priority, maxAttempts, blockedBy, runAnyway } = fields;
-      const digest = digestOf(
-        queue,
-        subject,
-        description,
-        data,
-        priority,
-        maxAttempts,
-        blockedBy,
-        runAnyway,
-        contentsOf(attachments),
-        ...(sent ? [sent.snapshot] : []),
-      );
-      const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
-      const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());
-      const isRepeat = creation !== undefined && board.index.createdWith(creation.key) !== undefined;
-      if ((attachments ?? sent) && !isRepeat) await board.assertBlockersExist(blockedBy);
-      if (attachments && !isRepeat) await assertUploaded(caller.session, attachments);
-      const code = sent && (await holdCode(caller.session, sent, creation?.key ?? newGroup(), { isRepeat }));
-      if (attachments && !isRepeat) await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
-      const task = await board.create({
-        ...fields,
-        data,
-        attachments,
-        holdName,
-        code,
-        createdBy,
-        creation,
-        // A gateway of an earlier release knows only `reportTo`.
-        ...(request.mailEnding && { mailEnding: true, reportTo: createdBy }),
-      });
-      return { task: wireTask(task, board) };
+async function createTask(
+  request: CreateTaskRequest,
+  caller: Caller,
+  sent?: CodeRef,
+): Promise<{ task: WireTask }> {
+  const { board } = await openBoard(caller);
+  const { idempotencyKey: key, ...fields } = validate(createSchema, request);
+  assertFitsTask('The description with the data', fields.description, request.dataJson);
+  const data = dataIn(request.dataJson, caller.session.roster().record.limits);
+  const attachments = attachmentsIn(request);
+  const createdBy = await agentOf(caller, request.agent);
+  await assertQueue(caller, fields.queue);
+  const { queue, subject, description, priority, maxAttempts, blockedBy, runAnyway } = fields;
+  const digest = digestOf(
+    queue,
+    subject,
+    description,
+    data,
+    priority,
+    maxAttempts,
+    blockedBy,
+    runAnyway,
+    contentsOf(attachments),
+    ...(sent ? [sent.snapshot] : []),
+  );
+  const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
+  const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());
+  const isRepeat = creation !== undefined && board.index.createdWith(creation.key) !== undefined;
+  if ((attachments ?? sent) && !isRepeat) await board.assertBlockersExist(blockedBy);
+  if (attachments && !isRepeat) await assertUploaded(caller.session, attachments);
+  const code = sent && (await holdCode(caller.session, sent, creation?.key ?? newGroup(), { isRepeat }));
+  if (attachments && !isRepeat)
+    await caller.session.attachments.hold(attachments, holderOfAttachments({ holdName }));
+  const task = await board.create({
+    ...fields,
+    data,
+    attachments,
+    holdName,
+    code,
+    createdBy,
+    creation,
+    // A gateway of an earlier release knows only `reportTo`.
+    ...(request.mailEnding && { mailEnding: true, reportTo: createdBy }),
+  });
+  return { task: wireTask(task, board) };
 }
 
 export function editingHandlers(
   calls: Calls,
-): Pick<TaskServiceHandlers, 'CreateTask' | 'CreateCodeTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'> {
+): Pick<
+  TaskServiceHandlers,
+  'CreateTask' | 'CreateCodeTask' | 'UpdateTask' | 'CancelTask' | 'RetryTask' | 'DeleteTask'
+> {
   return {
     CreateTask: calls.unary((request, caller) => createTask(request, caller)),
 

@@ -19,7 +19,12 @@ export const codeIn = ({ code }: { code: unknown }): CodeRef =>
   validate(z.object({ code: codeSchema }), { code: code ?? undefined }).code;
 
 /** `key` differs for each task. A repeated call holds nothing, since the task may have let go of its packs. */
-export async function holdCode(session: Session, code: CodeRef, key: string, { isRepeat = false } = {}): Promise<StoredCode> {
+export async function holdCode(
+  session: Session,
+  code: CodeRef,
+  key: string,
+  { isRepeat = false } = {},
+): Promise<StoredCode> {
   const holdName = groupFrom('code', key);
   if (!isRepeat) {
     await assertUploaded(session, code.packs);
@@ -54,7 +59,10 @@ export async function endWithOutputs(
     return await end({ ...outputs, holdName });
   } catch (error) {
     // After any other error, the result may have been stored.
-    if (hasCode(error, 'lease_lost', 'wrong_state', 'unsupported') && (await current())?.outputs?.holdName !== holdName)
+    if (
+      hasCode(error, 'lease_lost', 'wrong_state', 'unsupported') &&
+      (await current())?.outputs?.holdName !== holdName
+    )
       await session.attachments.undoHold(files, holdName);
     throw error;
   }

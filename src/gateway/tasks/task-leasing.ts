@@ -57,7 +57,9 @@ export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing
         return { ...first, others };
       }
       caller.signal.throwIfAborted();
-      return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue, { takesCode }) ? { empty: true } : {};
+      return stopWhenEmpty && !taskId && !board.index.canStillFinish(queue, { takesCode })
+        ? { empty: true }
+        : {};
     }),
 
     AbandonClaim: calls.unary(async (request, caller) => {
@@ -93,7 +95,9 @@ export function leasingHandlers(calls: Calls): Pick<TaskServiceHandlers, Leasing
       const { reason, result, exitCode, final: isFinal } = request;
       assertFitsTask('The result', result);
       const failed = await endWithOutputs({ session: caller.session, board }, request, (outputs) =>
-        board.changeEvenIfRemoved(taskId, (task) => fail(task, lease, reason, { result, exitCode, outputs, isFinal })),
+        board.changeEvenIfRemoved(taskId, (task) =>
+          fail(task, lease, reason, { result, exitCode, outputs, isFinal }),
+        ),
       );
       return { task: wireTasks([failed], board, request)[0] };
     }),

@@ -11,7 +11,12 @@ import { isName } from '../../core/team/names.js';
 
 const version = z.literal(FORMAT_VERSION);
 
-const projectSchema = z.object({ version, folder: z.string(), configFolder: z.string(), sendsCode: z.boolean().optional() });
+const projectSchema = z.object({
+  version,
+  folder: z.string(),
+  configFolder: z.string(),
+  sendsCode: z.boolean().optional(),
+});
 
 const processSchema = z.object({ version, pid: z.int().positive(), instance: z.string() });
 

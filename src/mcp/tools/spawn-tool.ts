@@ -9,7 +9,8 @@ const WAIT_MS = 45 * SECOND;
 export const spawn = defineTool({
   name: 'spawn',
   title: 'Start an agent',
-  description: 'Start a new agent on another machine, from one of the profiles that team lists. You get mail when it ends.',
+  description:
+    'Start a new agent on another machine, from one of the profiles that team lists. You get mail when it ends.',
   input: {
     profile: z.string().min(1),
     prompt: z.string().default('').describe('Its first message, with all that it needs to know'),

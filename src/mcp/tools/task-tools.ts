@@ -16,11 +16,16 @@ const LOG_CHARACTERS = 3000;
 const queueField = z.string().min(1).optional();
 
 /** Of the last attempt, unless the result says the same. */
-async function endOfLog({ id, fence, result }: Task, { client }: SessionMember, { signal }: ToolCall): Promise<string> {
+async function endOfLog(
+  { id, fence, result }: Task,
+  { client }: SessionMember,
+  { signal }: ToolCall,
+): Promise<string> {
   if (fence === 0) return '';
   let end = '';
   try {
-    for await (const { text } of client.tasks.logs(id, { fromFence: fence, signal })) end = (end + text).slice(-LOG_CHARACTERS);
+    for await (const { text } of client.tasks.logs(id, { fromFence: fence, signal }))
+      end = (end + text).slice(-LOG_CHARACTERS);
   } catch (error) {
     if (!hasCode(error, 'unsupported')) throw error;
   }

@@ -25,7 +25,8 @@ const profileLine = ({ name, host, client = 'a command', running, max, takesCode
 export const team = defineTool({
   name: 'team',
   title: 'Show the team',
-  description: 'Show your own name, who is in the team and in what state, the task queues, and the profiles for spawn.',
+  description:
+    'Show your own name, who is in the team and in what state, the task queues, and the profiles for spawn.',
   isReadOnly: true,
   input: { offset: offsetField },
   async run({ offset }, member, { signal }) {

@@ -32,7 +32,12 @@ const PANE_FORMAT =
   '#{pane_id} #{pane_dead}#{pane_input_off} #{pane_in_mode} #{cursor_x} #{cursor_y} #{cursor_flag} #{pane_tty} #{pane_current_command}';
 
 /** Runs tmux against one server, and returns what it printed. It takes an argument's final `;` for a command's end. */
-export function tmux(socket: string | undefined, args: string[], input = '', env?: NodeJS.ProcessEnv): Promise<string> {
+export function tmux(
+  socket: string | undefined,
+  args: string[],
+  input = '',
+  env?: NodeJS.ProcessEnv,
+): Promise<string> {
   const all = ['-u', ...(socket === undefined ? [] : ['-S', socket]), ...args];
   const options = { env, timeout: TIMEOUT_MS, killSignal: 'SIGKILL', maxBuffer: 16 * 2 ** 20 } as const;
   return new Promise((resolve, reject) => {

@@ -63,7 +63,8 @@ export class ServedMount implements Service {
     this.#discovery = discovery;
     this.#ref = refOf(record);
     const codeFolder = (): string | undefined => mount.codeFolder?.();
-    this.taskSync = mount.tasks && new TaskSync({ ...mountContext, settings, gateway, source: mount.tasks, codeFolder });
+    this.taskSync =
+      mount.tasks && new TaskSync({ ...mountContext, settings, gateway, source: mount.tasks, codeFolder });
     this.#wakerContext = {
       ...mountContext,
       settings: settings.wake,

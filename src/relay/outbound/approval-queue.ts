@@ -56,7 +56,9 @@ export class ApprovalQueue {
     const [entry] = entries;
     if (!entry) return undefined;
     const recipients = entry.copies.map(({ to }) => to);
-    const decision = spool.has(entry.id) ? await this.approver.decide(spool.messageOf(entry), recipients) : undefined;
+    const decision = spool.has(entry.id)
+      ? await this.approver.decide(spool.messageOf(entry), recipients)
+      : undefined;
     entries.shift();
     if (!decision || !spool.has(entry.id)) return 0;
     OutgoingCopy.approveAll(entry);

@@ -99,7 +99,8 @@ export class Outbound extends EventEmitter<OutboundEvents> implements Service {
       const message = messageFrom(draft, { id, recipients, createdAt });
       if (!refusal) this.emit('accepted', message, recipients);
       const isApart = LargeMessages.isLarge(draft.content) || undefined;
-      const needsApproval = (!refusal && this.approvals.approver.screen(message, recipients, roster)) || undefined;
+      const needsApproval =
+        (!refusal && this.approvals.approver.screen(message, recipients, roster)) || undefined;
       const hasFiles = packed.has(id) || isApart;
       const entry = { mount, copies, awaitsVerdict: needsApproval, hasLuggage: hasFiles };
       this.#enqueue(spool.add({ message, ticket, isApart }, entry));

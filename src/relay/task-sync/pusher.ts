@@ -232,7 +232,9 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
     const [client, options] = [await gateway.taskSync(), { ttlMs: settings.claimGrace, signal }];
     const isOffer = edit.type === 'change' && givesToQueue(edit, members());
     const folder = isOffer ? codeFolder() : undefined;
-    const outcome = await (isOffer && folder ? client.offer(edit, folder, options) : client.apply(edit, options));
+    const outcome = await (isOffer && folder
+      ? client.offer(edit, folder, options)
+      : client.apply(edit, options));
     if (outcome.task) this.#board.update(outcome.task);
     return outcome;
   }

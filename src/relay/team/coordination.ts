@@ -94,7 +94,12 @@ export class Coordination implements Service, Approver {
     const stopsWithTask = pool?.holdsTask === true && activityShownBy(message)?.state === 'stopped';
     pool?.onAgentActivity();
     if (!isGated && !stopsWithTask) this.#context.activities.onSent(message);
-    return isGated || stopsWithTask || finishesHandedTask(message) || this.#codeFor(message, recipients) !== undefined;
+    return (
+      isGated ||
+      stopsWithTask ||
+      finishesHandedTask(message) ||
+      this.#codeFor(message, recipients) !== undefined
+    );
   }
 
   async decide(message: Mail, recipients: string[]): Promise<Decision> {
@@ -127,12 +132,17 @@ export class Coordination implements Service, Approver {
   }
 
   /** Stored mail has no place for code, so this goes through the gateway in place of its copies. */
-  async #sendWithCode({ id, from: agent, priority, content }: Mail, to: string[], codeFrom: string): Promise<Decision> {
+  async #sendWithCode(
+    { id, from: agent, priority, content }: Mail,
+    to: string[],
+    codeFrom: string,
+  ): Promise<Decision> {
     const message = { to, body: content.body, priority, codeFrom, idempotencyKey: id };
     try {
       await (await this.#context.gateway.sdk()).send(message, { agent, signal: this.#stopping.signal });
     } catch (error) {
-      if (hasCode(error, 'invalid', 'not_found', 'wrong_state', 'unsupported')) return () => ({ refusal: messageOf(error) });
+      if (hasCode(error, 'invalid', 'not_found', 'wrong_state', 'unsupported'))
+        return () => ({ refusal: messageOf(error) });
       // An earlier try has sent it, and the files have changed since.
       if (!hasCode(error, 'already_exists')) throw error;
     }

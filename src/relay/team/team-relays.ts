@@ -70,7 +70,13 @@ export class TeamRelays extends EventEmitter<{ change: [] }> {
     const { team: name } = membership;
     const listed = allMounts.filter(({ team }) => team === name);
     // A team whose mounts are all gone may still have mail to send and receipts to give.
-    if (listed.length === 0 && !this.#teams.has(name) && !home.hasServed(name) && !spawnsFor(home.folder, name)) return;
+    if (
+      listed.length === 0 &&
+      !this.#teams.has(name) &&
+      !home.hasServed(name) &&
+      !spawnsFor(home.folder, name)
+    )
+      return;
     const team = this.#teams.get(name) ?? (await this.#add(membership));
     if (team.isOutdated) {
       const outdated = team.relay;

@@ -30,12 +30,21 @@ for (const client of CLIENTS.filter((name) => MODES[name])) {
     assert.match(first, /from laptop-cli[^]*> What is the capital of Peru/);
     const { value: reply } = await mail.next();
     assert.deepEqual([reply.from, reply.body], [name, 'It is Lima.']);
-    await until('its owner to see the answer', async () => (await rack.screenOf(name)).includes(script.answer), WAITING);
+    await until(
+      'its owner to see the answer',
+      async () => (await rack.screenOf(name)).includes(script.answer),
+      WAITING,
+    );
 
     assert.equal((await parent.spawns.stop(name, { graceMs: 0 })).status, 'completed');
     assert.match((await mail.next()).value.body, /was stopped by laptop-cli/);
-    assert.deepEqual((await parent.agents()).filter((agent) => agent.session), []);
-    console.log(`ok ${client}: it is spawned ${code.codeFrom ? 'with' : 'without'} code, gets its prompt, replies and is stopped`);
+    assert.deepEqual(
+      (await parent.agents()).filter((agent) => agent.session),
+      [],
+    );
+    console.log(
+      `ok ${client}: it is spawned ${code.codeFrom ? 'with' : 'without'} code, gets its prompt, replies and is stopped`,
+    );
   }
   await rack.relay.stop();
 }

@@ -10,14 +10,18 @@ export function checkAgents(events, wipes) {
   const [found, excused] = [0, 1].map(() => ({ doubledAgents: [], lostAgents: [] }));
   const ofAgents = events.filter(({ agent }) => agent !== undefined);
   for (const [agent, story] of groupBy(ofAgents, (event) => event.agent)) {
-    const [[spawning], [answer], [ended]] = [['spawning'], ['spawned', 'unspawned'], ['ended']].map((types) => only(story, ...types));
+    const [[spawning], [answer], [ended]] = [['spawning'], ['spawned', 'unspawned'], ['ended']].map((types) =>
+      only(story, ...types),
+    );
     const starts = only(story, 'started').length;
-    const wipesBefore = (event) => wipes.filter(({ line }) => spawning?.line < line && line < (event?.line ?? Infinity)).length;
+    const wipesBefore = (event) =>
+      wipes.filter(({ line }) => spawning?.line < line && line < (event?.line ?? Infinity)).length;
     // A wipe takes the idempotency key too, so a call that is repeated across it asks anew.
     if (starts > 1) (starts <= 1 + wipesBefore(answer) ? excused : found).doubledAgents.push(agent);
     if (answer?.type === 'unspawned') continue;
     if (!ended) found.lostAgents.push(`${agent}: it still waits`);
-    else if (!ended.status) (wipesBefore(ended) > 0 ? excused : found).lostAgents.push(`${agent}: it left the board`);
+    else if (!ended.status)
+      (wipesBefore(ended) > 0 ? excused : found).lostAgents.push(`${agent}: it left the board`);
     else if (ended.status === 'completed' && starts === 0) found.lostAgents.push(`${agent}: it never ran`);
   }
   return { found, excused, started: only(ofAgents, 'started').length };

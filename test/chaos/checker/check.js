@@ -26,7 +26,9 @@ export const COUNTS = {
 export function check(history) {
   const events = history.map((event, index) => ({ ...event, line: index + 1 }));
   const wipes = events.filter(({ type }) => type === 'wipe');
-  const [mail, tasks, asks, agents] = [checkMail, checkTasks, checkAsks, checkAgents].map((judge) => judge(events, wipes));
+  const [mail, tasks, asks, agents] = [checkMail, checkTasks, checkAsks, checkAgents].map((judge) =>
+    judge(events, wipes),
+  );
   return {
     found: { ...mail.found, ...tasks.found, ...asks.found, ...agents.found, ...checkStores(events).found },
     excused: { ...mail.excused, ...tasks.excused, ...asks.excused, ...agents.excused },

@@ -133,7 +133,9 @@ export async function claimForEver(tasks, { name, record, random, scratch }) {
 
   for (;;) {
     const askedAtMs = nowMs();
-    const task = await persistently(() => tasks.claim({ instance: name, ttlMs: TTL_MS, waitMs: 500, takesCode: random.chance(0.3) }));
+    const task = await persistently(() =>
+      tasks.claim({ instance: name, ttlMs: TTL_MS, waitMs: 500, takesCode: random.chance(0.3) }),
+    );
     if (!task) continue;
     record('held', { ...identityOf(task), fence: task.fence, by: name, askedAtMs, ttlMs: TTL_MS });
     if (task.fence === 1 && random.chance(0.2)) void oversleep(task);

@@ -70,11 +70,20 @@ const writing = [
     ),
   ),
   author.write(randomFrom(seed, 'author'), ending.signal),
-  spawnInTurn(clientOf('parent', 1), { record, random: randomFrom(seed, 'parent'), codeFrom: repository }, ending.signal),
+  spawnInTurn(
+    clientOf('parent', 1),
+    { record, random: randomFrom(seed, 'parent'), codeFrom: repository },
+    ending.signal,
+  ),
 ];
 for (const index of [0, 1]) {
   const name = `claimer-${index + 1}`;
-  void claimForEver(clientOf('claimer', index).tasks, { name, record, scratch, random: randomFrom(seed, name) });
+  void claimForEver(clientOf('claimer', index).tasks, {
+    name,
+    record,
+    scratch,
+    random: randomFrom(seed, name),
+  });
 }
 
 obey({

@@ -13,7 +13,8 @@ const MODE = ['teammateMode'];
 const SCRIPT = 'claude-teammate';
 
 const scriptPath = ({ home }: Project): string => join(home, 'bin', SCRIPT);
-const isOurs = (command: unknown): boolean => typeof command === 'string' && command.endsWith(`/bin/${SCRIPT}`);
+const isOurs = (command: unknown): boolean =>
+  typeof command === 'string' && command.endsWith(`/bin/${SCRIPT}`);
 
 /** As the first of the client's settings files that has it. */
 function chosen(keys: string[], local: JsonSettings, { folder }: Project): unknown {
@@ -25,8 +26,10 @@ function chosen(keys: string[], local: JsonSettings, { folder }: Project): unkno
 
 function whyNot(local: JsonSettings, project: Project): string | undefined {
   const command = chosen(COMMAND, local, project);
-  if (command !== undefined && !isOurs(command)) return `your settings have a ${COMMAND.join('.')} of their own`;
-  if (chosen(MODE, local, project) === 'in-process') return 'your settings have the teammateMode "in-process"';
+  if (command !== undefined && !isOurs(command))
+    return `your settings have a ${COMMAND.join('.')} of their own`;
+  if (chosen(MODE, local, project) === 'in-process')
+    return 'your settings have the teammateMode "in-process"';
   return isInstalled('tmux') ? undefined : 'Claude Code needs tmux for that. Install it, and run this again';
 }
 
@@ -54,7 +57,12 @@ export function noteOnTeammates(project: Project): string {
 /** For a teammate that stays here, `teammate` prints the program that the script then becomes. */
 export async function writeTeammateScript(project: Project): Promise<void> {
   const words = [...project.postrider, 'teammate', '--home', project.home].map(shellWord).join(' ');
-  const lines = ['#!/bin/sh', `program=$(${words} -- "$@") || exit`, '[ -z "$program" ] || exec "$program" "$@"', ''];
+  const lines = [
+    '#!/bin/sh',
+    `program=$(${words} -- "$@") || exit`,
+    '[ -z "$program" ] || exec "$program" "$@"',
+    '',
+  ];
   await createFolders(dirname(scriptPath(project)), 0o700);
   await writeDurably(scriptPath(project), lines.join('\n'), { mode: 0o700 });
 }

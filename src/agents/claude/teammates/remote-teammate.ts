@@ -25,7 +25,7 @@ export function modeWithin(asked: string, highest: string | undefined): string |
 }
 
 const OWN_TREE =
-  "You work on another machine than your lead, in a copy of its code. It does not see your files, and fetches your work as git commits. So commit what you change, and tell it when you have.";
+  'You work on another machine than your lead, in a copy of its code. It does not see your files, and fetches your work as git commits. So commit what you change, and tell it when you have.';
 
 export class RemoteTeammate {
   readonly #agent: HostedAgent;
@@ -35,7 +35,11 @@ export class RemoteTeammate {
   readonly #options: Record<'nativeTeam' | 'remoteLead', string>;
   readonly #paths: TeamPaths;
 
-  constructor(agent: HostedAgent, folder: SpawnFolder, { sdk, mounter }: { sdk: Postrider; mounter: Mounter }) {
+  constructor(
+    agent: HostedAgent,
+    folder: SpawnFolder,
+    { sdk, mounter }: { sdk: Postrider; mounter: Mounter },
+  ) {
     this.#agent = agent;
     this.#folder = folder;
     this.#sdk = sdk;
@@ -64,8 +68,14 @@ export class RemoteTeammate {
     };
     const hooks = { SessionStart: hookFor(`: >${shellWord(this.#folder.at('ready'))}`) };
     const args = ['--agent-id', `${name}@${team}`, '--agent-name', name, '--team-name', team];
-    const plan = claudeWith(request, { hooks }, [...args, ...(code ? ['--append-system-prompt', OWN_TREE] : [])]);
-    return { ...plan, env: { ...plan.env, ...Object.fromEntries(TEAM_VARIABLES.map((variable) => [variable, '1'])) } };
+    const plan = claudeWith(request, { hooks }, [
+      ...args,
+      ...(code ? ['--append-system-prompt', OWN_TREE] : []),
+    ]);
+    return {
+      ...plan,
+      env: { ...plan.env, ...Object.fromEntries(TEAM_VARIABLES.map((variable) => [variable, '1'])) },
+    };
   }
 
   /** The relay takes mail out of an inbox once its journal has it. */
@@ -73,7 +83,9 @@ export class RemoteTeammate {
     const { name } = this.#agent;
     if (!this.#mount()) return true;
     const filesIn = (which: 'inboxes' | 'tasks'): string[] =>
-      namesIn(this.#paths.folder(which)).flatMap((file) => (file.endsWith('.json') ? join(this.#paths.folder(which), file) : []));
+      namesIn(this.#paths.folder(which)).flatMap((file) =>
+        file.endsWith('.json') ? join(this.#paths.folder(which), file) : [],
+      );
     const unsent = filesIn('inboxes')
       .filter((path) => path !== this.#paths.inboxOf(name))
       .flatMap((path) => new InboxReader(path).read().unread ?? []);
@@ -96,7 +108,10 @@ export class RemoteTeammate {
   }
 
   #links(): [link: string, target: string][] {
-    return (['team', 'tasks'] as const).map((which) => [join(configFolder(), ...this.#paths.names[which]), this.#paths.folder(which)]);
+    return (['team', 'tasks'] as const).map((which) => [
+      join(configFolder(), ...this.#paths.names[which]),
+      this.#paths.folder(which),
+    ]);
   }
 
   async #isOpen(id: number): Promise<boolean> {

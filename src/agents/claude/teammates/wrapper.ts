@@ -19,7 +19,12 @@ import { entryFrom, entryJson } from '../../../layouts/claude-teams/files/inbox-
 import { InboxReader } from '../../../layouts/claude-teams/files/inbox-reader.js';
 import { LEAD } from '../../../layouts/claude-teams/files/paths.js';
 import { replaceShared } from '../../../layouts/claude-teams/files/shared-file.js';
-import { isStartedByClient, type ListedMember, readConfig, withMembers } from '../../../layouts/claude-teams/files/team-config.js';
+import {
+  isStartedByClient,
+  type ListedMember,
+  readConfig,
+  withMembers,
+} from '../../../layouts/claude-teams/files/team-config.js';
 import { textIn } from '../../../layouts/claude-teams/outgoing/outgoing-entry.js';
 import type { ProjectMount } from '../../../layouts/claude-teams/project-mount.js';
 import { pause } from '../../../platform/async/abort.js';
@@ -45,20 +50,25 @@ function argumentsIn(args: string[]): Record<'name' | 'team' | 'permissionMode',
   const text = { type: 'string' } as const;
   const options = { 'agent-name': text, 'team-name': text, 'permission-mode': text };
   const { values } = parseArgs({ args, options, strict: false });
-  const permissionMode = values['dangerously-skip-permissions'] ? 'bypassPermissions' : textIn(values['permission-mode']);
+  const permissionMode = values['dangerously-skip-permissions']
+    ? 'bypassPermissions'
+    : textIn(values['permission-mode']);
   return { name: textIn(values['agent-name']), team: textIn(values['team-name']), permissionMode };
 }
 
 function leadsMount(home: HostHome, team: string): MountRecord | undefined {
   const isLinked = (record: MountRecord): boolean =>
-    projectMountAt(record).runningLead()?.links.some((link) => basename(link) === team) ?? false;
+    projectMountAt(record)
+      .runningLead()
+      ?.links.some((link) => basename(link) === team) ?? false;
   return home.mounts().find((record) => record.options.lead !== undefined && isLinked(record));
 }
 
 /** The lead's own program, as the client would have started it. */
 export function localProgram(home: HostHome, args: string[]): string {
   const record = attempt(() => leadsMount(home, argumentsIn(args).team));
-  const program = record && attempt(() => readlinkSync(`/proc/${projectMountAt(record).runningLead()?.pid ?? 0}/exe`));
+  const program =
+    record && attempt(() => readlinkSync(`/proc/${projectMountAt(record).runningLead()?.pid ?? 0}/exe`));
   return program && !/\/(node|bun)$| \(deleted\)$/.test(program) ? program : 'claude';
 }
 
@@ -70,18 +80,23 @@ export function remoteTeammateFor(home: HostHome, args: string[]): Teammate | un
   const roster = record && home.savedRoster(record.team);
   if (!record || !membership || !roster || !isName(name)) return undefined;
   // This host's relay may have taken the name a moment ago, as it does for any teammate.
-  const isAdopted = roster.hasFolderOn(membership.host, name) && !home.mounts().some((other) => other.root !== record.root && other.agents.includes(name));
+  const isAdopted =
+    roster.hasFolderOn(membership.host, name) &&
+    !home.mounts().some((other) => other.root !== record.root && other.agents.includes(name));
   if (name === record.options.lead || (roster.hasAddress(name) && !isAdopted)) return undefined;
   const fitting = roster.record.profiles.filter((profile) => name.startsWith(`${profile.name}-`));
   const longest = Math.max(...fitting.map((profile) => profile.name.length));
   const profiles = fitting.filter((profile) => profile.name.length === longest);
-  return profiles.length > 0 ? { name, permissionMode, home, membership, record, mount: projectMountAt(record), profiles } : undefined;
+  return profiles.length > 0
+    ? { name, permissionMode, home, membership, record, mount: projectMountAt(record), profiles }
+    : undefined;
 }
 
 /** A command needs its prompt at its start. A client gets it from the relay, as the mail that it is. */
 async function takePrompt({ name, mount }: Teammate, signal: AbortSignal): Promise<string> {
   const inbox = new InboxReader(mount.paths.inboxOf(name));
-  for (let waitedMs = 0; waitedMs < PROMPT_WITHIN_MS && !inbox.read().unread?.length; waitedMs += 100) await pause(100, signal);
+  for (let waitedMs = 0; waitedMs < PROMPT_WITHIN_MS && !inbox.read().unread?.length; waitedMs += 100)
+    await pause(100, signal);
   const first = inbox.read().unread?.slice(0, 1) ?? [];
   await removeEntries(inbox.path, identitiesOf(first));
   return textIn(first[0]?.fields.text);
@@ -89,7 +104,9 @@ async function takePrompt({ name, mount }: Teammate, signal: AbortSignal): Promi
 
 async function requestFor(teammate: Teammate, signal: AbortSignal): Promise<NewAgent> {
   const { name, permissionMode, profiles } = teammate;
-  const sendsCode = profiles.some(({ takesCode }) => takesCode) && (await (await Git.at('.'))?.commitAt('HEAD')) !== undefined;
+  const sendsCode =
+    profiles.some(({ takesCode }) => takesCode) &&
+    (await (await Git.at('.'))?.commitAt('HEAD')) !== undefined;
   return {
     ...{ name, profile: profiles[0]?.name ?? '', teammate: { permissionMode } },
     prompt: profiles.every(({ client }) => client) ? undefined : await takePrompt(teammate, signal),
@@ -118,24 +135,36 @@ async function leaveTeam({ name, mount: { paths } }: Teammate): Promise<void> {
 }
 
 /** Resolves when the teammate has ended. Aborting the signal ends it. */
-export async function runElsewhere(teammate: Teammate, signal: AbortSignal, print: (text: string) => void): Promise<void> {
+export async function runElsewhere(
+  teammate: Teammate,
+  signal: AbortSignal,
+  print: (text: string) => void,
+): Promise<void> {
   const { name, mount, membership } = teammate;
   const client = new Postrider({ token: tokenOf(membership), address: '' });
   const options = { agent: mount.paths.lead, signal };
   try {
-    await mount.standInFor(name).write({ version: FORMAT_VERSION, pid: process.pid, instance: instanceOf(process.pid) });
+    await mount
+      .standInFor(name)
+      .write({ version: FORMAT_VERSION, pid: process.pid, instance: instanceOf(process.pid) });
     const request = await requestFor(teammate, signal);
     async function start() {
       await releaseHere(teammate);
       return client.spawns.start(request, { ...options, onCodeSent: (sent) => print(sentCodeText(sent)) });
     }
     // The relay may have been about to take the name as the stand-in's file was written.
-    const { host, taskId } = await start().catch((error: unknown) => (hasReason(error, 'name_held') ? start() : Promise.reject(error as Error)));
-    print(`${name} runs on host ${host}, where "postrider ps" tells how to attach. Closing this pane stops it.`);
-    await retryThroughOutage(() => client.tasks.wait({ ids: [taskId], signal }), signal).catch(async (error: unknown) => {
-      if (!signal.aborted) throw error;
-      await client.spawns.stop(name, { agent: options.agent, graceMs: 0, waitMs: 0 });
-    });
+    const { host, taskId } = await start().catch((error: unknown) =>
+      hasReason(error, 'name_held') ? start() : Promise.reject(error as Error),
+    );
+    print(
+      `${name} runs on host ${host}, where "postrider ps" tells how to attach. Closing this pane stops it.`,
+    );
+    await retryThroughOutage(() => client.tasks.wait({ ids: [taskId], signal }), signal).catch(
+      async (error: unknown) => {
+        if (!signal.aborted) throw error;
+        await client.spawns.stop(name, { agent: options.agent, graceMs: 0, waitMs: 0 });
+      },
+    );
   } catch (error) {
     // The hub has told the lead of a start that failed on the host.
     if (signal.aborted || hasCode(error, 'cancelled') || hasReason(error, 'start_failed')) return;

@@ -30,7 +30,11 @@ const MODE_CHANGES = ['mode_set_request', 'team_permission_update'];
 /** The approval of a plan or of a tool may bring a new mode along. */
 function withoutModes(control: Fields): Fields {
   const { response } = control;
-  return { ...control, permissionMode: undefined, response: isObject(response) ? { ...response, permission_updates: undefined } : response };
+  return {
+    ...control,
+    permissionMode: undefined,
+    response: isObject(response) ? { ...response, permission_updates: undefined } : response,
+  };
 }
 
 interface EntryContext {
@@ -81,13 +85,16 @@ function relayed(message: Mail, written: string, { agent, sender, threads, names
     (names.aliasOf(from) === LEAD && sender !== undefined) ||
     (TEAMMATES_TYPES.includes(control.type as string) && speaksForItself);
   // A spawned teammate's mode is for its host's owner to choose.
-  if (!isAllowed || (names.hasRemoteLead && MODE_CHANGES.includes(control.type as string))) return entryJson({ ...entry, text: asPlainText(entry.text, from) });
+  if (!isAllowed || (names.hasRemoteLead && MODE_CHANGES.includes(control.type as string)))
+    return entryJson({ ...entry, text: asPlainText(entry.text, from) });
   if (control.type === 'shutdown_request' && typeof control.requestId === 'string') {
     threads.noteShutdown(agent, { requestId: control.requestId, messageId: id, from });
   }
   // 2.1.47 would kill the pane of that id on this host.
   const namesPane = control.type === 'shutdown_approved' && control.paneId;
-  const changed = namesPane ? { ...control, paneId: '', backendType: undefined } : names.hasRemoteLead && withoutModes(control);
+  const changed = namesPane
+    ? { ...control, paneId: '', backendType: undefined }
+    : names.hasRemoteLead && withoutModes(control);
   const text = wellFormedJson(changed ? JSON.stringify(changed) : entry.text);
   return text === entry.text ? json : entryJson({ ...entry, text });
 }
