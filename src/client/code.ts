@@ -60,7 +60,13 @@ export async function withCodeFrom<T>(
   const snapshot = await source.snapshot(await channel.limits.attachmentBytes(signal));
   async function send(): Promise<T> {
     const { packs, uploadedBytes } = await uploadMissing(channel, { source, snapshot }, options);
-    const result = await call({ head: snapshot.head, snapshot: snapshot.snapshot, packs });
+    const code = {
+      head: snapshot.head,
+      snapshot: snapshot.snapshot,
+      packs,
+      outsideKey: options.codeMayChange,
+    };
+    const result = await call(code);
     onCodeSent?.({ ...snapshot, uploadedBytes });
     return result;
   }

@@ -77,6 +77,8 @@ export interface SendingCode {
 export interface TransferOptions extends CallOptions {
   /** Told what was sent for `codeFrom`. */
   onCodeSent?: (sent: SentCode) => void;
+  /** A repeat with the same idempotency key counts as one, even if the files have changed since the first try. */
+  codeMayChange?: boolean;
   onProgress?: (progress: { name: string; bytes: number; totalBytes: number }) => void;
 }
 

@@ -53,7 +53,8 @@ const recordSchema = z.object({
 });
 export type SpawnState = z.infer<typeof recordSchema>;
 
-type Part = 'tree' | 'artifacts' | 'prompt' | 'output' | 'launch' | 'pid' | 'exit' | 'ready' | 'client';
+type Part =
+  'tree' | 'artifacts' | 'prompt' | 'output' | 'launch' | 'pid' | 'instance' | 'exit' | 'ready' | 'client';
 
 export const spawnsRoot = (home: string, team: string): string => join(home, 'spawns', team);
 

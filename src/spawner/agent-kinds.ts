@@ -32,7 +32,9 @@ export function kindOf(
   const origin = { client: client ?? 'command', project: folder.path };
   return {
     takeName: () => sdk.reserveName({ name, ...origin }),
-    releaseName: async () => void (await sdk.releaseNames(origin)),
+    async releaseName() {
+      await sdk.releaseNames(origin);
+    },
     plan() {
       const env = { POSTRIDER_TOKEN: token };
       if (!client) return { command, env };

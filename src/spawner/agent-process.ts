@@ -7,6 +7,7 @@ import { attempt, hasCode } from '../core/errors.js';
 import { SECOND } from '../core/text/duration.js';
 import { shellWord } from '../core/text/text.js';
 import { pause } from '../platform/async/abort.js';
+import { writeDurably } from '../platform/fs/durable-files.js';
 import { stopGroup } from '../platform/process/process-group.js';
 import { commandOf, instanceOf, isAlive } from '../platform/process/processes.js';
 import type { Launch } from '../platform/process/start-errors.js';
@@ -46,7 +47,8 @@ export class AgentProcess {
       await once(child, 'spawn');
       child.unref();
     }
-    await this.#untilPid();
+    const pid = await this.#untilPid();
+    if (pid) await writeDurably(this.#folder.at('instance'), instanceOf(pid)).catch(() => undefined);
   }
 
   /** Finds the process again. False if it never began, and then it never will. */
@@ -60,9 +62,8 @@ export class AgentProcess {
     if (!pid) return false;
     const instance = instanceOf(pid);
     // After a reboot, the id may be another process's.
-    const isOurs = this.#tmuxServer
-      ? (await this.#askPane('#{pane_pid} #{pane_dead}')) === `${pid} 0`
-      : commandOf(pid).includes(this.#folder.at('launch'));
+    const launched = attempt(() => readFileSync(this.#folder.at('instance'), 'utf8'));
+    const isOurs = launched ? launched === instance : await this.#looksLikeOurs(pid);
     this.#found = isOurs ? { pid, instance } : undefined;
     return true;
   }
@@ -118,6 +119,12 @@ export class AgentProcess {
     // A full disk costs output, and never ends the command.
     const keep = `{ trap '' TERM; ${commandToKeepOutput(this.#folder.at('output'))} || cat >/dev/null; }`;
     return [...start, 'trap : TERM', `${run} 2>/dev/null | ${keep}`, 'kill -s KILL 0', ''].join('\n');
+  }
+
+  /** For a relay that was killed before it had noted the process. */
+  async #looksLikeOurs(pid: number): Promise<boolean> {
+    if (this.#tmuxServer) return (await this.#askPane('#{pane_pid} #{pane_dead}')) === `${pid} 0`;
+    return commandOf(pid).includes(this.#folder.at('launch'));
   }
 
   async #untilPid(): Promise<number | undefined> {

@@ -10,7 +10,7 @@ import {
   type SpawnState,
   tmuxServerOf,
 } from '../config/spawn-folder.js';
-import { hasCode, messageOf } from '../core/errors.js';
+import { hasCode, hasReason, messageOf } from '../core/errors.js';
 import { KIB } from '../core/mail/limits.js';
 import { DAY, SECOND } from '../core/text/duration.js';
 import { pause, Scope, within } from '../platform/async/abort.js';
@@ -90,7 +90,7 @@ export class AgentRun {
       await this.#retrying(call);
       return true;
     } catch (error) {
-      if (hasCode(error, ...LEASE_ENDED)) return false;
+      if (hasCode(error, ...LEASE_ENDED) && !hasReason(error, 'upload_gone')) return false;
       throw error;
     }
   }

@@ -55,7 +55,17 @@ export class CodeSource {
       layers.map(({ snapshot }) => snapshot),
     );
     const pruned = found.findIndex((line) => line.endsWith(' missing'));
-    return pruned === -1 ? layers : layers.slice(0, pruned);
+    const usable = pruned === -1 ? layers : layers.slice(0, pruned);
+    return (await this.#holdIgnoredFile(usable)) ? [] : usable;
+  }
+
+  /** Every receiver gets all layers, so a new file that was sent by mistake must not stay in one once it is ignored. */
+  async #holdIgnoredFile(layers: Layer[]): Promise<boolean> {
+    const snapshots = layers.flatMap(({ head, snapshot }) => (snapshot === head ? [] : snapshot));
+    if (snapshots.length === 0) return false;
+    const list = ['diff-tree', '--stdin', '-r', '-z', '--name-only', '--no-commit-id', '--diff-filter=A'];
+    const { output: added } = await this.#git.run(list, snapshots);
+    return (await this.#git.try(['check-ignore', '-z', '--stdin'], added)).output.length > 0;
   }
 
   /** What the layers lack of the snapshot. No history goes with it, which is why this is not a bundle. */

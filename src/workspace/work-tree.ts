@@ -2,12 +2,9 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { CodeRef } from '../core/task/code.js';
-import { writeDurably } from '../platform/fs/durable-files.js';
 import { chunksOf } from '../platform/fs/streamed-files.js';
 import { Git } from './git.js';
-import { EMAIL, takeSnapshot } from './snapshot.js';
-
-const RESULT = 'refs/postrider/result';
+import { EMAIL } from './snapshot.js';
 
 interface TreeOptions {
   /** The paths of the code's packs, in order. */
@@ -30,26 +27,4 @@ export async function createWorkTree(folder: string, code: CodeRef, options: Tre
   await git.run(['checkout', '--quiet', '-b', branch, code.snapshot]);
   for (const [key, value] of Object.entries({ 'user.name': author, 'user.email': EMAIL }))
     if (!(await git.try(['config', key])).ok) await git.run(['config', key, value]);
-}
-
-/**
- * Writes a bundle of what was committed or left changed since the tree was made, and returns its last commit.
- * Undefined if there is nothing. The tree's own branch, index and files stay as they are.
- */
-export async function bundleWork(
-  folder: string,
-  code: CodeRef,
-  { path, signal, ...commit }: { path: string; message: string; author: string; signal?: AbortSignal },
-): Promise<string | undefined> {
-  // Named, or a tree that has lost its repository would be taken for a part of one around it.
-  const git = new Git(folder, { signal, env: { GIT_DIR: join(folder, '.git'), GIT_WORK_TREE: folder } });
-  await git.run(['rev-parse', '--git-dir']);
-  const { snapshot: last } = await takeSnapshot(git, commit);
-  if (last === code.snapshot || last === code.head) return undefined;
-  await git.run(['update-ref', RESULT, last]);
-  await writeDurably(
-    path,
-    git.output(['bundle', 'create', '--quiet', '-', '--stdin'], [RESULT, `^${code.head}`]),
-  );
-  return last;
 }

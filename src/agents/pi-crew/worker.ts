@@ -42,10 +42,11 @@ async function optionsOf({ tasks, taskId }: WorkerPlace, signal?: AbortSignal): 
 }
 
 async function followSteers(place: WorkerPlace, path: string, signal: AbortSignal): Promise<void> {
-  for (let written = 0; !signal.aborted; await pause(STEERS_EVERY_MS, signal)) {
+  for (let written = 0; !signal.aborted;) {
     const steers = (await optionsOf(place, signal).catch(() => undefined))?.steers.slice(written) ?? [];
     appendFileSync(path, steers.map((line) => `${line}\n`).join(''));
     written += steers.length;
+    await pause(STEERS_EVERY_MS, signal);
   }
 }
 

@@ -71,7 +71,7 @@ async function addTask(args: string[], project: string, scratch: string, wrappin
     maxAttempts: 1,
     idempotencyKey: scratch,
   };
-  return retryThroughOutage(() => tasks.create(fields, { agent }), signal);
+  return retryThroughOutage(() => tasks.create(fields, { agent, codeMayChange: true }), signal);
 }
 
 async function passSteers(
@@ -80,7 +80,8 @@ async function passSteers(
   signal: AbortSignal,
 ): Promise<void> {
   const path = process.env.PI_CREW_STEERING_FILE ?? '';
-  for (let sent = 0; !signal.aborted; await pause(STEERS_EVERY_MS, signal)) {
+  for (let sent = 0; !signal.aborted;) {
+    await pause(STEERS_EVERY_MS, signal);
     const steers = (attempt(() => readFileSync(path, 'utf8')) ?? '').split('\n').slice(0, -1);
     if (steers.length <= sent) continue;
     const changes = { data: { ...(data as WorkerOptions), steers } };

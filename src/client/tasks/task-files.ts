@@ -6,14 +6,15 @@ import { PostriderError } from '../../core/errors.js';
 import { bundleNameOf } from '../../core/mail/attachment.js';
 import { branchOf, codeSchema, outputsSchema } from '../../core/task/code.js';
 import { validate } from '../../core/validate.js';
-import { createFolders } from '../../platform/fs/durable-files.js';
+import { createFolders, writeDurably } from '../../platform/fs/durable-files.js';
 import { withScratchFolder } from '../../platform/fs/scratch.js';
 import { artifactsIn } from '../../workspace/artifacts.js';
 import { Git } from '../../workspace/git.js';
 import { cachedPacks } from '../../workspace/pack-cache.js';
 import { makeResultBranch } from '../../workspace/result-branch.js';
 import { fileInGit } from '../../workspace/tracked-files.js';
-import { bundleWork, createWorkTree } from '../../workspace/work-tree.js';
+import { bundleWork } from '../../workspace/work-bundles.js';
+import { createWorkTree } from '../../workspace/work-tree.js';
 import { download, uploadAll } from '../attachments.js';
 import type { Channel } from '../transport/channel.js';
 import type { Attachment, TransferOptions } from '../types.js';
@@ -48,15 +49,19 @@ export function uploadOutputs(
   options: TransferOptions,
 ): Promise<TaskOutputs | undefined> {
   return withScratchFolder(async (scratch) => {
-    const work = { path: join(scratch, 'bundle'), author, signal: options.signal };
-    const message = `Task ${id}: ${subject.replaceAll('\0', '')}`;
-    const commit =
-      code && folders.workTree && (await bundleWork(folders.workTree, code, { ...work, message }));
-    const files = folders.artifacts ? await artifactsIn(folders.artifacts, scratch) : [];
-    if (!commit && files.length === 0) return undefined;
-    const bundle = commit ? [{ path: work.path, name: bundleNameOf(commit) }] : [];
+    const work = {
+      scratch,
+      author,
+      message: `Task ${id}: ${subject.replaceAll('\0', '')}`,
+      signal: options.signal,
+    };
+    const { result, others = [] } =
+      code && folders.workTree ? await bundleWork(folders.workTree, code, work) : {};
+    const files = [folders.artifacts ? await artifactsIn(folders.artifacts, scratch) : [], others].flat();
+    if (!result && files.length === 0) return undefined;
+    const bundle = result ? [{ path: result.path, name: bundleNameOf(result.commit) }] : [];
     const uploaded = await uploadAll(channel, { attachments: [...files, ...bundle] }, options);
-    return { ...(commit && { commit, bundle: uploaded.pop() }), artifacts: uploaded };
+    return { ...(result && { commit: result.commit, bundle: uploaded.pop() }), artifacts: uploaded };
   });
 }
 
@@ -64,10 +69,12 @@ async function saveArtifacts(
   channel: Channel,
   artifacts: Attachment[],
   into: string,
-  options: TransferOptions,
+  options: PullOptions,
 ): Promise<PulledOutputs['artifacts']> {
   if (artifacts.length === 0) return [];
   await createFolders(into);
+  // Or they would go along with the next task's code.
+  if (options.into === undefined) await writeDurably(join(into, '.gitignore'), '*\n');
   const tracked = artifacts.find(({ name }) => fileInGit(join(realpathSync.native(into), name))?.isTracked);
   if (tracked)
     throw new PostriderError(

@@ -3,7 +3,15 @@ import { PostriderError } from '../errors.js';
 import { isName } from '../team/names.js';
 import { cancel, remove, reopened } from './edits.js';
 import { claim, unleased } from './leases.js';
-import { asSubject, hasGuessedOwner, isSameView, type TaskView, viewOf, withOwner } from './task-view.js';
+import {
+  asSubject,
+  hasGuessedOwner,
+  hasLostCode,
+  isSameView,
+  type TaskView,
+  viewOf,
+  withOwner,
+} from './task-view.js';
 import { assertFitsTask, type Lease, withRecallMailOwed, type StoredTask, withEvent } from './task.js';
 import { quoted } from '../text/text.js';
 import { isFinished } from '../vocabulary.js';
@@ -96,7 +104,10 @@ function conflictOfStates(
   if (edited.status === 'in_progress' && edited.owner === base.owner && isQueue(edited.owner ?? '')) {
     return `it waits in the queue ${edited.owner ?? ''}, and only a change of its owner takes it out`;
   }
-  const isClaim = ['in_progress', 'completed'].includes(edited.status) && !isQueue(edited.owner ?? '');
+  const isQueued = isQueue(edited.owner ?? '');
+  if (isQueued && hasLostCode(task))
+    return "its code was lost with the hub's store, so it cannot go to a queue: add it again";
+  const isClaim = edited.status === 'completed' || (edited.status === 'in_progress' && !isQueued);
   if (isClaim && task.code && task.code.mountHost !== (host ?? ''))
     return 'it comes with code, so only a runner that was started with "postrider work --code" can take it';
   // An earlier try of this very edit got as far as the claim.

@@ -59,6 +59,12 @@ export type EditOutcome = z.infer<typeof editOutcomeSchema>;
 export const hasGuessedOwner = ({ status, fence, unnamedAt }: StoredTask): boolean =>
   status !== 'pending' && unnamedAt === fence;
 
+/** An extra that task files keep. After a wipe, relays of any release bring it back, and none brings the code. */
+const CODE_MARK = 'metadata.postriderHasCode';
+
+export const hasLostCode = ({ code, extras }: StoredTask): boolean =>
+  !code && extras?.[CODE_MARK] !== undefined;
+
 /** As task files show it. */
 export function viewOf(task: StoredTask): TaskView {
   return hasGuessedOwner(task) ? { ...withOwner(task), owner: undefined } : withOwner(task);
@@ -67,7 +73,12 @@ export function viewOf(task: StoredTask): TaskView {
 /** With the owner that the board has, even if that is a guess. */
 export function withOwner(task: StoredTask): TaskView {
   const { subject, description, status, owner, queue, blockedBy, extras = {} } = task;
-  const texts = { subject, description, blockedBy, extras };
+  const texts = {
+    subject,
+    description,
+    blockedBy,
+    extras: task.code ? { ...extras, [CODE_MARK]: 'true' } : extras,
+  };
   if (status === 'failed' || status === 'cancelled') return { ...texts, status };
   if (status === 'pending') return { ...texts, status, owner: owner ?? (queue || undefined) };
   return { ...texts, status: status === 'waiting' ? 'in_progress' : status, owner };

@@ -1,17 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { z } from 'zod';
-import type { Session } from '../../broker/connection/team-link.js';
 import {
   assertAttachmentSize,
   type AttachmentRef,
   attachmentNameSchema,
   attachmentSchema,
-  attachmentsSchema,
   historyRequestSchema,
 } from '../../core/mail/attachment.js';
 import { MINUTE, SECOND } from '../../core/text/duration.js';
 import { PostriderError } from '../../core/errors.js';
-import { quoted } from '../../core/text/text.js';
 import { validate } from '../../core/validate.js';
 import { Meter } from '../../platform/fs/streamed-files.js';
 import { pause } from '../../platform/async/abort.js';
@@ -22,27 +19,6 @@ import type { Connections } from '../server/connections.js';
 import { assertMayUseTasks } from '../auth/permissions.js';
 import { durationField } from '../server/request-fields.js';
 import { MAX_PACKS } from '../../core/task/code.js';
-
-export function attachmentsIn(request: { attachments: unknown[] }): AttachmentRef[] | undefined {
-  return request.attachments.length > 0
-    ? validate(z.object({ attachments: attachmentsSchema }), request).attachments
-    : undefined;
-}
-
-/** Names and checksums, so that a repeated call is recognised although its uploads have new ids. */
-export const contentsOf = (attachments: AttachmentRef[] = []): string[] =>
-  attachments.map(({ name, sha256 }) => `${sha256} ${name}`);
-
-export async function assertUploaded(session: Session, attachments: AttachmentRef[]): Promise<void> {
-  for (const attachment of attachments) {
-    if (await session.attachments.has(attachment)) continue;
-    throw new PostriderError(
-      'not_found',
-      `The attachment ${quoted(attachment.name)} is not on the hub: upload it again`,
-      { reason: 'upload_gone', subject: attachment.id },
-    );
-  }
-}
 
 export function attachmentHandlers(calls: Calls, connections: Connections): AttachmentServiceHandlers {
   return {

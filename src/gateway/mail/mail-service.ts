@@ -6,7 +6,7 @@ import { validate } from '../../core/validate.js';
 import type { MailServiceHandlers } from '../../rpc/generated/postrider/v1/MailService.js';
 import { deliveryStateCodec, kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
 import { acknowledge } from './acknowledge.js';
-import { attachmentsIn } from './attachment-service.js';
+import { attachmentsIn } from './named-uploads.js';
 import type { Calls } from '../server/calls.js';
 import { MailFeed } from './mail-feed.js';
 import { messageStatus } from './message-status.js';

@@ -9,18 +9,18 @@ import { EVERYONE, GATEWAY } from '../../core/team/names.js';
 import { assertCanBecomeTask, finishesHandedTask } from '../../core/task/task-mail.js';
 import { digestOf, groupFrom } from '../../identity/secrets.js';
 import { allFinished } from '../../platform/async/promises.js';
-import { assertUploaded, contentsOf } from './attachment-service.js';
+import { assertUploaded, contentsOf } from './named-uploads.js';
 import { refusedByGate } from '../tasks/completions.js';
 import { checkIdle } from '../presence/idle-gate.js';
 import { assertMaySend, assertMayUseQueue } from '../auth/permissions.js';
 import type { Caller } from '../auth/caller.js';
-import type { CodeRef } from '../../core/task/code.js';
+import { type GivenCode, keyedPartOf } from '../tasks/task-files.js';
 
 interface SendRequest {
   key: string | undefined;
   idPrefix?: string;
   /** For the tasks that the message becomes. Every recipient must then be a queue. */
-  code?: CodeRef;
+  code?: GivenCode;
   /** Runs once the message has its id and has passed all checks, on a repeat too. */
   beforeStoring?: (message: Mail) => Promise<void>;
 }
@@ -54,7 +54,7 @@ export async function send(
     content.body,
     content.data,
     ...contentsOf(draft.attachments),
-    ...(code ? [code.snapshot] : []),
+    ...keyedPartOf(code),
   );
   // With the digest in the id, another message under a key that the hub has forgotten is never taken for a repeat.
   const group = idPrefix + (key === undefined ? newGroup() : groupFrom(from, key, digest));
@@ -102,7 +102,7 @@ async function storeCopy(
   { session, queueIntake: intake }: Caller,
   message: Mail,
   to: string,
-  code?: CodeRef,
+  code?: GivenCode,
 ): Promise<void> {
   const copy = { id: message.id, from: message.from, to, origin: GATEWAY };
   // Stored mail has no place for code, so a queue's reader would make the task without it.

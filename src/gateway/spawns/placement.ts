@@ -6,7 +6,6 @@ import type { Session } from '../../broker/connection/team-link.js';
 import { PostriderError } from '../../core/errors.js';
 import { newGroup } from '../../core/mail/message-id.js';
 import { DEFAULT_PRIORITY } from '../../core/mail/message.js';
-import type { CodeRef } from '../../core/task/code.js';
 import type { SpawnRecord } from '../../core/task/spawn.js';
 import type { StoredTask } from '../../core/task/task.js';
 import { POSTMASTER } from '../../core/team/names.js';
@@ -14,13 +13,13 @@ import { type Asker, type RosterProfile, whyRefused } from '../../core/team/prof
 import type { Roster } from '../../core/team/roster.js';
 import { quoted } from '../../core/text/text.js';
 import { digestOf } from '../../identity/secrets.js';
-import { holdCode } from '../tasks/task-files.js';
+import { type GivenCode, holdCode, keyedPartOf } from '../tasks/task-files.js';
 
 export interface Placement extends Asker, Pick<SpawnRecord, 'profile' | 'teammate'> {
   prompt: string;
   name?: string;
   host?: string;
-  code?: CodeRef;
+  code?: GivenCode;
   key?: string;
 }
 
@@ -107,7 +106,7 @@ export async function place(session: Session, board: Board, request: Placement):
   const { agent, isFromHost, prompt, teammate, key = newGroup() } = request;
   const creation = {
     key: digestOf('spawn', agent, key),
-    digest: digestOf(request.profile, prompt, request.name, request.host, request.code?.snapshot),
+    digest: digestOf(request.profile, prompt, request.name, request.host, ...keyedPartOf(request.code)),
   };
   const mutex = placing.get(board) ?? new Mutex();
   placing.set(board, mutex);

@@ -114,8 +114,12 @@ async function change(
       isQueue: (name) => roster.hasQueue(name),
     });
     // A repeat changes nothing, and a refused edit leaves the task where it was.
+    const { status, queue } = merged.task;
     const isOffered =
-      merged.task !== current && merged.task.status === 'pending' && merged.task.queue === edited.owner;
+      merged.task !== current &&
+      status === 'pending' &&
+      queue !== '' &&
+      (queue === edited.owner || current.status !== 'pending');
     return code && isOffered ? withCode(merged.task, code) : merged.task;
   });
   if (code && task.code?.holdName !== code.holdName)

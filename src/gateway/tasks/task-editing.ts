@@ -5,7 +5,7 @@ import { cancel, remove, retry } from '../../core/task/edits.js';
 import { assertFitsTask } from '../../core/task/task.js';
 import { validate } from '../../core/validate.js';
 import { digestOf, groupFrom } from '../../identity/secrets.js';
-import { assertUploaded, attachmentsIn, contentsOf } from '../mail/attachment-service.js';
+import { assertUploaded, attachmentsIn, contentsOf } from '../mail/named-uploads.js';
 import type { TaskServiceHandlers } from '../../rpc/generated/postrider/v1/TaskService.js';
 import type { Calls } from '../server/calls.js';
 import { dataIn } from '../server/request-fields.js';
@@ -20,16 +20,15 @@ import {
 import { agentOf, type Caller } from '../auth/caller.js';
 import { wireTask } from '../server/response-fields.js';
 import { PostriderError } from '../../core/errors.js';
-import type { CodeRef } from '../../core/task/code.js';
 import type { CreateTaskRequest__Output as CreateTaskRequest } from '../../rpc/generated/postrider/v1/CreateTaskRequest.js';
 import type { Task as WireTask } from '../../rpc/generated/postrider/v1/Task.js';
-import { codeIn, holdCode } from './task-files.js';
+import { codeIn, type GivenCode, holdCode, keyedPartOf } from './task-files.js';
 import { ifMayStop } from '../spawns/spawn-access.js';
 
 async function createTask(
   request: CreateTaskRequest,
   caller: Caller,
-  sent?: CodeRef,
+  sent?: GivenCode,
 ): Promise<{ task: WireTask }> {
   const { board } = await openBoard(caller);
   const { idempotencyKey: key, ...fields } = validate(createSchema, request);
@@ -49,7 +48,7 @@ async function createTask(
     blockedBy,
     runAnyway,
     contentsOf(attachments),
-    ...(sent ? [sent.snapshot] : []),
+    ...keyedPartOf(sent),
   );
   const creation = key === undefined ? undefined : { key: digestOf(createdBy, key), digest };
   const holdName = attachments && (creation ? groupFrom(creation.key) : newGroup());

@@ -8,29 +8,36 @@ import type { StoredTask } from '../../core/task/task.js';
 import { validate } from '../../core/validate.js';
 import { groupFrom } from '../../identity/secrets.js';
 import type { Outputs__Output as WireOutputs } from '../../rpc/generated/postrider/v1/Outputs.js';
-import { assertUploaded } from '../mail/attachment-service.js';
+import { assertUploaded } from '../mail/named-uploads.js';
 
 const checkedOutputs = outputsSchema.refine(
   ({ commit, bundle }) => !commit === !bundle,
   'needs both "commit" and "bundle", or neither',
 );
 
-export const codeIn = ({ code }: { code: unknown }): CodeRef =>
-  validate(z.object({ code: codeSchema }), { code: code ?? undefined }).code;
+const givenCodeSchema = codeSchema.extend({ outsideKey: z.boolean().optional() });
+export type GivenCode = z.infer<typeof givenCodeSchema>;
+
+export const codeIn = ({ code }: { code: unknown }): GivenCode =>
+  validate(z.object({ code: givenCodeSchema }), { code: code ?? undefined }).code;
+
+/** What a repeated call must have in common with the first. */
+export const keyedPartOf = (code: GivenCode | undefined): string[] =>
+  code ? [code.outsideKey ? 'code' : code.snapshot] : [];
 
 /** `key` differs for each task. A repeated call holds nothing, since the task may have let go of its packs. */
 export async function holdCode(
   session: Session,
-  code: CodeRef,
+  { head, snapshot, packs }: CodeRef,
   key: string,
   { isRepeat = false } = {},
 ): Promise<StoredCode> {
   const holdName = groupFrom('code', key);
   if (!isRepeat) {
-    await assertUploaded(session, code.packs);
-    await session.attachments.hold(code.packs, holdName);
+    await assertUploaded(session, packs);
+    await session.attachments.hold(packs, holdName);
   }
-  return { ...code, holdName };
+  return { head, snapshot, packs, holdName };
 }
 
 interface AttemptEnding {

@@ -22,7 +22,10 @@ export const spawn = defineTool({
     const request = { ...input, codeFrom: code ? member.projectFolder() : undefined };
     const sent = codeReport();
     const { name, host, taskId, state } = await member.retryKeys.run(request, call, (idempotencyKey) =>
-      member.client.spawns.start({ ...request, idempotencyKey }, { ...sent, waitMs: leftOf(WAIT_MS, call) }),
+      member.client.spawns.start(
+        { ...request, idempotencyKey },
+        { ...sent, codeMayChange: true, waitMs: leftOf(WAIT_MS, call) },
+      ),
     );
     const how = state === 'starting' ? 'is still starting' : 'has started';
     const pull = code ? ` "postrider task pull ${taskId}" gets its commits at any time.` : '';

@@ -73,7 +73,10 @@ export const taskAdd = defineTool({
     };
     const sent = codeReport();
     const added = await member.retryKeys.run(task, call, (idempotencyKey) =>
-      member.client.tasks.create({ ...task, idempotencyKey }, { ...sent, signal: call.signal }),
+      member.client.tasks.create(
+        { ...task, idempotencyKey },
+        { ...sent, codeMayChange: true, signal: call.signal },
+      ),
     );
     return `Added. ${taskHeading(added)}. Its result will come as mail.${sent.text()}`;
   },

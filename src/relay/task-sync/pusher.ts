@@ -41,9 +41,15 @@ function withBoardIds(view: TaskView, base: TaskView, madeHere: MadeHere): TaskV
   return { ...view, blockedBy: [...new Set(blockedBy)] };
 }
 
-function givesToQueue({ base, edited }: { base: TaskView; edited: TaskView }, members: Member[]): boolean {
-  const isMoved = edited.owner !== base.owner || (edited.status === 'pending' && base.status !== 'pending');
-  return isMoved && members.some(({ name, is }) => is === 'queue' && name === edited.owner);
+/** A task that is only made pending again goes back to the queue that it was in. */
+function givesToQueue(
+  { base, edited }: { base: TaskView; edited: TaskView },
+  queue: string,
+  members: Member[],
+): boolean {
+  if (edited.owner !== base.owner)
+    return members.some(({ name, is }) => is === 'queue' && name === edited.owner);
+  return queue !== '' && edited.status === 'pending' && base.status !== 'pending';
 }
 
 /** Any other error is the hub's answer to this one edit. */
@@ -205,7 +211,10 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
       return;
     }
     const edited = withBoardIds(local, base, madeHere);
-    const { task: now, refusals } = await this.#apply({ type: 'change', ...target, base, edited });
+    const { task: now, refusals } = await this.#apply(
+      { type: 'change', ...target, base, edited },
+      task.queue,
+    );
     // A scan may have read a further edit meanwhile.
     const refusedOwner = refusals.length > 0 && now?.view?.owner !== edited.owner ? edited.owner : undefined;
     entries.save(entry, { refusedOwner, base: edited, local: entry.local === local ? edited : entry.local });
@@ -227,10 +236,10 @@ export class Pusher extends EventEmitter<{ completionEnded: [] }> {
       : source.authorOf(file);
   }
 
-  async #apply(edit: FileEdit): Promise<EditOutcome> {
+  async #apply(edit: FileEdit, queue = ''): Promise<EditOutcome> {
     const { gateway, settings, signal, members, codeFolder } = this.#context;
     const [client, options] = [await gateway.taskSync(), { ttlMs: settings.claimGrace, signal }];
-    const isOffer = edit.type === 'change' && givesToQueue(edit, members());
+    const isOffer = edit.type === 'change' && givesToQueue(edit, queue, members());
     const folder = isOffer ? codeFolder() : undefined;
     const outcome = await (isOffer && folder
       ? client.offer(edit, folder, options)

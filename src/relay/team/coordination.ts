@@ -139,12 +139,12 @@ export class Coordination implements Service, Approver {
   ): Promise<Decision> {
     const message = { to, body: content.body, priority, codeFrom, idempotencyKey: id };
     try {
-      await (await this.#context.gateway.sdk()).send(message, { agent, signal: this.#stopping.signal });
+      await (
+        await this.#context.gateway.sdk()
+      ).send(message, { agent, codeMayChange: true, signal: this.#stopping.signal });
     } catch (error) {
-      if (hasCode(error, 'invalid', 'not_found', 'wrong_state', 'unsupported'))
-        return () => ({ refusal: messageOf(error) });
-      // An earlier try has sent it, and the files have changed since.
-      if (!hasCode(error, 'already_exists')) throw error;
+      if (!hasCode(error, 'invalid', 'not_found', 'wrong_state', 'unsupported')) throw error;
+      return () => ({ refusal: messageOf(error) });
     }
     return () => 'skip';
   }

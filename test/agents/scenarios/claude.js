@@ -48,6 +48,8 @@ async function play(scenario) {
 
   assert.match(await scenario.postrider(['setup', 'claude']), /No relay is running/);
   await scenario.setsUp();
+  const settings = join(agent.project, '.claude/settings.local.json');
+  mergeJson(settings, { teammateMode: 'in-process' });
   await host.startRelay();
   await scenario.joinsAtPlainStart();
 
@@ -190,7 +192,6 @@ async function play(scenario) {
   await assert.rejects(boss.tasks.get(open.id + 1), { code: 'not_found' });
   scenario.ok('mail and open tasks carry over an exit, a kill, --continue and /resume');
 
-  const settings = join(agent.project, '.claude/settings.local.json');
   mergeJson(settings, { teammateMode: 'tmux' });
   await agent.exit();
   await agent.start();

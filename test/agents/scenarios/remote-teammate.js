@@ -8,6 +8,7 @@ import { until, untilTask } from '../../support/wait.js';
 import { mergeJson } from '../clients/settings.js';
 import { clientHost, WAITING } from '../spawning.js';
 import { Scenario } from '../team.js';
+import { Terminal } from '../terminal.js';
 
 const sendMessage = (to, message) => ['SendMessage', { to, message, summary: 'test' }];
 const spawn = (name, prompt, more) => [
@@ -144,6 +145,10 @@ async function play(scenario) {
   assert.equal(fileOf('price.txt'), '3\n');
   await lead.run([sendMessage('tasks', 'Run the tests again')]);
   await untilTask(boss.tasks, id + 1, { status: 'completed', result: 'Not committed\nchecking\n' });
+  writeFiles(lead.project, { 'notes.txt': 'Changed since\n' });
+  await hears(`"id":${id + 1}`);
+  await lead.run([['TaskUpdate', { taskId: String(id), owner: 'tasks' }]]);
+  await untilTask(boss.tasks, id, { status: 'completed', result: 'Changed since\nchecking\n' });
   await runner.stop();
   scenario.ok('it gives the tests to a runner, and gets the log and a fix');
 
@@ -154,6 +159,25 @@ async function play(scenario) {
   await until('it to be stopped', async () => (await boss.spawns.list()).length === 0, WAITING);
   assert.ok(!existsSync(join(rack.owner.project, 'price.txt')));
   scenario.ok("a remote teammate ends with the lead's terminal");
+
+  lead.terminal = new Terminal({
+    command: ['-u', 'TMUX', '-u', 'TMUX_PANE', 'claude'],
+    cwd: lead.project,
+    env: lead.env,
+  });
+  await lead.untilIdle();
+  await scenario.untilState('idle');
+  const [far, near] = ['gpu-far', 'near'].map((name) => [
+    name,
+    model.script([sendMessage('team-lead', `This is ${name}`)]).token,
+  ]);
+  await lead.run([spawn(...far), spawn(...near)]);
+  for (const [name] of [far, near]) await hears(`This is ${name}`);
+  assert.equal(await hostOf('gpu-far'), 'rack');
+  scenario.ok('a lead outside tmux spawns a remote and a local teammate too');
+  await lead.kill();
+  await until('it to be stopped', async () => (await boss.spawns.list()).length === 0, WAITING);
+  scenario.ok('a remote teammate ends when that lead is killed');
 }
 
 await Scenario.of('claude', play, { name: 'shop' });

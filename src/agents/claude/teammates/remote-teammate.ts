@@ -17,11 +17,10 @@ import { claudeWith, hookFor, PERMISSION_MODES } from '../launch.js';
 import { configFolder } from '../places.js';
 import { TEAM_VARIABLES } from '../setup/settings-edits.js';
 
-/** The lower of the two. With no highest, the client's own default stands for any mode above `default`. */
+/** The lower of the two. A mode that is not known counts as `default`, and undefined is the client's own default. */
 export function modeWithin(asked: string, highest: string | undefined): string | undefined {
-  const rank = PERMISSION_MODES.indexOf(asked === 'manual' ? 'default' : asked);
-  const limit = PERMISSION_MODES.indexOf(highest ?? 'default');
-  return rank !== -1 && rank <= limit ? PERMISSION_MODES[rank] : highest;
+  const mode = PERMISSION_MODES.includes(asked) ? asked : 'default';
+  return PERMISSION_MODES.indexOf(mode) < PERMISSION_MODES.indexOf(highest ?? 'default') ? mode : highest;
 }
 
 const OWN_TREE =

@@ -1,5 +1,6 @@
 // What a lead's client runs in each teammate's pane. Of its arguments and its environment, which holds the lead's
 // API key, only the name and the permission mode leave this machine.
+import { randomUUID } from 'node:crypto';
 import { readlinkSync } from 'node:fs';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -11,6 +12,7 @@ import { environment } from '../../../config/environment.js';
 import { type HostHome, type Membership, type MountRecord, tokenOf } from '../../../config/host-home.js';
 import { attempt, hasCode, hasReason, messageOf } from '../../../core/errors.js';
 import { sentCodeText } from '../../../core/task/code-text.js';
+import { MINUTE, SECOND } from '../../../core/text/duration.js';
 import { isName, POSTMASTER } from '../../../core/team/names.js';
 import type { RosterProfile } from '../../../core/team/profiles.js';
 import { FORMAT_VERSION } from '../../../core/validate.js';
@@ -26,14 +28,15 @@ import {
   withMembers,
 } from '../../../layouts/claude-teams/files/team-config.js';
 import { textIn } from '../../../layouts/claude-teams/outgoing/outgoing-entry.js';
-import type { ProjectMount } from '../../../layouts/claude-teams/project-mount.js';
-import { pause } from '../../../platform/async/abort.js';
+import { isRunning, type ProjectMount } from '../../../layouts/claude-teams/project-mount.js';
+import { onAbort, pause, Scope, within } from '../../../platform/async/abort.js';
 import { instanceOf } from '../../../platform/process/processes.js';
 import { Git } from '../../../workspace/git.js';
 import { addEntries, identitiesOf, removeEntries } from '../lead/inbox-edits.js';
 import { projectMountAt } from '../places.js';
 
-const PROMPT_WITHIN_MS = 10_000;
+const PROMPT_WITHIN_MS = 10 * SECOND;
+const STOP_WITHIN_MS = 10 * MINUTE;
 
 interface Teammate {
   name: string;
@@ -50,9 +53,10 @@ function argumentsIn(args: string[]): Record<'name' | 'team' | 'permissionMode',
   const text = { type: 'string' } as const;
   const options = { 'agent-name': text, 'team-name': text, 'permission-mode': text };
   const { values } = parseArgs({ args, options, strict: false });
-  const permissionMode = values['dangerously-skip-permissions']
+  const asked = values['dangerously-skip-permissions']
     ? 'bypassPermissions'
     : textIn(values['permission-mode']);
+  const permissionMode = values['plan-mode-required'] ? 'plan' : asked;
   return { name: textIn(values['agent-name']), team: textIn(values['team-name']), permissionMode };
 }
 
@@ -108,7 +112,7 @@ async function requestFor(teammate: Teammate, signal: AbortSignal): Promise<NewA
     profiles.some(({ takesCode }) => takesCode) &&
     (await (await Git.at('.'))?.commitAt('HEAD')) !== undefined;
   return {
-    ...{ name, profile: profiles[0]?.name ?? '', teammate: { permissionMode } },
+    ...{ name, profile: profiles[0]?.name ?? '', teammate: { permissionMode }, idempotencyKey: randomUUID() },
     prompt: profiles.every(({ client }) => client) ? undefined : await takePrompt(teammate, signal),
     codeFrom: sendsCode ? '.' : undefined,
   };
@@ -125,6 +129,16 @@ function tellLead({ mount }: Teammate, text: string): Promise<void> {
   return addEntries(mount.paths.deliveriesOf(LEAD), [entryFrom(entry)]);
 }
 
+/** A lead that is killed closes no pane, and nobody would be left to stop its teammate. */
+function whileLeadRuns({ mount }: Teammate, closed: AbortSignal): Scope {
+  const [scope, lead] = [new Scope([closed]), mount.runningLead()];
+  const timer = setInterval(() => {
+    if (lead && !isRunning(lead)) scope.end();
+  }, SECOND);
+  onAbort(scope.signal, () => clearInterval(timer));
+  return scope;
+}
+
 /** The client drops only a teammate that has agreed to shut down. The relay would take any other for a local one. */
 async function leaveTeam({ name, mount: { paths } }: Teammate): Promise<void> {
   const pane = environment('TMUX_PANE');
@@ -134,14 +148,33 @@ async function leaveTeam({ name, mount: { paths } }: Teammate): Promise<void> {
     await replaceShared(paths.config, withMembers(config, [], isOurs), config);
 }
 
+async function stopElsewhere(teammate: Teammate, { spawns }: Postrider): Promise<void> {
+  const { name, mount } = teammate;
+  const agent = mount.paths.lead;
+  async function stop(): Promise<void> {
+    const isOurs = (await spawns.list()).some((one) => one.name === name && one.parent === agent);
+    if (isOurs) await spawns.stop(name, { agent, graceMs: 0, waitMs: 0 });
+  }
+  await within(new Scope([], STOP_WITHIN_MS), (signal) => retryThroughOutage(stop, signal)).catch(
+    (error: unknown) =>
+      hasCode(error, 'not_found')
+        ? undefined
+        : tellLead(
+            teammate,
+            `${name} may still be running: ${messageOf(error)}. Run "postrider stop ${name}".`,
+          ),
+  );
+}
+
 /** Resolves when the teammate has ended. Aborting the signal ends it. */
 export async function runElsewhere(
   teammate: Teammate,
-  signal: AbortSignal,
+  closed: AbortSignal,
   print: (text: string) => void,
 ): Promise<void> {
   const { name, mount, membership } = teammate;
   const client = new Postrider({ token: tokenOf(membership), address: '' });
+  const { signal, end } = whileLeadRuns(teammate, closed);
   const options = { agent: mount.paths.lead, signal };
   try {
     await mount
@@ -150,26 +183,27 @@ export async function runElsewhere(
     const request = await requestFor(teammate, signal);
     async function start() {
       await releaseHere(teammate);
-      return client.spawns.start(request, { ...options, onCodeSent: (sent) => print(sentCodeText(sent)) });
+      return client.spawns.start(request, {
+        ...options,
+        codeMayChange: true,
+        onCodeSent: (sent) => print(sentCodeText(sent)),
+      });
     }
     // The relay may have been about to take the name as the stand-in's file was written.
-    const { host, taskId } = await start().catch((error: unknown) =>
-      hasReason(error, 'name_held') ? start() : Promise.reject(error as Error),
+    const { host, taskId } = await retryThroughOutage(start, signal).catch((error: unknown) =>
+      hasReason(error, 'name_held') ? retryThroughOutage(start, signal) : Promise.reject(error as Error),
     );
     print(
       `${name} runs on host ${host}, where "postrider ps" tells how to attach. Closing this pane stops it.`,
     );
-    await retryThroughOutage(() => client.tasks.wait({ ids: [taskId], signal }), signal).catch(
-      async (error: unknown) => {
-        if (!signal.aborted) throw error;
-        await client.spawns.stop(name, { agent: options.agent, graceMs: 0, waitMs: 0 });
-      },
-    );
+    await retryThroughOutage(() => client.tasks.wait({ ids: [taskId], signal }), signal);
   } catch (error) {
+    if (signal.aborted) await stopElsewhere(teammate, client);
     // The hub has told the lead of a start that failed on the host.
-    if (signal.aborted || hasCode(error, 'cancelled') || hasReason(error, 'start_failed')) return;
-    await tellLead(teammate, `Your teammate ${name} is not running: ${messageOf(error)}`);
+    else if (!hasReason(error, 'start_failed'))
+      await tellLead(teammate, `Your teammate ${name} is not running: ${messageOf(error)}`);
   } finally {
+    end();
     client.close();
     await leaveTeam(teammate);
   }

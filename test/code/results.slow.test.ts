@@ -170,3 +170,29 @@ test('--retry-on and --final end a task at once, and by default it is tried agai
   await run(['task', 'fail', String(id), '--lease', lease, '--final']);
   await untilTask(tasks, id, { status: 'failed', attempts: 1, maxAttempts: 3 });
 });
+
+test.each([
+  ['is amended', 'echo 2 >a.txt; git commit -qa --amend -m Amended', []],
+  ['is not checked out', 'echo 2 >a.txt; git commit -qam Two; git checkout -q HEAD^', []],
+  [
+    'has a branch beside it',
+    'git checkout -qb idea; echo 3 >a.txt; git commit -qam Three; git checkout -q -; echo 2 >a.txt',
+    ['other-branches.bundle'],
+  ],
+])('a commit that %s can be merged, and pulled artifacts are not sent as code', async (_, script, more) => {
+  const folder = repositoryWith({ 'a.txt': '1\n' });
+  const { tasks, add, work } = await codeTeam(world, folder);
+  await add();
+  await work(['--code', '--once', ...sh(`${script}; echo >$POSTRIDER_ARTIFACTS/log`)]).ended;
+  const { artifacts } = await tasks.pull(1, { folder });
+  git(folder, 'merge', 'postrider/1');
+  expect([git(folder, 'show', 'HEAD:a.txt'), artifacts.map(({ name }) => name)]).toEqual([
+    '2',
+    ['log', ...more],
+  ]);
+  for (const name of more) {
+    git(folder, 'fetch', `postrider-1/${name}`, 'idea');
+    expect(git(folder, 'show', 'FETCH_HEAD:a.txt')).toBe('3');
+  }
+  expect((await add()).sent.added).toEqual([]);
+});

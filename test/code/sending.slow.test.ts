@@ -12,7 +12,7 @@ import {
   writeFileSync,
 } from 'node:fs';
 import { join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { scratchFolder, sharedWorld } from '../support/hooks.js';
 import { commitIn, git, newRepository } from '../support/swarm-stand-in.js';
 import { firstOf, numbered, until, untilAgent } from '../support/wait.js';
@@ -282,4 +282,30 @@ test("a relative command is the tree's own or else the runner's, and one that is
   await add();
   await work(['--code', '--once', './ci.sh']).ended;
   expect(await tasks.get(2)).toMatchObject({ result: 'a' });
+});
+
+test('a file that was sent by mistake reaches no further runner once git ignores it', async () => {
+  const folder = repositoryWith({});
+  const { tasks, add } = await codeTeam(world, folder);
+  writeFiles(folder, { '.env': 'a secret' });
+  await add();
+  const secret = git(folder, 'hash-object', '.env');
+  writeFiles(folder, { '.gitignore': '.env' });
+  const [task, tree] = [await add(), scratchFolder()];
+  vi.stubEnv('XDG_CACHE_HOME', scratchFolder());
+  await tasks.checkOut(task, tree).finally(() => vi.unstubAllEnvs());
+  expect(() => git(tree, 'cat-file', '-e', secret)).toThrow();
+});
+
+test('a repeated call whose files have changed is a conflict, unless its caller allows for that', async () => {
+  const codeFrom = repositoryWith({});
+  const { lead } = await codeTeam(world, codeFrom);
+  const send = (idempotencyKey, options) =>
+    lead.send({ to: 'tasks', body: 'Test', codeFrom, idempotencyKey }, options);
+  await send('strict');
+  await send('lenient', { codeMayChange: true });
+  writeFiles(codeFrom, { 'new.txt': '' });
+  await expect(send('strict')).rejects.toMatchObject({ code: 'already_exists' });
+  expect(await send('lenient', { codeMayChange: true })).toMatchObject({ duplicate: true });
+  await expect(lead.tasks.get(3)).rejects.toMatchObject({ code: 'not_found' });
 });
