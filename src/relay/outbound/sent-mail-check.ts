@@ -3,6 +3,7 @@ import type { RecordRef } from '../../broker/connection/connection.js';
 import type { StoredEnvelope } from '../../broker/mail/mail-store.js';
 import { lookUpMessage } from '../../broker/mail/message-state.js';
 import type { Session } from '../../broker/connection/team-link.js';
+import type { MailRoute } from '../../broker/subjects.js';
 import { backoffMs, SECOND } from '../../core/text/duration.js';
 import { groupOf } from '../../core/mail/message-id.js';
 import { furthestById } from '../../core/mail/receipt.js';
@@ -36,6 +37,14 @@ export function recordNoteOf(
   };
 }
 
+async function settleFromReceipts(
+  { receipts }: Session,
+  queues: SendQueues,
+  route: MailRoute,
+): Promise<void> {
+  for (const receipt of (await receipts.settledOn(route)).values()) queues.settle(receipt);
+}
+
 /** The hub's records that hold a copy. Also settles each copy of its group for which the hub has a receipt. */
 export async function findOnHub(
   session: Session,
@@ -43,14 +52,14 @@ export async function findOnHub(
   { to }: SendQueue,
   copy: OutgoingCopy,
 ): Promise<RecordNote[]> {
-  const { mail, receipts, signer: origin } = session;
+  const { mail, signer: origin } = session;
   const { entry, hubRecord } = copy;
   const route = { to, origin, group: groupOf(entry.id) };
   // This saves fetching a large record. Like `lookUpMessage`, it reads the mail before the receipts.
   if (hubRecord && (await mail.holds(route, hubRecord))) {
     const { blob } = hubRecord;
     const hasLostBody = blob && (await mail.mustBeResent(route, { content: { blob } }));
-    for (const receipt of (await receipts.settledOn(route)).values()) queues.settle(receipt);
+    await settleFromReceipts(session, queues, route);
     return hasLostBody ? [] : [hubRecord];
   }
   const { copies, groupReceipts } = await lookUpMessage(session, entry.id, { to, origin, needsBody: true });
@@ -153,16 +162,11 @@ export class SentMailCheck implements Service {
   }
 
   /** Receipts are missed in a row. If they were read one by one, a slow link would take minutes to catch up. */
-  async #readReceiptsOf(
-    { receipts, signer: origin }: Session,
-    { to }: SendQueue,
-    copies: OutgoingCopy[],
-  ): Promise<void> {
+  async #readReceiptsOf(session: Session, { to }: SendQueue, copies: OutgoingCopy[]): Promise<void> {
     const groups = new Set(copies.filter(isStored).map(({ entry }) => groupOf(entry.id)));
-    const reads = [...groups].map(async (group) => {
-      for (const receipt of (await receipts.settledOn({ to, origin, group })).values())
-        this.#context.queues.settle(receipt);
-    });
+    const reads = [...groups].map((group) =>
+      settleFromReceipts(session, this.#context.queues, { to, origin: session.signer, group }),
+    );
     await allFinished(reads);
   }
 }
