@@ -4,13 +4,14 @@ import globals from 'globals';
 import typescript from 'typescript-eslint';
 import { noImportCycle } from './scripts/no-import-cycle.js';
 
-const BASE = ['platform', 'identity', 'config', 'workspace'];
+const BASE = ['platform', 'identity', 'dialing', 'config', 'workspace'];
 
 /** Each module of src/, and the modules that it may import besides core. Imports point toward core. */
 const MODULES = {
   core: [],
   platform: [],
   identity: ['platform'],
+  dialing: ['platform', 'identity'],
   config: ['platform', 'identity'],
   rpc: ['platform', 'config'],
   workspace: ['platform', 'config'],
@@ -27,6 +28,7 @@ const MODULES = {
   mcp: [...BASE, 'client', 'agents', 'tmux'],
   dashboard: [...BASE, 'board', 'gateway'],
   hub: [...BASE, 'broker', 'board', 'gateway'],
+  service: BASE,
   runner: [...BASE, 'client'],
 };
 MODULES.cli = Object.keys(MODULES);

@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t postrider .
 FROM nats:2.15-alpine AS nats
 
-FROM node:20-bookworm-slim AS build
+FROM node:24-trixie-slim AS build
 WORKDIR /opt/postrider
 COPY package.json package-lock.json .npmrc buf.yaml tsconfig.json ./
 COPY scripts scripts
@@ -11,7 +11,7 @@ RUN node scripts/setup.js && npm prune --omit=dev --ignore-scripts --no-audit --
 # The checkout may have been readable by its owner alone.
 RUN chmod -R a+rX package.json proto
 
-FROM node:20-bookworm-slim
+FROM node:24-trixie-slim
 # curl checks a hub's health, and git carries SwarmForge's commits.
 RUN apt-get update \
   && apt-get install -y --no-install-recommends ca-certificates curl git \

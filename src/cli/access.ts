@@ -5,7 +5,7 @@ import { Postrider } from '../client/postrider.js';
 import { PostriderError } from '../core/errors.js';
 import { HubHome } from '../hub/node/hub-home.js';
 import { HostHome, type Membership, tokenOf } from '../config/host-home.js';
-import { decodeCredential } from '../identity/credentials.js';
+import { decodeCredential, firstHubIn } from '../identity/credentials.js';
 import { isLoopback, splitAddress } from '../platform/net/address.js';
 import { environment, homeFolder } from '../config/environment.js';
 import { readSettings } from '../config/settings.js';
@@ -37,14 +37,14 @@ export const hubAdmin = (): AdminClient =>
   adminClient(new HubHome(homeFolder()).requireIdentity().adminToken());
 
 export function warnIfLoopback(type: 'token' | 'invitation', text: string): void {
-  const { address, also = [] } = decodeCredential(type, text);
-  if ([address, ...also].every((one) => isLoopback(splitAddress(one).host)))
+  const credential = decodeCredential(type, text);
+  if (firstHubIn(credential).every((one) => isLoopback(splitAddress(one).host)))
     remark(
-      `This ${type} holds the loopback address ${address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0 --advertise NAME_OR_IP`,
+      `This ${type} holds the loopback address ${credential.address}, so it works on this machine only. For others, start the hub with --listen 0.0.0.0 --advertise NAME_OR_IP`,
     );
 }
 
-function teamAmong(teams: string[], team: string | undefined): string {
+export function teamAmong(teams: string[], team: string | undefined): string {
   const [only, another] = teams;
   if (team !== undefined) return team;
   if (only !== undefined && another === undefined) return only;

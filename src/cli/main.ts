@@ -8,10 +8,15 @@ import { printError, example } from './output.js';
 /** Agents call the command line all day, so only the command that runs is loaded. */
 const COMMANDS: Record<string, () => Promise<{ register: (program: Command) => void }>> = {
   demo: () => import('./demo/demo.js'),
+  up: () => import('./service/up.js'),
+  down: () => import('./service/down.js'),
+  logs: () => import('./service/logs.js'),
+  supervise: () => import('./service/supervise.js'),
   hub: () => import('./hub/hub.js'),
   gateway: () => import('./hub/gateway.js'),
   invite: () => import('./team/invite.js'),
   join: () => import('./host/join.js'),
+  leave: () => import('./host/leave.js'),
   token: () => import('./team/token.js'),
   revoke: () => import('./team/revoke.js'),
   mount: () => import('./host/mount.js'),

@@ -81,6 +81,10 @@ export class AdminClient {
     return { type: REVOCABLE.find((known) => known === type) ?? 'token', ...names };
   }
 
+  async leave(): Promise<void> {
+    await this.#call(adminService.Leave, {});
+  }
+
   async claimAgents({
     onHeld,
     ...claim

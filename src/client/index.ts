@@ -77,6 +77,7 @@ export type {
   MessageStatusOptions,
   OutgoingMessage,
   OutgoingQuestion,
+  FetchOptions,
   ReceiveOptions,
   ReceivedMessage,
   SendResult,

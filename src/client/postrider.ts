@@ -11,7 +11,7 @@ import { Channel } from './transport/channel.js';
 import { ask, attend, listAgents, shutdown } from './coordination.js';
 import { dataToWire, duration, requiredText, text, wholeNumber } from './fields.js';
 import { teamStatus, trace, watch } from './monitoring.js';
-import { receive } from './receive.js';
+import { fetchMail, receive } from './receive.js';
 import { openSession, releaseNames, reserveName } from './sessions.js';
 import type {
   OpenSession,
@@ -32,6 +32,7 @@ import type {
   Code,
   Delivery,
   Message,
+  FetchOptions,
   MessageStatus,
   OutgoingMessage,
   OutgoingQuestion,
@@ -125,6 +126,11 @@ export class Postrider {
    */
   receive(options: ReceiveOptions = {}): AsyncGenerator<ReceivedMessage, void, undefined> {
     return receive(this.#channel, options);
+  }
+
+  /** The mail that `receive` would begin with, in one call. It comes again until it is given to `acknowledge`. */
+  fetch(options: FetchOptions = {}): Promise<Message[]> {
+    return fetchMail(this.#channel, options);
   }
 
   /** Saves an attachment, whole and checked, or not at all. Do this before acknowledging its message. */

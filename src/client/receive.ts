@@ -5,9 +5,9 @@ import { mailService } from '../rpc/services.js';
 import { isoOf, kindCodec } from '../rpc/wire-values.js';
 import { attachedFromWire } from './attachments.js';
 import type { Channel } from './transport/channel.js';
-import { dataFromWire } from './fields.js';
+import { dataFromWire, wholeNumber } from './fields.js';
 import { resumedStream } from './transport/resumed-stream.js';
-import type { CallOptions, Message, ReceivedMessage, ReceiveOptions } from './types.js';
+import type { CallOptions, FetchOptions, Message, ReceivedMessage, ReceiveOptions } from './types.js';
 
 export function messageFromWire(wire: WireMessage): Message {
   const { id, team, from, to, recipients, body, priority, replyTo } = wire;
@@ -54,4 +54,13 @@ export async function* receive(
 
 export function unlessUnreachable(error: unknown): undefined {
   if (!hasCode(error, 'unreachable')) throw error;
+}
+
+export async function fetchMail(channel: Channel, { agent, limit, ...options }: FetchOptions): Promise<Message[]> {
+  const fields = { agent, limit: wholeNumber('limit', limit) };
+  const { messages } = await channel.callUntil(mailService.Fetch, (waitMs) => ({ ...fields, waitMs: Math.ceil(waitMs) }), {
+    ...options,
+    isDone: (response) => response.messages.length > 0,
+  });
+  return messages.map(messageFromWire);
 }

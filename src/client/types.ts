@@ -135,6 +135,13 @@ export interface ReceiveOptions extends ActingOptions {
   follow?: boolean;
 }
 
+export interface FetchOptions extends ActingOptions {
+  /** How long to wait if there is no mail. Default: not at all. */
+  waitMs?: number;
+  /** The most messages to give, up to 1,000. Default: 100. */
+  limit?: number;
+}
+
 export interface MessageStatusOptions extends CallOptions {
   /** Wait until each copy has reached this state or failed. */
   waitFor?: DeliveryState;

@@ -9,9 +9,10 @@ export function environment(name: string): string | undefined {
   return value === '' ? undefined : value;
 }
 
+export const defaultHomeFolder = (state = join(homedir(), '.local', 'state')): string => join(state, 'postrider');
+
 export function homeFolder(): string {
-  const state = environment('XDG_STATE_HOME') ?? join(homedir(), '.local', 'state');
-  return resolve(environment('POSTRIDER_HOME') ?? join(state, 'postrider'));
+  return resolve(environment('POSTRIDER_HOME') ?? defaultHomeFolder(environment('XDG_STATE_HOME')));
 }
 
 export function cacheFolder(): string {

@@ -34,6 +34,7 @@ const membershipSchema = hostKeysSchema.extend({
   natsAddress: z.string(),
   /** Further addresses of the hub that it joined. A cluster's other hubs are in the roster. */
   also: z.object({ grpc: z.array(z.string()), nats: z.array(z.string()) }).default({ grpc: [], nats: [] }),
+  url: z.string().optional(),
   pin: pinSchema.optional(),
   natsJwt: z.string(),
   hubKey: z.string(),
@@ -73,8 +74,8 @@ export type MountRecord = z.infer<typeof mountSchema>;
 
 const mountsSchema = z.object({ version, mounts: z.array(mountSchema) });
 
-export function tokenOf({ gatewayAddress, also, pin, team, secret }: Membership): string {
-  return encodeCredential('token', { address: gatewayAddress, also: also.grpc, pin, team, secret });
+export function tokenOf({ gatewayAddress, also, url, pin, team, secret }: Membership): string {
+  return encodeCredential('token', { address: gatewayAddress, also: also.grpc, url, pin, team, secret });
 }
 
 /** One machine's identity and mounts, as files that the command line and the relay share. */

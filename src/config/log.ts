@@ -7,7 +7,8 @@ import { environment } from './environment.js';
 
 const levelSchema = z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('info');
 
-function readable(line: string): string {
+/** A line of the log as people read it. */
+export function readable(line: string): string {
   const { time, level, msg, ...fields } = JSON.parse(line) as { time: string; level: string; msg: string };
   const details = Object.entries(fields).map(([key, value]) => `${key}=${JSON.stringify(value)}`);
   const clock = new Date(time).toTimeString().slice(0, 8);

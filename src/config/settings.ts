@@ -40,6 +40,8 @@ const settingsSchema = section({
     clusterPort: portSchema.optional(),
     monitorPort: portSchema.optional(),
     advertise: z.preprocess((one) => (typeof one === 'string' ? [one] : one), z.array(z.string())).optional(),
+    url: z.string().optional(),
+    exposeDashboard: writtenBoolean.optional(),
     tls: writtenBoolean.optional(),
     tlsCert: z.string().optional(),
     tlsKey: z.string().optional(),

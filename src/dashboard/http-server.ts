@@ -1,9 +1,10 @@
 import { once } from 'node:events';
-import { createServer, type IncomingMessage, type RequestListener } from 'node:http';
+import { createServer } from 'node:http';
 import { createServer as createTlsServer } from 'node:https';
 import { messageOf } from '../core/errors.js';
 import { cannotListen, splitAddress } from '../platform/net/address.js';
 import { type ServerCertificate, serveWith } from '../platform/net/tls-server.js';
+import type { HttpHandler, HttpRequest } from '../gateway/http/exchange.js';
 
 interface HttpResponse {
   status?: number;
@@ -14,7 +15,7 @@ interface HttpResponse {
 /** By path. */
 export type Routes = Record<
   string,
-  (request: IncomingMessage, query: URLSearchParams) => HttpResponse | Promise<HttpResponse>
+  (request: HttpRequest, query: URLSearchParams) => HttpResponse | Promise<HttpResponse>
 >;
 
 const HEADERS = {
@@ -25,7 +26,7 @@ const HEADERS = {
   'x-content-type-options': 'nosniff',
 };
 
-async function replyTo(request: IncomingMessage, routes: Routes): Promise<HttpResponse> {
+async function replyTo(request: HttpRequest, routes: Routes): Promise<HttpResponse> {
   const [path = '', query] = (request.url ?? '').split('?', 2);
   const route = Object.hasOwn(routes, path) ? routes[path] : undefined;
   if (!route)
@@ -39,17 +40,22 @@ async function replyTo(request: IncomingMessage, routes: Routes): Promise<HttpRe
   }
 }
 
+export function handlerFor(routes: Routes): HttpHandler {
+  return (request, response) => {
+    void replyTo(request, routes).then(({ status = 200, type = 'text/plain; charset=utf-8', body }) => {
+      response.on('error', () => undefined).writeHead(status, { ...HEADERS, 'content-type': type });
+      response.end(body);
+    });
+  };
+}
+
 /** Returns a function that closes the server. */
 export async function serveHttp(
   address: string,
   certificate: ServerCertificate | undefined,
   routes: Routes,
 ): Promise<() => void> {
-  const handle: RequestListener = (request, response) => {
-    void replyTo(request, routes).then(({ status = 200, type = 'text/plain; charset=utf-8', body }) => {
-      response.writeHead(status, { ...HEADERS, 'content-type': type }).end(body);
-    });
-  };
+  const handle = handlerFor(routes);
   const server = certificate
     ? serveWith(certificate, (keys) => createTlsServer(keys, handle))
     : createServer(handle);

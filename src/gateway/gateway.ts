@@ -15,11 +15,13 @@ import { environment } from '../config/environment.js';
 import { aborted, Scope, within } from '../platform/async/abort.js';
 import type { Service } from '../platform/async/service.js';
 import * as rpc from '../rpc/services.js';
-import { GATEWAYS_HEADER, PING_TIMEOUT_MS } from '../rpc/wire-values.js';
+import { GATEWAYS_HEADER, PING_TIMEOUT_MS, URLS_HEADER } from '../rpc/wire-values.js';
 import { adminHandlers, type Administration } from './admin/admin-service.js';
 import { attachmentHandlers } from './mail/attachment-service.js';
 import { Calls } from './server/calls.js';
-import { Connections, type ListenOptions } from './server/connections.js';
+import { Port, type PortOptions } from './server/port.js';
+import type { HttpHandler } from './http/exchange.js';
+import { HttpCalls } from './http/http-calls.js';
 import { mailHandlers } from './mail/mail-service.js';
 import { taskSyncHandlers } from './tasks/task-sync-service.js';
 import { monitorHandlers } from './monitor/monitor-service.js';
@@ -31,27 +33,30 @@ import { createAuthenticator } from './auth/authenticator.js';
 import { ServedTeams } from './served-teams.js';
 import { spawnHandlers } from './spawns/spawn-service.js';
 
-interface GatewayOptions extends GatewayContext, ListenOptions {
+interface GatewayOptions extends GatewayContext, PortOptions {
   /** The gateways of the hubs that have joined the first. */
   otherGateways: () => string[];
+  /** The `--url` of each hub that has one. */
+  urls: () => string[];
   messageBytes: number;
   /** Only the hub's own gateway has this. */
   administration?: Administration;
 }
 
-/** The gRPC server. `Calls` authenticates each call, and a service's handler then works on the caller's team. */
+/** Serves gRPC and HTTP. `Calls` authenticates each call, and a service's handler then works on the caller's team. */
 export class Gateway implements Service {
   readonly teams: ServedTeams;
   readonly calls: Calls;
   readonly #options: GatewayOptions;
   readonly #server: Server;
-  readonly #connections: Connections;
+  readonly #http: HttpCalls;
+  readonly #port: Port;
   readonly #stopping = new AbortController();
   readonly #health = new HealthImplementation();
   readonly #serviceNames: string[] = [];
 
   constructor(options: GatewayOptions) {
-    const { messageBytes, otherGateways, log } = options;
+    const { messageBytes, log } = options;
     // grpc-js would print, in a format of its own, the errors that it also hands to us.
     if (!environment('GRPC_VERBOSITY')) setLogVerbosity(logVerbosity.NONE);
     setMaxListeners(0, this.#stopping.signal);
@@ -60,9 +65,10 @@ export class Gateway implements Service {
       'grpc.max_receive_message_length': largestRequestBytes(messageBytes),
       'grpc.keepalive_time_ms': 10_000,
       'grpc.keepalive_timeout_ms': PING_TIMEOUT_MS,
-      interceptors: [gatewaysHeaderInterceptor(otherGateways)],
+      interceptors: [gatewaysHeaderInterceptor(options)],
     });
-    this.#connections = new Connections(this.#server, options);
+    this.#http = new HttpCalls(messageBytes);
+    this.#port = new Port(this.#server, this.#http.handle, options);
     this.teams = new ServedTeams(options);
     this.calls = new Calls(createAuthenticator(this.teams), log, this.#stopping.signal);
   }
@@ -73,7 +79,7 @@ export class Gateway implements Service {
     this.teams.on('change', () => this.#updateHealth());
     this.#updateHealth();
     try {
-      await this.#connections.start();
+      await this.#port.start();
     } catch (cause) {
       await this.stop();
       throw cannotListen(this.#options.address, cause, '--grpc-port');
@@ -82,13 +88,19 @@ export class Gateway implements Service {
 
   /** Open calls get a second to answer. */
   async stop(): Promise<void> {
-    void this.#connections.stop();
+    this.#port.stopListening();
     this.#stopping.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
     this.#updateHealth();
-    const drained = promisify(this.#server.tryShutdown.bind(this.#server))();
+    const drained = Promise.all([promisify(this.#server.tryShutdown.bind(this.#server))(), this.#http.untilAnswered()]);
     await within(new Scope([], 1000), (timeout) => Promise.race([drained, aborted(timeout)]));
     this.#server.forceShutdown();
+    await this.#port.stop();
     await this.teams.stop();
+  }
+
+  /** Has the port serve more than calls. */
+  alsoServe(handler: HttpHandler): void {
+    this.#http.otherwise = handler;
   }
 
   /** Whether every team is connected to the store. */
@@ -99,6 +111,7 @@ export class Gateway implements Service {
     const { administration } = this.#options;
     const add = (name: string, ...service: Parameters<Server['addService']>): void => {
       this.#server.addService(...service);
+      this.#http.add(...service);
       this.#serviceNames.push(`postrider.v1.${name}`);
     };
     add('MailService', rpc.mailService, mailHandlers(calls));
@@ -107,7 +120,7 @@ export class Gateway implements Service {
     add('MonitorService', rpc.monitorService, monitorHandlers(calls));
     add('MirrorService', rpc.mirrorService, taskSyncHandlers(calls));
     add('SpawnService', rpc.spawnService, spawnHandlers(calls));
-    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, this.#connections));
+    add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, this.#port.connections));
     if (administration) add('AdminService', rpc.adminService, adminHandlers(calls, teams, administration));
     this.#health.addToServer(this.#server);
     addReflection(this.#server, [...this.#serviceNames, 'grpc.health.v1.Health']);
@@ -119,13 +132,13 @@ export class Gateway implements Service {
   }
 }
 
-/** Lists the other gateways in each answer, so that a client whose token is older than the cluster can fail over. */
-function gatewaysHeaderInterceptor(gateways: () => string[]): ServerInterceptor {
+/** Lists the other gateways in each answer, so that a client whose token is older than the cluster or a URL learns of them. */
+function gatewaysHeaderInterceptor({ otherGateways, urls }: GatewayOptions): ServerInterceptor {
   return (_method, call) =>
     new ServerInterceptingCall(call, {
       sendMetadata(metadata, next) {
-        const others = gateways();
-        if (others.length > 0) metadata.set(GATEWAYS_HEADER, others.join(' '));
+        for (const [name, listed] of [[GATEWAYS_HEADER, otherGateways()], [URLS_HEADER, urls()]] as const)
+ if (listed.length > 0) metadata.set(name, listed.join(' '));
         next(metadata);
       },
     });

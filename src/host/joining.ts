@@ -5,15 +5,16 @@ import { hasCode, messageOf, PostriderError } from '../core/errors.js';
 import { type HostHome, type Membership, tokenOf } from '../config/host-home.js';
 import { decodeCredential } from '../identity/credentials.js';
 import { hashOf } from '../identity/secrets.js';
-import { assertReachable, joinAddress, splitAddress } from '../platform/net/address.js';
+import { isUrl, joinAddress, splitAddress } from '../platform/net/address.js';
 import { pause } from '../platform/async/abort.js';
+import { teamAccessOf } from './team-access.js';
 
 /**
  * Trades an invitation for membership of its team. The host's private keys are made here and stay here.
- * Until both of the hub's ports have answered, it can be run again with the same invitation.
+ * Until the hub's NATS has let it in, it can be run again with the same invitation.
  */
 export async function joinTeam(home: HostHome, invitation: string, hub: AdminClient): Promise<Membership> {
-  const { address, also = [], nats = [], pin, team, secret } = decodeCredential('invitation', invitation);
+  const { address, also = [], url, pin, team, secret } = decodeCredential('invitation', invitation);
   if (team === '')
     throw new PostriderError('invalid', 'That invitation is for a hub: give it to "postrider hub --join"');
   const isThis = (attempt: { invitation: string }): boolean => attempt.invitation === hashOf(secret);
@@ -41,18 +42,12 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
     .catch(async (error: unknown) => {
       // The hub has said no, so it has not got these keys.
       if (!begun && hasCode(error, 'unauthenticated', 'already_exists', 'invalid')) await endAttempt();
-      if (!hasCode(error, 'unreachable') || nats.length === 0) throw error;
-      const via = reachVia(hub.address, { grpc: [address, ...also], nats });
-      await assertReachable('NATS', [via.natsAddress, ...via.also.nats], 'Open that port too').catch(
-        (too: unknown) => {
-          throw new PostriderError('unreachable', `${messageOf(error)}\n${messageOf(too)}`);
-        },
-      );
       throw error;
     });
   if (existing) await home.forgetMountsOf(team);
   const advertised = { grpc: [address, ...also], nats: [natsAddress, ...furtherNatsAddresses] };
-  const membership = { ...keys, ...answer, team, pin, ...reachVia(hub.address, advertised) };
+  const reach = { ...reachVia(hub.address, advertised), url: isUrl(hub.address) ? hub.address : url };
+  const membership = { ...keys, ...answer, team, pin, ...reach };
   await home.updateHost((host) => ({
     ...host,
     memberships: [...host.memberships.filter((other) => other.team !== team), membership],
@@ -63,22 +58,22 @@ export async function joinTeam(home: HostHome, invitation: string, hub: AdminCli
 }
 
 async function assertNatsAdmits(membership: Membership): Promise<void> {
-  const { natsAddress, also, pin, natsJwt, natsSeed, host } = membership;
-  const login = { addresses: [natsAddress, ...also.nats], pin, jwt: natsJwt, seed: natsSeed };
+  const { login, signer: host } = teamAccessOf(membership);
   // A server turns newcomers away for a moment while it reloads or restarts.
   const secondTry = () => pause(500).then(() => dial(login, host));
   const nats = await dial(login, host)
     .catch(secondTry)
     .catch((cause: unknown) => {
       const advice =
-        'Open that port to this machine, or correct the hub\'s --advertise, and run the same "join" again';
+        'Let WebSockets through to the gRPC port, or open the NATS port, and run the same "join" again';
       throw new PostriderError('unreachable', `${messageOf(cause)}. ${advice}`, { cause });
     });
   await nats.close();
 }
 
 /** The address that has worked comes first. Its host may well be the way to NATS too. */
-export function reachVia(worked: string, advertised: { grpc: string[]; nats: string[] }) {
+export function reachVia(used: string, advertised: { grpc: string[]; nats: string[] }) {
+  const worked = isUrl(used) ? (advertised.grpc[0] ?? '') : used;
   const { host } = splitAddress(worked);
   const onSameHost = advertised.nats.filter((address) => splitAddress(address).host === host);
   const guessed = advertised.grpc.includes(worked)

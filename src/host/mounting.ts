@@ -6,7 +6,7 @@ import { problemOfCopy } from '../broker/team/host-record.js';
 import { hasCode, hasReason, messageOf, PostriderError } from '../core/errors.js';
 import { isName } from '../core/team/names.js';
 import { noteMount, conflictingMountFor } from '../config/mount-markers.js';
-import type { MountRecord } from '../config/host-home.js';
+import type { HostHome, MountRecord } from '../config/host-home.js';
 import { homeLocationOf } from '../config/relay-runs.js';
 import type { Layout, LayoutOptions } from '../layouts/port/layout.js';
 import { layoutNamed, MOUNT_FLAGS } from '../layouts/registry.js';
@@ -218,9 +218,8 @@ export async function unmountFolder(
   { home, membership: { team, host }, admin }: Mounter,
   mount: MountRecord,
 ): Promise<{ agents: string[]; whyNotCleanedUp?: string }> {
-  const forget = () => home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
   // This home is a refused copy. The names belong to the home that the hub accepts, and so may the folder.
-  if (home.runs(team).refusal) return forget().then(() => ({ agents: [] }));
+  if (home.runs(team).refusal) return forgetMount(home, mount).then(() => ({ agents: [] }));
   // If the home cannot be written, the names must not be gone already.
   await home.updateMounts((mounts) => mounts);
   let { agents } = mount;
@@ -232,8 +231,12 @@ export async function unmountFolder(
     // The hub knows this host no more, as when the team was deleted.
     if (!hasCode(error, 'unauthenticated')) throw error;
   }
-  await forget();
-  if (conflictingMountFor(mount, home)) return { agents };
-  const cleanedUp = layoutNamed(mount.layout).setup?.cleanUp?.(mount);
-  return { agents, whyNotCleanedUp: await cleanedUp?.then(() => undefined, messageOf) };
+  return { agents, whyNotCleanedUp: await forgetMount(home, mount) };
+}
+
+/** This home's part of unmounting. Resolves with the reason if our entries are still in the tool's files. */
+export async function forgetMount(home: HostHome, mount: MountRecord): Promise<string | undefined> {
+  await home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
+  if (home.runs(mount.team).refusal || conflictingMountFor(mount, home)) return undefined;
+  return layoutNamed(mount.layout).setup?.cleanUp?.(mount).then(() => undefined, messageOf);
 }

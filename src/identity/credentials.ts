@@ -14,7 +14,10 @@ const credentialSchema = z.object({
   also: z.array(z.string()).optional(),
   /** The gateways of a cluster's other hubs. */
   others: z.array(z.string()).optional(),
-  /** In an invitation, so that one try names every port that is shut. */
+  /** The `--url` of that hub, and of the others. Apart, since the first release cannot dial a URL. */
+  url: z.string().optional(),
+  otherUrls: z.array(z.string()).optional(),
+  /** In an invitation, for hosts of the first release, which need that port too. */
   nats: z.array(z.string()).optional(),
   pin: pinSchema.optional(),
   /** Empty in the admin's token, which is for every team. */
@@ -23,12 +26,16 @@ const credentialSchema = z.object({
 });
 export type Credential = Omit<z.infer<typeof credentialSchema>, 'version'>;
 
+export const firstHubIn = ({ address, also = [], url }: Credential): string[] => [address, ...also, ...(url ? [url] : [])];
+
+export const otherHubsIn = ({ others = [], otherUrls = [] }: Credential): string[] => [...others, ...otherUrls];
+
 export function encodeCredential(
   type: CredentialType,
-  { address, also, others, nats, pin, team, secret }: Credential,
+  { address, also, others, url, otherUrls, nats, pin, team, secret }: Credential,
 ): string {
   const addresses = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
-  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...addresses });
+  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...addresses, url, otherUrls: unlessEmpty(otherUrls) });
   return PREFIXES[type] + Buffer.from(json).toString('base64url');
 }
 

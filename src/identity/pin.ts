@@ -2,7 +2,6 @@
 import { checkServerIdentity, type PeerCertificate } from 'node:tls';
 import { isIP } from 'node:net';
 import { z } from 'zod';
-import { isLoopback, splitAddress } from '../platform/net/address.js';
 
 /** In every certificate that a hub's own CA issues. That CA signs for nobody else, so the name need not vary. */
 export const HUB_NAME = 'hub.postrider.invalid';
@@ -17,16 +16,10 @@ export const pinSchema = z.object({
 });
 export type Pin = z.infer<typeof pinSchema>;
 
-interface TlsOptions {
+export interface TlsOptions {
   ca: string | undefined;
   servername: string;
   checkServerIdentity: (dialled: string, certificate: PeerCertificate) => Error | undefined;
-}
-
-/** One way to try a hub. */
-export interface Route {
-  address: string;
-  tls?: TlsOptions;
 }
 
 export const pemOf = (base64: string, label = 'CERTIFICATE'): string =>
@@ -38,17 +31,6 @@ export function tlsOptionsFor({ ca, name = HUB_NAME }: Pin): TlsOptions {
     servername: isIP(name) ? HUB_NAME : name,
     checkServerIdentity: (_dialled, certificate) => checkServerIdentity(name, certificate),
   };
-}
-
-/** Nothing leaves the machine in the clear. A hub that was on loopback may have been opened since, so TLS follows. */
-export function routesTo(addresses: string[], pin: Pin = { ca: [], plain: true }): Route[] {
-  const unique = [...new Set(addresses)];
-  const local = unique.filter((address) => isLoopback(splitAddress(address).host));
-  const tls = tlsOptionsFor(pin);
-  return [
-    ...(pin.plain ? local : []).map((address) => ({ address })),
-    ...unique.map((address) => ({ address, tls })),
-  ];
 }
 
 export const NO_TLS = 'it does not speak TLS';

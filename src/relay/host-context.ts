@@ -1,4 +1,4 @@
-import type { TeamAccess, TeamLink } from '../broker/connection/team-link.js';
+import type { TeamLink } from '../broker/connection/team-link.js';
 import type { Limits } from '../core/mail/limits.js';
 import type { Logger } from '../core/monitoring/logger.js';
 import type { HostHome, Membership } from '../config/host-home.js';
@@ -15,12 +15,6 @@ export interface MountRef extends MountLocation {
 
 export const refOf = ({ root, layout, options }: MountRef): MountRef => ({ root, layout, options });
 export const keyOf = ({ root, layout, options }: MountRef): string => JSON.stringify([layout, root, options]);
-
-export function teamAccessOf(membership: Membership): TeamAccess {
-  const { team, host, natsAddress, also, pin, natsJwt, natsSeed, signingKeys, hubKey } = membership;
-  const login = { addresses: [natsAddress, ...also.nats], pin, jwt: natsJwt, seed: natsSeed };
-  return { team, login, signer: host, signingKeys, hubKey };
-}
 
 /** What all parts of one team's relay share. */
 export interface HostContext {

@@ -43,6 +43,8 @@ export const sessionStateCodec = enumCodec('SESSION_STATE', SESSION_STATES);
 
 /** In a cluster, each answer's metadata lists the joined hubs' gateways, with spaces between them. */
 export const GATEWAYS_HEADER = 'postrider-gateways';
+/** Likewise, the `--url` of each hub that has one. Clients of the first release could not dial those. */
+export const URLS_HEADER = 'postrider-urls';
 
 /** The most calls in one message of a pipeline. */
 export const MAX_PIPED_CALLS = 256;

@@ -11,7 +11,7 @@ import type { Service } from '../../platform/async/service.js';
 import { AttachmentStore } from '../blobs/attachment-store.js';
 import { BoardStore } from '../board-store.js';
 import { Connection } from './connection.js';
-import type { NatsLogin } from './dial.js';
+import { type NatsLogin, withHubsOf } from './dial.js';
 import { newWindows, type Windows } from './flow-control.js';
 import { Handover } from '../team/handover.js';
 import { GitHistory } from '../blobs/git-history.js';
@@ -144,14 +144,13 @@ export class TeamLink extends EventEmitter<LinkEvents> implements Service {
   }
 
   async #connect(attempt: AbortSignal): Promise<Connection> {
-    const { login, team, signer } = this.#access;
-    const all = [...login.addresses, ...(this.roster?.record.hubs.flatMap(({ nats }) => nats) ?? [])];
+    const { team, signer } = this.#access;
     // A server that lets us in may yet be cut off from the others, so each failure starts with the next.
-    const addresses = [...all.slice(this.#failedAttempts % all.length), ...all];
+    const login = withHubsOf(this.#access.login, this.roster, this.#failedAttempts);
     // Most attempts are brief, so that the end of an outage is found soon.
     const isPatient = signer !== GATEWAY && this.#failedAttempts % 4 === 3;
     const options = { windows: this.#windows, isPatient, signal: attempt };
-    const connection = await Connection.open({ ...login, addresses }, team, signer, options);
+    const connection = await Connection.open(login, team, signer, options);
     if (connection.isClustered) closeWhenLeadersChange(connection, () => this.#failedAttempts++);
     onAbort(attempt, () => void connection.close());
     return connection;

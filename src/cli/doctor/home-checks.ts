@@ -11,7 +11,7 @@ import { layoutNamed } from '../../layouts/registry.js';
 import { createLog } from '../../config/log.js';
 import { holdLock } from '../../platform/fs/process-lock.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import { teamAccessOf } from '../../relay/host-context.js';
+import { teamAccessOf } from '../../host/team-access.js';
 import type { Journal } from '../../relay/journal/journal.js';
 import { problemsOfNesting, whyNotOurs } from '../../host/overlaps.js';
 import { JournalOpener, REPAIR_ADVICE } from '../../relay/journal/journal-opener.js';

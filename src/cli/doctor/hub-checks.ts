@@ -1,23 +1,22 @@
-import { once } from 'node:events';
-import { connect } from 'node:tls';
 import { isSupported, oldServerWarning } from '../../broker/server/server-versions.js';
 import { TeamLink } from '../../broker/connection/team-link.js';
 import { probeGateway } from '../../client/monitoring.js';
-import { DAY, roughly, SECOND } from '../../core/text/duration.js';
-import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { roughly, SECOND } from '../../core/text/duration.js';
+import { hasCode, PostriderError } from '../../core/errors.js';
 import type { TeamStatus } from '../../core/monitoring/team-status.js';
 import { counted } from '../../core/text/text.js';
 import { namesListedIn } from '../../core/mail/written-fields.js';
 import type { HostHome, Membership } from '../../config/host-home.js';
-import { decodeCredential } from '../../identity/credentials.js';
-import { type Pin, tlsErrorIn, tlsOptionsFor } from '../../identity/pin.js';
-import { isLoopback, splitAddress, whyUnreachable } from '../../platform/net/address.js';
+import { decodeCredential, firstHubIn, otherHubsIn } from '../../identity/credentials.js';
+import { withHubsOf } from '../../broker/connection/dial.js';
+import { gatewayRoutes, natsRoutes } from '../../dialing/routes.js';
 import { environment, release } from '../../config/environment.js';
 import { createLog } from '../../config/log.js';
 import { Scope, within } from '../../platform/async/abort.js';
-import { teamAccessOf } from '../../relay/host-context.js';
+import { teamAccessOf } from '../../host/team-access.js';
 import { clientWith, using } from '../access.js';
 import { fault, type Finding, hasFault, ok, run, type CheckResult, warning } from './finding.js';
+import { checkCertificate, reach } from './route-checks.js';
 
 const TIMEOUT_MS = 10 * SECOND;
 const NOTICEABLE_SKEW_MS = 5 * SECOND;
@@ -27,62 +26,24 @@ export async function checkHub(
   token: string,
   host?: { home: HostHome; membership: Membership },
 ): Promise<Finding[]> {
-  const { team, address, also = [], others = [], pin } = decodeCredential('token', token);
-  const hubs = host?.home.savedRoster(team)?.record.hubs ?? [];
+  const credential = decodeCredential('token', token);
+  const roster = host?.home.savedRoster(credential.team);
+  const { hubs = [], urls = [] } = roster?.record ?? {};
   const named = namesListedIn(environment('POSTRIDER_ADDRESS') ?? '');
-  const gateway = await reach(
-    'gRPC',
-    named.length > 0 ? named : [address, ...also, ...others, ...hubs.flatMap(({ grpc }) => grpc)],
-  );
-  const access = host && teamAccessOf(host.membership);
-  const natsAddresses = [...(access?.login.addresses ?? []), ...hubs.flatMap(({ nats }) => nats)];
-  const findings = [gateway.finding, ...(access ? [(await reach('NATS', natsAddresses)).finding] : [])];
+  const known = [...firstHubIn(credential), ...otherHubsIn(credential), ...hubs.flatMap(({ grpc }) => grpc), ...urls];
+  const gateway = await reach('gRPC', gatewayRoutes(named.length > 0 ? named : known, credential.pin));
+  const own = host && teamAccessOf(host.membership);
+  const access = own && { ...own, login: withHubsOf(own.login, roster) };
+  const findings = [gateway.finding, ...(access ? [(await reach('NATS', natsRoutes(access.login))).finding] : [])];
   const { open } = gateway;
   if (!open) return findings;
-  const certificate = await run('certificate', () => checkCertificate(open, pin));
+  const certificate = await run('certificate', () => checkCertificate(open, credential.pin));
   findings.push(...certificate);
   if (hasFault(certificate)) return findings;
   findings.push(...(await run('server', () => checkServer(token))));
   if (hasFault(findings.filter(({ check }) => check === 'reachability'))) return findings;
-  const link =
-    access &&
-    new TeamLink({ ...access, login: { ...access.login, addresses: natsAddresses } }, createLog('silent'));
+  const link = access && new TeamLink(access, createLog('silent'));
   return [...findings, ...(await run('probe', () => probe(token, link)))];
-}
-
-async function reach(port: string, addresses: string[]): Promise<{ open?: string; finding: Finding }> {
-  const tries = await Promise.all(
-    [...new Set(addresses)].map(async (address) => ({ address, why: await whyUnreachable(address) })),
-  );
-  const open = tries.find(({ why }) => why === undefined)?.address;
-  const faults = tries.map(({ address, why = '' }) => `${address} (${why})`).join(', ');
-  const fix = `Start "postrider hub", and open that port. If its address has changed, ${port === 'gRPC' ? 'set POSTRIDER_ADDRESS, or ' : ''}join again`;
-  const result = open
-    ? ok(`The hub's ${port} port answers at ${open}`)
-    : fault(`Cannot reach the hub's ${port} port at ${faults}`, fix);
-  return { open, finding: { check: 'reachability', ...result } };
-}
-
-async function checkCertificate(address: string, pin: Pin = { ca: [], plain: true }): Promise<CheckResult> {
-  const socket = connect({ ...splitAddress(address), ...tlsOptionsFor(pin), ALPNProtocols: ['h2'] });
-  try {
-    await once(socket, 'secureConnect', { signal: AbortSignal.timeout(TIMEOUT_MS) });
-    const { valid_from: from, valid_to: to } = socket.getPeerCertificate();
-    const [leftMs, lifeMs] = [Date.parse(to) - Date.now(), Date.parse(to) - Date.parse(from)];
-    const text = `The hub's certificate is the pinned one, and is good for ${roughly(leftMs)}`;
-    if (leftMs > Math.min(14 * DAY, lifeMs / 10)) return ok(text);
-    return warning(
-      text,
-      "If it is your own, renew the file of --tls-cert. If it is the hub's, its log says why it has not",
-    );
-  } catch (error) {
-    if (pin.plain && isLoopback(splitAddress(address).host)) return ok('None is needed on loopback');
-    const fix =
-      "Check both clocks, and that this is the hub's address. If its CA has changed, join again or get a new token";
-    return fault(`Cannot trust ${address}: ${tlsErrorIn(messageOf(error)) ?? messageOf(error)}`, fix);
-  } finally {
-    socket.destroy();
-  }
 }
 
 async function checkServer(token: string): Promise<(CheckResult & Partial<Finding>)[]> {

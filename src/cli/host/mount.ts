@@ -110,7 +110,7 @@ async function runMount(folder: string, flags: Flags, command: Command): Promise
     serves: mount.serves,
   };
   await printResult(command, { ...facts, relayRunning, instructions }, text);
-  if (!relayRunning) remark('No relay is running on this home. Start one with: postrider relay');
+  if (!relayRunning) remark('No relay is running on this home. Start one with: postrider up');
 }
 
 export function register(program: Command): void {

@@ -8,7 +8,7 @@ import { Gateway } from '../../gateway/gateway.js';
 import { Certificates } from '../../hub/node/certificates.js';
 import { HubHome } from '../../hub/node/hub-home.js';
 import { hostIn } from '../../hub/node/network.js';
-import { otherGatewaysIn } from '../../hub/cluster/cluster-config.js';
+import { otherGatewaysIn, urlsOf } from '../../hub/cluster/cluster-config.js';
 import { freePort, isLoopback, joinAddress } from '../../platform/net/address.js';
 import { homeFolder } from '../../config/environment.js';
 import { createLog } from '../../config/log.js';
@@ -51,11 +51,14 @@ export function register(program: Command): void {
           ? undefined
           : new Certificates({ authority: keys.authority, network, pin, lifeMs, log });
       await certificate?.start();
-      const others = otherGatewaysIn(home.cluster.read()?.hubs ?? []);
+      const hubs = home.cluster.read()?.hubs ?? [];
       const gateway = new Gateway({
         address,
         certificate,
-        otherGateways: () => others,
+        nats: [network.local.nats],
+ hubKey: keys.hub.public,
+ otherGateways: () => otherGatewaysIn(hubs),
+ urls: () => urlsOf([network.record, ...hubs]),
         directory: () => home.teams().map((team) => identity.accessTo(team)),
         messageBytes: readSettings(home.home).limits.messageBytes,
         gates: new Gates(settings.gates, home.home, (team, gates) =>

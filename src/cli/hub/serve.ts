@@ -3,11 +3,11 @@ import { Gates } from '../../board/gates.js';
 import { syncsEachWrite } from '../../broker/server/system-link.js';
 import { dashboardRoutes } from '../../dashboard/dashboard.js';
 import { gatewayHealth } from '../../dashboard/gateway-health.js';
-import { serveHttp } from '../../dashboard/http-server.js';
+import { handlerFor, serveHttp } from '../../dashboard/http-server.js';
 import { OverviewCache } from '../../dashboard/overview.js';
 import { Gateway } from '../../gateway/gateway.js';
 import { checkpointFilesOf } from '../../hub/checkpoints/checkpoint-files.js';
-import { accessTo, otherGatewaysIn, systemLogin } from '../../hub/cluster/cluster-config.js';
+import { accessTo, otherGatewaysIn, systemLogin, urlsOf } from '../../hub/cluster/cluster-config.js';
 import type { GatewayBackend, HubGateway, HubNode } from '../../hub/node/hub-node.js';
 import { Loop } from '../../platform/async/loop.js';
 
@@ -23,7 +23,11 @@ export async function serveHub(
   const gateway = new Gateway({
     address: network.listening('grpc'),
     certificate,
+    url: network.record.url,
+ nats,
+ hubKey: config().hubKey,
     otherGateways: () => otherGatewaysIn(config().hubs),
+ urls: () => urlsOf(config().hubs),
     directory: () => config().teams.map((team) => accessTo(config(), team, nats)),
     messageBytes: config().messageBytes,
     gates: new Gates(settings.gates, home.home),
@@ -44,9 +48,12 @@ export async function serveHub(
   if (administration) newTeams.wake();
 
   const cache = new OverviewCache();
+  const dashboard = dashboardRoutes(gateway.teams, cache, dashboardKey);
+  // Never health and metrics, which need no login.
+  if (network.record.exposeDashboard) gateway.alsoServe(handlerFor(dashboard));
   const routes = {
     ...gatewayHealth(gateway, cache, () => gateway.isReady() && node.server.isInStep),
-    ...dashboardRoutes(gateway.teams, cache, dashboardKey),
+    ...dashboard,
   };
   atEnd(await serveHttp(network.listening('http'), certificate, routes));
   return { isReady: gateway.isReady, syncTeams };

@@ -106,7 +106,7 @@ async function add(name: string, words: string[], flags: Flags, command: Command
     if (!isInstalled(program, { cwd: dir }))
       remark(`${program} is not installed here, and the relay will need it.`);
   if (!(await isLocked(home.relayLockFolder)))
-    remark('No relay is running on this home, so nothing can start yet. Start one with: postrider relay');
+    remark('No relay is running on this home, so nothing can start yet. Start one with: postrider up');
 }
 
 async function list(_flags: object, command: Command): Promise<void> {

@@ -1,9 +1,10 @@
 import type { Metadata } from '@grpc/grpc-js';
 import { PostriderError } from '../../core/errors.js';
 import { knownGateways, noteGateways } from '../../config/known-gateways.js';
-import type { Credential } from '../../identity/credentials.js';
-import { type Route, routesTo } from '../../identity/pin.js';
-import { GATEWAYS_HEADER } from '../../rpc/wire-values.js';
+import { gatewayRoutes, type Route } from '../../dialing/routes.js';
+import { type Credential, firstHubIn, otherHubsIn } from '../../identity/credentials.js';
+import { isUrl } from '../../platform/net/address.js';
+import { GATEWAYS_HEADER, URLS_HEADER } from '../../rpc/wire-values.js';
 import { RouteClient } from './route-client.js';
 import type { SocketTimeouts } from './socket-watch.js';
 
@@ -14,7 +15,7 @@ interface DialerOptions extends SocketTimeouts {
   /** Instead of the credential's. Its pin still holds. */
   addresses: string[];
   isForFirstHub: boolean;
-  /** The other gateways that answers have named. A client's dialers share it. */
+  /** The other gateways and the URLs that answers have named. A client's dialers share it. */
   discovered: string[];
 }
 
@@ -55,7 +56,7 @@ export class Dialer {
     // Where an address was tried both ways, the attempt with TLS gives the reason.
     const tried = [...new Map(failures)].map(([address, why]) => `${address} (${why})`);
     const who =
-      this.#options.isForFirstHub && this.#others().length > 0 ? 'The first hub alone administers. ' : '';
+      this.#options.isForFirstHub && !this.#others().every(isUrl) ? 'The first hub alone administers. ' : '';
     const advice = tried.some((one) => one.includes('pinned'))
       ? 'That is another hub, or its certificate has a new issuer: check the address, or ask for a new token or invitation'
       : 'Is "postrider hub" running, and its port open?';
@@ -73,7 +74,7 @@ export class Dialer {
   }
 
   readonly learnFrom = (metadata: Metadata): void => {
-    const listed = String(metadata.get(GATEWAYS_HEADER)[0] ?? '');
+    const listed = [GATEWAYS_HEADER, URLS_HEADER].flatMap((name) => metadata.get(name)).join(' ');
     const { discovered, credential } = this.#options;
     if (listed === '' || listed === discovered.join(' ')) return;
     discovered.splice(0, Infinity, ...listed.split(' '));
@@ -105,15 +106,15 @@ export class Dialer {
 
   #others(): string[] {
     const { discovered, credential } = this.#options;
-    const { others = [], pin } = credential;
-    return [...(discovered.length > 0 || !pin ? discovered : (knownGateways(pin) ?? [])), ...others];
+    const { pin } = credential;
+    return [...(discovered.length > 0 || !pin ? discovered : (knownGateways(pin) ?? [])), ...otherHubsIn(credential)];
   }
 
   #routes(): Route[] {
     const { credential, addresses, isForFirstHub } = this.#options;
-    const first = [credential.address, ...(credential.also ?? [])];
+    const first = firstHubIn(credential);
     const all = addresses.length > 0 ? addresses : isForFirstHub ? first : [...first, ...this.#others()];
     const next = all.indexOf(this.#triedLast ?? '') + 1;
-    return routesTo([...all.slice(next), ...all], credential.pin);
+    return gatewayRoutes([...all.slice(next), ...all], credential.pin);
   }
 }

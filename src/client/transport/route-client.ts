@@ -1,9 +1,12 @@
 import { setMaxListeners } from 'node:events';
 import type { Socket } from 'node:net';
+import type { Duplex } from 'node:stream';
 import { createSecureContext } from 'node:tls';
 import { ChannelCredentials, Client, connectivityState, credentials, experimental } from '@grpc/grpc-js';
-import { type Route, tlsErrorIn } from '../../identity/pin.js';
-import { splitAddress } from '../../platform/net/address.js';
+import { RouteDial } from '../../dialing/route-dial.js';
+import type { Route } from '../../dialing/routes.js';
+import { tlsErrorIn } from '../../identity/pin.js';
+import { joinAddress, splitAddress } from '../../platform/net/address.js';
 import { PING_TIMEOUT_MS } from '../../rpc/wire-values.js';
 import { type SocketTimeouts, SocketWatch } from './socket-watch.js';
 
@@ -41,12 +44,14 @@ class SocketResolver implements experimental.Resolver {
 }
 experimental.registerResolver(SCHEME, SocketResolver);
 
-/** grpc-js shows a connection's socket only to its credentials. */
+type OnSocket = (socket: Socket) => Promise<Duplex>;
+
+/** grpc-js shows a connection's socket only to its credentials. They go on with the stream that `onSocket` gives. */
 class SocketExposingCredentials extends ChannelCredentials {
   readonly #inner: ChannelCredentials;
-  readonly #onSocket: (socket: Socket) => void;
+  readonly #onSocket: OnSocket;
 
-  constructor(inner: ChannelCredentials, onSocket: (socket: Socket) => void) {
+  constructor(inner: ChannelCredentials, onSocket: OnSocket) {
     super();
     this.#inner = inner;
     this.#onSocket = onSocket;
@@ -65,25 +70,32 @@ class SocketExposingCredentials extends ChannelCredentials {
   ): experimental.SecureConnector {
     const connector = this.#inner._createSecureConnector(...args);
     const connect = connector.connect.bind(connector);
-    connector.connect = (socket) => {
-      this.#onSocket(socket);
-      return connect(socket);
+    connector.connect = async (socket) => {
+      const stream = await this.#onSocket(socket);
+      const connected = await connect(stream as Socket);
+      if (stream === socket) return connected;
+      // An idle client must let its process exit, and only the socket underneath can do that.
+      Object.assign(connected.socket, { ref: () => socket.ref(), unref: () => socket.unref() });
+      connected.socket.once('close', () => socket.destroy());
+      return connected;
     };
     return connector;
   }
 }
 
-/** A grpc-js client for one route to a gateway: one address, with or without TLS. */
+/** A grpc-js client for one route to a gateway. */
 export class RouteClient {
   readonly route: Route;
   readonly client: Client;
   readonly watch: SocketWatch;
   readonly startedAt = performance.now();
+  readonly #dial: RouteDial;
   readonly #disconnect = new AbortController();
 
   constructor(route: Route, timeouts: SocketTimeouts) {
     this.watch = new SocketWatch(timeouts);
     const { address, tls } = (this.route = route);
+    this.#dial = new RouteDial(route);
     // Not `createSsl`, which has a list of system CAs of its own, unlike the one that NATS is dialled with.
     const security = tls
       ? credentials.createFromSecureContext(createSecureContext({ ca: tls.ca }), {
@@ -94,16 +106,19 @@ export class RouteClient {
     setMaxListeners(0, this.#disconnect.signal);
     const { signal } = this.#disconnect;
     const socket = {
-      ...splitAddress(address),
+      ...this.#dial.firstHop,
       // grpc-js may dial once more after it is closed. Given an aborted signal, Node fails that and yet connects.
       get signal() {
         return signal.aborted ? AbortSignal.timeout(0) : signal;
       },
-      autoSelectFamilyAttemptTimeout: 1000,
     };
+    const { host, port } = splitAddress(address);
     this.client = new Client(
-      `${SCHEME}:${address}`,
-      new SocketExposingCredentials(security, this.watch.attach),
+      `${SCHEME}:${joinAddress(host, port)}`,
+      new SocketExposingCredentials(security, (connected) => {
+ this.watch.attach(connected);
+ return this.#dial.passHops(connected);
+}),
       {
         [SOCKET_OPTIONS]: socket,
         ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),
@@ -137,7 +152,7 @@ export class RouteClient {
   }
 
   /** grpc-js tells why it cannot connect only to a call. This one carries no token. */
-  failureReason(): Promise<[address: string, why: string]> {
+  failureReason(): Promise<[route: string, why: string]> {
     return new Promise((resolve) => {
       const nothing = (): Buffer => Buffer.alloc(0);
       const options = { deadline: Date.now() + SLICE_MS };
@@ -146,10 +161,8 @@ export class RouteClient {
         const otherwise = details.includes('AggregateError')
           ? 'none of its addresses takes a connection'
           : 'no answer';
-        resolve([
-          this.route.address,
-          tlsErrorIn(details) ?? /\bE[A-Z_]{5,}\b/.exec(details)?.[0] ?? otherwise,
-        ]);
+        const why = tlsErrorIn(details) ? details : (/\bE[A-Z_]{5,}\b/.exec(details)?.[0] ?? otherwise);
+        resolve([this.#dial.name, this.#dial.reasonFor(why)]);
       });
     });
   }

@@ -58,6 +58,8 @@ export const rosterSchema = z.object({
   hubs: z
     .array(z.object({ name: nameSchema, grpc: z.array(z.string()), nats: z.array(z.string()) }))
     .default([]),
+  /** The `--url` of each hub that has one. */
+  urls: z.array(z.string()).optional(),
   /** The gates that every gateway must run. */
   gates: z.array(z.enum(GATES)).default([]),
   /** By layout: what one host's mount has told the others, such as the tool's own name for the team. */

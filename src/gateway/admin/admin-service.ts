@@ -212,6 +212,14 @@ export function adminHandlers(calls: Calls, teams: ServedTeams, hub: Administrat
       return hub.revoke(team, options);
     }),
 
+    Leave: calls.unauthenticated(async (_request, call) => {
+      // Its token ends on the way, and that must not end this call.
+      const caller = await calls.authenticate({ ...call, refuse: () => undefined });
+      assertHost(caller);
+      await hub.revoke(caller.team, { name: caller.principal.name, type: 'host', keepNames: false });
+      return {};
+    }),
+
     ClaimAgents: calls.unary(async (request, caller) => {
       assertHost(caller);
       const claim = { host: caller.principal.name, ...validate(claimSchema, request) };

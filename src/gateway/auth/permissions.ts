@@ -13,7 +13,7 @@ const METHODS_BY_ABILITY: Record<Ability, string[]> = {
     ...['SendCode', 'CreateCodeTask', 'CacheUploads', 'ReadLog'],
     ...['ListProfiles', 'Spawn', 'AwaitStart', 'ListSpawns', 'StopSpawn', 'SyncSpawn'],
   ],
-  receive: ['Receive', 'Acknowledge', 'Download', 'FindPausedMessages'],
+  receive: ['Receive', 'Fetch', 'Acknowledge', 'Download', 'FindPausedMessages'],
   claim: [
     ...['ClaimTask', 'AbandonClaim', 'RenewLease', 'CompleteTask', 'FailTask', 'ReleaseTask'],
     ...['GetTask', 'ListTasks', 'WaitForTasks', 'WatchTasks', 'ListQueues'],

@@ -4,7 +4,7 @@ import { messageIdSchema } from '../../core/mail/message-id.js';
 import { addressesSchema, replyToSchema } from '../../core/mail/message.js';
 import { validate } from '../../core/validate.js';
 import type { MailServiceHandlers } from '../../rpc/generated/postrider/v1/MailService.js';
-import { deliveryStateCodec, kindCodec, wireTimestamp } from '../../rpc/wire-values.js';
+import { deliveryStateCodec, kindCodec, MAX_WAIT_MS, wireTimestamp } from '../../rpc/wire-values.js';
 import { acknowledge } from './acknowledge.js';
 import { attachmentsIn } from './named-uploads.js';
 import type { Calls } from '../server/calls.js';
@@ -25,6 +25,7 @@ import { wireMessage } from '../server/response-fields.js';
 import type { CodeRef } from '../../core/task/code.js';
 import type { SendRequest__Output as SendRequest } from '../../rpc/generated/postrider/v1/SendRequest.js';
 import { codeIn } from '../tasks/task-files.js';
+import { fetchMail } from './fetch.js';
 
 const sendSchema = z.object({
   to: addressesSchema,
@@ -33,6 +34,9 @@ const sendSchema = z.object({
   replyTo: replyToSchema.transform(orUnset),
   idempotencyKey: keyField,
 });
+const fetchSchema = z.object({
+ waitMs: z.number().max(MAX_WAIT_MS),
+ limit: z.number().max(1000).transform((limit) => limit || 100) });
 const acknowledgeSchema = z.object({ ids: z.array(messageIdSchema).max(1000) });
 const statusSchema = z.object({
   id: messageIdSchema,
@@ -73,6 +77,13 @@ export function mailHandlers(calls: Calls): MailServiceHandlers {
         write({ message: wireMessage(message, caller.team, agent) }),
       );
       await feed.stream(caller, request);
+    }),
+
+    Fetch: calls.unary(async (request, caller) => {
+      const wanted = validate(fetchSchema, request);
+      const agent = await readerOf(caller, request.agent);
+      const messages = await fetchMail(caller, agent, wanted);
+      return { messages: messages.map((message) => wireMessage(message, caller.team, agent)) };
     }),
 
     Acknowledge: calls.unary(async (request, caller) => {

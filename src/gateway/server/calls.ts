@@ -26,7 +26,7 @@ export interface Call {
   refuse(error: PostriderError): void;
   /** Throws if the call carries no token. The token is not checked yet. */
   token(): Credential;
-  /** The client's address and port. Not for a call in a pipeline. */
+  /** The client's address and port. Only for a streaming call of gRPC. */
   peer(): string;
 }
 

@@ -1,5 +1,4 @@
 // Serves unary calls that arrive together on one stream, through the same handlers that serve them alone.
-import { EventEmitter } from 'node:events';
 import {
   type handleUnaryCall,
   type MethodDefinition,
@@ -19,6 +18,7 @@ import type { PipelineRequest__Output as PipelineRequest } from '../../rpc/gener
 import type { PipelineResponse } from '../../rpc/generated/postrider/v1/PipelineResponse.js';
 import { detailsIn } from '../../rpc/trailers.js';
 import { MAX_PIPED_CALLS } from '../../rpc/wire-values.js';
+import { LocalCall } from './local-call.js';
 
 /** Answers share a message up to here, so that it stays under the 4 MiB that gRPC clients take by default. */
 const MESSAGE_BYTES = MIB;
@@ -30,20 +30,10 @@ interface PipedService {
   handlers: Record<string, unknown>;
 }
 
-/** The part of a unary call that a handler uses. */
-class OpenCall extends EventEmitter {
-  cancelled = false;
-
-  cancel(): void {
-    this.cancelled = true;
-    this.emit('cancelled');
-  }
-}
-
 export class PipelineServer {
   readonly #stream: Stream;
   readonly #service: PipedService;
-  readonly #open = new Map<number, OpenCall>();
+  readonly #open = new Map<number, LocalCall>();
   readonly #changes = new Condition();
   #answers: PipedAnswer[] = [];
   #answerBytes = 0;
@@ -99,11 +89,7 @@ export class PipelineServer {
       this.#answer({ tag, code: status.INVALID_ARGUMENT, details });
       return;
     }
-    const call = Object.assign(new OpenCall(), {
-      request,
-      metadata: this.#stream.metadata,
-      getPath: () => method.path,
-    });
+    const call = new LocalCall(method.path, this.#stream.metadata, request);
     this.#open.set(tag, call);
     const handle = handlers[name] as handleUnaryCall<unknown, unknown>;
     handle(call as unknown as ServerUnaryCall<unknown, unknown>, (error, response) => {

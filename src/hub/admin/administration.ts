@@ -8,7 +8,7 @@ import { hashOf, newSecret } from '../../identity/secrets.js';
 import { type AdministrationOptions, TeamCreation } from './team-creation.js';
 import type { TeamRecord } from '../node/hub-home.js';
 import { revocableNamed, revoke } from './revocation-rules.js';
-import { otherGatewaysIn } from '../cluster/cluster-config.js';
+import { otherGatewaysIn, urlsOf } from '../cluster/cluster-config.js';
 import { dropNumbered, needsName, registerName, releaseNames } from './session-rules.js';
 import * as rules from './team-rules.js';
 
@@ -21,6 +21,7 @@ export function administration(options: AdministrationOptions & Pick<Settings, '
   const credentialFor = (team: string, secret: string): Credential => ({
     ...identity.endpoint,
     others: otherGatewaysIn(cluster.joinedHubs),
+    otherUrls: urlsOf(cluster.joinedHubs),
     team,
     secret,
   });

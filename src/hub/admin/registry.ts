@@ -5,12 +5,12 @@ import { PostriderError } from '../../core/errors.js';
 import { DEFAULT_QUEUE } from '../../core/team/names.js';
 import type { RosterRecord } from '../../core/team/roster.js';
 import { SESSIONS_FEATURE } from '../../core/team/session-names.js';
-import { FORMAT_VERSION } from '../../core/validate.js';
+import { FORMAT_VERSION, unlessEmpty } from '../../core/validate.js';
 import { type GateName, GATES } from '../../core/vocabulary.js';
 import { HostHome, type Membership } from '../../config/host-home.js';
 import { gateFor, type Settings } from '../../config/settings.js';
 import type { HubHome, HubIdentity, TeamRecord } from '../node/hub-home.js';
-import type { HubEntry } from '../cluster/cluster-config.js';
+import { type HubEntry, urlsOf } from '../cluster/cluster-config.js';
 import { dropOwnerless } from './session-rules.js';
 import { addHost, assertNameFits, assertNamesApart, dropExpired, OWN_HOST } from './team-rules.js';
 
@@ -62,6 +62,7 @@ export class Registry {
       queues,
       profiles,
       hubs: hubs().map(({ name, grpc, nats }) => ({ name, grpc, nats })),
+      urls: unlessEmpty(urlsOf([identity.network.record, ...hubs()])),
       gates: GATES.filter(
         (gate) => gateFor(settings.gates, gate, name) ?? this.#furtherGates.has(`${name}/${gate}`),
       ),

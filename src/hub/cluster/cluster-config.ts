@@ -26,6 +26,7 @@ export const hubInfoSchema = z.object({
   grpc: addresses,
   nats: addresses,
   cluster: addresses,
+  url: z.string().regex(/^https?:\/\/\S{1,500}$/).optional(),
 });
 export type HubInfo = z.infer<typeof hubInfoSchema>;
 /** A hub that will run its own nats-server says which, as it joins. */
@@ -34,9 +35,9 @@ export type JoiningHubInfo = z.infer<typeof joiningHubInfoSchema>;
 export const hubEntrySchema = hubInfoSchema.extend({ name: nameSchema });
 export type HubEntry = z.infer<typeof hubEntrySchema>;
 
-export function hubInfoOf(id: string, { advertised: { grpc, nats, cluster } }: HubNetwork): HubInfo {
+export function hubInfoOf(id: string, { advertised: { grpc, nats, cluster }, record: { url } }: HubNetwork): HubInfo {
   // nats-server takes each route for a server, and waits for all of them before its first election.
-  return { version: FORMAT_VERSION, id, grpc, nats, cluster: cluster.slice(0, 1) };
+  return { version: FORMAT_VERSION, id, grpc, nats, cluster: cluster.slice(0, 1), ...(url && { url }) };
 }
 
 /** It has no key that signs accounts, hosts or rosters. */
@@ -79,3 +80,5 @@ export function accessTo(
 
 export const otherGatewaysIn = (hubs: HubEntry[]): string[] =>
   hubs.flatMap(({ name, grpc }) => (name === FIRST_HUB ? [] : grpc));
+
+export const urlsOf = (hubs: { url?: string }[]): string[] => hubs.flatMap(({ url }) => url ?? []);

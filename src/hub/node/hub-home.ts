@@ -150,9 +150,9 @@ export class HubIdentity {
   }
 
   /** The part of a token or an invitation that says where this hub is. */
-  get endpoint(): Pick<Credential, 'address' | 'also' | 'pin'> {
+  get endpoint(): Pick<Credential, 'address' | 'also' | 'url' | 'pin'> {
     const [address = '', ...also] = this.network.advertised.grpc;
-    return { address, also, pin: this.pin };
+    return { address, also, url: this.network.record.url, pin: this.pin };
   }
 
   accessTo({ name, account: { owner } }: TeamRecord): TeamAccess {

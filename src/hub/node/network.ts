@@ -3,21 +3,20 @@ import { isIP } from 'node:net';
 import { hostname, networkInterfaces } from 'node:os';
 import { resolve } from 'node:path';
 import { z } from 'zod';
-import { PostriderError } from '../../core/errors.js';
+import { attempt, PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { freePort, isLoopback, joinAddress, splitAddress } from '../../platform/net/address.js';
+import { freePort, isLoopback, isUrl, joinAddress, splitAddress, unbracketed } from '../../platform/net/address.js';
 import type { Settings } from '../../config/settings.js';
 
 const DEFAULT_PORTS = { nats: 4722, grpc: 4723, http: 4724, cluster: 4725 };
 const LISTENERS = ['nats', 'grpc', 'http', 'cluster'] as const;
-const PATHS = ['tlsCert', 'tlsKey', 'tlsCa', 'serverDir'] as const;
+export const PATH_SETTINGS = ['tlsCert', 'tlsKey', 'tlsCa', 'serverDir'] as const;
 const EVERY_INTERFACE = ['0.0.0.0', '::'];
 const NAME = /^(?![\d.]+$)[a-z\d_]([\w.-]*[a-z\d])?$/i;
 
 /** An IPv6 zone means nothing to another machine, or in a certificate. */
 const isHost = (text: string): boolean => (isIP(text) > 0 && !text.includes('%')) || NAME.test(text);
-const unbracketed = (text: string): string => text.replace(/^\[(.*)\]$/, '$1');
 
 export function hostIn(text: string, flag: string): string {
   if (isHost(unbracketed(text))) return unbracketed(text);
@@ -25,6 +24,13 @@ export function hostIn(text: string, flag: string): string {
     'invalid',
     `${flag} cannot be ${quoted(text)}: give an IP address or a name, with no port`,
   );
+}
+
+/** With no slash at its end. Every token holds it, so it may have no password. */
+function urlIn(text: string): string {
+  const url = isUrl(text) ? attempt(() => new URL(text)) : undefined;
+  if (url && url.href === url.origin + url.pathname && !url.pathname.includes(',')) return url.href.replace(/\/+$/, '');
+  throw new PostriderError('invalid', '--url must be http(s)://HOST[:PORT][/PATH], with no user, query, fragment or comma');
 }
 
 type Listener = (typeof LISTENERS)[number];
@@ -37,6 +43,8 @@ export const networkSchema = z.object({
   listen: z.string(),
   ...eachListener(() => z.int()),
   advertise: z.array(z.string()),
+  url: z.string().optional(),
+  exposeDashboard: z.boolean().optional(),
   tls: z.boolean().optional(),
   tlsCert: z.string().optional(),
   tlsKey: z.string().optional(),
@@ -72,10 +80,13 @@ export async function chooseNetwork(
     if (port === 0) record[name] = last?.[name] ?? (await freePort(listen, taken));
     else record[name] = port ?? last?.[name] ?? record[name];
   }
-  for (const name of [...PATHS, 'externalServer'] as const) {
+  for (const name of [...PATH_SETTINGS, 'externalServer'] as const) {
     const value = wanted[name] ?? last?.[name];
     if (value) record[name] = name === 'externalServer' ? hostIn(value, '--external-server') : resolve(value);
   }
+  const url = (wanted.url ?? last?.url)?.trim();
+  if (url) record.url = urlIn(url);
+  if (wanted.exposeDashboard ?? last?.exposeDashboard) record.exposeDashboard = true;
   if (!record.tlsCert !== !record.tlsKey)
     throw new PostriderError('invalid', '--tls-cert and --tls-key go together');
   if (wanted.tlsCa && !record.tlsCert) throw new PostriderError('invalid', '--tls-ca needs --tls-cert');
@@ -84,7 +95,7 @@ export async function chooseNetwork(
   if (wanted.tls === false && network.needsTls)
     throw new PostriderError(
       'invalid',
-      'TLS can be off only for a hub that listens on loopback, advertises nothing else, and has no --tls-cert',
+      'TLS can be off only for a hub that listens on loopback, advertises nothing else, and has no --url or --tls-cert',
     );
   return network;
 }
@@ -161,8 +172,8 @@ export class HubNetwork {
   }
 
   get needsTls(): boolean {
-    const { tls = false, tlsCert, listen } = this.record;
-    return tls || tlsCert !== undefined || ![listen, ...this.hosts].every(isLoopback);
+    const { tls = false, tlsCert, url, listen } = this.record;
+    return tls || (tlsCert ?? url) !== undefined || ![listen, ...this.hosts].every(isLoopback);
   }
 
   listening(listener: Listener): string {

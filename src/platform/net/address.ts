@@ -1,18 +1,25 @@
 import { randomInt } from 'node:crypto';
 import { connect, createServer, isIPv4, isIPv6 } from 'node:net';
-import { hasCode, messageOf, PostriderError } from '../../core/errors.js';
+import { attempt, hasCode, messageOf, PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 
 export function joinAddress(host: string, port: number): string {
   return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
-/** Reads `host:port` or `[host]:port`. */
+export const unbracketed = (text: string): string => text.replace(/^\[(.*)\]$/, '$1');
+
+export const isUrl = (address: string): boolean => /^https?:\/\//i.test(address);
+
+/** Reads `host:port`, `[host]:port` or a URL. */
 export function splitAddress(address: string): { host: string; port: number } {
+  const url = isUrl(address) ? attempt(() => new URL(address)) : undefined;
+  if (url)
+    return { host: unbracketed(url.hostname), port: Number(url.port) || (url.protocol === 'https:' ? 443 : 80) };
   const [, bracketed, bare, port] = /^(?:\[([^\]]+)\]|([^:/\s]+)):(\d{1,5})$/.exec(address) ?? [];
   const host = bracketed ?? bare;
   if (host !== undefined && Number(port) <= 65_535) return { host, port: Number(port) };
-  throw new PostriderError('invalid', `${quoted(address)} is not an address: write host:port`);
+  throw new PostriderError('invalid', `${quoted(address)} is not an address: write host:port, or the hub's URL`);
 }
 
 export function isLoopback(host: string): boolean {
@@ -20,7 +27,7 @@ export function isLoopback(host: string): boolean {
 }
 
 /** Undefined if a connection can be made. */
-export function whyUnreachable(address: string): Promise<string | undefined> {
+function whyUnreachable(address: string): Promise<string | undefined> {
   return new Promise((resolve) => {
     const socket = connect({ ...splitAddress(address), timeout: 3000 });
     const end = (why?: string): void => {

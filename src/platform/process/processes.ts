@@ -1,6 +1,6 @@
 // Processes come and go, and other users' are closed to us, so any read here may fail.
 import { execFileSync } from 'node:child_process';
-import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { constants, readdirSync, readFileSync, readlinkSync, realpathSync } from 'node:fs';
 import { attempt, hasCode } from '../../core/errors.js';
 
 const processIds = (): string[] =>
@@ -59,13 +59,19 @@ export function commandLines(): string[][] {
   );
 }
 
+function descriptorsOf(pid: string): { descriptor: string; target: string }[] {
+  return (attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []).map((descriptor) => ({
+    descriptor,
+    target: attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`)) ?? '',
+  }));
+}
+
 /** Which of these files some process has open for writing, as far as Linux shows. Elsewhere, none. */
 export function openForWriting(paths: ReadonlySet<string>): Set<string> {
   const open = new Set<string>();
   for (const pid of processIds()) {
-    for (const descriptor of attempt(() => readdirSync(`/proc/${pid}/fd`)) ?? []) {
-      const path = attempt(() => readlinkSync(`/proc/${pid}/fd/${descriptor}`));
-      if (path === undefined || !paths.has(path)) continue;
+    for (const { descriptor, target: path } of descriptorsOf(pid)) {
+      if (!paths.has(path)) continue;
       const info = attempt(() => readFileSync(`/proc/${pid}/fdinfo/${descriptor}`, 'utf8')) ?? '';
       const flags = parseInt(/^flags:\s*(\d+)/m.exec(info)?.[1] ?? '0', 8);
       if (flags & (constants.O_WRONLY | constants.O_RDWR)) open.add(path);
@@ -91,4 +97,14 @@ export function isAlive(pid: number): boolean {
     if (!hasCode(error, 'EPERM')) return false;
   }
   return statFieldsOf(pid)[0] !== 'Z';
+}
+
+/** The processes that hold a lock on that file. Without /proc, those that have it open. */
+export function lockersOf(path: string): number[] {
+  if (process.platform !== 'linux') return outputOf('lsof', ['-t', '--', path]).match(/\d+/g)?.map(Number) ?? [];
+  const [file, locks] = [attempt(() => realpathSync(path)), readFileSync('/proc/locks', 'utf8')];
+  // The inodes that it lists are not those of every file system, so each process's open files decide.
+  const hasItOpen = (pid: string): boolean =>
+    descriptorsOf(pid).some(({ target }) => target === file);
+  return [...new Set(locks.match(/(?<=WRITE +)\d+/g))].filter(hasItOpen).map(Number);
 }

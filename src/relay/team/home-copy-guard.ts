@@ -8,7 +8,8 @@ import { PostriderError } from '../../core/errors.js';
 import { isOwnRun, homeLocationOf, type RelayRun, type RelayRuns, withRun } from '../../config/relay-runs.js';
 import { signerFor } from '../../identity/signatures.js';
 import { release } from '../../config/environment.js';
-import { type HostContext, teamAccessOf } from '../host-context.js';
+import type { HostContext } from '../host-context.js';
+import { teamAccessOf } from '../../host/team-access.js';
 
 const WRITE_TRIES = 3;
 

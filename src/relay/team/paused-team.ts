@@ -15,7 +15,7 @@ import { release } from '../../config/environment.js';
 import { Loop } from '../../platform/async/loop.js';
 import { aborted, Scope, within } from '../../platform/async/abort.js';
 import type { Service } from '../../platform/async/service.js';
-import { teamAccessOf } from '../host-context.js';
+import { teamAccessOf } from '../../host/team-access.js';
 import { STOP_TIMEOUT_MS, type TeamRelayOptions } from './team-relay.js';
 
 type Options = Pick<TeamRelayOptions, 'home' | 'membership' | 'log'>;

@@ -11,7 +11,7 @@ import { aborted, Scope, within } from '../../platform/async/abort.js';
 import { Loop } from '../../platform/async/loop.js';
 import type { Service } from '../../platform/async/service.js';
 import { GatewayClients } from '../gateway-clients.js';
-import { type HostContext, type MountRef, refOf, teamAccessOf } from '../host-context.js';
+import { type HostContext, type MountRef, refOf } from '../host-context.js';
 import { Inbound } from '../inbound/inbound.js';
 import { Mounts } from '../mounts/mounts.js';
 import { Outbound } from '../outbound/outbound.js';
@@ -23,6 +23,7 @@ import type { HomeCopyGuard } from './home-copy-guard.js';
 import { RevocationCheck } from './revocation-check.js';
 import { TeamMembers } from './team-members.js';
 import { Spawning } from './spawning.js';
+import { teamAccessOf } from '../../host/team-access.js';
 
 /** How long a relay that stops waits for the hub. */
 export const STOP_TIMEOUT_MS = 2000;

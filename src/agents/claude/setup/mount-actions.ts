@@ -117,7 +117,7 @@ export async function notesOnStarting({ home }: Project): Promise<string[]> {
   return [
     ...(isRelaying
       ? []
-      : ['No relay is running on this home, so no mail moves yet. Start one with: postrider relay']),
+      : ['No relay is running on this home, so no mail moves yet. Start one with: postrider up']),
     'Start plain "claude" here. A window that is open already must be started again.',
   ];
 }

@@ -1,0 +1,31 @@
+import {
+  type Http2Server,
+  Http2ServerRequest,
+  Http2ServerResponse,
+  type IncomingHttpHeaders,
+  type ServerHttp2Stream,
+} from 'node:http2';
+import type { Socket } from 'node:net';
+import { type Server, ServerCredentials } from '@grpc/grpc-js';
+import type { HttpHandler } from '../http/exchange.js';
+
+/** grpc-js answers 415 to all that is not gRPC, and has no hook for it. Its version is pinned for this. */
+interface Internals {
+  http2Servers: Map<Http2Server, unknown>;
+}
+
+type OnStream = (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, flags: number, raw: string[]) => void;
+
+/** Returns a function that serves a connection whose TLS, if any, is done. One may carry gRPC and other HTTP at once. */
+export function http2Server(grpc: Server, handleHttp: HttpHandler): (socket: Socket) => void {
+  const injector = grpc.createConnectionInjector(ServerCredentials.createInsecure());
+  for (const server of (grpc as unknown as Internals).http2Servers.keys()) {
+    const [handleGrpc] = server.listeners('stream') as OnStream[];
+    const onStream: OnStream = (stream, headers, flags, raw) => {
+      if (/^application\/grpc($|[+;])/.test(headers['content-type'] ?? '')) handleGrpc?.(stream, headers, flags, raw);
+      else handleHttp(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
+    };
+    server.removeAllListeners('stream').on('stream', onStream);
+  }
+  return (socket) => injector.injectConnection(socket);
+}
