@@ -74,7 +74,9 @@ test(
     const crashedAt = performance.now();
     await expectFlow('the new one is needed');
 
-    expect((await world.hub.run(['revoke', 'b'])).code).toBe(0);
+    // Mail may flow while the roster's stream is still electing a leader.
+    world.hub.configure({ client: { timeout: '60s' } });
+    expect(await world.hub.run(['revoke', 'b'])).toMatchObject({ code: 0 });
     world.hub.configure({ client: { timeout: '1s' } });
     await until('three to be missed', () => performance.now() > crashedAt + 3500);
     expect((await world.hub.run(['token', 'ci', '--team', 'new'])).stderr).toContain('hub three is away');

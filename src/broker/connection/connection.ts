@@ -20,6 +20,7 @@ import { FlowControl, newWindows, type Windows } from './flow-control.js';
 import { Liveness } from './liveness.js';
 import { translated, unlessConflict } from './nats-errors.js';
 import { inboxPrefixOf, outward, storedSubject } from '../subjects.js';
+import { repeatUnansweredReads } from './repeated-reads.js';
 
 const SIGNATURE_HEADER = 'Postrider-Signature';
 export const FROM_HEADER = 'Postrider-From';
@@ -114,6 +115,7 @@ export class Connection {
     this.jetstream = jetstream(nats, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
     this.flow = new FlowControl(windows);
     this.liveness = new Liveness(nats, () => this.flow.quietMs);
+    if (this.isClustered) repeatUnansweredReads(nats, this.liveness);
     this.#team = team;
     const lost = new AbortController();
     this.signal = lost.signal;
