@@ -37,12 +37,12 @@ test("expiry ends a token's streams, waiting claims and task token, on any gatew
 test.for([
   [
     'send',
-    'Ask AwaitReplies CheckIdle CreateTask GetMessageStatus GetTask HoldSession ListAgents RegisterSessionName Respond Send WaitForTasks',
+    'Ask AwaitReplies CheckIdle CreateCodeTask CreateTask GetMessageStatus GetTask HoldSession ListAgents ReadLog RegisterSessionName Respond Send SendCode WaitForTasks',
   ],
   ['receive', 'Acknowledge HoldSession Receive RegisterSessionName'],
   [
     'claim',
-    'AbandonClaim Attend ClaimTask CompleteTask FailTask GetTask HoldSession ListQueues ListTasks RegisterSessionName ReleaseTask RenewLease Send WaitForTasks WatchTasks',
+    'AbandonClaim AppendLog Attend ClaimTask CompleteTask FailTask GetTask HoldSession ListQueues ListTasks ReadLog RegisterSessionName ReleaseTask RenewLease Send WaitForTasks WatchTasks',
   ],
 ])('a token limited to %s is refused every other method', async ([ability, allowed]) => {
   const token = await world.team().token('ci', { only: [ability] });

@@ -167,7 +167,7 @@ test('a tool with no proto file can check health, send and receive, through refl
   };
   expect((await curl('', '--list-services')).trim().split('\n')).toEqual([
     'grpc.health.v1.Health',
-    ...['Admin', 'Attachment', 'Mail', 'Mirror', 'Monitor', 'Task', 'Team'].map(
+    ...['Admin', 'Attachment', 'Mail', 'Mirror', 'Monitor', 'Spawn', 'Task', 'Team'].map(
       (name) => `postrider.v1.${name}Service`,
     ),
   ]);

@@ -22,7 +22,7 @@ test('a session lists its tools, sends, reads each message once, and is told wha
   const { team, alice, bob } = await pair();
   const { tools } = await bob.client.listTools();
   expect(tools.map(({ name }) => name).join(' ')).toBe(
-    'team send read_mail ask task_add task_list task_show task_claim task_finish',
+    'team send read_mail ask task_add task_list task_show task_claim task_finish spawn',
   );
   for (const tool of tools)
     expect(tool).toMatchObject({
