@@ -2,14 +2,13 @@
 name: postrider
 
 x-postrider: &postrider
-  build: { context: ., dockerfile: deploy/Dockerfile }
+  image: postrider:local
+  pull_policy: never
   init: true
 
 x-hub: &hub
-  - postrider
-  - hub
   - --listen=0.0.0.0
-  - --advertise=hub
+  - --advertise=hub,http=localhost
   - --advertise=localhost
   - --nats-port=4722
   - --grpc-port=4723
@@ -65,8 +64,15 @@ services:
   # Makes the hub's keys and CA at first start, writes the server's configuration, and exits.
   prepare:
     <<: *postrider
-    entrypoint: *hub
-    command: [--prepare]
+    # The one image of all services. It is built if it is missing, and by "docker compose build".
+    build: { context: ., dockerfile: deploy/Dockerfile }
+    entrypoint:
+      - sh
+      - -c
+      # Exit code 4 says that the hub is running, and it keeps those files up to date itself.
+      - postrider hub --prepare "$$@" || { [ $$? = 4 ] && [ -s /data/server/nats-server.conf ]; }
+      - sh
+    command: *hub
     volumes: [hub:/data/home, server:/data/server]
 
   nats:
@@ -87,6 +93,7 @@ services:
     restart: unless-stopped
     depends_on:
       nats: { condition: service_healthy }
+    entrypoint: [postrider, hub]
     command: *hub
     volumes: [hub:/data/home, server:/data/server]
     ports: ['127.0.0.1:4723:4723', '127.0.0.1:4724:4724']

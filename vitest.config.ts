@@ -15,7 +15,7 @@ const project = (name: string, include: string, exclude: string[] = []) => ({
 });
 
 /** These need more than the build, and have commands of their own. */
-const APART = ['deploy', 'upgrade'];
+const APART = ['containers', 'deploy', 'upgrade'];
 
 export default defineConfig({
   test: {

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t postrider .
+# From the repository's root: docker build -f deploy/Dockerfile -t postrider:local .
 FROM nats:2.15-alpine AS nats
 
 FROM node:24-trixie-slim AS build

@@ -2,7 +2,8 @@
 name: postrider-hubs
 
 x-postrider: &postrider
-  build: { context: .., dockerfile: deploy/Dockerfile }
+  image: postrider:local
+  pull_policy: never
   init: true
 
 x-hub: &hub
@@ -13,7 +14,7 @@ x-hub: &hub
     - sh
     - -ec
     - |
-      set -- --listen=0.0.0.0 --advertise=$$HOST --advertise=localhost \
+      set -- --listen=0.0.0.0 --advertise=$$HOST,http=localhost --advertise=localhost \
         --nats-port=$$NATS_PORT --grpc-port=$$GRPC_PORT --http-port=$$HTTP_PORT --cluster-port=$$CLUSTER_PORT \
         --monitor-port=$$MONITOR_PORT
       [ -z "$$INVITATION" ] || exec postrider hub "$$@" --join - < $$INVITATION
@@ -30,6 +31,8 @@ x-hub: &hub
 services:
   hub1:
     <<: *hub
+    # The one image of all services. It is built if it is missing, and by "docker compose build".
+    build: { context: .., dockerfile: deploy/Dockerfile }
     environment:
       HOST: hub1
       NATS_PORT: 4722

@@ -17,7 +17,7 @@ async function shareOut(count, step) {
 }
 
 /** `boards` has one board for all workers, or one for each. */
-async function drain(boards, count) {
+export async function drain(boards, count) {
   await shareOut(count, () => boards[0].create(TASK));
   await untilQuiet();
   const [claimed, startedAt] = [new Set(), performance.now()];

@@ -56,11 +56,18 @@ export function unlessUnreachable(error: unknown): undefined {
   if (!hasCode(error, 'unreachable')) throw error;
 }
 
-export async function fetchMail(channel: Channel, { agent, limit, ...options }: FetchOptions): Promise<Message[]> {
+export async function fetchMail(
+  channel: Channel,
+  { agent, limit, ...options }: FetchOptions,
+): Promise<Message[]> {
   const fields = { agent, limit: wholeNumber('limit', limit) };
-  const { messages } = await channel.callUntil(mailService.Fetch, (waitMs) => ({ ...fields, waitMs: Math.ceil(waitMs) }), {
-    ...options,
-    isDone: (response) => response.messages.length > 0,
-  });
+  const { messages } = await channel.callUntil(
+    mailService.Fetch,
+    (waitMs) => ({ ...fields, waitMs: Math.ceil(waitMs) }),
+    {
+      ...options,
+      isDone: (response) => response.messages.length > 0,
+    },
+  );
   return messages.map(messageFromWire);
 }

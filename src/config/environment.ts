@@ -9,7 +9,8 @@ export function environment(name: string): string | undefined {
   return value === '' ? undefined : value;
 }
 
-export const defaultHomeFolder = (state = join(homedir(), '.local', 'state')): string => join(state, 'postrider');
+export const defaultHomeFolder = (state = join(homedir(), '.local', 'state')): string =>
+  join(state, 'postrider');
 
 export function homeFolder(): string {
   return resolve(environment('POSTRIDER_HOME') ?? defaultHomeFolder(environment('XDG_STATE_HOME')));

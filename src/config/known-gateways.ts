@@ -10,18 +10,21 @@ import type { Pin } from '../identity/pin.js';
 import { digestOf } from '../identity/secrets.js';
 import { isUrl } from '../platform/net/address.js';
 
-const knownSchema = z.object({ version: z.literal(FORMAT_VERSION), gateways: z.array(z.string()),
- /** Apart, since a client of the first release may share this home. */
- urls: z.array(z.string()).default([]) });
+const knownSchema = z.object({
+  version: z.literal(FORMAT_VERSION),
+  gateways: z.array(z.string()),
+  /** Apart, since a client of the first release may share this home. */
+  urls: z.array(z.string()).default([]),
+});
 
 const pathFor = ({ ca, name }: Pin): string => join(homeFolder(), 'gateways', `${digestOf(ca, name)}.json`);
 
 /** None if the file is damaged, and undefined if it is not ours to replace. */
 export function knownGateways(pin: Pin): string[] | undefined {
   return attempt(() => {
- const { gateways = [], urls = [] } = new CacheFile(pathFor(pin), knownSchema).read() ?? {};
- return [...gateways, ...urls];
-});
+    const { gateways = [], urls = [] } = new CacheFile(pathFor(pin), knownSchema).read() ?? {};
+    return [...gateways, ...urls];
+  });
 }
 
 /** Synchronous and unsynced, since this is a cache and a command may be about to exit. A client needs no home. */

@@ -43,7 +43,9 @@ async function throughProxy(socket: Duplex, { authorization }: Proxy, target: st
   if (statusCode < 300) return socket;
   const answer = `HTTP ${statusCode}`;
   if (statusCode === 401 || statusCode === 407)
-    throw new Refusal(`the proxy ${authorization ? 'refuses the' : 'wants a'} user name and password: ${answer}`);
+    throw new Refusal(
+      `the proxy ${authorization ? 'refuses the' : 'wants a'} user name and password: ${answer}`,
+    );
   throw new Refusal(`the proxy ${statusCode >= 500 ? 'cannot reach it' : 'refuses that'}: ${answer}`);
 }
 
@@ -109,7 +111,9 @@ export class RouteDial {
     const socket = connect({ ...this.firstHop, noDelay: true, signal }).on('error', () => undefined);
     await once(socket, 'connect');
     const stream = await this.passHops(socket);
-    return 'bytesRead' in stream ? stream : Object.defineProperty(stream, 'bytesRead', { get: () => socket.bytesRead });
+    return 'bytesRead' in stream
+      ? stream
+      : Object.defineProperty(stream, 'bytesRead', { get: () => socket.bytesRead });
   }
 
   /** Like `reach`, from a socket to the first hop. */

@@ -56,9 +56,23 @@ export function gatewayRoutes(addresses: string[], pin: Pin | undefined): Route[
 }
 
 /** Without `gateways` they are a hub's, which dials its own servers directly. */
-export function natsRoutes({ addresses, pin, gateways }: { addresses: string[]; pin?: Pin; gateways?: Gateways }): Route[] {
+export function natsRoutes({
+  addresses,
+  pin,
+  gateways,
+}: {
+  addresses: string[];
+  pin?: Pin;
+  gateways?: Gateways;
+}): Route[] {
   const direct = directRoutes(addresses, pin);
   if (!gateways) return direct;
-  const webSocket = { path: WEBSOCKET_PATHS.nats, headers: { [HOSTS_KEY_HEADER]: hostsKeyOf(gateways.hubKey) } };
-  return withProxy([...direct, ...directRoutes(gateways.addresses, pin).map((route) => ({ ...route, webSocket }))]);
+  const webSocket = {
+    path: WEBSOCKET_PATHS.nats,
+    headers: { [HOSTS_KEY_HEADER]: hostsKeyOf(gateways.hubKey) },
+  };
+  return withProxy([
+    ...direct,
+    ...directRoutes(gateways.addresses, pin).map((route) => ({ ...route, webSocket })),
+  ]);
 }

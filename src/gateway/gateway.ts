@@ -91,7 +91,10 @@ export class Gateway implements Service {
     this.#port.stopListening();
     this.#stopping.abort(new PostriderError('unreachable', 'The gateway is shutting down'));
     this.#updateHealth();
-    const drained = Promise.all([promisify(this.#server.tryShutdown.bind(this.#server))(), this.#http.untilAnswered()]);
+    const drained = Promise.all([
+      promisify(this.#server.tryShutdown.bind(this.#server))(),
+      this.#http.untilAnswered(),
+    ]);
     await within(new Scope([], 1000), (timeout) => Promise.race([drained, aborted(timeout)]));
     this.#server.forceShutdown();
     await this.#port.stop();
@@ -137,8 +140,11 @@ function gatewaysHeaderInterceptor({ otherGateways, urls }: GatewayOptions): Ser
   return (_method, call) =>
     new ServerInterceptingCall(call, {
       sendMetadata(metadata, next) {
-        for (const [name, listed] of [[GATEWAYS_HEADER, otherGateways()], [URLS_HEADER, urls()]] as const)
- if (listed.length > 0) metadata.set(name, listed.join(' '));
+        for (const [name, listed] of [
+          [GATEWAYS_HEADER, otherGateways()],
+          [URLS_HEADER, urls()],
+        ] as const)
+          if (listed.length > 0) metadata.set(name, listed.join(' '));
         next(metadata);
       },
     });

@@ -238,5 +238,7 @@ export async function unmountFolder(
 export async function forgetMount(home: HostHome, mount: MountRecord): Promise<string | undefined> {
   await home.updateMounts((mounts) => mounts.filter((other) => !isSameMount(other, mount)));
   if (home.runs(mount.team).refusal || conflictingMountFor(mount, home)) return undefined;
-  return layoutNamed(mount.layout).setup?.cleanUp?.(mount).then(() => undefined, messageOf);
+  return layoutNamed(mount.layout)
+    .setup?.cleanUp?.(mount)
+    .then(() => undefined, messageOf);
 }

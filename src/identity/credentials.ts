@@ -26,16 +26,30 @@ const credentialSchema = z.object({
 });
 export type Credential = Omit<z.infer<typeof credentialSchema>, 'version'>;
 
-export const firstHubIn = ({ address, also = [], url }: Credential): string[] => [address, ...also, ...(url ? [url] : [])];
+export const firstHubIn = ({ address, also = [], url }: Credential): string[] => [
+  address,
+  ...also,
+  ...(url ? [url] : []),
+];
 
-export const otherHubsIn = ({ others = [], otherUrls = [] }: Credential): string[] => [...others, ...otherUrls];
+export const otherHubsIn = ({ others = [], otherUrls = [] }: Credential): string[] => [
+  ...others,
+  ...otherUrls,
+];
 
 export function encodeCredential(
   type: CredentialType,
   { address, also, others, url, otherUrls, nats, pin, team, secret }: Credential,
 ): string {
   const addresses = { address, also: unlessEmpty(also), others: unlessEmpty(others), nats, pin };
-  const json = JSON.stringify({ version: FORMAT_VERSION, team, secret, ...addresses, url, otherUrls: unlessEmpty(otherUrls) });
+  const json = JSON.stringify({
+    version: FORMAT_VERSION,
+    team,
+    secret,
+    ...addresses,
+    url,
+    otherUrls: unlessEmpty(otherUrls),
+  });
   return PREFIXES[type] + Buffer.from(json).toString('base64url');
 }
 

@@ -13,7 +13,14 @@ import { holdLock, isLocked } from '../platform/fs/process-lock.js';
 import { PROXY_VARIABLES } from '../platform/net/proxy.js';
 import { commandOf, isAlive, lockersOf } from '../platform/process/processes.js';
 import { MANAGERS } from './managers.js';
-import { type Part, PARTS, type PartState, type Plan, type ServiceHome, type ServiceState } from './service-home.js';
+import {
+  type Part,
+  PARTS,
+  type PartState,
+  type Plan,
+  type ServiceHome,
+  type ServiceState,
+} from './service-home.js';
 import { STOP_WITHIN_MS } from './supervisor.js';
 
 const KEPT_VARIABLES = [
@@ -25,12 +32,18 @@ const LOOK_EVERY_MS = 50;
 export type Failure = Extract<PartState, { state: 'failed' }> & { part: Part };
 
 export async function exclusively<T>(home: ServiceHome, work: () => Promise<T>): Promise<T> {
-  const unlock = await holdLock(home.lockOf('up'), 'Another "postrider up" or "down" is still at work', MINUTE);
+  const unlock = await holdLock(
+    home.lockOf('up'),
+    'Another "postrider up" or "down" is still at work',
+    MINUTE,
+  );
   return work().finally(unlock);
 }
 
 export function newPlan(home: ServiceHome, manager: Plan['manager'], hub: Plan['hub']): Plan {
-  const kept = Object.entries(process.env).filter(([name]) => KEPT_VARIABLES.includes(name)).sort();
+  const kept = Object.entries(process.env)
+    .filter(([name]) => KEPT_VARIABLES.includes(name))
+    .sort();
   const environment = Object.fromEntries(kept) as Record<string, string>;
   // The bundle's first file names the others by their hashes.
   const build = [ownCommand(), process.version, readFileSync(ownCommand()[1] ?? '', 'utf8')];
@@ -41,7 +54,8 @@ export function newPlan(home: ServiceHome, manager: Plan['manager'], hub: Plan['
 /** The state of a service that runs by such a plan already, with every part ready. */
 export async function stateIfCurrent(home: ServiceHome, plan: Plan): Promise<ServiceState | undefined> {
   const [last, state] = [home.plan.read(), home.state.read()];
-  if (last?.fingerprint !== plan.fingerprint || plan.hub?.once.length || state?.id !== last.id) return undefined;
+  if (last?.fingerprint !== plan.fingerprint || plan.hub?.once.length || state?.id !== last.id)
+    return undefined;
   return isReady(plan, state) && (await isLocked(home.lockOf('supervise'))) ? state : undefined;
 }
 
@@ -66,8 +80,11 @@ async function end(pid: number): Promise<void> {
 export async function stopService(home: ServiceHome): Promise<Part[]> {
   const running = PARTS.filter((part) => holdersOf(home, part).length > 0);
   // Also if the plan is damaged or gone, or the manager would start it again.
-  await MANAGERS[home.plan.read()?.manager ?? (process.platform === 'darwin' ? 'launchd' : 'systemd')].uninstall(home.home);
-  for (const command of ['supervise', 'relay', 'hub'] as const) await Promise.all(holdersOf(home, command).map(end));
+  await MANAGERS[
+    home.plan.read()?.manager ?? (process.platform === 'darwin' ? 'launchd' : 'systemd')
+  ].uninstall(home.home);
+  for (const command of ['supervise', 'relay', 'hub'] as const)
+    await Promise.all(holdersOf(home, command).map(end));
   for (const { path } of [home.plan, home.state]) rmSync(path, { force: true });
   return running;
 }

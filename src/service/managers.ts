@@ -29,7 +29,11 @@ async function run(program: string, ...args: string[]): Promise<string> {
   }
 }
 
-const succeeds = (command: Promise<unknown>): Promise<boolean> => command.then(() => true, () => false);
+const succeeds = (command: Promise<unknown>): Promise<boolean> =>
+  command.then(
+    () => true,
+    () => false,
+  );
 
 async function writeFile(path: string, text: string): Promise<void> {
   await createFolders(dirname(path));
@@ -40,7 +44,12 @@ async function writeFile(path: string, text: string): Promise<void> {
 const nameOf = (home: string): string =>
   home === defaultHomeFolder() ? 'postrider' : `postrider-${groupFrom(home).slice(0, 8)}`;
 
-const commandFor = (home: string): string[] => ['/usr/bin/env', `POSTRIDER_HOME=${home}`, ...ownCommand(), 'supervise'];
+const commandFor = (home: string): string[] => [
+  '/usr/bin/env',
+  `POSTRIDER_HOME=${home}`,
+  ...ownCommand(),
+  'supervise',
+];
 
 const systemctl = (...args: string[]) => run('systemctl', '--user', ...args);
 const unitOf = (home: string): string => `${nameOf(home)}.service`;
@@ -48,7 +57,9 @@ const unitPathOf = (home: string): string =>
   join(environment('XDG_CONFIG_HOME') ?? join(homedir(), '.config'), 'systemd/user', unitOf(home));
 const unitWord = (word: string): string => JSON.stringify(word).replace(/[%$]/g, '$&$&');
 
-export const unitText = (home: string): string => `# Written by "postrider up", and removed by "postrider down".
+export const unitText = (
+  home: string,
+): string => `# Written by "postrider up", and removed by "postrider down".
 [Unit]
 Description=Postrider
 
@@ -80,7 +91,9 @@ const systemd: Manager = {
   },
   async describe(home) {
     const { uid, username } = userInfo();
-    const linger = await run('loginctl', 'show-user', String(uid), '--property=Linger', '--value').catch(messageOf);
+    const linger = await run('loginctl', 'show-user', String(uid), '--property=Linger', '--value').catch(
+      messageOf,
+    );
     return linger === 'yes'
       ? `The systemd user unit ${unitOf(home)} keeps it running, also after a reboot.`
       : `The systemd user unit ${unitOf(home)} runs it while you are logged in. To outlive a logout and a reboot: sudo loginctl enable-linger ${username}`;
@@ -88,7 +101,8 @@ const systemd: Manager = {
 };
 
 const domain = (): string => `gui/${userInfo().uid}`;
-const plistPathOf = (home: string): string => join(homedir(), 'Library/LaunchAgents', `${nameOf(home)}.plist`);
+const plistPathOf = (home: string): string =>
+  join(homedir(), 'Library/LaunchAgents', `${nameOf(home)}.plist`);
 const xmlString = (text: string): string =>
   `<string>${text.replace(/[<>&]/g, (sign) => `&#${sign.charCodeAt(0)};`)}</string>`;
 

@@ -19,7 +19,9 @@ const planSchema = z.object({
   /** What a service manager would not pass on. A proxy's password may be among it. */
   environment: z.record(z.string(), z.string()),
   /** Unset in a home with no hub. `once` is dropped when the hub has started and remembers it. */
-  hub: z.object({ flags: z.array(z.string()), once: z.array(z.string()), input: z.string().optional() }).optional(),
+  hub: z
+    .object({ flags: z.array(z.string()), once: z.array(z.string()), input: z.string().optional() })
+    .optional(),
 });
 export type Plan = z.infer<typeof planSchema>;
 
@@ -30,7 +32,12 @@ const partSchema = z.discriminatedUnion('state', [
 ]);
 export type PartState = z.infer<typeof partSchema>;
 
-const stateSchema = z.object({ version, id: z.string(), pid: z.int(), parts: z.partialRecord(z.enum(PARTS), partSchema) });
+const stateSchema = z.object({
+  version,
+  id: z.string(),
+  pid: z.int(),
+  parts: z.partialRecord(z.enum(PARTS), partSchema),
+});
 export type ServiceState = z.infer<typeof stateSchema>;
 
 export class ServiceHome {

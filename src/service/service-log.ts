@@ -34,7 +34,8 @@ export async function* readLog(path: string, count: number, follow?: AbortSignal
   }
   try {
     const lines = await newLines();
-    const older = lines.length < count ? attempt(() => readFileSync(olderOf(path), 'utf8').match(/[^\n]+/g)) : [];
+    const older =
+      lines.length < count ? attempt(() => readFileSync(olderOf(path), 'utf8').match(/[^\n]+/g)) : [];
     yield* [...(older ?? []), ...lines].slice(-count);
     while (follow && !follow.aborted) {
       await pause(LOOK_EVERY_MS, follow);

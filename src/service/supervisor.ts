@@ -45,7 +45,7 @@ export async function supervise(home: ServiceHome, signal: AbortSignal): Promise
 
 async function keepRunning(part: Part, supervision: Supervision): Promise<void> {
   const { home, signal, report } = supervision;
-  for (let failures = 0; !signal.aborted; ) {
+  for (let failures = 0; !signal.aborted;) {
     const startedAt = performance.now();
     const ending = await runOnce(part, supervision);
     if (signal.aborted as boolean) break;
@@ -59,7 +59,13 @@ async function keepRunning(part: Part, supervision: Supervision): Promise<void> 
 
 function runOnce(part: Part, { home, plan, signal, report }: Supervision): Promise<PartState> {
   const hub = part === 'hub' ? (attempt(() => home.plan.read()) ?? plan).hub : undefined;
-  const [node = '', ...words] = [...ownCommand(), part, '--json', ...(hub?.flags ?? []), ...(hub?.once ?? [])];
+  const [node = '', ...words] = [
+    ...ownCommand(),
+    part,
+    '--json',
+    ...(hub?.flags ?? []),
+    ...(hub?.once ?? []),
+  ];
   // Through the IPC channel it ends with us, however we die.
   const child = spawn(node, words, {
     env: { ...process.env, ...plan.environment, POSTRIDER_HOME: home.home },

@@ -39,7 +39,7 @@ test.for([
     'send',
     'Ask AwaitReplies CheckIdle CreateCodeTask CreateTask GetMessageStatus GetTask HoldSession ListAgents ReadLog RegisterSessionName Respond Send SendCode WaitForTasks',
   ],
-  ['receive', 'Acknowledge HoldSession Receive RegisterSessionName'],
+  ['receive', 'Acknowledge Fetch HoldSession Receive RegisterSessionName'],
   [
     'claim',
     'AbandonClaim AppendLog Attend ClaimTask CompleteTask FailTask GetTask HoldSession ListQueues ListTasks ReadLog RegisterSessionName ReleaseTask RenewLease Send WaitForTasks WatchTasks',

@@ -22,6 +22,12 @@ export const HOSTS = ['a', 'b', 'c', 'd'];
 /** In bytes a second. This link never gets faster, so a time-out that ignores progress leaves a backlog for good. */
 export const SLOW_LINKS = { 'd NATS': { down: 48_000, up: 48_000 } };
 
+/** These reach the hub only in WebSockets, through nginx. */
+export const BEHIND_NGINX = ['b', 'runner-2'];
+
+/** When its link to NATS fails, this host goes through the gRPC port instead. */
+export const CHANGES_ROUTE = 'c';
+
 /** Those who are asked questions: one answers with a file, and one with a call. */
 export const EXPERTS = ['bob', 'bot'];
 

@@ -50,6 +50,11 @@ async function pause(rig, name) {
   return () => child.kill('SIGCONT');
 }
 
+async function killNginx({ nginx }) {
+  await nginx.close();
+  return () => nginx.start();
+}
+
 async function killServer(rig) {
   signal(await serverOf(rig), 'SIGKILL');
   return nothing;
@@ -170,6 +175,13 @@ export const FAULTS = [
   ...ofProcess('runner', RUNNERS),
   { kind: 'SIGKILL server', targets: ['hub'], turn: 'process', inject: killServer },
   { kind: 'SIGSTOP server', targets: ['hub'], turn: 'process', inject: pauseServer },
+  {
+    kind: 'SIGKILL proxy',
+    targets: ['nginx'],
+    turn: 'process',
+    isPossible: (rig) => rig.nginx !== undefined,
+    inject: killNginx,
+  },
   ...ofLinks('NATS', NATS_LINKS),
   ...ofLinks('gRPC', GRPC_USERS),
   // Rarer, because a new store hides whatever had gone wrong in the old one.

@@ -1,4 +1,4 @@
-// Everything that a run starts: a hub, a further gateway, four hosts, two runners, and their users.
+// Everything that a run starts: a hub, a further gateway, nginx, four hosts, two runners, and their users.
 import { randomInt } from 'node:crypto';
 import { cpSync, mkdirSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
@@ -8,10 +8,11 @@ import { storeOf } from '../support/outside-nats.js';
 import { CrewRun } from '../support/pi-crew.js';
 import { MAIN, preload } from '../support/processes.js';
 import { startProxy } from '../support/proxy.js';
+import { startNginx, whyMissing } from '../support/real-proxies.js';
 import { newRepository, Swarm } from '../support/swarm-stand-in.js';
 import { until } from '../support/wait.js';
 import { freePort, World } from '../support/world.js';
-import { CAST, EXPERTS, HOSTS, runIdOf, SLOW_LINKS, STORES } from './cast.js';
+import { BEHIND_NGINX, CAST, CHANGES_ROUTE, EXPERTS, HOSTS, runIdOf, SLOW_LINKS, STORES } from './cast.js';
 import { recorderTo } from './history.js';
 import { buildMutant } from './mutants.js';
 import { boundByModes, Disk, isInNamespace } from './sandbox.js';
@@ -33,6 +34,7 @@ export class Rig {
   #machines = new Map();
   #options;
   #mailTeam;
+  #nginxAddress;
   #main;
 
   /** `folder` gets the history and the logs, and `onLine` each line of those. */
@@ -147,10 +149,19 @@ export class Rig {
     for (const [index, name] of ['nats', 'grpc', 'http', 'cluster'].entries())
       ports[name] = await freePort(from + 2 * index);
     const flags = Object.entries(ports).flatMap(([name, port]) => [`--${name}-port`, String(port)]);
-    await this.#postrider('hub', ['hub', '--json', ...flags], { home }).serving();
+    await this.#postrider('hub', ['hub', '--json', '--tls', ...flags], { home }).serving();
     const further = await freePort(from + 8);
     this.#postrider('gateway', ['gateway', '--json', '--grpc-port', String(further)], { home });
-    this.world.hub.addresses = { nats: `127.0.0.1:${ports.nats}` };
+    this.world.hub.addresses = { nats: `127.0.0.1:${ports.nats}`, tls: true };
+    if (!whyMissing('nginx')) {
+      this.#nginxAddress = `127.0.0.1:${await freePort(from + 9)}`;
+      const locations = {
+        '/hub/': `https://127.0.0.1:${ports.grpc}/`,
+        '/gateway/': `https://127.0.0.1:${further}/`,
+      };
+      // The hub's pings come every 10 s, so it cuts gRPC's connections whenever they are idle.
+      this.nginx = await startNginx(this.world, { listen: this.#nginxAddress, locations, idleSeconds: 8 });
+    }
     return { hub: `127.0.0.1:${ports.grpc}`, gateway: `127.0.0.1:${further}` };
   }
 
@@ -178,13 +189,23 @@ export class Rig {
       this.history,
     ]);
     if (code !== 0) throw new Error(stderr);
-    const proxy = await startProxy(this.world, this.world.hub.addresses.nats);
+    const isBehindNginx = this.#isBehindNginx(name);
+    const proxy = await startProxy(
+      this.world,
+      isBehindNginx ? this.#nginxAddress : this.world.hub.addresses.nats,
+    );
     proxy.limit(SLOW_LINKS[`${name} NATS`]);
     this.proxies.set(`${name} NATS`, proxy);
-    await host.reachNatsAt(proxy.address);
+    if (isBehindNginx) await host.reachOnlyThrough(`http://${proxy.address}/hub`);
+    else if (name === CHANGES_ROUTE) await host.changeMembership({ natsAddress: proxy.address });
+    else await host.reachNatsAt(proxy.address);
     const tools = members.map((member) => toolOf(member, { folder, team: team.name }));
     members.forEach((member, index) => this.inboxes.set(member.name, tools[index].inbox));
     return { name, home, folder, tools };
+  }
+
+  #isBehindNginx(name) {
+    return this.nginx !== undefined && BEHIND_NGINX.includes(name);
   }
 
   #cacheOf(name) {
@@ -199,9 +220,10 @@ export class Rig {
   async #proxiesFor(user, gateways) {
     const addresses = [];
     for (const [name, address] of Object.entries(gateways)) {
-      const proxy = await startProxy(this.world, address);
+      const isBehindNginx = this.#isBehindNginx(user);
+      const proxy = await startProxy(this.world, isBehindNginx ? this.#nginxAddress : address);
       this.proxies.set(`${user} ${name}`, proxy);
-      addresses.push(proxy.address);
+      addresses.push(isBehindNginx ? `http://${proxy.address}/${name}` : proxy.address);
     }
     return addresses;
   }

@@ -1,22 +1,9 @@
 import { expect, test } from 'vitest';
-import { emptyWorld } from '../support/hooks.js';
-import { Namespace, whyNoNamespaces } from '../support/namespaces.js';
+import { machines, whyNoNamespaces } from '../support/namespaces.js';
 import { Child } from '../support/processes.js';
 import { numbered, until } from '../support/wait.js';
 
 const obstacle = whyNoNamespaces();
-
-/** The first is wired to each of the others. */
-function machines(...names) {
-  const spaces = names.map(() => new Namespace());
-  spaces.slice(1).forEach((space, index) => spaces[0].wireTo(space, index + 1));
-  const world = emptyWorld();
-  return names.map((name, index) => {
-    const [home, space] = [world.home(name), spaces[index]];
-    const run = (args, options?) => home.run(args, { ...options, via: space.via });
-    return { world, home, space, run, spawn: (args) => home.spawn(args, { via: space.via }) };
-  });
-}
 
 test('a hub and two hosts on three machines lose and double nothing through a partition', async ({
   skip,
@@ -26,21 +13,14 @@ test('a hub and two hosts on three machines lose and double nothing through a pa
   const server = hub.spawn(['hub', '--listen', '0.0.0.0']);
   await until('the hub', () => server.stdout.includes('\n') || server.hasEnded);
   expect(server.stdout).toContain('ready, with TLS');
-  expect(server.stdout).toContain('Open these TCP ports: 4722 (NATS) and 4723 (gRPC) to hosts');
+  expect(server.stdout).toContain('Open TCP port 4723 to hosts and runners');
   expect(server.stdout).toContain('told to dial 10.77.1.1:4723, 10.77.2.1:4723');
 
   async function enrol(machine, name, agent) {
     const invited = await hub.run(['invite', name, '--team', 'demo']);
     expect(invited).toMatchObject({ code: 0, stderr: '' });
-    if (machine === b) {
-      hub.space.drop('ip saddr 10.77.2.2 tcp dport 4722');
-      const shutOut = await b.run(['join'], { input: invited.stdout });
-      expect(shutOut).toMatchObject({
-        code: 6,
-        stderr: expect.stringContaining('10.77.2.1:4722 (no answer)'),
-      });
-      hub.space.heal();
-    }
+    // Until the partition heals, b has the gRPC port alone.
+    if (machine === b) hub.space.drop('ip saddr 10.77.2.2 tcp dport 4722');
     expect(await machine.run(['join'], { input: invited.stdout })).toMatchObject({ code: 0 });
     expect(await machine.run(['mount', machine.home.root, '--agent', agent])).toMatchObject({ code: 0 });
     const relay = machine.spawn(['relay', '--json']);

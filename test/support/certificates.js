@@ -2,13 +2,14 @@
 import 'reflect-metadata';
 import { KeyObject, webcrypto } from 'node:crypto';
 import { once } from 'node:events';
+import { isIP } from 'node:net';
 import { connect } from 'node:tls';
 import * as x509 from '@peculiar/x509';
 
 const ALGORITHM = { name: 'ECDSA', namedCurve: 'P-256', hash: 'SHA-256' };
 const DAY = 86_400_000;
 
-/** For the DNS name `name`, or a CA of that name. Without an issuer it signs itself. */
+/** For the DNS name or the address `name`, or a CA of that name. Without an issuer it signs itself. */
 export async function certify(name, { issuer, isAuthority = false, days = 30 } = {}) {
   const keys = await webcrypto.subtle.generateKey(ALGORITHM, true, ['sign', 'verify']);
   const certificate = await x509.X509CertificateGenerator.create({
@@ -22,7 +23,7 @@ export async function certify(name, { issuer, isAuthority = false, days = 30 } =
     extensions: [
       isAuthority
         ? new x509.BasicConstraintsExtension(true, undefined, true)
-        : new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: name }]),
+        : new x509.SubjectAlternativeNameExtension([{ type: isIP(name) ? 'ip' : 'dns', value: name }]),
     ],
   });
   const key = KeyObject.from(keys.privateKey).export({ type: 'pkcs8', format: 'pem' });

@@ -2,6 +2,7 @@
 import { execFileSync, spawnSync } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { onTestFinished } from 'vitest';
+import { emptyWorld } from './hooks.js';
 
 const ip = (line) => execFileSync('ip', line.split(' '), { stdio: 'pipe' });
 
@@ -52,4 +53,22 @@ export class Namespace {
   heal() {
     ip(`netns exec ${this.name} nft flush ruleset`);
   }
+}
+
+/** The first is wired to each of the others. */
+export function machines(...names) {
+  const spaces = names.map(() => new Namespace());
+  spaces.slice(1).forEach((space, index) => spaces[0].wireTo(space, index + 1));
+  const world = emptyWorld();
+  return names.map((name, index) => {
+    const [home, space] = [world.home(name), spaces[index]];
+    const run = (args, options) => home.run(args, { ...options, via: space.via });
+    return {
+      world,
+      home,
+      space,
+      run,
+      spawn: (args, options) => home.spawn(args, { ...options, via: space.via }),
+    };
+  });
 }

@@ -6,7 +6,9 @@ import { connect, headers, jwtAuthenticator } from 'nats';
 
 export async function connectAs(world, { jwt, seed, ...options }) {
   const authenticator = jwtAuthenticator(jwt, Buffer.from(seed));
-  return world.closeLater(await connect({ servers: world.hub.addresses.nats, authenticator, ...options }));
+  const { nats: servers, tls: usesTls } = world.hub.addresses;
+  const tls = usesTls ? { caFile: join(world.hub.home, 'hub/ca.pem'), handshakeFirst: true } : undefined;
+  return world.closeLater(await connect({ servers, authenticator, tls, ...options }));
 }
 
 export function connectAsHost(world, { membership }, options) {

@@ -23,11 +23,11 @@ class Wire {
   }
 }
 
-/** A TCP proxy on loopback, whose connections can be slow, or fall silent without closing. */
+/** A TCP proxy on loopback, whose connections can be slow, or fall silent without closing. It drops those whose first bytes match `refuses`. */
 export async function startProxy(
   world,
   address,
-  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity, delayMs = 0, port: ownPort = 0 } = {},
+  { bytesPerSecond = Infinity, bytesUpPerSecond = Infinity, delayMs = 0, port: ownPort = 0, refuses } = {},
 ) {
   const [host, port] = address.split(':');
   const links = [];
@@ -37,6 +37,10 @@ export async function startProxy(
   const server = createServer((near) => {
     const link = { near, far: connect(Number(port), host), up: true, down: true };
     links.push(link);
+    near.once(
+      'data',
+      (bytes) => refuses?.test(bytes.toString('latin1')) && endsOf(link).forEach((end) => end.destroy()),
+    );
     for (const [way, from, to, count] of [
       ['up', near, link.far, 'bytesUp'],
       ['down', link.far, near, 'bytesDown'],

@@ -3,7 +3,7 @@ import { promisify } from 'node:util';
 import { credentials, loadPackageDefinition, Metadata } from '@grpc/grpc-js';
 import { loadSync } from '@grpc/proto-loader';
 
-const files = ['mail', 'task', 'team', 'admin', 'attachment', 'monitor'].map(
+const files = ['mail', 'task', 'team', 'admin', 'attachment', 'monitor', 'mirror', 'spawn'].map(
   (name) => `postrider/v1/${name}.proto`,
 );
 const { v1 } = loadPackageDefinition(

@@ -14,6 +14,7 @@ import { joinTeam } from '../../dist/host/joining.js';
 import { mountFolder } from '../../dist/host/mounting.js';
 import { Mailbox } from './mailbox.js';
 import { postrider, startPostrider } from './processes.js';
+import { startProxy } from './proxy.js';
 import { until } from './wait.js';
 
 // Each test worker has ports of its own, outside the ephemeral range, so a stopped hub finds its own free again.
@@ -133,10 +134,23 @@ class Host extends Home {
     return until('a healthy team', async () => (await client.teamStatus()).healthy, { everyMs: 50 });
   }
 
-  /** From its relay's next start. */
-  reachNatsAt(natsAddress) {
-    const moved = (host) => ({ ...host, memberships: [{ ...host.memberships[0], natsAddress }] });
-    return new HostHome(this.home).updateHost(moved);
+  /** Like the next two, it holds from its relay's next start. */
+  changeMembership(changes) {
+    const changed = (host) => ({ ...host, memberships: [{ ...host.memberships[0], ...changes }] });
+    return new HostHome(this.home).updateHost(changed);
+  }
+
+  /** There and nowhere else: its gateway takes no WebSocket from it, in the clear or under TLS. */
+  async reachNatsAt(natsAddress) {
+    const { address } = await startProxy(this.world, this.membership.gatewayAddress, {
+      refuses: /http\/1\.1/i,
+    });
+    await this.changeMembership({ natsAddress, gatewayAddress: address });
+  }
+
+  async reachOnlyThrough(url) {
+    const shut = `127.0.0.1:${await freePort()}`;
+    await this.changeMembership({ natsAddress: shut, gatewayAddress: shut, url });
   }
 
   async mount(agents, { takeover = false, folder = this.root, layout = 'plain', ...more } = {}) {

@@ -93,7 +93,8 @@ export async function dial(
         reason = 'turned_away';
       // Of an address's two attempts, with TLS and without, the error of the wrong one says nothing useful.
       const why = routeDial.reasonFor(wordsOf(cause));
-      if (!errors.has(routeDial.name) || ![NO_TLS, 'no answer'].includes(why)) errors.set(routeDial.name, why);
+      if (!errors.has(routeDial.name) || ![NO_TLS, 'no answer'].includes(why))
+        errors.set(routeDial.name, why);
       throw cause;
     }
   }
@@ -106,7 +107,9 @@ export async function dial(
     first.then(discard, () => undefined);
     throw signal?.reason;
   } catch (cause) {
-    const tried = [...new Set(dials.map((one) => one.name))].map((way) => `${way} (${errors.get(way) ?? ''})`);
+    const tried = [...new Set(dials.map((one) => one.name))].map(
+      (way) => `${way} (${errors.get(way) ?? ''})`,
+    );
     throw new PostriderError('unreachable', `Cannot reach NATS at ${tried.join(', ')}`, { cause, reason });
   } finally {
     for (const controller of unanswered) controller.abort();

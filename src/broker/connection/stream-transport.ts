@@ -9,8 +9,12 @@ import { NodeTransport } from '@nats-io/transport-node/lib/node_transport.js';
 type Open = () => Promise<Duplex>;
 
 class StreamTransport extends NodeTransport {
-  override dial(): Promise<Socket> {
-    return (this.options as { open: Open }).open() as Promise<Socket>;
+  override async dial(): Promise<Socket> {
+    const socket = (await (this.options as { open: Open }).open()) as Socket;
+    // The client drops every listener as it closes, and a layer underneath may still fail after that.
+    const removeAllListeners = socket.removeAllListeners.bind(socket);
+    socket.removeAllListeners = (...event) => removeAllListeners(...event).on('error', () => undefined);
+    return socket;
   }
 
   override tlsFirst(): Promise<TLSSocket> {

@@ -30,11 +30,19 @@ export async function checkHub(
   const roster = host?.home.savedRoster(credential.team);
   const { hubs = [], urls = [] } = roster?.record ?? {};
   const named = namesListedIn(environment('POSTRIDER_ADDRESS') ?? '');
-  const known = [...firstHubIn(credential), ...otherHubsIn(credential), ...hubs.flatMap(({ grpc }) => grpc), ...urls];
+  const known = [
+    ...firstHubIn(credential),
+    ...otherHubsIn(credential),
+    ...hubs.flatMap(({ grpc }) => grpc),
+    ...urls,
+  ];
   const gateway = await reach('gRPC', gatewayRoutes(named.length > 0 ? named : known, credential.pin));
   const own = host && teamAccessOf(host.membership);
   const access = own && { ...own, login: withHubsOf(own.login, roster) };
-  const findings = [gateway.finding, ...(access ? [(await reach('NATS', natsRoutes(access.login))).finding] : [])];
+  const findings = [
+    gateway.finding,
+    ...(access ? [(await reach('NATS', natsRoutes(access.login))).finding] : []),
+  ];
   const { open } = gateway;
   if (!open) return findings;
   const certificate = await run('certificate', () => checkCertificate(open, credential.pin));

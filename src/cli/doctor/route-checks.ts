@@ -24,7 +24,9 @@ async function tryRoute(route: Route): Promise<{ route: Route; name: string; why
 export async function reach(port: string, routes: Route[]): Promise<{ open?: Route; finding: Finding }> {
   const tries = await Promise.all(routes.map(tryRoute));
   const open = tries.find(({ why }) => why === undefined);
-  const faults = [...new Map(tries.map(({ name, why = '' }) => [name, `${name} (${why})`])).values()].join(', ');
+  const faults = [...new Map(tries.map(({ name, why = '' }) => [name, `${name} (${why})`])).values()].join(
+    ', ',
+  );
   const fix = `Start "postrider hub", and open its gRPC port. If its address has changed, ${port === 'gRPC' ? 'set POSTRIDER_ADDRESS, or ' : ''}join again`;
   const result = open
     ? ok(`The hub's ${port} port answers at ${open.name}`)

@@ -18,10 +18,19 @@ import { example, globalsOf, printResult, remark } from '../output.js';
 
 function membershipToLeave(home: HostHome, named: string | undefined): Membership {
   const memberships = home.memberships();
-  const team = memberships.length > 0 ? teamAmong(memberships.map((one) => one.team), named) : named;
+  const team =
+    memberships.length > 0
+      ? teamAmong(
+          memberships.map((one) => one.team),
+          named,
+        )
+      : named;
   const membership = memberships.find((one) => one.team === team);
   if (!membership)
-    throw new PostriderError('not_found', `This home is ${team ? `not in team ${team}` : 'in no team'}. See "postrider team list"`);
+    throw new PostriderError(
+      'not_found',
+      `This home is ${team ? `not in team ${team}` : 'in no team'}. See "postrider team list"`,
+    );
   if (membership.hubKey === new HubHome(home.folder).keys.read()?.hub.public) {
     const advice = `"postrider down" stops it, and "postrider team delete ${membership.team}" deletes the team`;
     throw new PostriderError('wrong_state', `The hub's own home cannot leave. ${advice}`);
@@ -34,13 +43,22 @@ async function assertNothingIsLeftBehind(home: HostHome, membership: Membership)
   const [status, spawned] = await using(clientWith(tokenOf(membership)), (client) =>
     Promise.all([client.teamStatus(), client.spawns.list()]),
   );
-  const isLive = (await isRelayRunning(home)) && status.hosts.some(({ name, online }) => name === host && online);
-  const agents = isLive ? status.agents.filter((one) => one.host === host) : home.reportFile(team).read()?.agents;
+  const isLive =
+    (await isRelayRunning(home)) && status.hosts.some(({ name, online }) => name === host && online);
+  const agents = isLive
+    ? status.agents.filter((one) => one.host === host)
+    : home.reportFile(team).read()?.agents;
   const unsent = agents?.reduce((sum, agent) => sum + (agent.unsent?.count ?? 0), 0) ?? 0;
   const running = spawned.filter((agent) => agent.host === host).map(({ name }) => name);
   const [reason] = [
-    ...(unsent > 0 ? [`This host has yet to send ${counted(unsent, 'message')}. Let its relay run until "postrider status" shows none`] : []),
-    ...(running.length > 0 ? [`Spawned agents still run here: ${running.join(', ')}. End them with "postrider stop"`] : []),
+    ...(unsent > 0
+      ? [
+          `This host has yet to send ${counted(unsent, 'message')}. Let its relay run until "postrider status" shows none`,
+        ]
+      : []),
+    ...(running.length > 0
+      ? [`Spawned agents still run here: ${running.join(', ')}. End them with "postrider stop"`]
+      : []),
   ];
   if (reason) throw new PostriderError('wrong_state', `${reason}, or add --force`);
 }
@@ -52,7 +70,10 @@ async function leaveHub(home: HostHome, membership: Membership, { force = false 
   if (home.runs(team).refusal) return false;
   try {
     if (!force) await assertNothingIsLeftBehind(home, membership);
-    await ifHubKnows('let a host leave', using(adminClient(tokenOf(membership)), (admin) => admin.leave()));
+    await ifHubKnows(
+      'let a host leave',
+      using(adminClient(tokenOf(membership)), (admin) => admin.leave()),
+    );
     return true;
   } catch (cause) {
     if (hasCode(cause, 'unauthenticated')) return true;
@@ -71,7 +92,12 @@ async function undoProjects(home: HostHome, team: string): Promise<string[]> {
   for (const record of projects) {
     // Read again, since the last project of a client takes the user's settings along.
     const project = projectOf(home.folder, record);
-    const { notes = [] } = await undo({ client: clientNamed(project.client), project, hub: undefined, dryRun: false });
+    const { notes = [] } = await undo({
+      client: clientNamed(project.client),
+      project,
+      hub: undefined,
+      dryRun: false,
+    });
     notes.forEach(remark);
   }
   return projects.map(({ folder }) => folder);
@@ -99,7 +125,10 @@ async function leave(flags: { force?: boolean }, command: Command): Promise<void
   await forgetMounts(home, team);
   await updateProfiles(home.folder, team, () => []);
   await home.forgetMountsOf(team);
-  await home.updateHost((record) => ({ ...record, memberships: record.memberships.filter((one) => one.team !== team) }));
+  await home.updateHost((record) => ({
+    ...record,
+    memberships: record.memberships.filter((one) => one.team !== team),
+  }));
   const undone = `${counted(mounts.length, 'mount')} and ${counted(projects.length, 'project')}`;
   await printResult(
     command,

@@ -56,9 +56,9 @@ export function register(program: Command): void {
         address,
         certificate,
         nats: [network.local.nats],
- hubKey: keys.hub.public,
- otherGateways: () => otherGatewaysIn(hubs),
- urls: () => urlsOf([network.record, ...hubs]),
+        hubKey: keys.hub.public,
+        otherGateways: () => otherGatewaysIn(hubs),
+        urls: () => urlsOf([network.record, ...hubs]),
         directory: () => home.teams().map((team) => identity.accessTo(team)),
         messageBytes: readSettings(home.home).limits.messageBytes,
         gates: new Gates(settings.gates, home.home, (team, gates) =>

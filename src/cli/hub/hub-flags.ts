@@ -16,7 +16,10 @@ export function addHubFlags(command: Command): Command {
       'where others dial it: HOST[:GRPC_PORT][,nats=[HOST:]PORT][,cluster=...]; repeatable',
       repeated,
     )
-    .option('--url <url>', 'of a reverse proxy or tunnel in front of the gRPC port: http(s)://HOST[:PORT][/PATH]')
+    .option(
+      '--url <url>',
+      'of a reverse proxy or tunnel in front of the gRPC port: http(s)://HOST[:PORT][/PATH]',
+    )
     .option('--expose-dashboard', 'serve the dashboard on the gRPC port too, and so under --url')
     .option('--no-expose-dashboard', 'stop doing that')
     .option('--nats-port <port>', 'default: 4722; 0 picks a free one, once', port)

@@ -30,7 +30,11 @@ export async function hubPlanFor(
   const flags = wordsOf({ monitorPort, download: download === false ? false : undefined });
   return {
     flags: flags.length > 0 ? flags : (earlier?.flags ?? []),
-    once: wordsOf({ ...(!isDeepStrictEqual(record, before) && remembered), upgradeServer, join: input && '-' }),
+    once: wordsOf({
+      ...(!isDeepStrictEqual(record, before) && remembered),
+      upgradeServer,
+      join: input && '-',
+    }),
     input,
   };
 }

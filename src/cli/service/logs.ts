@@ -34,6 +34,10 @@ export function register(program: Command): void {
       const { logPath, home } = new ServiceHome(homeFolder());
       if (!existsSync(logPath))
         throw new PostriderError('not_found', `There is no log, since "postrider up" has not run on ${home}`);
-      return printEvents(command, entriesIn(readLog(logPath, lines, follow ? untilStopped() : undefined)), textOf);
+      return printEvents(
+        command,
+        entriesIn(readLog(logPath, lines, follow ? untilStopped() : undefined)),
+        textOf,
+      );
     });
 }

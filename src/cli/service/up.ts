@@ -23,7 +23,9 @@ interface Flags extends HubFlags {
 async function joinUnlessJoined(home: HostHome, invitation: string): Promise<void> {
   const { team, pin } = decodeCredential('invitation', invitation);
   await using(invitedClient(invitation), (hub) => joinTeam(home, invitation, hub)).catch((error: unknown) => {
-    const joined = home.memberships().find((one) => one.team === team && isDeepStrictEqual(one.pin?.ca, pin?.ca));
+    const joined = home
+      .memberships()
+      .find((one) => one.team === team && isDeepStrictEqual(one.pin?.ca, pin?.ca));
     if (!joined || !hasCode(error, 'already_exists')) throw error;
     remark(`This home is in team ${team} already, so the invitation was not used.`);
   });
@@ -33,7 +35,8 @@ async function joinUnlessJoined(home: HostHome, invitation: string): Promise<voi
 async function startOrGoBack(home: ServiceHome, plan: Plan): Promise<ServiceState | undefined> {
   const earlier = home.plan.read();
   const stopped = await stopService(home);
-  if (stopped.length > 0) remark(`Stopped the ${stopped.join(' and the ')} that ran ${earlier ? 'before' : 'by hand'}.`);
+  if (stopped.length > 0)
+    remark(`Stopped the ${stopped.join(' and the ')} that ran ${earlier ? 'before' : 'by hand'}.`);
   const outcome = await startService(home, plan);
   if (!('part' in outcome)) return outcome;
   remark(`The ${outcome.part} did not start.\n${outcome.text}`);
@@ -42,16 +45,24 @@ async function startOrGoBack(home: ServiceHome, plan: Plan): Promise<ServiceStat
   const hadRun = earlier !== undefined || stopped.length > 0;
   if (!hadRun || !isDeepStrictEqual(hub?.once, plan.hub?.once)) await stopService(home);
   if (!hadRun) return undefined;
-  const isBack = !home.plan.read() && !('part' in (await startService(home, newPlan(home, plan.manager, hub))));
-  remark(isBack ? 'It runs again as it did before.' : 'The service keeps trying: see "postrider logs", or run "postrider down".');
+  const isBack =
+    !home.plan.read() && !('part' in (await startService(home, newPlan(home, plan.manager, hub))));
+  remark(
+    isBack
+      ? 'It runs again as it did before.'
+      : 'The service keeps trying: see "postrider logs", or run "postrider down".',
+  );
   return undefined;
 }
 
 function nextCommands(home: HostHome, isFirstHub: boolean): string[] {
   const teams = home.memberships();
   const team = teams.length === 1 ? '' : ' --team TEAM';
-  if (isFirstHub) return [`postrider invite NAME${team}`, 'and on the other machine: postrider up INVITATION'];
-  return teams.length > 0 ? [`postrider setup claude${team}`, `in a project's folder, or: postrider send hub-cli hello${team}`] : [];
+  if (isFirstHub)
+    return [`postrider invite NAME${team}`, 'and on the other machine: postrider up INVITATION'];
+  return teams.length > 0
+    ? [`postrider setup claude${team}`, `in a project's folder, or: postrider send hub-cli hello${team}`]
+    : [];
 }
 
 async function report(command: Command, plan: Plan, state: ServiceState, isNew: boolean): Promise<void> {

@@ -107,7 +107,10 @@ export class Dialer {
   #others(): string[] {
     const { discovered, credential } = this.#options;
     const { pin } = credential;
-    return [...(discovered.length > 0 || !pin ? discovered : (knownGateways(pin) ?? [])), ...otherHubsIn(credential)];
+    return [
+      ...(discovered.length > 0 || !pin ? discovered : (knownGateways(pin) ?? [])),
+      ...otherHubsIn(credential),
+    ];
   }
 
   #routes(): Route[] {

@@ -116,9 +116,9 @@ export class RouteClient {
     this.client = new Client(
       `${SCHEME}:${joinAddress(host, port)}`,
       new SocketExposingCredentials(security, (connected) => {
- this.watch.attach(connected);
- return this.#dial.passHops(connected);
-}),
+        this.watch.attach(connected);
+        return this.#dial.passHops(connected);
+      }),
       {
         [SOCKET_OPTIONS]: socket,
         ...(tls && { 'grpc.ssl_target_name_override': tls.servername }),

@@ -44,7 +44,12 @@ export class Exchange {
 
   constructor(request: HttpRequest, response: HttpResponse) {
     const [, path = '', query] = /^([^?]*)\??(.*)$/s.exec(request.url ?? '') ?? [];
-    [this.request, this.response, this.path, this.query] = [request, response, path, new URLSearchParams(query)];
+    [this.request, this.response, this.path, this.query] = [
+      request,
+      response,
+      path,
+      new URLSearchParams(query),
+    ];
     response.on('error', () => undefined).once('close', () => (this.#isOver = true));
   }
 
@@ -58,7 +63,8 @@ export class Exchange {
       this.fail({ code: status.DEADLINE_EXCEEDED, details: 'The time of connect-timeout-ms is over' });
       call.cancel();
     };
-    const timer = Number(timeoutMs) > 0 ? setTimeout(expire, Math.min(Number(timeoutMs), 2 * MAX_WAIT_MS)) : undefined;
+    const timer =
+      Number(timeoutMs) > 0 ? setTimeout(expire, Math.min(Number(timeoutMs), 2 * MAX_WAIT_MS)) : undefined;
     const end = (): void => {
       clearTimeout(timer);
       call.cancel();
@@ -85,11 +91,13 @@ export class Exchange {
       clearTimeout(timer);
     }
     // A stream of HTTP/2 that is reset ends like one that is whole.
-    if ('aborted' in request && request.aborted) throw new PostriderError('cancelled', 'The request was cut short');
+    if ('aborted' in request && request.aborted)
+      throw new PostriderError('cancelled', 'The request was cut short');
   }
 
   begin(httpStatus: number, headers: OutgoingHttpHeaders): void {
-    if (!this.response.headersSent && !this.#isOver) this.response.writeHead(httpStatus, { ...HEADERS, ...headers });
+    if (!this.response.headersSent && !this.#isOver)
+      this.response.writeHead(httpStatus, { ...HEADERS, ...headers });
   }
 
   answer(type: string, body: Uint8Array | string, httpStatus = 200, headers?: OutgoingHttpHeaders): void {
@@ -105,15 +113,23 @@ export class Exchange {
     if (this.response.headersSent && !this.response.writableEnded) this.response.destroy(new Error(details));
     const name = code === status.CANCELLED ? 'canceled' : status[code].toLowerCase();
     const { reason, subject } = detailsIn(metadata) ?? {};
-    this.answer('application/json', JSON.stringify({ code: name, message: details }), httpStatus ?? HTTP_STATUS[code] ?? 500, {
-      ...(reason && { 'postrider-reason': reason }),
-      ...(subject && { 'postrider-subject-bin': Buffer.from(subject).toString('base64') }),
-    });
+    this.answer(
+      'application/json',
+      JSON.stringify({ code: name, message: details }),
+      httpStatus ?? HTTP_STATUS[code] ?? 500,
+      {
+        ...(reason && { 'postrider-reason': reason }),
+        ...(subject && { 'postrider-subject-bin': Buffer.from(subject).toString('base64') }),
+      },
+    );
   }
 
   /** For what goes wrong before a handler has the call. */
   refuse(error: unknown, httpStatus?: number): void {
     const known = error instanceof PostriderError ? error : new PostriderError('internal', messageOf(error));
-    this.fail({ code: STATUS_OF[known.code], details: known.message, metadata: trailersOf(known) }, httpStatus);
+    this.fail(
+      { code: STATUS_OF[known.code], details: known.message, metadata: trailersOf(known) },
+      httpStatus,
+    );
   }
 }

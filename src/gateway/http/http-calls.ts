@@ -21,7 +21,11 @@ interface Served {
 /** Most hubs never need it. */
 const loadCodec = () => import('./json-codec.js');
 
-function responseOf({ method, handle }: Served, call: LocalCall, exchange: Exchange): Promise<Buffer | undefined> {
+function responseOf(
+  { method, handle }: Served,
+  call: LocalCall,
+  exchange: Exchange,
+): Promise<Buffer | undefined> {
   return new Promise((resolve) => {
     handle(call, (error, response) => {
       if (error) exchange.fail(error);
@@ -69,7 +73,8 @@ export class HttpCalls {
     const verb = isDownload ? 'GET' : 'POST';
     const refuse = (text: string, httpStatus?: number): void =>
       exchange.refuse(new PostriderError('unsupported', text), httpStatus);
-    if (!served) refuse(`This gateway has no call at ${quoted(path)}: POST to /postrider.v1.SERVICE/METHOD`, 404);
+    if (!served)
+      refuse(`This gateway has no call at ${quoted(path)}: POST to /postrider.v1.SERVICE/METHOD`, 404);
     else if (request.method !== verb) refuse(`Use ${verb} for this call`, 405);
     else if (isDownload) await download(served, exchange);
     else if (path === attachmentService.Upload.path) await upload(served, exchange);
@@ -97,7 +102,10 @@ async function bodyOf(exchange: Exchange, mostBytes: number): Promise<Buffer> {
   function assertFits(bytes: number): void {
     if (bytes <= mostBytes) return;
     const subject = 'limits.messageBytes';
-    throw new PostriderError('invalid', `The request is too large: over ${mostBytes} bytes (${subject})`, { reason: 'too_large', subject });
+    throw new PostriderError('invalid', `The request is too large: over ${mostBytes} bytes (${subject})`, {
+      reason: 'too_large',
+      subject,
+    });
   }
   assertFits(Number(exchange.request.headers['content-length'] ?? 0));
   const chunks: Buffer[] = [];
@@ -120,7 +128,8 @@ function requestIn(bytes: Buffer, { method }: Served): unknown {
 /** The body is the file, whatever its type. */
 async function upload(served: Served, exchange: Exchange): Promise<void> {
   const name = exchange.query.get('name');
-  if (name === null) throw new PostriderError('invalid', 'Send the file as the body, and name it with ?name=');
+  if (name === null)
+    throw new PostriderError('invalid', 'Send the file as the body, and name it with ?name=');
   const codec = await loadCodec();
   async function* iterator() {
     yield { name, chunk: Buffer.alloc(0) };
@@ -133,7 +142,8 @@ async function upload(served: Served, exchange: Exchange): Promise<void> {
 function download({ handle }: Served, exchange: Exchange): Promise<void> {
   const { response } = exchange;
   // Not before the first bytes, so that a refusal still gets its own status.
-  const begin = (): void => exchange.begin(200, { 'content-type': 'application/octet-stream', 'content-disposition': 'attachment' });
+  const begin = (): void =>
+    exchange.begin(200, { 'content-type': 'application/octet-stream', 'content-disposition': 'attachment' });
   return new Promise((resolve) => {
     const call = Object.assign(exchange.newCall({ id: exchange.query.get('id') ?? '' }), {
       sendMetadata: () => undefined,

@@ -56,7 +56,10 @@ export function requestFromJson(path: string, body: Buffer): Buffer {
     return Buffer.from(toBinary(input, fromJson(input, fields as JsonValue)));
   } catch (cause) {
     const names = input.fields.map(({ jsonName }) => jsonName).join(', ') || 'none';
-    throw new PostriderError('invalid', `${shortened(messageOf(cause), 300)}. The request's fields: ${names}`);
+    throw new PostriderError(
+      'invalid',
+      `${shortened(messageOf(cause), 300)}. The request's fields: ${names}`,
+    );
   }
 }
 

@@ -35,8 +35,12 @@ const sendSchema = z.object({
   idempotencyKey: keyField,
 });
 const fetchSchema = z.object({
- waitMs: z.number().max(MAX_WAIT_MS),
- limit: z.number().max(1000).transform((limit) => limit || 100) });
+  waitMs: z.number().max(MAX_WAIT_MS),
+  limit: z
+    .number()
+    .max(1000)
+    .transform((limit) => limit || 100),
+});
 const acknowledgeSchema = z.object({ ids: z.array(messageIdSchema).max(1000) });
 const statusSchema = z.object({
   id: messageIdSchema,

@@ -14,7 +14,12 @@ interface Internals {
   http2Servers: Map<Http2Server, unknown>;
 }
 
-type OnStream = (stream: ServerHttp2Stream, headers: IncomingHttpHeaders, flags: number, raw: string[]) => void;
+type OnStream = (
+  stream: ServerHttp2Stream,
+  headers: IncomingHttpHeaders,
+  flags: number,
+  raw: string[],
+) => void;
 
 /** Returns a function that serves a connection whose TLS, if any, is done. One may carry gRPC and other HTTP at once. */
 export function http2Server(grpc: Server, handleHttp: HttpHandler): (socket: Socket) => void {
@@ -22,7 +27,8 @@ export function http2Server(grpc: Server, handleHttp: HttpHandler): (socket: Soc
   for (const server of (grpc as unknown as Internals).http2Servers.keys()) {
     const [handleGrpc] = server.listeners('stream') as OnStream[];
     const onStream: OnStream = (stream, headers, flags, raw) => {
-      if (/^application\/grpc($|[+;])/.test(headers['content-type'] ?? '')) handleGrpc?.(stream, headers, flags, raw);
+      if (/^application\/grpc($|[+;])/.test(headers['content-type'] ?? ''))
+        handleGrpc?.(stream, headers, flags, raw);
       else handleHttp(new Http2ServerRequest(stream, headers, {}, raw), new Http2ServerResponse(stream));
     };
     server.removeAllListeners('stream').on('stream', onStream);

@@ -62,7 +62,9 @@ export class Port implements Service {
     this.#tls =
       certificate &&
       serveWith(certificate, (keys) =>
-        tlsServer(keys, (socket) => (socket.alpnProtocol === 'h2' ? this.#toHttp2(socket) : this.#toHttp1(socket))),
+        tlsServer(keys, (socket) =>
+          socket.alpnProtocol === 'h2' ? this.#toHttp2(socket) : this.#toHttp1(socket),
+        ),
       );
   }
 
@@ -116,8 +118,10 @@ export class Port implements Service {
     const { certificate } = this.#options;
     const path = this.#withoutPrefix(request).url;
     if (path === WEBSOCKET_PATHS.nats) void carryToNats(upgrade, this.#options);
-    else if (path !== WEBSOCKET_PATHS.grpc) refuseWebSocket(socket, 404, "the hub has no such path: check its --url");
-    else if (!certificate) refuseWebSocket(socket, 404, 'the hub has no TLS to protect a tunnel: start it with --url');
+    else if (path !== WEBSOCKET_PATHS.grpc)
+      refuseWebSocket(socket, 404, 'the hub has no such path: check its --url');
+    else if (!certificate)
+      refuseWebSocket(socket, 404, 'the hub has no TLS to protect a tunnel: start it with --url');
     else acceptWebSocket(upgrade, (stream) => this.#serveInside(stream, request.socket, certificate));
   };
 
@@ -126,7 +130,12 @@ export class Port implements Service {
     tlsServer(keysOf(certificate), (socket) => {
       socket.once('close', () => stream.destroy());
       // `connections` knows it by those of the socket outside.
-      this.#toHttp2(Object.defineProperties(socket, { remoteAddress: { value: remoteAddress }, remotePort: { value: remotePort } }));
+      this.#toHttp2(
+        Object.defineProperties(socket, {
+          remoteAddress: { value: remoteAddress },
+          remotePort: { value: remotePort },
+        }),
+      );
     })
       .on('tlsClientError', () => stream.destroy())
       .emit('connection', stream);

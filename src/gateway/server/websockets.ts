@@ -29,7 +29,9 @@ export function acceptWebSocket({ request, socket, head }: Upgrade, onOpen: (str
 
 export function refuseWebSocket(socket: Duplex, status: number, reason: string): void {
   const lines = [`HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ''}`, `${REFUSAL_HEADER}: ${reason}`];
-  socket.end([...lines, 'connection: close', 'content-length: 0', '', ''].join('\r\n'), () => socket.destroy());
+  socket.end([...lines, 'connection: close', 'content-length: 0', '', ''].join('\r\n'), () =>
+    socket.destroy(),
+  );
 }
 
 async function connectToFirst(addresses: string[]): Promise<Socket | undefined> {

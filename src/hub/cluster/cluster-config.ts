@@ -26,7 +26,10 @@ export const hubInfoSchema = z.object({
   grpc: addresses,
   nats: addresses,
   cluster: addresses,
-  url: z.string().regex(/^https?:\/\/\S{1,500}$/).optional(),
+  url: z
+    .string()
+    .regex(/^https?:\/\/\S{1,500}$/)
+    .optional(),
 });
 export type HubInfo = z.infer<typeof hubInfoSchema>;
 /** A hub that will run its own nats-server says which, as it joins. */
@@ -35,7 +38,10 @@ export type JoiningHubInfo = z.infer<typeof joiningHubInfoSchema>;
 export const hubEntrySchema = hubInfoSchema.extend({ name: nameSchema });
 export type HubEntry = z.infer<typeof hubEntrySchema>;
 
-export function hubInfoOf(id: string, { advertised: { grpc, nats, cluster }, record: { url } }: HubNetwork): HubInfo {
+export function hubInfoOf(
+  id: string,
+  { advertised: { grpc, nats, cluster }, record: { url } }: HubNetwork,
+): HubInfo {
   // nats-server takes each route for a server, and waits for all of them before its first election.
   return { version: FORMAT_VERSION, id, grpc, nats, cluster: cluster.slice(0, 1), ...(url && { url }) };
 }

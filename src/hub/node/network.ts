@@ -6,7 +6,14 @@ import { z } from 'zod';
 import { attempt, PostriderError } from '../../core/errors.js';
 import { quoted } from '../../core/text/text.js';
 import { FORMAT_VERSION } from '../../core/validate.js';
-import { freePort, isLoopback, isUrl, joinAddress, splitAddress, unbracketed } from '../../platform/net/address.js';
+import {
+  freePort,
+  isLoopback,
+  isUrl,
+  joinAddress,
+  splitAddress,
+  unbracketed,
+} from '../../platform/net/address.js';
 import type { Settings } from '../../config/settings.js';
 
 const DEFAULT_PORTS = { nats: 4722, grpc: 4723, http: 4724, cluster: 4725 };
@@ -29,8 +36,12 @@ export function hostIn(text: string, flag: string): string {
 /** With no slash at its end. Every token holds it, so it may have no password. */
 function urlIn(text: string): string {
   const url = isUrl(text) ? attempt(() => new URL(text)) : undefined;
-  if (url && url.href === url.origin + url.pathname && !url.pathname.includes(',')) return url.href.replace(/\/+$/, '');
-  throw new PostriderError('invalid', '--url must be http(s)://HOST[:PORT][/PATH], with no user, query, fragment or comma');
+  if (url && url.href === url.origin + url.pathname && !url.pathname.includes(','))
+    return url.href.replace(/\/+$/, '');
+  throw new PostriderError(
+    'invalid',
+    '--url must be http(s)://HOST[:PORT][/PATH], with no user, query, fragment or comma',
+  );
 }
 
 type Listener = (typeof LISTENERS)[number];

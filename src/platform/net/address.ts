@@ -15,11 +15,17 @@ export const isUrl = (address: string): boolean => /^https?:\/\//i.test(address)
 export function splitAddress(address: string): { host: string; port: number } {
   const url = isUrl(address) ? attempt(() => new URL(address)) : undefined;
   if (url)
-    return { host: unbracketed(url.hostname), port: Number(url.port) || (url.protocol === 'https:' ? 443 : 80) };
+    return {
+      host: unbracketed(url.hostname),
+      port: Number(url.port) || (url.protocol === 'https:' ? 443 : 80),
+    };
   const [, bracketed, bare, port] = /^(?:\[([^\]]+)\]|([^:/\s]+)):(\d{1,5})$/.exec(address) ?? [];
   const host = bracketed ?? bare;
   if (host !== undefined && Number(port) <= 65_535) return { host, port: Number(port) };
-  throw new PostriderError('invalid', `${quoted(address)} is not an address: write host:port, or the hub's URL`);
+  throw new PostriderError(
+    'invalid',
+    `${quoted(address)} is not an address: write host:port, or the hub's URL`,
+  );
 }
 
 export function isLoopback(host: string): boolean {

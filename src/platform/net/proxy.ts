@@ -44,7 +44,13 @@ export function proxyFor(
   { isHttp = false, env = process.env } = {},
 ): Proxy | string | undefined {
   // What crosses is TLS even under an http:// URL, so HTTPS_PROXY holds for that too.
-  const variable = firstSet(env, [...(isHttp ? ['http_proxy'] : []), 'https_proxy', 'HTTPS_PROXY', 'all_proxy', 'ALL_PROXY']);
+  const variable = firstSet(env, [
+    ...(isHttp ? ['http_proxy'] : []),
+    'https_proxy',
+    'HTTPS_PROXY',
+    'all_proxy',
+    'ALL_PROXY',
+  ]);
   if (!variable || isLoopback(host) || isExempt(host, env)) return undefined;
   const [, scheme = 'http', rest = ''] = /^(?:(\w+):\/\/)?(.*)$/s.exec(env[variable]?.trim() ?? '') ?? [];
   if (!/^https?$/i.test(scheme)) return `${variable} names a proxy that is neither http:// nor https://`;

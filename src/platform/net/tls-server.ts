@@ -7,7 +7,11 @@ export interface ServerCertificate extends EventEmitter<{ renewed: [] }> {
   readonly pem: string;
 }
 
-export const keysOf = ({ pem }: ServerCertificate): SecureContextOptions => ({ key: pem, cert: pem, minVersion: 'TLSv1.2' });
+export const keysOf = ({ pem }: ServerCertificate): SecureContextOptions => ({
+  key: pem,
+  cert: pem,
+  minVersion: 'TLSv1.2',
+});
 
 /** Makes a server that shows each renewed certificate to new connections, and keeps its open ones. */
 export function serveWith<S extends Server>(

@@ -101,10 +101,10 @@ export function isAlive(pid: number): boolean {
 
 /** The processes that hold a lock on that file. Without /proc, those that have it open. */
 export function lockersOf(path: string): number[] {
-  if (process.platform !== 'linux') return outputOf('lsof', ['-t', '--', path]).match(/\d+/g)?.map(Number) ?? [];
+  if (process.platform !== 'linux')
+    return outputOf('lsof', ['-t', '--', path]).match(/\d+/g)?.map(Number) ?? [];
   const [file, locks] = [attempt(() => realpathSync(path)), readFileSync('/proc/locks', 'utf8')];
   // The inodes that it lists are not those of every file system, so each process's open files decide.
-  const hasItOpen = (pid: string): boolean =>
-    descriptorsOf(pid).some(({ target }) => target === file);
+  const hasItOpen = (pid: string): boolean => descriptorsOf(pid).some(({ target }) => target === file);
   return [...new Set(locks.match(/(?<=WRITE +)\d+/g))].filter(hasItOpen).map(Number);
 }
