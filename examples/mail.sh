@@ -16,6 +16,9 @@ about 'select(.url | not) | .pin.ca[] | "-----BEGIN CERTIFICATE-----", scan(".{1
 # In a file, since other users can read a command line.
 printf 'authorization: Bearer %s\n' "$POSTRIDER_TOKEN" >"$scratch/headers"
 
+export no_proxy="${no_proxy:-${NO_PROXY:-}}"
+[ "$no_proxy" = '*' ] || no_proxy=localhost,127.0.0.1,::1,$no_proxy
+
 # request SERVICE/METHOD [CURL_FLAG]... leaves the answer in $scratch/answer.
 request() {
   url=$base/postrider.v1.$1

@@ -12,6 +12,7 @@ import sys
 import threading
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 import uuid
 
@@ -34,14 +35,12 @@ class Refusal(Exception):
 def hub_in(token):
     """A token is "prt_" and JSON in base64url. It says where the hub is, and holds the hub's CA."""
     hub = json.loads(base64.urlsafe_b64decode(token[len("prt_"):] + "=="))
-    if "url" in hub:
-        # A reverse proxy shows a certificate of its own.
-        return hub["url"], urllib.request.build_opener()
-    if hub["pin"].get("plain"):
-        return f"http://{hub['address']}", urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    authorities = b"".join(base64.b64decode(one) for one in hub["pin"]["ca"])
-    context = ssl.create_default_context(cadata=authorities or None)
-    return f"https://{hub['address']}", urllib.request.build_opener(urllib.request.HTTPSHandler(context=context))
+    base = hub.get("url") or f"{'http' if hub['pin'].get('plain') else 'https'}://{hub['address']}"
+    # A reverse proxy shows a certificate of its own.
+    authorities = None if "url" in hub else b"".join(base64.b64decode(one) for one in hub["pin"]["ca"])
+    tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=authorities or None))
+    is_loopback = urllib.parse.urlsplit(base).hostname in ("localhost", "127.0.0.1", "::1")
+    return base, urllib.request.build_opener(tls, urllib.request.ProxyHandler({} if is_loopback else None))
 
 
 BASE, OPENER = hub_in(TOKEN)

@@ -17,7 +17,7 @@ const LOCAL_NETWORK_HINT =
 /** A hop has answered, and the message says what with. */
 class Refusal extends Error {}
 
-async function secured(socket: Duplex, options: ConnectionOptions): Promise<TLSSocket> {
+export async function secured(socket: Duplex, options: ConnectionOptions): Promise<TLSSocket> {
   const secure = connectTls({ ...options, socket }).on('error', () => undefined);
   await new Promise((resolve, reject) => {
     secure.once('secureConnect', resolve).once('error', reject);
@@ -100,9 +100,9 @@ export class RouteDial {
   }
 
   /** The whole way, with the pinned TLS. Aborting the signal closes it, also after it has opened. */
-  async open(signal: AbortSignal, tlsOptions?: ConnectionOptions): Promise<Duplex> {
+  async open(signal: AbortSignal): Promise<Duplex> {
     const [stream, { tls }] = [await this.reach(signal), this.route];
-    return tls ? secured(stream, { ...tls, ...tlsOptions }) : stream;
+    return tls ? secured(stream, tls) : stream;
   }
 
   /** Like `open`, as far as where the pinned TLS begins. */

@@ -112,9 +112,12 @@ export class Gateway implements Service {
   #addServices(): void {
     const { calls, teams } = this;
     const { administration } = this.#options;
-    const add = (name: string, ...service: Parameters<Server['addService']>): void => {
+    const addService: Server['addService'] = (...service) => {
       this.#server.addService(...service);
       this.#http.add(...service);
+    };
+    const add = (name: string, ...service: Parameters<Server['addService']>): void => {
+      addService(...service);
       this.#serviceNames.push(`postrider.v1.${name}`);
     };
     add('MailService', rpc.mailService, mailHandlers(calls));
@@ -126,7 +129,7 @@ export class Gateway implements Service {
     add('AttachmentService', rpc.attachmentService, attachmentHandlers(calls, this.#port.connections));
     if (administration) add('AdminService', rpc.adminService, adminHandlers(calls, teams, administration));
     this.#health.addToServer(this.#server);
-    addReflection(this.#server, [...this.#serviceNames, 'grpc.health.v1.Health']);
+    addReflection({ addService }, [...this.#serviceNames, 'grpc.health.v1.Health']);
   }
 
   #updateHealth(): void {

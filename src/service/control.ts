@@ -40,11 +40,25 @@ export async function exclusively<T>(home: ServiceHome, work: () => Promise<T>):
   return work().finally(unlock);
 }
 
-export function newPlan(home: ServiceHome, manager: Plan['manager'], hub: Plan['hub']): Plan {
-  const kept = Object.entries(process.env)
-    .filter(([name]) => KEPT_VARIABLES.includes(name))
-    .sort();
-  const environment = Object.fromEntries(kept) as Record<string, string>;
+/** A host may have no other way to its hub, so these hold until they are set anew, also in a shell that lacks them. */
+function environmentToKeep(earlier: Plan['environment'] = {}): Plan['environment'] {
+  const lasting = [PROXY_VARIABLES, ['NODE_EXTRA_CA_CERTS']]
+    .filter((names) => names.every((name) => !(name in process.env)))
+    .flat();
+  const values = KEPT_VARIABLES.map((name) => [
+    name,
+    lasting.includes(name) ? earlier[name] : process.env[name],
+  ]);
+  return Object.fromEntries(values.filter(([, value]) => value)) as Plan['environment'];
+}
+
+export function newPlan(
+  home: ServiceHome,
+  manager: Plan['manager'],
+  hub: Plan['hub'],
+  earlier: Plan | undefined,
+): Plan {
+  const environment = environmentToKeep(earlier?.environment);
   // The bundle's first file names the others by their hashes.
   const build = [ownCommand(), process.version, readFileSync(ownCommand()[1] ?? '', 'utf8')];
   const fingerprint = digestOf(build, readSettings(home.home), environment, manager, hub?.flags);
@@ -93,7 +107,8 @@ export async function stopService(home: ServiceHome): Promise<Part[]> {
 export async function startService(home: ServiceHome, plan: Plan): Promise<ServiceState | Failure> {
   await home.plan.write(plan);
   await MANAGERS[plan.manager].install(home.home);
-  for (let seenAt = performance.now(); performance.now() - seenAt < 30 * SECOND; await pause(LOOK_EVERY_MS)) {
+  for (let seenAt = performance.now(); performance.now() - seenAt < 30 * SECOND;) {
+    await pause(LOOK_EVERY_MS);
     const state = home.state.read();
     if (state?.id !== plan.id) continue;
     // A hub may take any time: it may have to fetch its server, or wait for a cluster.

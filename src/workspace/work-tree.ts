@@ -1,6 +1,5 @@
 // The receiver's side of code: a repository of its own for one attempt or one agent.
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
 import type { CodeRef } from '../core/task/code.js';
 import { chunksOf } from '../platform/fs/streamed-files.js';
 import { Git } from './git.js';

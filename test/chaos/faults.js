@@ -5,6 +5,7 @@ import { join } from 'node:path';
 import { isRunning } from '../support/processes.js';
 import { until } from '../support/wait.js';
 import { CAST, HOSTS, SLOW_LINKS } from './cast.js';
+import { whyMissing } from '../support/real-proxies.js';
 
 const RELAYS = HOSTS.map((host) => `relay ${host}`);
 const RUNNERS = ['runner-1', 'runner-2'];
@@ -179,7 +180,7 @@ export const FAULTS = [
     kind: 'SIGKILL proxy',
     targets: ['nginx'],
     turn: 'process',
-    isPossible: (rig) => rig.nginx !== undefined,
+    whyImpossible: () => whyMissing('nginx'),
     inject: killNginx,
   },
   ...ofLinks('NATS', NATS_LINKS),
@@ -204,7 +205,7 @@ export const FAULTS = [
     weight: 2,
     turn: 'inbox',
     sign: /EACCES/,
-    isPossible: (rig) => rig.modesBind !== undefined,
+    whyImpossible: (rig) => !rig.modesBind && 'root ignores modes and setpriv is not at hand',
     inject: protectInbox,
   },
   ofClock('ahead', 1),

@@ -44,9 +44,9 @@ export class Trial {
   /** Prints the verdict, and resolves with whether it is the wanted one. */
   async run() {
     const chosen = FAULTS.filter(({ kind }) => this.#options.only?.includes(kind) ?? true);
-    const faults = chosen.filter((fault) => fault.isPossible?.(this.#rig) ?? true);
-    for (const { kind } of chosen.filter((fault) => !faults.includes(fault)))
-      console.log(`Skipped, since root ignores modes and setpriv is not at hand: ${kind}`);
+    const faults = chosen.filter((fault) => !fault.whyImpossible?.(this.#rig));
+    for (const { kind, whyImpossible } of chosen.filter((fault) => !faults.includes(fault)))
+      console.log(`Skipped, since ${whyImpossible(this.#rig)}: ${kind}`);
     const troubles = [];
     await this.#suffer(faults).catch((error) => troubles.push(error.message));
 

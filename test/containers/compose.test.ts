@@ -48,7 +48,7 @@ test(
   'the local cluster comes up, comes up again, scales, restarts, and keeps its data when it is down',
   LONG,
   async () => {
-    await run(['docker', 'image', 'rm', 'postrider:local']);
+    await succeeds(['docker', 'image', 'rm', '--force', 'postrider:local']);
     const cluster = new Cluster().checkOut();
     await cluster.up();
     await tryTheLoggedLines(cluster);

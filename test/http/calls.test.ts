@@ -106,6 +106,14 @@ test('a wrong request gets an error that names the cause, and sends nothing', as
   const send = (body, options?) => post('MailService/Send', body, options);
   const cases = [
     [poster(world.hub.addresses.grpc)('MailService/Send'), 401, 'unauthenticated', 'No token'],
+    [
+      poster(world.hub.addresses.grpc)('MailService/Send', '['.repeat(1_000_000)),
+      401,
+      'unauthenticated',
+      'No token',
+    ],
+    [send(`{${'"a":1,'.repeat(1_000_000)}}`), 400, 'invalid_argument', 'too many fields'],
+    [send('[]'), 400, 'invalid_argument', 'JSON object'],
     [send('{"to": ["ci"],}'), 400, 'invalid_argument', 'a comma before the closing bracket at line 1'],
     [send({ to: ['ci'], bdy: 'hi' }), 400, 'invalid_argument', 'key "bdy" is unknown'],
     [send({ to: 'ci' }), 400, 'invalid_argument', 'SendRequest.to'],
@@ -188,6 +196,8 @@ test.for([[[]], [['--tls']]])('curl and buf curl work over HTTP/1.1 and HTTP/2: 
   const [file, copy] = [join(own.folder, 'file'), join(own.folder, 'copy')];
   for (const [version, bytes] of [
     ['--http1.1', randomBytes(3_000_000)],
+    // Without TLS, this offers an upgrade.
+    ['--http2', randomBytes(100_000)],
     ['--http1.1', Buffer.alloc(0)],
     [tls ? '--http2' : '--http2-prior-knowledge', randomBytes(3_000_000)],
   ]) {
@@ -211,11 +221,7 @@ test.for([[[]], [['--tls']]])('curl and buf curl work over HTTP/1.1 and HTTP/2: 
 
   const buf = (...args) => run('node_modules/.bin/buf', ['curl', ...common, ...args]);
   const byReflection = tls ? [] : ['--http2-prior-knowledge'];
-  for (const way of [
-    ['--schema', '.'],
-    [...byReflection, '--reflect-protocol', 'grpc-v1'],
-    [...byReflection, '--protocol', 'grpc'],
-  ]) {
+  for (const way of [['--schema', '.'], byReflection, [...byReflection, '--protocol', 'grpc']]) {
     const { stdout, stderr } = await buf(...way, '-d', '{"limit": 2}', at('MailService/Fetch'));
     expect(stderr).toBe('');
     expect(JSON.parse(stdout).messages).toHaveLength(2);

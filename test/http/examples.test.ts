@@ -30,7 +30,12 @@ test.for(['is plain', 'has TLS', 'is behind nginx'])(
     skip(obstacle !== undefined, obstacle);
     const world = await hubThat(way);
     const team = world.team();
-    const [lead, env] = [await team.client('lead'), { POSTRIDER_TOKEN: await team.token('ci') }];
+    // Loopback never goes through a proxy.
+    const shut = `http://127.0.0.1:${await freePort()}`;
+    const [lead, env] = [
+      await team.client('lead'),
+      { POSTRIDER_TOKEN: await team.token('ci'), http_proxy: shut, https_proxy: shut },
+    ];
     const mail = (...args) => run(resolve('examples/mail.sh'), args, { env, cwd: world.folder });
     const [body, file] = ['It\'s "$HOME" \\n\nGrüße', join(world.folder, 'a & b.txt')];
     writeFileSync(file, 'content\r\n');

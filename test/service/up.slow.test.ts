@@ -170,21 +170,29 @@ test("leave takes the host out of its team and our entries out of the tools' fil
   await host.ok(['up', await world.hub.admin().invite(team.name, 'laptop')]);
 });
 
+test('leave first sends what a killed relay had accepted, and what has come into the outbox since', async () => {
+  const world = await ownWorld();
+  const { a, alice, bob } = await world.team().connectedPair();
+  const host = machine(world, a);
+  await world.hub.child.stop();
+  const name = alice.drop({ to: 'bob', body: 'accepted' });
+  await until('its acceptance', () => !alice.list('outbox').includes(name));
+  await a.relay.stop('SIGKILL');
+  alice.drop({ to: 'bob', body: 'in the outbox' });
+  await world.hub.start();
+  await host.ok(['leave']);
+  expect(await bob.bodies(2)).toEqual(['accepted', 'in the outbox']);
+});
+
 test('leave refuses while mail is unsent or the hub is away, unless it is forced', async () => {
   const world = await ownWorld();
-  const { a, alice } = await world.team().connectedPair();
+  const a = await world.team().host('a', ['alice']);
   const host = machine(world, a);
-  a.configure({ client: { timeout: '1s' } });
-  await world.hub.child.stop();
-  alice.drop({ to: 'bob', body: 'unsent' });
-  await until('the report', async () => (await a.run(['status', '--json'])).stdout.includes('"unsent"'));
-  expect(await host.run(['leave'])).toMatchObject({
-    code: 6,
-    stderr: expect.stringContaining('add --force'),
-  });
-  await a.relay.stop();
-  await world.hub.start();
-  a.configure({});
+  await a.reachNatsAt(`127.0.0.1:${await freePort()}`);
+  await a.startRelay();
+  a.mailbox('alice').drop({ to: 'hub-cli', body: 'unsent' });
+  const report = join(a.home, 'reports/team1.json');
+  await until('the report', () => existsSync(report) && readFileSync(report, 'utf8').includes('"unsent"'));
   expect(await host.run(['leave'])).toMatchObject({
     code: 4,
     stderr: expect.stringContaining('yet to send 1 message'),
@@ -192,9 +200,28 @@ test('leave refuses while mail is unsent or the hub is away, unless it is forced
 
   await world.hub.child.stop();
   a.configure({ client: { timeout: '1s' } });
+  expect(await host.run(['leave'])).toMatchObject({
+    code: 6,
+    stderr: expect.stringContaining('add --force'),
+  });
   expect(await host.run(['leave', '--force'])).toMatchObject({
     code: 0,
     stderr: expect.stringContaining('postrider revoke a --host'),
   });
   expect(a.membership).toBeUndefined();
+});
+
+test('a home whose hub could not start can still join, keeps its proxy, and hears that it is revoked', async () => {
+  const world = await ownWorld();
+  const host = machine(world, world.home('second'));
+  expect(
+    await host.run(['up', ...(await freePortFlags()), `--nats-port=${world.hub.ports.nats}`]),
+  ).toMatchObject({ code: 4 });
+  const env = { HTTPS_PROXY: `127.0.0.1:${await freePort()}` };
+  await host.ok(['up', await world.hub.admin().invite('shop', 'second')], { env });
+  expect(host.pids().hub).toBeUndefined();
+  expect(await host.ok(['up'])).toContain('is up already');
+  expect(await host.ok(['up'], { env: { HTTPS_PROXY: '' } })).not.toContain('already');
+  await world.hub.admin().revoke('shop', { name: 'second', keepNames: false });
+  expect(await host.run(['up'])).toMatchObject({ code: 5, stdout: expect.stringContaining('was revoked') });
 });

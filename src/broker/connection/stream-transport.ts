@@ -10,6 +10,7 @@ type Open = () => Promise<Duplex>;
 
 class StreamTransport extends NodeTransport {
   override async dial(): Promise<Socket> {
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- the client uses it only as a stream
     const socket = (await (this.options as { open: Open }).open()) as Socket;
     // The client drops every listener as it closes, and a layer underneath may still fail after that.
     const removeAllListeners = socket.removeAllListeners.bind(socket);
@@ -18,6 +19,7 @@ class StreamTransport extends NodeTransport {
   }
 
   override tlsFirst(): Promise<TLSSocket> {
+    // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- likewise
     return this.dial() as Promise<TLSSocket>;
   }
 }

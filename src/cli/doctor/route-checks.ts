@@ -1,8 +1,7 @@
 // Whether any route leads to the hub, and whether the hub at its end is the pinned one.
-import type { TLSSocket } from 'node:tls';
 import { codeOf, messageOf } from '../../core/errors.js';
 import { DAY, roughly, SECOND } from '../../core/text/duration.js';
-import { RouteDial } from '../../dialing/route-dial.js';
+import { RouteDial, secured } from '../../dialing/route-dial.js';
 import type { Route } from '../../dialing/routes.js';
 import { type Pin, tlsErrorIn, tlsOptionsFor } from '../../identity/pin.js';
 import { Scope, within } from '../../platform/async/abort.js';
@@ -35,10 +34,13 @@ export async function reach(port: string, routes: Route[]): Promise<{ open?: Rou
 }
 
 export function checkCertificate(route: Route, pin: Pin = { ca: [] }): Promise<CheckResult> {
-  const dial = new RouteDial({ ...route, tls: tlsOptionsFor(pin) });
+  const dial = new RouteDial(route);
   return within(new Scope([], 2 * TIMEOUT_MS), async (signal) => {
     try {
-      const socket = (await dial.open(signal, { ALPNProtocols: ['h2'] })) as TLSSocket;
+      const socket = await secured(await dial.reach(signal), {
+        ...tlsOptionsFor(pin),
+        ALPNProtocols: ['h2'],
+      });
       const { valid_from: from, valid_to: to } = socket.getPeerCertificate();
       const [leftMs, lifeMs] = [Date.parse(to) - Date.now(), Date.parse(to) - Date.parse(from)];
       const text = `The hub's certificate is the pinned one, and is good for ${roughly(leftMs)}`;

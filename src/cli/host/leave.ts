@@ -12,9 +12,9 @@ import { forgetMount } from '../../host/mounting.js';
 import { HubHome } from '../../hub/node/hub-home.js';
 import { exclusively, stopService } from '../../service/control.js';
 import { ServiceHome } from '../../service/service-home.js';
-import { adminClient, clientWith, hostHome, teamAmong, using } from '../access.js';
-import { isRelayRunning } from '../monitor/local-status.js';
+import { adminClient, hostHome, teamAmong, using } from '../access.js';
 import { example, globalsOf, printResult, remark } from '../output.js';
+import { assertNothingIsLeftBehind } from './left-behind.js';
 
 function membershipToLeave(home: HostHome, named: string | undefined): Membership {
   const memberships = home.memberships();
@@ -36,31 +36,6 @@ function membershipToLeave(home: HostHome, named: string | undefined): Membershi
     throw new PostriderError('wrong_state', `The hub's own home cannot leave. ${advice}`);
   }
   return membership;
-}
-
-async function assertNothingIsLeftBehind(home: HostHome, membership: Membership): Promise<void> {
-  const { team, host } = membership;
-  const [status, spawned] = await using(clientWith(tokenOf(membership)), (client) =>
-    Promise.all([client.teamStatus(), client.spawns.list()]),
-  );
-  const isLive =
-    (await isRelayRunning(home)) && status.hosts.some(({ name, online }) => name === host && online);
-  const agents = isLive
-    ? status.agents.filter((one) => one.host === host)
-    : home.reportFile(team).read()?.agents;
-  const unsent = agents?.reduce((sum, agent) => sum + (agent.unsent?.count ?? 0), 0) ?? 0;
-  const running = spawned.filter((agent) => agent.host === host).map(({ name }) => name);
-  const [reason] = [
-    ...(unsent > 0
-      ? [
-          `This host has yet to send ${counted(unsent, 'message')}. Let its relay run until "postrider status" shows none`,
-        ]
-      : []),
-    ...(running.length > 0
-      ? [`Spawned agents still run here: ${running.join(', ')}. End them with "postrider stop"`]
-      : []),
-  ];
-  if (reason) throw new PostriderError('wrong_state', `${reason}, or add --force`);
 }
 
 /** Resolves with whether the hub no longer counts this home as the host. */

@@ -4,17 +4,16 @@ import type { HostHome } from '../../config/host-home.js';
 import { hasCode, PostriderError } from '../../core/errors.js';
 import { joinTeam } from '../../host/joining.js';
 import { HubHome } from '../../hub/node/hub-home.js';
-import { HubNetwork } from '../../hub/node/network.js';
 import { decodeCredential } from '../../identity/credentials.js';
 import { exclusively, newPlan, startService, stateIfCurrent, stopService } from '../../service/control.js';
-import { availableManager, MANAGERS } from '../../service/managers.js';
+import { availableManager } from '../../service/managers.js';
 import { type Plan, ServiceHome, type ServiceState } from '../../service/service-home.js';
 import { hostHome, invitedClient, membershipFor, using } from '../access.js';
 import { addHubFlags, type HubFlags, hubFlagsIn } from '../hub/hub-flags.js';
-import { type ReadyLine, readyText } from '../hub/ready-line.js';
 import { notEmpty, optionalText } from '../input.js';
-import { example, globalsOf, printResult, remark } from '../output.js';
+import { example, globalsOf, remark } from '../output.js';
 import { hubPlanFor } from './hub-plan.js';
+import { reportUp } from './up-report.js';
 
 interface Flags extends HubFlags {
   service: boolean;
@@ -46,39 +45,13 @@ async function startOrGoBack(home: ServiceHome, plan: Plan): Promise<ServiceStat
   if (!hadRun || !isDeepStrictEqual(hub?.once, plan.hub?.once)) await stopService(home);
   if (!hadRun) return undefined;
   const isBack =
-    !home.plan.read() && !('part' in (await startService(home, newPlan(home, plan.manager, hub))));
+    !home.plan.read() && !('part' in (await startService(home, newPlan(home, plan.manager, hub, earlier))));
   remark(
     isBack
       ? 'It runs again as it did before.'
       : 'The service keeps trying: see "postrider logs", or run "postrider down".',
   );
   return undefined;
-}
-
-function nextCommands(home: HostHome, isFirstHub: boolean): string[] {
-  const teams = home.memberships();
-  const team = teams.length === 1 ? '' : ' --team TEAM';
-  if (isFirstHub)
-    return [`postrider invite NAME${team}`, 'and on the other machine: postrider up INVITATION'];
-  return teams.length > 0
-    ? [`postrider setup claude${team}`, `in a project's folder, or: postrider send hub-cli hello${team}`]
-    : [];
-}
-
-async function report(command: Command, plan: Plan, state: ServiceState, isNew: boolean): Promise<void> {
-  const [home, { manager }] = [hostHome(), plan];
-  const hubHome = new HubHome(home.folder);
-  const [network, hubState] = [hubHome.network.read(), state.parts.hub];
-  const hub = hubState?.state === 'ready' ? (hubState.line as ReadyLine) : undefined;
-  const teams = home.memberships().map(({ team, host }) => ({ team, host }));
-  const [next, ...rest] = nextCommands(home, hubHome.identity() !== undefined);
-  const lines = [
-    `Postrider is up${isNew ? '' : ' already'} on ${home.folder}. ${await MANAGERS[manager].describe(home.folder)}`,
-    ...(hub && network ? [readyText(new HubNetwork(network), hub)] : []),
-    ...teams.map(({ team, host }) => `This home is host ${host} in team ${team}, and its relay is running.`),
-    ...(next ? [`Next: ${next}`, ...rest.map((line) => `  ${line}`)] : []),
-  ];
-  await printResult(command, { manager, started: isNew, hub, teams, next }, lines.join('\n'));
 }
 
 async function up(given: string | undefined, flags: Flags, command: Command): Promise<void> {
@@ -88,7 +61,8 @@ async function up(given: string | undefined, flags: Flags, command: Command): Pr
   const invitation = (await optionalText(given))?.trim();
   const isForHub = invitation !== undefined && decodeCredential('invitation', invitation).team === '';
   const join = isForHub ? invitation : (await optionalText(hubFlags.join))?.trim();
-  const isHub = (hubHome.keys.read() ?? hubHome.joined.read()) !== undefined;
+  // Not by its keys, which a hub that could not start leaves too.
+  const isHub = (hubHome.network.read() ?? hubHome.joined.read()) !== undefined;
   // `download` has a default.
   const wantsHub = isForHub || !isDeepStrictEqual(hubFlags, { download: true });
   if (invitation && !isForHub && wantsHub && !isHub)
@@ -96,13 +70,14 @@ async function up(given: string | undefined, flags: Flags, command: Command): Pr
   await exclusively(home, async () => {
     if (invitation && !isForHub) await joinUnlessJoined(host, invitation);
     const runsHub = isHub || wantsHub || host.memberships().length === 0;
-    const hub = runsHub ? await hubPlanFor(hubHome, { ...hubFlags, join }, home.plan.read()?.hub) : undefined;
-    const plan = newPlan(home, flags.service ? await availableManager() : 'background', hub);
+    const earlier = home.plan.read();
+    const hub = runsHub ? await hubPlanFor(hubHome, { ...hubFlags, join }, earlier?.hub) : undefined;
+    const plan = newPlan(home, flags.service ? await availableManager() : 'background', hub, earlier);
     const current = await stateIfCurrent(home, plan);
     const state = current ?? (await startOrGoBack(home, plan));
     if (!state) return;
     if (globalsOf(command).team) await membershipFor(globalsOf(command).team, host);
-    await report(command, plan, state, !current);
+    await reportUp(command, plan, state, !current);
   });
 }
 

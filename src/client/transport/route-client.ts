@@ -72,6 +72,7 @@ class SocketExposingCredentials extends ChannelCredentials {
     const connect = connector.connect.bind(connector);
     connector.connect = async (socket) => {
       const stream = await this.#onSocket(socket);
+      // eslint-disable-next-line @typescript-eslint/no-unsafe-class-instance-assignment -- TLS runs over any stream
       const connected = await connect(stream as Socket);
       if (stream === socket) return connected;
       // An idle client must let its process exit, and only the socket underneath can do that.

@@ -54,11 +54,11 @@ export class Exchange {
   }
 
   /** A call for a gRPC handler. It is cancelled when the client has gone, or at the client's deadline. */
-  newCall(request?: unknown): LocalCall {
+  newCall(request?: unknown, path = this.path): LocalCall {
     const { authorization = '', 'connect-timeout-ms': timeoutMs } = this.request.headers;
     const metadata = new Metadata();
     metadata.set('authorization', authorization.replace(/[^ -~]/g, '?'));
-    const call = new LocalCall(this.path, metadata, request);
+    const call = new LocalCall(path, metadata, request);
     const expire = (): void => {
       this.fail({ code: status.DEADLINE_EXCEEDED, details: 'The time of connect-timeout-ms is over' });
       call.cancel();

@@ -1,38 +1,19 @@
 // Serves calls over plain HTTP, through the same handlers that serve them over gRPC.
-import type { MethodDefinition, ServiceDefinition, StatusObject } from '@grpc/grpc-js';
-import { messageOf, PostriderError } from '../../core/errors.js';
-import { largestRequestBytes } from '../../core/mail/limits.js';
+import type { ServiceDefinition } from '@grpc/grpc-js';
+import { PostriderError } from '../../core/errors.js';
+import { KIB, largestRequestBytes } from '../../core/mail/limits.js';
 import { quoted } from '../../core/text/text.js';
 import { attachmentService } from '../../rpc/services.js';
-import type { LocalCall } from '../server/local-call.js';
 import { Exchange, type HttpHandler } from './exchange.js';
+import { JSON_TYPE, loadCodec, requestIn, responseOf, type Served } from './served.js';
+import { download, reflect, upload } from './streamed-calls.js';
 
-const [JSON_TYPE, PROTO_TYPE] = ['application/json', 'application/proto'];
+const PROTO_TYPE = 'application/proto';
 /** Escapes make JSON up to three times as long as its text. This doubles the limit, which has room to spare. */
 const JSON_FACTOR = 2;
 
-type Respond = (error: Partial<StatusObject> | null, response?: unknown) => void;
-
-interface Served {
-  method: MethodDefinition<unknown, unknown>;
-  handle: (call: LocalCall, respond?: Respond) => void;
-}
-
-/** Most hubs never need it. */
-const loadCodec = () => import('./json-codec.js');
-
-function responseOf(
-  { method, handle }: Served,
-  call: LocalCall,
-  exchange: Exchange,
-): Promise<Buffer | undefined> {
-  return new Promise((resolve) => {
-    handle(call, (error, response) => {
-      if (error) exchange.fail(error);
-      resolve(error ? undefined : method.responseSerialize(response));
-    });
-  });
-}
+const SMALL_BYTES = 64 * KIB;
+const REFLECTION = '/grpc.reflection.';
 
 export class HttpCalls {
   /** Gets the requests that are no call. */
@@ -51,7 +32,7 @@ export class HttpCalls {
   }
 
   readonly handle: HttpHandler = (request, response) => {
-    if (this.otherwise && !request.url?.startsWith('/postrider.')) {
+    if (this.otherwise && !/^\/(postrider|grpc)\./.test(request.url ?? '')) {
       this.otherwise(request, response);
       return;
     }
@@ -78,6 +59,7 @@ export class HttpCalls {
     else if (request.method !== verb) refuse(`Use ${verb} for this call`, 405);
     else if (isDownload) await download(served, exchange);
     else if (path === attachmentService.Upload.path) await upload(served, exchange);
+    else if (path.startsWith(REFLECTION)) await reflect(served, exchange);
     else if (served.method.requestStream || served.method.responseStream)
       refuse('That call streams, which needs gRPC. Mail can be read with MailService/Fetch');
     else await this.#unary(served, exchange);
@@ -91,77 +73,40 @@ export class HttpCalls {
       return;
     }
     const codec = type === JSON_TYPE ? await loadCodec() : undefined;
-    const body = await bodyOf(exchange, this.#mostBytes * (codec ? JSON_FACTOR : 1));
+    const body = await this.#bodyOf(exchange, this.#mostBytes * (codec ? JSON_FACTOR : 1));
+    if (!body) return;
     const fields = requestIn(codec?.requestFromJson(path, body) ?? body, served);
     const response = await responseOf(served, exchange.newCall(fields), exchange);
     if (response) exchange.answer(type, codec?.responseToJson(path, response) ?? response);
   }
-}
 
-async function bodyOf(exchange: Exchange, mostBytes: number): Promise<Buffer> {
-  function assertFits(bytes: number): void {
-    if (bytes <= mostBytes) return;
-    const subject = 'limits.messageBytes';
-    throw new PostriderError('invalid', `The request is too large: over ${mostBytes} bytes (${subject})`, {
-      reason: 'too_large',
-      subject,
-    });
+  /** Undefined if its token is refused. A stranger must not make the hub hold and parse a large body. */
+  async #bodyOf(exchange: Exchange, mostBytes: number): Promise<Buffer | undefined> {
+    assertFits(Number(exchange.request.headers['content-length'] ?? 0), mostBytes);
+    const chunks: Buffer[] = [];
+    let bytes = 0;
+    for await (const chunk of exchange.body()) {
+      const becomesLarge = bytes <= SMALL_BYTES && bytes + chunk.length > SMALL_BYTES;
+      assertFits((bytes += chunk.length), mostBytes);
+      if (becomesLarge && !(await this.#hasGoodToken(exchange))) return undefined;
+      chunks.push(chunk);
+    }
+    return Buffer.concat(chunks);
   }
-  assertFits(Number(exchange.request.headers['content-length'] ?? 0));
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of exchange.body()) {
-    assertFits((bytes += chunk.length));
-    chunks.push(chunk);
-  }
-  return Buffer.concat(chunks);
-}
 
-function requestIn(bytes: Buffer, { method }: Served): unknown {
-  try {
-    return method.requestDeserialize(bytes);
-  } catch (cause) {
-    throw new PostriderError('invalid', `That is no request of ${method.path}: ${messageOf(cause)}`);
+  /** By a call that every token may make, and that does not count towards its rate. */
+  async #hasGoodToken(exchange: Exchange): Promise<boolean> {
+    const { path } = attachmentService.GetLimits;
+    const served = this.#served.get(path) as Served;
+    return (await responseOf(served, exchange.newCall({}, path), exchange)) !== undefined;
   }
 }
 
-/** The body is the file, whatever its type. */
-async function upload(served: Served, exchange: Exchange): Promise<void> {
-  const name = exchange.query.get('name');
-  if (name === null)
-    throw new PostriderError('invalid', 'Send the file as the body, and name it with ?name=');
-  const codec = await loadCodec();
-  async function* iterator() {
-    yield { name, chunk: Buffer.alloc(0) };
-    for await (const chunk of exchange.body()) yield { chunk };
-  }
-  const response = await responseOf(served, Object.assign(exchange.newCall(), { iterator }), exchange);
-  if (response) exchange.answer(JSON_TYPE, codec.responseToJson(exchange.path, response));
-}
-
-function download({ handle }: Served, exchange: Exchange): Promise<void> {
-  const { response } = exchange;
-  // Not before the first bytes, so that a refusal still gets its own status.
-  const begin = (): void =>
-    exchange.begin(200, { 'content-type': 'application/octet-stream', 'content-disposition': 'attachment' });
-  return new Promise((resolve) => {
-    const call = Object.assign(exchange.newCall({ id: exchange.query.get('id') ?? '' }), {
-      sendMetadata: () => undefined,
-      write({ chunk }: { chunk: Uint8Array }, onTaken: () => void) {
-        begin();
-        response.write(chunk, onTaken);
-      },
-      end() {
-        begin();
-        response.end();
-        resolve();
-      },
-    });
-    handle(
-      call.on('error', (error: StatusObject) => {
-        exchange.fail(error);
-        resolve();
-      }),
-    );
+function assertFits(bytes: number, mostBytes: number): void {
+  if (bytes <= mostBytes) return;
+  const subject = 'limits.messageBytes';
+  throw new PostriderError('invalid', `The request is too large: over ${mostBytes} bytes (${subject})`, {
+    reason: 'too_large',
+    subject,
   });
 }

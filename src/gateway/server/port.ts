@@ -1,5 +1,5 @@
 import { once } from 'node:events';
-import { createServer as createHttpServer, type IncomingMessage } from 'node:http';
+import { createServer as createHttpServer, IncomingMessage } from 'node:http';
 import { createServer, type Server as Listener, type Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { createServer as createTlsServer, type SecureContextOptions, type TLSSocket } from 'node:tls';
@@ -27,6 +27,19 @@ export interface PortOptions extends NatsBackend {
   certificate: ServerCertificate | undefined;
   /** Of a reverse proxy or tunnel in front, which may speak HTTP/1.1 in the clear. */
   url?: string;
+}
+
+/** Some clients offer an upgrade to HTTP/2 with each call, and Node would take that call for a WebSocket's. */
+class WebSocketsOnly extends IncomingMessage {
+  declare isOffered: boolean;
+
+  get upgrade(): boolean {
+    return this.isOffered && this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(isOffered: boolean) {
+    this.isOffered = isOffered;
+  }
 }
 
 /** Leaves the bytes in the socket. */
@@ -57,7 +70,10 @@ export class Port implements Service {
     const handle: HttpHandler = (request, response) => handleHttp(this.#withoutPrefix(request), response);
     this.#serveHttp2 = http2Server(grpc, handle);
     // An upload may take any time, as long as it moves.
-    this.#http = createHttpServer({ requestTimeout: 0, headersTimeout: HANDSHAKE_MS }, handle);
+    this.#http = createHttpServer(
+      { IncomingMessage: WebSocketsOnly, requestTimeout: 0, headersTimeout: HANDSHAKE_MS },
+      handle,
+    );
     this.#http.on('upgrade', this.#upgrade);
     this.#tls =
       certificate &&

@@ -17,7 +17,7 @@ function filesIn(name: string): Buffer[] {
 }
 
 /** Serves descriptors that buf built. Those that proto-loader makes up lack imports, and grpcurl refuses them. */
-export function addReflection(server: Server, services: string[]): void {
+export function addReflection(server: Pick<Server, 'addService'>, services: string[]): void {
   const definition = { all: { fileDescriptorProtos: [...filesIn('postrider'), ...filesIn('health')] } };
   new ReflectionService(definition as unknown as PackageDefinition, { services }).addToServer(server);
 }
