@@ -155,7 +155,7 @@ test('hosts and tokens of a loopback hub outlast the start of TLS; secrets stay 
   expect(readFileSync(join(hub.home, 'hub/teams.json'), 'utf8')).not.toContain(a.membership.natsSeed);
 });
 
-test('join names each port that is shut, goes by POSTRIDER_ADDRESS, and ends once the ports are open', async () => {
+test('join names each way that is shut, goes by POSTRIDER_ADDRESS, and ends once NATS can be reached', async () => {
   const [grpc, nats] = [await freePort(), await freePort()];
   const advertise = [`localhost:${grpc},nats=${nats}`, `[::1]:${grpc},nats=${nats}`];
   const world = await ownWorld({ hub: { tls: true, advertise } });
@@ -180,12 +180,11 @@ test('join names each port that is shut, goes by POSTRIDER_ADDRESS, and ends onc
   const invitation = await hub.admin().invite('demo', 'a');
   const { code, stderr } = await host.run(['join', invitation]);
   expect(code).toBe(6);
-  expect(stderr).toContain(`the gateway at localhost:${grpc} (`);
-  expect(stderr).toContain(`NATS at localhost:${nats} (ECONNREFUSED)`);
+  expect(stderr).toContain(`the gateway at localhost:${grpc} (ECONNREFUSED), [::1]:${grpc} (`);
 
   host.configure({});
-  const joinDirectly = () =>
-    host.run(['join', invitation], { env: { POSTRIDER_ADDRESS: hub.addresses.grpc } });
+  const { address: onlyGrpc } = await startProxy(world, hub.addresses.grpc, { refuses: /http\/1\.1/ });
+  const joinDirectly = () => host.run(['join', invitation], { env: { POSTRIDER_ADDRESS: onlyGrpc } });
   expect(await joinDirectly()).toMatchObject({
     ...failure(6, `127.0.0.1:${nats} (connection refused)`),
     stdout: '',

@@ -68,9 +68,9 @@ test('every file of a home has a version, and whatever is newer is refused by na
   await until('the delivered one to go', async () => (await kept()).messages < 3);
   expect(await kept()).toMatchObject({ messages: 2, first_seq: 1, last_seq: 3 });
 
-  const entry = '{"version":2,"id":1,"status":"pending","queue":"tasks"}';
+  const entry = '{"version":3,"id":1,"status":"pending","queue":"tasks"}';
   await nats.jetstream().publish('$KV.board.task.1', entry);
-  const newer = { code: 'unsupported', message: expect.stringContaining('Task 1 has format version 2') };
+  const newer = { code: 'unsupported', message: expect.stringContaining('Task 1 has format version 3') };
   for (const call of ['get', 'cancel', 'delete'])
     await expect(lead.tasks[call](1)).rejects.toMatchObject(newer);
   expect(await lead.tasks.claim()).toBeUndefined();

@@ -83,7 +83,8 @@ describe('over a link of 16 KB/s', () => {
     const task = await near.tasks.get(1);
     expect(task).toMatchObject({ status: 'completed', attempts: 1, errors: [] });
     expect(task.result.includes(LARGE.slice(-60_000))).toBe(true);
-    expectCarriedOnce(proxy.bytesUp);
+    // The output as the log, and its end as the result.
+    expectCarriedOnce(proxy.bytesUp, LARGE.length + task.result.length);
     expectCarriedOnce(proxy.bytesDown);
   });
 });
