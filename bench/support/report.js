@@ -1,7 +1,7 @@
 // A row is `{measure, ours, unit}`, with `beside` and `theirs` if it is a comparison, and a target
 // `atMost` or `atLeast` for the ratio, or else for the figure itself. One with `skipped` says why.
 
-const shown = (number) => Number(number.toPrecision(3)).toLocaleString('en');
+const shown = (number) => number.toLocaleString('en', { maximumSignificantDigits: 3 });
 const judged = ({ ours, theirs }) => (theirs === undefined ? ours : ours / theirs);
 
 export const isMissed = (row) => !row.skipped && (judged(row) > row.atMost || judged(row) < row.atLeast);
