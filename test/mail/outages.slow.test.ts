@@ -103,6 +103,36 @@ test('a relay catches up on many missed receipts in a few round trips, so that a
   expect(await firstOf(ci.receive())).toMatchObject({ body: 'after the wipe' });
 });
 
+test('a relay learns that mail has arrived although a full store refuses its repeat, so that a wipe repeats none', async () => {
+  const world = await ownWorld({ storage: { mailBytes: 2 ** 20 } });
+  const team = world.team();
+  const [a, ci] = [await team.host('a', ['alice']), await team.client('ci')];
+  const [alice, proxy] = [a.mailbox('alice'), await startProxy(world, world.hub.addresses.nats)];
+  await team.token('away');
+  await a.reachNatsAt(proxy.address);
+  await a.startRelay();
+  await a.untilTeamIsHealthy();
+  proxy.loseReplies();
+  const name = alice.drop({ to: 'ci', body: 'x'.repeat(20_000) });
+  const message = await firstOf(ci.receive());
+  await a.relay.stop('SIGKILL');
+  await message.ack();
+  const { state } = await storeOf(world, team);
+  await until('its removal', async () => (await state('MAIL')).messages === 0, { everyMs: 100 });
+  const fill = async () => ci.send({ to: 'away', body: 'y'.repeat(15_000) }).then(fill);
+  await expect(fill()).rejects.toMatchObject({ code: 'exhausted' });
+
+  await a.startRelay();
+  await alice.has('sent', name);
+  await a.relay.stop();
+  await world.hub.crash();
+  world.hub.wipeStore();
+  await world.hub.start();
+  await a.startRelay();
+  alice.drop({ to: 'ci', body: 'after the wipe' });
+  expect((await firstOf(ci.receive())).body.slice(0, 20)).toBe('after the wipe');
+});
+
 test('streams that are deleted under a running hub come back, and so does the mail', async () => {
   const world = await ownWorld();
   const team = world.team();

@@ -79,6 +79,8 @@ export class SentMailCheck implements Service {
   readonly #loop: Loop;
   /** When each copy was last found on the hub, and when it must be checked again at the latest. */
   #checked = new WeakMap<OutgoingCopy, { at: number; dueAt: number }>();
+  /** The queues whose refused copies have had their receipts read in this session. */
+  #refused = new WeakSet<SendQueue>();
   #runsSinceConnecting = 0;
 
   constructor(context: OutboundContext) {
@@ -93,7 +95,10 @@ export class SentMailCheck implements Service {
 
   start(): void {
     const { link } = this.#context;
-    link.on('connect', () => (this.#runsSinceConnecting = 0));
+    link.on('connect', () => {
+      this.#runsSinceConnecting = 0;
+      this.#refused = new WeakSet();
+    });
     // The hub publishes a new roster whenever it has had to set up the streams again.
     link.on('connect', this.#recheckAll).on('roster', this.#recheckAll);
   }
@@ -112,7 +117,13 @@ export class SentMailCheck implements Service {
     if (!session) return;
     // If they were checked one by one, a connection that keeps breaking would never reach the last queues.
     const limit = pLimit(QUEUES_AT_ONCE);
-    const checks = this.#dueQueues().map((queue) => limit(() => this.#check(session, queue)));
+    const refused = this.#context.queues
+      .all()
+      .filter((queue) => queue.isFailing && !this.#refused.has(queue));
+    const checks = [
+      ...this.#dueQueues().map((queue) => limit(() => this.#check(session, queue))),
+      ...refused.map((queue) => limit(() => this.#checkRefused(session, queue))),
+    ];
     await allFinished(checks).catch((error: unknown) => {
       if (!session.signal.aborted) throw error;
     });
@@ -141,7 +152,11 @@ export class SentMailCheck implements Service {
       const wasChecked = checked.delete(copy);
       const records = await findOnHub(session, queues, queue, copy);
       if (!isStored(copy)) {
-        await this.#readReceiptsOf(session, queue, stored.slice(index + 1, index + 1 + COPIES_AHEAD));
+        await this.#readReceiptsOf(
+          session,
+          queue,
+          stored.slice(index + 1, index + 1 + COPIES_AHEAD).filter(isStored),
+        );
         continue;
       }
       // Its predecessor is settled, but the recipient may have no way left to know that.
@@ -161,9 +176,20 @@ export class SentMailCheck implements Service {
     }
   }
 
+  /** A copy that a full store refuses may be a repeat of one that has arrived, with only the hub's answer lost. */
+  async #checkRefused(session: Session, queue: SendQueue): Promise<void> {
+    const refused = this.#refused;
+    const unsent = [...queue.copies()].filter((copy) => !isStored(copy));
+    for (let some = unsent.splice(0, 1); some.length > 0; some = unsent.splice(0, COPIES_AHEAD)) {
+      await this.#readReceiptsOf(session, queue, some);
+      if (some.some(({ entry }) => queue.has(entry.id))) break;
+    }
+    refused.add(queue);
+  }
+
   /** Receipts are missed in a row. If they were read one by one, a slow link would take minutes to catch up. */
   async #readReceiptsOf(session: Session, { to }: SendQueue, copies: OutgoingCopy[]): Promise<void> {
-    const groups = new Set(copies.filter(isStored).map(({ entry }) => groupOf(entry.id)));
+    const groups = new Set(copies.map(({ entry }) => groupOf(entry.id)));
     const reads = [...groups].map((group) =>
       settleFromReceipts(session, this.#context.queues, { to, origin: session.signer, group }),
     );
