@@ -63,10 +63,21 @@ export class Service {
     await this.serving();
     const { child } = this;
     const serial = ++this.#serial;
-    let isAnswered = false;
-    const listener = (answer) => (isAnswered ||= answer.serial === serial);
+    let [isAnswered, hasProgressed] = [false, true];
+    function listener(answer) {
+      isAnswered ||= answer.serial === serial;
+      hasProgressed ||= answer.progressOf === request;
+    }
     child.process.on('message', listener).send({ request, value, serial });
-    await until(`${this.name} to ${request}`, () => isAnswered || child.hasEnded, PATIENCE);
+    // How long all of it takes depends on the other faults, so only standing still is a failure.
+    while (hasProgressed) {
+      hasProgressed = false;
+      await until(
+        `${this.name} to ${request}`,
+        () => isAnswered || hasProgressed || child.hasEnded,
+        PATIENCE,
+      );
+    }
     child.process.off('message', listener);
   }
 

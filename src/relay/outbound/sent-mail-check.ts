@@ -119,7 +119,7 @@ export class SentMailCheck implements Service {
     const limit = pLimit(QUEUES_AT_ONCE);
     const refused = this.#context.queues
       .all()
-      .filter((queue) => queue.isFailing && !this.#refused.has(queue));
+      .filter((queue) => queue.hasFailed && !this.#refused.has(queue));
     const checks = [
       ...this.#dueQueues().map((queue) => limit(() => this.#check(session, queue))),
       ...refused.map((queue) => limit(() => this.#checkRefused(session, queue))),

@@ -8,6 +8,9 @@ const LINES = {
   blobs: { first: Array(22).fill(55_000), rest: 30_000 },
 };
 
+/** Far more than either store holds. */
+const MOST_MESSAGES = 200;
+
 const [FILLER, HOARDER] = ['filler', 'hoarder'].map((name) => ({ name, layout: 'gateway' }));
 
 /** Fills a store with mail for an agent that has stopped reading. What room is left, the others share. */
@@ -55,8 +58,10 @@ export class Hoard {
     const send = (_, body, idempotencyKey) =>
       persistently(() => this.#filler.send({ to: HOARDER.name, body, idempotencyKey }).catch(noteRefusal));
     const { first, rest } = LINES[store];
-    for (let count = 0; !isRefused; count++)
+    for (let count = 0; !isRefused; count++) {
       await this.#writer.writeOne([HOARDER], first[count] ?? rest, send);
+      if (count < MOST_MESSAGES) process.send({ progressOf: 'fill' });
+    }
   }
 
   #read(hoarder, reader) {
