@@ -16,8 +16,6 @@ export class SendQueue {
   local: boolean;
   blockedReason: BlockedReason | undefined;
   batchesInFlight = 0;
-  /** Whether any attempt has failed, even if a smaller batch has got through since. */
-  hasFailed = false;
   /** The newest copies, which wait only in the journal. `fromKey` is no later than the first one's entry. */
   overflow: { count: number; sinceMs: number; fromKey: string } | undefined;
   readonly #copies = new Map<string, OutgoingCopy>();
@@ -126,7 +124,6 @@ export class SendQueue {
 
   /** Counts a failure. The wait before the next attempt grows with each one. */
   backOff(nowMs: number, minMs = 0): void {
-    this.hasFailed = true;
     this.#retryAtMs = nowMs + Math.max(minMs, backoffMs(++this.#failures, 50, 2000));
   }
 

@@ -79,8 +79,8 @@ export class SentMailCheck implements Service {
   readonly #loop: Loop;
   /** When each copy was last found on the hub, and when it must be checked again at the latest. */
   #checked = new WeakMap<OutgoingCopy, { at: number; dueAt: number }>();
-  /** The queues whose refused copies have had their receipts read in this session. */
-  #refused = new WeakSet<SendQueue>();
+  /** The queues whose unsent copies have had their receipts read in this session. */
+  #asked = new WeakSet<SendQueue>();
   #runsSinceConnecting = 0;
 
   constructor(context: OutboundContext) {
@@ -97,7 +97,7 @@ export class SentMailCheck implements Service {
     const { link } = this.#context;
     link.on('connect', () => {
       this.#runsSinceConnecting = 0;
-      this.#refused = new WeakSet();
+      this.#asked = new WeakSet();
     });
     // The hub publishes a new roster whenever it has had to set up the streams again.
     link.on('connect', this.#recheckAll).on('roster', this.#recheckAll);
@@ -117,12 +117,10 @@ export class SentMailCheck implements Service {
     if (!session) return;
     // If they were checked one by one, a connection that keeps breaking would never reach the last queues.
     const limit = pLimit(QUEUES_AT_ONCE);
-    const refused = this.#context.queues
-      .all()
-      .filter((queue) => queue.hasFailed && !this.#refused.has(queue));
+    const unasked = this.#context.queues.all().filter((queue) => !queue.local && !this.#asked.has(queue));
     const checks = [
       ...this.#dueQueues().map((queue) => limit(() => this.#check(session, queue))),
-      ...refused.map((queue) => limit(() => this.#checkRefused(session, queue))),
+      ...unasked.map((queue) => limit(() => this.#checkUnsent(session, queue))),
     ];
     await allFinished(checks).catch((error: unknown) => {
       if (!session.signal.aborted) throw error;
@@ -176,15 +174,18 @@ export class SentMailCheck implements Service {
     }
   }
 
-  /** A copy that a full store refuses may be a repeat of one that has arrived, with only the hub's answer lost. */
-  async #checkRefused(session: Session, queue: SendQueue): Promise<void> {
-    const refused = this.#refused;
+  /**
+   * A copy that counts as unsent may have arrived, with only the hub's answer or our note of it lost. Its repeat
+   * may wait for long, behind a slow link or for room in the store.
+   */
+  async #checkUnsent(session: Session, queue: SendQueue): Promise<void> {
+    const asked = this.#asked;
     const unsent = [...queue.copies()].filter((copy) => !isStored(copy));
     for (let some = unsent.splice(0, 1); some.length > 0; some = unsent.splice(0, COPIES_AHEAD)) {
       await this.#readReceiptsOf(session, queue, some);
       if (some.some(({ entry }) => queue.has(entry.id))) break;
     }
-    refused.add(queue);
+    asked.add(queue);
   }
 
   /** Receipts are missed in a row. If they were read one by one, a slow link would take minutes to catch up. */
