@@ -79,7 +79,7 @@ export class SentMailCheck implements Service {
   readonly #loop: Loop;
   /** When each copy was last found on the hub, and when it must be checked again at the latest. */
   #checked = new WeakMap<OutgoingCopy, { at: number; dueAt: number }>();
-  /** The queues whose unsent copies have had their receipts read in this session. */
+  /** The queues whose oldest copies have had their receipts read in this session. */
   #asked = new WeakSet<SendQueue>();
   #runsSinceConnecting = 0;
 
@@ -119,8 +119,8 @@ export class SentMailCheck implements Service {
     const limit = pLimit(QUEUES_AT_ONCE);
     const unasked = this.#context.queues.all().filter((queue) => !queue.local && !this.#asked.has(queue));
     const checks = [
+      ...unasked.map((queue) => limit(() => this.#catchUpOnReceipts(session, queue))),
       ...this.#dueQueues().map((queue) => limit(() => this.#check(session, queue))),
-      ...unasked.map((queue) => limit(() => this.#checkUnsent(session, queue))),
     ];
     await allFinished(checks).catch((error: unknown) => {
       if (!session.signal.aborted) throw error;
@@ -175,13 +175,13 @@ export class SentMailCheck implements Service {
   }
 
   /**
-   * A copy that counts as unsent may have arrived, with only the hub's answer or our note of it lost. Its repeat
-   * may wait for long, behind a slow link or for room in the store.
+   * Any copy may have arrived unheard of, also one that counts as unsent. Receipts are small, so this needs neither
+   * a turn on a slow link, as `findOnHub` does, nor room in the store, as a repeat does.
    */
-  async #checkUnsent(session: Session, queue: SendQueue): Promise<void> {
+  async #catchUpOnReceipts(session: Session, queue: SendQueue): Promise<void> {
     const asked = this.#asked;
-    const unsent = [...queue.copies()].filter((copy) => !isStored(copy));
-    for (let some = unsent.splice(0, 1); some.length > 0; some = unsent.splice(0, COPIES_AHEAD)) {
+    const copies = [...queue.copies()];
+    for (let some = copies.splice(0, 1); some.length > 0; some = copies.splice(0, COPIES_AHEAD)) {
       await this.#readReceiptsOf(session, queue, some);
       if (some.some(({ entry }) => queue.has(entry.id))) break;
     }
